@@ -1,0 +1,145 @@
+"""Which tokens form a group. Attention stays inside a group; groups are folded into the batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vitbench_models.attention.reuse import Reused
+from vitbench_models.registry import Size, UnsupportedError, pair
+
+# Swin's value. Minus infinity would change the logits of its published weights slightly.
+_ACROSS_SEAM = -100.0
+_INTO_WINDOWS = "b (y i) (x j) c -> (b y x) (i j) c"
+
+
+@dataclass(frozen=True)
+class Seams:
+    """In a rolled map, the bias that keeps apart tokens which were not neighbours."""
+
+    padded: Size
+    window: Size
+    shift: Size
+
+    def regions(self, device: torch.device) -> Tensor:
+        """A (windows, tokens) label of the piece of the map that each token came from."""
+        rows, cols = (
+            torch.arange(length, device=device) >= length - shift
+            for length, shift in zip(self.padded, self.shift, strict=True)
+        )
+        labels_byxc = (2 * rows[:, None] + cols)[None, :, :, None]
+        return rearrange(labels_byxc, _INTO_WINDOWS, i=self.window[0], j=self.window[1])[..., 0]
+
+    @staticmethod
+    def between(query_region: Tensor, key_region: Tensor) -> Tensor:
+        return (query_region != key_region) * _ACROSS_SEAM
+
+
+class Layout(nn.Module):
+    """Splits (batch, ..., channels) into (groups, tokens, channels), and puts it back."""
+
+    def split(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
+        """Undo `split`, for an input that had `shape`."""
+        raise NotImplementedError
+
+    def seams(self, shape: torch.Size) -> Seams | None:
+        return None
+
+
+class Global(Layout):
+    """One group a sample. Several length axes collapse into one."""
+
+    def split(self, x: Tensor) -> Tensor:
+        return x.flatten(1, -2)
+
+    def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
+        return groups_bnc.unflatten(1, shape[1:-1])
+
+
+class Windows(Layout):
+    """Contiguous tiles of a (batch, rows, cols, channels) map, rolled up and left by `shift`.
+
+    A map that the tiles do not divide is padded with zeros after the roll, as timm's Swin does.
+    """
+
+    def __init__(self, size: int | Sequence[int], shift: int | Sequence[int] = 0) -> None:
+        super().__init__()
+        self.size, self.shift = pair(size), pair(shift)
+        self._orders: Reused[tuple[Tensor, Tensor]] = Reused()
+
+    def extra_repr(self) -> str:
+        return f"size={self.size}, shift={self.shift}"
+
+    def padded(self, shape: Sequence[int]) -> Size:
+        sides = zip(shape[1:3], self.size, strict=True)
+        return pair([int(side) + -int(side) % size for side, size in sides])
+
+    def _token_orders(self, shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Roll, pad and partition as one gather, and the gather that undoes it."""
+        rows, cols = int(shape[1]), int(shape[2])
+
+        def build() -> tuple[Tensor, Tensor]:
+            count = rows * cols
+            source = torch.arange(count, device=device).view(rows, cols)
+            source = source.roll((-self.shift[0], -self.shift[1]), (0, 1))
+            padded_rows, padded_cols = self.padded(shape)
+            source = functional.pad(
+                source, (0, padded_cols - cols, 0, padded_rows - rows), value=count
+            )
+            order = rearrange(
+                source[None, :, :, None], _INTO_WINDOWS, i=self.size[0], j=self.size[1]
+            ).flatten()
+            return order, order.argsort()[:count]
+
+        return self._orders.get(build, key=(rows, cols, self.size, self.shift, device))
+
+    def split(self, x: Tensor) -> Tensor:
+        batch, rows, cols, channels = x.shape
+        order, _ = self._token_orders(x.shape, x.device)
+        tokens_bnc = x.flatten(1, 2)
+        if self.padded(x.shape) == (rows, cols):
+            groups = tokens_bnc.index_select(1, order)
+        else:
+            last = rows * cols - 1
+            groups = tokens_bnc.index_select(1, order.clamp(max=last))
+            groups.masked_fill_((order > last)[:, None], 0)
+        return groups.view(batch * (len(order) // (self.size[0] * self.size[1])), -1, channels)
+
+    def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
+        _, inverse = self._token_orders(shape, groups_bnc.device)
+        tokens_bnc = groups_bnc.reshape(shape[0], -1, groups_bnc.shape[-1])
+        return tokens_bnc.index_select(1, inverse).unflatten(1, shape[1:3])
+
+    def seams(self, shape: torch.Size) -> Seams | None:
+        return Seams(self.padded(shape), self.size, self.shift) if any(self.shift) else None
+
+
+class Grid(Layout):
+    """Groups of `size` tokens spread evenly over a (batch, rows, cols, channels) map (MaxViT)."""
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        super().__init__()
+        self.size = pair(size)
+
+    def extra_repr(self) -> str:
+        return f"size={self.size}"
+
+    def _axes(self, shape: torch.Size) -> dict[str, int]:
+        (i, j), rows, cols = self.size, int(shape[1]), int(shape[2])
+        if rows % i or cols % j:
+            raise UnsupportedError(f"A {i}x{j} grid does not divide a {rows}x{cols} map.")
+        return {"i": i, "j": j, "y": rows // i, "x": cols // j}
+
+    def split(self, x: Tensor) -> Tensor:
+        return rearrange(x, "b (i y) (j x) c -> (b y x) (i j) c", **self._axes(x.shape))
+
+    def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
+        return rearrange(groups_bnc, "(b y x) (i j) c -> b (i y) (j x) c", **self._axes(shape))

@@ -1,0 +1,64 @@
+"""ConvMixer (Trockman and Kolter, arXiv 2201.09792)."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from vitbench_models.layers import DropPath, drop_path_rates, gelu
+from vitbench_models.registry import Size
+
+_ACTIVATIONS = {"gelu": gelu, "relu": torch.relu_}
+
+
+class Unit(nn.Module):
+    """Convolution, activation, batch norm. The norm comes last, so it cannot be folded."""
+
+    def __init__(self, conv: nn.Conv2d, activation: str) -> None:
+        super().__init__()
+        if activation not in _ACTIVATIONS:
+            raise ValueError(f"activation is {activation!r}; use 'gelu' or 'relu'.")
+        self.conv, self.activation = conv, activation
+        self.norm = nn.BatchNorm2d(conv.out_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(_ACTIVATIONS[self.activation](self.conv(x)))
+
+
+class ConvMixerBlock(nn.Module):
+    def __init__(self, width: int, kernel: int, activation: str, drop_path: float) -> None:
+        super().__init__()
+        spatial = nn.Conv2d(width, width, kernel, groups=width, padding="same")
+        self.depthwise = Unit(spatial, activation)
+        self.pointwise = Unit(nn.Conv2d(width, width, 1), activation)
+        self.drop_path = DropPath(drop_path)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.pointwise(x + self.drop_path(self.depthwise(x)))
+
+
+class ConvMixer(nn.Module):
+    """Takes any size, whatever `resolution` is. Pixels past the last whole patch are ignored."""
+
+    def __init__(
+        self,
+        resolution: Size,
+        width: int,
+        depth: int,
+        kernel: int,
+        patch: int,
+        activation: str,
+        num_classes: int = 1000,
+        dropout: float = 0.0,
+        drop_path: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.patch_embed = Unit(nn.Conv2d(3, width, patch, stride=patch), activation)
+        rates = drop_path_rates(drop_path, depth)
+        self.blocks = nn.Sequential(*(ConvMixerBlock(width, kernel, activation, r) for r in rates))
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(width, num_classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = self.patch_embed(images.contiguous(memory_format=torch.channels_last))
+        return self.head(self.dropout(self.blocks(x).mean((2, 3))))

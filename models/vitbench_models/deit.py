@@ -1,0 +1,27 @@
+"""Distilled DeiT (Touvron et al., arXiv 2012.12877): ViT with one more token and one more head."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from vitbench_models.layers import init_linear_layers, learned_tokens, prepend
+from vitbench_models.vit import ViT
+
+
+class DistilledDeiT(ViT):
+    """Takes ViT's arguments. Training gives both heads' logits; evaluation gives their mean."""
+
+    prefix_tokens = 2
+
+    def __init__(self, **vit_arguments: Any) -> None:
+        super().__init__(**vit_arguments)
+        self.dist_token = learned_tokens(1, self.head.in_features)
+        self.head_dist = nn.Linear(self.head.in_features, self.head.out_features)
+        init_linear_layers(self.head_dist)
+
+    def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:  # type: ignore[override]
+        x = self.encode(prepend(self.dist_token, self.patch_embed(images)))
+        by_label, by_teacher = self.head(x[:, 0]), self.head_dist(x[:, 1])
+        return (by_label, by_teacher) if self.training else (by_label + by_teacher) / 2

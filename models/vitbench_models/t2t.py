@@ -1,0 +1,149 @@
+"""T2T-ViT (Yuan et al., arXiv 2101.11986)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn import functional
+
+from vitbench_models.attention import Attention, Linear, RandomFeatures, Softmax, sinusoid_table
+from vitbench_models.layers import (
+    Block,
+    Mlp,
+    drop_path_rates,
+    init_linear_layers,
+    learned_tokens,
+    prepend,
+    require_size,
+)
+from vitbench_models.registry import Size, UnsupportedError, pair
+
+
+class SoftSplit(nn.Module):
+    """A (batch, channels, rows, cols) map to a token for each of its overlapping windows."""
+
+    def __init__(self, kernel: int, stride: int, padding: int) -> None:
+        super().__init__()
+        self.kernel, self.stride, self.padding = kernel, stride, padding
+
+    def grid(self, size: Size) -> Size:
+        if min(size) + 2 * self.padding < self.kernel:
+            raise UnsupportedError(
+                f"A soft split of size {self.kernel} with padding {self.padding} does not fit a "
+                f"{size[0]}x{size[1]} map. Use a larger image."
+            )
+        return pair([(side + 2 * self.padding - self.kernel) // self.stride + 1 for side in size])
+
+    def forward(self, map_bcyx: Tensor) -> Tensor:
+        windows = functional.pad(map_bcyx, [self.padding] * 4)
+        windows = windows.unfold(2, self.kernel, self.stride).unfold(3, self.kernel, self.stride)
+        return rearrange(windows, "b c y x i j -> b (y x) (c i j)")
+
+
+class ValueSkipAttention(Attention):
+    """The input is wider than the output, so the skip connection starts from the values."""
+
+    def output(self, mixed_bhnd: Tensor, v_bhnd: Tensor) -> Tensor:
+        return v_bhnd[:, 0] + super().output(mixed_bhnd, v_bhnd)
+
+
+class TokenLayer(nn.Module):
+    def __init__(self, kind: str, in_width: int, width: int) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(in_width)
+        if kind == "performer":
+            dropout, score = 0.1, RandomFeatures(width // 2, width)
+            self.attn = ValueSkipAttention(
+                width, 1, score, Linear(), in_width=in_width, dropout=dropout
+            )
+        elif kind == "transformer":
+            dropout = 0.0
+            self.attn = ValueSkipAttention(
+                width, 1, Softmax(scale=in_width**-0.5), in_width=in_width, qkv_bias=False
+            )
+        else:
+            raise ValueError(f"tokenizer is {kind!r}; use 'performer' or 'transformer'.")
+        self.norm2 = nn.LayerNorm(width)
+        self.mlp = Mlp(width, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x_bnc: Tensor) -> Tensor:
+        x_bnc = self.attn(self.norm1(x_bnc))
+        return x_bnc + self.dropout(self.mlp(self.norm2(x_bnc)))
+
+
+class TokensToToken(nn.Module):
+    """Split, attend, split, attend, split, project."""
+
+    def __init__(
+        self,
+        resolution: Size,
+        kind: str,
+        token_width: int,
+        width: int,
+        splits: Sequence[Sequence[int]],
+    ) -> None:
+        super().__init__()
+        self.split1, self.split2, last = (SoftSplit(*split) for split in splits)
+        self.attention1 = TokenLayer(kind, 3 * self.split1.kernel**2, token_width)
+        self.attention2 = TokenLayer(kind, token_width * self.split2.kernel**2, token_width)
+        # A soft split followed by a linear map is a convolution.
+        self.project = nn.Conv2d(token_width, width, last.kernel, last.stride, last.padding)
+        nn.init.normal_(self.project.weight, std=0.02)
+        self.resolution = resolution
+        self.grid1 = self.split1.grid(resolution)
+        self.grid2 = self.split2.grid(self.grid1)
+        self.grid = last.grid(self.grid2)
+
+    def forward(self, images: Tensor) -> Tensor:
+        require_size(images, self.resolution)
+        x = self.attention1(self.split1(images))
+        x = self.attention2(self.split2(rearrange(x, "b (y x) c -> b c y x", y=self.grid1[0])))
+        x = self.project(rearrange(x, "b (y x) c -> b c y x", y=self.grid2[0]))
+        return rearrange(x, "b c y x -> b (y x) c")
+
+
+class T2TViT(nn.Module):
+    """`splits` is three (kernel, stride, padding) triples.
+
+    The authors' pretrained weights expect `attention_scale=width ** -0.5`.
+    """
+
+    def __init__(
+        self,
+        resolution: Size,
+        tokenizer: str,
+        width: int,
+        depth: int,
+        heads: int,
+        mlp_ratio: float,
+        token_width: int = 64,
+        splits: Sequence[Sequence[int]] = ((7, 4, 2), (3, 2, 1), (3, 2, 1)),
+        attention_scale: float | None = None,
+        num_classes: int = 1000,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        drop_path: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.tokens_to_token = TokensToToken(resolution, tokenizer, token_width, width, splits)
+        rows, cols = self.tokens_to_token.grid
+        self.cls_token = learned_tokens(1, width)
+        table = sinusoid_table(1 + rows * cols, width)[None]
+        self.pos_embed = nn.Parameter(table, requires_grad=False)
+        self.dropout = nn.Dropout(dropout)
+        self.blocks = nn.Sequential()
+        for rate in drop_path_rates(drop_path, depth):
+            score = Softmax(attention_scale, dropout=attention_dropout)
+            attention = Attention(width, heads, score, qkv_bias=False, dropout=dropout)
+            mlp = Mlp(width, int(mlp_ratio * width), dropout)
+            self.blocks.append(Block(width, attention, mlp, rate, eps=1e-5))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, num_classes)
+        init_linear_layers(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = prepend(self.cls_token, self.tokens_to_token(images)) + self.pos_embed
+        return self.head(self.norm(self.blocks(self.dropout(x)))[:, 0])

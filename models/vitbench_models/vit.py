@@ -1,0 +1,58 @@
+"""ViT (Dosovitskiy et al., arXiv 2010.11929). Plain DeiT is the same network."""
+
+from __future__ import annotations
+
+from torch import Tensor, nn
+
+from vitbench_models.attention import Attention, Softmax
+from vitbench_models.layers import (
+    Block,
+    Mlp,
+    PatchEmbed,
+    drop_path_rates,
+    init_linear_layers,
+    learned_tokens,
+    prepend,
+)
+from vitbench_models.registry import Size
+
+
+class ViT(nn.Module):
+    prefix_tokens = 1
+
+    def __init__(
+        self,
+        resolution: Size,
+        width: int,
+        depth: int,
+        heads: int,
+        patch: int,
+        mlp_ratio: float = 4,
+        num_classes: int = 1000,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        drop_path: float = 0.0,
+        norm_eps: float = 1e-6,
+    ) -> None:
+        super().__init__()
+        self.patch_embed = PatchEmbed(resolution, patch, width)
+        self.grid = self.patch_embed.grid
+        self.cls_token = learned_tokens(1, width)
+        self.pos_embed = learned_tokens(self.prefix_tokens + self.patch_embed.tokens, width)
+        self.dropout = nn.Dropout(dropout)
+        self.blocks = nn.Sequential()
+        for rate in drop_path_rates(drop_path, depth):
+            attention = Attention(width, heads, Softmax(dropout=attention_dropout), dropout=dropout)
+            mlp = Mlp(width, int(mlp_ratio * width), dropout)
+            self.blocks.append(Block(width, attention, mlp, rate, norm_eps))
+        self.norm = nn.LayerNorm(width, norm_eps)
+        self.head = nn.Linear(width, num_classes)
+        init_linear_layers(self)
+
+    def encode(self, tokens_bnc: Tensor) -> Tensor:
+        """Put the class token in front, add positions, and run the transformer."""
+        x = prepend(self.cls_token, tokens_bnc) + self.pos_embed
+        return self.norm(self.blocks(self.dropout(x)))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.encode(self.patch_embed(images))[:, 0])

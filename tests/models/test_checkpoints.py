@@ -1,0 +1,46 @@
+import os
+
+import pytest
+import torch
+
+from vitbench_models import create, load_weights
+
+
+def test_the_position_table_is_resized_along_the_right_axes():
+    source = create("deit_tiny_distilled", 64, depth=1)
+    with torch.no_grad():
+        source.pos_embed[0, 2:] = torch.arange(4.0).repeat_interleave(4)[:, None]  # the row number
+    target = create("deit_tiny_distilled", (64, 128), depth=1)
+    load_weights(target, source.state_dict())
+    assert torch.equal(target.pos_embed[0, :2], source.pos_embed[0, :2])
+    torch.testing.assert_close(target.pos_embed[0, 2:, 0], torch.arange(4.0).repeat_interleave(8))
+
+
+def test_bias_tables_are_resized_about_their_centre():
+    sizes = {"depths": (1,), "widths": (32,), "stem_width": 8}
+    source, target = create("maxvit_tiny", 16, **sizes), create("maxvit_tiny", (24, 32), **sizes)
+    load_weights(target, source.state_dict())
+    before, after = (model.stages[0][0].attn_grid.attn.score.bias.table for model in (source, target))
+    assert after.shape == (1, 11, 15)
+    torch.testing.assert_close(after[0, 5, 7], before[0, 3, 3])
+
+
+def test_keys_that_do_not_fit_are_named_and_nothing_is_loaded():
+    model = create("vit_tiny_patch16", depth=1)
+    before = model.cls_token.clone()
+    state = create("vit_tiny_patch16", depth=1, num_classes=7).state_dict()
+    state["stray"] = state.pop("norm.bias")
+    with pytest.raises(ValueError, match=r"(?s)norm\.bias.*stray.*head\.weight is \(7, 192\)"):
+        load_weights(model, state)
+    assert torch.equal(model.cls_token, before)
+
+
+def test_a_pickle_that_would_run_code_is_refused(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"cls_token": MakesAFolder()}, tmp_path / "w.pth")
+    with pytest.raises(ValueError, match="more than tensors"):
+        load_weights(create("vit_tiny_patch16", depth=1), tmp_path / "w.pth")
+    assert not (tmp_path / "ran").exists()
