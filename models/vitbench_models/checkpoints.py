@@ -156,7 +156,9 @@ def _packed(state: State) -> State:
         if match is None:
             continue
         layer, first, leaf = match.groups()
-        names = [f"{layer}.{part}.{leaf}" for part in {"q": "qkv", "qk": ["qk", "v"]}.get(first, [])]
+        names = [
+            f"{layer}.{part}.{leaf}" for part in {"q": "qkv", "qk": ["qk", "v"]}.get(first, [])
+        ]
         if first == "kqv":
             k, q, v = state.pop(key).chunk(3)
             state[f"{layer}.qkv.{leaf}"] = torch.cat([q, k, v])

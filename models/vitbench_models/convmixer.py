@@ -60,5 +60,7 @@ class ConvMixer(nn.Module):
         self.head = nn.Linear(width, num_classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        x = self.patch_embed(images.contiguous(memory_format=torch.channels_last))
+        # On a CPU, large depthwise kernels take twice as long in channels-last.
+        layout = torch.channels_last if images.is_cuda else torch.preserve_format
+        x = self.patch_embed(images.to(memory_format=layout))  # type: ignore[call-overload]
         return self.head(self.dropout(self.blocks(x).mean((2, 3))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -11,12 +12,31 @@ from torch.nn import functional
 
 from vitbench_models.registry import Size, UnsupportedError
 
+_GELU_SLOPE = math.sqrt(8 / math.pi)
+_ELEMENTS_IN_CACHE = 2**17
+
 
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:
     """GELU. Without gradients it overwrites `x`, the widest tensor in most blocks."""
     if torch.is_grad_enabled():
         return functional.gelu(x, approximate=approximate)
+    real_cpu_floats = type(x) is Tensor and x.is_cpu and x.dtype == torch.float32
+    if approximate == "tanh" and real_cpu_floats and not torch.compiler.is_compiling():
+        return _tanh_gelu_by_sigmoid(x)
     return torch.ops.aten.gelu_(x, approximate=approximate)
+
+
+def _tanh_gelu_by_sigmoid(x: Tensor) -> Tensor:
+    """(1 + tanh u) / 2 is sigmoid(2u), which a CPU computes in half the time."""
+    in_memory_order = x.permute(sorted(range(x.ndim), key=x.stride, reverse=True))
+    if not in_memory_order.is_contiguous():
+        return torch.ops.aten.gelu_(x, approximate="tanh")
+    slope = x.new_tensor(_GELU_SLOPE)
+    for piece in in_memory_order.view(-1).split(_ELEMENTS_IN_CACHE):
+        piece *= (
+            torch.addcmul(slope, piece, piece, value=0.044715 * _GELU_SLOPE).mul_(piece).sigmoid_()
+        )
+    return x
 
 
 class Mlp(nn.Module):

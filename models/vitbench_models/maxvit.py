@@ -24,7 +24,13 @@ class ConvNormGelu(nn.Module):
     shortcuts = True
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int, stride: int, groups: int = 1, bias: bool = False
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        stride: int,
+        groups: int = 1,
+        bias: bool = False,
     ) -> None:
         super().__init__()
         self.halves = stride == 2
@@ -43,7 +49,7 @@ class ConvNormGelu(nn.Module):
         if not self.halves:
             return gelu(functional.conv2d(x, weight, bias, 1, conv.padding, 1, conv.groups), "tanh")
         x = functional.conv2d(x, weight, bias, 2, 2, 1, conv.groups)
-        return functional.gelu(x[..., 1:, 1:], approximate="tanh")
+        return gelu(x, "tanh")[..., 1:, 1:]
 
 
 class SqueezeExcite(nn.Module):

@@ -20,7 +20,9 @@ def test_bias_tables_are_resized_about_their_centre():
     sizes = {"depths": (1,), "widths": (32,), "stem_width": 8}
     source, target = create("maxvit_tiny", 16, **sizes), create("maxvit_tiny", (24, 32), **sizes)
     load_weights(target, source.state_dict())
-    before, after = (model.stages[0][0].attn_grid.attn.score.bias.table for model in (source, target))
+    before, after = (
+        model.stages[0][0].attn_grid.attn.score.bias.table for model in (source, target)
+    )
     assert after.shape == (1, 11, 15)
     torch.testing.assert_close(after[0, 5, 7], before[0, 3, 3])
 

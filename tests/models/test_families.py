@@ -119,7 +119,9 @@ def test_runs_in_bf16(name, how):
 
 
 @every_family
-@pytest.mark.parametrize("compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
+)
 def test_compiles_to_one_graph(name, compiler):
     torch.compiler.reset()
     model = small(name).eval()

@@ -33,7 +33,7 @@ def randomise(model, size=(224, 224)):
         model.train()(torch.randn(2, 3, *size))
     for name, value in model.state_dict().items():
         if name.endswith("running_var"):
-            value.mul_(torch.empty_like(value).uniform_(1.0, 1.5))
+            value.mul_(torch.empty_like(value).uniform_(1.3, 1.9))
         elif "bias_table" in name or name.endswith("gating_param"):
             value.normal_()
         elif value.is_floating_point():

@@ -57,7 +57,12 @@ def flex_blocks(rule: IndexFunction, q: Tensor, k: Tensor) -> object:
 
 
 def flex(
-    q: Tensor, k: Tensor, v: Tensor, biases: list[IndexFunction], blocks: object, scale: float | None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    biases: list[IndexFunction],
+    blocks: object,
+    scale: float | None,
 ) -> Tensor:
     """flex_attention. It is fused only inside `torch.compile`."""
     from torch.nn.attention.flex_attention import flex_attention

@@ -84,39 +84,43 @@ class Windows(Layout):
 
     def _token_orders(self, shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor]:
         """Roll, pad and partition as one gather, and the gather that undoes it."""
-        rows, cols = int(shape[1]), int(shape[2])
+        batch, rows, cols = (int(length) for length in shape[:3])
 
         def build() -> tuple[Tensor, Tensor]:
-            count = rows * cols
-            source = torch.arange(count, device=device).view(rows, cols)
-            source = source.roll((-self.shift[0], -self.shift[1]), (0, 1))
+            count = batch * rows * cols
+            source = torch.arange(count, device=device).view(batch, rows, cols)
+            source = source.roll((-self.shift[0], -self.shift[1]), (1, 2))
             padded_rows, padded_cols = self.padded(shape)
-            source = functional.pad(
-                source, (0, padded_cols - cols, 0, padded_rows - rows), value=count
-            )
-            order = rearrange(
-                source[None, :, :, None], _INTO_WINDOWS, i=self.size[0], j=self.size[1]
-            ).flatten()
+            padding = (0, padded_cols - cols, 0, padded_rows - rows)
+            source = functional.pad(source, padding, value=count)[..., None]
+            order = rearrange(source, _INTO_WINDOWS, i=self.size[0], j=self.size[1]).flatten()
             return order, order.argsort()[:count]
 
-        return self._orders.get(build, key=(rows, cols, self.size, self.shift, device))
+        return self._orders.get(build, key=(batch, rows, cols, self.size, self.shift, device))
+
+    def _is_plain(self, shape: torch.Size) -> bool:
+        return not any(self.shift) and self.padded(shape) == (int(shape[1]), int(shape[2]))
 
     def split(self, x: Tensor) -> Tensor:
-        batch, rows, cols, channels = x.shape
+        if self._is_plain(x.shape):
+            return rearrange(x, _INTO_WINDOWS, i=self.size[0], j=self.size[1])
         order, _ = self._token_orders(x.shape, x.device)
-        tokens_bnc = x.flatten(1, 2)
-        if self.padded(x.shape) == (rows, cols):
-            groups = tokens_bnc.index_select(1, order)
+        tokens_nc = x.flatten(0, 2)
+        if len(order) == len(tokens_nc):
+            gathered = tokens_nc.index_select(0, order)
         else:
-            last = rows * cols - 1
-            groups = tokens_bnc.index_select(1, order.clamp(max=last))
-            groups.masked_fill_((order > last)[:, None], 0)
-        return groups.view(batch * (len(order) // (self.size[0] * self.size[1])), -1, channels)
+            last = len(tokens_nc) - 1
+            gathered = tokens_nc.index_select(0, order.clamp(max=last))
+            gathered.masked_fill_((order > last)[:, None], 0)
+        return gathered.unflatten(0, (-1, self.size[0] * self.size[1]))
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
+        if self._is_plain(shape):
+            (i, j), rows, cols = self.size, int(shape[1]), int(shape[2])
+            pattern = "(b y x) (i j) c -> b (y i) (x j) c"
+            return rearrange(groups_bnc, pattern, i=i, y=rows // i, x=cols // j)
         _, inverse = self._token_orders(shape, groups_bnc.device)
-        tokens_bnc = groups_bnc.reshape(shape[0], -1, groups_bnc.shape[-1])
-        return tokens_bnc.index_select(1, inverse).unflatten(1, shape[1:3])
+        return groups_bnc.flatten(0, 1).index_select(0, inverse).unflatten(0, shape[:3])
 
     def seams(self, shape: torch.Size) -> Seams | None:
         return Seams(self.padded(shape), self.size, self.shift) if any(self.shift) else None

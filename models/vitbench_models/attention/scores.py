@@ -174,6 +174,7 @@ class Gated(Score):
         super().__init__()
         self.content, self.position, self.dropout = content, position, dropout
         self.gate_logit = nn.Parameter(torch.ones(len(position.weight)))
+        self._factors: Reused[tuple[Tensor, Tensor, Tensor]] = Reused()
 
     @property
     def gate(self) -> Tensor:
@@ -190,16 +191,20 @@ class Gated(Score):
         if self.training and self.dropout:
             raise backends.cannot_express(backend, "dropout on gated attention")
         content = self.content.fused(q, k, v, backend, seams)
-        gate = self.gate.view(-1, 1, 1).to(content.dtype)
+        gate, down, across = self._factors.get(
+            lambda: self._position_factors(v.dtype), key=v.dtype, weights=self.parameters()
+        )
+        mixed = down @ rearrange(v, "b h (y x) d -> h y (x b d)", y=self.position.rows)
+        mixed = across @ rearrange(mixed, "h y (x e) -> h y x e", x=self.position.cols)
+        return content.lerp(rearrange(mixed, "h y x (b d) -> b h (y x) d", b=len(v)), gate)
+
+    def _position_factors(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         # Far tails of these Gaussians are denormal numbers, which slow a CPU many times over.
         down, across = (
-            functional.threshold(factor, torch.finfo(factor.dtype).eps ** 2, 0).to(v.dtype)
+            functional.threshold(factor, torch.finfo(factor.dtype).eps ** 2, 0).to(dtype)
             for factor in self.position.factors()
         )
-        rows, batch = self.position.rows, len(v)
-        mixed = down @ rearrange(v, "b h (y x) d -> h y (x b d)", y=rows)
-        mixed = across[:, None] @ rearrange(mixed, "h y (x e) -> h y x e", x=self.position.cols)
-        return content.lerp(rearrange(mixed, "h y x (b d) -> b h (y x) d", b=batch), gate)
+        return self.gate.view(-1, 1, 1).to(dtype), down, across[:, None]
 
 
 class RandomFeatures(Score):

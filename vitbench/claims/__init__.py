@@ -1,0 +1,33 @@
+"""Verdicts on a suite's claims, from stored records alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from vitbench.claims import comparison, equalities, scaling
+from vitbench.claims.evidence import Finding, Inconclusive, Verdict, observations
+from vitbench.records import Record
+from vitbench.suite.schema import Suite
+
+_JUDGES: dict[str, Callable[..., Finding]] = {
+    "scaling": scaling.judge,
+    "formula": equalities.judge_formula,
+    "value": equalities.judge_value,
+    "property": equalities.judge_property,
+    "comparison": comparison.judge,
+}
+
+
+def judge(suite: Suite, results: Mapping[str, Record]) -> list[Verdict]:
+    verdicts = []
+    for claim in suite.claims:
+        evidence: dict[str, Any]
+        try:
+            finding = _JUDGES[claim.kind](claim, observations(suite, claim, results))
+            outcome, evidence = finding.outcome, {"summary": finding.summary, **finding.details}
+        except Inconclusive as reason:
+            outcome, evidence = "inconclusive", {"summary": str(reason)}
+        stated = claim.model_dump(include={"id", "kind", "statement", "source", "note", "expect"})
+        verdicts.append(Verdict(**stated, verdict=outcome, evidence=evidence))
+    return verdicts

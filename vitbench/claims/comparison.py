@@ -1,0 +1,132 @@
+"""One model against another, or several in an order, with the sizes at which they cross."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from vitbench import figures, laws, stats
+from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
+from vitbench.stats import Estimate
+from vitbench.suite.claims import Comparison
+
+
+class _Pair(NamedTuple):
+    first: Observation
+    second: Observation
+    top: Estimate
+    bottom: Estimate
+
+    def sign(self, factor: float = 1) -> int | None:
+        scaled = self.bottom if factor == 1 else Estimate(*(factor * end for end in self.bottom))
+        return stats.order(self.top, scaled)
+
+    def text(self, metric: str) -> str:
+        ratio = f" ({self.top.value / self.bottom.value:.4g}×)" if self.bottom.value else ""
+        return (
+            f"At {self.first.case.size_text}, {self.first.case.label} has "
+            f"{shown(metric, self.top.value)} and {self.second.case.label} has "
+            f"{shown(metric, self.bottom.value)}{ratio}."
+        )
+
+
+def _pairs(claim: Comparison, found: Sequence[Observation]) -> list[_Pair]:
+    by_size: dict[tuple[int, int], list[Observation]] = {}
+    for each in sorted(found, key=lambda each: (each.case.pixels, each.side)):
+        by_size.setdefault(each.case.size, []).append(each)
+    pairs = []
+    for models in by_size.values():
+        rank = {
+            each.side: each.figure(claim.by).value if claim.by else each.side for each in models
+        }
+        for a, b in itertools.combinations(sorted(models, key=lambda each: rank[each.side]), 2):
+            if rank[a.side] < rank[b.side]:
+                pairs.append(_Pair(a, b, *(x.figure(claim.metric, claim.module) for x in (a, b))))
+    if not pairs:
+        raise Inconclusive(f"These models have equal {claim.by}, so there is no order to check.")
+    return pairs
+
+
+def _agrees(claim: Comparison, pair: _Pair) -> bool | None:
+    if claim.relation != "ratio":
+        sign = pair.sign(claim.factor)
+        return None if sign is None else sign == (1 if claim.relation == "more" else -1)
+    from_below = pair.sign(claim.factor * max(1 - claim.tolerance, 1e-12))
+    from_above = pair.sign(claim.factor * (1 + claim.tolerance))
+    if from_below == -1 or from_above == 1:
+        return False
+    return None if None in (from_below, from_above) else True
+
+
+def _crossings(claim: Comparison, pairs: Sequence[_Pair]) -> list[str]:
+    duels: dict[tuple[int, int], list[_Pair]] = {}
+    for pair in pairs:
+        if pair.first.side > pair.second.side:
+            pair = _Pair(pair.second, pair.first, pair.bottom, pair.top)
+        duels.setdefault((pair.first.side, pair.second.side), []).append(pair)
+    sentences = []
+    for duel in duels.values():
+        first, second = duel[0].first.case.label, duel[0].second.case.label
+        for before, after, sign in laws.crossings((pair.first.case, pair.sign()) for pair in duel):
+            sentences.append(
+                f"{first} goes {'above' if sign > 0 else 'below'} {second} between "
+                f"{before.size_text} and {after.size_text}."
+            )
+        if claim.metric in figures.COUNTED:
+            top, bottom = (
+                laws.checked_polynomial(
+                    (p.first.case.pixels, int(getattr(p, end).value)) for p in duel
+                )
+                for end in ("top", "bottom")
+            )
+            meetings = top.meets(bottom) if top and bottom else []
+            for pixels in (p for p in meetings if p >= duel[0].first.case.pixels):
+                sentences.append(
+                    f"The laws of {first} and {second} through these sizes meet at a side of "
+                    f"{math.sqrt(pixels):.0f} px."
+                )
+    return sentences
+
+
+def _point(claim: Comparison, each: Observation) -> dict[str, Any]:
+    value = each.figure(claim.metric, claim.module)
+    whole = each.figure(claim.metric).value
+    return each.point(value, **({"share": value.value / whole} if claim.module and whole else {}))
+
+
+def judge(claim: Comparison, found: Sequence[Observation]) -> Finding:
+    pairs = _pairs(claim, found)
+    crossings = _crossings(claim, pairs)
+    points = [_point(claim, each) for each in sorted(found, key=lambda e: (e.side, e.case.pixels))]
+    details: dict[str, Any] = {"crossings": crossings, "metric": claim.metric, "points": points}
+    if claim.relation == "overtakes":
+        if len(pairs) < 2:
+            raise Inconclusive("Overtaking takes at least two sizes.")
+        worse = -1 if claim.metric == "throughput" else 1
+        pairs = [pairs[0], pairs[-1]]
+        signs = zip((pair.sign(claim.factor) for pair in pairs), (worse, -worse), strict=True)
+        answers = [None if sign is None else sign == wanted for sign, wanted in signs]
+    else:
+        answers = [_agrees(claim, pair) for pair in pairs]
+    crossed = (
+        " ".join(["", *crossings])
+        if len(crossings) <= 6
+        else f" They cross {len(crossings)} times."
+    )
+    if False in answers:
+        miss = pairs[answers.index(False)]
+        details["counterexample"] = miss.first.point(
+            miss.top, other=miss.second.case.label, other_value=miss.bottom.value
+        )
+        return Finding("refuted", miss.text(claim.metric) + crossed, details)
+    if None in answers:
+        close = pairs[answers.index(None)].text(claim.metric)
+        return Finding("inconclusive", f"{close} The intervals are too wide to decide.", details)
+    every = (
+        f"True of all {len(pairs)} pairs. "
+        if len(pairs) > 1 and claim.relation != "overtakes"
+        else ""
+    )
+    return Finding("holds", every + pairs[-1].text(claim.metric) + crossed, details)

@@ -1,0 +1,125 @@
+"""Claims that something equals something: a formula, a published value, or a property."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from vitbench import figures
+from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
+from vitbench.stats import Estimate
+from vitbench.suite import expressions
+from vitbench.suite.claims import Formula, Property, Value
+
+
+def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]]:
+    """What the model shows, by module. Each module that matches must meet the formula itself."""
+    if claim.metric in ("shape", "tokens"):
+        if each.record.shapes is None:
+            raise each.lacks("shapes")
+        shapes = {
+            n: each.record.shapes[n][1:]
+            for n in each.matching(claim.module or "", each.record.shapes)
+        }
+        if claim.metric == "tokens":
+            return {name: [math.prod(shape[:-1])] for name, shape in shapes.items()}
+        return {name: list(shape) for name, shape in shapes.items()}
+    if claim.module is None or each.record.counts is None:
+        return {None: [each.figure(claim.metric).value]}
+    modules = each.matching(claim.module, each.record.counts.by_module)
+    return {name: [each.figure(claim.metric, name).value] for name in modules}
+
+
+def judge_formula(claim: Formula, found: Sequence[Observation]) -> Finding:
+    def text(numbers: Sequence[Any]) -> str:
+        return " x ".join(f"{n:,}" if isinstance(n, int) else f"{n:,.2f}" for n in numbers)
+
+    points, misses = [], []
+    for each in found:
+        exact = [expressions.evaluate(expression, each.variables) for expression in claim.equals]
+        expected = [expressions.plain(number) for number in exact]
+        observed = _observed(claim, each)
+        # One row a point: the first module that disagrees, or else the first of all.
+        module = next((name for name in observed if observed[name] != exact), next(iter(observed)))
+        place = {name: expressions.plain(each.variables[name]) for name in ("H", "W", *claim.over)}
+        point = {
+            **place,
+            "module": module,
+            "observed": text(observed[module]),
+            "formula": text(expected),
+        }
+        points.append(point)
+        if observed[module] != exact:
+            misses.append(point)
+    if not misses:
+        summary = f"The model shows what the formula gives at all {len(points)} points."
+        if len(points) == 1:
+            summary = f"The model shows {points[0]['observed']}, as the formula gives."
+        return Finding("holds", summary, {"points": points})
+    first = misses[0]
+    where = ", ".join(f"{name}={first[name]}" for name in ("H", "W", *claim.over))
+    summary = (
+        f"Wrong at {len(misses)} of {len(points)} points. At {where}, {first['module'] or 'the model'} "
+        f"shows {first['observed']} and the formula gives {first['formula']}."
+    )
+    return Finding("refuted", summary, {"counterexample": first, "points": points})
+
+
+def _names_the_device(stated: str, actual: str) -> bool:
+    """Every word of the stated hardware is a word of the device's name."""
+    stated_words, actual_words = (
+        set(re.findall(r"[a-z0-9]+", t.lower())) for t in (stated, actual)
+    )
+    return stated_words <= actual_words
+
+
+def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
+    (each,) = found
+    value = each.figure(claim.metric, claim.module)
+    if claim.without is not None:
+        value = Estimate(*[value.value - each.figure(claim.metric, claim.without).value] * 3)
+    difference = value.value / claim.equals - 1
+    summary = (
+        f"{shown(claim.metric, value.value)} here, against {shown(claim.metric, claim.equals)} "
+        f"({difference:+.1%})."
+    )
+    details = {"points": [each.point(value, claimed=claim.equals)], "difference": difference}
+    here = each.record.conditions.hardware if each.record.conditions else ""
+    if (
+        claim.metric in figures.TIMED
+        and claim.hardware
+        and not _names_the_device(claim.hardware, here)
+    ):
+        why = f"It was published for {claim.hardware}, and this ran on {here}."
+        return Finding("inconclusive", f"{why} {summary}", details)
+    allowed = max(claim.tolerance * claim.equals, claim.rounded_to / 2)
+    outcome: Outcome = "inconclusive"
+    if claim.equals - allowed <= value.low and value.high <= claim.equals + allowed:
+        outcome = "holds"
+    elif value.high < claim.equals - allowed or value.low > claim.equals + allowed:
+        outcome, details["counterexample"] = "refuted", each.point(value, claimed=claim.equals)
+    else:
+        summary += " Its interval reaches both inside and outside the tolerance."
+    return Finding(outcome, summary, details)
+
+
+def judge_property(claim: Property, found: Sequence[Observation]) -> Finding:
+    points: list[dict[str, Any]] = []
+    for each in found:
+        if each.record.property_error is None:
+            raise Inconclusive(
+                f"{claim.function} failed at {each.case.size_text}. {each.record.reason}"
+            )
+        size, error = each.case.size_text, each.record.property_error
+        points.append({"model": each.case.label, "size": size, "error": error})
+    miss = next((point for point in points if point["error"] > claim.tolerance), None)
+    worst = miss or max(points, key=lambda point: point["error"])
+    summary = (
+        f"The {'' if miss else 'largest '}error is {worst['error']:.3g}, at {worst['size']}; "
+        f"the tolerance is {claim.tolerance:g}."
+    )
+    if miss:
+        return Finding("refuted", summary, {"counterexample": miss, "points": points})
+    return Finding("holds", summary, {"points": points})

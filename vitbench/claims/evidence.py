@@ -1,0 +1,125 @@
+"""What every judge works from, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple
+
+from vitbench import figures
+from vitbench.records import Case, Frozen, Record, module_matches
+from vitbench.stats import Estimate
+from vitbench.suite import cases, claims
+from vitbench.suite.schema import Suite
+
+Outcome = Literal["holds", "refuted", "inconclusive"]
+
+
+class Inconclusive(Exception):
+    """The records cannot decide the claim. The message says why."""
+
+
+class Finding(NamedTuple):
+    outcome: Outcome
+    summary: str
+    details: dict[str, Any]
+
+
+class Verdict(Frozen):
+    """An entry of claims.json."""
+
+    id: str
+    verdict: Outcome
+    expect: str
+    kind: str
+    statement: str | None
+    source: str | None
+    note: str | None
+    evidence: dict[str, Any]
+
+    @property
+    def as_expected(self) -> bool:
+        return self.expect in ("any", self.verdict)
+
+
+@dataclass(frozen=True)
+class Observation:
+    record: Record
+    side: int
+    variables: dict[str, Fraction]
+
+    @property
+    def case(self) -> Case:
+        return self.record.case
+
+    def lacks(self, what: str) -> Inconclusive:
+        why = self.record.missing.get(what) or self.record.reason or "It was not measured."
+        return Inconclusive(f"{self.case.label} at {self.case.size_text} has no {what}. {why}")
+
+    def matching(self, pattern: str, modules: Iterable[str]) -> list[str]:
+        if found := [name for name in modules if module_matches(pattern, name)]:
+            return found
+        counts = self.record.counts
+        top = [name for name in (counts.by_module if counts else ()) if name and "." not in name]
+        raise Inconclusive(
+            f"{self.case.label} has no module {pattern!r} that ran. Its parts are {', '.join(top)}."
+        )
+
+    def figure(self, metric: str, module: str | None = None) -> Estimate:
+        """For a pattern, the sum over the modules that match it."""
+        counts, estimate = self.record.counts, figures.of(self.record).get(metric)
+        if counts is None or estimate is None:
+            raise self.lacks(metric)
+        if counts.uncounted and metric in ("macs", "flops", "activations"):
+            raise Inconclusive(
+                f"{self.case.label} does work that cannot be counted: {', '.join(counts.uncounted)}."
+            )
+        gpu = self.record.telemetry
+        if metric in figures.TIMED and gpu and (gpu.throttled or gpu.other_processes):
+            raise Inconclusive(
+                f"For {self.case.describe()}, {' and '.join(self.record.warnings())}."
+            )
+        if module is None:
+            return estimate
+        names = self.matching(module, counts.by_module)
+        outermost = [
+            n for n in names if not any(n.startswith(f"{m}." if m else "") for m in names if m != n)
+        ]
+        field, factor = ("macs", 2) if metric == "flops" else (metric, 1)
+        total = factor * sum(getattr(counts.by_module[name], field) for name in outermost)
+        return Estimate(total, total, total)
+
+    def point(self, estimate: Estimate, **more: Any) -> dict[str, Any]:
+        """One row of a claim's evidence."""
+        interval = (
+            {"low": estimate.low, "high": estimate.high} if estimate.low < estimate.high else {}
+        )
+        place = {"model": self.case.label, "size": self.case.size_text, "pixels": self.case.pixels}
+        return {**place, "value": estimate.value, **interval, **more}
+
+
+def observations(
+    suite: Suite, claim: claims.AnyClaim, results: Mapping[str, Record]
+) -> list[Observation]:
+    found = []
+    for case, side, variables in cases.points(suite, claim):
+        if (record := results.get(case.id)) is None:
+            raise Inconclusive(f"This run has no record of {case.label} at {case.size_text}.")
+        found.append(Observation(record, side, variables or {}))
+    if not found:
+        raise Inconclusive("No point of the grid meets the conditions in `where`.")
+    if getattr(claim, "metric", "macs") not in (*figures.COUNTED, "shape", "tokens"):
+        _require_one_kind_of_hardware(found)
+    return found
+
+
+def _require_one_kind_of_hardware(found: Sequence[Observation]) -> None:
+    hardware = {each.record.conditions.hardware for each in found if each.record.conditions}
+    if len(hardware) > 1:
+        raise Inconclusive(f"Its cases ran on unlike hardware: {', '.join(sorted(hardware))}.")
+
+
+def shown(metric: str, value: float) -> str:
+    """Counts in full, so that a reviewer can check them; the rest with a unit."""
+    return f"{round(value):,}" if metric in figures.COUNTED else figures.with_unit(metric, value)

@@ -1,0 +1,112 @@
+"""Does a metric have a given degree? Counts are decided exactly, measurements from a fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vitbench import figures, laws, stats
+from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
+from vitbench.stats import Estimate
+from vitbench.suite.claims import Scaling
+
+_EXPONENTS = np.arange(0.05, 7.0, 0.01)
+# No measurement, and no power law, is trusted to better than this.
+_LEAST_RELATIVE_ERROR = 0.01
+_FEWEST_MEASURED_POINTS = 4
+
+
+def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
+    values = [each.figure(claim.metric, claim.module) for each in found]
+    xs = (
+        _token_counts(claim.tokens, found) if claim.tokens else [each.case.pixels for each in found]
+    )
+    points = [
+        each.point(value, **({"tokens": x} if claim.tokens else {}))
+        for x, value, each in sorted(zip(xs, values, found, strict=True), key=lambda p: p[0])
+    ]
+    exact = claim.metric in figures.COUNTED
+    needed = claim.degree + 2 if exact else _FEWEST_MEASURED_POINTS
+    if len(set(xs)) < needed:
+        raise Inconclusive(f"It takes {needed} different sizes to decide this, not {len(set(xs))}.")
+    outcome, summary, details = (
+        _exactly(claim, sorted(xs), points)
+        if exact
+        else _from_a_fit(claim.degree, claim.tolerance, xs, values)
+    )
+    return Finding(outcome, summary, {**details, "metric": claim.metric, "points": points})
+
+
+def _token_counts(pattern: str, found: Sequence[Observation]) -> list[int]:
+    shapes = []
+    for each in found:
+        modules = each.record.counts.by_module if each.record.counts else {}
+        ran = (name for name, module in modules.items() if module.output_shape)
+        shapes.append((modules[each.matching(pattern, ran)[0]].output_shape or ())[1:])
+    # Channels are last unless the last axis grows with the image.
+    channel_axis = -1 if len({shape[-1] for shape in shapes}) == 1 else 0
+    return [math.prod(shape) // shape[channel_axis] for shape in shapes]
+
+
+def _exactly(claim: Scaling, xs: list[int], points: list[dict[str, Any]]) -> Finding:
+    variable, meaning = ("N", "tokens") if claim.tokens else ("P", "pixels")
+    pairs = [(x, point["value"]) for x, point in zip(xs, points, strict=True)]
+    distinct = list(dict(reversed(pairs)).items())[::-1]
+    fitted = laws.Polynomial.through(distinct[: claim.degree + 1])
+    misses = [
+        (x, point) for x, point in zip(xs, points, strict=True) if fitted(x) != point["value"]
+    ]
+    if not misses:
+        law = fitted.text(variable)
+        summary = f"Exactly {law}, in {variable} {meaning}, at all {len(points)} sizes."
+        if fitted.degree == claim.degree:
+            return Finding("holds", summary, {"law": law})
+        return Finding("refuted", f"The degree is {fitted.degree}. {summary}", {"law": law})
+    x, point = misses[0]
+    expected = float(fitted(x))
+    summary = (
+        f"Degree {claim.degree} through the smallest sizes gives {shown(claim.metric, expected)} at "
+        f"{point['size']}, where the count is {shown(claim.metric, point['value'])}."
+    )
+    details: dict[str, Any] = {"counterexample": {**point, "expected": expected}}
+    if true_law := laws.checked_polynomial(pairs):
+        details["law"] = true_law.text(variable)
+        summary += f" The law is {details['law']}, in {variable} {meaning}."
+    return Finding("refuted", summary, details)
+
+
+def _from_a_fit(
+    degree: int, tolerance: float, xs: Sequence[int], values: Sequence[Estimate]
+) -> Finding:
+    """Fit overhead + c x^e. The interval holds each e that fits nearly as well as the best."""
+    from scipy.optimize import nnls
+
+    x, y = np.array(xs) / max(xs), np.array([estimate.value for estimate in values], dtype=float)
+    errors = y * [max(estimate.half_width / 2, _LEAST_RELATIVE_ERROR) for estimate in values]
+    if degree == 0:
+        # With a free overhead, any exponent fits a constant, so look at the change itself.
+        _, low, high = stats.ratio(values[int(x.argmax())], values[int(x.argmin())])
+        low, high = (math.log(bound) / -math.log(x.min()) for bound in (low, high))
+        exponent = (low + high) / 2
+    else:
+        columns = (np.stack([np.ones_like(x), x**e], axis=1) / errors[:, None] for e in _EXPONENTS)
+        misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
+        freedom = len(x) - 3
+        # Scatter beyond the stated errors is drift between cases, known only from this fit.
+        allowance = max(1.96**2, stats.t_quantile(freedom) ** 2 * misfit.min() / freedom)
+        plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
+        exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))
+    summary = f"Beyond a fixed overhead, the exponent is {exponent:.2f} ({low:.2f} to {high:.2f})."
+    outcome: Outcome = "inconclusive"
+    if degree - tolerance <= low and high <= degree + tolerance:
+        outcome = "holds"
+    elif low > degree + tolerance or high < degree - 1 + tolerance:
+        outcome = "refuted"
+    elif high < degree - tolerance:
+        summary += f" Lower terms may hide one of degree {degree}: try larger sizes."
+    else:
+        summary += f" That is too wide to tell whether it is within {tolerance:g} of {degree}."
+    return Finding(outcome, summary, {"fit": {"exponent": exponent, "low": low, "high": high}})

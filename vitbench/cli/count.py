@@ -1,0 +1,86 @@
+"""`count`: exact figures in this process, with nothing run on a device."""
+
+from __future__ import annotations
+
+import gc
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
+from typer import Exit, Option
+
+from vitbench.cli import options
+from vitbench.errors import InputError
+
+
+def count(
+    models: options.Models,
+    resolution: options.Resolutions = None,
+    mode: options.Modes = None,
+    arg: options.ModelArgs = None,
+    attention: options.Backends = None,
+    by_kind: Annotated[
+        bool, Option("--by-kind", help="Split the MACs by kind of operation.")
+    ] = False,
+    by_module: Annotated[int, Option(metavar="DEPTH", min=0, help="List modules this deep.")] = 0,
+    fvcore: Annotated[
+        bool, Option("--fvcore", help="Add fvcore's figure, as papers quote.")
+    ] = False,
+    law: Annotated[
+        bool, Option("--law", help="Find each cost law, and where costs cross.")
+    ] = False,
+    between: Annotated[tuple[int, int], Option(help="The sides that --law scans.")] = (128, 1024),
+    memory: Annotated[bool, Option("--memory", help="Predict the peak memory.")] = False,
+    fit: Annotated[str | None, Option(help="Predict the largest batch within, say, 16GiB.")] = None,
+    batch_size: options.BatchSizes = None,
+    precision: options.Precisions = None,
+    cast: options.Casts = None,
+    device: Annotated[str, Option(help="Whose kernels to predict for: cpu or cuda.")] = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Exact parameters and MACs, cost laws and predicted memory, without allocating."""
+    predicts = bool(memory or fit or batch_size or precision)
+    if fit and batch_size:
+        raise InputError("--fit finds the batch size, so leave --batch-size out.")
+    loaded = options.suite_of_flags(
+        "count",
+        models,
+        arg,
+        resolutions=resolution,
+        mode=mode,
+        attention=attention,
+        batch_sizes=["max"] if fit else batch_size,
+        precision=precision,
+        cast=cast,
+        device=device,
+        memory_limit=fit and options.amount_of_memory(fit, "--fit"),
+        metrics=["macs", *["fvcore"] * fvcore, *["predicted_memory"] * predicts],
+    )
+    # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
+    gc.set_threshold(200_000)
+    from vitbench import counting, rows, terminal
+    from vitbench.report import count_tables
+
+    with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
+        records = counting.records(loaded, every_module=by_module > 0)
+        laws = counting.laws(loaded, between) if law else None
+    if all(record.status == "unsupported" for record in records) and not law:
+        raise InputError(records[0].reason)
+    if as_json:
+        table = [rows.row(record) for record in records]
+        for row, record in zip(table, records, strict=True):
+            row |= count_tables.json_extras(record, by_module, laws)
+        print(json.dumps(table, indent=1))
+    else:
+        terminal.show(count_tables.totals(records, by_kind))
+        for record in records if by_module else ():
+            terminal.show(count_tables.modules(record, by_module), record.case.describe())
+        for sentence in count_tables.law_sentences(laws) if laws else ():
+            terminal.say(sentence)
+    for record in records:
+        for reason in filter(None, [record.reason, *record.missing.values()]):
+            terminal.warn(f"{record.case.label} at {record.case.size_text}: {reason}")
+    gc.freeze()
+    if any(record.status == "error" for record in records):
+        raise Exit(1)

@@ -1,0 +1,40 @@
+"""Runs a profile in a worker."""
+
+from __future__ import annotations
+
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from vitbench.errors import InputError
+from vitbench.execution.jobs import Job
+from vitbench.execution.workers import ForkServer, WorkerLost, WorkerTimeout
+from vitbench.profiles import Profile
+
+
+def run(job: Job, server: ForkServer, folder: Path) -> Profile | str:
+    """The profile, or why there is none."""
+    try:
+        with server.start(f"{__name__}:serve", job, folder.resolve() / "trace.json") as worker:
+            status, answer = worker.receive(time.monotonic() + job.timing.timeout_seconds)
+    except (WorkerLost, WorkerTimeout) as loss:
+        return str(loss)
+    if status == "unsupported":
+        raise InputError(answer)
+    return answer
+
+
+def serve(channel: Connection, job: Job, trace_file: Path) -> None:
+    from vitbench.execution.measuring import Measurement, status_of
+    from vitbench.measure import profile, workload
+    from vitbench.measure.devices import open_device
+
+    try:
+        device = open_device(job.case.device)
+        device.check(job.case)
+        ready = workload.prepare(
+            Measurement(job).build(), job.case, int(job.case.batch_size), device
+        )
+        channel.send(("ok", profile.profile(ready, job.case, device, trace_file)))
+    except Exception as error:
+        channel.send(status_of(error))

@@ -1,0 +1,1 @@
+"""Regression checks: exact metrics first, then paired timing."""

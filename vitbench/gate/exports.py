@@ -1,0 +1,156 @@
+"""A check's result for people, for CI systems, and for services that chart benchmarks."""
+
+from __future__ import annotations
+
+import json
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+from xml.etree import ElementTree
+
+from vitbench import figures
+from vitbench.gate.outcomes import Change, Result
+from vitbench.report.tables import Cell, Table, markdown_text
+from vitbench.stats import Estimate
+from vitbench.store import RunInfo
+
+_EXPORTED_UNITS = {
+    "params": "parameters",
+    "macs": "MACs",
+    "memory": "bytes",
+    "predicted_memory": "bytes",
+    "latency": "ms",
+}
+
+
+def headline(result: Result) -> str:
+    counts = Counter(outcome.verdict for outcome in result.outcomes)
+    return (
+        f"Against {result.against}: {', '.join(f'{n} {verdict}' for verdict, n in counts.items())}."
+    )
+
+
+def _cells(change: Change) -> list[str]:
+    unit = "memory" if change.metric == "weight_memory" else change.metric
+    values = [
+        figures.with_unit(unit, v) if v is not None else "" for v in (change.before, change.after)
+    ]
+    difference = ""
+    if change.ratio:
+        value, low, high = (end - 1 for end in change.ratio)
+        difference = f"{value:+.2%}" if low == high else f"{value:+.1%} ({low:+.1%} to {high:+.1%})"
+    verdict = change.verdict + " (advice)" * (not change.gates)
+    return [change.metric.replace("_", " "), *values, difference, verdict, change.detail]
+
+
+def table(result: Result) -> Table:
+    """Exact metrics that did not move share one row."""
+    body = []
+    for outcome in result.outcomes:
+        still = [c for c in outcome.changes if c.verdict == "unchanged" and c.before == c.after]
+        rows = [_cells(change) for change in outcome.changes if change not in still]
+        if still:
+            metrics = ", ".join(change.metric.replace("_", " ") for change in still)
+            rows.append([metrics, "", "", "", "unchanged", ""])
+        body += [[Cell(outcome.name * (i == 0)), *map(Cell, row)] for i, row in enumerate(rows)]
+    uncounted = [
+        f"{outcome.name}: {warning}."
+        for outcome in result.outcomes
+        for warning in (outcome.record.warnings() if outcome.record else ())
+    ]
+    header = ["Case", "Metric", "Before", "After", "Change", "Verdict", "Detail"]
+    return Table(header, body, [*uncounted, *result.notices])
+
+
+def markdown(result: Result) -> str:
+    return f"### vitbench check\n\n{markdown_text(headline(result))}\n\n{table(result).markdown()}"
+
+
+def junit(result: Result, fail_on_inconclusive: bool) -> str:
+    def legal(text: str) -> str:
+        return re.sub(r"[\x00-\x08\x0b-\x1f]", " ", text)
+
+    suite = ElementTree.Element("testsuite", name="vitbench check")
+    tags = {
+        "regressed": "failure",
+        "inconclusive": "failure" if fail_on_inconclusive else "skipped",
+    }
+    for outcome in result.outcomes:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="vitbench", name=legal(outcome.name)
+        )
+        if tag := tags.get(outcome.verdict):
+            causes = (c for c in outcome.changes if c.gates and c.verdict == outcome.verdict)
+            message = legal("; ".join(" ".join(filter(None, _cells(change))) for change in causes))
+            ElementTree.SubElement(case, tag, message=message).text = message
+    for attribute, path in (("tests", "*"), ("failures", "*/failure"), ("skipped", "*/skipped")):
+        suite.set(attribute, str(len(suite.findall(path))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _figures(result: Result) -> Iterator[tuple[str, str, Estimate]]:
+    for outcome in result.outcomes:
+        found = figures.of(outcome.record) if outcome.record else {}
+        yield from ((outcome.name, m, found[m]) for m in _EXPORTED_UNITS if m in found)
+
+
+def github_action(result: Result) -> str:
+    """github-action-benchmark's `customSmallerIsBetter`."""
+    exported = [
+        {"name": f"{name}: {metric}", "unit": _EXPORTED_UNITS[metric], "value": value}
+        | ({"range": f"± {(high - low) / 2:.4g}"} if low < high else {})
+        for name, metric, (value, low, high) in _figures(result)
+    ]
+    return json.dumps(exported, indent=1)
+
+
+def bencher(result: Result) -> str:
+    """Bencher Metric Format. Its built-in `latency` measure is in nanoseconds."""
+    exported: dict[str, dict[str, Any]] = {}
+    for name, metric, estimate in _figures(result):
+        value, low, high = (end * (1e6 if metric == "latency" else 1) for end in estimate)
+        bounds = {"lower_value": low, "upper_value": high} if low < high else {}
+        exported.setdefault(name, {})[metric.replace("_", "-")] = {"value": value, **bounds}
+    return json.dumps(exported, indent=1)
+
+
+def _sample_statistics(samples: tuple[float, ...]) -> dict[str, Any]:
+    q1, median, q3 = statistics.quantiles(samples)
+    mean, deviation = statistics.fmean(samples), statistics.stdev(samples)
+    inside = [s for s in samples if q1 - 1.5 * (q3 - q1) <= s <= q3 + 1.5 * (q3 - q1)]
+    far, outside = sum(abs(s - mean) > deviation for s in samples), len(samples) - len(inside)
+    return {
+        **{"min": min(samples), "max": max(samples), "mean": mean, "stddev": deviation},
+        **{"median": median, "q1": q1, "q3": q3, "iqr": q3 - q1},
+        **{"iqr_outliers": outside, "stddev_outliers": far, "outliers": f"{far};{outside}"},
+        **{"ld15iqr": min(inside), "hd15iqr": max(inside), "ops": 1 / mean, "total": sum(samples)},
+        **{"rounds": len(samples), "iterations": 1, "data": samples},
+    }
+
+
+def pytest_benchmark(result: Result, info: RunInfo) -> str:
+    """Only timed cases, since that format requires statistics."""
+    benchmarks = [
+        {
+            **{"group": None, "name": outcome.name, "fullname": outcome.name},
+            **{"params": None, "param": None, "options": {}},
+            "extra_info": {
+                m: e.value for m, e in figures.of(record).items() if m not in figures.TIMED
+            },
+            "stats": _sample_statistics(record.latency.samples_s),
+        }
+        for outcome in result.outcomes
+        if (record := outcome.record) and record.latency
+    ]
+    exported = {
+        "machine_info": info.machine.model_dump(),
+        "commit_info": {"id": info.git_commit},
+        "datetime": info.started,
+        "version": "5.3.0",
+        "benchmarks": benchmarks,
+    }
+    return json.dumps(exported, indent=1)

@@ -1,0 +1,1 @@
+"""Counts, memory, timing, telemetry and profiles of any nn.Module."""

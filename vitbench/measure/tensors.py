@@ -1,0 +1,47 @@
+"""Finding the tensors in arguments, outputs and models."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+    elif isinstance(value, Mapping):
+        yield from tensors_in(list(value.values()))
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type | nn.Module):
+        yield from tensors_in([getattr(value, f.name) for f in dataclasses.fields(value)])
+
+
+def own_tensors(module: nn.Module) -> Iterator[Tensor]:
+    """A module's parameters, buffers and plain tensor attributes, without its children's."""
+    yield from module.parameters(recurse=False)
+    yield from module.buffers(recurse=False)
+    for name, value in vars(module).items():
+        if value is not None and name not in ("_parameters", "_buffers", "_modules"):
+            if isinstance(value, Tensor) or (isinstance(value, list | tuple | dict) and value):
+                yield from tensors_in(value)
+
+
+def held_tensors(model: nn.Module) -> Iterator[Tensor]:
+    return (tensor for module in model.modules() for tensor in own_tensors(module))
+
+
+def storage_key(tensor: Tensor) -> int:
+    """The same number for all views of one allocation, with or without data."""
+    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+
+
+def storage_bytes(tensors: Iterable[Tensor]) -> int:
+    """The bytes behind `tensors`, counting a shared allocation once."""
+    dense = (t for t in tensors if not nn.parameter.is_lazy(t) and t.layout == torch.strided)
+    return sum({storage_key(t): t.untyped_storage().nbytes() for t in dense}.values())

@@ -1,0 +1,261 @@
+"""The stored schema: what was asked (a case) and what was found (a record)."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+
+Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
+StopReason = Literal["interval", "budget", "sample limit"]
+Precision = Literal["fp32", "tf32", "fp16", "bf16"]
+Cast = Literal["autocast", "weights"]
+Mode = Literal["inference", "train"]
+Backend = Literal["sdpa", "math", "flex"]
+Metric = Literal[
+    "macs", "fvcore", "predicted_memory", "shapes", "memory", "latency", "throughput", "energy"
+]
+TIMED_METRICS: frozenset[Metric] = frozenset({"latency", "throughput", "energy"})
+DEVICE_METRICS: frozenset[Metric] = TIMED_METRICS | {"memory"}
+KINDS = ("attention_scores", "attention_mixing", "projection", "mlp", "convolution", "other")
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Call(Frozen):
+    """A property function and its keywords."""
+
+    function: str
+    keywords: dict[str, Any] = {}
+
+
+class Case(Frozen):
+    """One model in one configuration at one size. For attention alone, `height` is the length."""
+
+    kind: Literal["model", "attention", "probe"] = "model"
+    model: str
+    label: str
+    args: dict[str, Any] = {}
+    height: int
+    width: int
+    batch_size: int | Literal["max"] = 1
+    device: str = "cpu"
+    precision: Precision = "fp32"
+    cast: Cast | None = None
+    mode: Mode = "inference"
+    attention: Backend | None = None
+    channels_last: bool = False
+    compile: bool = False
+    cuda_graphs: bool = False
+    threads: int | None = None
+    call: Call | None = None
+    metrics: tuple[Metric, ...] = ("macs",)
+    #: Patterns of the modules whose own figures are kept.
+    modules: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        """Stable across releases: a setting at its default does not enter the hash."""
+        identity = self.model_dump(exclude={"kind", "metrics", "modules"}, exclude_defaults=True)
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", self.label).strip("-")[-40:] or "model"
+        return f"{name.lstrip('-')}-{self.height}x{self.width}-{digest}"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def size_text(self) -> str:
+        return (
+            f"{self.height} tokens" if self.kind == "attention" else f"{self.height}x{self.width}"
+        )
+
+    @property
+    def uses_device(self) -> bool:
+        return not DEVICE_METRICS.isdisjoint(self.metrics)
+
+    @property
+    def is_timed(self) -> bool:
+        return not TIMED_METRICS.isdisjoint(self.metrics)
+
+    def settings(self) -> dict[str, str]:
+        """The configuration in words, by axis."""
+        return {
+            "device": self.device,
+            "batch_size": f"batch {self.batch_size}",
+            "precision": f"{self.precision} {self.cast or ''}".strip(),
+            "mode": self.mode,
+            "attention": self.attention or "",
+            "channels_last": "channels-last" if self.channels_last else "",
+            "compile": "compiled" if self.compile else "",
+            "cuda_graphs": "CUDA graphs" if self.cuda_graphs else "",
+            "threads": f"{self.threads} threads" if self.threads else "",
+        }
+
+    def describe(self) -> str:
+        return ", ".join(
+            filter(None, [f"{self.label} at {self.size_text}", *self.settings().values()])
+        )
+
+
+class ModuleCounts(Frozen):
+    """One module's share, its children included. `output_shape` has the batch axis in front."""
+
+    params: int = 0
+    macs: int = 0
+    activations: int = 0
+    weight_bytes: int = 0
+    output_shape: tuple[int, ...] | None = None
+    #: The bytes of its own tensors that are not parameters, by name.
+    buffers: dict[str, int] = {}
+
+
+class Counts(Frozen):
+    """Exact counts for one image."""
+
+    params: int
+    trainable_params: int
+    macs: int
+    #: What the chosen backend really multiplies, where a fast path differs from the paper.
+    executed_macs: int
+    activations: int
+    by_kind: dict[str, int]
+    by_module: dict[str, ModuleCounts]
+    #: Elements written by norms, softmax and other work that MACs leave out.
+    other_elements: dict[str, int]
+    uncounted: tuple[str, ...]
+    method: str
+    #: What was really built: window, partition, padding, attention backend.
+    built: dict[str, Any] = {}
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.macs
+
+    def keeping(self, patterns: Sequence[str]) -> Counts:
+        """With only the outer modules that cost something, and those that match a pattern."""
+        kept = {
+            name: module
+            for name, module in self.by_module.items()
+            if not name
+            or (name.count(".") < 2 and (module.macs or module.weight_bytes))
+            or any(module_matches(pattern, name) for pattern in patterns)
+        }
+        return self.model_copy(update={"by_module": kept})
+
+
+class FvcoreCount(Frozen):
+    total: int
+    skipped: tuple[str, ...]
+
+
+class Memory(Frozen):
+    """`peak_bytes` is the sum of weights, input, optimiser state and activations.
+
+    In training, activations include whichever gradients are alive at the peak.
+    """
+
+    peak_bytes: int
+    weight_bytes: int
+    input_bytes: int
+    optimizer_bytes: int = 0
+    gradient_bytes: int = 0
+    reserved_bytes: int | None = None
+    method: str
+
+    @property
+    def activation_bytes(self) -> int:
+        return self.peak_bytes - self.weight_bytes - self.input_bytes - self.optimizer_bytes
+
+
+class Series(Frozen):
+    """Seconds per call in the order taken, with their median and its 95% interval."""
+
+    samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+    median_s: PositiveFloat
+    low_s: PositiveFloat
+    high_s: PositiveFloat
+    stopped_by: StopReason
+    method: str
+    rounds: int = 1
+
+
+class Warmup(Frozen):
+    calls: int
+    steady: bool
+
+
+class Telemetry(Frozen):
+    sm_clock_mhz: int | None = None
+    memory_clock_mhz: int | None = None
+    temperature_c: int | None = None
+    clock_events: tuple[str, ...] | None = None
+    throttled: bool | None = None
+    other_processes: int | None = None
+    power_w: float | None = None
+    joules_per_image: float | None = None
+
+
+class Conditions(Frozen):
+    """Where a case ran."""
+
+    node: str
+    hardware: str
+    gpu_uuid: str | None = None
+    threads: int
+    torch: str
+
+
+class Record(Frozen):
+    """One round of one case. `missing` says why each figure that was asked for is empty."""
+
+    case: Case
+    round: int = 0
+    status: Status = "ok"
+    reason: str | None = None
+    batch_size: int | None = None
+    conditions: Conditions | None = None
+    counts: Counts | None = None
+    fvcore: FvcoreCount | None = None
+    predicted_memory: Memory | None = None
+    shapes: dict[str, tuple[int, ...]] | None = None
+    property_error: float | None = None
+    memory: Memory | None = None
+    latency: Series | None = None
+    device_time: Series | None = None
+    throughput: Series | None = None
+    warmup: Warmup | None = None
+    compile_s: float | None = None
+    attention_kernels: tuple[str, ...] | None = None
+    outputs_finite: bool | None = None
+    telemetry: Telemetry | None = None
+    missing: dict[str, str] = {}
+
+    def warnings(self) -> list[str]:
+        """Reasons to doubt this record's figures."""
+        telemetry = self.telemetry or Telemetry()
+        uncounted = self.counts.uncounted if self.counts else ()
+        doubts = {
+            f"MACs leave out {', '.join(uncounted)}": bool(uncounted),
+            "outputs were not finite": self.outputs_finite is False,
+            "the GPU was throttled": telemetry.throttled,
+            "the GPU was shared with another process": telemetry.other_processes,
+        }
+        return [text for text, applies in doubts.items() if applies]
+
+
+def module_matches(pattern: str, name: str) -> bool:
+    """`*` stands for one part of a dotted module name, and `**` for any number of them."""
+    expression = re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")
+    return re.fullmatch(expression, name) is not None

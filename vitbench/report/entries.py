@@ -1,0 +1,125 @@
+"""Results as reports see them, whether they come from our records or from timm's tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from vitbench import figures
+from vitbench.records import Case, Record
+from vitbench.stats import Estimate
+from vitbench.store import Run
+
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`settings` is the configuration in words. An axis that is not known is absent from it."""
+
+    case: Case
+    batch_size: int | None
+    settings: Mapping[str, str]
+    figures: Mapping[str, Estimate]
+    status: str = "ok"
+    reason: str | None = None
+    warnings: Sequence[str] = ()
+    uncounted: Sequence[str] = ()
+    by_kind: Mapping[str, int] = field(default_factory=dict)
+    #: The settings in which it differs from others in its report.
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        """The label on one line, with a dagger if its MACs leave work out."""
+        return " ".join(self.case.label.split()) + "†" * bool(self.uncounted)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.variant}" if self.variant else self.name
+
+    @property
+    def side(self) -> float:
+        """The side of a square with as many pixels; for attention alone, the length."""
+        return self.case.height if self.case.kind == "attention" else math.sqrt(self.case.pixels)
+
+
+def _entry(record: Record, hardware: str | None) -> Entry:
+    counts, settings = record.counts, record.case.settings()
+    hardware = record.conditions.hardware if record.conditions else hardware
+    return Entry(
+        record.case,
+        record.batch_size,
+        settings | ({"hardware": hardware} if hardware else {}),
+        figures.of(record),
+        record.status,
+        record.reason,
+        record.warnings(),
+        counts.uncounted if counts else (),
+        counts.by_kind if counts else {},
+    )
+
+
+def of_records(records: Iterable[Record]) -> list[Entry]:
+    swept = [record for record in records if record.case.kind != "probe"]
+    # A case that never reached its device belongs with the others meant for that device.
+    hardware = {r.case.device: r.conditions.hardware for r in reversed(swept) if r.conditions}
+    return with_variants([_entry(record, hardware.get(record.case.device)) for record in swept])
+
+
+def in_suite_order(run: Run) -> list[Record]:
+    """Records are stored as they end, which depends on timing."""
+    from vitbench.suite import cases
+    from vitbench.suite.schema import Suite
+
+    place = {case.id: i for i, case in enumerate(cases.plan(Suite.model_validate(run.info.suite)))}
+    return [run.results[key] for key in sorted(run.results, key=lambda k: place.get(k, len(place)))]
+
+
+def of_run(run: Run) -> list[Entry]:
+    return of_records(in_suite_order(run))
+
+
+def _values(entries: Sequence[Entry], axis: str) -> set[str]:
+    values = {entry.settings[axis] for entry in entries if axis in entry.settings}
+    return values - {""} if axis == "attention" else values  # some models have none
+
+
+def varying_axes(entries: Sequence[Entry]) -> list[str]:
+    axes = dict.fromkeys(axis for entry in entries for axis in entry.settings)
+    return [axis for axis in axes if len(_values(entries, axis)) > 1]
+
+
+def with_variants(entries: Sequence[Entry], ignoring: Sequence[str] = ()) -> list[Entry]:
+    axes = [axis for axis in varying_axes(entries) if axis not in ignoring]
+
+    def variant(entry: Entry) -> str:
+        words = ", ".join(filter(None, (entry.settings.get(axis) for axis in axes)))
+        return words or ("default" if axes else "")
+
+    return [replace(entry, variant=variant(entry)) for entry in entries]
+
+
+def shared_settings(entries: Sequence[Entry]) -> str:
+    """What all the entries have in common, in words."""
+    axes = dict.fromkeys(axis for entry in entries for axis in entry.settings)
+    shared = [_values(entries, axis) for axis in sorted(axes, key=lambda axis: axis != "hardware")]
+    return ", ".join(word for values in shared if len(values) == 1 for word in values if word)
+
+
+def grouped(entries: Iterable[Entry], key: Callable[[Entry], K]) -> dict[K, list[Entry]]:
+    groups: dict[K, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(key(entry), []).append(entry)
+    return groups
+
+
+def uncounted_note(entries: Iterable[Entry]) -> str | None:
+    operators = sorted({name for entry in entries for name in entry.uncounted})
+    return (
+        f"† MACs leave out work that cannot be counted: {', '.join(operators)}."
+        if operators
+        else None
+    )

@@ -1,0 +1,117 @@
+"""Which backbones fit a budget, best first, and why the others do not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from vitbench import figures
+from vitbench.errors import InputError
+from vitbench.figures import UNITS
+from vitbench.report import published, tables
+from vitbench.report.entries import Entry, grouped, shared_settings, with_variants
+from vitbench.report.tables import Cell, Table
+
+
+class Choice(NamedTuple):
+    """`ranked` has a table for each kind of pretraining, since their accuracies are not alike."""
+
+    heading: str
+    ranked: dict[str, Table]
+    rejected: Table
+
+
+def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
+    if entry.status not in ("ok", "skipped"):
+        return [f"{entry.status}: {entry.reason}"]
+    found = []
+    for metric, limit in limits.items():
+        name, floor = UNITS[metric].title, metric == "throughput"
+        if (estimate := entry.figures.get(metric)) is None:
+            found.append(f"{name} was not measured. {entry.reason or ''}".strip())
+            continue
+        value, bound = (figures.with_unit(metric, number) for number in (estimate.value, limit))
+        if estimate.value < limit if floor else estimate.value > limit:
+            found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
+        elif estimate.low < limit if floor else estimate.high > limit:
+            found.append(f"{name} {value} is too close to call: its interval passes {bound}.")
+        elif metric == "macs" and entry.uncounted:
+            found.append(f"Its MACs leave out {', '.join(entry.uncounted)}.")
+    return found
+
+
+def _at_size(entries: Sequence[Entry], size: tuple[int, int] | None) -> list[Entry]:
+    by_size = grouped(entries, lambda entry: entry.case.size)
+    sizes = ", ".join(group[0].case.size_text for group in by_size.values())
+    if not by_size:
+        raise InputError("This run has no inference case of a model at that batch size.")
+    if size is None and len(by_size) > 1:
+        raise InputError(f"This run has several sizes ({sizes}). Choose one with -r.")
+    if size is not None and size not in by_size:
+        raise InputError(
+            f"This run has {sizes}, not {size[0]}x{size[1]}, and pick does not extrapolate. "
+            f"Measure it with: vitbench bench MODEL... -r {size[0]}x{size[1]}"
+        )
+    return by_size[size or next(iter(by_size))]
+
+
+def _ranking(entries: Sequence[Entry], metrics: Sequence[str]) -> Table:
+    def merit(entry: Entry) -> tuple[float, ...]:
+        accuracy = published.accuracy(entry.case)
+        cost = entry.figures.get("latency") or entry.figures["macs"]
+        return -accuracy.top1 if accuracy else 0, "latency" not in entry.figures, cost.value
+
+    body = [
+        [
+            Cell(str(rank), rank),
+            Cell(entry.title),
+            *tables.top1_cells(entry),
+            *(tables.figure_cell(entry, metric) for metric in metrics),
+            Cell("; ".join(entry.warnings)),
+        ]
+        for rank, entry in enumerate(sorted(entries, key=merit), 1)
+    ]
+    return Table(
+        ["Rank", "Model", *tables.TOP1_HEADER, *(UNITS[m].heading for m in metrics), "Warnings"],
+        body,
+    )
+
+
+def pick(
+    entries: Sequence[Entry],
+    size: tuple[int, int] | None,
+    batch: int | None,
+    limits: Mapping[str, float],
+) -> Choice:
+    """`limits` are ceilings on figures, except that for throughput it is a floor."""
+    usable = [
+        entry
+        for entry in entries
+        if (entry.case.kind, entry.case.mode) == ("model", "inference")
+        and batch in (None, entry.batch_size)
+    ]
+    candidates = with_variants(_at_size(usable, size))
+    judged = [(entry, _objections(entry, limits)) for entry in candidates]
+    wanted = dict.fromkeys(["latency", "memory", "macs", *limits])
+    metrics = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
+    groups = grouped(
+        (entry for entry, objections in judged if not objections),
+        lambda entry: getattr(published.accuracy(entry.case), "pretraining", None),
+    )
+    titles: dict[str | None, str] = {
+        **{
+            key: f"Trained on {name}, by published top-1"
+            for key, name in published.PRETRAINING.items()
+        },
+        None: "No published top-1, cheapest first",
+    }
+    rejected = [
+        [Cell(entry.title), Cell(" ".join(objections))]
+        for entry, objections in judged
+        if objections
+    ]
+    return Choice(
+        f"At {candidates[0].case.size_text}: {shared_settings(candidates)}.",
+        {title: _ranking(groups[key], metrics) for key, title in titles.items() if key in groups},
+        Table(["Model", "Why not"], rejected),
+    )

@@ -1,0 +1,391 @@
+"""The comparison plots of a run."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vitbench import figures, names
+from vitbench.claims.evidence import Verdict
+from vitbench.figures import UNITS
+from vitbench.records import KINDS
+from vitbench.report import published, style
+from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_note, with_variants
+from vitbench.report.style import Plot
+
+_MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
+_AGAINST_SIZE = (
+    "macs",
+    "latency",
+    "throughput",
+    "memory",
+    "predicted_memory",
+    "device_time",
+    "energy",
+)
+_OUT_OF_MEMORY: dict[str, Any] = {
+    "marker": "x",
+    "linestyle": "",
+    "markeredgewidth": 1.3,
+    "clip_on": False,
+}
+_GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.6, "zorder": 1}
+_HOLLOW = {"fillstyle": "none", "alpha": 0.75}
+
+
+@dataclass
+class _Sheet:
+    """A figure whose panels hold lines: panel, then title, then entries."""
+
+    figure: Figure
+    lines: list[tuple[Axes, dict[str, list[Entry]]]]
+    looks: dict[str, dict[str, Any]]
+    footnote: str
+
+    def save(self, folder: Path, name: str, caption: str) -> Plot:
+        style.legend(self.figure, self.looks)
+        return style.save(self.figure, folder, name, caption + self.footnote)
+
+
+def _sheet(entries: Sequence[Entry], heading: str | None = None) -> _Sheet:
+    """Unlike settings never share a line. They share a panel while the lines stay tellable."""
+    lines = {entry.title: entry.case.model for entry in entries}
+    crowded = max(Counter(names.family(model) or model for model in lines.values()).values())
+    overlay = len(lines) <= _MOST_OVERLAID and crowded <= style.VARIANTS
+    title: Callable[[Entry], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
+    every = dict.fromkeys(map(title, entries))
+    kept = set(list(every)[:_MOST_LINES])
+    groups = grouped(
+        (e for e in entries if title(e) in kept), lambda e: "" if overlay else e.variant
+    )
+    shown = list(groups.values())[:_MOST_PANELS]
+    figure, axes = style.panels([heading or shared_settings(group) for group in shown])
+    looks = style.looks((title(entry), entry.case.model) for group in shown for entry in group)
+    notes = [uncounted_note(entries)]
+    if len(every) > _MOST_LINES or len(groups) > _MOST_PANELS:
+        notes.append(f"Only the first {len(kept)} models and {len(shown)} settings are drawn.")
+    panels = [(panel, grouped(group, title)) for panel, group in zip(axes, shown, strict=True)]
+    return _Sheet(figure, panels, looks, "".join(f" {note}" for note in notes if note))
+
+
+def _drawable(entry: Entry, metric: str) -> bool:
+    return metric in entry.figures and entry.figures[metric].value > 0
+
+
+def _draw(
+    axes: Axes,
+    line: Sequence[Entry],
+    x: Callable[[Entry], float],
+    metric: str,
+    look: Mapping[str, Any],
+) -> None:
+    scale = UNITS[metric].scale
+    points = sorted(
+        (x(entry), *entry.figures[metric]) for entry in line if _drawable(entry, metric)
+    )
+    xs, values, lows, highs = (
+        [point[i] / (scale if i else 1) for point in points] for i in range(4)
+    )
+    axes.plot(xs, values, **look)
+    if lows != highs:
+        axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
+
+
+def _guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
+    """Linear and quadratic growth, from just under the lowest and just over the highest start."""
+    first, last = min(e.side for e in entries), max(e.side for e in entries)
+    starts = [e.figures[metric].value / UNITS[metric].scale for e in entries if e.side == first]
+    power = 1 if entries[0].case.kind == "attention" else 2
+    sign = -1 if metric == "throughput" else 1
+    low, high = min(starts) * 0.8, max(starts) * 1.25
+    bottom, top = axes.get_ylim()
+    bottom, top = min(bottom, low * 0.9), max(top, high * 1.1)
+    for degree, start in zip((1, 2), (low, high)[::sign], strict=True):
+        exponent = sign * degree * power
+        edge = top if sign > 0 else bottom
+        end = min(last, first * (edge / start) ** (1 / exponent))
+        axes.plot(
+            [first, end], [start, start * (end / first) ** exponent], **_GUIDE, dashes=_DASH[degree]
+        )
+    axes.set_ylim(bottom, top)
+
+
+_DASH = {1: (1, 0), 2: (3, 2)}
+
+
+def _curves(
+    entries: Sequence[Entry],
+    metric: str,
+    x: Callable[[Entry], float],
+    tick: Callable[[Entry], str],
+    x_label: str,
+) -> _Sheet:
+    sheet = _sheet(entries, "Exact counts for one image" if metric in figures.COUNTED else None)
+    if metric == "predicted_memory":
+        sheet.looks = {title: look | _HOLLOW for title, look in sheet.looks.items()}
+    for axes, lines in sheet.lines:
+        failures: Counter[float] = Counter()
+        for title, line in lines.items():
+            _draw(axes, line, x, metric, sheet.looks[title])
+            for entry in (e for e in line if metric not in e.figures and e.status == "oom"):
+                # Along the top edge, since they have no value.
+                place = x(entry), 0.98 - 0.045 * failures[x(entry)]
+                colour = sheet.looks[title]["color"]
+                axes.plot(
+                    *place, color=colour, transform=axes.get_xaxis_transform(), **_OUT_OF_MEMORY
+                )
+                failures[x(entry)] += 1
+        if failures:
+            sheet.looks["out of memory"] = {"color": "#444444", **_OUT_OF_MEMORY}
+        style.ticks_at(axes, {x(e): tick(e) for line in lines.values() for e in line}, x_label)
+    for axes, _ in sheet.lines:
+        style.log_axis(axes, "y", UNITS[metric].heading)
+    return sheet
+
+
+def _size_tick(entry: Entry) -> str:
+    plain = entry.case.kind == "attention" or entry.case.height == entry.case.width
+    return str(entry.case.height) if plain else entry.case.size_text
+
+
+def against_size(
+    entries: Sequence[Entry], metric: str, folder: Path, prefix: str = ""
+) -> Plot | None:
+    if metric in figures.COUNTED:
+        entries = _once_per_count(entries)
+    entries = [
+        e
+        for e in entries
+        if _drawable(e, metric) or (e.status == "oom" and metric not in figures.COUNTED)
+    ]
+    if not any(_drawable(entry, metric) for entry in entries):
+        return None
+    name, timed = prefix + metric, " Bars are 95% intervals." * (metric in figures.TIMED)
+    if len({entry.side for entry in entries}) == 1:
+        caption = f"{UNITS[metric].title} at {entries[0].case.size_text}.{timed}"
+        return _ranking(entries, metric, folder, name, caption)
+    tokens = entries[0].case.kind == "attention"
+    sheet = _curves(
+        entries,
+        metric,
+        lambda e: e.side,
+        _size_tick,
+        "Length (tokens)" if tokens else "Image side (px)",
+    )
+    for axes, lines in sheet.lines:
+        if drawn := [
+            entry for line in lines.values() for entry in line if _drawable(entry, metric)
+        ]:
+            _guides(axes, drawn, metric)
+    growth = "the length" if tokens else "pixels"
+    for degree, word in ((1, "linear"), (2, "quadratic")):
+        sheet.looks[f"{word} in {growth}"] = {**_GUIDE, "dashes": _DASH[degree]}
+    return sheet.save(folder, name, f"{UNITS[metric].title} against size.{timed}")
+
+
+def _once_per_count(entries: Sequence[Entry]) -> list[Entry]:
+    """Counts do not depend on the device, the precision or the batch."""
+    axes = {axis for entry in entries for axis in entry.settings} - {"mode", "run"}
+    counted = with_variants([entry for entry in entries if "macs" in entry.figures], list(axes))
+    return list({(entry.title, entry.case.size): entry for entry in counted}.values())
+
+
+def _rows(entries: Sequence[Entry], heading: str) -> tuple[Figure, Axes]:
+    figure, (axes,) = style.panels([heading], height=max(0.17 * len(entries) + 0.15, 0.6))
+    axes.set_yticks(
+        range(len(entries)), [style.short(entry.title, 40) for entry in entries], fontsize=6.5
+    )
+    axes.set_ylim(len(entries) - 0.4, -0.6)
+    return figure, axes
+
+
+def _left_out(entries: Sequence[Entry]) -> str:
+    notes = [
+        uncounted_note(entries),
+        f"Only the first {_MOST_LINES} are drawn." * (len(entries) > _MOST_LINES),
+    ]
+    return "".join(f" {note}" for note in notes if note)
+
+
+def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, caption: str) -> Plot:
+    """With one size there is no curve to draw, so the models are listed in order."""
+    ranked = sorted(
+        entries[:_MOST_LINES], key=lambda e: (metric not in e.figures, e.figures.get(metric))
+    )
+    settings = "" if metric in figures.COUNTED else f", {shared_settings(entries)}"
+    figure, axes = _rows(ranked, entries[0].case.size_text + settings)
+    looks = style.looks((entry.title, entry.case.model) for entry in ranked)
+    for row, entry in enumerate(ranked):
+        if metric not in entry.figures:
+            axes.text(
+                0.98,
+                row,
+                "out of memory",
+                transform=axes.get_yaxis_transform(),
+                ha="right",
+                va="center",
+            )
+            continue
+        value, low, high = (end / UNITS[metric].scale for end in entry.figures[metric])
+        look = looks[entry.title] | {"fillstyle": "full", "markersize": 4.6}
+        axes.hlines(row, low, high, color=look["color"])
+        axes.plot(value, row, **look | (_HOLLOW if metric == "predicted_memory" else {}))
+    style.log_axis(axes, "x", UNITS[metric].heading)
+    return style.save(figure, folder, name, caption + _left_out(entries))
+
+
+def _against_batch(entries: Sequence[Entry], folder: Path, prefix: str) -> Plot | None:
+    timed = [
+        e for e in entries if e.batch_size and ("throughput" in e.figures or e.status == "oom")
+    ]
+    if len({entry.case.batch_size for entry in timed if "throughput" in entry.figures}) < 2:
+        return None
+    sized = [
+        Entry(**vars(e) | {"settings": {**e.settings, "size": e.case.size_text}}) for e in timed
+    ]
+    lines = with_variants(sized, ["batch_size"])
+    sheet = _curves(
+        lines,
+        "throughput",
+        lambda e: e.batch_size or 1,
+        lambda e: str(e.batch_size),
+        "Batch size (images)",
+    )
+    return sheet.save(folder, f"{prefix}throughput_by_batch", "Throughput against batch size.")
+
+
+def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None:
+    both = [entry for entry in entries if _drawable(entry, "macs") and "latency" in entry.figures]
+    if len(both) < 2:
+        return None
+    sheet = _sheet(both)
+    for axes, lines in sheet.lines:
+        for title, line in lines.items():
+            _draw(
+                axes, line, lambda e: e.figures["macs"].value / 1e9, "latency", sheet.looks[title]
+            )
+    for axes, _ in sheet.lines:
+        style.log_axis(axes, "x", "MACs for one image (G)")
+        style.log_axis(axes, "y", UNITS["latency"].heading)
+    caption = "Latency against MACs. A line joins one model's sizes; lower does more for its time."
+    return sheet.save(folder, "latency_by_macs", caption)
+
+
+def _by_kind(entries: Sequence[Entry], folder: Path) -> Plot | None:
+    counted = [entry for entry in _once_per_count(entries) if _drawable(entry, "macs")]
+    if not counted:
+        return None
+    # The largest size that most models reach: that is where attention shows.
+    group = max(grouped(counted, lambda e: e.case.size).values(), key=lambda g: (len(g), g[0].side))
+    shown = group[:_MOST_LINES]
+    figure, axes = _rows(shown, f"Exact counts at {group[0].case.size_text}")
+    left, keys = [0.0] * len(shown), {}
+    for kind, colour in zip(KINDS, style.CATEGORY_COLOURS, strict=False):
+        shares = [100 * entry.by_kind[kind] / entry.figures["macs"].value for entry in shown]
+        if any(shares):
+            axes.barh(
+                range(len(shown)), shares, left=left, color=colour, edgecolor="white", linewidth=0.4
+            )
+            left = [a + b for a, b in zip(left, shares, strict=True)]
+            keys[kind.replace("_", " ").replace("mlp", "MLP")] = {"color": colour, "linewidth": 5}
+    axes.set(xlim=(0, 100), xlabel="Share of MACs (%)")
+    axes.grid(False)
+    style.legend(figure, keys)
+    return style.save(
+        figure, folder, "macs_by_kind", "Cost by kind of operation." + _left_out(group)
+    )
+
+
+def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
+    metric = next((m for m in ("latency", "macs") if any(m in e.figures for e in entries)), "macs")
+    usable = [e for e in entries if metric in e.figures and e.case.mode == "inference"]
+    usable = [entry for entry in usable if entry.variant == usable[0].variant]
+    known = [
+        (entry, found)
+        for entry in usable
+        if (found := published.accuracy(entry.case, same_size=True))
+    ]
+    if len(known) < 2:
+        return None
+    # Larger pretraining sets get panels of their own, never a place on ImageNet-1k's front.
+    kinds = [kind for kind in published.PRETRAINING if any(a.pretraining == kind for _, a in known)]
+    figure, panels = style.panels([f"Trained on {published.PRETRAINING[kind]}" for kind in kinds])
+    looks = style.looks((entry.name, entry.case.model) for entry, _ in known)
+    looks = {name: look | {"linestyle": ""} for name, look in looks.items()}
+    for axes, kind in zip(panels, kinds, strict=True):
+        points = [
+            (e.figures[metric].value / UNITS[metric].scale, a.top1, e.name)
+            for e, a in known
+            if a.pretraining == kind
+        ]
+        front: list[tuple[float, float]] = []
+        for cost, top1, name in sorted(points, key=lambda point: (point[0], -point[1])):
+            axes.plot(cost, top1, **looks[name])
+            front += [(cost, top1)] * (not front or top1 > front[-1][1])
+        axes.step(*zip(*front, strict=True), where="post", **_GUIDE)
+        axes.set_ylabel("Published top-1 (%)")
+        style.log_axis(axes, "x", UNITS[metric].heading)
+    style.legend(figure, looks | {"Pareto front": _GUIDE})
+    caption = (
+        "ImageNet top-1 as published, not measured here, against cost at the resolution that it was "
+        f"published for ({shared_settings(usable)})."
+    )
+    return style.save(figure, folder, "top1_by_cost", caption)
+
+
+def of_entries(entries: Sequence[Entry], folder: Path) -> list[Plot]:
+    def every_plot() -> Iterator[Plot | None]:
+        for kind, group in grouped(entries, lambda entry: entry.case.kind).items():
+            prefix = "attention_" * (kind == "attention")
+            yield from (against_size(group, metric, folder, prefix) for metric in _AGAINST_SIZE)
+            yield _against_batch(group, folder, prefix)
+            if kind == "model":
+                yield _latency_against_macs(group, folder)
+                yield _by_kind([entry for entry in group if entry.by_kind], folder)
+                yield _accuracy(group, folder)
+
+    with style.drawing():
+        return list(filter(None, every_plot()))
+
+
+def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: Path) -> Plot | None:
+    """Cost per pixel, on which linear is flat. `models` gives the model behind each label."""
+    points, metric = verdict.evidence.get("points", []), verdict.evidence.get("metric")
+    if (
+        metric is None
+        or len({p["pixels"] for p in points}) < 3
+        or not all(p["value"] for p in points)
+    ):
+        return None
+    per_pixel = metric not in ("params", "throughput")
+    with style.drawing():
+        figure, (axes,) = style.panels(
+            [f"{style.short(verdict.id)}: {verdict.verdict}"], height=1.6
+        )
+        looks = style.looks((point["model"], models[point["model"]]) for point in points)
+        for label, look in looks.items():
+            own = [point for point in points if point["model"] == label]
+            xs = [point["pixels"] ** 0.5 for point in own]
+            values, lows, highs = (
+                [
+                    p.get(end, p["value"]) / UNITS[metric].scale / (p["pixels"] / 1e6) ** per_pixel
+                    for p in own
+                ]
+                for end in ("value", "low", "high")
+            )
+            axes.plot(xs, values, **look | (_HOLLOW if metric == "predicted_memory" else {}))
+            axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
+        ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}
+        style.ticks_at(axes, ticks, "Image side (px)")
+        axes.set_ylabel(UNITS[metric].heading + "\nper megapixel" * per_pixel)
+        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
+        style.legend(figure, looks)
+        name = f"claim_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '-', verdict.id)[:50].strip('-')}"
+        return style.save(figure, folder, name, "A linear cost is flat on these axes." * per_pixel)

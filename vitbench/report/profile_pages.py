@@ -1,0 +1,98 @@
+"""A profile as tables, sentences and a roofline."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from vitbench.figures import number
+from vitbench.profiles import Profile, Share
+from vitbench.report import style
+from vitbench.report.tables import Cell, Table, markdown_text
+
+
+def _table(heading: str, shares: Mapping[str, Share], whole: Share) -> Table:
+    def cells(share: Share) -> list[Cell]:
+        rates = [2 * share.macs, share.bytes_moved]
+        values = [
+            1e3 * share.seconds,
+            100 * share.seconds / (whole.seconds or 1),
+            share.macs / 1e9,
+            share.allocated_bytes / 2**20,
+            *(amount / share.seconds / 1e9 if share.seconds else 0 for amount in rates),
+        ]
+        return [Cell(number(value), value) if value else Cell() for value in values]
+
+    header = [heading, "Time (ms)", "Time (%)", "MACs (G)", "Allocated (MiB)", "GFLOP/s", "GB/s"]
+    return Table(header, [[Cell(name), *cells(share)] for name, share in shares.items()])
+
+
+def by_kind(profile: Profile) -> Table:
+    ordered = dict(sorted(profile.by_kind.items(), key=lambda item: -item[1].seconds))
+    return _table("Kind", ordered, profile.by_module[""])
+
+
+def by_module(profile: Profile, depth: int) -> Table:
+    listed = {
+        n: s for n, s in profile.by_module.items() if n and n.count(".") < depth and s.operators
+    }
+    return _table("Module", listed, profile.by_module[""])
+
+
+def summary(profile: Profile) -> list[str]:
+    whole, seconds = profile.by_module[""], profile.latency.median_s
+    flops, traffic = 2 * whole.macs / seconds, whole.bytes_moved / seconds
+    floors = ", ".join(
+        f"{name} {number(1e3 * least)} ms" for name, least in profile.floor_seconds.items()
+    )
+    return [
+        f"{profile.case.describe()}, on {profile.hardware}.",
+        f"Latency is {number(1e3 * seconds)} ms without the profiler, whose operators add up to "
+        f"{number(1e3 * whole.seconds)} ms. Peak memory is {number(profile.peak_memory_bytes / 2**20)} MiB.",
+        f"It executes {number(flops / 1e9)} GFLOP/s, {flops / profile.ceiling_flops:.0%} of the "
+        f"{number(profile.ceiling_flops / 1e9)} measured here, and moves {number(traffic / 1e9)} GB/s, "
+        f"{traffic / profile.ceiling_bytes_per_second:.0%} of the "
+        f"{number(profile.ceiling_bytes_per_second / 1e9)} measured for main memory. Caches can beat that.",
+        f"It is bound by {profile.bound_by}. The least time that each would allow: {floors}.",
+        *[f"MACs leave out {', '.join(profile.uncounted)}."] * bool(profile.uncounted),
+    ]
+
+
+def _roofline(profile: Profile, folder: Path) -> None:
+    whole = profile.by_module[""].model_copy(update={"seconds": profile.latency.median_s})
+    shares = {**profile.by_kind, "whole model": whole}
+    points = {
+        name: (2 * share.macs / share.bytes_moved, 2 * share.macs / share.seconds / 1e9)
+        for name, share in shares.items()
+        if share.macs and share.seconds
+    }
+    peak, bandwidth = profile.ceiling_flops / 1e9, profile.ceiling_bytes_per_second / 1e9
+    intensities = [peak / bandwidth, *(intensity for intensity, _ in points.values())]
+    edges = [min(intensities) / 4, peak / bandwidth, max(intensities) * 2]
+    figure, (axes,) = style.panels([f"{profile.case.describe()}, {profile.hardware}"])
+    looks: dict[str, dict[str, Any]] = {"measured ceilings": {"color": "#444444"}}
+    axes.plot(edges, [min(peak, bandwidth * edge) for edge in edges], **looks["measured ceilings"])
+    for name, colour, marker in zip(
+        points, itertools.cycle(style.CATEGORY_COLOURS), itertools.cycle("osD^vP")
+    ):
+        looks[name] = {"color": colour, "marker": marker, "linestyle": ""}
+        axes.plot(*points[name], **looks[name])
+    style.log_axis(axes, "x", "Arithmetic intensity (FLOP/byte)")
+    style.log_axis(axes, "y", "Achieved (GFLOP/s)")
+    style.legend(figure, looks)
+    style.save(figure, folder, "roofline", "")
+
+
+def write(profile: Profile, folder: Path, depth: int) -> None:
+    with style.drawing():
+        _roofline(profile, folder)
+    parts = [
+        *map(markdown_text, summary(profile)),
+        "![Roofline](roofline.png)",
+        by_kind(profile).markdown(),
+        by_module(profile, depth).markdown(),
+    ]
+    (folder / "profile.md").write_text("\n\n".join(parts), encoding="utf-8")
+    (folder / "profile.json").write_text(profile.model_dump_json(indent=1), encoding="utf-8")

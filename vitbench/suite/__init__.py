@@ -1,0 +1,1 @@
+"""A YAML suite becomes validated cases and claims. No torch."""

@@ -1,0 +1,103 @@
+"""Finds a suite, validates it, and turns each problem into a message that says where it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from vitbench.errors import InputError, did_you_mean
+from vitbench.suite import cases
+from vitbench.suite.document import MOST_BYTES, Document, Place
+from vitbench.suite.schema import Suite
+from vitbench.suite.values import BadKey
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class LoadedSuite:
+    suite: Suite
+    file: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        """Where the files that the suite names are looked for."""
+        return self.file.parent if self.file else Path.cwd()
+
+
+def builtin_suites() -> dict[str, Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
+    folder = _PACKAGE / "suites" if (_PACKAGE / "suites").is_dir() else _PACKAGE.parent / "suites"
+    return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
+
+
+def _located(given: str | Path) -> Path:
+    path, builtin = Path(given).expanduser(), builtin_suites()
+    if path.exists() and not path.is_dir():
+        return path
+    # `suites/complexity.yaml`, as the docs write it, works outside a checkout too.
+    in_docs_spelling = str(path.parent) in (".", "suites") and path.suffix in ("", ".yaml")
+    if path.stem in builtin and in_docs_spelling and (not path.suffix or path.parent.name):
+        return builtin[path.stem]
+    nearby = [str(file) for file in path.parent.glob("*.y*ml")]
+    hint = (
+        did_you_mean(str(given), [*nearby, *builtin]) or " `vitbench list` shows the built-in ones."
+    )
+    raise InputError(f"There is no suite {given}.{hint}")
+
+
+def _explained(problem: Any) -> tuple[Place, str]:
+    place, cause = tuple(problem["loc"]), problem.get("ctx", {}).get("error")
+    if cause is not None:
+        return place + getattr(cause, "path", ()), str(cause)
+    if problem["type"] == "missing":
+        return place, f"the key {place[-1]!r} is missing."
+    if problem["type"] == "too_short":
+        return place, "this list is empty or too short."
+    if problem["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        return place, f"expected keys with values, not {problem['input']!r:.80}."
+    return place, f"{problem['msg']}, not {problem['input']!r:.80}."
+
+
+def validated(data: Mapping[str, Any], error: Callable[[Place, str], InputError]) -> Suite:
+    try:
+        suite = Suite.model_validate(data)
+        cases.plan(suite)
+    except ValidationError as failure:
+        # Of the attempts on a union, the one that raised our own message says the most.
+        problems = failure.errors()
+        best = next((p for p in problems if p["type"] == "value_error"), problems[0])
+        raise error(*_explained(best)) from None
+    except BadKey as failure:
+        raise error(failure.path, str(failure)) from None
+    return suite
+
+
+def flag_error(place: Place, message: str) -> InputError:
+    return InputError(f"{place[0]}: {message}" if place else message)
+
+
+def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> LoadedSuite:
+    """Read a path or a built-in name. `overrides` replace its keys, or keys of its sections."""
+    path = _located(given)
+    try:
+        with path.open("rb") as file:
+            document = Document(file.read(MOST_BYTES + 1), str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not isinstance(document.data, dict):
+        raise document.error((), "a suite is a mapping with at least `models: [swin_tiny]`.")
+    # Keys that start with `x-` or `_` are places to keep anchors.
+    data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "_"))}
+    data = {"name": path.stem} | data
+    suite = validated(data, document.error)
+    if overrides:
+        data = suite.stored()
+        for key, value in overrides.items():
+            data[key] = data[key] | value if isinstance(value, dict) else value
+        suite = validated(data, flag_error)
+    return LoadedSuite(suite, path.parent.resolve() / path.name)
