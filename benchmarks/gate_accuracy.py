@@ -89,7 +89,9 @@ def run_pytest(channel: Connection, folder: str, flags: list[str]) -> None:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with chdir(folder):
         try:
-            failed = pytest.main(["-q", "-p", "pytest_benchmark.plugin", "test_speed.py", *flags]) != 0
+            failed = (
+                pytest.main(["-q", "-p", "pytest_benchmark.plugin", "test_speed.py", *flags]) != 0
+            )
         except Exception as error:  # it reports a regression by raising
             if type(error).__name__ != "PerformanceRegression":
                 raise
@@ -107,7 +109,9 @@ def trial(plan: sweep.Plan, root: Path, slowdown: float) -> dict[str, Any]:
         raise RuntimeError("pytest-benchmark could not save its baseline")
     theirs = pytest_fails(slowdown, "--benchmark-compare", "--benchmark-compare-fail=median:5%")
     start, commit = time.monotonic(), checkout.commit_of(root, "HEAD")
-    (outcome,) = checks.against_commit(plan, root / "suite.yaml", root, commit, lambda *_: None).outcomes
+    (outcome,) = checks.against_commit(
+        plan, root / "suite.yaml", root, commit, lambda *_: None
+    ).outcomes
     timing = outcome.changes[-1]
     return {
         "verdict": outcome.verdict,
@@ -145,7 +149,9 @@ def whole_command_seconds() -> list[float]:
 
 def summarise(trials: list[dict[str, Any]]) -> None:
     verdicts = ("regressed", "inconclusive", "unchanged", "improved")
-    print(f"| Machine | Slowdown | Runs | {' | '.join(verdicts)} | Median s | pytest-benchmark fails |")
+    print(
+        f"| Machine | Slowdown | Runs | {' | '.join(verdicts)} | Median s | pytest-benchmark fails |"
+    )
     print("|---" * 9 + "|")
     for loaded in (False, True):
         for slowdown in RUNS:
@@ -166,7 +172,9 @@ def main() -> None:
     parser.add_argument("--whole-command", action="store_true", help="time the command itself")
     options = parser.parse_args()
     if options.whole_command:
-        print("Seconds:", ", ".join(f"{seconds:.1f}" for seconds in sorted(whole_command_seconds())))
+        print(
+            "Seconds:", ", ".join(f"{seconds:.1f}" for seconds in sorted(whole_command_seconds()))
+        )
         return
     log = options.log.resolve()
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -183,7 +191,9 @@ def main() -> None:
         with repository() as root, sweep.planned(loading.load(root / "suite.yaml")) as plan:
             for _, loaded, slowdown in todo:
                 with load(loaded):
-                    trials.append({"loaded": loaded, "slowdown": slowdown, **trial(plan, root, slowdown)})
+                    trials.append(
+                        {"loaded": loaded, "slowdown": slowdown, **trial(plan, root, slowdown)}
+                    )
                 with log.open("a") as file:
                     file.write(json.dumps(trials[-1]) + "\n")
     summarise(trials)

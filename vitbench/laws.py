@@ -32,7 +32,8 @@ class Polynomial:
                 differences[i] = (differences[i] - differences[i - 1]) / (xs[i] - xs[i - order])
         terms: list[Fraction] = []
         for x, difference in zip(reversed(xs), reversed(differences), strict=True):
-            terms = [a - x * b for a, b in zip([difference, *terms], [*terms, 0], strict=True)]
+            shifted = zip([difference, *terms], [*terms, Fraction()], strict=True)
+            terms = [a - x * b for a, b in shifted]
         while len(terms) > 1 and not terms[-1]:
             terms.pop()
         return cls(tuple(terms))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from vitbench_models.layers import DropPath, drop_path_rates, gelu
 from vitbench_models.registry import Size
 
-_ACTIVATIONS = {"gelu": gelu, "relu": torch.relu_}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"gelu": gelu, "relu": torch.relu_}
 
 
 class Unit(nn.Module):
@@ -62,5 +64,5 @@ class ConvMixer(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # On a CPU, large depthwise kernels take twice as long in channels-last.
         layout = torch.channels_last if images.is_cuda else torch.preserve_format
-        x = self.patch_embed(images.to(memory_format=layout))  # type: ignore[call-overload]
+        x = self.patch_embed(images.to(memory_format=layout))
         return self.head(self.dropout(self.blocks(x).mean((2, 3))))

@@ -22,7 +22,7 @@ from vitbench.measure import counts, fvcore_count, memory, prediction, timing, w
 from vitbench.measure.devices import CudaDevice, Device, open_device
 from vitbench.measure.telemetry import Monitor
 from vitbench.measure.tensors import tensors_in
-from vitbench.records import Case, Conditions, Counts, Record, Status, module_matches
+from vitbench.records import Conditions, Counts, Record, Status, module_matches
 from vitbench.sources import Source, user_code
 from vitbench_models import UnsupportedError
 

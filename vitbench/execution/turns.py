@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import time
 from collections import Counter
@@ -63,6 +64,10 @@ def serve(channel: Connection, job: Job, batch: int) -> None:
     channel.send("built")
     channel.recv()  # the two sides warm up one after the other, as they will be timed
     channel.send(min(device.wall_seconds(step) for _ in range(_WARMUP_CALLS)))
+    # Cores differ in speed, and a resumed process stays on its own. So both sides' main threads
+    # share one. The thread pool exists by now, and keeps every core.
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     while True:
         request = channel.recv()
         if request == "modules":

@@ -62,6 +62,11 @@ class Worker:
                 return self._channel.recv()
         raise WorkerLost(_how_it_ended(self._server.end(self._pid)))
 
+    def freeze(self, frozen: bool) -> None:
+        """Stop or continue it, and whatever it started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+
     def __enter__(self) -> Self:
         return self
 

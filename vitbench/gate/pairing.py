@@ -23,7 +23,7 @@ Turn = tuple[float, float]
 Ask = Callable[[int, Any], Any]
 
 _FEWEST_PAIRS = 4
-_FEWEST_TURNS, _MOST_TURNS = 4, 12
+_FEWEST_TURNS, _MOST_TURNS = 4, 20
 _PAIR_SECONDS = 2.0
 _TURN_SECONDS = 0.02
 # Below the usual 5%, because the evidence is looked at again after every pair.
@@ -38,9 +38,8 @@ class Timed(NamedTuple):
 
 
 def pair_ratio(turns: Sequence[Turn]) -> float:
-    """New over old in the quieter half of the turns. Both times decide which those are."""
-    quiet = sorted(turns, key=math.prod)[: max(len(turns) // 2, 3)]
-    return math.exp(statistics.median(math.log(new / old) for old, new in quiet))
+    """New over old. A burst of load spoils a few turns, which the median passes over."""
+    return math.exp(statistics.median(math.log(new / old) for old, new in turns))
 
 
 def overall_ratio(ratios: Sequence[float], cases: int) -> Estimate:
@@ -72,7 +71,11 @@ def _pair(server: ForkServer, sides: Sequence[Job], batch: int) -> Iterator[tupl
 
         def ask(side: int, request: Any) -> Any:
             workers[side].send(request)
-            return workers[side].receive(time.monotonic() + timeout)
+            workers[side].freeze(False)
+            answer = workers[side].receive(time.monotonic() + timeout)
+            # OpenMP's threads spin for milliseconds after a call, which would slow the other side.
+            workers[side].freeze(True)
+            return answer
 
         for worker in workers.values():
             worker.receive(time.monotonic() + timeout)

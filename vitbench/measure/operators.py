@@ -121,6 +121,7 @@ _FREE = {
 _TORCH_NAMESPACES = ("aten", "prim", "prims", "profiler", "torchvision")
 
 
+@functools.cache
 def name_of(operator: Any) -> str:
     if isinstance(operator, torch._ops.HigherOrderOperator):
         return f"higher_order::{operator.name()}"

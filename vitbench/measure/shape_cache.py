@@ -18,7 +18,7 @@ class _Layout(tuple[Any, ...]):
     """Shape, strides and dtype of a remembered tensor."""
 
 
-def _described(value: Any) -> Hashable:
+def _described(value: Any) -> tuple[Any, ...]:
     if isinstance(value, Tensor):
         return _Layout((value.shape, value.stride(), value.dtype))
     if isinstance(value, list | tuple):
@@ -38,8 +38,7 @@ def _rebuilt(described: Any) -> Any:
 @functools.cache
 def _behaviour(operator: Any) -> str:
     schema = operator._schema
-    reshapes = torch.Tag.inplace_view in operator.tags or "unsafe" in schema.name
-    if operator.namespace != "aten" or operator.is_view or reshapes:
+    if operator.namespace != "aten" or "unsafe" in schema.name:
         return "run"
     if not any(result.alias_info for result in schema.returns):
         return "fresh"

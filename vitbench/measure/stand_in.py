@@ -18,7 +18,7 @@ Convert = Callable[[Tensor], Tensor]
 def _twin(tensor: Tensor, convert: Convert) -> Tensor:
     if nn.parameter.is_lazy(tensor):
         device = convert(torch.empty(0)).device
-        return type(tensor)(requires_grad=tensor.requires_grad, device=device, dtype=tensor.dtype)  # type: ignore[call-overload]
+        return type(tensor)(requires_grad=tensor.requires_grad, device=device, dtype=tensor.dtype)  # type: ignore[call-arg]
     twin = convert(tensor.detach())
     return nn.Parameter(twin, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else twin
 

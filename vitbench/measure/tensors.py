@@ -9,13 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+_LEAVES = frozenset({type(None), bool, int, float, str, torch.dtype, torch.device})
+
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from tensors_in(item)
+            if type(item) not in _LEAVES:  # counting spends much of its time here
+                yield from tensors_in(item)
     elif isinstance(value, Mapping):
         yield from tensors_in(list(value.values()))
     elif dataclasses.is_dataclass(value) and not isinstance(value, type | nn.Module):
@@ -24,12 +28,11 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 def own_tensors(module: nn.Module) -> Iterator[Tensor]:
     """A module's parameters, buffers and plain tensor attributes, without its children's."""
-    yield from module.parameters(recurse=False)
-    yield from module.buffers(recurse=False)
-    for name, value in vars(module).items():
-        if value is not None and name not in ("_parameters", "_buffers", "_modules"):
-            if isinstance(value, Tensor) or (isinstance(value, list | tuple | dict) and value):
-                yield from tensors_in(value)
+    attributes = vars(module)
+    registered = [*module._parameters.values(), *module._buffers.values()]
+    return tensors_in(
+        registered + [attributes[name] for name in attributes if name not in _OF_EVERY_MODULE]
+    )
 
 
 def held_tensors(model: nn.Module) -> Iterator[Tensor]:

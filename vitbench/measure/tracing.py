@@ -90,8 +90,11 @@ class Trace(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        category = operators.free_category(func)
+        if category == "view":
+            return func(*args, **kwargs)
         name = operators.name_of(func)
-        formula, category = operators.FORMULAS.get(name), operators.free_category(func)
+        formula = operators.FORMULAS.get(name)
         higher_order = name.startswith("higher_order")
         if not (formula or category or higher_order):
             # Under inference_mode, linear, matmul and others arrive whole.
@@ -99,13 +102,12 @@ class Trace(TorchDispatchMode):
                 out = func.decompose(*args, **kwargs)
             if out is not NotImplemented:
                 return out
-        given = list(tensors_in([args, kwargs]))
+        given = list(tensors_in([*args, *kwargs.values()]))
         if not higher_order and any(tensor.is_meta for tensor in given):
             out = shape_cache.run(func, args, kwargs, given)
         else:
             out = func(*args, **kwargs)
-        if category != "view":
-            self._record(name, formula(args, out) if formula else [], category, given, out)
+        self._record(name, formula(args, out) if formula else [], category, given, out)
         return out
 
     def _record(

@@ -52,7 +52,9 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table:
 
 
 def _gap_table(records: Sequence[Record]) -> Table:
-    gaps = [(r, r.status, r.reason or "") for r in records if r.status != "ok"]
+    gaps: list[tuple[Record, str, str]] = [
+        (r, r.status, r.reason or "") for r in records if r.status != "ok"
+    ]
     gaps += [(r, f"no {figure}", why) for r in records for figure, why in r.missing.items()]
     gaps += [(r, "warning", warning) for r in records for warning in r.warnings()]
     body = [[Cell(record.case.describe()), Cell(status), Cell(why)] for record, status, why in gaps]

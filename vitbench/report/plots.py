@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ _OUT_OF_MEMORY: dict[str, Any] = {
     "clip_on": False,
 }
 _GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.6, "zorder": 1}
-_HOLLOW = {"fillstyle": "none", "alpha": 0.75}
+_HOLLOW: dict[str, Any] = {"fillstyle": "none", "alpha": 0.75}
 
 
 @dataclass
@@ -247,9 +247,7 @@ def _against_batch(entries: Sequence[Entry], folder: Path, prefix: str) -> Plot 
     ]
     if len({entry.case.batch_size for entry in timed if "throughput" in entry.figures}) < 2:
         return None
-    sized = [
-        Entry(**vars(e) | {"settings": {**e.settings, "size": e.case.size_text}}) for e in timed
-    ]
+    sized = [replace(e, settings={**e.settings, "size": e.case.size_text}) for e in timed]
     lines = with_variants(sized, ["batch_size"])
     sheet = _curves(
         lines,

@@ -190,5 +190,5 @@ def of_points(points: Sequence[dict[str, object]]) -> Table:
             return Cell(f"{int(value):,}" if whole else f"{value:,.5g}", value)
         return Cell("" if value is None else str(value))
 
-    keys = [key for key in dict.fromkeys(k for p in points for k in p if p[k] is not None)]
+    keys = list(dict.fromkeys(key for point in points for key in point if point[key] is not None))
     return Table(keys, [[cell(point.get(key)) for key in keys] for point in points])

@@ -130,11 +130,11 @@ def json_schema() -> dict[str, Any]:
                         k: option.pop(k) for k in ("type", "items", "minItems") if k in option
                     }
                     option["anyOf"] = [listed, listed["items"]]
+    schema["patternProperties"] = {"^(x-|_)": {"description": "A place to keep anchors."}}
     equals = schema["$defs"]["Formula"]["properties"]
     expression = {"type": ["string", "number"]}
     equals["equals"]["anyOf"] = [{"type": "array", "items": expression}, expression]
     equals["let"]["additionalProperties"] = expression
-    value = schema["$defs"]["Value"]["properties"]
-    for key in ("equals", "rounded_to"):  # YAML 1.1 reads 4.5e9 as text
-        value[key] |= expression
+    for kind, key in (("Value", "equals"), ("Value", "rounded_to"), ("Property", "tolerance")):
+        schema["$defs"][kind]["properties"][key] |= expression  # YAML 1.1 reads 4.5e9 as text
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

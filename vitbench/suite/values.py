@@ -148,7 +148,11 @@ def parse_bytes(given: Any) -> int:
 
 
 _TypedSize = int | str | list[int]
-Size = Annotated[tuple[int, int], PlainValidator(parse_size, json_schema_input_type=_TypedSize), PlainSerializer(list)]
+Size = Annotated[
+    tuple[int, int],
+    PlainValidator(parse_size, json_schema_input_type=_TypedSize),
+    PlainSerializer(list),
+]
 Sizes = Annotated[
     tuple[Size, ...],
     Field(min_length=1),

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class _Kept(NamedTuple):
-    stamp: Hashable
+    stamp: object
     copies: list[Tensor]
     value: Any
 
@@ -27,7 +27,7 @@ class Reused(Generic[T]):
         return Reused, ()  # copies and pickles of a model start empty
 
     def get(self, build: Callable[[], T], *, key: Hashable, weights: Iterable[Tensor] = ()) -> T:
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
             return build()
         weights = list(weights)
         # Tensors made in inference mode have no version counter to watch.
@@ -40,7 +40,7 @@ class Reused(Generic[T]):
         comparable = [w for w in weights if w.is_cpu and type(w) in (Tensor, nn.Parameter)]
         kept = self._kept
         if not (kept and kept.stamp == stamp and all(map(torch.equal, comparable, kept.copies))):
-            kept = self._kept = _Kept(stamp, [w.detach().clone() for w in comparable], build())  # type: ignore[arg-type]
+            kept = self._kept = _Kept(stamp, [w.detach().clone() for w in comparable], build())
         return kept.value
 
     def forget(self) -> None:

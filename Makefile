@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: run test lint regression wheel-check slow-check slurm-check gpu-check
+
+run: $(READY)
+	$(BIN)/vitbench run suites/complexity.yaml
+
+test: $(READY)
+	$(BIN)/pytest -n 2 -m "not slow and not slurm"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+regression: $(READY)
+	$(BIN)/vitbench check suites/regression.yaml --baseline results/reference/regression
+
+wheel-check: $(READY)
+	bash tests/check_install.sh $(BIN)/python
+
+slow-check: $(READY)
+	$(BIN)/pytest -m slow
+
+slurm-check: $(READY)
+	bash tests/with_slurm.sh $(abspath $(BIN))/pytest -m slurm tests/harness/test_slurm.py
+
+# GPU machines often bring their own torch and have no network, so this installs nothing.
+GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
+gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/models$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check:
+	$(GPU_PYTHON) -c "import torch, sys; sys.exit(None if torch.cuda.is_available() else 'No CUDA device.')"
+	$(GPU_PYTHON) -m pytest -m gpu tests/harness/test_gpu.py
+	$(GPU_PYTHON) -m vitbench run suites/gpu.yaml $(if $(OUT),--out $(OUT)/gpu)
+
+$(READY): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch $@

@@ -1,0 +1,100 @@
+"""Ways to run vitbench in tests, and made-up runs for the parts that only read records."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from vitbench import claims, stats, store
+from vitbench.execution.jobs import Job
+from vitbench.records import KINDS, Conditions, Counts, Memory, ModuleCounts, Record
+from vitbench.suite import cases, loading
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent.parent
+NETS = HERE / "nets.py"
+COMMAND = [sys.executable, "-P", "-m", "vitbench"]
+AWKWARD = '<b>R&D_50% $x$ | "é"'
+
+
+def cli(*args, **options):
+    done = subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def suite_of(**keys):
+    return loading.validated({"device": "cpu", **keys}, loading.flag_error)
+
+
+def measure(suite):
+    """Every case, in this process."""
+    from vitbench.execution.measuring import Measurement
+
+    jobs = (
+        Job(case, suite.timing, HERE, memory_limit=suite.memory_limit) for case in cases.plan(suite)
+    )
+    return {job.case.id: Measurement(job).run() for job in jobs}
+
+
+def verdict_on(claim, results_of=measure, **keys):
+    keys = {"models": "nets.py:tiny", "metrics": "macs"} | keys
+    suite = suite_of(**keys, claims=[{"id": "claim", **claim}])
+    return claims.judge(suite, results_of(suite))[0]
+
+
+def timing(milliseconds, spread=0.01):
+    wobble = (0, 1, -1, 0.5, -0.5, 0.2, -0.2, 0.8, -0.8)
+    return stats.series(
+        [milliseconds / 1e3 * (1 + spread * w) for w in wobble], "budget", "made up"
+    )
+
+
+def made_up(case, *, macs=None, ms=None, spread=0.01, hardware="Test CPU", **fields):
+    macs = macs or 1000 * case.pixels * len(case.label)
+    batch = 1 if case.batch_size == "max" else case.batch_size
+    counts = Counts(
+        params=10**6 * len(case.label),
+        trainable_params=0,
+        macs=macs,
+        executed_macs=macs,
+        activations=macs // 100,
+        by_kind=dict.fromkeys(KINDS, 0) | {"mlp": macs // 4, "convolution": macs - macs // 4},
+        by_module={"": ModuleCounts(macs=macs)},
+        other_elements={},
+        uncounted=fields.pop("uncounted", ()),
+        method="made up",
+    )
+    if fields.get("status", "ok") == "ok":
+        series = timing(ms or batch * macs / 1e8, spread)
+        memory = Memory(
+            peak_bytes=2**20 + batch * macs // 10,
+            weight_bytes=2**20,
+            input_bytes=0,
+            method="made up",
+        )
+        conditions = Conditions(node="node", hardware=hardware, threads=2, torch="2")
+        fields = {
+            "latency": series,
+            "throughput": series,
+            "memory": memory,
+            "conditions": conditions,
+        } | fields
+    return Record(case=case, batch_size=batch, counts=counts, **fields)
+
+
+def stored_run(folder, make=made_up, **keys):
+    suite = suite_of(**keys)
+    planned = cases.plan(suite)
+    info = store.RunInfo(
+        suite=suite.stored(),
+        machine=store.Machine(cpu="Test CPU", cores=2, memory_gib=8, system="Test"),
+        versions={"torch": "2"},
+        started="2000-01-01T00:00:00+00:00",
+        planned_records=len(planned),
+        finished=True,
+    )
+    with store.writing(folder) as writer:
+        writer.describe(info)
+        for case in planned:
+            writer.append(make(case))
+    return store.read(folder)

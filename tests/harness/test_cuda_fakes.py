@@ -1,0 +1,237 @@
+"""The CUDA and NVML paths, against stand-ins. test_gpu.py runs the same paths on a real GPU."""
+
+import contextlib
+import itertools
+import threading
+import time
+from collections import Counter
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+import torch
+from helpers import HERE, suite_of
+
+from vitbench.execution import local, measuring
+from vitbench.execution.jobs import Job
+from vitbench.measure import telemetry
+from vitbench.measure.devices import CudaDevice, Device
+from vitbench.records import Record
+from vitbench.suite import cases
+
+
+class FakeCuda:
+    """Logs the calls made to it, in order."""
+
+    def __init__(self, major=9):
+        self.log, self.major = [], major
+
+    def __getattr__(self, name):
+        answers = {
+            "device_count": 2,
+            "max_memory_allocated": 5 * 2**20,
+            "max_memory_reserved": 6 * 2**20,
+        }
+        return lambda *args: self.log.append(name) or answers.get(name)
+
+    def get_device_properties(self, index):
+        return SimpleNamespace(
+            name="Fake GPU", uuid=f"id{index}", major=self.major, total_memory=2**30
+        )
+
+    def Event(self, enable_timing):
+        return SimpleNamespace(
+            record=lambda: self.log.append("record"), elapsed_time=lambda end: 2.5
+        )
+
+    def Stream(self):
+        return SimpleNamespace(wait_stream=lambda other: None)
+
+    current_stream = Stream
+
+    def CUDAGraph(self):
+        return SimpleNamespace(replay=lambda: self.log.append("replay"))
+
+    def stream(self, what):
+        return contextlib.nullcontext()
+
+    def graph(self, graph):
+        self.log.append("capture")
+        return contextlib.nullcontext()
+
+
+class FakeNvml:
+    NVMLError = pynvml.NVMLError
+
+    def __init__(self, prefix="GPU", **answers):
+        millijoules = itertools.count(0, 1_500_000)
+        self.prefix = prefix
+        self.answers = {
+            "nvmlInit": None,
+            "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": "parent",
+            "nvmlDeviceGetClockInfo": 1900,
+            "nvmlDeviceGetTemperature": 60,
+            "nvmlDeviceGetCurrentClocksEventReasons": 0x4,
+            "nvmlDeviceGetComputeRunningProcesses": [],
+            "nvmlDeviceGetTotalEnergyConsumption": lambda: next(millijoules),
+        } | answers
+
+    def nvmlDeviceGetHandleByUUID(self, uuid):
+        if uuid != f"{self.prefix}-id1":
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return "gpu"
+
+    def __getattr__(self, name):
+        def call(*args):
+            answer = self.answers[name]
+            if isinstance(answer, Exception):
+                raise answer
+            return answer() if callable(answer) else answer
+
+        return call
+
+
+NOT_SUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+
+@pytest.fixture
+def on_fake_gpu(monkeypatch):
+    """Tensors stay on the CPU; clocks, memory statistics and NVML are the fakes."""
+    monkeypatch.setattr(measuring, "Monitor", lambda uuid: telemetry.Monitor(uuid, FakeNvml()))
+    monkeypatch.setattr(telemetry, "ENERGY_SECONDS", 0.01)
+
+    def run(api, **keys):
+        keys = {"models": "nets.py:tiny", "resolutions": 8, "timing": {"seconds": 0.01}} | keys
+        suite = suite_of(device="cuda:1", **keys)
+        device = CudaDevice("cuda:1", api)
+        device.name = device.type = "cpu"
+        job = Job(cases.plan(suite)[0], suite.timing, HERE)
+        with device.restoring_settings():
+            record = measuring.Measurement(job).run(lambda name: device)
+            return record, (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
+
+    return run
+
+
+def test_clocks_wait_for_the_device():
+    api = FakeCuda()
+    device = CudaDevice("cuda:1", api)
+    api.log.clear()
+    device.wall_seconds(lambda: api.log.append("step"), calls=2)
+    assert api.log == ["synchronize", "step", "step", "synchronize"]
+    api.log.clear()
+    assert device.device_seconds(lambda: api.log.append("step")) == 0.0025
+    assert api.log == ["synchronize", "record", "step", "record", "synchronize"]
+
+
+def test_a_gpu_record_keeps_three_timings_memory_and_telemetry_apart(on_fake_gpu):
+    api = FakeCuda()
+    record, tf32 = on_fake_gpu(api, metrics=["memory", "latency", "throughput", "energy"])
+    assert (record.status, tf32, record.conditions.gpu_uuid) == ("ok", (False, False), "id1")
+    assert record.device_time.median_s == 0.0025 != record.latency.median_s
+    assert "queued back to back" in record.throughput.method
+    assert (record.memory.peak_bytes, record.memory.reserved_bytes) == (5 * 2**20, 6 * 2**20)
+    assert (
+        api.log.index("reset_peak_memory_stats")
+        < api.log.index("max_memory_allocated")
+        < api.log.index("record")
+    )
+    assert record.telemetry.joules_per_image > 0 and record.warnings() == []
+
+
+def test_tf32_is_on_only_when_asked_and_only_where_it_exists(on_fake_gpu):
+    assert on_fake_gpu(FakeCuda(), precision="tf32")[1] == (True, True)
+    assert on_fake_gpu(FakeCuda(major=7), precision="bf16")[0].status == "unsupported"
+
+
+def test_a_graphs_memory_covers_its_capture_and_its_replays_are_timed(on_fake_gpu):
+    api = FakeCuda()
+    record, _ = on_fake_gpu(api, cuda_graphs=True)
+    assert api.log.index("reset_peak_memory_stats") < api.log.index("capture")
+    assert api.log.count("replay") > len(record.latency.samples_s)
+
+
+def test_the_largest_batch_is_found_by_running(on_fake_gpu, monkeypatch):
+    def conv(self, x):
+        if len(x) > 37:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return self._conv_forward(x, self.weight, self.bias)
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", conv)
+    assert on_fake_gpu(FakeCuda(), batch_sizes="max")[0].batch_size == 37
+    assert on_fake_gpu(FakeCuda(), batch_sizes=38)[0].status == "oom"
+
+
+def watched(nvml):
+    monitor = telemetry.Monitor("id1", nvml)
+    with monitor.watching():
+        monitor.measure_energy(lambda: None, Device(), batch=10, clock=itertools.count().__next__)
+    return monitor
+
+
+def test_energy_is_in_joules_an_image():
+    found = watched(FakeNvml()).summary()
+    assert (found.joules_per_image, found.power_w) == (1500 / (4 * 10), 1500 / 6)
+    assert (found.clock_events, found.throttled, found.sm_clock_mhz) == (
+        ("power cap",),
+        False,
+        1900,
+    )
+
+
+def test_a_throttled_or_shared_gpu_marks_the_record():
+    nvml = FakeNvml(
+        nvmlDeviceGetCurrentClocksEventReasons=pynvml.NVMLError(
+            pynvml.NVML_ERROR_FUNCTION_NOT_FOUND
+        ),
+        nvmlDeviceGetCurrentClocksThrottleReasons=0x40,
+        nvmlDeviceGetComputeRunningProcesses=["another"],
+    )
+    case = cases.plan(suite_of(models="deit_tiny"))[0]
+    assert len(Record(case=case, telemetry=watched(nvml).summary()).warnings()) == 2
+
+
+@pytest.mark.parametrize(
+    ("nvml", "figure", "empty"),
+    [
+        (FakeNvml(nvmlDeviceGetTemperature=NOT_SUPPORTED), "temperature_c", "temperature_c"),
+        (FakeNvml(nvmlDeviceGetTotalEnergyConsumption=7), "energy", "power_w"),
+        (FakeNvml(prefix="MIG"), "energy", "joules_per_image"),
+        (
+            FakeNvml(nvmlInit=pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)),
+            "telemetry",
+            "throttled",
+        ),
+    ],
+)
+def test_what_nvml_cannot_give_is_empty_with_a_reason(nvml, figure, empty):
+    monitor = watched(nvml)
+    assert getattr(monitor.summary(), empty) is None
+    assert monitor.missing[figure]
+
+
+def test_gpus_run_side_by_side_with_one_case_each():
+    suite = suite_of(models="deit_tiny", device=["cpu", "cuda", "cuda:1"], batch_sizes=[1, 2, 3, 4])
+    busy, overlaps, placed = Counter(), [], []
+    all_three = threading.Barrier(3, timeout=30)
+
+    def run(job):
+        busy[job.device] += 1
+        first_here = all(device != job.device for _, device in placed)
+        placed.append((job.case.device, job.device))
+        if job.device and first_here:
+            all_three.wait()
+        overlaps.append(busy[job.device] > 1 or bool(busy[None] and busy.total() > 1))
+        time.sleep(0.005)
+        busy[job.device] -= 1
+        return Record(case=job.case)
+
+    todo = [Job(case, suite.timing, HERE) for case in cases.plan(suite)]
+    assert len({record.case.id for record in local.execute(todo, run, pool=[0, 2])}) == 12
+    assert not any(overlaps)
+    assert set(placed) == {
+        ("cpu", None),
+        ("cuda", "cuda:0"),
+        ("cuda", "cuda:2"),
+        ("cuda:1", "cuda:1"),
+    }

@@ -1,0 +1,276 @@
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import pytest
+from helpers import COMMAND, NETS, ROOT, cli, made_up, suite_of
+
+from vitbench import InputError
+from vitbench.execution import sweep
+from vitbench.gate import checkout, checks, exact, pairing
+from vitbench.suite import cases, loading
+from vitbench.suite.schema import Check
+
+LAYERS = """
+import time
+import torch
+from torch import nn
+
+class Pause(nn.Module):
+    def forward(self, x):
+        time.sleep(0.002)
+        return x
+
+def layers():
+    return nn.Sequential(nn.Conv2d(3, 4, 1), Pause())
+"""
+NET = "from parts.layers import layers\n\ndef build():\n    return layers()\n"
+SUITE = "models: net.py:build\nresolutions: [8, 16]\ndevice: cpu\nmetrics: [macs, memory]\n"
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    return subprocess.check_output(["git", "-C", folder, *identity, *args], text=True)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    root = tmp_path / "repo"
+    (root / "parts").mkdir(parents=True)
+    for name, text in {
+        "parts/__init__.py": "",
+        "parts/layers.py": LAYERS,
+        "net.py": NET,
+        "suite.yaml": SUITE,
+    }.items():
+        (root / name).write_text(text)
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(root, *command)
+    return root
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def snapshot(root):
+    return {file: file.read_bytes() for file in root.rglob("*") if file.is_file()}
+
+
+def quiet(*_):
+    pass
+
+
+def details(result):
+    return {c.metric: (c.verdict, c.detail) for c in result.outcomes[0].changes}
+
+
+def test_exact_changes_in_imported_code_are_caught_and_named(repository):
+    suite, layers = repository / "suite.yaml", repository / "parts/layers.py"
+    with sweep.planned(loading.load(suite)) as plan:
+
+        def against_head():
+            return checks.against_commit(
+                plan, suite, repository, checkout.commit_of(repository, "HEAD"), quiet
+            )
+
+        assert [outcome.verdict for outcome in against_head().outcomes] == ["unchanged"] * 2
+
+        edit(layers, "Pause())", "Pause(), nn.Conv2d(4, 4, 1))")
+        found = details(against_head())
+        assert found["params"] == ("regressed", "2 (added) +20 parameters")
+        assert found["macs"] == ("regressed", "2 (added) +1,024 MACs")
+
+        layers.write_text(LAYERS)
+        buffer = "    def __init__(self):\n        super().__init__()\n        self.register_buffer('spare', torch.zeros(50 * 2**20))\n"
+        edit(layers, "    def forward", buffer + "    def forward")
+        found = details(against_head())
+        assert found["memory"] == ("regressed", "1.spare +209,715,200 bytes")
+        assert found["macs"][0] == found["params"][0] == "unchanged"
+
+        edit(layers, "return x", "raise ValueError('broken')")
+        assert details(against_head())["case"] == (
+            "regressed",
+            "It now ends in error. ValueError: broken",
+        )
+
+
+def test_a_slowdown_and_a_vanished_case_through_every_output(repository, tmp_path):
+    edit(repository / "parts/layers.py", "0.002", "0.02")
+    edit(repository / "suite.yaml", "[8, 16]", "8")
+    edit(repository / "suite.yaml", "memory", "latency")
+    git(repository, "add", "suite.yaml")
+    before = snapshot(repository)
+    flags = ("markdown", "junit", "pytest-benchmark-json", "github-benchmark-json", "bencher-json")
+    files = {flag: tmp_path / f"{flag}.json" for flag in flags}
+    done = cli(
+        *("check", "suite.yaml", "--against", "HEAD"),
+        *(f"--{flag}={file}" for flag, file in files.items()),
+        cwd=repository,
+        env=os.environ | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")},
+    )
+    assert done.returncode == 1 and "2 regressed" in done.stdout
+    assert snapshot(repository) == before
+    markdown = files["markdown"].read_text()
+    assert "grew most in: 1 +" in markdown and "vanished" in markdown
+    assert markdown in (tmp_path / "summary").read_text()
+    assert ElementTree.parse(files["junit"]).find("testsuite").get("failures") == "2"
+    latency = json.loads(files["github-benchmark-json"].read_text())[-1]
+    (measures,) = json.loads(files["bencher-json"].read_text()).values()
+    assert latency["unit"] == "ms" and measures["latency"]["value"] == pytest.approx(
+        1e6 * latency["value"]
+    )
+    reader = [sys.executable, "-m", "pytest_benchmark", "compare", files["pytest-benchmark-json"]]
+    assert "net.py:build at 8x8" in subprocess.check_output(reader, text=True, cwd=tmp_path)
+
+
+def test_an_interrupted_check_leaves_nothing_behind(repository, tmp_path):
+    edit(
+        repository / "parts/layers.py",
+        "time.sleep(0.002)",
+        f"open({str(tmp_path / 'began')!r}, 'w'); time.sleep(99)",
+    )
+    (tmp_path / "scratch").mkdir()
+    before, environment = snapshot(repository), os.environ | {"TMPDIR": str(tmp_path / "scratch")}
+    check = subprocess.Popen(
+        [*COMMAND, "check", "suite.yaml", "--against", "HEAD"], cwd=repository, env=environment
+    )
+    while not (tmp_path / "began").exists():
+        assert check.poll() is None
+        time.sleep(0.05)
+    check.send_signal(signal.SIGTERM)
+    assert check.wait() == 143
+    assert snapshot(repository) == before
+    assert not list((tmp_path / "scratch").glob("vitbench-*"))
+
+
+def test_our_own_models_are_compared_too(tmp_path):
+    shutil.copytree(
+        ROOT / "models", tmp_path / "models", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (tmp_path / "suite.yaml").write_text("models: mixer_s32\nresolutions: 64\nmetrics: macs\n")
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(tmp_path, *command)
+    edit(
+        tmp_path / "models/vitbench_models/mixer.py", "mlp_ratio: float = 4", "mlp_ratio: float = 5"
+    )
+    done = cli(
+        "check",
+        "suite.yaml",
+        "--against",
+        "HEAD",
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "models")},
+    )
+    assert done.returncode == 1 and "blocks.0.mlp_channels.fc1" in done.stdout
+
+
+def test_a_shallow_clone_is_told_what_to_fetch(repository, tmp_path):
+    git(repository, "commit", "--allow-empty", "-qm", "Second")
+    git(tmp_path, "clone", "-q", "--depth=1", repository.as_uri(), "clone")
+    for ref, advice in (
+        ("HEAD~1", "git fetch --unshallow"),
+        ("origin/stable", "git fetch --depth=1 origin stable"),
+    ):
+        with pytest.raises(InputError, match=advice):
+            checkout.commit_of(tmp_path / "clone", ref)
+
+
+def test_a_baseline_gates_on_exact_metrics_and_only_advises_on_time(repository, tmp_path):
+    suite, layers, baseline = (
+        repository / "suite.yaml",
+        repository / "parts/layers.py",
+        tmp_path / "baseline",
+    )
+    suite.write_text("models: net.py:build\nresolutions: 8\ndevice: cpu\ntiming: {seconds: 0.05}\n")
+    with sweep.planned(loading.load(suite)) as plan:
+        stored = checks.update_baseline(plan, baseline, quiet)
+        edit(layers, "0.002", "0.05")
+        result = checks.against_baseline(plan, stored, quiet)
+        assert not result.fails(on_inconclusive=True)
+        assert result.outcomes[0].changes[-1].after > 49
+        edit(layers, "3, 4, 1", "3, 5, 1")
+        assert checks.against_baseline(plan, stored, quiet).fails()
+        assert not checks.against_baseline(
+            plan, checks.update_baseline(plan, baseline, quiet), quiet
+        ).fails()
+        kept = snapshot(baseline)
+        edit(layers, "return x", "raise ValueError")
+        checks.update_baseline(plan, baseline, quiet)
+        assert snapshot(baseline) == kept
+
+
+def test_tolerances_and_other_hardware():
+    (case,) = cases.plan(suite_of(models="deit_tiny"))
+    before, after = made_up(case, macs=1000), made_up(case, macs=1040, hardware="Other")
+    for tolerance, verdict in ((0.03, "regressed"), (0.05, "unchanged")):
+        changes = {c.metric: c.verdict for c in exact.compare(before, after, Check(macs=tolerance))}
+        assert changes == {"params": "unchanged", "macs": verdict, "weight_memory": "unchanged"}
+    assert "Not compared" in checks._advice(before, after, 0.03)[0].detail
+
+
+def simulated_verdicts(slowdown, noise, cases=1):
+    rng, verdicts = random.Random(0), []
+    for _ in range(300):
+        ratios = [slowdown * rng.lognormvariate(0, noise) for _ in range(20)]
+        looks = (
+            pairing.judged(pairing.overall_ratio(ratios[:n], cases), 0.03, n == 20)
+            for n in range(4, 21)
+        )
+        verdicts.append(
+            next((verdict for verdict in looks if verdict != "inconclusive"), "inconclusive")
+        )
+    return {
+        verdict: verdicts.count(verdict) / 300
+        for verdict in ("regressed", "unchanged", "inconclusive")
+    }
+
+
+def test_the_decision_rule_on_seeded_ratios():
+    assert simulated_verdicts(1.0, 0.015)["unchanged"] > 0.98
+    assert simulated_verdicts(1.1, 0.03)["regressed"] > 0.99
+    noisy = simulated_verdicts(1.0, 0.15)
+    assert noisy["regressed"] <= 0.03 and noisy["inconclusive"] > 0.9
+    assert simulated_verdicts(1.0, 0.15, cases=20)["regressed"] <= 0.004
+
+
+def test_a_burst_on_either_side_does_not_move_the_ratio():
+    assert pairing.pair_ratio(
+        [(10, 11)] * 5 + [(10, 40), (10, 35), (10, 50), (30, 11)]
+    ) == pytest.approx(1.1)
+
+
+def run_pytest(folder, source, *flags):
+    (folder / "test_model.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:xdist", *flags]
+    environment = {key: value for key, value in os.environ.items() if "XDIST" not in key}
+    return subprocess.run(
+        command, cwd=folder, capture_output=True, text=True, env=environment
+    ).stdout
+
+
+def test_the_plugin_saves_figures_and_asserts_budgets(tmp_path):
+    source = f"""
+def test_within(model_benchmark):
+    model_benchmark("{NETS}:tiny", 8, max_macs=800, max_memory="1MB", max_latency_ms=1e4)
+
+def test_over(model_benchmark):
+    import torch
+    model_benchmark(torch.nn.Conv2d(3, 4, 1), 8, max_params=15)
+"""
+    out = run_pytest(tmp_path, source, "--benchmark-json=saved.json", "--benchmark-max-time=0.01")
+    assert "1 failed, 1 passed" in out and "params is 16, over the budget of 15" in out
+    saved = json.loads((tmp_path / "saved.json").read_text())["benchmarks"][0]["extra_info"]
+    assert saved["macs"] == 800 and saved["peak_memory_bytes"] > 0
+
+
+def test_the_plugin_imports_no_torch_when_unused(tmp_path):
+    source = "import sys\ndef test_it():\n    assert 'vitbench.pytest_plugin' in sys.modules and 'torch' not in sys.modules\n"
+    assert "1 passed" in run_pytest(tmp_path, source)

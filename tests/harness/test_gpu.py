@@ -1,0 +1,105 @@
+"""Each CUDA and NVML path on a real GPU: `make gpu-check`."""
+
+import pytest
+import torch
+from helpers import NETS, suite_of
+
+import vitbench_models
+from vitbench.execution import jobs, profiling
+from vitbench.execution.workers import ForkServer
+from vitbench.suite import cases
+from vitbench_models.attention import Softmax, attend, masks
+
+pytestmark = pytest.mark.gpu
+SHALLOW = {"name": "deit_small", "args": {"depth": 2}}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ForkServer(["torch._dynamo"]) as started:
+        yield started
+
+
+def job_of(**keys):
+    suite = suite_of(**{"models": SHALLOW, "device": "cuda", "timing": {"seconds": 0.3}} | keys)
+    return jobs.Job(
+        cases.plan(suite)[0], suite.timing, NETS.parent, memory_limit=suite.memory_limit
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "deit_tiny_distilled",
+        "mixer_s32",
+        "swin_tiny",
+        "t2t_vit_7",
+        "convit_tiny",
+        "convmixer_1024_20",
+        "maxvit_tiny",
+    ],
+)
+@torch.no_grad()
+def test_logits_match_the_cpus(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model, images = vitbench_models.create(name, 256).eval(), torch.randn(2, 3, 256, 256)
+    expected = model(images)
+    torch.testing.assert_close(model.cuda()(images.cuda()).cpu(), expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("backend", ["sdpa", "flex"])
+def test_fused_kernels_agree_with_math_on_blocked_rows(backend):
+    qkv = torch.randn(3, 2, 4, 49, 32, device="cuda", requires_grad=True)
+    score = Softmax(mask=masks.Length(torch.tensor([30, 49])))
+    outs = [attend(*qkv, score, backend=each) for each in ("math", backend)]
+    results = [(out, torch.autograd.grad(out.square().sum(), qkv)) for out in outs]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_timings_kernel_and_telemetry(server):
+    record = jobs.run(
+        job_of(precision="bf16", batch_sizes=64, metrics=["latency", "throughput", "energy"]),
+        server,
+    )
+    assert record.status == "ok", record.reason
+    assert min(record.device_time.samples_s) <= record.latency.high_s
+    assert set(record.attention_kernels) <= {"flash", "cuDNN", "efficient"}
+    for figure, reason in (("sm_clock_mhz", "sm_clock_mhz"), ("power_w", "energy")):
+        assert getattr(record.telemetry, figure) or record.missing.keys() & {reason, "telemetry"}
+
+
+def test_memory_on_known_allocations(server):
+    memory = jobs.run(
+        job_of(models="nets.py:KnownMemory", resolutions=32, metrics="memory"), server
+    ).memory
+    assert memory.activation_bytes == pytest.approx(20 * 2**20, rel=0.01)
+    assert memory.reserved_bytes >= memory.peak_bytes
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"precision": "tf32", "channels_last": True},
+        {"precision": "fp16", "mode": "train"},
+        {"precision": "bf16", "cast": "weights", "cuda_graphs": True, "models": "swin_tiny"},
+        {"precision": "bf16", "mode": "train", "cuda_graphs": True},
+        {"precision": "bf16", "compile": True},
+        {"batch_sizes": "max", "memory_limit": "1GiB"},
+    ],
+    ids=str,
+)
+def test_axes(server, settings):
+    record = jobs.run(job_of(**settings), server)
+    assert (record.status, record.reason, record.outputs_finite) == ("ok", None, True)
+
+
+def test_out_of_memory_costs_one_row(server):
+    assert jobs.run(job_of(batch_sizes=4096, memory_limit="500MiB"), server).status == "oom"
+    assert jobs.run(job_of(), server).status == "ok"
+
+
+def test_profile(server, tmp_path):
+    found = profiling.run(job_of(precision="bf16", batch_sizes=64), server, tmp_path)
+    assert (
+        0 < 2 * found.by_kind["mlp"].macs / found.by_kind["mlp"].seconds < 1.2 * found.ceiling_flops
+    )

@@ -1,0 +1,217 @@
+import csv
+import os
+import shutil
+import subprocess
+
+import pytest
+from helpers import AWKWARD, cli, made_up, stored_run
+
+from vitbench import InputError
+from vitbench.report import compare, entries, findings, pages, pick, plots, style, tables, timm_csv
+
+MODELS = [
+    {"name": "swin_tiny", "label": AWKWARD},
+    {"name": "deit_small", "label": "=1+1"},
+    {"name": "convit_tiny", "label": r"_$\bad{$ [x]"},
+]
+
+
+def eventful(case):
+    if (case.model, case.height) == ("deit_small", 896):
+        return made_up(case, status="oom", reason="<i>too large</i>")
+    return made_up(case, uncounted=("aten::_fft_r2c",) * (case.model == "convit_tiny"))
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    claim = {
+        "id": "<u>a/b",
+        "kind": "scaling",
+        "model": "swin_tiny",
+        "degree": 1,
+        "statement": AWKWARD,
+    }
+    folder = tmp_path_factory.mktemp("run")
+    run = stored_run(
+        folder, eventful, name=AWKWARD, models=MODELS, resolutions=[224, 448, 896], claims=claim
+    )
+    return pages.write(run)
+
+
+def test_labels_stay_text_in_csv_markdown_and_plots(report):
+    folder = report.run.folder
+    rows = list(csv.DictReader((folder / "results.csv").read_text().splitlines()))
+    assert [row["label"] for row in rows[::3]] == [AWKWARD, "'=1+1", MODELS[2]["label"]]
+    assert (rows[5]["status"], rows[5]["latency_ms"], rows[6]["uncounted"]) == (
+        "oom",
+        "",
+        "aten::_fft_r2c",
+    )
+    markdown = (folder / "report.md").read_text()
+    assert r'| &lt;b&gt;R&amp;D_50% \$x\$ \| "é" | 224x224 |' in markdown
+    assert not any(tag in markdown for tag in ("<b>", "<i>", "<u>"))
+    drawn = (folder / "plots/latency.svg").read_text()
+    assert all(
+        text in drawn for text in ("50% $x$", r"_$\bad{$ [x]†", "out of memory", "Latency (ms)")
+    )
+    assert {file.suffix for file in folder.glob("plots/macs.*")} == {".png", ".svg", ".pdf"}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_table_compiles(report, tmp_path):
+    table = tables.efficiency(
+        report.entries, ["macs", "latency", "top1"], relative_to="swin_tiny"
+    ).latex()
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_latex_escapes_and_ratios(report):
+    table = tables.efficiency(report.entries, ["macs"], relative_to="=1+1")
+    assert table.body[0][3].value == len(AWKWARD) / len("=1+1")
+    assert r"\textless{}b\textgreater{}R\&D\_50\% \$x\$ \textbar{}" in table.latex()
+    assert "'=1+1" in table.csv()
+    with pytest.raises(InputError, match="Did you mean latency"):
+        tables.efficiency(report.entries, ["latncy"])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_in_a_browser(report):
+    from playwright.sync_api import sync_playwright
+
+    errors, requests = [], []
+    address = (report.run.folder / "report.html").as_uri()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), env=dict(os.environ)
+        )
+        page = browser.new_page(viewport={"width": 375, "height": 700})
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+
+        def column(number):
+            return page.locator(
+                f"#results tbody tr:visible td:nth-child({number})"
+            ).all_inner_texts()
+
+        assert page.inner_text("h1") == column(1)[0] == AWKWARD
+        assert page.locator("b, i, u").count() == 0
+        for descending in (False, True):
+            page.get_by_role("button", name="Latency (ms)").click()
+            *measured, empty = column(6)
+            values = [float(text.split()[0]) for text in measured]
+            assert (values, empty) == (sorted(values, reverse=descending), "")
+        page.fill("#filter", "r&d 448")
+        assert (column(1), column(2)) == ([AWKWARD], ["448x448"])
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        browser.close()
+    assert errors == []
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+
+
+def test_findings_in_words(tmp_path):
+    def make(case):
+        swin = case.model == "swin_tiny"
+        return made_up(
+            case, macs=case.pixels * (9 if swin else 10), ms=30 if swin else case.height / 10
+        )
+
+    run = stored_run(
+        tmp_path, make, models=["swin_tiny", "deit_small"], resolutions=[224, 300, 448]
+    )
+    found = findings.in_words(entries.of_run(run))
+    assert "deit_small is fastest (22.4 ms)" in found["Cheapest and fastest"][0]
+    assert "not told apart" in found["Cheapest and fastest"][1]
+    assert found["Where models cross"] == [
+        "swin_tiny drops below deit_small in latency between 224x224 and 448x448."
+    ]
+    assert found["Where MACs and speed disagree"] == [
+        "At 224x224, swin_tiny has 0.90× the MACs of deit_small and takes 1.34× as long."
+    ]
+
+
+def test_unlike_settings_and_gpus_never_share_a_line(tmp_path, monkeypatch):
+    def make(case):
+        return made_up(case, hardware="GPU A" if case.height < 600 else "GPU B")
+
+    keys = {"resolutions": [224, 448, 672], "batch_sizes": [1, 8], "precision": ["fp32", "bf16"]}
+    run, drawn = stored_run(tmp_path, make, models="swin_tiny", **keys), []
+    monkeypatch.setattr(style, "save", lambda figure, *_: drawn.append(figure))
+    plots.against_size(entries.of_run(run), "latency", tmp_path)
+    lines = [line for axes in drawn[0].axes for line in axes.lines if line.get_marker() == "D"]
+    assert sorted(len(line.get_xdata()) for line in lines) == [1] * 4 + [2] * 4
+
+
+def test_compare_says_what_differs_then_gives_ratios(tmp_path):
+    keys = {"models": ["swin_tiny", "deit_small"], "batch_sizes": [1, 8]}
+    stored_run(tmp_path / "eager", lambda case: made_up(case, ms=20), **keys)
+    stored_run(
+        tmp_path / "compiled",
+        lambda case: made_up(case, ms=10, hardware="Other"),
+        compile=True,
+        **keys,
+    )
+    done = cli("compare", tmp_path / "eager", tmp_path / "compiled", "--out", tmp_path / "out")
+    assert done.stdout.index("Other") < done.stdout.index("0.50× (0.49 to 0.51)")
+    assert len((tmp_path / "out/compare.csv").read_text().splitlines()) == 1 + 4
+    assert "compile: default against compiled" in (tmp_path / "out/compare.html").read_text()
+
+
+def test_timms_table_is_read_and_written(tmp_path):
+    run = stored_run(
+        tmp_path / "run", lambda case: made_up(case, ms=10), models=["swin_tiny", "timm:resnet50"]
+    )
+    (tmp_path / "timm.csv").write_text(
+        "\ufeffinfer_img_size,model,infer_batch_size,infer_samples_per_sec,infer_step_time,param_count\r\n"
+        "224,swin_tiny_patch4_window7_224,1024.0,5000,204.8,\r\n224,resnet50,1,200,5,25.56\r\n224,other,1,,,\r\n"
+    )
+    ratios = compare.compare([run.folder, tmp_path / "timm.csv"]).ratios
+    assert [[cell.text for cell in row[3:]] for row in ratios.body] == [
+        ["205", "", "5,000", "50.00×", "batch 1024 against 1"],
+        ["5.00", "0.50×", "200", "2.00×", ""],
+    ]
+    (tmp_path / "ours.csv").write_text(timm_csv.write(entries.of_run(run)))
+    assert (
+        (tmp_path / "ours.csv")
+        .read_text()
+        .startswith(
+            "model,infer_samples_per_sec,infer_step_time,infer_batch_size,infer_img_size,infer_gmacs,infer_macts,param_count\n"
+            "swin_tiny,100.0,10.0,1,224,"
+        )
+    )
+    assert len(compare.compare([run.folder, tmp_path / "ours.csv"]).ratios.body) == 2
+
+
+def test_pick_ranks_within_pretraining_and_explains_the_rest(tmp_path):
+    milliseconds = {
+        **{"deit_tiny": 5, "swin_tiny": 20, "swin_large": 25, "timm:resnet50": 9},
+        **{"maxvit_tiny": 29.9, "deit_base": 45, "convit_tiny": None},
+    }
+
+    def make(case):
+        taken = milliseconds[case.model]
+        return made_up(case, ms=taken) if taken else made_up(case, status="oom", reason="No room.")
+
+    found = entries.of_run(
+        stored_run(tmp_path, make, models=list(milliseconds), resolutions="480x640")
+    )
+    choice = pick.pick(found, (480, 640), None, {"latency": 30})
+    ranked = [[row[1].text for row in table.body] for table in choice.ranked.values()]
+    assert ranked == [["swin_tiny", "deit_tiny"], ["swin_large"], ["timm:resnet50"]]
+    assert next(iter(choice.ranked.values())).body[0][3].text == "224 px, ImageNet-1k"
+    reasons = [row[1].text for row in choice.rejected.body]
+    assert (
+        "too close" in reasons[0]
+        and "45.0 ms is over 30.0 ms" in reasons[1]
+        and "oom" in reasons[2]
+    )
+    with pytest.raises(InputError, match="does not extrapolate"):
+        pick.pick(found, (224, 224), None, {})
+    assert cli("pick", tmp_path, "--max-latency", "1ms", "--max-memory", "500MB").returncode == 1
