@@ -8,14 +8,16 @@ from __future__ import annotations
 import argparse
 import random
 import statistics
-import time
-from collections.abc import Callable
+from functools import partial
 
 import timm
 import torch
 from torch import Tensor, nn
 
 import vitbench_models
+from vitbench.measure.devices import Device, open_device
+from vitbench.measure.memory import observe
+from vitbench.measure.workload import Workload
 
 TIMM_NAMES = {
     "vit_small_patch16": "vit_small_patch16_224",
@@ -46,17 +48,12 @@ def timm_variants(name: str, side: int, images: Tensor) -> dict[str, tuple[nn.Mo
 
 
 def take_turns(
-    entrants: dict[str, tuple[nn.Module, Tensor]], rounds: int, wait: Callable[[], None]
+    entrants: dict[str, tuple[nn.Module, Tensor]], rounds: int, device: Device
 ) -> dict[str, list[float]]:
     seconds: dict[str, list[float]] = {label: [] for label in entrants}
     for _ in range(rounds):
         for label in random.sample(list(entrants), len(entrants)):
-            model, images = entrants[label]
-            wait()
-            start = time.perf_counter()
-            model(images)
-            wait()
-            seconds[label].append(time.perf_counter() - start)
+            seconds[label].append(device.wall_seconds(partial(*entrants[label])))
     return seconds
 
 
@@ -69,23 +66,27 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="for the final, per case")
     options = parser.parse_args()
     torch.set_num_threads(2)
-    wait = torch.cuda.synchronize if options.device.startswith("cuda") else lambda: None
-    print("| Model | Size | timm's best setting | timm (ms) | Ours (ms) | Speed-up |")
-    print("|---|---|---|---|---|---|")
+    device = open_device(options.device)
+    print(
+        "| Model | Size | timm's best setting | timm (ms) | Ours (ms) | Speed-up | Our activations (MiB) |"
+    )
+    print("|---" * 7 + "|")
     for case in options.cases:
         name, side = case.split("@")[0], int(case.split("@")[1])
         images = torch.randn(options.batch, 3, side, side, device=options.device)
         variants = timm_variants(name, side, images)
         # The heats choose timm's setting; fresh samples then compare it, so the choice adds no bias.
-        heats = take_turns(variants, 6 if side == 224 else 2, wait)
-        best = min(heats, key=lambda label: statistics.median(heats[label][1:]))
+        heats = take_turns(variants, max(1, 5 * 224**2 // side**2), device)
+        best = min(heats, key=lambda label: min(heats[label]))
         ours = vitbench_models.create(name, side).eval().to(options.device)
-        ours(images)
+        memory = observe(Workload(ours, images, partial(ours, images)), device).memory
         rounds = max(3, round(options.seconds / 2 / heats[best][-1]))
-        final = take_turns({"timm": variants[best], "ours": (ours, images)}, rounds, wait)
+        final = take_turns({"timm": variants[best], "ours": (ours, images)}, rounds, device)
         ratio = statistics.median(a / b for a, b in zip(final["timm"], final["ours"], strict=True))
         theirs_ms, ours_ms = (1e3 * statistics.median(final[who]) for who in ("timm", "ours"))
-        print(f"| {name} | {side} | {best} | {theirs_ms:.0f} | {ours_ms:.0f} | {ratio:.2f}× |")
+        print(
+            f"| {name} | {side} | {best} | {theirs_ms:.0f} | {ours_ms:.0f} | {ratio:.2f}× | {memory.activation_bytes / 2**20:.0f} |"
+        )
 
 
 if __name__ == "__main__":

@@ -86,4 +86,7 @@ def with_interval(metric: str, estimate: Estimate) -> str:
     text = number(estimate.value / UNITS[metric].scale)
     if estimate.low == estimate.high:
         return text
+    if estimate.half_width > 0.5:  # so wide an interval is far from symmetric
+        low, high = (number(end / UNITS[metric].scale) for end in estimate[1:])
+        return f"{text} ({low} to {high})"
     return f"{text} ±{estimate.half_width:.{int(estimate.half_width < 0.0995)}%}"

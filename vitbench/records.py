@@ -239,20 +239,26 @@ class Record(Frozen):
     compile_s: float | None = None
     attention_kernels: tuple[str, ...] | None = None
     outputs_finite: bool | None = None
+    cpu_contended: bool | None = None
     telemetry: Telemetry | None = None
     missing: dict[str, str] = {}
 
-    def warnings(self) -> list[str]:
-        """Reasons to doubt this record's figures."""
+    def disturbances(self) -> list[str]:
+        """Reasons to doubt this record's timings."""
         telemetry = self.telemetry or Telemetry()
-        uncounted = self.counts.uncounted if self.counts else ()
         doubts = {
-            f"MACs leave out {', '.join(uncounted)}": bool(uncounted),
-            "outputs were not finite": self.outputs_finite is False,
             "the GPU was throttled": telemetry.throttled,
             "the GPU was shared with another process": telemetry.other_processes,
+            "other processes competed for the CPU": self.cpu_contended,
         }
         return [text for text, applies in doubts.items() if applies]
+
+    def warnings(self) -> list[str]:
+        """Reasons to doubt any of this record's figures."""
+        uncounted = self.counts.uncounted if self.counts else ()
+        found = [f"MACs leave out {', '.join(uncounted)}"] * bool(uncounted)
+        found += ["outputs were not finite"] * (self.outputs_finite is False)
+        return found + self.disturbances()
 
 
 def module_matches(pattern: str, name: str) -> bool:

@@ -87,7 +87,7 @@ def row(record: Record) -> dict[str, Any]:
             prefix="predicted_",
         ),
         **timings,
-        **_fields(record, "compile_s outputs_finite property_error"),
+        **_fields(record, "compile_s outputs_finite cpu_contended property_error"),
         **_fields(record.telemetry, " ".join(Telemetry.model_fields)),
     }
 

@@ -88,7 +88,9 @@ def _merged(rounds: list[Record]) -> Record:
             update[name] = stats.across_rounds(series)
     # A doubt in any round is a doubt about the merged figure.
     doubtful = max(alike, key=lambda record: len(record.warnings()))
-    update |= {"telemetry": doubtful.telemetry, "outputs_finite": doubtful.outputs_finite}
+    update |= {
+        key: getattr(doubtful, key) for key in ("telemetry", "outputs_finite", "cpu_contended")
+    }
     failed = [record for record in rounds if record.status != "ok"]
     if 0 < len(failed) < len(rounds):
         reason = f"Round {failed[0].round + 1} of {len(rounds)}: {failed[0].reason}"

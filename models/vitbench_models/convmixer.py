@@ -58,6 +58,7 @@ class ConvMixer(nn.Module):
         self.patch_embed = Unit(nn.Conv2d(3, width, patch, stride=patch), activation)
         rates = drop_path_rates(drop_path, depth)
         self.blocks = nn.Sequential(*(ConvMixerBlock(width, kernel, activation, r) for r in rates))
+        self.pool = nn.AdaptiveAvgPool2d(1)
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(width, num_classes)
 
@@ -65,4 +66,4 @@ class ConvMixer(nn.Module):
         # On a CPU, large depthwise kernels take twice as long in channels-last.
         layout = torch.channels_last if images.is_cuda else torch.preserve_format
         x = self.patch_embed(images.to(memory_format=layout))
-        return self.head(self.dropout(self.blocks(x).mean((2, 3))))
+        return self.head(self.dropout(self.pool(self.blocks(x)).flatten(1)))

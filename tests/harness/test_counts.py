@@ -219,7 +219,7 @@ def test_fvcore_agrees_once_it_has_the_handlers_it_lacks(name):
         return math.prod(get_shape(outputs[0])) * math.prod(get_shape(inputs[1])[1:])
 
     not_products = dict.fromkeys(
-        ("aten::layer_norm", "aten::batch_norm", "aten::adaptive_avg_pool2d")
+        ("aten::layer_norm", "aten::batch_norm", "aten::adaptive_avg_pool2d"), lambda *_: 0
     )
     model, images = vitbench_models.create(name, (64, 96)), torch.randn(1, 3, 64, 96)
     ours = vitbench.count(model, (64, 96)).macs

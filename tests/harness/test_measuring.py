@@ -1,6 +1,7 @@
 """Statistics, sampling, memory and the axes of a case, in this process."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from helpers import measure, suite_of, timing
 from scipy.signal import lfilter
 
 from vitbench import stats
+from vitbench.execution import host
 from vitbench.measure import prediction, profile
 from vitbench.measure import timing as sampling
 from vitbench.measure.tracing import Work
@@ -194,6 +196,16 @@ def test_the_kernel_that_ran_is_recorded(settings, kernel):
     )
     assert (record.compile_s is not None) == ("compile" in settings)
     assert len(record.latency.samples_s) >= 5 and record.device_time is None
+
+
+@pytest.mark.parametrize(
+    ("others", "threads", "crowded"), [(1, 4, False), (9, 4, True), (9, 3, False)]
+)
+def test_competition_for_the_cpu_is_noticed(monkeypatch, others, threads, crowded):
+    monkeypatch.setattr(host.os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(host, "time", SimpleNamespace(monotonic=iter([0, 10]).__next__))
+    monkeypatch.setattr(host.Contention, "_others_seconds", iter([0, others]).__next__)
+    assert host.Contention().crowded_out(threads) is crowded
 
 
 def test_non_finite_outputs_are_flagged():

@@ -106,7 +106,7 @@ BOMB = "x-0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         (claim("kind: scaling, degre: 1"), r"claims\[0\]\.degre: .*mean degree"),
         (
             claim("kind: value, equals: 1").replace("model: swin_tiny", "model: Swin-X"),
-            r"no model is called",
+            r"no built-in model",
         ),
         (claim("kind: formula, equals: H*w"), r"no variable 'w'"),
         (claim("kind: formula, equals: \"__import__('os').getcwd()\""), r"not allowed"),

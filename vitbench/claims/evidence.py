@@ -75,11 +75,8 @@ class Observation:
             raise Inconclusive(
                 f"{self.case.label} does work that cannot be counted: {', '.join(counts.uncounted)}."
             )
-        gpu = self.record.telemetry
-        if metric in figures.TIMED and gpu and (gpu.throttled or gpu.other_processes):
-            raise Inconclusive(
-                f"For {self.case.describe()}, {' and '.join(self.record.warnings())}."
-            )
+        if metric in figures.TIMED and (doubts := self.record.disturbances()):
+            raise Inconclusive(f"For {self.case.describe()}, {' and '.join(doubts)}.")
         if module is None:
             return estimate
         names = self.matching(module, counts.by_module)

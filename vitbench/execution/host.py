@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+# The system counts CPU time in hundredths of a second.
+_SHORTEST_CONTENTION_SECONDS = 0.5
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -23,6 +26,26 @@ def available_bytes() -> int:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Contention:
+    """The CPU time that other processes have used since this was made."""
+
+    def __init__(self) -> None:
+        self._start, self._others = time.monotonic(), self._others_seconds()
+
+    @staticmethod
+    def _others_seconds() -> float:
+        machine, own = psutil.cpu_times(), os.times()
+        return machine.user + machine.system + machine.nice - own.user - own.system
+
+    def crowded_out(self, threads: int) -> bool | None:
+        """Whether they took a quarter of a core that `threads` needed. None if it is too soon."""
+        elapsed = time.monotonic() - self._start
+        if elapsed < _SHORTEST_CONTENTION_SECONDS:
+            return None
+        spare_cores = max((os.cpu_count() or 1) - threads, 0)
+        return (self._others_seconds() - self._others) / elapsed > spare_cores + 0.25
 
 
 def git_commit(folder: Path) -> str | None:

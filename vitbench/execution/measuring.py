@@ -16,7 +16,7 @@ from torch import nn
 
 from vitbench import errors
 from vitbench.errors import is_unsupported
-from vitbench.execution.host import available_bytes
+from vitbench.execution.host import Contention, available_bytes
 from vitbench.execution.jobs import Job
 from vitbench.measure import counts, fvcore_count, memory, prediction, timing, workload
 from vitbench.measure.devices import CudaDevice, Device, open_device
@@ -256,8 +256,10 @@ class Measurement:
         wanted, budget = self.case.metrics, self.job.timing
         self._note(warmup=timing.warm_up(lambda: device.wall_seconds(step), budget.seconds / 4))
         if monitor is None or not isinstance(device, CudaDevice):
+            rivals = Contention()
             calls = timing.latency(step, device, budget)
             self._note(
+                cpu_contended=rivals.crowded_out(torch.get_num_threads()),
                 latency=calls if "latency" in wanted else None,
                 throughput=timing.back_to_back(calls) if "throughput" in wanted else None,
             )

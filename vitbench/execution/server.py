@@ -22,7 +22,8 @@ def _work(channel: Connection) -> NoReturn:
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        function, args, sys.path[:], log = channel.recv()
+        function, args, sys.path[:], folder, log = channel.recv()
+        os.chdir(folder)
         output = os.open(log or os.devnull, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         for stream in (1, 2):
             os.dup2(output, stream)

@@ -131,7 +131,7 @@ class ForkServer:
                 raise WorkerLost("The process that starts workers failed; its error is above.")
             self._living.add(pid)
         worker = Worker(self, pid, ours)
-        worker.send((function, args, sys.path, log and log.resolve()))
+        worker.send((function, args, sys.path, Path.cwd(), log and log.resolve()))
         return worker
 
     def end(self, pid: int) -> int | None:

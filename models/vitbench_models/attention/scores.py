@@ -176,6 +176,10 @@ class Gated(Score):
         self.gate_logit = nn.Parameter(torch.ones(len(position.weight)))
         self._factors: Reused[tuple[Tensor, Tensor, Tensor]] = Reused()
 
+    def train(self, mode: bool = True) -> Self:
+        self._factors.forget()
+        return super().train(mode)
+
     @property
     def gate(self) -> Tensor:
         """The share of each head's attention that position decides."""

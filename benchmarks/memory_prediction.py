@@ -1,0 +1,41 @@
+"""Predicted against measured peak memory on the CPU: eight families, two sizes, batch 8."""
+
+from __future__ import annotations
+
+from vitbench.execution.jobs import Job
+from vitbench.execution.measuring import Measurement
+from vitbench.suite import cases, loading
+
+SUITE = {
+    "models": [
+        *("vit_tiny_patch16", "deit_tiny_distilled", "mixer_s32", "swin_tiny", "t2t_vit_7"),
+        *("convit_tiny", "convmixer_1024_20", "maxvit_tiny"),
+    ],
+    "resolutions": [128, 224],
+    "batch_sizes": 8,
+    "mode": ["inference", "train"],
+    "device": "cpu",
+    "metrics": ["memory", "predicted_memory"],
+}
+
+
+def main() -> None:
+    loaded = loading.LoadedSuite(loading.validated(SUITE, loading.flag_error))
+    errors: dict[str, list[str]] = {}
+    for case in cases.plan(loaded.suite):
+        record = Measurement(Job(case, loaded.suite.timing, loaded.folder)).run()
+        predicted, measured = record.predicted_memory, record.memory
+        if predicted is None or measured is None:
+            raise SystemExit(f"{case.describe()}: {record.reason or record.missing}")
+        peak = predicted.peak_bytes / measured.peak_bytes - 1
+        activations = predicted.activation_bytes / measured.activation_bytes - 1
+        errors.setdefault(case.model, []).append(f"{peak:+.1%}, {activations:+.1%}")
+    print("Error in the peak, and in the activations alone:\n")
+    print("| Model | Inference, 128 px | Inference, 224 px | Training, 128 px | Training, 224 px |")
+    print("|---" * 5 + "|")
+    for model, cells in errors.items():
+        print(f"| {model} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Writes each page's `# file:` blocks to a folder, and runs its `sh` blocks there."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+from typer.testing import CliRunner
+
+from vitbench import InputError
+from vitbench.cli import app
+from vitbench.execution import sweep
+from vitbench.execution.workers import ForkServer
+from vitbench.suite import loading
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ForkServer(["torch._dynamo"]) as shared:
+        yield shared
+
+
+def run_vitbench(words):
+    # The built-in suites take minutes each. Their committed runs show that they finish.
+    builtin = words[0] == "run" and Path(words[1]).stem in loading.builtin_suites()
+    result = CliRunner().invoke(app, words + ["--dry-run"] * builtin)
+    needs_a_cluster = isinstance(result.exception, InputError) and {"--gpus", "--executor"} & {
+        *words
+    }
+    # Beside other tests, a timing may honestly differ.
+    timed_apart = words[0] == "check" and "--against" in words and "latency" in result.stdout
+    if needs_a_cluster:
+        assert re.search("There is no (cuda|sbatch)", str(result.exception))
+    else:
+        assert result.exit_code in (0, int(timed_apart)), (words, result.output, result.exception)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```sh" in p.read_text()], ids=lambda p: p.name
+)
+def test_the_commands_work(page, server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    @contextlib.contextmanager
+    def shared_server(preload):
+        yield server
+
+    monkeypatch.setattr(sweep, "ForkServer", shared_server)
+    shutil.copytree(ROOT / "results/reference/complexity", "results/reference/complexity")
+    author = {
+        f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    environment = {key: value for key, value in os.environ.items() if "XDIST" not in key} | author
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
+        if name := re.match(r"# file: (\S+)", text):
+            Path(name[1]).write_text(text)
+        for line in text.splitlines() if language == "sh" else ():
+            program, *words = shlex.split(line, comments=True)
+            if program == "vitbench":
+                run_vitbench(words)
+            elif program in ("python", "git"):
+                command = re.sub("^python", shlex.quote(sys.executable), line)
+                subprocess.run(command, shell=True, check=True, env=environment)
+            else:
+                assert program in ("make", "pip")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / (target or page.name)
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
+            assert anchor in [heading.replace(" ", "-") for heading in headings]
