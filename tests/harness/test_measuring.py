@@ -108,6 +108,7 @@ def test_measured_memory_on_known_allocations(record_property):
         {},
         {"mode": "train"},
         {"attention": "math"},
+        {"models": {"name": "mixer_s32", "args": {"depth": 2}}},
         {"precision": "bf16"},
         {"precision": "bf16", "cast": "weights"},
     ],
@@ -115,13 +116,8 @@ def test_measured_memory_on_known_allocations(record_property):
 )
 def test_predicted_memory_matches_the_measured(settings):
     model = {"name": "vit_tiny_patch16", "args": {"depth": 2}}
-    record = only(
-        models=model,
-        resolutions=224,
-        batch_sizes=8,
-        metrics=["memory", "predicted_memory"],
-        **settings,
-    )
+    keys = {"resolutions": 224, "batch_sizes": 8, "metrics": ["memory", "predicted_memory"]}
+    record = only(**{"models": model} | keys | settings)
     predicted, measured = record.predicted_memory, record.memory
     assert predicted.activation_bytes == pytest.approx(measured.activation_bytes, rel=0.1)
     assert (predicted.weight_bytes, predicted.optimizer_bytes) == (

@@ -177,9 +177,8 @@ class Measurement:
         on_cpu, need = device.type == "cpu", counted.counts.by_module[""].weight_bytes
         limit = min(self._host_limit(), available_bytes()) if on_cpu else available_bytes()
         if on_cpu and 4 * need + batch * counted.bytes_moved > limit:  # else it surely fits
-            if self.record.predicted_memory is None:
-                self._predict(batch)
-            need = self.record.predicted_memory.peak_bytes if self.record.predicted_memory else need
+            with suppress(Exception):  # a model that needs values cannot be predicted
+                need = prediction.predict(self.source, self.case, batch).peak_bytes
         if need > limit:
             raise Skipped(
                 f"Not started: it is predicted to need {need / 2**20:,.0f} MiB of host memory, "

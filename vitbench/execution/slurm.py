@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 import os
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Generator, Iterator, Sequence
@@ -40,8 +41,13 @@ def _record_file(mailbox: Path, job: Job) -> Path:
 
 def _task(job: Job, mailbox: Path) -> None:
     """Runs on the node. The case still gets a worker of its own, so a crash keeps its counts."""
+    # Slurm ends a task by signalling all its processes, and submitit would have this one live on
+    # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with ForkServer() as server:
         record = jobs.run(job, server)
+    if record.status == "error":
+        time.sleep(_POLL_SECONDS)  # that signal may reach the worker first
     draft = _record_file(mailbox, job).with_suffix(f".{os.getpid()}.tmp")
     draft.write_text(record.model_dump_json(), encoding="utf-8")
     draft.replace(_record_file(mailbox, job))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -49,12 +48,20 @@ class _LiveBytes(TorchDispatchMode):
         return out
 
 
-class _CudaAttention(TorchFunctionMode):
-    """CUDA's kernels stay fused with dropout or a learned bias, where the CPU's would not."""
+class _RealKernels(TorchFunctionMode):
+    """Makes the choices that torch makes for real tensors, where it treats fake ones otherwise."""
+
+    def __init__(self, on_cuda: bool) -> None:
+        super().__init__()
+        self.on_cuda = on_cuda
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func is nn.functional.scaled_dot_product_attention:
+        if func is nn.functional.linear and len(args) == 3 and not args[0].is_contiguous():
+            out = func(*args[:2])
+            return out if args[2] is None else out.add_(args[2])  # in place, not into a copy
+        # CUDA's kernels stay fused with dropout or a learned bias, where the CPU's would not.
+        if func is nn.functional.scaled_dot_product_attention and self.on_cuda:
             order = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
             args, kwargs = (), dict(zip(order, args, strict=False)) | kwargs | {"dropout_p": 0.0}
             if kwargs.get("attn_mask") is not None:
@@ -87,7 +94,7 @@ def predict(given: nn.Module | Source, case: Case, batch: int) -> Memory:
         inputs = workload.laid_out(inputs, model, case)
         weights = list(held_tensors(model))
         compute = workload.computation(model, inputs, case, "cpu")
-        with _CudaAttention() if on_cuda else nullcontext(), _LiveBytes([*weights, inputs]) as live:
+        with _RealKernels(on_cuda), _LiveBytes([*weights, inputs]) as live:
             compute()
             if live.now and case.mode == "inference":
                 compute()  # what the first call kept for reuse is alive throughout the second

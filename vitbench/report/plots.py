@@ -21,6 +21,7 @@ from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_n
 from vitbench.report.style import Plot
 
 _MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
+_BAND_ROW, _MOST_BAND_ROWS = 0.04, 8
 _AGAINST_SIZE = (
     "macs",
     "latency",
@@ -66,7 +67,8 @@ def _sheet(entries: Sequence[Entry], heading: str | None = None) -> _Sheet:
         (e for e in entries if title(e) in kept), lambda e: "" if overlay else e.variant
     )
     shown = list(groups.values())[:_MOST_PANELS]
-    figure, axes = style.panels([heading or shared_settings(group) for group in shown])
+    titles = [heading or shared_settings(group) for group in shown]
+    figure, axes = style.panels(titles, height=2.2 if len(kept) <= _MOST_OVERLAID else 4.0)
     looks = style.looks((title(entry), entry.case.model) for group in shown for entry in group)
     notes = [uncounted_note(entries)]
     if len(every) > _MOST_LINES or len(groups) > _MOST_PANELS:
@@ -131,23 +133,34 @@ def _curves(
     if metric == "predicted_memory":
         sheet.looks = {title: look | _HOLLOW for title, look in sheet.looks.items()}
     for axes, lines in sheet.lines:
-        failures: Counter[float] = Counter()
         for title, line in lines.items():
             _draw(axes, line, x, metric, sheet.looks[title])
-            for entry in (e for e in line if metric not in e.figures and e.status == "oom"):
-                # Along the top edge, since they have no value.
-                place = x(entry), 0.98 - 0.045 * failures[x(entry)]
-                colour = sheet.looks[title]["color"]
-                axes.plot(
-                    *place, color=colour, transform=axes.get_xaxis_transform(), **_OUT_OF_MEMORY
-                )
-                failures[x(entry)] += 1
-        if failures:
-            sheet.looks["out of memory"] = {"color": "#444444", **_OUT_OF_MEMORY}
         style.ticks_at(axes, {x(e): tick(e) for line in lines.values() for e in line}, x_label)
     for axes, _ in sheet.lines:
         style.log_axis(axes, "y", UNITS[metric].heading)
     return sheet
+
+
+def _mark_out_of_memory(sheet: _Sheet, metric: str, x: Callable[[Entry], float]) -> None:
+    """In a band above the data, since they have no value. Call it once the rest is drawn."""
+    rows = 0
+    for axes, lines in sheet.lines:
+        stacked: Counter[float] = Counter()
+        for title, line in lines.items():
+            for entry in (e for e in line if metric not in e.figures and e.status == "oom"):
+                height = 1 - _BAND_ROW * (stacked[x(entry)] % _MOST_BAND_ROWS + 0.5)
+                look = _OUT_OF_MEMORY | {"color": sheet.looks[title]["color"]}
+                axes.plot(x(entry), height, transform=axes.get_xaxis_transform(), **look)
+                stacked[x(entry)] += 1
+        rows = max([rows, *stacked.values()])
+    if rows:
+        band = _BAND_ROW * min(rows, _MOST_BAND_ROWS)
+        bottom, top = sheet.lines[0][0].get_ylim()
+        for axes, _ in sheet.lines:
+            ceiling = bottom * (top / bottom) ** (1 / (1 - band))
+            axes.axhspan(top, ceiling, color="#f0f0f0", zorder=1.5)
+            axes.set_ylim(bottom, ceiling)
+        sheet.looks["out of memory"] = {"color": "#444444", **_OUT_OF_MEMORY}
 
 
 def _size_tick(entry: Entry) -> str:
@@ -184,6 +197,7 @@ def against_size(
             entry for line in lines.values() for entry in line if _drawable(entry, metric)
         ]:
             _guides(axes, drawn, metric)
+    _mark_out_of_memory(sheet, metric, lambda e: e.side)
     growth = "the length" if tokens else "pixels"
     for degree, word in ((1, "linear"), (2, "quadratic")):
         sheet.looks[f"{word} in {growth}"] = {**_GUIDE, "dashes": _DASH[degree]}
@@ -256,6 +270,7 @@ def _against_batch(entries: Sequence[Entry], folder: Path, prefix: str) -> Plot 
         lambda e: str(e.batch_size),
         "Batch size (images)",
     )
+    _mark_out_of_memory(sheet, "throughput", lambda e: e.batch_size or 1)
     return sheet.save(folder, f"{prefix}throughput_by_batch", "Throughput against batch size.")
 
 
@@ -329,6 +344,9 @@ def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
             front += [(cost, top1)] * (not front or top1 > front[-1][1])
         axes.step(*zip(*front, strict=True), where="post", **_GUIDE)
         axes.set_ylabel("Published top-1 (%)")
+        if axes is not panels[0]:
+            axes.sharex(panels[0])
+    for axes in panels:
         style.log_axis(axes, "x", UNITS[metric].heading)
     style.legend(figure, looks | {"Pareto front": _GUIDE})
     caption = (
