@@ -80,7 +80,7 @@ def main() -> None:
         best = min(heats, key=lambda label: min(heats[label]))
         ours = vitbench_models.create(name, side).eval().to(options.device)
         memory = observe(Workload(ours, images, partial(ours, images)), device).memory
-        rounds = max(3, round(options.seconds / 2 / heats[best][-1]))
+        rounds = max(1, round(options.seconds / 2 / heats[best][-1]))
         final = take_turns({"timm": variants[best], "ours": (ours, images)}, rounds, device)
         ratio = statistics.median(a / b for a, b in zip(final["timm"], final["ours"], strict=True))
         theirs_ms, ours_ms = (1e3 * statistics.median(final[who]) for who in ("timm", "ours"))

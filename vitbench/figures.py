@@ -36,6 +36,7 @@ UNITS = {
     "energy": Unit("Energy", "J/image"),
 }
 COUNTED = ("params", "macs", "flops", "activations", "fvcore")
+PER_BATCH = ("predicted_memory", "memory", "activation_memory", "latency", "device_time")
 TIMED = ("latency", "device_time", "throughput")
 
 

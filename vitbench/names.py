@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Literal
 
 from vitbench.errors import InputError, did_you_mean
@@ -53,3 +54,8 @@ def native_size(name: str) -> tuple[int, int]:
 
 def family(name: str) -> str | None:
     return registry.ENTRIES[name].family if name in registry.ENTRIES else None
+
+
+def file_of(place: str, folder: Path) -> Path:
+    """The file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
+    return folder / Path(place.replace("\\", "/")).expanduser()

@@ -161,7 +161,7 @@ class FvcoreCount(Frozen):
 
 
 class Memory(Frozen):
-    """`peak_bytes` is the sum of weights, input, optimiser state and activations.
+    """`peak_bytes` is the sum of weights, input, optimiser state, cuBLAS's workspaces and activations.
 
     In training, activations include whichever gradients are alive at the peak.
     """
@@ -171,12 +171,14 @@ class Memory(Frozen):
     input_bytes: int
     optimizer_bytes: int = 0
     gradient_bytes: int = 0
+    workspace_bytes: int = 0
     reserved_bytes: int | None = None
     method: str
 
     @property
     def activation_bytes(self) -> int:
-        return self.peak_bytes - self.weight_bytes - self.input_bytes - self.optimizer_bytes
+        resident = self.weight_bytes + self.input_bytes + self.optimizer_bytes
+        return self.peak_bytes - resident - self.workspace_bytes
 
 
 class Series(Frozen):
@@ -224,6 +226,8 @@ class Record(Frozen):
     round: int = 0
     status: Status = "ok"
     reason: str | None = None
+    #: True if the scheduler ended it, through no fault of the case. Resuming runs it again.
+    retry: bool | None = None
     batch_size: int | None = None
     conditions: Conditions | None = None
     counts: Counts | None = None

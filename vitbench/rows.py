@@ -78,7 +78,7 @@ def row(record: Record) -> dict[str, Any]:
         "count_method": _field(counts, "method"),
         **_fields(record.fvcore, "total skipped", prefix="fvcore_"),
         **_fields(memory, "weight_bytes input_bytes activation_bytes optimizer_bytes"),
-        **_fields(memory, "gradient_bytes reserved_bytes"),
+        **_fields(memory, "gradient_bytes workspace_bytes reserved_bytes"),
         "memory_method": _field(memory, "method"),
         "predicted_peak_memory_bytes": _field(record.predicted_memory, "peak_bytes"),
         **_fields(

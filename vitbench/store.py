@@ -57,10 +57,10 @@ class Run:
     @cached_property
     def results(self) -> dict[str, Record]:
         """A record for each case id, with its rounds merged."""
-        rounds: dict[str, list[Record]] = defaultdict(list)
+        rounds: dict[str, dict[int, Record]] = defaultdict(dict)
         for record in self.records:
-            rounds[record.case.id].append(record)
-        return {case_id: _merged(records) for case_id, records in rounds.items()}
+            rounds[record.case.id][record.round] = record  # a retry replaces the attempt before it
+        return {case_id: _merged(list(found.values())) for case_id, found in rounds.items()}
 
     def notices(self) -> list[str]:
         unfinished = (

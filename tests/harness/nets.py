@@ -93,3 +93,7 @@ class Fourier(nn.Conv2d):
 
     def forward(self, x):
         return torch.fft.fft2(super().forward(x)).real
+
+
+def needs_values_and_is_half():
+    return tiny(int(torch.linspace(0, 4, 2)[1].item())).bfloat16()

@@ -82,6 +82,24 @@ def test_a_degree_in_a_modules_tokens():
         (linear("nets.py:tiny", resolutions=["32x64", "64x32", 32]), "takes 3 different sizes"),
         (linear("deit_tiny", resolutions=[32, 64, 96, 100]), "cannot run at 100x100"),
         (linear("nets.py:Fourier"), "cannot be counted: aten::_fft"),
+        (
+            {"kind": "property", "model": "nets.py:tiny", "function": "builtins:callable"},
+            "size of an error",
+        ),
+        (
+            {
+                "kind": "formula",
+                "model": "nets.py:tiny",
+                "module": "0",
+                "metric": "tokens",
+                "equals": 1,
+            },
+            "metric: shape",
+        ),
+        (
+            linear({"name": "nets.py:Faulty", "args": {"fault": "raises"}}, metric="memory"),
+            "on purpose",
+        ),
         (linear("nets.py:tiny", module="nowhere"), "no module 'nowhere'"),
         ({"kind": "formula", "model": "nets.py:tiny", "equals": 1, "where": "H < 0"}, "No point"),
         ({"kind": "property", "model": "nets.py:tiny", "function": "builtins:sum"}, "failed at"),
@@ -108,6 +126,7 @@ def timed(milliseconds, **fields):
         (1, 0.5, 1, "inconclusive"),
         (0, 0.01, 1, "inconclusive"),
         (0, 0.01, 0, "holds"),
+        (0.1, 0.01, 0, "refuted"),
     ],
 )
 def test_measured_scaling_allows_for_a_fixed_overhead(power, spread, degree, expected):
@@ -170,3 +189,20 @@ def test_every_crossing_is_listed():
         "than": "deit_small",
     }
     assert len(verdict_on(claim).evidence["crossings"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"), [([4, 56, 56], "holds"), ([4, 4, 56, 56], "refuted")]
+)
+def test_a_shape_may_repeat_a_length(shape, expected):
+    claim = {"kind": "formula", "model": "nets.py:tiny", "module": "0", "metric": "shape"}
+    assert verdict_on(claim | {"equals": shape}).verdict == expected
+
+
+def test_latencies_at_unlike_batch_sizes_are_not_compared():
+    def results(suite):
+        found = timed(lambda case: len(case.model))(suite)
+        return {k: r.model_copy(update={"batch_size": len(r.case.model)}) for k, r in found.items()}
+
+    claim = {"kind": "comparison", "metric": "latency", "order": ["swin_tiny", "swin_small"]}
+    assert "unlike batch sizes" in verdict_on(claim, results, batch_sizes="max").evidence["summary"]

@@ -26,6 +26,9 @@ class FakeCuda:
     def __init__(self, major=9):
         self.log, self.major = [], major
 
+    def memory_allocated(self, index):
+        return 0 if self.log[-1] == "clear_cublas" else 2**20
+
     def __getattr__(self, name):
         answers = {
             "device_count": 2,
@@ -105,6 +108,7 @@ def on_fake_gpu(monkeypatch):
         suite = suite_of(device="cuda:1", **keys)
         device = CudaDevice("cuda:1", api)
         device.name = device.type = "cpu"
+        device.clear_cublas = api.clear_cublas
         job = Job(cases.plan(suite)[0], suite.timing, HERE)
         with device.restoring_settings():
             record = measuring.Measurement(job).run(lambda name: device)
@@ -136,6 +140,7 @@ def test_a_gpu_record_keeps_three_timings_memory_and_telemetry_apart(on_fake_gpu
         < api.log.index("max_memory_allocated")
         < api.log.index("record")
     )
+    assert record.memory.workspace_bytes == 2**20 and record.memory.activation_bytes < 4 * 2**20
     assert record.telemetry.joules_per_image > 0 and record.warnings() == []
 
 

@@ -172,6 +172,24 @@ def test_our_own_models_are_compared_too(tmp_path):
     assert done.returncode == 1 and "blocks.0.mlp_channels.fc1" in done.stdout
 
 
+def test_both_sides_never_run_the_same_code_in_silence(repository, tmp_path, monkeypatch):
+    suite = tmp_path / "outside.yaml"
+    suite.write_text(SUITE.replace("net.py", str(repository / "net.py")))
+    shutil.copytree(repository / "parts", tmp_path / "site-packages/installed")
+    shutil.copytree(repository / "parts", repository / "src/installed")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "Second")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    edit(repository / "net.py", "return layers()", "return layers()[1:]")
+    edit(repository / "net.py", "from parts", "from installed")
+    with sweep.planned(loading.load(suite)) as plan:
+        commit = checkout.commit_of(repository, "HEAD")
+        result = checks.against_commit(plan, suite, repository, commit, quiet)
+    assert details(result)["params"][0] == "improved"  # so the absolute path was redirected
+    assert result.outcomes[0].verdict == "inconclusive"
+    assert result.notices[0].startswith("installed is not imported from this repository")
+
+
 def test_a_shallow_clone_is_told_what_to_fetch(repository, tmp_path):
     git(repository, "commit", "--allow-empty", "-qm", "Second")
     git(tmp_path, "clone", "-q", "--depth=1", repository.as_uri(), "clone")
@@ -212,7 +230,12 @@ def test_tolerances_and_other_hardware():
     before, after = made_up(case, macs=1000), made_up(case, macs=1040, hardware="Other")
     for tolerance, verdict in ((0.03, "regressed"), (0.05, "unchanged")):
         changes = {c.metric: c.verdict for c in exact.compare(before, after, Check(macs=tolerance))}
-        assert changes == {"params": "unchanged", "macs": verdict, "weight_memory": "unchanged"}
+        assert changes == {
+            "params": "unchanged",
+            "macs": verdict,
+            "weight_memory": "unchanged",
+            "memory": "inconclusive",
+        }
     assert "Not compared" in checks._advice(before, after, 0.03)[0].detail
 
 

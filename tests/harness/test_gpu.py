@@ -93,6 +93,11 @@ def test_axes(server, settings):
     assert (record.status, record.reason, record.outputs_finite) == ("ok", None, True)
 
 
+def test_cublas_workspaces_are_not_taken_for_activations(server):
+    memory = jobs.run(job_of(resolutions=32, metrics="memory"), server).memory
+    assert memory.workspace_bytes > 0 and 0 < memory.activation_bytes < 8 * 2**20
+
+
 def test_out_of_memory_costs_one_row(server):
     assert jobs.run(job_of(batch_sizes=4096, memory_limit="500MiB"), server).status == "oom"
     assert jobs.run(job_of(), server).status == "ok"

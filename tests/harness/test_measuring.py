@@ -204,6 +204,14 @@ def test_competition_for_the_cpu_is_noticed(monkeypatch, others, threads, crowde
     assert host.Contention().crowded_out(threads) is crowded
 
 
+def test_a_model_runs_in_the_stated_precision_and_is_counted_without_data_however_it_is_built():
+    plain, awkward = (
+        only(models=f"nets.py:{name}") for name in ("tiny", "needs_values_and_is_half")
+    )
+    assert awkward.memory == plain.memory
+    assert (awkward.counts.macs, awkward.counts.method) == (plain.counts.macs, plain.counts.method)
+
+
 def test_non_finite_outputs_are_flagged():
     record = only(models={"name": "nets.py:Faulty", "args": {"fault": "is_nan"}})
     assert record.warnings() == ["outputs were not finite"]

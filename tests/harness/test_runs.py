@@ -245,6 +245,15 @@ def test_a_damaged_record_is_named_and_the_others_load(tmp_path):
         assert vitbench.load(tmp_path).batch_size.tolist() == [1, 3]
 
 
+def test_a_retry_replaces_the_attempt_before_it(tmp_path):
+    (lost,) = stored_run(
+        tmp_path, lambda c: made_up(c, status="error", retry=True), models="deit_tiny"
+    ).records
+    with store.writing(tmp_path) as writer:
+        writer.append(made_up(lost.case))
+    assert vitbench.load(tmp_path).status.tolist() == ["ok"]
+
+
 def test_a_newer_format_is_refused_by_name(tmp_path):
     stored_run(tmp_path, made_up, models="deit_tiny")
     (tmp_path / "run.json").write_text('{"format_version": 99}')

@@ -54,6 +54,10 @@ def test_killed_and_timed_out_tasks_are_rows(tmp_path):
     }
     assert "Slurm task" in rows.reason["hangs_once"] and "TIMEOUT" in rows.reason["hangs"]
     assert rows.node["tiny"] and rows.latency_ms["tiny"] > 0
+    assert [r.case.label for r in store.read(tmp_path / "out").records if r.retry] == [
+        "hangs_once",
+        "hangs",
+    ]
 
 
 def test_ctrl_c_cancels_the_jobs_and_resume_does_the_rest(tmp_path):

@@ -227,7 +227,7 @@ def test_t5_buckets_match_transformers(causal):
 
 
 def test_alibi_slopes_and_gaps():
-    assert ALiBi(6).slopes == [2**-2, 2**-4, 2**-6, 2**-8, 2**-1, 2**-3]
+    assert ALiBi(6).slopes.tolist() == [2**-2, 2**-4, 2**-6, 2**-8, 2**-1, 2**-3]
     gapped = ALiBi(1, masks.Tokens(torch.tensor([[1, 0, 0, 1]])))
     assert gapped.dense(Extent(1, 1, 4, 4, torch.device("cpu")))[0, 0, 3, 0] == -(2**-8)
 

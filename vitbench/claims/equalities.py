@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +23,13 @@ def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]
             for n in each.matching(claim.module or "", each.record.shapes)
         }
         if claim.metric == "tokens":
-            return {name: [math.prod(shape[:-1])] for name, shape in shapes.items()}
+            for name, shape in shapes.items():
+                if len(shape) != 2:
+                    raise Inconclusive(
+                        f"{name} outputs {shape}, in which channels cannot be told from positions. "
+                        "Use `metric: shape`."
+                    )
+            return {name: [shape[0]] for name, shape in shapes.items()}
         return {name: list(shape) for name, shape in shapes.items()}
     if claim.module is None or each.record.counts is None:
         return {None: [each.figure(claim.metric).value]}

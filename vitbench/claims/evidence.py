@@ -71,6 +71,10 @@ class Observation:
         counts, estimate = self.record.counts, figures.of(self.record).get(metric)
         if counts is None or estimate is None:
             raise self.lacks(metric)
+        # Running out of memory or time leaves counts as they are; a crash casts doubt on them.
+        status = self.record.status
+        if status == "error" or (status != "ok" and metric in figures.TIMED):
+            raise Inconclusive(f"{self.case.describe()} ended in {status}. {self.record.reason}")
         if counts.uncounted and metric in ("macs", "flops", "activations"):
             raise Inconclusive(
                 f"{self.case.label} does work that cannot be counted: {', '.join(counts.uncounted)}."
@@ -108,6 +112,9 @@ def observations(
         raise Inconclusive("No point of the grid meets the conditions in `where`.")
     if getattr(claim, "metric", "macs") not in (*figures.COUNTED, "shape", "tokens"):
         _require_one_kind_of_hardware(found)
+    batches = {each.record.batch_size for each in found} - {None}
+    if getattr(claim, "metric", None) in figures.PER_BATCH and len(batches) > 1:
+        raise Inconclusive("Its cases ran at unlike batch sizes. Give the claim a `batch_size`.")
     return found
 
 

@@ -17,6 +17,7 @@ _EXPONENTS = np.arange(0.05, 7.0, 0.01)
 # No measurement, and no power law, is trusted to better than this.
 _LEAST_RELATIVE_ERROR = 0.01
 _FEWEST_MEASURED_POINTS = 4
+_LEVEL = 1.03
 
 
 def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
@@ -32,11 +33,12 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
     needed = claim.degree + 2 if exact else _FEWEST_MEASURED_POINTS
     if len(set(xs)) < needed:
         raise Inconclusive(f"It takes {needed} different sizes to decide this, not {len(set(xs))}.")
-    outcome, summary, details = (
-        _exactly(claim, sorted(xs), points)
-        if exact
-        else _from_a_fit(claim.degree, claim.tolerance, xs, values)
-    )
+    if exact:
+        outcome, summary, details = _exactly(claim, sorted(xs), points)
+    elif claim.degree == 0:
+        outcome, summary, details = _stays_level(values)
+    else:
+        outcome, summary, details = _from_a_fit(claim.degree, claim.tolerance, xs, values)
     return Finding(outcome, summary, {**details, "metric": claim.metric, "points": points})
 
 
@@ -78,6 +80,14 @@ def _exactly(claim: Scaling, xs: list[int], points: list[dict[str, Any]]) -> Fin
     return Finding("refuted", summary, details)
 
 
+def _stays_level(values: Sequence[Estimate]) -> Finding:
+    """With a free overhead any exponent fits a constant, so look at the change itself."""
+    spread, low, high = stats.ratio(max(values), min(values))
+    summary = f"The largest is {spread:.3f}× the smallest ({low:.3f} to {high:.3f})."
+    outcome: Outcome = "holds" if high <= _LEVEL else "refuted" if low > _LEVEL else "inconclusive"
+    return Finding(outcome, f"{summary} Up to {_LEVEL}× counts as constant.", {})
+
+
 def _from_a_fit(
     degree: int, tolerance: float, xs: Sequence[int], values: Sequence[Estimate]
 ) -> Finding:
@@ -86,19 +96,13 @@ def _from_a_fit(
 
     x, y = np.array(xs) / max(xs), np.array([estimate.value for estimate in values], dtype=float)
     errors = y * [max(estimate.half_width / 2, _LEAST_RELATIVE_ERROR) for estimate in values]
-    if degree == 0:
-        # With a free overhead, any exponent fits a constant, so look at the change itself.
-        _, low, high = stats.ratio(values[int(x.argmax())], values[int(x.argmin())])
-        low, high = (math.log(bound) / -math.log(x.min()) for bound in (low, high))
-        exponent = (low + high) / 2
-    else:
-        columns = (np.stack([np.ones_like(x), x**e], axis=1) / errors[:, None] for e in _EXPONENTS)
-        misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
-        freedom = len(x) - 3
-        # Scatter beyond the stated errors is drift between cases, known only from this fit.
-        allowance = max(1.96**2, stats.t_quantile(freedom) ** 2 * misfit.min() / freedom)
-        plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
-        exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))
+    columns = (np.stack([np.ones_like(x), x**e], axis=1) / errors[:, None] for e in _EXPONENTS)
+    misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
+    freedom = len(x) - 3
+    # Scatter beyond the stated errors is drift between cases, known only from this fit.
+    allowance = max(1.96**2, stats.t_quantile(freedom) ** 2 * misfit.min() / freedom)
+    plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
+    exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))
     summary = f"Beyond a fixed overhead, the exponent is {exponent:.2f} ({low:.2f} to {high:.2f})."
     outcome: Outcome = "inconclusive"
     if degree - tolerance <= low and high <= degree + tolerance:

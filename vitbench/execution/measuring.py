@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import re
 import socket
 import traceback
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from vitbench.measure import counts, fvcore_count, memory, prediction, timing, w
 from vitbench.measure.devices import CudaDevice, Device, open_device
 from vitbench.measure.telemetry import Monitor
 from vitbench.measure.tensors import tensors_in
-from vitbench.records import Conditions, Counts, Record, Status, module_matches
+from vitbench.records import Call, Conditions, Counts, Record, Status, module_matches
 from vitbench.sources import Source, user_code
 from vitbench_models import UnsupportedError
 
@@ -38,13 +39,21 @@ def source_of(job: Job) -> Source:
     return Source(job.case.model, job.case.args, job.case.attention, job.folder)
 
 
+def _is_out_of_memory(error: BaseException) -> bool:
+    """The CPU allocator, the CUDA runtime, cuBLAS and cuDNN each say it in their own way."""
+    said = re.search("t allocate memory|out of memory|_ALLOC_FAILED", str(error))
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError) and bool(said)
+    )
+
+
 def status_of(error: BaseException) -> tuple[Status, str]:
     causes = [cause for cause in (error, error.__cause__, error.__context__) if cause is not None]
     if unsupported := next((c for c in causes if is_unsupported(c)), None):
         return "unsupported", str(unsupported)
     if isinstance(error, Skipped):
         return "skipped", str(error)
-    if isinstance(error, torch.OutOfMemoryError | MemoryError) or "t allocate memory" in str(error):
+    if _is_out_of_memory(error):
         return "oom", errors.summary(error)
     if isinstance(error, NotImplementedError) and "not implemented for" in str(error):
         return "unsupported", errors.summary(error)  # a kernel that lacks this precision
@@ -95,19 +104,12 @@ class Measurement:
     def _measure(self, open_device: Callable[[str], Device]) -> None:
         case = self.case
         if case.call is not None:
-            function = user_code.load(case.call.function, self.job.folder)
-            error = float(
-                user_code.call(function, case.size, self.build().eval(), **case.call.keywords)
-            )
-            if not (math.isfinite(error) and error >= 0):
-                raise ValueError(
-                    f"{case.call.function} returned {error}, which is not an error size"
-                )
-            self._note(property_error=error)
+            self._note(property_error=self._property_error(case.call))
             return
         counted = counts.count(self.source, case.size, case.mode)
         batch = None if case.batch_size == "max" else case.batch_size
         self._note(counts=counted.counts.keeping(case.modules), batch_size=batch)
+        self._check_backend(counted.counts)
         if "fvcore" in case.metrics and case.mode == "train":
             self._lack(fvcore="fvcore counts inference only.")
         elif "fvcore" in case.metrics:
@@ -119,9 +121,20 @@ class Measurement:
         elif "predicted_memory" in case.metrics:
             self._predict(batch or self._largest_predicted_batch())
 
+    def _property_error(self, call: Call) -> float:
+        function = user_code.load(call.function, self.job.folder)
+        error = user_code.call(function, self.case.size, self.build().cpu().eval(), **call.keywords)
+        # As a number, False would be no error at all, and the claim would hold.
+        is_truth = torch.as_tensor(error).dtype == torch.bool
+        if is_truth or not 0 <= float(error) < math.inf:
+            raise ValueError(
+                f"{call.function} returned {error}. It must return the size of an error."
+            )
+        return float(error)
+
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """Output shapes as a real forward pass shows them, not as shape rules predict."""
-        model, shapes = self.build().eval(), {}
+        model, shapes = self.build().cpu().eval(), {}
 
         def keep(name: str, out: Any) -> None:
             shapes[name] = tuple(next(tensors_in(out)).shape)
@@ -141,6 +154,9 @@ class Measurement:
         return self.job.memory_limit or int(0.9 * available_bytes())
 
     def _largest_predicted_batch(self) -> int:
+        if self.case.device.startswith("cuda") and not self.job.memory_limit:
+            raise Skipped("Predicting the largest batch for a GPU needs `memory_limit`.")
+
         def peak_at(batch: int) -> int:
             return prediction.predict(self.source, self.case, batch).peak_bytes
 
@@ -159,7 +175,9 @@ class Measurement:
             try:
                 step = workload.prepare(model, eager, batch, device).step
                 device.wall_seconds(step, calls=2)
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not _is_out_of_memory(error):
+                    raise
                 return False
             return True
 
@@ -171,7 +189,8 @@ class Measurement:
             model.zero_grad()
             gc.collect()
             device.reset_peak()
-        return max(good, 1)
+        # Compiled kernels and a graph's own pool need room that eager steps did not show.
+        return max(good * 9 // 10 if self.case.compile or self.case.cuda_graphs else good, 1)
 
     def _check_host_memory(self, device: Device, counted: counts.Counted, batch: int) -> None:
         on_cpu, need = device.type == "cpu", counted.counts.by_module[""].weight_bytes
@@ -202,10 +221,16 @@ class Measurement:
                 f"{self.case.model} has its own attention, which cannot be set to {self.case.attention}."
             )
 
+    def check_runnable(self, device: Device, batch: int) -> None:
+        """For callers that go on to run the model themselves."""
+        counted = counts.count(self.source, self.case.size, self.case.mode)
+        device.check(self.case)
+        self._check_backend(counted.counts)
+        self._check_host_memory(device, counted, batch)
+
     def _on_device(self, device: Device, counted: counts.Counted) -> None:
         case = self.case
         device.check(case)
-        self._check_backend(counted.counts)
         monitor = Monitor(device.uuid) if device.uuid else None
         device.configure(case)
         if isinstance(device, CudaDevice) and self.job.memory_limit:

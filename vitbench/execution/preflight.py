@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import platform
+import sys
 import time
 from collections.abc import Sequence
 from importlib import metadata
@@ -28,6 +29,8 @@ class Findings(NamedTuple):
     versions: dict[str, str]
     #: The file behind each name that points to the user's code.
     files: dict[str, Path]
+    #: The top-level modules that importing that code brought in.
+    imported: dict[str, Path]
     cpu_macs_per_second: float | None
 
     def digests(self) -> dict[str, str]:
@@ -59,6 +62,7 @@ def serve(channel: Connection, cases: Sequence[Case], folder: Path, timed: bool)
     from vitbench.sources import Source, user_code
 
     files: dict[str, Path | None] = {}
+    preloaded = set(sys.modules)
     try:
         for case in cases:
             files[case.model] = Source(case.model, case.args, folder=folder).check()
@@ -68,6 +72,12 @@ def serve(channel: Connection, cases: Sequence[Case], folder: Path, timed: bool)
     except InputError as error:
         channel.send(InputError(str(error)))
         return
+    new = {
+        name: getattr(sys.modules[name], "__file__", None)
+        for name in set(sys.modules) - preloaded
+        if "." not in name
+    }
+    imported = {name: Path(file) for name, file in new.items() if isinstance(file, str)}
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     machine = Machine(
         cpu=devices.cpu_name(),
@@ -83,4 +93,4 @@ def serve(channel: Connection, cases: Sequence[Case], folder: Path, timed: bool)
     if gpus:
         versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
     rate = ceilings.macs_per_second(devices.Device(), torch.float32, 0.2) if timed else None
-    channel.send(Findings(machine, versions, {k: v for k, v in files.items() if v}, rate))
+    channel.send(Findings(machine, versions, {k: v for k, v in files.items() if v}, imported, rate))

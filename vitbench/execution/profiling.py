@@ -30,11 +30,10 @@ def serve(channel: Connection, job: Job, trace_file: Path) -> None:
     from vitbench.measure.devices import open_device
 
     try:
-        device = open_device(job.case.device)
-        device.check(job.case)
-        ready = workload.prepare(
-            Measurement(job).build(), job.case, int(job.case.batch_size), device
-        )
+        device, batch = open_device(job.case.device), int(job.case.batch_size)
+        measurement = Measurement(job)
+        measurement.check_runnable(device, batch)
+        ready = workload.prepare(measurement.build(), job.case, batch, device)
         channel.send(("ok", profile.profile(ready, job.case, device, trace_file)))
     except Exception as error:
         channel.send(status_of(error))

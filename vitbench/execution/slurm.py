@@ -16,7 +16,7 @@ from vitbench.errors import InputError, missing_extra
 from vitbench.execution import jobs
 from vitbench.execution.jobs import Job
 from vitbench.execution.workers import ForkServer
-from vitbench.records import Record
+from vitbench.records import Record, Status
 from vitbench.suite.schema import Slurm
 
 _POLL_SECONDS = 2.0
@@ -72,9 +72,8 @@ def _lost(job: Job, task_id: str) -> Record:
     state = facts.get("JobState", "no longer known to Slurm")
     details = [f"{key} {facts[key]}" for key in ("ExitCode", "NodeList") if key in facts]
     reason = f"Slurm task {task_id} ended without a record: {', '.join([state, *details])}."
-    if state == "TIMEOUT":
-        return job.failed("timeout", reason)
-    return job.failed("oom" if state == "OUT_OF_MEMORY" else "error", reason)
+    statuses: dict[str, Status] = {"TIMEOUT": "timeout", "OUT_OF_MEMORY": "oom"}
+    return job.failed(statuses.get(state, "error"), reason).model_copy(update={"retry": True})
 
 
 def _executor(settings: Slurm, mailbox: Path) -> Any:

@@ -124,7 +124,7 @@ def run(plan: Plan, folder: Path, resume: bool = False, progress: Progress | Non
             stored = store.read(folder)
             _check_resumable(stored.info, info, folder)
             writer.close_last_line()
-            done = {(record.case.id, record.round) for record in stored.records}
+            done = {(record.case.id, record.round) for record in stored.records if not record.retry}
             todo = [job for job in todo if (job.case.id, job.round) not in done]
             info = stored.info.model_copy(update={"finished": False})
         else:

@@ -18,9 +18,14 @@ from vitbench.execution.workers import WorkerLost, WorkerTimeout
 from vitbench.gate import checkout, exact, pairing
 from vitbench.gate.outcomes import Change, Outcome, Result
 from vitbench.records import TIMED_METRICS, Case, Metric, Record
+from vitbench.report import pages
 from vitbench.suite import cases, loading
 
 Progress = Callable[[int, int, str], None]
+_NOT_FROM_HERE = (
+    "{} is not imported from this repository, so both sides ran the same code. If it is yours, "
+    "install it with `pip install -e .`."
+)
 
 
 def _by_name(swept: Iterable[Case]) -> dict[str, Case]:
@@ -58,13 +63,31 @@ def _same_code_notices(plan: Plan, redirect: Redirect) -> dict[str, str]:
         if names.split(case.model)[0] in ("builtin", "attention")
     }
     return {
-        case.model: (
-            f"{case.model} is not imported from this repository, so both sides ran the same code. "
-            "If it is yours, install it with `pip install -e .`."
-        )
+        case.model: _NOT_FROM_HERE.format(case.model)
         for case in plan.cases
         if case.model not in files or not redirect.covers(files[case.model])
     }
+
+
+def _shadowed_packages(plan: Plan, redirect: Redirect) -> list[str]:
+    """Packages that the repository has, but that the models imported from somewhere else."""
+    folders = (
+        file.parent
+        for pattern in ("*", "*/*")
+        for file in redirect.copy.glob(f"{pattern}/__init__.py")
+    )
+    tracked = {folder.name for folder in folders if not (folder.parent / "__init__.py").exists()}
+    imported = plan.findings.imported
+    return sorted(name for name in tracked & imported.keys() if not redirect.covers(imported[name]))
+
+
+def _at_the_commit(case: Case, plan: Plan, redirect: Redirect) -> Case:
+    """A file is loaded by its path, which may be absolute, so the path itself has to move."""
+    place, _, function = case.model.rpartition(":")
+    if not place.endswith(".py"):
+        return case
+    file = redirect.moved(names.file_of(place, plan.folder))
+    return case.model_copy(update={"model": f"{file}:{function}"})
 
 
 def _timed(
@@ -87,6 +110,8 @@ def against_commit(
     with checkout.exported(root, commit) as redirect:
         outside = _same_code_notices(plan, redirect)
         notices = list(dict.fromkeys(outside.values()))
+        shadowed = _shadowed_packages(plan, redirect)
+        notices += [_NOT_FROM_HERE.format(name) for name in shadowed]
         earlier = _earlier_cases(plan, suite_file, redirect, notices)
         progress(0, len(current), "")
         for number, (name, case) in enumerate(current.items(), 1):
@@ -96,13 +121,13 @@ def against_commit(
             after = replace(plan.job(_with_metrics(case, timed=False)), fresh_models=True)
             before = replace(
                 after,
-                case=_with_metrics(old_case, timed=False),
+                case=_with_metrics(_at_the_commit(old_case, plan, redirect), timed=False),
                 folder=redirect.moved(plan.folder),
                 redirect=redirect,
             )
             old, new = (jobs.run(job, plan.server) for job in (before, after))
             changes = exact.compare(old, new, plan.suite.check)
-            if case.model in outside and names.split(case.model)[0] == "code":
+            if (case.model in outside or shadowed) and names.split(case.model)[0] == "code":
                 changes.append(
                     Change("case", "inconclusive", detail="Both sides ran the same code.")
                 )
@@ -185,4 +210,6 @@ def update_baseline(plan: Plan, folder: Path, progress: Progress) -> store.Run:
         if all(record.status != "error" for record in fresh.records):
             for name in (store.RECORDS_FILE, store.INFO_FILE):
                 (draft / name).replace(folder / name)
+            if (folder / "results.csv").exists():  # it was an ordinary run, with a report
+                pages.write(store.read(folder))
         return replace(fresh, folder=folder)

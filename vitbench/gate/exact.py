@@ -94,7 +94,7 @@ def compare(before: Record | None, after: Record | None, tolerances: Check) -> l
     if after is None:
         return [Change("case", "regressed", detail="It vanished from the suite.")]
     was_ok = before is not None and before.status == "ok"
-    if after.status == "error" or (was_ok and after.status not in ("ok", "skipped")):
+    if after.status == "error" or (was_ok and after.status != "ok"):
         return [
             Change("case", "regressed", detail=f"It now ends in {after.status}. {after.reason}")
         ]
@@ -119,4 +119,8 @@ def compare(before: Record | None, after: Record | None, tolerances: Check) -> l
         changes.append(
             Change("case", "inconclusive", detail=f"New uncounted work: {', '.join(hidden)}.")
         )
-    return [*changes, _memory(before, after, old, new, tolerances.memory)]
+    changes.append(_memory(before, after, old, new, tolerances.memory))
+    if changes[-1].metric == "weight_memory":
+        detail = "Only weights were compared: the two sides have no peak that is alike."
+        changes.append(Change("memory", "inconclusive", detail=detail))
+    return changes

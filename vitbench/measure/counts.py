@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import torch
@@ -18,7 +18,6 @@ from vitbench.measure.tensors import own_tensors, storage_bytes, tensors_in
 from vitbench.measure.tracing import Trace, Work
 from vitbench.records import KINDS, Counts, Mode, ModuleCounts
 from vitbench.sources import Source, input_shape, inspection
-from vitbench.sources.user_code import without_data
 from vitbench_models import UnsupportedError
 
 Size = tuple[int, int]
@@ -58,13 +57,12 @@ def count(
 
 @contextmanager
 def _disposable(model: nn.Module | Source, size: Size, device: str) -> Iterator[nn.Module]:
-    context: AbstractContextManager[nn.Module]
     if isinstance(model, Source):
-        with without_data() if device == "meta" else nullcontext():
-            context = nullcontext(model.build(size))
-    else:
-        context = stand_in(model, _without_values if device == "meta" else _real_copy)
-    with context as ready:
+        model = model.build_for_shapes(size) if device == "meta" else model.build(size).cpu()
+        if device == "cpu" or all(parameter.is_meta for parameter in model.parameters()):
+            yield model
+            return
+    with stand_in(model, _without_values if device == "meta" else _real_copy) as ready:
         yield ready
 
 
@@ -122,7 +120,7 @@ def _count_on(
         with _disposable(given, size, device) as model:
             model.train(mode == "train")
             backend = inspection.describe(model, {}).get("attention")
-            inspection.without_flex(model)
+            inspection.replace_flex(model, "sdpa")
             differs = executed and inspection.has_shortcuts(model)
             fast = _traced(model, size, mode, device) if differs else None
             inspection.as_published(model)

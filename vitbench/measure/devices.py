@@ -127,6 +127,7 @@ class CudaDevice(Device):
             for _ in range(3):
                 step()
         self.api.current_stream().wait_stream(side)
+        self.free_workspaces()  # the side stream's would stay allocated beside the graph's own
         self.reset_peak()
         graph = self.api.CUDAGraph()
         with self.api.graph(graph):
@@ -137,6 +138,16 @@ class CudaDevice(Device):
             return outputs
 
         return replay
+
+    def free_workspaces(self) -> int:
+        """Gives the bytes that cuBLAS held, 32 MiB a stream on Hopper. It takes them again."""
+        self.synchronize()
+        before = self.api.memory_allocated(self.index)
+        self.clear_cublas()
+        return before - self.api.memory_allocated(self.index)
+
+    def clear_cublas(self) -> None:
+        torch._C._cuda_clearCublasWorkspaces()
 
     def reset_peak(self) -> None:
         self.synchronize()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ from vitbench.measure.counts import example_input, plain_kernels
 from vitbench.measure.tensors import tensors_in
 from vitbench.records import FvcoreCount
 from vitbench.sources import Source, inspection
-from vitbench.sources.user_code import without_data
 
 
 def _explicit_attention(
@@ -68,12 +66,10 @@ def analyse(
 def count(source: Source, size: tuple[int, int]) -> FvcoreCount:
     """For one image, in inference."""
 
-    def count_on(device: str) -> FvcoreCount:
-        with without_data() if device == "meta" else nullcontext():
-            model = source.build(size)
+    def count_on(model: nn.Module, device: str) -> FvcoreCount:
         return analyse(model, example_input(model, size, device))
 
     try:
-        return count_on("meta")
+        return count_on(source.build_for_shapes(size).to("meta"), "meta")
     except (RuntimeError, TypeError):  # the model needs values
-        return count_on("cpu")
+        return count_on(source.build(size).cpu(), "cpu")

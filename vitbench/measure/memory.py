@@ -79,7 +79,7 @@ def _observe_cuda(workload: Workload, device: CudaDevice, cuda_graph: bool) -> O
     weights = storage_bytes(held_tensors(workload.model))
     with profiler.profile(use_kineto=True) as profile:
         workload.step()  # cuDNN tries its algorithms here, which can take gigabytes
-    step = workload.step
+    step, workspaces = workload.step, device.free_workspaces()
     if cuda_graph:
         step = device.capture(step)
     else:
@@ -87,7 +87,9 @@ def _observe_cuda(workload: Workload, device: CudaDevice, cuda_graph: bool) -> O
     seconds = device.wall_seconds(step)
     allocated, reserved = device.peak_bytes()
     method = "the CUDA allocator's peak after warm-up, with cuBLAS workspaces, without the context"
-    memory = _split(workload, weights, allocated, method, reserved_bytes=reserved)
+    memory = _split(
+        workload, weights, allocated, method, reserved_bytes=reserved, workspace_bytes=workspaces
+    )
     assert profile.kineto_results is not None
     kernels = _kernels(profile.kineto_results.events())
     return Observed(memory, kernels, is_finite(step()), seconds, step)

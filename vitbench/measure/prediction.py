@@ -18,7 +18,6 @@ from vitbench.measure.stand_in import stand_in
 from vitbench.measure.tensors import held_tensors, storage_bytes, storage_key, tensors_in
 from vitbench.records import Case, Memory
 from vitbench.sources import Source, input_shape, inspection
-from vitbench.sources.user_code import without_data
 
 MOST_BATCH = 65536
 _ADAM_STEP_BYTES = 4
@@ -60,6 +59,9 @@ class _RealKernels(TorchFunctionMode):
         if func is nn.functional.linear and len(args) == 3 and not args[0].is_contiguous():
             out = func(*args[:2])
             return out if args[2] is None else out.add_(args[2])  # in place, not into a copy
+        widens = getattr(func, "__name__", None) in ("softmax", "layer_norm")
+        if widens and self.on_cuda and torch.is_autocast_enabled("cpu"):
+            args = (args[0].float(), *args[1:])  # CUDA's autocast runs these two in fp32
         # CUDA's kernels stay fused with dropout or a learned bias, where the CPU's would not.
         if func is nn.functional.scaled_dot_product_attention and self.on_cuda:
             order = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
@@ -71,14 +73,7 @@ class _RealKernels(TorchFunctionMode):
 
 def predict(given: nn.Module | Source, case: Case, batch: int) -> Memory:
     """The peak of one eager step of `case` at this batch size."""
-    if isinstance(given, Source):
-        try:
-            with without_data():
-                model = given.build(case.size)
-        except (RuntimeError, TypeError):  # its constructor needs values
-            model = given.build(case.size)
-    else:
-        model = given
+    model = given.build_for_shapes(case.size) if isinstance(given, Source) else given
     fake_mode, dtype = FakeTensorMode(allow_non_fake_inputs=True), workload.weight_dtype(case)
 
     def fake(tensor: Tensor) -> Tensor:
@@ -88,7 +83,7 @@ def predict(given: nn.Module | Source, case: Case, batch: int) -> Memory:
 
     on_cuda = case.device.startswith("cuda")
     with stand_in(model, fake) as model, fake_mode, warnings.catch_warnings(action="ignore"):
-        inspection.without_flex(model)
+        inspection.replace_flex(model, "sdpa" if case.compile else "math")
         model.train(case.mode == "train")
         inputs = torch.empty(batch, *input_shape(model, case.size), dtype=dtype)
         inputs = workload.laid_out(inputs, model, case)

@@ -68,14 +68,16 @@ def prepare(model: nn.Module, case: Case, batch: int, device: Device) -> Workloa
     """Move `model` to the device and make its step. Compiling and graph capture happen here."""
     device.configure(case)
     model.train(case.mode == "train").to(device.name)
-    if case.cast == "weights":
-        model.to(weight_dtype(case))
+    # Whatever precision it came in, it runs in the one that its row will state.
+    model._apply(
+        lambda tensor: tensor.to(weight_dtype(case)) if tensor.is_floating_point() else tensor
+    )
     if case.channels_last:
         for tensor in (*model.parameters(), *model.buffers()):
             if tensor.ndim == 4:
                 tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
-    dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), weight_dtype(case))
-    inputs = torch.randn(batch, *input_shape(model, case.size), dtype=dtype, device=device.name)
+    shape = (batch, *input_shape(model, case.size))
+    inputs = torch.randn(shape, dtype=weight_dtype(case), device=device.name)
     inputs = laid_out(inputs, model, case)
     runnable = torch.compile(model, dynamic=False) if case.compile else model
     optimizer, step = None, computation(runnable, inputs, case, device.type)

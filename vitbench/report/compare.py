@@ -16,7 +16,6 @@ from vitbench.report.entries import Entry
 from vitbench.report.tables import Cell, Table
 
 _COMPARED = ("macs", "memory", "latency", "throughput")
-_PER_BATCH = ("memory", "latency")
 _UNKNOWN = "not stated"
 
 
@@ -88,12 +87,7 @@ def _row(base: Entry, other: Entry, name: str, metrics: Sequence[str]) -> list[C
     row = [Cell(base.title), Cell(base.case.size_text), Cell(name)]
     same_batch = base.batch_size == other.batch_size
     for metric in metrics:
-        ratio = (
-            tables.ratio_cell(other, base, metric)
-            if same_batch or metric not in _PER_BATCH
-            else Cell()
-        )
-        row += [tables.figure_cell(other, metric), ratio]
+        row += [tables.figure_cell(other, metric), tables.ratio_cell(other, base, metric)]
     remarks = [
         f"{e.status} in {n}"
         for e, n in ((base, "the first run"), (other, name))

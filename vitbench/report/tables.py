@@ -115,6 +115,8 @@ def ratio_cell(entry: Entry, base: Entry | None, metric: str) -> Cell:
     top, bottom = entry.figures.get(metric), base.figures.get(metric) if base else None
     if top is None or bottom is None or not (top.value and bottom.value):
         return Cell()
+    if base and metric in figures.PER_BATCH and entry.batch_size != base.batch_size:
+        return Cell()
     value, low, high = stats.ratio(top, bottom)
     has_interval = entry is not base and top.low < top.high and bottom.low < bottom.high
     return Cell(f"{value:.2f}×" + f" ({low:.2f} to {high:.2f})" * has_interval, value)

@@ -92,6 +92,14 @@ class Source:
             set_backend(model, self.attention)
         return model
 
+    def build_for_shapes(self, size: tuple[int, int]) -> nn.Module:
+        """Without data if its constructor allows, else for real on the CPU."""
+        try:
+            with user_code.without_data():
+                return self.build(size)
+        except (RuntimeError, TypeError):  # such as torch.linspace(...).item(), or .cuda()
+            return self.build(size).cpu()
+
 
 def input_shape(model: nn.Module, size: tuple[int, int]) -> tuple[int, ...]:
     """One sample: an RGB image, unless the model states its own `vitbench_input_shape`."""

@@ -70,10 +70,10 @@ def as_published(model: nn.Module) -> None:
             module.shortcuts = False
 
 
-def without_flex(model: nn.Module) -> None:
-    """flex needs data to run. sdpa does the same products and holds the same tensors."""
+def replace_flex(model: nn.Module, backend: str) -> None:
+    """flex needs data to run. Compiled, it holds what sdpa holds; uncompiled, what math does."""
     from vitbench_models.attention import Attention
 
     for module in model.modules():
         if isinstance(module, Attention) and module.backend == "flex":
-            module.backend = "sdpa"
+            module.backend = backend

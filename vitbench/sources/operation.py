@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor, nn
 
 from vitbench_models.attention import Attention, Mask, Softmax, masks
@@ -24,8 +23,13 @@ class AttentionOperation(Attention):
 
 
 def _mask(name: str, length: int, window: int) -> Mask | None:
-    if name == "random":
-        return masks.random(0.5, length, length)
-    padding = masks.Pair(keys=masks.Length(torch.tensor([3 * length // 4], device="cpu")))
-    known = {"causal": masks.Causal(), "local": masks.Local(window), "padding": padding}
+    """All are rules on positions, so that no tensor has to be copied to the device on each call."""
+    known = {
+        "causal": masks.Causal(),
+        "local": masks.Local(window),
+        "padding": masks.Where(lambda b, h, q, k: 4 * k < 3 * length, fixed=True),
+        "random": masks.Where(
+            lambda b, h, q, k: (q * 7919 + k + 1) ** 2 % 8191 % 2 == 0, fixed=True
+        ),
+    }
     return known.get(name)

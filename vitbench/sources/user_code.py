@@ -17,6 +17,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from vitbench import names
 from vitbench.errors import InputError, did_you_mean, summary
 
 
@@ -58,7 +59,7 @@ def _module(target: str, folder: Path) -> ModuleType:
     try:
         with torch.device("cpu"):  # module-level tensors outlive any data-less build
             if place.endswith(".py"):
-                return _import_file(folder / Path(place.replace("\\", "/")).expanduser())
+                return _import_file(names.file_of(place, folder))
             return importlib.import_module(place)
     except InputError:
         raise

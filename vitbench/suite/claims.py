@@ -8,7 +8,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from vitbench.errors import did_you_mean
-from vitbench.suite.values import Batch, Mode, Model, Section, Several, Share, Size, Sizes, choice
+from vitbench.suite.values import (
+    Batch,
+    Mode,
+    Model,
+    OneOrMore,
+    Section,
+    Several,
+    Share,
+    Size,
+    Sizes,
+    choice,
+)
 
 _Figure = Literal[
     "macs",
@@ -84,7 +95,7 @@ class Formula(_OnAFigure):
     kind: Literal["formula"]
     model: ModelReference
     metric: Annotated[_Observable, choice(_Observable)] = "macs"
-    equals: Several[str]
+    equals: OneOrMore[str]
     """An expression in H, W and the variables. For a shape, one for each axis after the batch."""
     resolutions: Sizes | None = None
     over: dict[str, Several[int]] = {}

@@ -24,6 +24,7 @@ Place = tuple[str | int, ...]
 def typed_scalar(text: str) -> Any:
     """An unquoted word as a number, a boolean, None or itself."""
     words = {"true": True, "yes": True, "false": False, "no": False, "null": None, "~": None}
+    words |= {"on": True, "off": False}
     if re.fullmatch(r"[+-]?\d[\d_]{0,30}", text):
         return int(text.replace("_", ""))
     if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) and math.isfinite(float(text)):

@@ -39,13 +39,16 @@ def _located(given: str | Path) -> Path:
     path, builtin = Path(given).expanduser(), builtin_suites()
     if path.exists() and not path.is_dir():
         return path
-    # `suites/complexity.yaml`, as the docs write it, works outside a checkout too.
-    in_docs_spelling = str(path.parent) in (".", "suites") and path.suffix in ("", ".yaml")
-    if path.stem in builtin and in_docs_spelling and (not path.suffix or path.parent.name):
-        return builtin[path.stem]
+    if str(given) in builtin:
+        return builtin[str(given)]
+    # The README's command works outside a checkout too. Other missing files are never replaced.
+    if path == Path("suites/complexity.yaml") and not path.parent.exists():
+        return builtin["complexity"]
     nearby = [str(file) for file in path.parent.glob("*.y*ml")]
     hint = (
-        did_you_mean(str(given), [*nearby, *builtin]) or " `vitbench list` shows the built-in ones."
+        did_you_mean(str(given), nearby)
+        or did_you_mean(path.stem, builtin)
+        or " `vitbench list` shows the built-in ones."
     )
     raise InputError(f"There is no suite {given}.{hint}")
 

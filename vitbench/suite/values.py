@@ -102,7 +102,10 @@ def _expand_ranges(given: Any) -> Any:
 
 
 def _as_list(given: Any, validate: Callable[[Any], Any]) -> Any:
-    items = validate(given if isinstance(given, list | tuple) else [given])
+    return validate(given if isinstance(given, list | tuple) else [given])
+
+
+def _without_repeats(items: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple({repr(item): item for item in items}.values())
 
 
@@ -132,9 +135,15 @@ def _parse_batch(given: Any) -> int | str:
     return "max" if str(given).lower() == "max" else whole_number(given, "a batch size", 2**20)
 
 
-def _parse_share(given: Any) -> Any:
-    percent = isinstance(given, str) and given.strip().endswith("%")
-    return float(given.strip()[:-1]) / 100 if percent else given
+def _parse_share(given: Any) -> float:
+    text = str(given).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < 1:
+        raise ValueError(f"{given!r} is not a share below 100%. Write 5% or 0.05.")
+    return share
 
 
 def parse_bytes(given: Any) -> int:
@@ -156,13 +165,14 @@ Size = Annotated[
 Sizes = Annotated[
     tuple[Size, ...],
     Field(min_length=1),
-    WrapValidator(_as_list),
+    AfterValidator(_without_repeats),
     BeforeValidator(
         _expand_ranges,
         json_schema_input_type=list[_TypedSize | dict[str, int]] | int | str | dict[str, int],
     ),
 ]
-Several = Annotated[tuple[T, ...], Field(min_length=1), WrapValidator(_as_list)]
+OneOrMore = Annotated[tuple[T, ...], Field(min_length=1), WrapValidator(_as_list)]
+Several = Annotated[OneOrMore[T], AfterValidator(_without_repeats)]
 Batch = Annotated[
     int | Literal["max"], PlainValidator(_parse_batch, json_schema_input_type=int | Literal["max"])
 ]

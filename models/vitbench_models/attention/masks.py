@@ -16,6 +16,11 @@ from vitbench_models.attention.indexing import Extent, IndexFunction
 class Mask:
     """Define `__call__` on indices, or `bind` if the rule needs the lengths or holds tensors."""
 
+    @property
+    def dataless(self) -> bool:
+        """Whether positions alone decide it, so that flex may keep its blocks between calls."""
+        return type(self) in (Everything, Causal, Local, Band)
+
     def __call__(self, b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         raise TypeError(f"{type(self).__name__} needs the lengths: use .bind() or .dense().")
 
@@ -47,6 +52,10 @@ class _Combined(Mask):
     left: Mask
     right: Mask
 
+    @property
+    def dataless(self) -> bool:
+        return self.left.dataless and self.right.dataless
+
     def bind(self, extent: Extent) -> IndexFunction:
         left, right = self.left.bind(extent), self.right.bind(extent)
         return lambda b, h, q, k: self.combine(left(b, h, q, k), right(b, h, q, k))
@@ -56,6 +65,10 @@ class _Combined(Mask):
 class _Inverted(Mask):
     mask: Mask
 
+    @property
+    def dataless(self) -> bool:
+        return self.mask.dataless
+
     def bind(self, extent: Extent) -> IndexFunction:
         rule = self.mask.bind(extent)
         return lambda b, h, q, k: ~rule(b, h, q, k)
@@ -63,9 +76,14 @@ class _Inverted(Mask):
 
 @dataclass(frozen=True)
 class Where(Mask):
-    """Any function of the indices (b, h, q, k)."""
+    """Any function of the indices (b, h, q, k). `fixed` promises that it reads nothing that changes."""
 
     rule: IndexFunction
+    fixed: bool = False
+
+    @property
+    def dataless(self) -> bool:
+        return self.fixed
 
     def __call__(self, b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
         return self.rule(b, h, q, k)

@@ -106,11 +106,12 @@ class ALiBi(Bias):
         whole = 2 ** int(math.log2(heads))
         # Heads beyond a power of two take every other slope of the next power's series.
         steps = [*range(2, 2 * whole + 1, 2), *range(1, 2 * (heads - whole), 2)]
-        self.slopes = [2 ** (-4 * step / whole) for step in steps]
+        slopes = torch.tensor([2 ** (-4 * step / whole) for step in steps])
+        self.slopes = nn.Buffer(slopes, persistent=False)
         self.real = real
 
     def bind(self, extent: Extent) -> IndexFunction:
-        slopes = torch.tensor(self.slopes, device=extent.device)
+        slopes = self.slopes.to(extent.device)
         if self.real is None:
             return lambda b, h, q, k: -slopes[h] * (q - k).abs()
         place = self.real.tokens(extent.keys, extent.device).cumsum(-1).expand(extent.batch, -1)

@@ -14,7 +14,7 @@ from torch.nn import functional
 from vitbench_models.attention import backends
 from vitbench_models.attention.indexing import Extent, IndexFunction
 from vitbench_models.attention.layouts import Seams
-from vitbench_models.attention.masks import Band, Causal, Everything, Local, Mask
+from vitbench_models.attention.masks import Causal, Mask
 from vitbench_models.attention.positions import Bias, QuadraticPosition
 from vitbench_models.attention.reuse import Reused
 
@@ -80,7 +80,8 @@ class DotProduct(Score):
             term = self._additive(extent, seams, dtype)
             return None if term is None else backends.aligned(_spread(term, extent))
 
-        if self.bias is None or not self.bias.reusable:
+        # A DataParallel replica lists no parameters, so a change in them would go unseen.
+        if self.bias is None or not self.bias.reusable or hasattr(self, "_is_replica"):
             return build()
         groups = 1 if seams is None else math.prod(seams.padded) // extent.queries
         if groups * math.prod(extent[1:4]) * dtype.itemsize > _MOST_REUSED_BYTES:
@@ -150,9 +151,12 @@ class DotProduct(Score):
         def build() -> object:
             return backends.flex_blocks(mask.bind(extent), q, k)
 
-        # Other masks may read tensors that change between calls.
-        dataless = type(mask) in (Everything, Causal, Local, Band)
-        return self._blocks.get(build, key=(extent, mask)) if dataless else build()
+        @torch.no_grad()
+        def kept() -> object:
+            return self._blocks.get(build, key=(extent, mask))
+
+        # Outside the compiled graph, or every call would pay for all N x N pairs again.
+        return torch.compiler.disable(kept)() if mask.dataless else build()
 
 
 class Softmax(DotProduct):
@@ -195,8 +199,9 @@ class Gated(Score):
         if self.training and self.dropout:
             raise backends.cannot_express(backend, "dropout on gated attention")
         content = self.content.fused(q, k, v, backend, seams)
+        weights = (self.gate_logit, self.position.weight, self.position.offset)
         gate, down, across = self._factors.get(
-            lambda: self._position_factors(v.dtype), key=v.dtype, weights=self.parameters()
+            lambda: self._position_factors(v.dtype), key=(v.dtype, v.device), weights=weights
         )
         mixed = down @ rearrange(v, "b h (y x) d -> h y (x b d)", y=self.position.rows)
         mixed = across @ rearrange(mixed, "h y (x e) -> h y x e", x=self.position.cols)
