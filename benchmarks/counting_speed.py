@@ -52,10 +52,11 @@ def process(*arguments: str) -> tuple[float, float]:
 
 def main() -> None:
     ours = ["-m", "vitbench", "count", *MODELS, "-r", ",".join(map(str, SIDES))]
-    commands = {"vitbench": ours, "FlopCounterMode": [__file__, "FlopCounterMode"]}
-    runs = [{name: process(*command) for name, command in commands.items()} for _ in range(3)]
-    found = {name: statistics.median_low(run[name] for run in runs) for name in commands}
-    found["fvcore"] = process(__file__, "fvcore")
+    runs, found = [process(*ours)], {}
+    for counter in ("FlopCounterMode", "fvcore"):
+        found[counter] = process(__file__, counter)
+        runs.append(process(*ours))
+    found["vitbench"] = statistics.median_low(runs)
     print("| Counter | Seconds | Times ours | Peak MB |\n|---|---|---|---|")
     for name, (seconds, megabytes) in found.items():
         print(

@@ -181,13 +181,14 @@ def main() -> None:
     log.touch()
     trials = [json.loads(line) for line in log.read_text().splitlines()]
     # Interleaved, so that the machine's moods fall on every kind of trial alike.
+    done = Counter((each["loaded"], each["slowdown"]) for each in trials)
     schedule = sorted(
         (number / runs, loaded, slowdown)
         for loaded in (False, True)
         for slowdown, runs in RUNS.items()
-        for number in range(runs)
+        for number in range(done[loaded, slowdown], runs)
     )
-    if todo := schedule[len(trials) :][: options.trials]:
+    if todo := schedule[: options.trials]:
         with repository() as root, sweep.planned(loading.load(root / "suite.yaml")) as plan:
             for _, loaded, slowdown in todo:
                 with load(loaded):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import multiprocessing
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from torch import nn
 
 from vitbench import names
 from vitbench.errors import InputError
+from vitbench.execution import host
 from vitbench.execution.jobs import Job
 from vitbench.execution.measuring import Measurement
 from vitbench.laws import Laws, crossings, find_law
@@ -24,6 +26,7 @@ from vitbench.suite.loading import LoadedSuite
 from vitbench_models import registry
 
 _FINEST_SCAN = 8
+_CASES_WORTH_A_PROCESS = 6
 
 
 def count(model: nn.Module | str, resolution: Any, mode: str, args: Mapping[str, Any]) -> Counts:
@@ -48,16 +51,32 @@ def count(model: nn.Module | str, resolution: Any, mode: str, args: Mapping[str,
     return counts.count(model, size or names.native_size(""), known_mode).counts
 
 
-def records(loaded: LoadedSuite, every_module: bool) -> list[Record]:
+def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]:
     """A record for each case of a suite that uses no device."""
-    for model in loaded.suite.models:
+    suite = loaded.suite
+    for model in suite.models:
         Source(model.name, model.args).check()
-    found = []
-    for case in cases.plan(loaded.suite):
-        case = case.model_copy(update={"modules": ("**",) * every_module})
-        job = Job(case, loaded.suite.timing, loaded.folder, memory_limit=loaded.suite.memory_limit)
-        found.append(Measurement(job).run())
-    return found
+    kept = {"modules": ("**",) * every_module}
+    jobs = [
+        Job(
+            case.model_copy(update=kept),
+            suite.timing,
+            loaded.folder,
+            memory_limit=suite.memory_limit,
+        )
+        for case in cases.plan(suite)
+    ]
+    lanes = min(host.cores(), len(jobs) // _CASES_WORTH_A_PROCESS)
+    # A fork is safe only while no real operator has run, which others' code cannot promise.
+    if lanes < 2 or not fork or any(model.name not in registry.ENTRIES for model in suite.models):
+        return list(map(_measured, jobs))
+    first = _measured(jobs[0])  # so that torch's late imports happen once
+    with multiprocessing.get_context("fork").Pool(lanes) as pool:
+        return [first, *pool.map(_measured, jobs[1:], chunksize=1)]
+
+
+def _measured(job: Job) -> Record:
+    return Measurement(job).run()
 
 
 class _Costs:

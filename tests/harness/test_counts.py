@@ -297,6 +297,13 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
         vitbench.count("timm:resnet50")
 
 
+def test_many_sizes_are_counted_side_by_side_and_in_order():
+    sides = range(32, 32 * 14, 32)
+    done = cli("count", "mixer_s32", "-r", ",".join(map(str, sides)), "--json")
+    macs = [row["macs"] for row in json.loads(done.stdout)]
+    assert macs == [512_000 + (1002426368 - 512_000) * side**2 // 224**2 for side in sides]
+
+
 def test_the_count_command():
     done = cli(
         "count",

@@ -58,12 +58,13 @@ def count(
         metrics=["macs", *["fvcore"] * fvcore, *["predicted_memory"] * predicts],
     )
     # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
+    fresh_process = "torch" not in sys.modules
     from vitbench import counting, rows, terminal
     from vitbench.report import count_tables
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
-        records = counting.records(loaded, every_module=by_module > 0)
+        records = counting.records(loaded, every_module=by_module > 0, fork=fresh_process)
         laws = counting.laws(loaded, between) if law else None
     if all(record.status == "unsupported" for record in records) and not law:
         raise InputError(records[0].reason)
