@@ -1,11 +1,14 @@
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+with contextlib.suppress(ImportError):  # `make gpu-check` does not need it
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+    settings.load_profile("seeded")
 
 # Two test processes that each spin up a thread per core slow each other many times over.
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from vitbench import figures
 from vitbench.claims import comparison, equalities, scaling
 from vitbench.claims.evidence import Finding, Inconclusive, Verdict, observations
 from vitbench.records import Record
@@ -26,6 +27,10 @@ def judge(suite: Suite, results: Mapping[str, Record]) -> list[Verdict]:
         try:
             finding = _JUDGES[claim.kind](claim, observations(suite, claim, results))
             outcome, evidence = finding.outcome, {"summary": finding.summary, **finding.details}
+            if getattr(claim, "metric", None) in figures.TIMED and suite.timing.rounds == 1:
+                evidence["summary"] += (
+                    " With one round, drift between cases is not in the intervals."
+                )
         except Inconclusive as reason:
             outcome, evidence = "inconclusive", {"summary": str(reason)}
         stated = claim.model_dump(include={"id", "kind", "statement", "source", "note", "expect"})

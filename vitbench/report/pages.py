@@ -15,7 +15,7 @@ from vitbench import claims, rows
 from vitbench.claims.evidence import Verdict
 from vitbench.errors import InputError
 from vitbench.records import Record
-from vitbench.report import entries, findings, plots, tables
+from vitbench.report import claim_plots, entries, findings, plots, tables
 from vitbench.report.tables import Cell, Table
 from vitbench.store import INFO_FILE, Run
 from vitbench.suite import loading
@@ -92,6 +92,10 @@ def _method_table(run: Run, records: Sequence[Record]) -> Table:
         f"input; at least {min(len(series.samples_s) for series in timed)} samples. Stopped by "
         + ", ".join(f"{reason} in {count}" for reason, count in stops.items())
         + f". Warm-up ran out of time before it was shown steady in {unsteady}.",
+        "Drift": timed
+        and timed[0].rounds == 1
+        and "An interval covers the seconds in which its case ran, not drift between cases. "
+        "On a shared machine, set timing.rounds.",
         "Attention kernels": ", ".join(sorted(kernels)),
     }
     return Table(
@@ -142,7 +146,7 @@ def write(run: Run) -> Report:
         {
             "verdict": verdict,
             "points": tables.of_points(verdict.evidence.get("points", [])),
-            "plot": plots.of_claim(verdict, number, models, folder / "plots"),
+            "plot": claim_plots.of_claim(verdict, number, models, folder / "plots"),
         }
         for number, verdict in enumerate(verdicts, 1)
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vitbench import figures, names
-from vitbench.claims.evidence import Verdict
 from vitbench.figures import UNITS
 from vitbench.records import KINDS
 from vitbench.report import published, style
@@ -38,7 +36,6 @@ _OUT_OF_MEMORY: dict[str, Any] = {
     "clip_on": False,
 }
 _GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.6, "zorder": 1}
-_HOLLOW: dict[str, Any] = {"fillstyle": "none", "alpha": 0.75}
 
 
 @dataclass
@@ -131,7 +128,7 @@ def _curves(
 ) -> _Sheet:
     sheet = _sheet(entries, "Exact counts for one image" if metric in figures.COUNTED else None)
     if metric == "predicted_memory":
-        sheet.looks = {title: look | _HOLLOW for title, look in sheet.looks.items()}
+        sheet.looks = {title: look | style.PREDICTED for title, look in sheet.looks.items()}
     for axes, lines in sheet.lines:
         for title, line in lines.items():
             _draw(axes, line, x, metric, sheet.looks[title])
@@ -250,7 +247,7 @@ def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, cap
         value, low, high = (end / UNITS[metric].scale for end in entry.figures[metric])
         look = looks[entry.title] | {"fillstyle": "full", "markersize": 4.6}
         axes.hlines(row, low, high, color=look["color"])
-        axes.plot(value, row, **look | (_HOLLOW if metric == "predicted_memory" else {}))
+        axes.plot(value, row, **look | (style.PREDICTED if metric == "predicted_memory" else {}))
     style.log_axis(axes, "x", UNITS[metric].heading)
     return style.save(figure, folder, name, caption + _left_out(entries))
 
@@ -369,39 +366,3 @@ def of_entries(entries: Sequence[Entry], folder: Path) -> list[Plot]:
 
     with style.drawing():
         return list(filter(None, every_plot()))
-
-
-def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: Path) -> Plot | None:
-    """Cost per pixel, on which linear is flat. `models` gives the model behind each label."""
-    points, metric = verdict.evidence.get("points", []), verdict.evidence.get("metric")
-    if (
-        metric is None
-        or len({p["pixels"] for p in points}) < 3
-        or not all(p["value"] for p in points)
-    ):
-        return None
-    per_pixel = metric not in ("params", "throughput")
-    with style.drawing():
-        figure, (axes,) = style.panels(
-            [f"{style.short(verdict.id)}: {verdict.verdict}"], height=1.6
-        )
-        looks = style.looks((point["model"], models[point["model"]]) for point in points)
-        for label, look in looks.items():
-            own = [point for point in points if point["model"] == label]
-            xs = [point["pixels"] ** 0.5 for point in own]
-            values, lows, highs = (
-                [
-                    p.get(end, p["value"]) / UNITS[metric].scale / (p["pixels"] / 1e6) ** per_pixel
-                    for p in own
-                ]
-                for end in ("value", "low", "high")
-            )
-            axes.plot(xs, values, **look | (_HOLLOW if metric == "predicted_memory" else {}))
-            axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
-        ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}
-        style.ticks_at(axes, ticks, "Image side (px)")
-        axes.set_ylabel(UNITS[metric].heading + "\nper megapixel" * per_pixel)
-        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
-        style.legend(figure, looks)
-        name = f"claim_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '-', verdict.id)[:50].strip('-')}"
-        return style.save(figure, folder, name, "A linear cost is flat on these axes." * per_pixel)

@@ -38,6 +38,7 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (8, 3)), (0, 
 _FILLS = ("full", "left", "top", "right", "bottom", "full")
 VARIANTS = len(_DASHES)
 CATEGORY_COLOURS = ("#D55E00", "#E69F00", "#0072B2", "#56B4E9", "#009E73", "#777777", "#CC79A7")
+PREDICTED: dict[str, Any] = {"fillstyle": "none", "alpha": 0.75}
 FORMATS = ("png", "svg", "pdf")
 _RC: dict[Any, Any] = {
     "font.size": 7.5,
