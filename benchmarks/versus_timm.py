@@ -53,7 +53,8 @@ def take_turns(
     seconds: dict[str, list[float]] = {label: [] for label in entrants}
     for _ in range(rounds):
         for label in random.sample(list(entrants), len(entrants)):
-            seconds[label].append(device.wall_seconds(partial(*entrants[label])))
+            model, images = entrants[label]
+            seconds[label].append(device.wall_seconds(partial(model, images)))
     return seconds
 
 

@@ -95,7 +95,8 @@ _WRAPPERS = ("state_dict_ema", "state_dict", "model")
 def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -> None:
     given = source if isinstance(source, Mapping) else _read(Path(source))
     wanted = model.state_dict()
-    state = _packed(_translated(model, _unwrapped(given)))
+    original = _unwrapped(given)
+    state = _packed(_translated(model, original))
     state = {
         key: _fitted(model, key, value, wanted[key]) if key in wanted else value
         for key, value in state.items()
@@ -114,6 +115,11 @@ def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -
         lines = [f"{title}: {', '.join(keys)}" for title, keys in problems.items() if keys]
         raise ValueError("\n".join([f"These weights do not fit {type(model).__name__}.", *lines]))
     model.load_state_dict(wanted | state)
+    if any("layernorm_before" in key for key in original):
+        # transformers' ViT normalises with 1e-12, which its weights do not record.
+        for norm in model.modules():
+            if isinstance(norm, nn.LayerNorm) and norm.eps == 1e-6:
+                norm.eps = 1e-12
 
 
 def _read(path: Path) -> Mapping[str, Tensor]:

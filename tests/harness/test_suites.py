@@ -86,6 +86,7 @@ BOMB = "x-0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         (CLEAN.replace("interval: 0.01", "seconds: .inf"), r":6: timing\.seconds"),
         (CLEAN.encode("utf-8").replace("ä".encode(), b"\xe4"), r"Save it as UTF-8"),
         (CLEAN + "check: {latency: 5}", r"check\.latency: .*Write 5% or 0\.05"),
+        ("name:\u00a0x\n" + CLEAN, r"no-break spaces"),
         ("", r"a suite is a mapping"),
         ("name: x", r"'models' is missing"),
         ("models: []", r"empty"),

@@ -113,9 +113,7 @@ def test_transformers_keys_load():
         num_labels=1000,
     )
     theirs = randomise(transformers.ViTForImageClassification(config))
-    check_against_transformers(
-        theirs, theirs.state_dict(), "vit_tiny_patch16", depth=2, norm_eps=config.layer_norm_eps
-    )
+    check_against_transformers(theirs, theirs.state_dict(), "vit_tiny_patch16", depth=2)
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def _guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
     axes.set_ylim(bottom, top)
 
 
-_DASH = {1: (1, 0), 2: (3, 2)}
+_DASH: dict[int, Any] = {1: (1, 0), 2: (3, 2)}
 
 
 def _curves(
@@ -245,7 +245,7 @@ def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, cap
             )
             continue
         value, low, high = (end / UNITS[metric].scale for end in entry.figures[metric])
-        look = looks[entry.title] | {"fillstyle": "full", "markersize": 4.6}
+        look: dict[str, Any] = looks[entry.title] | {"fillstyle": "full", "markersize": 4.6}
         axes.hlines(row, low, high, color=look["color"])
         axes.plot(value, row, **look | (style.PREDICTED if metric == "predicted_memory" else {}))
     style.log_axis(axes, "x", UNITS[metric].heading)

@@ -42,7 +42,7 @@ class Document:
         try:
             root = yaml.compose(content, Loader=yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
+            raise self._syntax_error(error, content) from None
         except yaml.reader.ReaderError as error:
             raise InputError(
                 f"{name}: byte {error.position} is not text ({error.reason}). Save it as UTF-8."
@@ -51,13 +51,15 @@ class Document:
             raise InputError(f"{name}: it is nested more than {_MOST_DEPTH} deep.") from None
         self.data = None if root is None else self._plain(root, (), typed)
 
-    def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
+    def _syntax_error(self, error: yaml.MarkedYAMLError, content: bytes) -> InputError:
         mark = error.problem_mark
         place = f"{self.name}:{mark.line + 1}:{mark.column + 1}" if mark else self.name
         if "\\t" in (error.problem or ""):
             return InputError(f"{place}: there is a tab here. YAML needs spaces.")
         cause = ", ".join(filter(None, [error.context, error.problem]))
         hint = " Put quotes around text that has a colon." if "mapping values" in cause else ""
+        if "\u00a0".encode() in content:  # text pasted from a web page
+            hint = " The file has no-break spaces: replace them with ordinary ones."
         return InputError(f"{place}: this is not valid YAML: {cause}.{hint}")
 
     def error(self, place: Place, message: str) -> InputError:
