@@ -20,6 +20,11 @@ from vitbench.report.tables import Cell, Table
 from vitbench.store import INFO_FILE, Run
 from vitbench.suite import loading
 
+_ONE_ROUND = (
+    "Each case was timed in one round, so the intervals leave out drift between cases. On a shared "
+    "machine that can change which model looks faster: set timing.rounds to 3 or more."
+)
+
 
 class Report(NamedTuple):
     run: Run
@@ -92,10 +97,6 @@ def _method_table(run: Run, records: Sequence[Record]) -> Table:
         f"input; at least {min(len(series.samples_s) for series in timed)} samples. Stopped by "
         + ", ".join(f"{reason} in {count}" for reason, count in stops.items())
         + f". Warm-up ran out of time before it was shown steady in {unsteady}.",
-        "Drift": timed
-        and timed[0].rounds == 1
-        and "An interval covers the seconds in which its case ran, not drift between cases. "
-        "On a shared machine, set timing.rounds.",
         "Attention kernels": ", ".join(sorted(kernels)),
     }
     return Table(
@@ -150,10 +151,11 @@ def write(run: Run) -> Report:
         }
         for number, verdict in enumerate(verdicts, 1)
     ]
+    one_round = suite.timing.rounds == 1 and sum("latency" in e.figures for e in swept) > 1
     context = {
         "title": suite.name,
         "description": suite.description,
-        "notices": run.notices(),
+        "notices": run.notices() + [_ONE_ROUND] * one_round,
         "verdicts": verdict_table(verdicts),
         "findings": findings.in_words(swept),
         "plots": plots.of_entries(swept, folder / "plots"),

@@ -19,7 +19,7 @@ from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_n
 from vitbench.report.style import Plot
 
 _MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
-_BAND_ROW, _MOST_BAND_ROWS = 0.04, 8
+_BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
 _AGAINST_SIZE = (
     "macs",
     "latency",
@@ -156,6 +156,7 @@ def _mark_out_of_memory(sheet: _Sheet, metric: str, x: Callable[[Entry], float])
         for axes, _ in sheet.lines:
             ceiling = bottom * (top / bottom) ** (1 / (1 - band))
             axes.axhspan(top, ceiling, color="#f0f0f0", zorder=1.5)
+            axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
             axes.set_ylim(bottom, ceiling)
         sheet.looks["out of memory"] = {"color": "#444444", **_OUT_OF_MEMORY}
 
