@@ -6,8 +6,10 @@ python benchmarks/versus_timm.py [--device cuda --batch 64] [NAME@SIDE ...]
 from __future__ import annotations
 
 import argparse
+import ctypes
 import random
 import statistics
+import time
 from functools import partial
 
 import timm
@@ -18,6 +20,7 @@ import vitbench_models
 from vitbench.measure.devices import Device, open_device
 from vitbench.measure.memory import observe
 from vitbench.measure.workload import Workload
+from vitbench.stats import median_interval
 
 TIMM_NAMES = {
     "vit_small_patch16": "vit_small_patch16_224",
@@ -29,6 +32,18 @@ TIMM_NAMES = {
     "maxvit_tiny": "maxvit_tiny_tf_224",
 }
 DEFAULT = [*(f"{name}@224" for name in TIMM_NAMES), "convit_tiny@448", "convit_tiny@896"]
+FEWEST_HEATS, FEWEST_ROUNDS = 1, 3
+COLUMNS = [
+    "Model",
+    "Size",
+    "timm's best setting",
+    "timm (ms)",
+    "Ours (ms)",
+    "Speed-up",
+    "95% interval",
+    "Rounds",
+    "Our activations (MiB)",
+]
 
 
 def timm_variants(name: str, side: int, images: Tensor) -> dict[str, tuple[nn.Module, Tensor]]:
@@ -47,15 +62,54 @@ def timm_variants(name: str, side: int, images: Tensor) -> dict[str, tuple[nn.Mo
     return variants
 
 
+def keep_freed_memory() -> None:
+    """Left alone, glibc hands memory back as earlier allocations happen to dictate, and the page
+    faults move a ratio by a tenth. timm allocates more, so ending them helps timm more than us."""
+    trim_threshold, mmap_max = -1, -4
+    libc = ctypes.CDLL(None)
+    if not (libc.mallopt(trim_threshold, -1) and libc.mallopt(mmap_max, 0)):
+        raise SystemExit("This benchmark needs glibc's malloc.")
+
+
 def take_turns(
-    entrants: dict[str, tuple[nn.Module, Tensor]], rounds: int, device: Device
+    entrants: dict[str, tuple[nn.Module, Tensor]], budget_s: float, fewest: int, device: Device
 ) -> dict[str, list[float]]:
+    """Each round calls every entrant once, in a new order. The first round only warms up."""
     seconds: dict[str, list[float]] = {label: [] for label in entrants}
-    for _ in range(rounds):
+    deadline = time.monotonic() + budget_s
+    while time.monotonic() < deadline or min(map(len, seconds.values())) <= fewest:
         for label in random.sample(list(entrants), len(entrants)):
             model, images = entrants[label]
             seconds[label].append(device.wall_seconds(partial(model, images)))
-    return seconds
+    return {label: samples[1:] for label, samples in seconds.items()}
+
+
+def paired_ratios(top: list[float], bottom: list[float]) -> list[float]:
+    return [a / b for a, b in zip(top, bottom, strict=True)]
+
+
+def race(name: str, side: int, options: argparse.Namespace, device: Device) -> list[str]:
+    images = torch.randn(options.batch, 3, side, side, device=options.device)
+    ours = vitbench_models.create(name, side).eval().to(options.device)
+    memory = observe(Workload(ours, images, partial(ours, images)), device).memory
+    rivals = timm_variants(name, side, images)
+    # The heats choose timm's setting. Fresh samples then compare it, so the choice adds no bias.
+    heats = take_turns(rivals, options.seconds / 3, FEWEST_HEATS, device)
+    reference = next(iter(heats.values()))
+    best = min(heats, key=lambda label: statistics.median(paired_ratios(heats[label], reference)))
+    finalists = {best: rivals[best], "ours": (ours, images)}
+    seconds = take_turns(finalists, 2 * options.seconds / 3, FEWEST_ROUNDS, device)
+    speed_up = median_interval(paired_ratios(seconds[best], seconds["ours"]))
+    return [
+        name,
+        str(side),
+        best,
+        *(f"{1e3 * statistics.median(seconds[who]):.1f}" for who in (best, "ours")),
+        f"{speed_up.value:.2f}×",
+        f"{speed_up.low:.2f} to {speed_up.high:.2f}",
+        str(len(seconds[best])),
+        f"{memory.activation_bytes / 2**20:.0f}",
+    ]
 
 
 @torch.no_grad()
@@ -64,30 +118,16 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=DEFAULT)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--batch", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=10, help="for the final, per case")
+    parser.add_argument("--seconds", type=float, default=90, help="for each case")
     options = parser.parse_args()
     torch.set_num_threads(2)
+    keep_freed_memory()
     device = open_device(options.device)
-    print(
-        "| Model | Size | timm's best setting | timm (ms) | Ours (ms) | Speed-up | Our activations (MiB) |"
-    )
-    print("|---" * 7 + "|")
+    print("|", " | ".join(COLUMNS), "|")
+    print("|---" * len(COLUMNS) + "|")
     for case in options.cases:
-        name, side = case.split("@")[0], int(case.split("@")[1])
-        images = torch.randn(options.batch, 3, side, side, device=options.device)
-        variants = timm_variants(name, side, images)
-        # The heats choose timm's setting; fresh samples then compare it, so the choice adds no bias.
-        heats = take_turns(variants, max(1, 5 * 224**2 // side**2), device)
-        best = min(heats, key=lambda label: min(heats[label]))
-        ours = vitbench_models.create(name, side).eval().to(options.device)
-        memory = observe(Workload(ours, images, partial(ours, images)), device).memory
-        rounds = max(1, round(options.seconds / 2 / heats[best][-1]))
-        final = take_turns({"timm": variants[best], "ours": (ours, images)}, rounds, device)
-        ratio = statistics.median(a / b for a, b in zip(final["timm"], final["ours"], strict=True))
-        theirs_ms, ours_ms = (1e3 * statistics.median(final[who]) for who in ("timm", "ours"))
-        print(
-            f"| {name} | {side} | {best} | {theirs_ms:.0f} | {ours_ms:.0f} | {ratio:.2f}× | {memory.activation_bytes / 2**20:.0f} |"
-        )
+        name, side = case.split("@")
+        print("|", " | ".join(race(name, int(side), options, device)), "|", flush=True)
 
 
 if __name__ == "__main__":

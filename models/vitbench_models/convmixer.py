@@ -7,7 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from vitbench_models.layers import DropPath, drop_path_rates, gelu
+from vitbench_models.kernels import gelu
+from vitbench_models.layers import DropPath, drop_path_rates
 from vitbench_models.registry import Size
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"gelu": gelu, "relu": torch.relu_}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import torch
@@ -10,33 +9,8 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vitbench_models.kernels import dropped, gelu, layer_norm, linear, patchwise
 from vitbench_models.registry import Size, UnsupportedError
-
-_GELU_SLOPE = math.sqrt(8 / math.pi)
-_ELEMENTS_IN_CACHE = 2**17
-
-
-def gelu(x: Tensor, approximate: str = "none") -> Tensor:
-    """GELU. Without gradients it overwrites `x`, the widest tensor in most blocks."""
-    if torch.is_grad_enabled():
-        return functional.gelu(x, approximate=approximate)
-    real_cpu_floats = type(x) is Tensor and x.is_cpu and x.dtype == torch.float32
-    if approximate == "tanh" and real_cpu_floats and not torch.compiler.is_compiling():
-        return _tanh_gelu_by_sigmoid(x)
-    return torch.ops.aten.gelu_(x, approximate=approximate)
-
-
-def _tanh_gelu_by_sigmoid(x: Tensor) -> Tensor:
-    """(1 + tanh u) / 2 is sigmoid(2u), which a CPU computes in half the time."""
-    in_memory_order = x.permute(sorted(range(x.ndim), key=x.stride, reverse=True))
-    if not in_memory_order.is_contiguous():
-        return torch.ops.aten.gelu_(x, approximate="tanh")
-    slope = x.new_tensor(_GELU_SLOPE)
-    for piece in in_memory_order.view(-1).split(_ELEMENTS_IN_CACHE):
-        piece *= (
-            torch.addcmul(slope, piece, piece, value=0.044715 * _GELU_SLOPE).mul_(piece).sigmoid_()
-        )
-    return x
 
 
 class Mlp(nn.Module):
@@ -50,7 +24,9 @@ class Mlp(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.dropout(self.fc2(self.dropout(gelu(self.fc1(x), self.approximate))))
+        dropout = self.dropout
+        hidden = dropped(dropout, gelu(linear(self.fc1, x), self.approximate))
+        return dropped(dropout, linear(self.fc2, hidden))
 
 
 class DropPath(nn.Module):
@@ -85,8 +61,9 @@ class Block(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.drop_path(self.attn(self.norm1(x)))
-        return x + self.drop_path(self.mlp(self.norm2(x)))
+        drop_path = self.drop_path
+        x = x + dropped(drop_path, self.attn(layer_norm(self.norm1, x)))
+        return x + dropped(drop_path, self.mlp(layer_norm(self.norm2, x)))
 
 
 def require_size(images: Tensor, size: Size) -> None:
@@ -110,7 +87,7 @@ class PatchEmbed(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         require_size(images, self.resolution)
-        return rearrange(self.proj(images), "b c y x -> b (y x) c").contiguous()
+        return rearrange(patchwise(self.proj, images), "b c y x -> b (y x) c").contiguous()
 
 
 def learned_tokens(count: int, width: int) -> nn.Parameter:

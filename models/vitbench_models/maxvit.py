@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vitbench_models.attention import Attention, Grid, RelativeBias2D, Softmax, Windows
-from vitbench_models.layers import Block, DropPath, Mlp, drop_path_rates, gelu, init_linear_layers
+from vitbench_models.kernels import dropped, gelu, patchwise
+from vitbench_models.layers import Block, DropPath, Mlp, drop_path_rates, init_linear_layers
 from vitbench_models.registry import Size, pair
 
 _HEAD_WIDTH = 32
@@ -49,7 +50,8 @@ class ConvNormGelu(nn.Module):
         if not self.halves:
             return gelu(functional.conv2d(x, weight, bias, 1, conv.padding, 1, conv.groups), "tanh")
         x = functional.conv2d(x, weight, bias, 2, 2, 1, conv.groups)
-        return gelu(x, "tanh")[..., 1:, 1:]
+        # Copied while it is small: a mean over the sliced view takes nine times as long.
+        return gelu(x[..., 1:, 1:].contiguous(memory_format=torch.channels_last), "tanh")
 
 
 class SqueezeExcite(nn.Module):
@@ -59,7 +61,8 @@ class SqueezeExcite(nn.Module):
         self.fc2 = nn.Conv2d(hidden, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.fc2(functional.silu(self.fc1(x.mean((2, 3), keepdim=True)))).sigmoid()
+        squeezed = functional.silu(patchwise(self.fc1, x.mean((2, 3), keepdim=True)))
+        return x * patchwise(self.fc2, squeezed).sigmoid()
 
 
 class MBConv(nn.Module):
@@ -75,8 +78,8 @@ class MBConv(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
-        branch = self.project(self.se(self.depthwise(self.expand(self.pre_norm(x)))))
-        return self.shortcut(self.pool(x)) + self.drop_path(branch)
+        branch = patchwise(self.project, self.se(self.depthwise(self.expand(self.pre_norm(x)))))
+        return self.shortcut(self.pool(x)) + dropped(self.drop_path, branch)
 
 
 class MaxViTBlock(nn.Module):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
+from vitbench_models.kernels import dropped
 from vitbench_models.layers import DropPath, Mlp, PatchEmbed, drop_path_rates, init_linear_layers
 from vitbench_models.registry import Size
 
@@ -18,8 +19,8 @@ class MixerBlock(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x_bnc: Tensor) -> Tensor:
-        x_bnc = x_bnc + self.drop_path(self.mlp_tokens(self.norm1(x_bnc).mT).mT)
-        return x_bnc + self.drop_path(self.mlp_channels(self.norm2(x_bnc)))
+        x_bnc = x_bnc + dropped(self.drop_path, self.mlp_tokens(self.norm1(x_bnc).mT).mT)
+        return x_bnc + dropped(self.drop_path, self.mlp_channels(self.norm2(x_bnc)))
 
 
 class Mixer(nn.Module):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vitbench_models.attention import Attention, RelativeBias2D, Softmax, Windows
+from vitbench_models.kernels import linear
 from vitbench_models.layers import Block, Mlp, drop_path_rates, init_linear_layers
 from vitbench_models.registry import Size, pair
 
@@ -35,7 +36,8 @@ class PatchMerging(nn.Module):
         _, rows, cols, _ = x.shape
         if rows % 2 or cols % 2:
             x = functional.pad(x, (0, 0, 0, cols % 2, 0, rows % 2))
-        return self.reduction(self.norm(rearrange(x, "b (y i) (x j) c -> b y x (j i c)", i=2, j=2)))
+        cells = rearrange(x, "b (y i) (x j) c -> b y x (j i c)", i=2, j=2)
+        return linear(self.reduction, self.norm(cells))
 
 
 class Stage(nn.Module):

@@ -1,10 +1,14 @@
-"""The attention operation, and the layer that wraps it in projections and a layout."""
+"""The attention operation, and the layer that wraps it in projections and a layout.
+
+Between two large products Python runs from cold caches, and took a tenth of a small model's time.
+So what every block calls uses plain views in place of einops, and skips steps that do nothing.
+"""
 
 from __future__ import annotations
 
 from typing import Literal, overload
 
-from einops import rearrange
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,6 +16,7 @@ from vitbench_models.attention.backends import cannot_express
 from vitbench_models.attention.layouts import Global, Layout, Seams
 from vitbench_models.attention.mixing import Linear, WeightedSum
 from vitbench_models.attention.scores import DotProduct, RandomFeatures, Score, Softmax
+from vitbench_models.kernels import dropped, linear
 from vitbench_models.registry import BACKENDS, UnsupportedError
 
 
@@ -117,7 +122,8 @@ class Attention(nn.Module):
                 f"heads ({heads}) must divide width ({width}), and kv_heads ({kv_heads}) heads."
             )
         self.head_width = width // heads
-        self.qkv_widths = [width, kv_heads * self.head_width, kv_heads * self.head_width]
+        self.qkv_heads = (heads, kv_heads, kv_heads)
+        self.qkv_widths = [count * self.head_width for count in self.qkv_heads]
         self.backend = _checked(backend)
         self.qkv = nn.Linear(in_width or width, sum(self.qkv_widths), bias=qkv_bias)
         self.score = score or Softmax()
@@ -129,12 +135,14 @@ class Attention(nn.Module):
     def project(self, x_bnc: Tensor, context_bnc: Tensor | None = None) -> list[Tensor]:
         """Queries, keys and values, each (batch, heads, length, feature)."""
         if context_bnc is None:
-            parts = list(self.qkv(x_bnc).split(self.qkv_widths, dim=-1))
-        else:
-            weights = self.qkv.weight.split(self.qkv_widths)
-            biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.split(self.qkv_widths)
-            parts = list(map(functional.linear, (x_bnc, context_bnc, context_bnc), weights, biases))
-        return [rearrange(part, "b n (h d) -> b h n d", d=self.head_width) for part in parts]
+            packed_bnhd = torch.unflatten(linear(self.qkv, x_bnc), -1, (-1, self.head_width))
+            return [
+                part.transpose(1, 2) for part in packed_bnhd.split_with_sizes(self.qkv_heads, 2)
+            ]
+        weights = self.qkv.weight.split(self.qkv_widths)
+        biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.split(self.qkv_widths)
+        parts = map(functional.linear, (x_bnc, context_bnc, context_bnc), weights, biases)
+        return [part.unflatten(-1, (-1, self.head_width)).transpose(1, 2) for part in parts]
 
     def operate(
         self, q: Tensor, k: Tensor, v: Tensor, seams: Seams | None, want_weights: bool
@@ -143,7 +151,7 @@ class Attention(nn.Module):
         return _operate(q, k, v, self.score, self.mixing, self.backend, want_weights, seams)
 
     def output(self, mixed_bhnd: Tensor, v_bhnd: Tensor) -> Tensor:
-        return self.dropout(self.proj(rearrange(mixed_bhnd, "b h n d -> b n (h d)")))
+        return dropped(self.dropout, linear(self.proj, mixed_bhnd.transpose(1, 2).flatten(2)))
 
     def forward(
         self, x: Tensor, context: Tensor | None = None, *, return_scores: bool = False

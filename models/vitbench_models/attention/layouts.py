@@ -58,10 +58,10 @@ class Global(Layout):
     """One group a sample. Several length axes collapse into one."""
 
     def split(self, x: Tensor) -> Tensor:
-        return x.flatten(1, -2)
+        return x if x.ndim == 3 else x.flatten(1, -2)
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
-        return groups_bnc.unflatten(1, shape[1:-1])
+        return groups_bnc if len(shape) == 3 else groups_bnc.unflatten(1, shape[1:-1])
 
 
 class Windows(Layout):
@@ -79,8 +79,8 @@ class Windows(Layout):
         return f"size={self.size}, shift={self.shift}"
 
     def padded(self, shape: Sequence[int]) -> Size:
-        sides = zip(shape[1:3], self.size, strict=True)
-        return pair([int(side) + -int(side) % size for side, size in sides])
+        rows, cols = int(shape[1]), int(shape[2])
+        return rows + -rows % self.size[0], cols + -cols % self.size[1]
 
     def _token_orders(self, shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor]:
         """Roll, pad and partition as one gather, and the gather that undoes it."""
@@ -103,24 +103,26 @@ class Windows(Layout):
 
     def split(self, x: Tensor) -> Tensor:
         if self._is_plain(x.shape):
-            return rearrange(x, _INTO_WINDOWS, i=self.size[0], j=self.size[1])
+            (batch, rows, cols, width), (i, j) = x.shape, self.size
+            tiles_byixjc = x.reshape(batch, rows // i, i, cols // j, j, width)
+            return tiles_byixjc.transpose(2, 3).reshape(-1, i * j, width)
         order, _ = self._token_orders(x.shape, x.device)
         tokens_nc = x.flatten(0, 2)
-        if len(order) == len(tokens_nc):
+        if order.shape[0] == tokens_nc.shape[0]:
             gathered = tokens_nc.index_select(0, order)
         else:
             last = len(tokens_nc) - 1
             gathered = tokens_nc.index_select(0, order.clamp(max=last))
             gathered.masked_fill_((order > last)[:, None], 0)
-        return gathered.unflatten(0, (-1, self.size[0] * self.size[1]))
+        return gathered.view(-1, self.size[0] * self.size[1], x.shape[-1])
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
+        (batch, rows, cols, _), (i, j) = shape, self.size
         if self._is_plain(shape):
-            (i, j), rows, cols = self.size, int(shape[1]), int(shape[2])
-            pattern = "(b y x) (i j) c -> b (y i) (x j) c"
-            return rearrange(groups_bnc, pattern, i=i, y=rows // i, x=cols // j)
+            tiles_byxijc = groups_bnc.reshape(batch, rows // i, cols // j, i, j, -1)
+            return tiles_byxijc.transpose(2, 3).reshape(batch, rows, cols, -1)
         _, inverse = self._token_orders(shape, groups_bnc.device)
-        return groups_bnc.flatten(0, 1).index_select(0, inverse).unflatten(0, shape[:3])
+        return groups_bnc.flatten(0, 1).index_select(0, inverse).view(batch, rows, cols, -1)
 
     def seams(self, shape: torch.Size) -> Seams | None:
         return Seams(self.padded(shape), self.size, self.shift) if any(self.shift) else None
@@ -136,14 +138,17 @@ class Grid(Layout):
     def extra_repr(self) -> str:
         return f"size={self.size}"
 
-    def _axes(self, shape: torch.Size) -> dict[str, int]:
+    def _spacing(self, shape: torch.Size) -> Size:
         (i, j), rows, cols = self.size, int(shape[1]), int(shape[2])
         if rows % i or cols % j:
             raise UnsupportedError(f"A {i}x{j} grid does not divide a {rows}x{cols} map.")
-        return {"i": i, "j": j, "y": rows // i, "x": cols // j}
+        return rows // i, cols // j
 
     def split(self, x: Tensor) -> Tensor:
-        return rearrange(x, "b (i y) (j x) c -> (b y x) (i j) c", **self._axes(x.shape))
+        (i, j), (down, across), width = self.size, self._spacing(x.shape), x.shape[-1]
+        map_biyjxc = x.reshape(-1, i, down, j, across, width)
+        return map_biyjxc.permute(0, 2, 4, 1, 3, 5).reshape(-1, i * j, width)
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
-        return rearrange(groups_bnc, "(b y x) (i j) c -> b (i y) (j x) c", **self._axes(shape))
+        groups_byxijc = groups_bnc.reshape(shape[0], *self._spacing(shape), *self.size, -1)
+        return groups_byxijc.permute(0, 3, 1, 4, 2, 5).reshape(*shape[:3], -1)

@@ -34,10 +34,16 @@ class Reused(Generic[T]):
         if torch.is_grad_enabled() or any(weight.is_inference() for weight in weights):
             self._kept = None
             return build()
-        stamp = key, [(w._version, w.untyped_storage()._cdata, w.dtype, w.device) for w in weights]
-        # Writes through `.data` leave the version alone. Comparing values catches them, but on a
-        # GPU it would stall the stream.
-        comparable = [w for w in weights if w.is_cpu and type(w) in (Tensor, nn.Parameter)]
+        stamp: list[object] = [key]
+        comparable = []
+        for weight in weights:
+            # Writes through `.data` leave the version alone. Comparing values catches them, but
+            # on a GPU it would stall the stream.
+            if weight.is_cpu and type(weight) in (Tensor, nn.Parameter):
+                stamp.append(weight.dtype)
+                comparable.append(weight)
+            else:
+                stamp.append((weight._version, weight.untyped_storage()._cdata, weight.dtype))
         kept = self._kept
         if not (kept and kept.stamp == stamp and all(map(torch.equal, comparable, kept.copies))):
             kept = self._kept = _Kept(stamp, [w.detach().clone() for w in comparable], build())

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Literal, Self
 
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -80,14 +79,14 @@ class DotProduct(Score):
             term = self._additive(extent, seams, dtype)
             return None if term is None else backends.aligned(_spread(term, extent))
 
+        bias = self.bias
         # A DataParallel replica lists no parameters, so a change in them would go unseen.
-        if self.bias is None or not self.bias.reusable or hasattr(self, "_is_replica"):
+        if bias is None or not bias.reusable or "_is_replica" in vars(self):
             return build()
         groups = 1 if seams is None else math.prod(seams.padded) // extent.queries
         if groups * math.prod(extent[1:4]) * dtype.itemsize > _MOST_REUSED_BYTES:
             return build()
-        key = extent._replace(batch=0), seams, dtype
-        return self._term.get(build, key=key, weights=self.bias.parameters())
+        return self._term.get(build, key=(extent[1:], seams, dtype), weights=bias.parameters())
 
     def forward(self, q: Tensor, k: Tensor, seams: Seams | None = None) -> Tensor:
         q, k = self._transformed(q, k)
@@ -115,10 +114,14 @@ class DotProduct(Score):
         if self.normalise != "softmax":
             raise backends.cannot_express(backend, f"the normaliser {self.normalise!r}")
         q, k = self._transformed(q, k)
-        run = self._on_flex if backend == "flex" else self._on_sdpa
-        return run(q.to(v.dtype), k.to(v.dtype), v, seams)
+        if not q.dtype == k.dtype == v.dtype:
+            q, k = q.to(v.dtype), k.to(v.dtype)
+        return (self._on_flex if backend == "flex" else self._on_sdpa)(q, k, v, seams)
 
     def _on_sdpa(self, q: Tensor, k: Tensor, v: Tensor, seams: Seams | None) -> Tensor:
+        dropout = self.dropout if self.training else 0.0
+        if self.mask is None and seams is None and self.bias is None:
+            return backends.sdpa(q, k, v, None, causal=False, scale=self.scale, dropout=dropout)
         extent = Extent.of(q, k)
         term = self._reused_additive(extent, seams, q.dtype)
         causal = type(self.mask) is Causal and term is None
@@ -128,7 +131,6 @@ class DotProduct(Score):
             if term is not None and len(allowed) > 1 and len(term) > 1:
                 term = _tile(term, extent.batch)
             term = allowed.contiguous() if term is None else term.where(allowed, -math.inf)
-        dropout = self.dropout if self.training else 0.0
         out = backends.sdpa(q, k, v, term, causal=causal, scale=self.scale, dropout=dropout)
         # Kernels disagree on what a wholly blocked row gives.
         return out if allowed is None else out.where(allowed.any(-1, keepdim=True), 0)
@@ -199,13 +201,16 @@ class Gated(Score):
         if self.training and self.dropout:
             raise backends.cannot_express(backend, "dropout on gated attention")
         content = self.content.fused(q, k, v, backend, seams)
-        weights = (self.gate_logit, self.position.weight, self.position.offset)
+        position = self.position
         gate, down, across = self._factors.get(
-            lambda: self._position_factors(v.dtype), key=(v.dtype, v.device), weights=weights
+            lambda: self._position_factors(v.dtype),
+            key=(v.dtype, v.device),
+            weights=(self.gate_logit, position.weight, position.offset),
         )
-        mixed = down @ rearrange(v, "b h (y x) d -> h y (x b d)", y=self.position.rows)
-        mixed = across @ rearrange(mixed, "h y (x e) -> h y x e", x=self.position.cols)
-        return content.lerp(rearrange(mixed, "h y x (b d) -> b h (y x) d", b=len(v)), gate)
+        batch, heads, tokens, width = v.shape
+        by_rows = down.bmm(v.permute(1, 2, 0, 3).reshape(heads, position.rows, -1))
+        mixed_hyxe = across @ by_rows.view(heads, position.rows, position.cols, -1)
+        return content.lerp(mixed_hyxe.view(heads, tokens, batch, width).permute(2, 0, 1, 3), gate)
 
     def _position_factors(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         # Far tails of these Gaussians are denormal numbers, which slow a CPU many times over.
