@@ -1,6 +1,6 @@
 """Our models' speed against timm's best eager setting, taking turns in one process.
 
-python benchmarks/versus_timm.py [--device cuda --batch 64] [NAME@SIDE ...]
+OMP_NUM_THREADS=2 python benchmarks/versus_timm.py [--device cuda --batch 64] [NAME@SIDE ...]
 """
 
 from __future__ import annotations
@@ -120,7 +120,8 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=90, help="for each case")
     options = parser.parse_args()
-    torch.set_num_threads(2)
+    # Not torch.set_num_threads, which slows fused attention and so spoils timm's best setting too.
+    print(f"{torch.get_num_threads()} threads, as OMP_NUM_THREADS or the machine has it.\n")
     keep_freed_memory()
     device = open_device(options.device)
     print("|", " | ".join(COLUMNS), "|")
