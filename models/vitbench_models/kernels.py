@@ -1,4 +1,4 @@
-"""Quicker ways to the same values, for inference. Whatever looks on sees the standard operators."""
+"""Quicker ways to the same values in inference. A hooked or replaced layer is simply called."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.nn.modules import module as all_modules
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
@@ -60,9 +61,12 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
         and _is_real_cpu_float32(x)
         and 0 < 3 * math.prod(x.shape[:-1]) <= weight.shape[0]
         and type(weight) is nn.Parameter
+        and (weight.device, weight.dtype) == (x.device, x.dtype)
         and torch.get_num_threads() > 1
         and bool(torch.backends.mkldnn.enabled)
+        # Autocast, counters of operators and forward-mode derivatives do not know that operator.
         and not (torch.is_autocast_enabled("cpu") or is_in_torch_dispatch_mode())
+        and forward_ad._current_level < 0
     )
 
 

@@ -50,8 +50,7 @@ class ConvNormGelu(nn.Module):
         if not self.halves:
             return gelu(functional.conv2d(x, weight, bias, 1, conv.padding, 1, conv.groups), "tanh")
         x = functional.conv2d(x, weight, bias, 2, 2, 1, conv.groups)
-        # Copied while it is small: a mean over the sliced view takes nine times as long.
-        return gelu(x[..., 1:, 1:].contiguous(memory_format=torch.channels_last), "tanh")
+        return gelu(x, "tanh")[..., 1:, 1:]
 
 
 class SqueezeExcite(nn.Module):
@@ -61,6 +60,8 @@ class SqueezeExcite(nn.Module):
         self.fc2 = nn.Conv2d(hidden, width, 1)
 
     def forward(self, x: Tensor) -> Tensor:
+        # After stride 2 this is a cropped view, over which a mean takes nine times as long.
+        x = x.contiguous(memory_format=torch.channels_last)
         squeezed = functional.silu(patchwise(self.fc1, x.mean((2, 3), keepdim=True)))
         return x * patchwise(self.fc2, squeezed).sigmoid()
 

@@ -244,3 +244,18 @@ def test_sinusoids():
     expected = torch.stack([angles.sin(), angles.cos()], -1).flatten()
     torch.testing.assert_close(sinusoid_table(4, 4)[3], expected)
     torch.testing.assert_close(sinusoid_table(4, 4, normalised=True)[3], expected / 2**0.5)
+
+
+@pytest.mark.parametrize("head_width", [2, 8], ids=["heads regrouped", "bias tiled"])
+def test_both_ways_of_fusing_shifted_windows_agree_with_math(head_width):
+    torch.manual_seed(0)
+    bias = RelativeBias2D(4, 3)
+    layer = Attention(3 * head_width, 3, Softmax(bias=bias), layout=Windows(4, shift=2))
+    x = torch.randn(3, 8, 12, 3 * head_width, requires_grad=True)
+    results = {}
+    for layer.backend in ("math", "sdpa"):
+        out = layer(x)
+        gradients = torch.autograd.grad(out.square().sum(), [x, bias.table])
+        with torch.no_grad():
+            results[layer.backend] = out, gradients, layer(x)
+    torch.testing.assert_close(results["sdpa"], results["math"])

@@ -18,7 +18,9 @@ def cannot_express(backend: str, part: str) -> UnsupportedError:
 def aligned(term_bhqk: Tensor, copies: int = 1) -> Tensor:
     """`copies` of the batch, with strides that are multiples of 8, which CUDA kernels use as is."""
     batch, heads, queries, keys = term_bhqk.shape
-    room = term_bhqk.new_empty(copies, batch, heads, queries, keys + -keys % 8)
+    # A GPU kernel may load the padding along with a row.
+    allocate = term_bhqk.new_empty if term_bhqk.is_cpu else term_bhqk.new_zeros
+    room = allocate(copies, batch, heads, queries, keys + -keys % 8)
     return room[..., :keys].copy_(term_bhqk).flatten(0, 1)
 
 
