@@ -63,11 +63,14 @@ def timm_variants(name: str, side: int, images: Tensor) -> dict[str, tuple[nn.Mo
 
 
 def keep_freed_memory() -> None:
-    """Left alone, glibc hands memory back as earlier allocations happen to dictate, and the page
-    faults move a ratio by a tenth. timm allocates more, so ending them helps timm more than us."""
-    trim_threshold, mmap_max = -1, -4
+    """Fix the two thresholds that glibc moves with a process's history.
+
+    Left alone, they decide who pays for page faults, and move a ratio by a tenth between runs.
+    A block over 32 MiB gets fresh pages whatever the history, so it still does here.
+    """
+    trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
-    if not (libc.mallopt(trim_threshold, -1) and libc.mallopt(mmap_max, 0)):
+    if not (libc.mallopt(trim_threshold, -1) and libc.mallopt(mmap_threshold, 32 * 2**20)):
         raise SystemExit("This benchmark needs glibc's malloc.")
 
 

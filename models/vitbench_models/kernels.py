@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 _GELU_SLOPE = math.sqrt(8 / math.pi)
 _ELEMENTS_IN_CACHE = 2**19
-_LARGE_MATRIX = 2**19
+_LARGE_MATRIX = 2**19  # elements; below it, oneDNN's set-up costs more than it saves
 _FEW_PATCHES = 512
 _WEIGHT_AND_BIAS = {"weight", "bias"}
 _gelu_in_place = torch.ops.aten.gelu_.default
@@ -76,23 +76,18 @@ def patchwise(layer: nn.Conv2d, x: Tensor) -> Tensor:
     if not (own and _is_real_cpu_float32(x) and _has_few_patches(layer, x)):
         return layer(x)
     (batch, channels, rows, cols), (i, j) = x.shape, layer.kernel_size
-    patches_byxcij = x.reshape(batch, channels, rows // i, i, cols // j, j).permute(
-        0, 2, 4, 1, 3, 5
-    )
-    out_byxc = functional.linear(patches_byxcij.flatten(3), own["weight"].flatten(1), own["bias"])
+    map_bcyixj = x.reshape(batch, channels, rows // i, i, cols // j, j)
+    patches_byxe = map_bcyixj.permute(0, 2, 4, 1, 3, 5).flatten(3)
+    out_byxc = functional.linear(patches_byxe, own["weight"].flatten(1), own["bias"])
     return out_byxc.permute(0, 3, 1, 2)
 
 
 def _has_few_patches(layer: nn.Conv2d, x: Tensor) -> bool:
     i, j = layer.kernel_size
-    plain = (layer.stride, layer.padding, layer.dilation, layer.groups) == (
-        (i, j),
-        (0, 0),
-        (1, 1),
-        1,
-    )
+    separate = layer.stride == (i, j) and layer.padding == (0, 0) and layer.dilation == (1, 1)
+    whole = x.ndim == 4 and x.shape[2] % i == x.shape[3] % j == 0
     few = x.numel() <= _FEW_PATCHES * layer.in_channels * i * j
-    return plain and few and x.ndim == 4 and x.shape[2] % i == x.shape[3] % j == 0
+    return separate and whole and few and layer.groups == 1
 
 
 def layer_norm(layer: nn.LayerNorm, x: Tensor) -> Tensor:
