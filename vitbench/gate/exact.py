@@ -49,6 +49,8 @@ def _changed_shapes(before: Counts, after: Counts) -> list[str]:
         f"{name or 'the model'} outputs {module.output_shape}, not {old.output_shape}"
         for name, module in after.by_module.items()
         if (old := before.by_module.get(name)) and old.output_shape != module.output_shape
+        # A module that one side never calls has no shape there to compare.
+        if None not in (old.output_shape, module.output_shape)
     ]
 
 
