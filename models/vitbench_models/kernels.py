@@ -59,7 +59,7 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     return (
         _HAS_MKL_AND_ONEDNN
         and _is_real_cpu_float32(x)
-        and 0 < 3 * math.prod(x.shape[:-1]) <= weight.shape[0]
+        and 0 < 6 * math.prod(x.shape[:-1]) <= weight.shape[0]
         and type(weight) is nn.Parameter
         and (weight.device, weight.dtype) == (x.device, x.dtype)
         and torch.get_num_threads() > 1
