@@ -259,3 +259,8 @@ def test_both_ways_of_fusing_shifted_windows_agree_with_math(head_width):
         with torch.no_grad():
             results[layer.backend] = out, gradients, layer(x)
     torch.testing.assert_close(results["sdpa"], results["math"])
+
+
+@pytest.mark.parametrize("layout", [Windows(2), Windows(2, shift=1), Windows(3), Grid(2)])
+def test_an_empty_batch_keeps_its_shape(layout):
+    assert Attention(8, 2, layout=layout)(torch.randn(0, 4, 4, 8)).shape == (0, 4, 4, 8)

@@ -1,6 +1,6 @@
 """The attention operation, and the layer that wraps it in projections and a layout.
 
-Between two large products Python runs from cold caches, and took a tenth of a small model's time.
+Between two large products Python runs from cold caches, and can take a tenth of a small model's time.
 So what every block calls uses plain views in place of einops, and skips steps that do nothing.
 """
 

@@ -117,12 +117,12 @@ class Windows(Layout):
         return gathered.view(-1, self.size[0] * self.size[1], x.shape[-1])
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
-        (batch, rows, cols, _), (i, j) = shape, self.size
+        (batch, rows, cols, _), (i, j), width = shape, self.size, groups_bnc.shape[-1]
         if self._is_plain(shape):
-            tiles_byxijc = groups_bnc.reshape(batch, rows // i, cols // j, i, j, -1)
-            return tiles_byxijc.transpose(2, 3).reshape(batch, rows, cols, -1)
+            tiles_byxijc = groups_bnc.reshape(batch, rows // i, cols // j, i, j, width)
+            return tiles_byxijc.transpose(2, 3).reshape(batch, rows, cols, width)
         _, inverse = self._token_orders(shape, groups_bnc.device)
-        return groups_bnc.flatten(0, 1).index_select(0, inverse).view(batch, rows, cols, -1)
+        return groups_bnc.flatten(0, 1).index_select(0, inverse).view(batch, rows, cols, width)
 
     def seams(self, shape: torch.Size) -> Seams | None:
         return Seams(self.padded(shape), self.size, self.shift) if any(self.shift) else None
@@ -150,5 +150,6 @@ class Grid(Layout):
         return map_biyjxc.permute(0, 2, 4, 1, 3, 5).reshape(-1, i * j, width)
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
-        groups_byxijc = groups_bnc.reshape(shape[0], *self._spacing(shape), *self.size, -1)
-        return groups_byxijc.permute(0, 3, 1, 4, 2, 5).reshape(*shape[:3], -1)
+        width = groups_bnc.shape[-1]
+        groups_byxijc = groups_bnc.reshape(shape[0], *self._spacing(shape), *self.size, width)
+        return groups_byxijc.permute(0, 3, 1, 4, 2, 5).reshape(*shape[:3], width)
