@@ -22,7 +22,8 @@ for source in dist/*.whl "git+file://$repository"; do
   (
     cd "prøject"
     ../env/bin/python -c 'import vitbench, vitbench_models as m; assert "/env/" in vitbench.__file__ and "/env/" in m.__file__'
-    ../env/bin/vitbench list | grep -q complexity
+    ../env/bin/vitbench list > list.txt
+    grep -q complexity list.txt
     if [ -n "${FULL:-}" ]; then
       ../env/bin/vitbench run complexity --out out
     else
