@@ -12,9 +12,9 @@ import torch
 import torchvision
 from torch.utils.flop_counter import FlopCounterMode
 
-from vitbench import errors
-from vitbench.measure import counts
-from vitbench.measure.tracing import Trace
+from vitbench.counting import counts
+from vitbench.counting.tracing import Trace
+from vitbench.schema import errors
 from vitbench.sources import Source
 from vitbench.sources.user_code import without_data
 

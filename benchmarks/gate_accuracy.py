@@ -24,8 +24,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from vitbench.execution import sweep
 from vitbench.gate import checkout, checks
+from vitbench.launch import sweep
 from vitbench.suite import loading
 
 RUNS = {0.0: 50, 0.10: 50, 0.05: 20}

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from vitbench.execution import jobs, sweep
-from vitbench.execution.measuring import Measurement
+from vitbench.launch import jobs, sweep
 from vitbench.suite import loading
+from vitbench.worker.session import Measurement
 
 REPEATS = 20
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from vitbench.execution.jobs import Job
-from vitbench.execution.measuring import Measurement
-from vitbench.suite import cases, loading
+from vitbench.launch.jobs import Job
+from vitbench.suite import loading, planning
+from vitbench.worker.session import Measurement
 
 SUITE = {
     "models": [
@@ -22,7 +22,7 @@ SUITE = {
 def main() -> None:
     loaded = loading.LoadedSuite(loading.validated(SUITE, loading.flag_error))
     errors: dict[str, list[str]] = {}
-    for case in cases.plan(loaded.suite):
+    for case in planning.plan(loaded.suite):
         record = Measurement(Job(case, loaded.suite.timing, loaded.folder)).run()
         predicted, measured = record.predicted_memory, record.memory
         if predicted is None or measured is None:

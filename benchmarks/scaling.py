@@ -7,10 +7,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from vitbench import stats, store
-from vitbench.records import KINDS, Case, Counts, Memory, Record
+from vitbench.analysis import intervals
 from vitbench.report import pages
-from vitbench.suite import cases, loading
+from vitbench.runs import store
+from vitbench.schema.record import KINDS, Case, Counts, Memory, Record
+from vitbench.suite import loading, planning
 from vitbench_models import names
 
 MACHINE = store.Machine(cpu="made up", cores=1, memory_gib=1, system="made up")
@@ -18,7 +19,7 @@ MACHINE = store.Machine(cpu="made up", cores=1, memory_gib=1, system="made up")
 
 def made_up(case: Case) -> Record:
     macs = case.pixels * random.randint(10**4, 10**5)
-    timing = stats.series(
+    timing = intervals.series(
         [macs / 1e11 * random.uniform(0.9, 1.1) for _ in range(30)], "budget", "made up"
     )
     counts = Counts(
@@ -56,7 +57,7 @@ def plan_and_store(count: int, folder: Path) -> float:
     )
     with store.writing(folder) as writer:
         writer.describe(info)
-        for case in cases.plan(suite):
+        for case in planning.plan(suite):
             writer.append(made_up(case))
     return time.perf_counter() - start
 

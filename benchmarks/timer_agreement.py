@@ -9,10 +9,11 @@ import torch
 from torch.utils.benchmark import Timer
 
 import vitbench_models
-from vitbench.measure import timing, workload
-from vitbench.measure.devices import Device
-from vitbench.records import Case
-from vitbench.suite.schema import Timing
+from vitbench.devices.cuda import Device
+from vitbench.runtimes import torch as workload
+from vitbench.schema.record import Case
+from vitbench.suite.keys import Timing
+from vitbench.trackers import timing
 
 TURNS, SECONDS = 30, 0.15
 

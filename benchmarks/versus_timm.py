@@ -17,10 +17,10 @@ import torch
 from torch import Tensor, nn
 
 import vitbench_models
-from vitbench.measure.devices import Device, open_device
-from vitbench.measure.memory import observe
-from vitbench.measure.workload import Workload
-from vitbench.stats import median_interval
+from vitbench.analysis.intervals import median_interval
+from vitbench.devices.cuda import Device, open_device
+from vitbench.runtimes.torch import Workload
+from vitbench.trackers.memory import observe
 
 TIMM_NAMES = {
     "vit_small_patch16": "vit_small_patch16_224",

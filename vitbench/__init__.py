@@ -10,13 +10,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vitbench.errors import InputError
+from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
 
-    from vitbench.records import Counts
+    from vitbench.schema.record import Counts
 
 __all__ = ["InputError", "count", "load", "run"]
 
@@ -33,7 +33,7 @@ def count(
     `mode="train"`, MACs cover the forward and backward passes. `args` go to a named model's
     constructor. A model that is passed in is left as it was.
     """
-    from vitbench import counting
+    from vitbench.api import counting
 
     return counting.count(model, resolution, mode, args)
 
@@ -46,7 +46,7 @@ def run(
     resume: bool = False,
 ) -> Path:
     """Run a suite file or a built-in suite, write its report, and return the run folder."""
-    from vitbench import running
+    from vitbench.api import running
     from vitbench.suite import loading
 
     loaded = loading.load(Path(suite), {"device": device} if device else None)
@@ -57,7 +57,7 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     """A row for each case of a run, with the columns of results.csv. Needs no torch."""
     import warnings
 
-    from vitbench import rows, store
+    from vitbench.runs import rows, store
 
     stored = store.read(Path(folder))
     for notice in stored.notices():

@@ -72,15 +72,17 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
 def _measure(benchmark: Any, model: nn.Module | str, keys: dict[str, Any]) -> dict[str, Any]:
     import torch
 
-    from vitbench.measure import counts, memory, timing, workload
-    from vitbench.measure.devices import open_device
+    from vitbench.counting import counts
+    from vitbench.devices.cuda import open_device
+    from vitbench.runtimes import torch as workload
     from vitbench.sources import Source
-    from vitbench.suite import cases, loading
+    from vitbench.suite import loading, planning
+    from vitbench.trackers import memory, timing
 
     if keys["device"] == "auto":
         keys["device"] = "cuda" if torch.cuda.is_available() else "cpu"
     name = model if isinstance(model, str) else "given:model"
-    (case,) = cases.plan(loading.validated({"models": name, **keys}, loading.flag_error))
+    (case,) = planning.plan(loading.validated({"models": name, **keys}, loading.flag_error))
     built = Source(case.model).build(case.size) if isinstance(model, str) else copy.deepcopy(model)
     counted, device = counts.count(built, case.size, case.mode).counts, open_device(case.device)
     device.check(case)

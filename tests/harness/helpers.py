@@ -4,10 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from vitbench import claims, stats, store
-from vitbench.execution.jobs import Job
-from vitbench.records import KINDS, Conditions, Counts, Memory, ModuleCounts, Record
-from vitbench.suite import cases, loading
+from vitbench import claims
+from vitbench.analysis import intervals
+from vitbench.launch.jobs import Job
+from vitbench.runs import store
+from vitbench.schema.record import KINDS, Conditions, Counts, Memory, ModuleCounts, Record
+from vitbench.suite import loading, planning
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -28,10 +30,11 @@ def suite_of(**keys):
 
 def measure(suite):
     """Every case, in this process."""
-    from vitbench.execution.measuring import Measurement
+    from vitbench.worker.session import Measurement
 
     jobs = (
-        Job(case, suite.timing, HERE, memory_limit=suite.memory_limit) for case in cases.plan(suite)
+        Job(case, suite.timing, HERE, memory_limit=suite.memory_limit)
+        for case in planning.plan(suite)
     )
     return {job.case.id: Measurement(job).run() for job in jobs}
 
@@ -44,7 +47,7 @@ def verdict_on(claim, results_of=measure, **keys):
 
 def timing(milliseconds, spread=0.01):
     wobble = (0, 1, -1, 0.5, -0.5, 0.2, -0.2, 0.8, -0.8)
-    return stats.series(
+    return intervals.series(
         [milliseconds / 1e3 * (1 + spread * w) for w in wobble], "budget", "made up"
     )
 
@@ -84,7 +87,7 @@ def made_up(case, *, macs=None, ms=None, spread=0.01, hardware="Test CPU", **fie
 
 def stored_run(folder, make=made_up, **keys):
     suite = suite_of(**keys)
-    planned = cases.plan(suite)
+    planned = planning.plan(suite)
     info = store.RunInfo(
         suite=suite.stored(),
         machine=store.Machine(cpu="Test CPU", cores=2, memory_gib=8, system="Test"),

@@ -17,7 +17,7 @@ from torch.utils.checkpoint import checkpoint
 import vitbench
 import vitbench_models
 from vitbench import InputError
-from vitbench.measure import fvcore_count
+from vitbench.counting import fvcore_count
 from vitbench.sources import Source
 
 REFERENCE = list(

@@ -12,12 +12,13 @@ import pytest
 import torch
 from helpers import HERE, suite_of
 
-from vitbench.execution import local, measuring
-from vitbench.execution.jobs import Job
-from vitbench.measure import telemetry
-from vitbench.measure.devices import CudaDevice, Device
-from vitbench.records import Record
-from vitbench.suite import cases
+from vitbench.devices import nvml as telemetry
+from vitbench.devices.cuda import CudaDevice, Device
+from vitbench.launch import local
+from vitbench.launch.jobs import Job
+from vitbench.schema.record import Record
+from vitbench.suite import planning
+from vitbench.worker import session as measuring
 
 
 class FakeCuda:
@@ -109,7 +110,7 @@ def on_fake_gpu(monkeypatch):
         device = CudaDevice("cuda:1", api)
         device.name = device.type = "cpu"
         device.clear_cublas = api.clear_cublas
-        job = Job(cases.plan(suite)[0], suite.timing, HERE)
+        job = Job(planning.plan(suite)[0], suite.timing, HERE)
         with device.restoring_settings():
             record = measuring.Measurement(job).run(lambda name: device)
             return record, (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
@@ -192,7 +193,7 @@ def test_a_throttled_or_shared_gpu_marks_the_record():
         nvmlDeviceGetCurrentClocksThrottleReasons=0x40,
         nvmlDeviceGetComputeRunningProcesses=["another"],
     )
-    case = cases.plan(suite_of(models="deit_tiny"))[0]
+    case = planning.plan(suite_of(models="deit_tiny"))[0]
     assert len(Record(case=case, telemetry=watched(nvml).summary()).warnings()) == 2
 
 
@@ -231,7 +232,7 @@ def test_gpus_run_side_by_side_with_one_case_each():
         busy[job.device] -= 1
         return Record(case=job.case)
 
-    todo = [Job(case, suite.timing, HERE) for case in cases.plan(suite)]
+    todo = [Job(case, suite.timing, HERE) for case in planning.plan(suite)]
     assert len({record.case.id for record in local.execute(todo, run, pool=[0, 2])}) == 12
     assert not any(overlaps)
     assert set(placed) == {

@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 from vitbench import InputError
 from vitbench.cli import app
-from vitbench.execution import sweep
-from vitbench.execution.workers import ForkServer
+from vitbench.launch import sweep
+from vitbench.launch.workers import ForkServer
 from vitbench.suite import loading
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

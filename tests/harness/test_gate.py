@@ -12,10 +12,10 @@ import pytest
 from helpers import COMMAND, NETS, ROOT, cli, made_up, suite_of
 
 from vitbench import InputError
-from vitbench.execution import sweep
 from vitbench.gate import checkout, checks, exact, pairing
-from vitbench.suite import cases, loading
-from vitbench.suite.schema import Check
+from vitbench.launch import sweep
+from vitbench.suite import loading, planning
+from vitbench.suite.keys import Check
 
 LAYERS = """
 import time
@@ -226,7 +226,7 @@ def test_a_baseline_gates_on_exact_metrics_and_only_advises_on_time(repository, 
 
 
 def test_tolerances_and_other_hardware():
-    (case,) = cases.plan(suite_of(models="deit_tiny"))
+    (case,) = planning.plan(suite_of(models="deit_tiny"))
     before, after = made_up(case, macs=1000), made_up(case, macs=1040, hardware="Other")
     for tolerance, verdict in ((0.03, "regressed"), (0.05, "unchanged")):
         changes = {c.metric: c.verdict for c in exact.compare(before, after, Check(macs=tolerance))}

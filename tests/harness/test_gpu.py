@@ -5,9 +5,9 @@ import torch
 from helpers import NETS, suite_of
 
 import vitbench_models
-from vitbench.execution import jobs, profiling
-from vitbench.execution.workers import ForkServer
-from vitbench.suite import cases
+from vitbench.launch import jobs, profiling
+from vitbench.launch.workers import ForkServer
+from vitbench.suite import planning
 from vitbench_models.attention import Softmax, attend, masks
 
 pytestmark = pytest.mark.gpu
@@ -23,7 +23,7 @@ def server():
 def job_of(**keys):
     suite = suite_of(**{"models": SHALLOW, "device": "cuda", "timing": {"seconds": 0.3}} | keys)
     return jobs.Job(
-        cases.plan(suite)[0], suite.timing, NETS.parent, memory_limit=suite.memory_limit
+        planning.plan(suite)[0], suite.timing, NETS.parent, memory_limit=suite.memory_limit
     )
 
 

@@ -3,7 +3,8 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vitbench import counting, laws
+from vitbench.analysis import laws
+from vitbench.api import counting
 from vitbench.cli import options
 
 

@@ -8,12 +8,13 @@ import pytest
 from helpers import measure, suite_of, timing
 from scipy.signal import lfilter
 
-from vitbench import stats
-from vitbench.execution import host
-from vitbench.measure import prediction, profile
-from vitbench.measure import timing as sampling
-from vitbench.measure.tracing import Work
-from vitbench.suite.schema import Timing
+from vitbench.analysis import intervals
+from vitbench.counting import prediction
+from vitbench.counting.tracing import Work
+from vitbench.host import resources
+from vitbench.suite.keys import Timing
+from vitbench.trackers import profile
+from vitbench.trackers import timing as sampling
 
 
 def correlated(rng, count, correlation=0.8, spread=0.05):
@@ -26,7 +27,7 @@ def correlated(rng, count, correlation=0.8, spread=0.05):
 def test_intervals_cover_the_truth_on_correlated_samples(count, record_property):
     rng = np.random.default_rng(0)
     median, low, high = np.array(
-        [stats.median_interval(correlated(rng, count)) for _ in range(1500)]
+        [intervals.median_interval(correlated(rng, count)) for _ in range(1500)]
     ).T
     coverage = np.mean((low <= 1) & (high >= 1))
     width = np.mean(high - low) / np.ptp(np.percentile(median, [2.5, 97.5]))
@@ -78,12 +79,14 @@ def test_warm_up_lasts_until_calls_stop_speeding_up():
 
 
 def test_percentiles_need_enough_samples():
-    assert stats.percentile(range(99), 90) is None and stats.percentile(range(999), 99) is None
-    assert stats.percentile(range(101), 90) == 90
+    assert (
+        intervals.percentile(range(99), 90) is None and intervals.percentile(range(999), 99) is None
+    )
+    assert intervals.percentile(range(101), 90) == 90
 
 
 def test_rounds_that_disagree_widen_the_interval():
-    merged = stats.across_rounds([timing(10), timing(12), timing(11)])
+    merged = intervals.across_rounds([timing(10), timing(12), timing(11)])
     assert merged.low_s < 0.010 and merged.high_s > 0.012
     assert (merged.rounds, len(merged.samples_s)) == (3, 27)
 
@@ -198,10 +201,10 @@ def test_the_kernel_that_ran_is_recorded(settings, kernel):
     ("others", "threads", "crowded"), [(1, 4, False), (9, 4, True), (9, 3, False)]
 )
 def test_competition_for_the_cpu_is_noticed(monkeypatch, others, threads, crowded):
-    monkeypatch.setattr(host.os, "cpu_count", lambda: 4)
-    monkeypatch.setattr(host, "time", SimpleNamespace(monotonic=iter([0, 10]).__next__))
-    monkeypatch.setattr(host.Contention, "_others_seconds", iter([0, others]).__next__)
-    assert host.Contention().crowded_out(threads) is crowded
+    monkeypatch.setattr(resources.os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(resources, "time", SimpleNamespace(monotonic=iter([0, 10]).__next__))
+    monkeypatch.setattr(resources.Contention, "_others_seconds", iter([0, others]).__next__)
+    assert resources.Contention().crowded_out(threads) is crowded
 
 
 def test_a_model_runs_in_the_stated_precision_and_is_counted_without_data_however_it_is_built():

@@ -16,9 +16,10 @@ import yaml
 from helpers import COMMAND, NETS, cli, made_up, stored_run
 
 import vitbench
-from vitbench import InputError, store
-from vitbench.execution import jobs, sweep
+from vitbench import InputError
+from vitbench.launch import jobs, sweep
 from vitbench.report import pages
+from vitbench.runs import store
 from vitbench.suite import loading
 
 TINY = {"name": f"{NETS}:tiny", "label": "tiny"}

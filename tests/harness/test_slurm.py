@@ -10,7 +10,7 @@ from helpers import COMMAND, cli
 from test_runs import TINY, faulty, is_gone, wait_until, write_suite
 
 import vitbench
-from vitbench import store
+from vitbench.runs import store
 
 pytestmark = [pytest.mark.slurm, pytest.mark.skipif(not shutil.which("sbatch"), reason="no Slurm")]
 

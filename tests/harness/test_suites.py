@@ -8,8 +8,8 @@ import yaml
 from helpers import ROOT
 
 from vitbench import InputError
-from vitbench.suite import cases, expressions, loading
-from vitbench.suite.schema import Suite, json_schema
+from vitbench.suite import expressions, loading, planning
+from vitbench.suite.keys import Suite, json_schema
 
 CLEAN = """\
 models:
@@ -54,7 +54,7 @@ def load(tmp_path):
 )
 def test_a_suite_as_people_type_it(load, typed):
     assert load(typed) == load(CLEAN)
-    assert cases.plan(load(typed)) == cases.plan(load(CLEAN))
+    assert planning.plan(load(typed)) == planning.plan(load(CLEAN))
 
 
 def claim(text):
@@ -138,7 +138,7 @@ def test_expressions_are_exact():
 
 def test_a_claim_shares_the_sweeps_cases_and_brings_the_rest(load):
     suite = load(claim("kind: scaling, degree: 1, resolutions: [224, 448, 672]"))
-    assert [(case.kind, case.height, case.is_timed) for case in cases.plan(suite)] == [
+    assert [(case.kind, case.height, case.is_timed) for case in planning.plan(suite)] == [
         ("model", 224, True),
         ("probe", 448, False),
         ("probe", 672, False),
@@ -149,7 +149,7 @@ def test_a_claim_shares_the_sweeps_cases_and_brings_the_rest(load):
 def test_builtin_suites_load_survive_storage_and_fit_the_schema(name):
     suite = loading.load(name).suite
     restored = Suite.model_validate(json.loads(json.dumps(suite.stored())))
-    assert cases.plan(restored) == cases.plan(suite)
+    assert planning.plan(restored) == planning.plan(suite)
     jsonschema.validate(yaml.safe_load(loading.builtin_suites()[name].read_bytes()), json_schema())
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from vitbench import figures
 from vitbench.claims import comparison, equalities, scaling
 from vitbench.claims.evidence import Finding, Inconclusive, Verdict, observations
-from vitbench.records import Record
-from vitbench.suite.schema import Suite
+from vitbench.schema import metrics
+from vitbench.schema.record import Record
+from vitbench.suite.keys import Suite
 
 _JUDGES: dict[str, Callable[..., Finding]] = {
     "scaling": scaling.judge,
@@ -27,7 +27,7 @@ def judge(suite: Suite, results: Mapping[str, Record]) -> list[Verdict]:
         try:
             finding = _JUDGES[claim.kind](claim, observations(suite, claim, results))
             outcome, evidence = finding.outcome, {"summary": finding.summary, **finding.details}
-            if getattr(claim, "metric", None) in figures.TIMED and suite.timing.rounds == 1:
+            if getattr(claim, "metric", None) in metrics.TIMED and suite.timing.rounds == 1:
                 evidence["summary"] += (
                     " With one round, drift between cases is not in the intervals."
                 )

@@ -7,21 +7,22 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from vitbench import figures, laws, stats
+from vitbench.analysis import intervals, laws
+from vitbench.analysis.intervals import Quantity
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
-from vitbench.stats import Estimate
-from vitbench.suite.claims import Comparison
+from vitbench.schema import metrics
+from vitbench.suite.claim_keys import Comparison
 
 
 class _Pair(NamedTuple):
     first: Observation
     second: Observation
-    top: Estimate
-    bottom: Estimate
+    top: Quantity
+    bottom: Quantity
 
     def sign(self, factor: float = 1) -> int | None:
-        scaled = self.bottom if factor == 1 else Estimate(*(factor * end for end in self.bottom))
-        return stats.order(self.top, scaled)
+        scaled = self.bottom if factor == 1 else Quantity(*(factor * end for end in self.bottom))
+        return intervals.order(self.top, scaled)
 
     def text(self, metric: str) -> str:
         ratio = f" ({self.top.value / self.bottom.value:.4g}×)" if self.bottom.value else ""
@@ -74,7 +75,7 @@ def _crossings(claim: Comparison, pairs: Sequence[_Pair]) -> list[str]:
                 f"{first} goes {'above' if sign > 0 else 'below'} {second} between "
                 f"{before.size_text} and {after.size_text}."
             )
-        if claim.metric in figures.COUNTED:
+        if claim.metric in metrics.COUNTED:
             top, bottom = (
                 laws.checked_polynomial(
                     (p.first.case.pixels, int(getattr(p, end).value)) for p in duel

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench import figures
+from vitbench.analysis.intervals import Quantity
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
-from vitbench.stats import Estimate
+from vitbench.schema import metrics
 from vitbench.suite import expressions
-from vitbench.suite.claims import Formula, Property, Value
+from vitbench.suite.claim_keys import Formula, Property, Value
 
 
 def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]]:
@@ -84,7 +84,7 @@ def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
     (each,) = found
     value = each.figure(claim.metric, claim.module)
     if claim.without is not None:
-        value = Estimate(*[value.value - each.figure(claim.metric, claim.without).value] * 3)
+        value = Quantity(*[value.value - each.figure(claim.metric, claim.without).value] * 3)
     difference = value.value / claim.equals - 1
     summary = (
         f"{shown(claim.metric, value.value)} here, against {shown(claim.metric, claim.equals)} "
@@ -93,7 +93,7 @@ def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
     details = {"points": [each.point(value, claimed=claim.equals)], "difference": difference}
     here = each.record.conditions.hardware if each.record.conditions else ""
     if (
-        claim.metric in figures.TIMED
+        claim.metric in metrics.TIMED
         and claim.hardware
         and not _names_the_device(claim.hardware, here)
     ):

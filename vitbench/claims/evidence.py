@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
-from vitbench import figures
-from vitbench.records import Case, Frozen, Record, module_matches
-from vitbench.stats import Estimate
-from vitbench.suite import cases, claims
-from vitbench.suite.schema import Suite
+from vitbench.analysis.intervals import Quantity
+from vitbench.schema import metrics
+from vitbench.schema.record import Case, Frozen, Record, module_matches
+from vitbench.suite import claim_keys, planning
+from vitbench.suite.keys import Suite
 
 Outcome = Literal["holds", "refuted", "inconclusive"]
 
@@ -66,20 +66,20 @@ class Observation:
             f"{self.case.label} has no module {pattern!r} that ran. Its parts are {', '.join(top)}."
         )
 
-    def figure(self, metric: str, module: str | None = None) -> Estimate:
+    def figure(self, metric: str, module: str | None = None) -> Quantity:
         """For a pattern, the sum over the modules that match it."""
-        counts, estimate = self.record.counts, figures.of(self.record).get(metric)
+        counts, estimate = self.record.counts, metrics.of(self.record).get(metric)
         if counts is None or estimate is None:
             raise self.lacks(metric)
         # Running out of memory or time leaves counts as they are; a crash casts doubt on them.
         status = self.record.status
-        if status == "error" or (status != "ok" and metric in figures.TIMED):
+        if status == "error" or (status != "ok" and metric in metrics.TIMED):
             raise Inconclusive(f"{self.case.describe()} ended in {status}. {self.record.reason}")
         if counts.uncounted and metric in ("macs", "flops", "activations"):
             raise Inconclusive(
                 f"{self.case.label} does work that cannot be counted: {', '.join(counts.uncounted)}."
             )
-        if metric in figures.TIMED and (doubts := self.record.disturbances()):
+        if metric in metrics.TIMED and (doubts := self.record.disturbances()):
             raise Inconclusive(f"For {self.case.describe()}, {' and '.join(doubts)}.")
         if module is None:
             return estimate
@@ -89,9 +89,9 @@ class Observation:
         ]
         field, factor = ("macs", 2) if metric == "flops" else (metric, 1)
         total = factor * sum(getattr(counts.by_module[name], field) for name in outermost)
-        return Estimate(total, total, total)
+        return Quantity(total, total, total)
 
-    def point(self, estimate: Estimate, **more: Any) -> dict[str, Any]:
+    def point(self, estimate: Quantity, **more: Any) -> dict[str, Any]:
         """One row of a claim's evidence."""
         interval = (
             {"low": estimate.low, "high": estimate.high} if estimate.low < estimate.high else {}
@@ -101,19 +101,19 @@ class Observation:
 
 
 def observations(
-    suite: Suite, claim: claims.AnyClaim, results: Mapping[str, Record]
+    suite: Suite, claim: claim_keys.AnyClaim, results: Mapping[str, Record]
 ) -> list[Observation]:
     found = []
-    for case, side, variables in cases.points(suite, claim):
+    for case, side, variables in planning.points(suite, claim):
         if (record := results.get(case.id)) is None:
             raise Inconclusive(f"This run has no record of {case.label} at {case.size_text}.")
         found.append(Observation(record, side, variables or {}))
     if not found:
         raise Inconclusive("No point of the grid meets the conditions in `where`.")
-    if getattr(claim, "metric", "macs") not in (*figures.COUNTED, "shape", "tokens"):
+    if getattr(claim, "metric", "macs") not in (*metrics.COUNTED, "shape", "tokens"):
         _require_one_kind_of_hardware(found)
     batches = {each.record.batch_size for each in found} - {None}
-    if getattr(claim, "metric", None) in figures.PER_BATCH and len(batches) > 1:
+    if getattr(claim, "metric", None) in metrics.PER_BATCH and len(batches) > 1:
         raise Inconclusive("Its cases ran at unlike batch sizes. Give the claim a `batch_size`.")
     return found
 
@@ -126,4 +126,4 @@ def _require_one_kind_of_hardware(found: Sequence[Observation]) -> None:
 
 def shown(metric: str, value: float) -> str:
     """Counts in full, so that a reviewer can check them; the rest with a unit."""
-    return f"{round(value):,}" if metric in figures.COUNTED else figures.with_unit(metric, value)
+    return f"{round(value):,}" if metric in metrics.COUNTED else metrics.with_unit(metric, value)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from vitbench import figures, laws, stats
+from vitbench.analysis import intervals, laws
+from vitbench.analysis.intervals import Quantity
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
-from vitbench.stats import Estimate
-from vitbench.suite.claims import Scaling
+from vitbench.schema import metrics
+from vitbench.suite.claim_keys import Scaling
 
 _EXPONENTS = np.arange(0.05, 7.0, 0.01)
 # No measurement, and no power law, is trusted to better than this.
@@ -29,7 +30,7 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
         each.point(value, **({"tokens": x} if claim.tokens else {}))
         for x, value, each in sorted(zip(xs, values, found, strict=True), key=lambda p: p[0])
     ]
-    exact = claim.metric in figures.COUNTED
+    exact = claim.metric in metrics.COUNTED
     needed = claim.degree + 2 if exact else _FEWEST_MEASURED_POINTS
     if len(set(xs)) < needed:
         raise Inconclusive(f"It takes {needed} different sizes to decide this, not {len(set(xs))}.")
@@ -80,16 +81,16 @@ def _exactly(claim: Scaling, xs: list[int], points: list[dict[str, Any]]) -> Fin
     return Finding("refuted", summary, details)
 
 
-def _stays_level(values: Sequence[Estimate]) -> Finding:
+def _stays_level(values: Sequence[Quantity]) -> Finding:
     """With a free overhead any exponent fits a constant, so look at the change itself."""
-    spread, low, high = stats.ratio(max(values), min(values))
+    spread, low, high = intervals.ratio(max(values), min(values))
     summary = f"The largest is {spread:.3f}× the smallest ({low:.3f} to {high:.3f})."
     outcome: Outcome = "holds" if high <= _LEVEL else "refuted" if low > _LEVEL else "inconclusive"
     return Finding(outcome, f"{summary} Up to {_LEVEL}× counts as constant.", {})
 
 
 def _from_a_fit(
-    degree: int, tolerance: float, xs: Sequence[int], values: Sequence[Estimate]
+    degree: int, tolerance: float, xs: Sequence[int], values: Sequence[Quantity]
 ) -> Finding:
     """Fit overhead + c x^e. The interval holds each e that fits nearly as well as the best."""
     from scipy.optimize import nnls
@@ -100,7 +101,7 @@ def _from_a_fit(
     misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
     freedom = len(x) - 3
     # Scatter beyond the stated errors is drift between cases, known only from this fit.
-    allowance = max(1.96**2, stats.t_quantile(freedom) ** 2 * misfit.min() / freedom)
+    allowance = max(1.96**2, intervals.t_quantile(freedom) ** 2 * misfit.min() / freedom)
     plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
     exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))
     summary = f"Beyond a fixed overhead, the exponent is {exponent:.2f} ({low:.2f} to {high:.2f})."

@@ -8,8 +8,10 @@ import sys
 
 import typer
 
-from vitbench.cli import check, count, inspect, measure
-from vitbench.errors import InputError
+from vitbench.cli import check, count
+from vitbench.cli import read as inspect
+from vitbench.cli import run as measure
+from vitbench.schema.errors import InputError
 
 app = typer.Typer(
     help="What a vision model really costs, and whether a paper's efficiency claim is true.",

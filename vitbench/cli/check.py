@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from vitbench.cli import options
-from vitbench.errors import InputError
+from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from vitbench.store import Run
+    from vitbench.runs.store import Run
 
 File = Annotated[Path | None, Option(dir_okay=False, help="Write this export to a file.")]
 
@@ -38,9 +38,10 @@ def check(
     bencher_json: File = None,
 ) -> None:
     """Compare the working tree's models with a commit or a stored run. Exits 1 on a regression."""
-    from vitbench import store, terminal
-    from vitbench.execution import sweep
     from vitbench.gate import checkout, checks, exports
+    from vitbench.launch import sweep
+    from vitbench.report import terminal
+    from vitbench.runs import store
     from vitbench.suite import loading
 
     if (against is None) == (baseline is None) or (update and baseline is None):
@@ -88,7 +89,7 @@ def check(
 
 
 def _report_update(run: Run) -> None:
-    from vitbench import terminal
+    from vitbench.report import terminal
 
     failed = [record for record in run.records if record.status == "error"]
     for record in failed:

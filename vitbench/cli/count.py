@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from vitbench.cli import options
-from vitbench.errors import InputError
+from vitbench.schema.errors import InputError
 
 
 def count(
@@ -60,8 +60,9 @@ def count(
     # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
     gc.set_threshold(1_000_000)
     fresh_process = "torch" not in sys.modules
-    from vitbench import counting, rows, terminal
-    from vitbench.report import count_tables
+    from vitbench.api import counting
+    from vitbench.report import count_tables, terminal
+    from vitbench.runs import rows
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
         records = counting.records(loaded, every_module=by_module > 0, fork=fresh_process)

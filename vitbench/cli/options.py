@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from vitbench.errors import InputError
+from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.suite.loading import LoadedSuite

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vitbench.errors import InputError
-from vitbench.execution.redirect import Redirect
+from vitbench.schema.errors import InputError
+from vitbench.worker.redirect import Redirect
 
 
 def _git(folder: Path, *args: str, index: Path | None = None) -> str | None:

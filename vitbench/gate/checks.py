@@ -8,18 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import vitbench_models
-from vitbench import figures, names, stats, store
-from vitbench.errors import InputError
-from vitbench.execution import jobs, local, sweep
-from vitbench.execution.jobs import Job
-from vitbench.execution.redirect import Redirect
-from vitbench.execution.sweep import Plan
-from vitbench.execution.workers import WorkerLost, WorkerTimeout
+from vitbench.analysis import intervals
 from vitbench.gate import checkout, exact, pairing
 from vitbench.gate.outcomes import Change, Outcome, Result
-from vitbench.records import TIMED_METRICS, Case, Metric, Record
+from vitbench.launch import jobs, local, sweep
+from vitbench.launch.jobs import Job
+from vitbench.launch.sweep import Plan
+from vitbench.launch.workers import WorkerLost, WorkerTimeout
 from vitbench.report import pages
-from vitbench.suite import cases, loading
+from vitbench.runs import store
+from vitbench.schema import metrics, names
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import TIMED_METRICS, Case, Metric, Record
+from vitbench.suite import loading, planning
+from vitbench.worker.redirect import Redirect
 
 Progress = Callable[[int, int, str], None]
 _NOT_FROM_HERE = (
@@ -52,7 +54,7 @@ def _earlier_cases(
     except InputError:
         notices.append("The suite at that commit cannot be read, so vanished cases go unnoticed.")
         return _by_name(plan.cases)
-    return _by_name(cases.plan(suite))
+    return _by_name(planning.plan(suite))
 
 
 def _same_code_notices(plan: Plan, redirect: Redirect) -> dict[str, str]:
@@ -144,13 +146,13 @@ def against_commit(
 
 def _advice(before: Record, after: Record, threshold: float) -> list[Change]:
     """Timings taken at different times drift apart, so they never gate."""
-    old, new = (figures.of(record).get("latency") for record in (before, after))
+    old, new = (metrics.of(record).get("latency") for record in (before, after))
     if old is None or new is None:
         return []
     if not exact.same_conditions(before, after):
         detail = "Not compared: the hardware, threads, batch size or torch version differ."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
-    ratio = stats.ratio(new, old)
+    ratio = intervals.ratio(new, old)
     verdict = pairing.judged(ratio, threshold, final=False)
     detail = "Advice only: the stored timing was not paired with this one."
     return [Change("latency", verdict, old.value, new.value, ratio, detail, gates=False)]

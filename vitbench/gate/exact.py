@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from vitbench.analysis.intervals import Quantity
 from vitbench.gate.outcomes import Change, Verdict
-from vitbench.records import Counts, ModuleCounts, Record
-from vitbench.stats import Estimate
-from vitbench.suite.schema import Check
+from vitbench.schema.record import Counts, ModuleCounts, Record
+from vitbench.suite.keys import Check
 
 _MOST_NAMED = 4
 _MODULE_FIELDS = {"params": "parameters", "macs": "MACs", "weight_bytes": "bytes"}
@@ -63,7 +63,7 @@ def _change(metric: str, before: int, after: int, tolerance: float, detail: str)
     verdict: Verdict = "unchanged"
     if abs(after - before) > tolerance * before:
         verdict = "regressed" if after > before else "improved"
-    ratio = Estimate(*[after / before] * 3) if before else None
+    ratio = Quantity(*[after / before] * 3) if before else None
     return Change(metric, verdict, before, after, ratio, detail if before != after else "")
 
 

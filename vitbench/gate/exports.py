@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from vitbench import figures
+from vitbench.analysis.intervals import Quantity
 from vitbench.gate.outcomes import Change, Result
 from vitbench.report.tables import Cell, Table, markdown_text
-from vitbench.stats import Estimate
-from vitbench.store import RunInfo
+from vitbench.runs.store import RunInfo
+from vitbench.schema import metrics
 
 _EXPORTED_UNITS = {
     "params": "parameters",
@@ -35,7 +35,7 @@ def headline(result: Result) -> str:
 def _cells(change: Change) -> list[str]:
     unit = "memory" if change.metric == "weight_memory" else change.metric
     values = [
-        figures.with_unit(unit, v) if v is not None else "" for v in (change.before, change.after)
+        metrics.with_unit(unit, v) if v is not None else "" for v in (change.before, change.after)
     ]
     difference = ""
     if change.ratio:
@@ -92,9 +92,9 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
-def _figures(result: Result) -> Iterator[tuple[str, str, Estimate]]:
+def _figures(result: Result) -> Iterator[tuple[str, str, Quantity]]:
     for outcome in result.outcomes:
-        found = figures.of(outcome.record) if outcome.record else {}
+        found = metrics.of(outcome.record) if outcome.record else {}
         yield from ((outcome.name, m, found[m]) for m in _EXPORTED_UNITS if m in found)
 
 
@@ -139,7 +139,7 @@ def pytest_benchmark(result: Result, info: RunInfo) -> str:
             **{"group": None, "name": outcome.name, "fullname": outcome.name},
             **{"params": None, "param": None, "options": {}},
             "extra_info": {
-                m: e.value for m, e in figures.of(record).items() if m not in figures.TIMED
+                m: e.value for m, e in metrics.of(record).items() if m not in metrics.TIMED
             },
             "stats": _sample_statistics(record.latency.samples_s),
         }

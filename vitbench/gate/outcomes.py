@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vitbench.records import Record
-from vitbench.stats import Estimate
+from vitbench.analysis.intervals import Quantity
+from vitbench.schema.record import Record
 
 Verdict = Literal["regressed", "inconclusive", "improved", "unchanged"]
 _WORST_FIRST: tuple[Verdict, ...] = ("regressed", "inconclusive", "improved", "unchanged")
@@ -21,7 +21,7 @@ class Change:
     verdict: Verdict
     before: float | None = None
     after: float | None = None
-    ratio: Estimate | None = None
+    ratio: Quantity | None = None
     detail: str = ""
     gates: bool = True
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from vitbench import stats
-from vitbench.execution.jobs import Job
-from vitbench.execution.workers import ForkServer
+from vitbench.analysis import intervals
+from vitbench.analysis.intervals import Quantity
 from vitbench.gate.outcomes import Change, Verdict
-from vitbench.records import Series
-from vitbench.stats import Estimate
-from vitbench.suite.schema import Check
+from vitbench.launch.jobs import Job
+from vitbench.launch.workers import ForkServer
+from vitbench.schema.record import Series
+from vitbench.suite.keys import Check
 
 #: The seconds of the earlier code and of the new code, one straight after the other.
 Turn = tuple[float, float]
@@ -42,14 +42,14 @@ def pair_ratio(turns: Sequence[Turn]) -> float:
     return math.exp(statistics.median(math.log(new / old) for old, new in turns))
 
 
-def overall_ratio(ratios: Sequence[float], cases: int) -> Estimate:
+def overall_ratio(ratios: Sequence[float], cases: int) -> Quantity:
     """From one ratio for each pair, since two processes differ even when their code does not."""
     centre = statistics.geometric_mean(ratios)
-    margin = math.exp(stats.log_margin(ratios, 1 - _ERROR_RATE / cases))
-    return Estimate(centre, centre / margin, centre * margin)
+    margin = math.exp(intervals.log_margin(ratios, 1 - _ERROR_RATE / cases))
+    return Quantity(centre, centre / margin, centre * margin)
 
 
-def judged(ratio: Estimate, threshold: float, final: bool) -> Verdict:
+def judged(ratio: Quantity, threshold: float, final: bool) -> Verdict:
     """When time is up, a change that is certain and probably past the threshold is called too."""
     centre, low, high = ratio
     slower, faster = 1 + threshold, 1 / (1 + threshold)
@@ -65,7 +65,7 @@ def _pair(server: ForkServer, sides: Sequence[Job], batch: int) -> Iterator[tupl
     """Two warm workers: a way to ask either, and the seconds that one call takes."""
     with ExitStack() as stack:
         order = random.sample(range(2), 2)
-        function = "vitbench.execution.turns:serve"
+        function = "vitbench.worker.tasks:serve"
         workers = {i: stack.enter_context(server.start(function, sides[i], batch)) for i in order}
         timeout = sides[0].timing.timeout_seconds
 
@@ -138,7 +138,7 @@ def compare(
                 detail += f" The {settings.seconds:g} s budget (check.seconds) ended first."
             break
     old_ms = 1e3 * statistics.median(old for old, _ in every_turn)
-    series = stats.series(
+    series = intervals.series(
         new_calls,
         "budget" if final else "interval",
         "wall time of one batch, in turns with the earlier code",

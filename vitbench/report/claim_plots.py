@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vitbench.claims.evidence import Verdict
-from vitbench.figures import UNITS
 from vitbench.report import style
 from vitbench.report.style import Plot
+from vitbench.schema.metrics import UNITS
 
 
 def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: Path) -> Plot | None:

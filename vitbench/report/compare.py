@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench import store
-from vitbench.errors import InputError
-from vitbench.figures import UNITS
 from vitbench.report import entries, pages, plots, tables, timm_csv
 from vitbench.report.entries import Entry
 from vitbench.report.tables import Cell, Table
+from vitbench.runs import store
+from vitbench.schema.errors import InputError
+from vitbench.schema.metrics import UNITS
 
 _COMPARED = ("macs", "memory", "latency", "throughput")
 _UNKNOWN = "not stated"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from vitbench.laws import Law, Laws
-from vitbench.records import KINDS, ModuleCounts, Record
+from vitbench.analysis.laws import Law, Laws
 from vitbench.report import entries
 from vitbench.report.tables import Cell, Table
+from vitbench.schema.record import KINDS, ModuleCounts, Record
 
 
 def _whole(value: int | None, mark: str = "") -> Cell:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from vitbench import figures
-from vitbench.records import Case, Record
-from vitbench.stats import Estimate
-from vitbench.store import Run
+from vitbench.analysis.intervals import Quantity
+from vitbench.runs.store import Run
+from vitbench.schema import metrics
+from vitbench.schema.record import Case, Record
 
 K = TypeVar("K", bound=Hashable)
 
@@ -22,7 +22,7 @@ class Entry:
     case: Case
     batch_size: int | None
     settings: Mapping[str, str]
-    figures: Mapping[str, Estimate]
+    figures: Mapping[str, Quantity]
     status: str = "ok"
     reason: str | None = None
     warnings: Sequence[str] = ()
@@ -53,7 +53,7 @@ def _entry(record: Record, hardware: str | None) -> Entry:
         record.case,
         record.batch_size,
         settings | ({"hardware": hardware} if hardware else {}),
-        figures.of(record),
+        metrics.of(record),
         record.status,
         record.reason,
         record.warnings(),
@@ -71,10 +71,12 @@ def of_records(records: Iterable[Record]) -> list[Entry]:
 
 def in_suite_order(run: Run) -> list[Record]:
     """Records are stored as they end, which depends on timing."""
-    from vitbench.suite import cases
-    from vitbench.suite.schema import Suite
+    from vitbench.suite import planning
+    from vitbench.suite.keys import Suite
 
-    place = {case.id: i for i, case in enumerate(cases.plan(Suite.model_validate(run.info.suite)))}
+    place = {
+        case.id: i for i, case in enumerate(planning.plan(Suite.model_validate(run.info.suite)))
+    }
     return [run.results[key] for key in sorted(run.results, key=lambda k: place.get(k, len(place)))]
 
 

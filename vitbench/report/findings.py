@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from vitbench import figures, laws, stats
+from vitbench.analysis import intervals, laws
 from vitbench.report.entries import Entry, grouped
+from vitbench.schema import metrics
 
 _MOST_SENTENCES = 12
 # Every pair is compared, so the work grows with the square of this.
@@ -34,10 +35,12 @@ def _leader(group: Sequence[Entry], metric: str, superlative: str) -> str | None
     if len(ranked) < 2:
         return None
     best = ranked[0].figures[metric]
-    text = f"{ranked[0].name} {superlative} ({figures.with_unit(metric, best.value)})"
-    level = [entry.name for entry in ranked[1:4] if not stats.order(entry.figures[metric], best)]
+    text = f"{ranked[0].name} {superlative} ({metrics.with_unit(metric, best.value)})"
+    level = [
+        entry.name for entry in ranked[1:4] if not intervals.order(entry.figures[metric], best)
+    ]
     if level:
-        text += f", {'not told apart from' if metric in figures.TIMED else 'as has'} {' and '.join(level)}"
+        text += f", {'not told apart from' if metric in metrics.TIMED else 'as has'} {' and '.join(level)}"
     return text + f", of the {len(ranked)} that have this figure" * (len(ranked) < len(group))
 
 
@@ -57,7 +60,7 @@ def _crossings(entries: Sequence[Entry]) -> Iterator[str]:
             for (name, own), (rival_name, rival) in itertools.combinations(models, 2):
                 theirs = {(e.case.size, e.batch_size): e.figures[metric] for e in rival}
                 signs = (
-                    (e.case, stats.order(e.figures[metric], theirs[e.case.size, e.batch_size]))
+                    (e.case, intervals.order(e.figures[metric], theirs[e.case.size, e.batch_size]))
                     for e in sorted(own, key=lambda entry: entry.side)
                     if (e.case.size, e.batch_size) in theirs
                 )
@@ -79,7 +82,7 @@ def _disagreements(entries: Sequence[Entry]) -> Iterator[str]:
             latency = entry.figures["latency"]
             if slowest_so_far is None or latency.value > slowest_so_far.figures["latency"].value:
                 slowest_so_far = entry
-            elif stats.order(slower := slowest_so_far.figures["latency"], latency) == 1:
+            elif intervals.order(slower := slowest_so_far.figures["latency"], latency) == 1:
                 inversions.append((slower.value / latency.value, slowest_so_far, entry))
         if inversions:
             slowdown, lighter, heavier = max(inversions, key=lambda inversion: inversion[0])

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from vitbench import claims, rows
+from vitbench import claims
 from vitbench.claims.evidence import Verdict
-from vitbench.errors import InputError
-from vitbench.records import Record
 from vitbench.report import claim_plots, entries, findings, plots, tables
 from vitbench.report.tables import Cell, Table
-from vitbench.store import INFO_FILE, Run
+from vitbench.runs import rows
+from vitbench.runs.store import INFO_FILE, Run
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import Record
 from vitbench.suite import loading
 
 _ONE_ROUND = (

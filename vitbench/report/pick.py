@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vitbench import figures
-from vitbench.errors import InputError
-from vitbench.figures import UNITS
 from vitbench.report import published, tables
 from vitbench.report.entries import Entry, grouped, shared_settings, with_variants
 from vitbench.report.tables import Cell, Table
+from vitbench.schema import metrics
+from vitbench.schema.errors import InputError
+from vitbench.schema.metrics import UNITS
 
 
 class Choice(NamedTuple):
@@ -30,7 +30,7 @@ def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
         if (estimate := entry.figures.get(metric)) is None:
             found.append(f"{name} was not measured. {entry.reason or ''}".strip())
             continue
-        value, bound = (figures.with_unit(metric, number) for number in (estimate.value, limit))
+        value, bound = (metrics.with_unit(metric, number) for number in (estimate.value, limit))
         if estimate.value < limit if floor else estimate.value > limit:
             found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
         elif estimate.low < limit if floor else estimate.high > limit:

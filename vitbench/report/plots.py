@@ -11,12 +11,12 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vitbench import figures, names
-from vitbench.figures import UNITS
-from vitbench.records import KINDS
 from vitbench.report import published, style
 from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_note, with_variants
 from vitbench.report.style import Plot
+from vitbench.schema import metrics, names
+from vitbench.schema.metrics import UNITS
+from vitbench.schema.record import KINDS
 
 _MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
 _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
@@ -126,7 +126,7 @@ def _curves(
     tick: Callable[[Entry], str],
     x_label: str,
 ) -> _Sheet:
-    sheet = _sheet(entries, "Exact counts for one image" if metric in figures.COUNTED else None)
+    sheet = _sheet(entries, "Exact counts for one image" if metric in metrics.COUNTED else None)
     if metric == "predicted_memory":
         sheet.looks = {title: look | style.PREDICTED for title, look in sheet.looks.items()}
     for axes, lines in sheet.lines:
@@ -169,16 +169,16 @@ def _size_tick(entry: Entry) -> str:
 def against_size(
     entries: Sequence[Entry], metric: str, folder: Path, prefix: str = ""
 ) -> Plot | None:
-    if metric in figures.COUNTED:
+    if metric in metrics.COUNTED:
         entries = _once_per_count(entries)
     entries = [
         e
         for e in entries
-        if _drawable(e, metric) or (e.status == "oom" and metric not in figures.COUNTED)
+        if _drawable(e, metric) or (e.status == "oom" and metric not in metrics.COUNTED)
     ]
     if not any(_drawable(entry, metric) for entry in entries):
         return None
-    name, timed = prefix + metric, " Bars are 95% intervals." * (metric in figures.TIMED)
+    name, timed = prefix + metric, " Bars are 95% intervals." * (metric in metrics.TIMED)
     if len({entry.side for entry in entries}) == 1:
         caption = f"{UNITS[metric].title} at {entries[0].case.size_text}.{timed}"
         return _ranking(entries, metric, folder, name, caption)
@@ -231,7 +231,7 @@ def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, cap
     ranked = sorted(
         entries[:_MOST_LINES], key=lambda e: (metric not in e.figures, e.figures.get(metric))
     )
-    settings = "" if metric in figures.COUNTED else f", {shared_settings(entries)}"
+    settings = "" if metric in metrics.COUNTED else f", {shared_settings(entries)}"
     figure, axes = _rows(ranked, entries[0].case.size_text + settings)
     looks = style.looks((entry.title, entry.case.model) for entry in ranked)
     for row, entry in enumerate(ranked):

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vitbench.figures import number
-from vitbench.profiles import Profile, Share
 from vitbench.report import style
 from vitbench.report.tables import Cell, Table, markdown_text
+from vitbench.schema.metrics import number
+from vitbench.schema.profile import Profile, Share
 
 
 def _table(heading: str, shares: Mapping[str, Share], whole: Share) -> Table:

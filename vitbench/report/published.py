@@ -8,7 +8,7 @@ import math
 from importlib import resources
 from typing import NamedTuple
 
-from vitbench.records import Case
+from vitbench.schema.record import Case
 
 PRETRAINING = {"in1k": "ImageNet-1k", "in21k": "ImageNet-21k", "jft300m": "JFT-300M"}
 

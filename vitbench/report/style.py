@@ -19,7 +19,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vitbench import names
+from vitbench.schema import names
 
 # Okabe and Ito's colours, with Tol's indigo in place of yellow, which fades on white.
 _FAMILIES = {

@@ -6,12 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vitbench import figures, rows, stats
-from vitbench.errors import InputError, did_you_mean
-from vitbench.figures import UNITS
+from vitbench.analysis import intervals
 from vitbench.report import entries as entries_of
 from vitbench.report import published
 from vitbench.report.entries import Entry
+from vitbench.runs import rows
+from vitbench.schema import metrics
+from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.schema.metrics import UNITS
 
 COLUMNS = (*UNITS, "top1")
 _USUAL_COLUMNS = (
@@ -107,7 +109,7 @@ def figure_cell(entry: Entry, metric: str) -> Cell:
         return Cell()
     dagger = "†" if entry.uncounted and metric in ("macs", "flops") else ""
     return Cell(
-        figures.with_interval(metric, estimate) + dagger, estimate.value / UNITS[metric].scale
+        metrics.with_interval(metric, estimate) + dagger, estimate.value / UNITS[metric].scale
     )
 
 
@@ -115,9 +117,9 @@ def ratio_cell(entry: Entry, base: Entry | None, metric: str) -> Cell:
     top, bottom = entry.figures.get(metric), base.figures.get(metric) if base else None
     if top is None or bottom is None or not (top.value and bottom.value):
         return Cell()
-    if base and metric in figures.PER_BATCH and entry.batch_size != base.batch_size:
+    if base and metric in metrics.PER_BATCH and entry.batch_size != base.batch_size:
         return Cell()
-    value, low, high = stats.ratio(top, bottom)
+    value, low, high = intervals.ratio(top, bottom)
     has_interval = entry is not base and top.low < top.high and bottom.low < bottom.high
     return Cell(f"{value:.2f}×" + f" ({low:.2f} to {high:.2f})" * has_interval, value)
 
@@ -176,7 +178,7 @@ def efficiency(
                     *[ratio_cell(entry, base, column)] * bool(bases),
                 ]
         body.append(row + [Cell(remark)] * remarked)
-    timed = any(column in figures.TIMED for column in columns)
+    timed = any(column in metrics.TIMED for column in columns)
     notes = [f"Settings: {entries_of.shared_settings(entries)}. Counts are for one image."]
     notes[0] += " Timings are medians, with half the width of their 95% interval." * timed
     notes += filter(None, [entries_of.uncounted_note(entries)])

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vitbench import rows
-from vitbench.errors import InputError
-from vitbench.records import Case, Mode
+from vitbench.analysis.intervals import Quantity
 from vitbench.report.entries import Entry, with_variants
-from vitbench.stats import Estimate
+from vitbench.runs import rows
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import Case, Mode
 from vitbench_models import registry
 
 _PREFIXES: dict[Mode, str] = {"inference": "infer", "train": "train"}
@@ -81,7 +81,7 @@ def read(path: Path) -> list[Entry]:
                 (m, f"{prefix}_{key}", scale) for m, key, scale in (*_COLUMNS, *_COUNT_COLUMNS)
             ]
             figures = {
-                metric: Estimate(*[value * scale] * 3)
+                metric: Quantity(*[value * scale] * 3)
                 for metric, column, scale in [*columns, ("params", "param_count", 1e6)]
                 if (value := _number(path, line, row, column))
             }

@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import nn
 
-from vitbench import names
-from vitbench.errors import InputError, did_you_mean, summary
+from vitbench.schema import names
+from vitbench.schema.errors import InputError, did_you_mean, summary
 from vitbench.sources import libraries, user_code
 
 

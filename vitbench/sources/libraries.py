@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vitbench.errors import InputError, did_you_mean, missing_extra, summary
+from vitbench.schema.errors import InputError, did_you_mean, missing_extra, summary
 from vitbench_models import UnsupportedError
 
 _PACKAGES = {

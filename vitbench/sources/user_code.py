@@ -17,8 +17,8 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from vitbench import names
-from vitbench.errors import InputError, did_you_mean, summary
+from vitbench.schema import names
+from vitbench.schema.errors import InputError, did_you_mean, summary
 
 
 def _search_in(*folders: Path) -> None:

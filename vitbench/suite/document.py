@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from vitbench.errors import InputError
+from vitbench.schema.errors import InputError
 
 MOST_BYTES = 1_000_000
 MOST_VALUES = 500_000

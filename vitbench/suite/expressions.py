@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from vitbench.errors import did_you_mean
+from vitbench.schema.errors import did_you_mean
 
 MOST_CHARACTERS = 500
 _MOST_BITS = 512

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from vitbench.errors import InputError, did_you_mean
-from vitbench.suite import cases
+from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.suite import planning
 from vitbench.suite.document import MOST_BYTES, Document, Place
-from vitbench.suite.schema import Suite
+from vitbench.suite.keys import Suite
 from vitbench.suite.values import BadKey
 
 _PACKAGE = Path(__file__).parent.parent
@@ -69,7 +69,7 @@ def _explained(problem: Any) -> tuple[Place, str]:
 def validated(data: Mapping[str, Any], error: Callable[[Place, str], InputError]) -> Suite:
     try:
         suite = Suite.model_validate(data)
-        cases.plan(suite)
+        planning.plan(suite)
     except ValidationError as failure:
         # Of the attempts on a union, the one that raised our own message says the most.
         problems = failure.errors()

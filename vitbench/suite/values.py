@@ -20,8 +20,8 @@ from pydantic import (
     model_validator,
 )
 
-from vitbench import names, records
-from vitbench.errors import did_you_mean
+from vitbench.schema import names, record
+from vitbench.schema.errors import did_you_mean
 
 MOST_SIDE = 16384
 MOST_CASES = 100_000
@@ -183,13 +183,13 @@ Bytes = Annotated[int, PlainValidator(parse_bytes, json_schema_input_type=int | 
 Device = Annotated[str, BeforeValidator(parse_device)]
 ModelName = Annotated[str, AfterValidator(names.canonical)]
 Precision = Annotated[
-    records.Precision,
-    choice(records.Precision, float32="fp32", float16="fp16", half="fp16", bfloat16="bf16"),
+    record.Precision,
+    choice(record.Precision, float32="fp32", float16="fp16", half="fp16", bfloat16="bf16"),
 ]
-Cast = Annotated[records.Cast, choice(records.Cast, amp="autocast")]
-Mode = Annotated[records.Mode, choice(records.Mode, training="train", eval="inference")]
-Backend = Annotated[records.Backend, choice(records.Backend)]
-Metric = Annotated[records.Metric, choice(records.Metric, flops="macs", params="macs")]
+Cast = Annotated[record.Cast, choice(record.Cast, amp="autocast")]
+Mode = Annotated[record.Mode, choice(record.Mode, training="train", eval="inference")]
+Backend = Annotated[record.Backend, choice(record.Backend)]
+Metric = Annotated[record.Metric, choice(record.Metric, flops="macs", params="macs")]
 
 
 class Model(Section):

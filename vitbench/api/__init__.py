@@ -1,0 +1,1 @@
+"""The work behind `vitbench.count` and `vitbench.run`, which the commands share."""

@@ -1,0 +1,49 @@
+"""The main job: run a suite, judge its claims and write its report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vitbench.launch import sweep
+from vitbench.report import terminal
+from vitbench.runs import store
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import Record
+from vitbench.suite.loading import LoadedSuite
+
+if TYPE_CHECKING:
+    from vitbench.report.pages import Report
+
+
+def run(
+    loaded: LoadedSuite,
+    out: Path | None,
+    *,
+    resume: bool = False,
+    executor: sweep.Executor = "local",
+) -> Report:
+    if resume and out is None:
+        raise InputError("--resume needs --out: the folder of the run to finish.")
+    folder = out or sweep.new_folder(loaded.suite.name)
+    if not (resume and (folder / store.INFO_FILE).exists()):
+        store.check_unused(folder)
+    with sweep.planned(loaded, executor) as plan, terminal.progress_bar() as show:
+
+        def progress(done: int, total: int, latest: Record | None) -> None:
+            what = (
+                f"{latest.case.describe()}: {latest.status}" if latest else f"Writing to {folder}"
+            )
+            show(done, total, what)
+
+        try:
+            sweep.run(plan, folder, resume, progress)
+        except (KeyboardInterrupt, SystemExit, OSError):
+            terminal.warn(
+                f"Stopped. Finished cases are kept: to do the rest, add --out {folder} --resume"
+            )
+            raise
+
+    from vitbench.report import pages
+
+    return pages.write(store.read(folder))

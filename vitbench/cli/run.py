@@ -1,0 +1,155 @@
+"""`run`, `bench` and `profile`."""
+
+from __future__ import annotations
+
+import enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from vitbench.cli import options
+from vitbench.cli.read import show_report
+from vitbench.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from vitbench.suite.loading import LoadedSuite
+
+
+class Executor(enum.StrEnum):
+    local = "local"
+    slurm = "slurm"
+
+
+def _execute(
+    loaded: LoadedSuite, out: Path | None, resume: bool, dry_run: bool, where: Executor
+) -> None:
+    from vitbench.api import running
+    from vitbench.launch import sweep
+    from vitbench.report import terminal
+
+    executor: sweep.Executor = "slurm" if where is Executor.slurm else "local"
+    if not dry_run:
+        show_report(running.run(loaded, out, resume=resume, executor=executor))
+        return
+    with sweep.planned(loaded, executor) as plan:
+        for case in plan.cases:
+            wanted = case.call.function if case.call else ", ".join(case.metrics)
+            print(f"{case.id}  {terminal.printable(case.describe())}: {wanted}")
+        terminal.warn(f"{len(plan.cases)} cases. Nothing was measured.")
+
+
+def run(
+    suite: options.SuiteName,
+    out: options.Out = None,
+    device: options.Devices = None,
+    resume: options.Resume = False,
+    dry_run: options.DryRun = False,
+    gpus: Annotated[
+        options.Words, Option(help="GPU numbers that share the cases, as 0,1,2.")
+    ] = None,
+    executor: Annotated[Executor, Option(help="Where the cases run.")] = Executor.local,
+    partition: Annotated[str | None, Option(help="Slurm: the partition.")] = None,
+    gpus_per_task: Annotated[int | None, Option(help="Slurm: GPUs for each case.")] = None,
+    time_limit: Annotated[int | None, Option(help="Slurm: minutes for each case.")] = None,
+) -> None:
+    """Measure a suite's cases, judge its claims and write a report."""
+    from vitbench.suite import loading
+
+    slurm = options.given(partition=partition, gpus=gpus_per_task, minutes=time_limit)
+    if slurm and executor is not Executor.slurm:
+        raise InputError("--partition, --gpus-per-task and --time-limit need --executor slurm.")
+    loaded = loading.load(suite, options.given(device=device, gpus=gpus, slurm=slurm))
+    _execute(loaded, out, resume, dry_run, executor)
+
+
+def bench(
+    models: options.Models,
+    resolution: options.Resolutions = None,
+    batch_size: options.BatchSizes = None,
+    device: options.Devices = None,
+    precision: options.Precisions = None,
+    cast: options.Casts = None,
+    mode: options.Modes = None,
+    attention: options.Backends = None,
+    channels_last: options.ChannelsLast = False,
+    compile_: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
+    cuda_graphs: Annotated[bool, Option("--cuda-graphs", help="Replay a CUDA graph.")] = False,
+    threads: options.Threads = None,
+    metric: Annotated[options.Words, Option(help="As `metrics` in a suite.")] = None,
+    seconds: Annotated[float | None, Option(help="The sampling budget for each figure.")] = None,
+    rounds: Annotated[int | None, Option(help="Fresh processes for each case.")] = None,
+    arg: options.ModelArgs = None,
+    out: options.Out = None,
+    resume: options.Resume = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Like `run`, with flags in place of a suite. Repeat a flag to sweep its values."""
+    loaded = options.suite_of_flags(
+        "bench",
+        models,
+        arg,
+        resolutions=resolution,
+        batch_sizes=batch_size,
+        device=device,
+        precision=precision,
+        cast=cast,
+        mode=mode,
+        attention=attention,
+        channels_last=channels_last,
+        compile=compile_,
+        cuda_graphs=cuda_graphs,
+        threads=threads,
+        metrics=metric,
+        timing=options.given(seconds=seconds, rounds=rounds),
+    )
+    _execute(loaded, out, resume, dry_run, Executor.local)
+
+
+def profile(
+    model: options.Model,
+    resolution: options.Resolutions = None,
+    batch_size: options.BatchSizes = None,
+    device: options.Devices = None,
+    precision: options.Precisions = None,
+    cast: options.Casts = None,
+    attention: options.Backends = None,
+    channels_last: options.ChannelsLast = False,
+    threads: options.Threads = None,
+    arg: options.ModelArgs = None,
+    depth: Annotated[int, Option(min=1, help="How deep a module may be and still be listed.")] = 2,
+    out: options.Out = None,
+) -> None:
+    """Where one model's inference spends time, MACs and memory, and what bounds it."""
+    from vitbench.launch import profiling, sweep
+    from vitbench.report import profile_pages, terminal
+    from vitbench.runs import store
+
+    axes = {"device": device, "precision": precision, "cast": cast, "attention": attention}
+    loaded = options.suite_of_flags(
+        "profile",
+        [model],
+        arg,
+        resolutions=resolution,
+        batch_sizes=batch_size,
+        channels_last=channels_last,
+        threads=threads,
+        **axes,
+    )
+    folder = out or sweep.new_folder("profile")
+    store.check_unused(folder)
+    with sweep.planned(loaded) as plan:
+        if len(plan.cases) > 1 or plan.cases[0].batch_size == "max":
+            raise InputError("profile takes one value for each flag, and a number as batch size.")
+        found = profiling.run(plan.job(plan.cases[0]), plan.server, folder)
+    if isinstance(found, str):
+        terminal.warn(f"vitbench: {found}")
+        raise Exit(1)
+    profile_pages.write(found, folder, depth)
+    terminal.show(profile_pages.by_kind(found), "By kind")
+    terminal.show(profile_pages.by_module(found, depth), "By module")
+    for sentence in profile_pages.summary(found):
+        terminal.say(sentence)
+    terminal.say(
+        f"Roofline: {folder / 'roofline.png'}\nTrace for Perfetto: {folder / 'trace.json'}"
+    )

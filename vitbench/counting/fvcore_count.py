@@ -1,0 +1,75 @@
+"""The figure that papers quote: stock fvcore, run on unfused attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from vitbench.counting.counts import example_input, plain_kernels
+from vitbench.schema.record import FvcoreCount
+from vitbench.sources import Source, inspection
+from vitbench.torch_access.tensors import tensors_in
+
+
+def _explicit_attention(
+    query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any
+) -> Tensor:
+    """The two products and the softmax. Masks and scaling would not change fvcore's figure."""
+    if kwargs.get("enable_gqa"):
+        repeats = int(query.shape[-3]) // int(key.shape[-3])
+        key, value = (x.repeat_interleave(repeats, dim=-3) for x in (key, value))
+    return (query @ key.transpose(-2, -1)).softmax(-1) @ value
+
+
+class _Unfused(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.scaled_dot_product_attention:
+            func = _explicit_attention
+        elif func is nn.functional.multi_head_attention_forward:
+            kwargs = {**(kwargs or {}), "need_weights": True}  # this takes its explicit path
+        return func(*args, **kwargs or {})
+
+
+class _TensorOutputs(nn.Module):
+    """The tracer accepts only tensors as outputs."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        with _Unfused():
+            return tuple(tensors_in(self.model(inputs)))
+
+
+def analyse(
+    model: nn.Module,
+    inputs: Tensor,
+    handlers: Mapping[str, Callable[..., Any] | None] | None = None,
+) -> FvcoreCount:
+    """fvcore's total for a model that may be changed. `handlers` replace or add to its own."""
+    from fvcore.nn import FlopCountAnalysis
+
+    inspection.as_published(model.eval())
+    analysis = FlopCountAnalysis(_TensorOutputs(model), inputs).set_op_handle(**handlers or {})
+    analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
+    with plain_kernels(), torch.enable_grad():
+        total = math.floor(analysis.total())
+    return FvcoreCount(total=total, skipped=tuple(sorted(analysis.unsupported_ops())))
+
+
+def count(source: Source, size: tuple[int, int]) -> FvcoreCount:
+    """For one image, in inference."""
+
+    def count_on(model: nn.Module, device: str) -> FvcoreCount:
+        return analyse(model, example_input(model, size, device))
+
+    try:
+        return count_on(source.build_for_shapes(size).to("meta"), "meta")
+    except (RuntimeError, TypeError):  # the model needs values
+        return count_on(source.build(size).cpu(), "cpu")

@@ -1,0 +1,125 @@
+"""Peak memory predicted from the lifetimes of fake tensors, which have shapes and no data."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from vitbench.counting.stand_in import stand_in
+from vitbench.runtimes import torch as workload
+from vitbench.schema.record import Case, Memory
+from vitbench.sources import Source, input_shape, inspection
+from vitbench.torch_access.tensors import held_tensors, storage_bytes, storage_key, tensors_in
+
+MOST_BATCH = 65536
+_ADAM_STEP_BYTES = 4
+
+
+class _LiveBytes(TorchDispatchMode):
+    """The most bytes that were alive at once, among those allocated while it was active."""
+
+    def __init__(self, existing: list[Tensor]) -> None:
+        super().__init__()
+        self.now = self.peak = 0
+        self._known = {storage_key(tensor) for tensor in existing}
+
+    def _release(self, key: int, size: int) -> None:
+        self._known.discard(key)
+        self.now -= size
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        out = func(*args, **kwargs or {})
+        for tensor in tensors_in(out):
+            storage = tensor.untyped_storage()
+            if storage._cdata not in self._known:
+                self._known.add(storage._cdata)
+                self.now += storage.nbytes()
+                weakref.finalize(storage, self._release, storage._cdata, storage.nbytes())
+        self.peak = max(self.peak, self.now)
+        return out
+
+
+class _RealKernels(TorchFunctionMode):
+    """Makes the choices that torch makes for real tensors, where it treats fake ones otherwise."""
+
+    def __init__(self, on_cuda: bool) -> None:
+        super().__init__()
+        self.on_cuda = on_cuda
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is nn.functional.linear and len(args) == 3 and not args[0].is_contiguous():
+            out = func(*args[:2])
+            return out if args[2] is None else out.add_(args[2])  # in place, not into a copy
+        widens = getattr(func, "__name__", None) in ("softmax", "layer_norm")
+        if widens and self.on_cuda and torch.is_autocast_enabled("cpu"):
+            args = (args[0].float(), *args[1:])  # CUDA's autocast runs these two in fp32
+        # CUDA's kernels stay fused with dropout or a learned bias, where the CPU's would not.
+        if func is nn.functional.scaled_dot_product_attention and self.on_cuda:
+            order = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
+            args, kwargs = (), dict(zip(order, args, strict=False)) | kwargs | {"dropout_p": 0.0}
+            if kwargs.get("attn_mask") is not None:
+                kwargs["attn_mask"] = kwargs["attn_mask"].detach()
+        return func(*args, **kwargs)
+
+
+def predict(given: nn.Module | Source, case: Case, batch: int) -> Memory:
+    """The peak of one eager step of `case` at this batch size."""
+    model = given.build_for_shapes(case.size) if isinstance(given, Source) else given
+    fake_mode, dtype = FakeTensorMode(allow_non_fake_inputs=True), workload.weight_dtype(case)
+
+    def fake(tensor: Tensor) -> Tensor:
+        with fake_mode:
+            kind = dtype if tensor.is_floating_point() else tensor.dtype
+            return torch.empty(tensor.shape, dtype=kind, device="cpu")
+
+    on_cuda = case.device.startswith("cuda")
+    with stand_in(model, fake) as model, fake_mode, warnings.catch_warnings(action="ignore"):
+        inspection.replace_flex(model, "sdpa" if case.compile else "math")
+        model.train(case.mode == "train")
+        inputs = torch.empty(batch, *input_shape(model, case.size), dtype=dtype)
+        inputs = workload.laid_out(inputs, model, case)
+        weights = list(held_tensors(model))
+        compute = workload.computation(model, inputs, case, "cpu")
+        with _RealKernels(on_cuda), _LiveBytes([*weights, inputs]) as live:
+            compute()
+            if live.now and case.mode == "inference":
+                compute()  # what the first call kept for reuse is alive throughout the second
+        trained = [parameter for parameter in model.parameters() if parameter.grad is not None]
+        weight_bytes, gradient_bytes = storage_bytes(weights), storage_bytes(trained)
+    optimizer_bytes = 2 * gradient_bytes + _ADAM_STEP_BYTES * len(trained)
+    return Memory(
+        peak_bytes=weight_bytes + inputs.nbytes + optimizer_bytes + live.peak,
+        weight_bytes=weight_bytes,
+        input_bytes=inputs.nbytes,
+        optimizer_bytes=optimizer_bytes,
+        gradient_bytes=gradient_bytes,
+        method="predicted from tensor lifetimes in eager mode; kernels' scratch space is left out",
+    )
+
+
+def largest_batch(peak_at: Callable[[int], int], limit_bytes: int, most: int = MOST_BATCH) -> int:
+    """The largest batch whose peak is within the limit; 0 if even one sample is too much."""
+    fits, peak = 1, peak_at(1)
+    if peak > limit_bytes:
+        return 0
+    too_big, too_big_peak = most, peak_at(most)
+    if too_big_peak <= limit_bytes:
+        return most
+    while too_big - fits > 1:
+        # The peak is nearly a straight line in the batch size, so interpolation lands at once.
+        guess = fits + (limit_bytes - peak) * (too_big - fits) // (too_big_peak - peak)
+        guess = min(max(guess, fits + 1), too_big - 1)
+        if (guessed := peak_at(guess)) <= limit_bytes:
+            fits, peak = guess, guessed
+        else:
+            too_big, too_big_peak = guess, guessed
+    return fits

@@ -1,0 +1,142 @@
+"""Clocks, temperature, throttling, other processes and energy, from NVML."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pynvml
+
+from vitbench.devices.cuda import Device, Step
+from vitbench.schema.record import Telemetry
+
+_CLOCK_EVENTS = {
+    0x2: "application clocks",
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x10: "sync boost",
+    0x20: "software thermal",
+    0x40: "hardware thermal",
+    0x80: "power brake",
+    0x100: "display",
+    0x200: "board limit",
+    0x400: "reliability",
+}
+# A power cap is normal under full load, so it is recorded but does not mark the record.
+_THROTTLING = 0xE8
+_POLL_SECONDS = 0.1
+# The energy counter advances about every 0.1 s, so one tick is 2% of this window.
+ENERGY_SECONDS = 5.0
+
+
+class Monitor:
+    """One GPU, found by UUID. Make it before the process has a CUDA context of its own."""
+
+    def __init__(self, uuid: str, nvml: Any = pynvml) -> None:
+        self.missing: dict[str, str] = {}
+        self._nvml, self._is_slice = nvml, False
+        self._readings: dict[str, list[int]] = {}
+        self._energy: dict[str, float] = {}
+        self._handle = self._query("telemetry", lambda: self._open(uuid))
+        self._read("other_processes", self._processes)
+
+    def _open(self, uuid: str) -> Any:
+        self._nvml.nvmlInit()
+        try:
+            return self._nvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
+        except self._nvml.NVMLError:
+            piece = self._nvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
+            self._is_slice = True
+            return self._nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(piece)
+
+    def _query(self, figure: str, ask: Callable[[], Any]) -> Any:
+        try:
+            return ask()
+        except self._nvml.NVMLError as error:
+            self.missing[figure] = f"NVML: {error}"
+            return None
+
+    def _read(self, figure: str, ask: Callable[[], int]) -> None:
+        if self._handle is not None and (value := self._query(figure, ask)) is not None:
+            self._readings.setdefault(figure, []).append(value)
+
+    def _processes(self) -> int:
+        # In a container the PIDs may be the host's, so processes are counted and never matched.
+        return len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle))
+
+    def _clock_events(self) -> int:
+        try:
+            return self._nvml.nvmlDeviceGetCurrentClocksEventReasons(self._handle)
+        except (AttributeError, self._nvml.NVMLError):  # older bindings and drivers
+            return self._nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)
+
+    def _poll(self) -> None:
+        nvml, gpu = self._nvml, self._handle
+        self._read("sm_clock_mhz", lambda: nvml.nvmlDeviceGetClockInfo(gpu, pynvml.NVML_CLOCK_SM))
+        self._read(
+            "memory_clock_mhz", lambda: nvml.nvmlDeviceGetClockInfo(gpu, pynvml.NVML_CLOCK_MEM)
+        )
+        self._read(
+            "temperature_c", lambda: nvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU)
+        )
+        self._read("clock_events", self._clock_events)
+        self._read("other_processes", lambda: max(self._processes() - 1, 0))
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Poll from a thread, so that readings are taken under load."""
+        done = threading.Event()
+
+        def poll_until_done() -> None:
+            while not done.wait(_POLL_SECONDS):
+                self._poll()
+
+        thread = threading.Thread(target=poll_until_done, daemon=True)
+        self._poll()
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def measure_energy(
+        self, step: Step, device: Device, batch: int, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        if self._handle is None or self._is_slice:
+            reason = self.missing.get(
+                "telemetry", "The hardware does not split power by MIG slice."
+            )
+            self.missing["energy"] = reason
+            return
+
+        def millijoules() -> int | None:
+            device.synchronize()
+            counter = self._nvml.nvmlDeviceGetTotalEnergyConsumption
+            return self._query("energy", lambda: counter(self._handle))
+
+        before, start, calls = millijoules(), clock(), 0
+        while before is not None and clock() - start < ENERGY_SECONDS:
+            step()
+            calls += 1
+        after, seconds = millijoules(), clock() - start
+        if before is None or after is None or after <= before:
+            self.missing.setdefault("energy", "NVML's energy counter did not advance.")
+            return
+        joules = (after - before) / 1e3
+        self._energy = {"power_w": joules / seconds, "joules_per_image": joules / (calls * batch)}
+
+    def summary(self) -> Telemetry:
+        """Median clocks, and the worst of everything else."""
+        found: dict[str, Any] = dict(self._energy)
+        for figure, values in self._readings.items():
+            if figure == "clock_events":
+                seen = {bit for bit in _CLOCK_EVENTS if any(value & bit for value in values)}
+                found[figure] = tuple(_CLOCK_EVENTS[bit] for bit in sorted(seen))
+                found["throttled"] = any(bit & _THROTTLING for bit in seen)
+            else:
+                found[figure] = sorted(values)[len(values) // 2 if "clock" in figure else -1]
+        return Telemetry(**found)

@@ -1,0 +1,146 @@
+"""Runs jobs as Slurm job arrays, through submitit."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from vitbench.launch import jobs
+from vitbench.launch.jobs import Job
+from vitbench.launch.workers import ForkServer
+from vitbench.schema.errors import InputError, missing_extra
+from vitbench.schema.record import Record, Status
+from vitbench.suite.keys import Slurm
+
+_POLL_SECONDS = 2.0
+# A shared file system can show a task's file some time after the task has left the queue.
+_GRACE_SECONDS = 20.0
+# Slurm's default MaxArraySize is 1001.
+_MOST_IN_ARRAY = 1000
+
+
+def check_available() -> None:
+    try:
+        import submitit  # noqa: F401
+    except ImportError:
+        raise missing_extra("submitit", "slurm") from None
+    if shutil.which("sbatch") is None:
+        raise InputError("There is no sbatch on this machine. Run from a Slurm login node.")
+
+
+def _record_file(mailbox: Path, job: Job) -> Path:
+    return mailbox / f"{job.case.id}.{job.round}.json"
+
+
+def _task(job: Job, mailbox: Path) -> None:
+    """Runs on the node. The case still gets a worker of its own, so a crash keeps its counts."""
+    # Slurm ends a task by signalling all its processes, and submitit would have this one live on
+    # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with ForkServer() as server:
+        record = jobs.run(job, server)
+    if record.status == "error":
+        time.sleep(_POLL_SECONDS)  # that signal may reach the worker first
+    draft = _record_file(mailbox, job).with_suffix(f".{os.getpid()}.tmp")
+    draft.write_text(record.model_dump_json(), encoding="utf-8")
+    draft.replace(_record_file(mailbox, job))
+
+
+def _slurm(*command: str) -> str | None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return None if done.returncode else done.stdout
+
+
+def _queued() -> set[str] | None:
+    """submitit asks sacct, which a cluster without accounting lacks, so ask the queue itself."""
+    listing = _slurm(
+        "squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"
+    )
+    return None if listing is None else set(listing.split())
+
+
+def _lost(job: Job, task_id: str) -> Record:
+    words = (_slurm("scontrol", "show", "job", task_id) or "").split()
+    facts = dict(word.partition("=")[::2] for word in words)
+    state = facts.get("JobState", "no longer known to Slurm")
+    details = [f"{key} {facts[key]}" for key in ("ExitCode", "NodeList") if key in facts]
+    reason = f"Slurm task {task_id} ended without a record: {', '.join([state, *details])}."
+    statuses: dict[str, Status] = {"TIMEOUT": "timeout", "OUT_OF_MEMORY": "oom"}
+    return job.failed(statuses.get(state, "error"), reason).model_copy(update={"retry": True})
+
+
+def _executor(settings: Slurm, mailbox: Path) -> Any:
+    import submitit
+
+    executor = submitit.SlurmExecutor(mailbox / "logs", max_num_timeout=0)
+    executor.update_parameters(
+        job_name="vitbench",
+        time=settings.minutes,
+        cpus_per_task=settings.cpus,
+        array_parallelism=settings.parallel,
+        partition=settings.partition,
+        account=settings.account,
+        constraint=settings.constraint,
+        gres=f"gpu:{settings.gpus}" if settings.gpus else None,
+        # Without submitit's early warning signal, a task has its whole limit and is not requeued.
+        additional_parameters={"no-requeue": True, "signal": "URG@0"},
+    )
+    return executor
+
+
+def _collected(tasks: dict[str, Job], mailbox: Path) -> Iterator[Record]:
+    gone_since: dict[str, float] = {}
+    while tasks:
+        time.sleep(_POLL_SECONDS)
+        queued = _queued()
+        for task_id, job in list(tasks.items()):
+            if (file := _record_file(mailbox, job)).exists():
+                yield Record.model_validate_json(file.read_bytes())
+                file.unlink()
+            elif queued is None or task_id in queued:
+                gone_since.pop(task_id, None)
+                continue
+            elif (
+                time.monotonic() - gone_since.setdefault(task_id, time.monotonic()) < _GRACE_SECONDS
+            ):
+                continue
+            else:
+                yield _lost(job, task_id)
+            del tasks[task_id]
+
+
+def execute(
+    todo: Sequence[Job], settings: Slurm, run_folder: Path
+) -> Generator[Record, None, None]:
+    """Records as their tasks end. Leaving early, for any cause, cancels the rest."""
+    from submitit.core.utils import FailedJobError
+
+    mailbox = run_folder.resolve() / "slurm"
+    mailbox.mkdir(exist_ok=True)
+    waiting = []
+    for job in todo:
+        if (file := _record_file(mailbox, job)).exists():  # it ended after an earlier run had died
+            yield Record.model_validate_json(file.read_bytes())
+            file.unlink()
+        else:
+            waiting.append(job)
+    executor = _executor(settings, mailbox)
+    for start in range(0, len(waiting), _MOST_IN_ARRAY):
+        array = waiting[start : start + _MOST_IN_ARRAY]
+        try:
+            submitted = executor.map_array(_task, array, [mailbox] * len(array))
+        except FailedJobError as error:
+            raise InputError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
+        tasks = {task.job_id: job for task, job in zip(submitted, array, strict=True)}
+        try:
+            yield from _collected(tasks, mailbox)
+        finally:
+            if tasks:
+                _slurm("scancel", *{task_id.partition("_")[0] for task_id in tasks})

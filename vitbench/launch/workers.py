@@ -1,0 +1,159 @@
+"""The parent's side of the fork server: start a worker, hear from it, and end it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+_LIVENESS_SECONDS = 0.5
+
+
+class WorkerLost(Exception):
+    """The worker ended without an answer. The message says how."""
+
+
+class WorkerTimeout(Exception):
+    """The worker gave no answer in time."""
+
+
+def _how_it_ended(code: int | None) -> str:
+    if code is None:
+        return "The worker was lost with the process that started it."
+    if code >= 0:
+        return f"The worker exited with code {code} before it finished."
+    name = signal.Signals(-code).name
+    hint = " The system does that when memory runs out." if name == "SIGKILL" else ""
+    return f"The worker was killed by {name}.{hint}"
+
+
+class Worker:
+    """A fresh process that runs `function(channel, *args)`. Leaving the block ends it."""
+
+    def __init__(self, server: ForkServer, pid: int, channel: Connection) -> None:
+        self._server, self._pid, self._channel = server, pid, channel
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # the next `receive` says what became of it
+            self._channel.send(message)
+
+    def receive(self, deadline: float) -> Any:
+        """The next message, by `deadline` on the monotonic clock."""
+        with suppress(EOFError, OSError):
+            while not self._channel.poll(
+                min(_LIVENESS_SECONDS, max(deadline - time.monotonic(), 0))
+            ):
+                if time.monotonic() >= deadline:
+                    raise WorkerTimeout("The worker gave no answer in time.")
+                # A child of the worker can hold the channel open after the worker has died.
+                if not self._server.ask("alive", self._pid) and not self._channel.poll():
+                    break
+            else:
+                return self._channel.recv()
+        raise WorkerLost(_how_it_ended(self._server.end(self._pid)))
+
+    def freeze(self, frozen: bool) -> None:
+        """Stop or continue it, and whatever it started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: type[BaseException] | BaseException | TracebackType | None) -> None:
+        self._server.end(self._pid)
+        self._channel.close()
+
+
+class ForkServer:
+    """A process that has imported torch and nothing of the user's, so that workers start at once.
+
+    It kills its workers when its channel closes, which happens however this process ends.
+    """
+
+    def __init__(self, preload: Iterable[str] = ()) -> None:
+        self._preload = sorted(set(preload))
+        self._lock = threading.RLock()
+        self._living: set[int] = set()
+        self._closed = False
+        self._start()
+
+    def _start(self) -> None:
+        self._control, theirs = Pipe()
+        # -P keeps the working folder, and any `models` or `torch.py` in it, off the server's path.
+        command = [sys.executable, "-P", "-m", "vitbench.worker.server", str(theirs.fileno())]
+        self._process = subprocess.Popen(
+            [*command, *self._preload],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+            env=os.environ | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "KINETO_LOG_LEVEL": "6"},
+        )
+        theirs.close()
+
+    def ask(self, *request: Any, descriptor: int | None = None) -> Any:
+        """The server's answer, or None if it is gone."""
+        with self._lock, suppress(EOFError, OSError):
+            try:
+                self._control.send(request)
+                if descriptor is not None:
+                    with socket.socket(fileno=os.dup(self._control.fileno())) as carrier:
+                        socket.send_fds(carrier, [b"."], [descriptor])
+                return self._control.recv()
+            except BaseException:
+                self._control.close()  # a half-finished exchange would confuse the next
+                raise
+        return None
+
+    def start(self, function: str, *args: Any, log: Path | None = None) -> Worker:
+        """`function` is `module:name`. The worker's output goes to `log`, or nowhere."""
+        ours, theirs = Pipe()
+        with self._lock, theirs:
+            if self._closed:
+                raise WorkerLost("The run has ended.")
+            pid = self.ask("fork", descriptor=theirs.fileno())
+            if pid is None:
+                self._process.wait()
+                self._start()
+                pid = self.ask("fork", descriptor=theirs.fileno())
+            if pid is None:
+                raise WorkerLost("The process that starts workers failed; its error is above.")
+            self._living.add(pid)
+        worker = Worker(self, pid, ours)
+        worker.send((function, args, sys.path, Path.cwd(), log and log.resolve()))
+        return worker
+
+    def end(self, pid: int) -> int | None:
+        """Kill a worker and whatever it started. Gives its exit code."""
+        with self._lock:
+            if pid not in self._living:
+                return None
+            self._living.remove(pid)
+            code = self.ask("end", pid)
+            if code is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGKILL)
+            return code
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: type[BaseException] | BaseException | TracebackType | None) -> None:
+        with self._lock:
+            self._closed = True
+            for pid in list(self._living):
+                self.end(pid)
+            self._control.close()
+            self._process.kill()
+            self._process.wait()

@@ -1,1 +1,0 @@
-"""Counts, memory, timing, telemetry and profiles of any nn.Module."""

@@ -1,0 +1,129 @@
+"""A record as one flat row: the columns of results.csv, `vitbench.load` and `count --json`."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from vitbench.analysis import intervals
+from vitbench.schema import metrics, names
+from vitbench.schema.record import KINDS, Case, Record, Telemetry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _field(part: object, name: str) -> Any:
+    """A field of a part of a record that may be absent, with lists and mappings as text."""
+    value = getattr(part, name, None)
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {text}" for key, text in value.items()) or None
+    return ("; ".join(value) or None) if isinstance(value, tuple) else value
+
+
+def _fields(part: object, columns: str, prefix: str = "") -> dict[str, Any]:
+    return {prefix + name: _field(part, name) for name in columns.split()}
+
+
+def _timing_columns(record: Record) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    found = metrics.of(record)
+    for metric, unit in (("latency", "ms"), ("throughput", "ips"), ("device_time", "ms")):
+        estimate, series = found.get(metric), getattr(record, metric)
+        columns[f"{metric}_{unit}"] = _field(estimate, "value")
+        columns |= {f"{metric}_{end}_{unit}": _field(estimate, end) for end in ("low", "high")}
+        columns[f"{metric}_samples"] = len(series.samples_s) if series else None
+        columns |= _fields(series, "stopped_by method", prefix=f"{metric}_")
+    for level in (90, 99):
+        seconds = intervals.percentile(record.latency.samples_s, level) if record.latency else None
+        columns[f"latency_p{level}_ms"] = seconds and 1e3 * seconds
+    columns["rounds"] = _field(record.latency or record.throughput, "rounds")
+    return columns | _fields(record.warmup, "calls steady", prefix="warmup_")
+
+
+def row(record: Record) -> dict[str, Any]:
+    """A figure that was not measured is None."""
+    case, counts, memory = record.case, record.counts, record.memory
+    image = case.kind != "attention"
+    timings = _timing_columns(record)
+    return {
+        "case_id": case.id,
+        "model": case.model,
+        "label": case.label,
+        "args": json.dumps(case.args, sort_keys=True, ensure_ascii=False) if case.args else None,
+        "height": case.height if image else None,
+        "width": case.width if image else None,
+        "batch_size": record.batch_size or (None if case.batch_size == "max" else case.batch_size),
+        **_fields(case, "device precision mode"),
+        "status": record.status,
+        **_fields(counts, "params macs flops"),
+        "peak_memory_bytes": _field(memory, "peak_bytes"),
+        "latency_ms": timings["latency_ms"],
+        "throughput_ips": timings["throughput_ips"],
+        "uncounted": _field(counts, "uncounted"),
+        "reason": record.reason,
+        "warnings": "; ".join(record.warnings()) or None,
+        "missing": _field(record, "missing"),
+        "kind": case.kind,
+        "family": names.family(case.model),
+        "length": None if image else case.height,
+        "attention": counts.built.get("attention") if counts else case.attention,
+        "attention_kernels": _field(record, "attention_kernels"),
+        **_fields(case, "cast channels_last compile cuda_graphs"),
+        **_fields(record.conditions, "threads node hardware gpu_uuid"),
+        **_fields(counts, "trainable_params executed_macs activations built"),
+        **{f"macs_{kind}": counts.by_kind[kind] if counts else None for kind in KINDS},
+        "count_method": _field(counts, "method"),
+        **_fields(record.fvcore, "total skipped", prefix="fvcore_"),
+        **_fields(memory, "weight_bytes input_bytes activation_bytes optimizer_bytes"),
+        **_fields(memory, "gradient_bytes workspace_bytes reserved_bytes"),
+        "memory_method": _field(memory, "method"),
+        "predicted_peak_memory_bytes": _field(record.predicted_memory, "peak_bytes"),
+        **_fields(
+            record.predicted_memory,
+            "weight_bytes activation_bytes optimizer_bytes gradient_bytes",
+            prefix="predicted_",
+        ),
+        **timings,
+        **_fields(record, "compile_s outputs_finite cpu_contended property_error"),
+        **_fields(record.telemetry, " ".join(Telemetry.model_fields)),
+    }
+
+
+def columns() -> list[str]:
+    return list(row(Record(case=Case(model="", label="", height=1, width=1))))
+
+
+def frame(records: Iterable[Record]) -> pd.DataFrame:
+    """Counts stay exact integers, even in a column with gaps."""
+    import pandas as pd
+
+    table = [row(record) for record in records]
+
+    def column(name: str) -> Any:
+        values = [each[name] for each in table]
+        kinds = {type(value) for value in values} - {type(None)}
+        if kinds == {int}:
+            return (
+                pd.array(values, "Int64")
+                if max(filter(None, values), default=0) < 2**63
+                else values
+            )
+        return values if kinds else [float("nan")] * len(values)
+
+    return pd.DataFrame({name: column(name) for name in columns()})
+
+
+def as_csv(header: Sequence[str], table: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: Any) -> Any:
+        runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if runs else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, cells) for cells in (header, *table))
+    return text.getvalue()

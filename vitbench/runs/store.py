@@ -1,0 +1,202 @@
+"""The run folder: run.json, and records.jsonl with a line for each finished case."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from vitbench.analysis import intervals
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import Frozen, Record
+
+FORMAT_VERSION = 1
+INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
+
+
+class Machine(Frozen):
+    cpu: str
+    cores: int
+    memory_gib: int
+    system: str
+    gpus: tuple[str, ...] = ()
+
+
+class RunInfo(Frozen):
+    format_version: int = FORMAT_VERSION
+    suite: dict[str, Any]
+    machine: Machine
+    versions: dict[str, str]
+    git_commit: str | None = None
+    #: A digest of each file of the user's code that the suite names.
+    sources: dict[str, str] = {}
+    executor: str = "local"
+    started: str
+    planned_records: int
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run as read from its folder. `damage` describes each line that could not be read."""
+
+    folder: Path
+    info: RunInfo
+    records: Sequence[Record]
+    damage: Sequence[str] = ()
+
+    @cached_property
+    def results(self) -> dict[str, Record]:
+        """A record for each case id, with its rounds merged."""
+        rounds: dict[str, dict[int, Record]] = defaultdict(dict)
+        for record in self.records:
+            rounds[record.case.id][record.round] = record  # a retry replaces the attempt before it
+        return {case_id: _merged(list(found.values())) for case_id, found in rounds.items()}
+
+    def notices(self) -> list[str]:
+        unfinished = (
+            f"This run is unfinished: it has {len(self.records)} of {self.info.planned_records} "
+            "records. `vitbench run --resume` does the rest."
+        )
+        return [*([] if self.info.finished else [unfinished]), *self.damage]
+
+
+def _merged(rounds: list[Record]) -> Record:
+    if len(rounds) == 1:
+        return rounds[0]
+    rounds = sorted(rounds, key=lambda record: record.round)
+    first = next((record for record in rounds if record.latency or record.throughput), rounds[0])
+    hardware = first.conditions and first.conditions.hardware
+    alike = [
+        record
+        for record in rounds
+        if record.batch_size == first.batch_size
+        and (record.conditions and record.conditions.hardware) == hardware
+    ]
+    update: dict[str, Any] = {}
+    for name in ("latency", "device_time", "throughput"):
+        if series := [getattr(record, name) for record in alike if getattr(record, name)]:
+            update[name] = intervals.across_rounds(series)
+    # A doubt in any round is a doubt about the merged figure.
+    doubtful = max(alike, key=lambda record: len(record.warnings()))
+    update |= {
+        key: getattr(doubtful, key) for key in ("telemetry", "outputs_finite", "cpu_contended")
+    }
+    failed = [record for record in rounds if record.status != "ok"]
+    if 0 < len(failed) < len(rounds):
+        reason = f"Round {failed[0].round + 1} of {len(rounds)}: {failed[0].reason}"
+        update |= {"status": failed[0].status, "reason": reason}
+    return first.model_copy(update=update)
+
+
+def _first_problem(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+
+
+def read(folder: Path) -> Run:
+    info_file, records_file = folder / INFO_FILE, folder / RECORDS_FILE
+    for file in (info_file, records_file):
+        if not file.is_file():
+            raise InputError(f"{folder} is not a run folder: it has no {file.name}.")
+    try:
+        stored = json.loads(info_file.read_bytes())
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        newer = isinstance(version, int) and version > FORMAT_VERSION
+        info = None if newer else RunInfo.model_validate(stored)
+    except ValueError as error:
+        raise InputError(f"{info_file} is damaged: {_first_problem(error)}") from None
+    if info is None:
+        raise InputError(
+            f"{info_file} has format version {version}, and this vitbench reads up to "
+            f"{FORMAT_VERSION}. Upgrade vitbench to open it."
+        )
+    records, damage = [], []
+    for number, line in enumerate(records_file.read_bytes().splitlines(), 1):
+        try:
+            if line.strip():
+                records.append(Record.model_validate_json(line))
+        except ValidationError as error:
+            problem = _first_problem(error)
+            damage.append(
+                f"{RECORDS_FILE}, line {number}, is damaged and was left out ({problem})."
+            )
+    return Run(folder, info, records, damage)
+
+
+class Writer:
+    """Appends records to a folder that this process has locked. Get one from `writing`."""
+
+    def __init__(self, folder: Path, descriptor: int) -> None:
+        self.folder, self._descriptor = folder, descriptor
+
+    def describe(self, info: RunInfo) -> None:
+        """Replace run.json in one step, so that a reader never sees half of it."""
+        draft = self.folder / f"{INFO_FILE}.tmp"
+        draft.write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        draft.replace(self.folder / INFO_FILE)
+
+    def append(self, record: Record) -> None:
+        """Write a whole line or none of it."""
+        pending = record.model_dump_json(exclude_none=True).encode() + b"\n"
+        end = os.fstat(self._descriptor).st_size
+        try:
+            while pending:
+                pending = pending[os.write(self._descriptor, pending) :]
+            os.fsync(self._descriptor)
+        except BaseException:
+            os.ftruncate(self._descriptor, end)
+            raise
+
+    def close_last_line(self) -> None:
+        """After a power cut the last line may be torn, and a new record must not be joined to it."""
+        content = (self.folder / RECORDS_FILE).read_bytes()
+        if last := content.rpartition(b"\n")[2]:
+            try:
+                Record.model_validate_json(last)
+                os.write(self._descriptor, b"\n")
+            except ValidationError:
+                os.ftruncate(self._descriptor, len(content) - len(last))
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / INFO_FILE).exists():
+        raise InputError(f"{folder} already holds a run. Choose another --out, or add --resume.")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. --out needs a new or empty folder.")
+    # These two are all that a run leaves if it dies before it has begun.
+    leftovers = {folder / f"{INFO_FILE}.tmp"}
+    with suppress(FileNotFoundError):
+        if not (folder / RECORDS_FILE).stat().st_size:
+            leftovers.add(folder / RECORDS_FILE)
+    if set(folder.glob("*")) - leftovers:
+        raise InputError(f"{folder} is not empty. --out needs a new or empty folder.")
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Writer]:
+    """Hold the folder's lock. The system drops it however the process ends."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder / RECORDS_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another run is writing to {folder}.") from None
+        yield Writer(folder, descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,61 @@
+"""The ways of naming a model. No torch, so a suite can be checked without it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal
+
+from vitbench.schema.errors import InputError, did_you_mean
+from vitbench_models import registry
+
+Scheme = Literal["builtin", "timm", "torchvision", "hf", "attention", "code"]
+_PREFIXES: dict[str, Scheme] = {
+    "timm": "timm",
+    "torchvision": "torchvision",
+    "hf": "hf",
+    "attention": "attention",
+}
+ATTENTION_MASKS = ("none", "causal", "local", "padding", "random")
+_USUAL_SIDE = 224
+
+
+def split(name: str) -> tuple[Scheme, str]:
+    prefix, colon, rest = name.partition(":")
+    if not colon:
+        return "builtin", name
+    return (_PREFIXES[prefix], rest) if prefix in _PREFIXES else ("code", name)
+
+
+def canonical(name: str) -> str:
+    """The name as it is recorded. Only built-in names can be fully checked here."""
+    prefix, colon, rest = (part.strip() for part in name.partition(":"))
+    if not colon:
+        try:
+            return registry.canonical_name(prefix)
+        except ValueError as error:
+            hint = "" if "Did you mean" in str(error) else " `vitbench list` shows them."
+            raise InputError(
+                f"{error}{hint} Other models are named timm:NAME, torchvision:NAME, hf:NAME, "
+                "package.module:function or file.py:function."
+            ) from None
+    if not prefix or not rest:
+        raise InputError(f"{name!r} needs a name on both sides of the colon.")
+    prefix = prefix.lower() if prefix.lower() in _PREFIXES else prefix
+    if prefix == "attention" and rest not in ATTENTION_MASKS:
+        hint = did_you_mean(rest, ATTENTION_MASKS) or f" Use one of {', '.join(ATTENTION_MASKS)}."
+        raise InputError(f"There is no attention mask {rest!r}.{hint}")
+    return f"{prefix}:{rest}"
+
+
+def native_size(name: str) -> tuple[int, int]:
+    side = registry.ENTRIES[name].native_side if name in registry.ENTRIES else _USUAL_SIDE
+    return side, side
+
+
+def family(name: str) -> str | None:
+    return registry.ENTRIES[name].family if name in registry.ENTRIES else None
+
+
+def file_of(place: str, folder: Path) -> Path:
+    """The file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
+    return folder / Path(place.replace("\\", "/")).expanduser()

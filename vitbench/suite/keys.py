@@ -1,0 +1,140 @@
+"""The keys of a suite."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from vitbench.suite.claim_keys import AnyClaim
+from vitbench.suite.values import (
+    Backend,
+    BadKey,
+    Batch,
+    Bytes,
+    Cast,
+    Device,
+    Metric,
+    Mode,
+    ModelEntry,
+    Precision,
+    Section,
+    Several,
+    Share,
+    Size,
+    Sizes,
+)
+
+Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+
+class Timing(Section):
+    seconds: Seconds = 4.0
+    """The sampling budget for each timed figure."""
+    interval: Share = 0.02
+    """Stop early once the 95% interval is within this share of the median."""
+    min_samples: Annotated[int, Field(ge=5, le=5000)] = 5
+    """Taken even past the budget."""
+    rounds: Annotated[int, Field(ge=1, le=100)] = 1
+    """Time each case in this many fresh processes, in shuffled order."""
+    skip_over_seconds: Seconds = 120.0
+    """A case whose fewest calls would take longer keeps its counts and is not run."""
+    never_skip_up_to: Size | None = None
+    """Sizes with no more pixels than this are run whatever they cost."""
+    timeout_seconds: Seconds = 900.0
+    """A case that takes longer in all is stopped."""
+
+
+class Check(Section):
+    """Tolerances and budgets of `vitbench check`."""
+
+    params: Share = 0.0
+    macs: Share = 0.0
+    memory: Share = 0.01
+    latency: Annotated[Share, Field(gt=0)] = 0.03
+    seconds: Seconds = 20.0
+    """The budget for timing one case."""
+
+
+class Slurm(Section):
+    partition: str | None = None
+    gpus: Annotated[int, Field(ge=0, le=64)] = 0
+    """For each task. With one or more, `device: auto` is CUDA."""
+    cpus: Annotated[int, Field(ge=1)] = 1
+    minutes: Annotated[int, Field(ge=1)] = 30
+    """The time limit of each task."""
+    parallel: Annotated[int, Field(ge=1)] = 32
+    """The most tasks that run at once."""
+    account: str | None = None
+    constraint: str | None = None
+
+
+class Suite(Section):
+    """Every combination of the lists is a case. One value may stand for a list of one."""
+
+    name: str = "suite"
+    description: str | None = None
+    models: Several[ModelEntry]
+    resolutions: Sizes | None = None
+    """A side, HxW, or {from, to, step}. By default each model's own."""
+    lengths: Several[Annotated[int, Field(ge=1, le=2**20)]] = (1024,)
+    """Sequence lengths, for `attention:` models."""
+    batch_sizes: Several[Batch] = (1,)
+    """`max` is the largest that fits."""
+    metrics: Several[Metric] = ("macs", "memory", "latency", "throughput")
+    device: Several[Device] = ("auto",)
+    gpus: Several[Annotated[int, Field(ge=0)]] | None = None
+    """GPU numbers that share the `cuda` cases, each running one at a time."""
+    precision: Several[Precision] = ("fp32",)
+    cast: Several[Cast] = ("autocast",)
+    """How fp16 and bf16 are reached."""
+    mode: Several[Mode] = ("inference",)
+    attention: Several[Backend] | None = None
+    """By default sdpa for our models, and whatever other models choose."""
+    channels_last: Several[bool] = (False,)
+    compile: Several[bool] = (False,)
+    cuda_graphs: Several[bool] = (False,)
+    threads: Several[Annotated[int, Field(ge=1, le=1024)]] | None = None
+    memory_limit: Bytes | None = None
+    """Treat the device as having this much, such as 16GiB."""
+    timing: Timing = Timing()
+    check: Check = Check()
+    slurm: Slurm = Slurm()
+    claims: Annotated[
+        tuple[AnyClaim, ...], BeforeValidator(lambda c: [c] if isinstance(c, dict) else c)
+    ] = ()
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        labels = [model.title for model in self.models]
+        for key, texts in (("models", labels), ("claims", [claim.id for claim in self.claims])):
+            seen: set[str] = set()
+            for index, text in enumerate(texts):
+                if text in seen:
+                    raise BadKey((key, index), f"two {key} are called {text!r}. Rename one.")
+                seen.add(text)
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema for editors, in which any list may also be a single value."""
+    schema = Suite.model_json_schema()
+    for section in (schema, *schema["$defs"].values()):
+        for key, field in section.get("properties", {}).items():
+            for option in field.get("anyOf", [field]).copy():
+                if option.get("type") == "array" and key not in ("order", "resolution"):
+                    listed = {
+                        k: option.pop(k) for k in ("type", "items", "minItems") if k in option
+                    }
+                    option["anyOf"] = [listed, listed["items"]]
+    schema["patternProperties"] = {"^(x-|_)": {"description": "A place to keep anchors."}}
+    equals = schema["$defs"]["Formula"]["properties"]
+    expression = {"type": ["string", "number"]}
+    equals["equals"]["anyOf"] = [{"type": "array", "items": expression}, expression]
+    equals["let"]["additionalProperties"] = expression
+    for kind, key in (("Value", "equals"), ("Value", "rounded_to"), ("Property", "tolerance")):
+        schema["$defs"][kind]["properties"][key] |= expression  # YAML 1.1 reads 4.5e9 as text
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

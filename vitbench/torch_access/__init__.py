@@ -1,0 +1,1 @@
+"""Looking inside torch's models and tensors."""

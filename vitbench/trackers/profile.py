@@ -1,0 +1,143 @@
+"""Time, MACs and memory by module and by kind, against the device's measured ceilings."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.profiler import ProfilerActivity, record_function
+
+from vitbench.counting.counts import lineage, plain_kernels
+from vitbench.counting.operators import category_of_name
+from vitbench.counting.tracing import Trace, Work
+from vitbench.devices.cuda import Device
+from vitbench.runtimes.torch import Workload
+from vitbench.schema.profile import Profile, Share
+from vitbench.schema.record import KINDS, Case
+from vitbench.suite.keys import Timing
+from vitbench.trackers import ceilings, memory, timing
+
+_MODULE = "module: "
+_PROFILED_CALLS = 3
+_PRODUCTS = ("linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "bilinear")
+_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+@contextmanager
+def _named_ranges(model: nn.Module) -> Iterator[None]:
+    """Each module's forward pass becomes a range in the trace."""
+    ranges: list[Any] = []
+    with ExitStack() as hooks:
+        for name, module in model.named_modules():
+
+            def enter(*_: Any, name: str = name) -> None:
+                ranges.append(record_function(_MODULE + name).__enter__())
+
+            hooks.enter_context(module.register_forward_pre_hook(enter))
+            hooks.enter_context(
+                module.register_forward_hook(lambda *_: ranges.pop().__exit__(None, None, None))
+            )
+        yield
+
+
+def _coarse(kind: str) -> str:
+    """A fused kernel does scores, softmax and mixing at once, so its time cannot be split."""
+    if kind.startswith("attention") or kind == "softmax":
+        return "attention"
+    return "movement" if kind in ("setup", "view") else kind
+
+
+def _timed_kind(operator: str, product_kind: str) -> str:
+    name = operator.removeprefix("aten::")
+    if "attention" in name:
+        return "attention"
+    if "conv" in name:
+        return "convolution"
+    return product_kind if name in _PRODUCTS else _coarse(category_of_name(name) or "elementwise")
+
+
+def _allocated(event: Any, on_gpu: bool) -> int:
+    own = event.self_device_memory_usage if on_gpu else event.self_cpu_memory_usage
+    return max(own, 0) + sum(_allocated(child, on_gpu) for child in event.cpu_children)
+
+
+def _shares(
+    work: list[Work], events: Iterable[Any], on_gpu: bool
+) -> dict[tuple[str, str], Counter[str]]:
+    """Totals for each module and kind: counts from the trace, and time from the profiler."""
+    shares: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for each in work:
+        shares[each.module, _coarse(each.kind)].update(
+            macs=each.macs, bytes_moved=each.bytes_moved, operators=1
+        )
+    by_macs = sorted((each for each in work if each.kind in KINDS), key=lambda each: each.macs)
+    product_kinds = {each.module: _coarse(each.kind) for each in by_macs}
+    for event in events:
+        parent = event.cpu_parent
+        if parent and parent.name.startswith(_MODULE) and not event.name.startswith((_MODULE, "[")):
+            module = parent.name.removeprefix(_MODULE)
+            share = shares[module, _timed_kind(event.name, product_kinds.get(module, "other"))]
+            microseconds = event.device_time_total if on_gpu else event.cpu_time_total
+            share["seconds"] += microseconds / 1e6 / _PROFILED_CALLS
+            share["allocated_bytes"] += _allocated(event, on_gpu) // _PROFILED_CALLS
+    return shares
+
+
+def floors(
+    work: Iterable[Work], macs_rate: float, byte_rate: float, launch_seconds: float
+) -> dict[str, float]:
+    """Each operator takes at least the longest of its launch, its products and its traffic."""
+    totals = {"launches": 0.0, "compute": 0.0, "memory": 0.0}
+    for each in work:
+        least = {
+            "launches": launch_seconds,
+            "compute": each.macs / macs_rate,
+            "memory": each.bytes_moved / byte_rate,
+        }
+        limit = max(least, key=least.__getitem__)
+        totals[limit] += least[limit]
+    return totals
+
+
+def profile(workload: Workload, case: Case, device: Device, trace_file: Path) -> Profile:
+    budget, on_gpu = Timing(seconds=2), device.type == "cuda"
+    peak = memory.observe(workload, device).memory.peak_bytes
+    timing.warm_up(lambda: device.wall_seconds(workload.step), budget.seconds / 4)
+    latency = timing.latency(workload.step, device, budget)
+    activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]
+    with (
+        _named_ranges(workload.model),
+        torch.profiler.profile(activities=activities, profile_memory=True) as run,
+    ):
+        device.wall_seconds(workload.step, _PROFILED_CALLS)
+    trace_file.parent.mkdir(parents=True, exist_ok=True)
+    run.export_chrome_trace(str(trace_file))
+    trace = Trace(workload.model)
+    with plain_kernels(), trace.watching(workload.inputs):
+        workload.step()
+    by_kind: dict[str, Counter[str]] = defaultdict(Counter)
+    by_module: dict[str, Counter[str]] = {
+        name: Counter() for name, _ in workload.model.named_modules()
+    }
+    for (module, kind), share in _shares(trace.work, run.events(), on_gpu).items():
+        for total in (by_kind[kind], *(by_module[name] for name in lineage(module))):
+            total.update(share)
+    macs_rate = ceilings.macs_per_second(device, _DTYPES.get(case.precision, torch.float32))
+    byte_rate = ceilings.bytes_per_second(device)
+    return Profile(
+        case=case,
+        hardware=device.hardware,
+        latency=latency,
+        peak_memory_bytes=peak,
+        uncounted=tuple(sorted({each.operator for each in trace.work if each.kind == "uncounted"})),
+        by_kind={kind: Share(**share) for kind, share in by_kind.items()},
+        by_module={name: Share(**share) for name, share in by_module.items() if share},
+        ceiling_flops=2 * macs_rate,
+        ceiling_bytes_per_second=byte_rate,
+        floor_seconds=floors(trace.work, macs_rate, byte_rate, ceilings.seconds_per_launch(device)),
+    )
