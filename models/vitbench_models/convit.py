@@ -39,12 +39,14 @@ class ConViT(nn.Module):
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         drop_path: float = 0.0,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
+        self.in_channels = in_channels
         if not 1 <= plain_depth <= depth:
             raise ValueError(f"plain_depth is {plain_depth}; it must be from 1 to depth ({depth}).")
         self.local_depth = depth - plain_depth
-        self.patch_embed = PatchEmbed(resolution, patch, width)
+        self.patch_embed = PatchEmbed(resolution, patch, in_channels, width)
         self.grid = self.patch_embed.grid
         self.cls_token = learned_tokens(1, width)
         self.pos_embed = learned_tokens(self.patch_embed.tokens, width)

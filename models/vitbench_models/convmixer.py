@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import torch
 from torch import Tensor, nn
 
-from vitbench_models.kernels import gelu
 from vitbench_models.layers import DropPath, drop_path_rates
 from vitbench_models.registry import Size
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"gelu": gelu, "relu": torch.relu_}
+_ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
 
 
 class Unit(nn.Module):
@@ -21,11 +17,12 @@ class Unit(nn.Module):
         super().__init__()
         if activation not in _ACTIVATIONS:
             raise ValueError(f"activation is {activation!r}; use 'gelu' or 'relu'.")
-        self.conv, self.activation = conv, activation
+        self.conv = conv
+        self.act = _ACTIVATIONS[activation]()
         self.norm = nn.BatchNorm2d(conv.out_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(_ACTIVATIONS[self.activation](self.conv(x)))
+        return self.norm(self.act(self.conv(x)))
 
 
 class ConvMixerBlock(nn.Module):
@@ -54,9 +51,11 @@ class ConvMixer(nn.Module):
         num_classes: int = 1000,
         dropout: float = 0.0,
         drop_path: float = 0.0,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
-        self.patch_embed = Unit(nn.Conv2d(3, width, patch, stride=patch), activation)
+        self.in_channels = in_channels
+        self.patch_embed = Unit(nn.Conv2d(in_channels, width, patch, stride=patch), activation)
         rates = drop_path_rates(drop_path, depth)
         self.blocks = nn.Sequential(*(ConvMixerBlock(width, kernel, activation, r) for r in rates))
         self.pool = nn.AdaptiveAvgPool2d(1)
@@ -64,7 +63,5 @@ class ConvMixer(nn.Module):
         self.head = nn.Linear(width, num_classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        # On a CPU, large depthwise kernels take twice as long in channels-last.
-        layout = torch.channels_last if images.is_cuda else torch.preserve_format
-        x = self.patch_embed(images.to(memory_format=layout))
-        return self.head(self.dropout(self.pool(self.blocks(x)).flatten(1)))
+        x = self.blocks(self.patch_embed(images))
+        return self.head(self.dropout(self.pool(x).flatten(1)))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from vitbench_models.layers import init_linear_layers, learned_tokens, prepend
@@ -15,8 +13,7 @@ class DistilledDeiT(ViT):
 
     prefix_tokens = 2
 
-    def __init__(self, **vit_arguments: Any) -> None:
-        super().__init__(**vit_arguments)
+    def add_parts(self) -> None:
         self.dist_token = learned_tokens(1, self.head.in_features)
         self.head_dist = nn.Linear(self.head.in_features, self.head.out_features)
         init_linear_layers(self.head_dist)

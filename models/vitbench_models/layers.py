@@ -9,7 +9,6 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitbench_models.kernels import dropped, gelu, layer_norm, linear, patchwise
 from vitbench_models.registry import Size, UnsupportedError
 
 
@@ -18,15 +17,14 @@ class Mlp(nn.Module):
         self, width: int, hidden: int, dropout: float = 0.0, approximate: str = "none"
     ) -> None:
         super().__init__()
-        self.approximate = approximate
         self.fc1 = nn.Linear(width, hidden)
+        self.act = nn.GELU(approximate)
         self.fc2 = nn.Linear(hidden, width)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        dropout = self.dropout
-        hidden = dropped(dropout, gelu(linear(self.fc1, x), self.approximate))
-        return dropped(dropout, linear(self.fc2, hidden))
+        hidden = self.dropout(self.act(self.fc1(x)))
+        return self.dropout(self.fc2(hidden))
 
 
 class DropPath(nn.Module):
@@ -41,7 +39,7 @@ class DropPath(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.rate):
             return x
-        return x * functional.dropout(x.new_ones(len(x), *[1] * (x.ndim - 1)), self.rate)
+        return x * functional.dropout(x.new_ones(x.shape[0], *[1] * (x.ndim - 1)), self.rate)
 
 
 def drop_path_rates(last: float, depth: int) -> Iterator[float]:
@@ -61,9 +59,8 @@ class Block(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
-        drop_path = self.drop_path
-        x = x + dropped(drop_path, self.attn(layer_norm(self.norm1, x)))
-        return x + dropped(drop_path, self.mlp(layer_norm(self.norm2, x)))
+        x = x + self.drop_path(self.attn(self.norm1(x)))
+        return x + self.drop_path(self.mlp(self.norm2(x)))
 
 
 def require_size(images: Tensor, size: Size) -> None:
@@ -78,16 +75,16 @@ def require_size(images: Tensor, size: Size) -> None:
 class PatchEmbed(nn.Module):
     """Images of one size to (batch, tokens, width), a token a patch."""
 
-    def __init__(self, resolution: Size, patch: int, width: int) -> None:
+    def __init__(self, resolution: Size, patch: int, in_channels: int, width: int) -> None:
         super().__init__()
         self.resolution = resolution
         self.grid = (resolution[0] // patch, resolution[1] // patch)
         self.tokens = self.grid[0] * self.grid[1]
-        self.proj = nn.Conv2d(3, width, patch, stride=patch)
+        self.proj = nn.Conv2d(in_channels, width, patch, stride=patch)
 
     def forward(self, images: Tensor) -> Tensor:
         require_size(images, self.resolution)
-        return rearrange(patchwise(self.proj, images), "b c y x -> b (y x) c").contiguous()
+        return rearrange(self.proj(images), "b c y x -> b (y x) c").contiguous()
 
 
 def learned_tokens(count: int, width: int) -> nn.Parameter:

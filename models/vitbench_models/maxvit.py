@@ -7,10 +7,8 @@ from collections.abc import Sequence
 import torch
 from einops import rearrange
 from torch import Tensor, nn
-from torch.nn import functional
 
 from vitbench_models.attention import Attention, Grid, RelativeBias2D, Softmax, Windows
-from vitbench_models.kernels import dropped, gelu, patchwise
 from vitbench_models.layers import Block, DropPath, Mlp, drop_path_rates, init_linear_layers
 from vitbench_models.registry import Size, pair
 
@@ -19,10 +17,6 @@ _HEAD_WIDTH = 32
 
 class ConvNormGelu(nn.Module):
     """At stride 2, "same" padding is one row below and one column to the right."""
-
-    #: Inference folds the norm into the convolution and pads without a copy. That computes one
-    #: spare row and column at stride 2, so counting the architecture's own cost turns it off.
-    shortcuts = True
 
     def __init__(
         self,
@@ -34,36 +28,27 @@ class ConvNormGelu(nn.Module):
         bias: bool = False,
     ) -> None:
         super().__init__()
-        self.halves = stride == 2
-        padding = 0 if self.halves else kernel // 2
+        self.pad = nn.ZeroPad2d((0, 1, 0, 1)) if stride == 2 else nn.Identity()
+        padding = 0 if stride == 2 else kernel // 2
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=bias)
         self.norm = nn.BatchNorm2d(outputs, eps=1e-3)
+        self.act = nn.GELU("tanh")
 
     def forward(self, x: Tensor) -> Tensor:
-        conv, norm = self.conv, self.norm
-        if norm.training or torch.is_grad_enabled() or not self.shortcuts:
-            return gelu(norm(conv(functional.pad(x, (0, 1, 0, 1)) if self.halves else x)), "tanh")
-        assert norm.running_mean is not None and norm.running_var is not None
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        centre = norm.running_mean if conv.bias is None else norm.running_mean - conv.bias
-        weight, bias = conv.weight * scale.view(-1, 1, 1, 1), norm.bias - centre * scale
-        if not self.halves:
-            return gelu(functional.conv2d(x, weight, bias, 1, conv.padding, 1, conv.groups), "tanh")
-        x = functional.conv2d(x, weight, bias, 2, 2, 1, conv.groups)
-        return gelu(x, "tanh")[..., 1:, 1:]
+        return self.act(self.norm(self.conv(self.pad(x))))
 
 
 class SqueezeExcite(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.fc1 = nn.Conv2d(width, hidden, 1)
+        self.act = nn.SiLU()
         self.fc2 = nn.Conv2d(hidden, width, 1)
+        self.gate = nn.Sigmoid()
 
     def forward(self, x: Tensor) -> Tensor:
-        # After stride 2 this is a cropped view, over which a mean takes nine times as long.
-        x = x.contiguous(memory_format=torch.channels_last)
-        squeezed = functional.silu(patchwise(self.fc1, x.mean((2, 3), keepdim=True)))
-        return x * patchwise(self.fc2, squeezed).sigmoid()
+        squeezed = self.act(self.fc1(x.mean((2, 3), keepdim=True)))
+        return x * self.gate(self.fc2(squeezed))
 
 
 class MBConv(nn.Module):
@@ -79,8 +64,8 @@ class MBConv(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
-        branch = patchwise(self.project, self.se(self.depthwise(self.expand(self.pre_norm(x)))))
-        return self.shortcut(self.pool(x)) + dropped(self.drop_path, branch)
+        branch = self.project(self.se(self.depthwise(self.expand(self.pre_norm(x)))))
+        return self.shortcut(self.pool(x)) + self.drop_path(branch)
 
 
 class MaxViTBlock(nn.Module):
@@ -109,8 +94,10 @@ class MaxViT(nn.Module):
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         drop_path: float = 0.0,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
+        self.in_channels = in_channels
         size = pair(partition or [side // 2 ** (len(depths) + 1) for side in resolution])
         rates = drop_path_rates(drop_path, sum(depths))
 
@@ -121,7 +108,7 @@ class MaxViT(nn.Module):
             return Block(width, attention, Mlp(width, 4 * width, dropout, "tanh"), rate, eps=1e-5)
 
         self.stem = nn.Sequential(
-            ConvNormGelu(3, stem_width, 3, 2, bias=True),
+            ConvNormGelu(in_channels, stem_width, 3, 2, bias=True),
             nn.Conv2d(stem_width, stem_width, 3, padding=1),
         )
         self.stages = nn.ModuleList()
@@ -137,14 +124,16 @@ class MaxViT(nn.Module):
             self.stages.append(stage)
         self.norm = nn.LayerNorm(inputs)
         self.pre_logits = nn.Linear(inputs, inputs)
+        self.act = nn.Tanh()
         self.head = nn.Linear(inputs, num_classes)
         init_linear_layers(self)
 
     def feature_maps(self, images: Tensor) -> list[Tensor]:
         """Each stage's output as (batch, channels, rows, cols), at strides 4, 8, 16 and 32."""
+        # Attention wants channels last, so the convolutions use that order too and nothing is copied.
         x = self.stem(images.contiguous(memory_format=torch.channels_last))
         return [x := stage(x) for stage in self.stages]
 
     def forward(self, images: Tensor) -> Tensor:
         pooled = self.feature_maps(images)[-1].mean((2, 3))
-        return self.head(self.pre_logits(self.norm(pooled)).tanh())
+        return self.head(self.act(self.pre_logits(self.norm(pooled))))

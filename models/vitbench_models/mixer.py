@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from vitbench_models.kernels import dropped
 from vitbench_models.layers import DropPath, Mlp, PatchEmbed, drop_path_rates, init_linear_layers
 from vitbench_models.registry import Size
 
@@ -19,8 +18,8 @@ class MixerBlock(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, x_bnc: Tensor) -> Tensor:
-        x_bnc = x_bnc + dropped(self.drop_path, self.mlp_tokens(self.norm1(x_bnc).mT).mT)
-        return x_bnc + dropped(self.drop_path, self.mlp_channels(self.norm2(x_bnc)))
+        x_bnc = x_bnc + self.drop_path(self.mlp_tokens(self.norm1(x_bnc).mT).mT)
+        return x_bnc + self.drop_path(self.mlp_channels(self.norm2(x_bnc)))
 
 
 class Mixer(nn.Module):
@@ -37,9 +36,11 @@ class Mixer(nn.Module):
         num_classes: int = 1000,
         dropout: float = 0.0,
         drop_path: float = 0.0,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
-        self.patch_embed = PatchEmbed(resolution, patch, width)
+        self.in_channels = in_channels
+        self.patch_embed = PatchEmbed(resolution, patch, in_channels, width)
         self.blocks = nn.Sequential()
         for rate in drop_path_rates(drop_path, depth):
             mlp_tokens = Mlp(self.patch_embed.tokens, token_width or width // 2, dropout)

@@ -9,15 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from vitbench_models.attention import Attention, RelativeBias2D, Softmax, Windows
-from vitbench_models.kernels import linear
 from vitbench_models.layers import Block, Mlp, drop_path_rates, init_linear_layers
 from vitbench_models.registry import Size, pair
 
 
 class PatchPartition(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, in_channels: int, width: int) -> None:
         super().__init__()
-        self.proj = nn.Conv2d(3, width, 4, stride=4)
+        self.proj = nn.Conv2d(in_channels, width, 4, stride=4)
         self.norm = nn.LayerNorm(width)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -37,7 +36,7 @@ class PatchMerging(nn.Module):
         if rows % 2 or cols % 2:
             x = functional.pad(x, (0, 0, 0, cols % 2, 0, rows % 2))
         cells = rearrange(x, "b (y i) (x j) c -> b y x (j i c)", i=2, j=2)
-        return linear(self.reduction, self.norm(cells))
+        return self.reduction(self.norm(cells))
 
 
 class Stage(nn.Module):
@@ -66,12 +65,14 @@ class Swin(nn.Module):
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         drop_path: float = 0.0,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
+        self.in_channels = in_channels
         shift = window // 2 if shift is None else shift
         rates = drop_path_rates(drop_path, sum(depths))
         sides = [side // 4 for side in resolution]
-        self.patch_embed = PatchPartition(width)
+        self.patch_embed = PatchPartition(in_channels, width)
         self.dropout = nn.Dropout(dropout)
         self.stages = nn.ModuleList()
         for stage, (depth, stage_heads) in enumerate(zip(depths, heads, strict=True)):

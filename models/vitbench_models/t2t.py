@@ -80,6 +80,7 @@ class TokensToToken(nn.Module):
     def __init__(
         self,
         resolution: Size,
+        in_channels: int,
         kind: str,
         token_width: int,
         width: int,
@@ -87,7 +88,7 @@ class TokensToToken(nn.Module):
     ) -> None:
         super().__init__()
         self.split1, self.split2, last = (SoftSplit(*split) for split in splits)
-        self.attention1 = TokenLayer(kind, 3 * self.split1.kernel**2, token_width)
+        self.attention1 = TokenLayer(kind, in_channels * self.split1.kernel**2, token_width)
         self.attention2 = TokenLayer(kind, token_width * self.split2.kernel**2, token_width)
         # A soft split followed by a linear map is a convolution.
         self.project = nn.Conv2d(token_width, width, last.kernel, last.stride, last.padding)
@@ -126,9 +127,13 @@ class T2TViT(nn.Module):
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         drop_path: float = 0.0,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
-        self.tokens_to_token = TokensToToken(resolution, tokenizer, token_width, width, splits)
+        self.in_channels = in_channels
+        self.tokens_to_token = TokensToToken(
+            resolution, in_channels, tokenizer, token_width, width, splits
+        )
         rows, cols = self.tokens_to_token.grid
         self.cls_token = learned_tokens(1, width)
         table = sinusoid_table(1 + rows * cols, width)[None]

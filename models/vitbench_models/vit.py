@@ -33,9 +33,11 @@ class ViT(nn.Module):
         attention_dropout: float = 0.0,
         drop_path: float = 0.0,
         norm_eps: float = 1e-6,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
-        self.patch_embed = PatchEmbed(resolution, patch, width)
+        self.in_channels = in_channels
+        self.patch_embed = PatchEmbed(resolution, patch, in_channels, width)
         self.grid = self.patch_embed.grid
         self.cls_token = learned_tokens(1, width)
         self.pos_embed = learned_tokens(self.prefix_tokens + self.patch_embed.tokens, width)
@@ -48,6 +50,10 @@ class ViT(nn.Module):
         self.norm = nn.LayerNorm(width, norm_eps)
         self.head = nn.Linear(width, num_classes)
         init_linear_layers(self)
+        self.add_parts()
+
+    def add_parts(self) -> None:
+        """A subclass adds its own parts here, and so keeps ViT's signature."""
 
     def encode(self, tokens_bnc: Tensor) -> Tensor:
         """Put the class token in front, add positions, and run the transformer."""

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -18,6 +20,7 @@ from vitbench_models.attention import (
     T5Bias,
     Windows,
     attend,
+    backends,
     masks,
     sinusoid_table,
 )
@@ -246,12 +249,11 @@ def test_sinusoids():
     torch.testing.assert_close(sinusoid_table(4, 4, normalised=True)[3], expected / 2**0.5)
 
 
-@pytest.mark.parametrize("head_width", [2, 8], ids=["heads regrouped", "bias tiled"])
-def test_both_ways_of_fusing_shifted_windows_agree_with_math(head_width):
+def test_fused_shifted_windows_agree_with_math():
     torch.manual_seed(0)
     bias = RelativeBias2D(4, 3)
-    layer = Attention(3 * head_width, 3, Softmax(bias=bias), layout=Windows(4, shift=2))
-    x = torch.randn(3, 8, 12, 3 * head_width, requires_grad=True)
+    layer = Attention(24, 3, Softmax(bias=bias), layout=Windows(4, shift=2))
+    x = torch.randn(3, 8, 12, 24, requires_grad=True)
     results = {}
     for layer.backend in ("math", "sdpa"):
         out = layer(x)
@@ -264,3 +266,16 @@ def test_both_ways_of_fusing_shifted_windows_agree_with_math(head_width):
 @pytest.mark.parametrize("layout", [Windows(2), Windows(2, shift=1), Windows(3), Grid(2)])
 def test_an_empty_batch_keeps_its_shape(layout):
     assert Attention(8, 2, layout=layout)(torch.randn(0, 4, 4, 8)).shape == (0, 4, 4, 8)
+
+
+@torch.no_grad()
+def test_flex_keeps_the_blocks_of_a_dataless_mask_but_not_in_a_pickle(monkeypatch):
+    built, build = [], backends.flex_blocks
+    monkeypatch.setattr(backends, "flex_blocks", lambda *args: built.append(1) or build(*args))
+    score, qkv = Softmax(mask=masks.Local(2)), torch.randn(3, 1, 2, 4, 8)
+    first, second = (attend(*qkv, score, backend="flex") for _ in range(2))
+    assert len(built) == 1
+    copied = attend(*qkv, pickle.loads(pickle.dumps(score)), backend="flex")
+    assert torch.equal(first, second) and torch.equal(first, copied)
+    score.mask = masks.Local(1)
+    torch.testing.assert_close(attend(*qkv, score, backend="flex"), qkv[2])

@@ -154,7 +154,7 @@ CHANGES = {
 @pytest.mark.parametrize("name", ["swin_tiny", "maxvit_tiny"])
 @pytest.mark.parametrize("change", CHANGES)
 @torch.no_grad()
-def test_kept_biases_follow_the_weights(name, change):
+def test_biases_follow_the_weights(name, change):
     model = small(name).eval()
     before = model(batch())
     for key, table in model.named_parameters():
@@ -164,19 +164,6 @@ def test_kept_biases_follow_the_weights(name, change):
     assert not torch.equal(before, after)
     assert torch.equal(after, copy.deepcopy(model)(batch()))
     assert model.double()(batch().double()).dtype == torch.float64
-
-
-def test_inference_builds_the_bias_once_and_training_still_reaches_it(monkeypatch):
-    model = small("swin_tiny").eval()
-    bias = model.stages[0].blocks[1].attn.score.bias
-    calls, dense = [], bias.dense
-    monkeypatch.setattr(bias, "dense", lambda extent: calls.append(extent) or dense(extent))
-    with torch.inference_mode():
-        model(batch(1))
-        model(batch(3))
-    assert len(calls) == 1
-    model(batch()).sum().backward()
-    assert bias.table.grad.abs().sum() > 0
 
 
 @pytest.mark.parametrize(("name", "width"), [("swin_tiny", 96), ("maxvit_tiny", 64)])

@@ -1,4 +1,8 @@
-"""What a built model turned out to be, and how to make it compute as its paper does."""
+"""What a built model turned out to be, and how to make it compute as its paper does.
+
+A check runs another commit's models under this harness, so no model class is imported here. A module
+may offer `vitbench_built(output_shape)`, a mapping of words, and `vitbench_has_shortcut`.
+"""
 
 from __future__ import annotations
 
@@ -17,34 +21,54 @@ def _sides(value: Any) -> str | None:
     return None
 
 
+def _padding(shape: tuple[int, ...], window: Any) -> str | None:
+    """Window attention on a (batch, rows, cols, channels) map pads it to whole windows."""
+    if len(shape) != 4 or not isinstance(window, list | tuple):
+        return None
+    padded = tuple(side + -side % size for side, size in zip(shape[1:3], window, strict=True))
+    return None if padded == shape[1:3] else f"{_sides(shape[1:3])} to {_sides(padded)}"
+
+
+def _is_attention(module: nn.Module) -> bool:
+    return hasattr(module, "backend") and hasattr(module, "operate")
+
+
+def _is_ours(module: object, class_name: str) -> bool:
+    """For the models of release 0.1.0, which have no `vitbench_` methods."""
+    return any(
+        kind.__name__ == class_name and kind.__module__.startswith("vitbench_models.")
+        for kind in type(module).__mro__
+    )
+
+
+def _built(module: Any, shape: tuple[int, ...]) -> Mapping[str, str | None]:
+    if hasattr(module, "vitbench_built"):
+        return module.vitbench_built(shape)
+    settings = vars(module)
+    words = {key: _sides(settings.get(theirs)) for theirs, key in _FOREIGN_SETTINGS.items()}
+    if "shift_size" in settings:
+        words["padding"] = _padding(shape, settings.get("window_size"))
+    if not _is_attention(module):
+        return words
+    layout: Any = getattr(module, "layout", None)
+    words = (
+        {} if _is_ours(getattr(module, "mixing", None), "Linear") else {"attention": module.backend}
+    )
+    if _is_ours(layout, "Grid"):
+        words["partition"] = _sides(layout.size)
+    elif _is_ours(layout, "Windows"):
+        words |= {"window": _sides(layout.size), "padding": _padding(shape, layout.size)}
+    return words
+
+
 def describe(model: nn.Module, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
     """Windows, partitions, padding and backend. `shapes` holds each module's output shape."""
-    from vitbench_models.attention import Attention, Grid, Linear, Windows
-
     found: list[tuple[str, str | None]] = [
         ("attention", getattr(model, "vitbench_attention", None)),
         ("note", getattr(model, "vitbench_note", None)),
     ]
     for name, module in model.named_modules():
-        settings = vars(module)
-        found += [(key, _sides(settings.get(theirs))) for theirs, key in _FOREIGN_SETTINGS.items()]
-        window = settings.get("window_size")
-        if isinstance(module, Attention):
-            found.append(
-                ("attention", None if isinstance(module.mixing, Linear) else module.backend)
-            )
-            if isinstance(module.layout, Grid):
-                found.append(("partition", _sides(module.layout.size)))
-            elif isinstance(module.layout, Windows):
-                window = module.layout.size
-                found.append(("window", _sides(window)))
-        shape = shapes.get(name, ())
-        # Window attention on a (batch, rows, cols, channels) map pads it to whole windows.
-        shifts = isinstance(module, Attention) or "shift_size" in settings
-        if shifts and len(shape) == 4 and isinstance(window, list | tuple):
-            padded = [side + -side % size for side, size in zip(shape[1:3], window, strict=True)]
-            if tuple(padded) != shape[1:3]:
-                found.append(("padding", f"{_sides(shape[1:3])} to {_sides(padded)}"))
+        found += _built(module, shapes.get(name, ())).items()
     described: dict[str, dict[str, None]] = {}
     for key, value in found:
         if value:
@@ -52,28 +76,44 @@ def describe(model: nn.Module, shapes: Mapping[str, tuple[int, ...]]) -> dict[st
     return {key: ", ".join(values) for key, values in described.items()}
 
 
+def _folds_its_norm(module: nn.Module) -> bool:
+    """Release 0.1.0's MaxViT does, and computes a spare row and column. A user's flag is not ours."""
+    return _is_ours(module, "ConvNormGelu") and hasattr(module, "shortcuts")
+
+
 def has_shortcuts(model: nn.Module) -> bool:
     """Whether a fast path multiplies other things than the paper does."""
-    from vitbench_models.attention import Gated
+    return any(
+        getattr(module, "vitbench_has_shortcut", False)
+        or _is_ours(module, "Gated")
+        or _folds_its_norm(module)
+        for module in model.modules()
+    )
 
-    return any(isinstance(m, Gated) or hasattr(m, "shortcuts") for m in model.modules())
+
+def has_attention_layers(model: nn.Module) -> bool:
+    """Whether `set_backend` has anything to act on."""
+    return any(map(_is_attention, model.modules()))
+
+
+def set_backend(model: nn.Module, backend: str) -> None:
+    """Run each of our attention layers in `model` on `backend`."""
+    layer: Any
+    for layer in filter(_is_attention, model.modules()):
+        layer.backend = backend
 
 
 def as_published(model: nn.Module) -> None:
     """Put our layers on their plain paths."""
-    from vitbench_models.attention import set_backend
-    from vitbench_models.maxvit import ConvNormGelu
-
     set_backend(model, "math")
-    for module in model.modules():
-        if isinstance(module, ConvNormGelu):
-            module.shortcuts = False
+    layer: Any
+    for layer in filter(_folds_its_norm, model.modules()):
+        layer.shortcuts = False
 
 
 def replace_flex(model: nn.Module, backend: str) -> None:
     """flex needs data to run. Compiled, it holds what sdpa holds; uncompiled, what math does."""
-    from vitbench_models.attention import Attention
-
-    for module in model.modules():
-        if isinstance(module, Attention) and module.backend == "flex":
-            module.backend = backend
+    layer: Any
+    for layer in filter(_is_attention, model.modules()):
+        if layer.backend == "flex":
+            layer.backend = backend

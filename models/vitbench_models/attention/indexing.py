@@ -23,7 +23,8 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, q_bhnd: Tensor, k_bhnd: Tensor) -> Extent:
         batch, heads, queries, _ = q_bhnd.shape
-        return cls(int(batch), int(heads), int(queries), int(k_bhnd.shape[2]), q_bhnd.device)
+        # int() would fix the batch in an exported graph.
+        return cls(batch, int(heads), int(queries), int(k_bhnd.shape[2]), q_bhnd.device)
 
     def evaluate(self, function: IndexFunction) -> Tensor:
         """`function` on broadcast indices: 4-D, with length 1 on any axis that it ignores."""

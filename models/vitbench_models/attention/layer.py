@@ -1,14 +1,10 @@
-"""The attention operation, and the layer that wraps it in projections and a layout.
-
-Between two large products Python runs from cold caches, and can take a tenth of a small model's time.
-So what every block calls uses plain views in place of einops, and skips steps that do nothing.
-"""
+"""The attention operation, and the layer that wraps it in projections and a layout."""
 
 from __future__ import annotations
 
 from typing import Literal, overload
 
-import torch
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,7 +12,6 @@ from vitbench_models.attention.backends import cannot_express
 from vitbench_models.attention.layouts import Global, Layout, Seams
 from vitbench_models.attention.mixing import Linear, WeightedSum
 from vitbench_models.attention.scores import DotProduct, RandomFeatures, Score, Softmax
-from vitbench_models.kernels import dropped, linear
 from vitbench_models.registry import BACKENDS, UnsupportedError
 
 
@@ -135,14 +130,12 @@ class Attention(nn.Module):
     def project(self, x_bnc: Tensor, context_bnc: Tensor | None = None) -> list[Tensor]:
         """Queries, keys and values, each (batch, heads, length, feature)."""
         if context_bnc is None:
-            packed_bnhd = torch.unflatten(linear(self.qkv, x_bnc), -1, (-1, self.head_width))
-            return [
-                part.transpose(1, 2) for part in packed_bnhd.split_with_sizes(self.qkv_heads, 2)
-            ]
-        weights = self.qkv.weight.split(self.qkv_widths)
-        biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.split(self.qkv_widths)
-        parts = map(functional.linear, (x_bnc, context_bnc, context_bnc), weights, biases)
-        return [part.unflatten(-1, (-1, self.head_width)).transpose(1, 2) for part in parts]
+            parts = self.qkv(x_bnc).split(self.qkv_widths, dim=-1)
+        else:
+            weights = self.qkv.weight.split(self.qkv_widths)
+            biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.split(self.qkv_widths)
+            parts = map(functional.linear, (x_bnc, context_bnc, context_bnc), weights, biases)
+        return [rearrange(part, "b n (h d) -> b h n d", d=self.head_width) for part in parts]
 
     def operate(
         self, q: Tensor, k: Tensor, v: Tensor, seams: Seams | None, want_weights: bool
@@ -151,7 +144,7 @@ class Attention(nn.Module):
         return _operate(q, k, v, self.score, self.mixing, self.backend, want_weights, seams)
 
     def output(self, mixed_bhnd: Tensor, v_bhnd: Tensor) -> Tensor:
-        return dropped(self.dropout, linear(self.proj, mixed_bhnd.transpose(1, 2).flatten(2)))
+        return self.dropout(self.proj(rearrange(mixed_bhnd, "b h n d -> b n (h d)")))
 
     def forward(
         self, x: Tensor, context: Tensor | None = None, *, return_scores: bool = False
@@ -161,6 +154,11 @@ class Attention(nn.Module):
         mixed, weights = self.operate(q, k, v, layout.seams(x.shape), return_scores)
         out = layout.merge(self.output(mixed, v), x.shape)
         return (out, weights) if return_scores else out
+
+    def vitbench_built(self, output_shape: tuple[int, ...]) -> dict[str, str]:
+        """What the harness reports of this layer. `output_shape` is empty if it is not known."""
+        kernel = {} if isinstance(self.mixing, Linear) else {"attention": self.backend}
+        return kernel | self.layout.describe(output_shape)
 
 
 def set_backend(model: nn.Module, backend: str) -> None:

@@ -10,7 +10,6 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitbench_models.attention.reuse import Reused
 from vitbench_models.registry import Size, UnsupportedError, pair
 
 # Swin's value. Minus infinity would change the logits of its published weights slightly.
@@ -53,6 +52,10 @@ class Layout(nn.Module):
     def seams(self, shape: torch.Size) -> Seams | None:
         return None
 
+    def describe(self, shape: Sequence[int]) -> dict[str, str]:
+        """Its settings in words, for an input of `shape`."""
+        return {}
+
 
 class Global(Layout):
     """One group a sample. Several length axes collapse into one."""
@@ -73,7 +76,6 @@ class Windows(Layout):
     def __init__(self, size: int | Sequence[int], shift: int | Sequence[int] = 0) -> None:
         super().__init__()
         self.size, self.shift = pair(size), pair(shift)
-        self._orders: Reused[tuple[Tensor, Tensor]] = Reused()
 
     def extra_repr(self) -> str:
         return f"size={self.size}, shift={self.shift}"
@@ -82,47 +84,27 @@ class Windows(Layout):
         rows, cols = int(shape[1]), int(shape[2])
         return rows + -rows % self.size[0], cols + -cols % self.size[1]
 
-    def _token_orders(self, shape: torch.Size, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Roll, pad and partition as one gather, and the gather that undoes it."""
-        batch, rows, cols = (int(length) for length in shape[:3])
-
-        def build() -> tuple[Tensor, Tensor]:
-            count = batch * rows * cols
-            source = torch.arange(count, device=device).view(batch, rows, cols)
-            source = source.roll((-self.shift[0], -self.shift[1]), (1, 2))
-            padded_rows, padded_cols = self.padded(shape)
-            padding = (0, padded_cols - cols, 0, padded_rows - rows)
-            source = functional.pad(source, padding, value=count)[..., None]
-            order = rearrange(source, _INTO_WINDOWS, i=self.size[0], j=self.size[1]).flatten()
-            return order, order.argsort()[:count]
-
-        return self._orders.get(build, key=(batch, rows, cols, self.size, self.shift, device))
-
-    def _is_plain(self, shape: torch.Size) -> bool:
-        return not any(self.shift) and self.padded(shape) == (int(shape[1]), int(shape[2]))
-
     def split(self, x: Tensor) -> Tensor:
-        if self._is_plain(x.shape):
-            (batch, rows, cols, width), (i, j) = x.shape, self.size
-            tiles_byixjc = x.reshape(batch, rows // i, i, cols // j, j, width)
-            return tiles_byixjc.transpose(2, 3).reshape(-1, i * j, width)
-        order, _ = self._token_orders(x.shape, x.device)
-        tokens_nc = x.flatten(0, 2)
-        if order.shape[0] == tokens_nc.shape[0]:
-            gathered = tokens_nc.index_select(0, order)
-        else:
-            last = len(tokens_nc) - 1
-            gathered = tokens_nc.index_select(0, order.clamp(max=last))
-            gathered.masked_fill_((order > last)[:, None], 0)
-        return gathered.view(-1, self.size[0] * self.size[1], x.shape[-1])
+        (_, rows, cols, _), (padded_rows, padded_cols) = x.shape, self.padded(x.shape)
+        if any(self.shift):
+            x = x.roll((-self.shift[0], -self.shift[1]), dims=(1, 2))
+        if (padded_rows, padded_cols) != (rows, cols):
+            x = functional.pad(x, (0, 0, 0, padded_cols - cols, 0, padded_rows - rows))
+        return rearrange(x, _INTO_WINDOWS, i=self.size[0], j=self.size[1])
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
-        (batch, rows, cols, _), (i, j), width = shape, self.size, groups_bnc.shape[-1]
-        if self._is_plain(shape):
-            tiles_byxijc = groups_bnc.reshape(batch, rows // i, cols // j, i, j, width)
-            return tiles_byxijc.transpose(2, 3).reshape(batch, rows, cols, width)
-        _, inverse = self._token_orders(shape, groups_bnc.device)
-        return groups_bnc.flatten(0, 1).index_select(0, inverse).view(batch, rows, cols, width)
+        (i, j), (rows, cols) = self.size, self.padded(shape)
+        x = rearrange(
+            groups_bnc, "(b y x) (i j) c -> b (y i) (x j) c", y=rows // i, x=cols // j, i=i
+        )
+        x = x[:, : shape[1], : shape[2]]
+        return x.roll(self.shift, dims=(1, 2)) if any(self.shift) else x
+
+    def describe(self, shape: Sequence[int]) -> dict[str, str]:
+        words = {"window": f"{self.size[0]}x{self.size[1]}"}
+        if len(shape) == 4 and (padded := self.padded(shape)) != tuple(shape[1:3]):
+            words["padding"] = f"{shape[1]}x{shape[2]} to {padded[0]}x{padded[1]}"
+        return words
 
     def seams(self, shape: torch.Size) -> Seams | None:
         return Seams(self.padded(shape), self.size, self.shift) if any(self.shift) else None
@@ -138,18 +120,17 @@ class Grid(Layout):
     def extra_repr(self) -> str:
         return f"size={self.size}"
 
-    def _spacing(self, shape: torch.Size) -> Size:
+    def _axes(self, shape: torch.Size) -> dict[str, int]:
         (i, j), rows, cols = self.size, int(shape[1]), int(shape[2])
         if rows % i or cols % j:
             raise UnsupportedError(f"A {i}x{j} grid does not divide a {rows}x{cols} map.")
-        return rows // i, cols // j
+        return {"i": i, "j": j, "y": rows // i, "x": cols // j}
 
     def split(self, x: Tensor) -> Tensor:
-        (i, j), (down, across), width = self.size, self._spacing(x.shape), x.shape[-1]
-        map_biyjxc = x.reshape(-1, i, down, j, across, width)
-        return map_biyjxc.permute(0, 2, 4, 1, 3, 5).reshape(-1, i * j, width)
+        return rearrange(x, "b (i y) (j x) c -> (b y x) (i j) c", **self._axes(x.shape))
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
-        width = groups_bnc.shape[-1]
-        groups_byxijc = groups_bnc.reshape(shape[0], *self._spacing(shape), *self.size, width)
-        return groups_byxijc.permute(0, 3, 1, 4, 2, 5).reshape(*shape[:3], width)
+        return rearrange(groups_bnc, "(b y x) (i j) c -> b (i y) (j x) c", **self._axes(shape))
+
+    def describe(self, shape: Sequence[int]) -> dict[str, str]:
+        return {"partition": f"{self.size[0]}x{self.size[1]}"}

@@ -17,9 +17,7 @@ from vitbench_models.registry import pair
 class Bias(nn.Module):
     """A number added to each scaled score. Define `forward(b, h, q, k)`; biases add with `+`."""
 
-    #: True promises that only the parameters and the lengths decide the values, so that inference
-    #: may keep them from one call to the next.
-    reusable = False
+    reusable = False  # a subclass may set it, to no effect: no bias is kept between calls
 
     def bind(self, extent: Extent) -> IndexFunction:
         """The rule for one call's lengths and device."""
@@ -37,7 +35,6 @@ class _Sum(Bias):
     def __init__(self, left: Bias, right: Bias) -> None:
         super().__init__()
         self.left, self.right = left, right
-        self.reusable = left.reusable and right.reusable
 
     def bind(self, extent: Extent) -> IndexFunction:
         left, right = self.left.bind(extent), self.right.bind(extent)
@@ -46,8 +43,6 @@ class _Sum(Bias):
 
 class RelativeBias2D(Bias):
     """A learned number per head and 2-D offset within a window, read at query minus key."""
-
-    reusable = True
 
     def __init__(self, window: int | Sequence[int], heads: int) -> None:
         super().__init__()

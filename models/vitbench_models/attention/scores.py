@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, Literal
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,10 +16,6 @@ from vitbench_models.attention.indexing import Extent, IndexFunction
 from vitbench_models.attention.layouts import Seams
 from vitbench_models.attention.masks import Causal, Mask
 from vitbench_models.attention.positions import Bias, QuadraticPosition
-from vitbench_models.attention.reuse import Reused
-
-# Past this, a kept bias costs more memory than rebuilding it costs time.
-_MOST_REUSED_BYTES = 32 * 2**20
 
 
 class Score(nn.Module):
@@ -51,50 +48,30 @@ class DotProduct(Score):
             raise ValueError(f"normalise is {normalise!r}; use 'softmax', 'l2' or 'none'.")
         self.scale, self.transform, self.bias, self.mask = scale, transform, bias, mask
         self.dropout, self.normalise = dropout, normalise
-        self._term: Reused[Tensor | None] = Reused()
-        self._blocks: Reused[object] = Reused()
+        self._kept_blocks: tuple[tuple[Extent, Mask], object] | None = None
 
-    def train(self, mode: bool = True) -> Self:
-        self._term.forget()
-        return super().train(mode)
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_kept_blocks": None}  # flex's blocks do not pickle
 
     def _transformed(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         return (q, k) if self.transform is None else (self.transform(q), self.transform(k))
 
     def _additive(self, extent: Extent, seams: Seams | None, dtype: torch.dtype) -> Tensor | None:
-        """Bias plus seams. Its first axis is 1, the batch, or the windows of one image."""
-        term = None if self.bias is None else self.bias.dense(extent).to(dtype)
+        """Bias plus seams, as a 4-D tensor that broadcasts to the scores."""
+        bias = None if self.bias is None else self.bias.dense(extent).to(dtype)
         if seams is None:
-            return term
-        region = seams.regions(extent.device)[:, None]
-        seam = seams.between(region[..., :, None], region[..., None, :]).to(dtype)
-        if term is None:
-            return seam
-        return term + (seam if len(term) == 1 else _tile(seam, extent.batch))
-
-    def _reused_additive(
-        self, extent: Extent, seams: Seams | None, dtype: torch.dtype
-    ) -> Tensor | None:
-        def build() -> Tensor | None:
-            term = self._additive(extent, seams, dtype)
-            return None if term is None else backends.aligned(_spread(term, extent))
-
-        bias = self.bias
-        # A DataParallel replica lists no parameters, so a change in them would go unseen.
-        if bias is None or not bias.reusable or "_is_replica" in vars(self):
-            return build()
-        groups = 1 if seams is None else math.prod(seams.padded) // extent.queries
-        if groups * math.prod(extent[1:4]) * dtype.itemsize > _MOST_REUSED_BYTES:
-            return build()
-        return self._term.get(build, key=(extent[1:], seams, dtype), weights=bias.parameters())
+            return bias
+        region = _for_each_image(seams.regions(extent.device), extent.batch)
+        seam = seams.between(region[:, None, :, None], region[:, None, None, :]).to(dtype)
+        return seam if bias is None else bias + seam
 
     def forward(self, q: Tensor, k: Tensor, seams: Seams | None = None) -> Tensor:
         q, k = self._transformed(q, k)
         extent = Extent.of(q, k)
         scores = q * (q.shape[-1] ** -0.5 if self.scale is None else self.scale) @ k.mT
-        term = self._reused_additive(extent, seams, scores.dtype)
+        term = self._additive(extent, seams, scores.dtype)
         if term is not None:
-            scores = (scores.unflatten(0, (-1, len(term))) + term).flatten(0, 1)
+            scores = scores + term
         allowed = None if self.mask is None else extent.evaluate(self.mask.bind(extent))
         return functional.dropout(self._normalised(scores, allowed), self.dropout, self.training)
 
@@ -119,19 +96,20 @@ class DotProduct(Score):
         return (self._on_flex if backend == "flex" else self._on_sdpa)(q, k, v, seams)
 
     def _on_sdpa(self, q: Tensor, k: Tensor, v: Tensor, seams: Seams | None) -> Tensor:
-        dropout = self.dropout if self.training else 0.0
-        if self.mask is None and seams is None and self.bias is None:
-            return backends.sdpa(q, k, v, None, causal=False, scale=self.scale, dropout=dropout)
         extent = Extent.of(q, k)
-        term = self._reused_additive(extent, seams, q.dtype)
+        term = self._additive(extent, seams, q.dtype)
         causal = type(self.mask) is Causal and term is None
         allowed = None
         if self.mask is not None and not causal:
-            allowed = _spread(extent.evaluate(self.mask.bind(extent)), extent)
-            if term is not None and len(allowed) > 1 and len(term) > 1:
-                term = _tile(term, extent.batch)
-            term = allowed.contiguous() if term is None else term.where(allowed, -math.inf)
-        out = backends.sdpa(q, k, v, term, causal=causal, scale=self.scale, dropout=dropout)
+            allowed = extent.evaluate(self.mask.bind(extent))
+            term = allowed if term is None else term.where(allowed, -math.inf)
+        if term is not None:
+            term = term.expand(-1, -1, extent.queries, extent.keys).contiguous()
+        dropout = self.dropout if self.training else 0.0
+        grouped = bool(k.shape[1] != q.shape[1])
+        out = functional.scaled_dot_product_attention(
+            q, k, v, term, dropout, causal, scale=self.scale, enable_gqa=grouped
+        )
         # Kernels disagree on what a wholly blocked row gives.
         return out if allowed is None else out.where(allowed.any(-1, keepdim=True), 0)
 
@@ -141,7 +119,7 @@ class DotProduct(Score):
         extent = Extent.of(q, k)
         biases: list[IndexFunction] = [] if self.bias is None else [self.bias.bind(extent)]
         if seams is not None:
-            region = _tile(seams.regions(q.device), extent.batch)
+            region = _for_each_image(seams.regions(q.device), extent.batch)
             biases.append(lambda b, h, i, j: Seams.between(region[b, i], region[b, j]))
         return backends.flex(q, k, v, biases, self._flex_blocks(q, k), self.scale)
 
@@ -153,9 +131,11 @@ class DotProduct(Score):
         def build() -> object:
             return backends.flex_blocks(mask.bind(extent), q, k)
 
-        @torch.no_grad()
+        @torch.inference_mode(False)  # so that training can use them too
         def kept() -> object:
-            return self._blocks.get(build, key=(extent, mask))
+            if self._kept_blocks is None or self._kept_blocks[0] != (extent, mask):
+                self._kept_blocks = (extent, mask), build()
+            return self._kept_blocks[1]
 
         # Outside the compiled graph, or every call would pay for all N x N pairs again.
         return torch.compiler.disable(kept)() if mask.dataless else build()
@@ -165,26 +145,20 @@ class Softmax(DotProduct):
     """Standard attention: `DotProduct` with its default normaliser."""
 
 
-def _tile(per_window: Tensor, batch: int) -> Tensor:
-    return per_window.tile(batch // len(per_window), *[1] * (per_window.ndim - 1))
-
-
-def _spread(term: Tensor, extent: Extent) -> Tensor:
-    return term.expand(-1, -1, extent.queries, extent.keys)
+def _for_each_image(regions_wn: Tensor, groups: int) -> Tensor:
+    return regions_wn.repeat(groups // regions_wn.shape[0], 1)
 
 
 class Gated(Score):
     """ConViT's blend, after the softmaxes, of content and position by a learned gate per head."""
 
+    #: Tells the harness that `fused` multiplies other things than the paper counts.
+    vitbench_has_shortcut = True
+
     def __init__(self, content: Score, position: QuadraticPosition, dropout: float = 0.0) -> None:
         super().__init__()
         self.content, self.position, self.dropout = content, position, dropout
         self.gate_logit = nn.Parameter(torch.ones(len(position.weight)))
-        self._factors: Reused[tuple[Tensor, Tensor, Tensor]] = Reused()
-
-    def train(self, mode: bool = True) -> Self:
-        self._factors.forget()
-        return super().train(mode)
 
     @property
     def gate(self) -> Tensor:
@@ -201,24 +175,17 @@ class Gated(Score):
         if self.training and self.dropout:
             raise backends.cannot_express(backend, "dropout on gated attention")
         content = self.content.fused(q, k, v, backend, seams)
-        position = self.position
-        gate, down, across = self._factors.get(
-            lambda: self._position_factors(v.dtype),
-            key=(v.dtype, v.device),
-            weights=(self.gate_logit, position.weight, position.offset),
-        )
-        batch, heads, tokens, width = v.shape
-        by_rows = down.bmm(v.permute(1, 2, 0, 3).reshape(heads, position.rows, -1))
-        mixed_hyxe = across @ by_rows.view(heads, position.rows, position.cols, -1)
-        return content.lerp(mixed_hyxe.view(heads, tokens, batch, width).permute(2, 0, 1, 3), gate)
-
-    def _position_factors(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         # Far tails of these Gaussians are denormal numbers, which slow a CPU many times over.
-        down, across = (
-            functional.threshold(factor, torch.finfo(factor.dtype).eps ** 2, 0).to(dtype)
+        down_hyy, across_hxx = (
+            functional.threshold(factor, torch.finfo(factor.dtype).eps ** 2, 0).to(v.dtype)
             for factor in self.position.factors()
         )
-        return self.gate.view(-1, 1, 1).to(dtype), down, across[:, None]
+        # The positional softmax factors into rows and columns, so no N x N map is built.
+        cols, width = self.position.cols, v.shape[-1]
+        mixed = down_hyy @ rearrange(v, "b h (y x) d -> h y (x b d)", x=cols)
+        mixed = across_hxx[:, None] @ rearrange(mixed, "h y (x e) -> h y x e", x=cols)
+        position = rearrange(mixed, "h y x (b d) -> b h (y x) d", d=width)
+        return content.lerp(position, self.gate.view(-1, 1, 1).to(v.dtype))
 
 
 class RandomFeatures(Score):
