@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from vitbench_models.registry import UnsupportedError, create, names
+from vitbench_models.registry import create, names
+from vitbench_models.specs import UnsupportedError
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

@@ -1,6 +1,8 @@
-"""Loads other implementations' weights: rename the keys, repack the tensors, resize the tables."""
+"""Loads other implementations' weights: rename the keys, repack the tensors, resize the tables.
 
-from __future__ import annotations
+A model's `foreign_keys` maps patterns to replacements, applied in order. Keys that end up as `q`, `k`,
+`v`, `qk` or `kqv` are then packed into `qkv`. Its `from_foreign(key, value)` may convert a tensor first.
+"""
 
 import math
 import pickle
@@ -8,6 +10,7 @@ import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from einops import rearrange
@@ -16,77 +19,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitbench_models.convit import ConViT
-from vitbench_models.convmixer import ConvMixer
-from vitbench_models.maxvit import MaxViT
-from vitbench_models.mixer import Mixer
-from vitbench_models.registry import Size
-from vitbench_models.swin import Swin
-from vitbench_models.t2t import T2TViT
-from vitbench_models.vit import ViT
+from vitbench_models.specs import Size
 
 State = dict[str, Tensor]
 
-# Applied in order. Keys that end up as `q`, `k`, `v`, `qk` or `kqv` are packed into `qkv` later.
-_RENAMES: dict[type[nn.Module], dict[str, str]] = {
-    ViT: {
-        r"^vit\.": "",
-        r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
-        r"^embeddings\.position_embeddings": "pos_embed",
-        r"^embeddings\.": "",
-        r"^(encoder\.layer|layers)\.": "blocks.",
-        r"attention\.attention\.(q|k|v)(uery|ey|alue)": r"attn.\1",
-        r"attention\.(q|k|v)_proj": r"attn.\1",
-        r"attention\.(output\.dense|o_proj)": "attn.proj",
-        r"intermediate\.dense": "mlp.fc1",
-        r"output\.dense": "mlp.fc2",
-        r"layernorm_before": "norm1",
-        r"layernorm_after": "norm2",
-        r"^layernorm": "norm",
-        r"^classifier": "head",
-    },
-    Mixer: {r"^stem\.": "patch_embed."},
-    Swin: {
-        r"^layers\.": "stages.",
-        r"^head\.fc": "head",
-        r"relative_position_bias_table": "score.bias.table",
-    },
-    T2TViT: {
-        r"(attention\d)\.w$": r"\1.attn.score.projection",
-        r"(attention\d)\.(kqv|proj)": r"\1.attn.\2",
-        r"mlp\.0": "mlp.fc1",
-        r"mlp\.2": "mlp.fc2",
-    },
-    ConViT: {
-        r"gating_param": "score.gate_logit",
-        r"pos_proj\.weight": "score.position.weight",
-        r"pos_proj\.bias": "score.position.offset",
-    },
-    ConvMixer: {
-        r"^stem\.0": "patch_embed.conv",
-        r"^stem\.2": "patch_embed.norm",
-        r"\.0\.fn\.0": ".depthwise.conv",
-        r"\.0\.fn\.2": ".depthwise.norm",
-        r"^(blocks\.\d+)\.1": r"\1.pointwise.conv",
-        r"^(blocks\.\d+)\.3": r"\1.pointwise.norm",
-    },
-    MaxViT: {
-        r"^stem\.conv1": "stem.0.conv",
-        r"^stem\.norm1": "stem.0.norm",
-        r"^stem\.conv2": "stem.1",
-        r"\.blocks\.": ".",
-        r"shortcut\.expand": "shortcut",
-        r"conv1_1x1": "expand.conv",
-        r"conv\.norm1": "conv.expand.norm",
-        r"conv2_kxk": "depthwise.conv",
-        r"conv\.norm2": "conv.depthwise.norm",
-        r"conv3_1x1": "project",
-        r"rel_pos\.relative_position_bias_table": "score.bias.table",
-        r"^head\.norm": "norm",
-        r"^head\.pre_logits\.fc": "pre_logits",
-        r"^head\.fc": "head",
-    },
-}
 # Index buffers that older checkpoints store; they follow from the model's shape.
 _DERIVED = ("relative_position_index", "attn_mask")
 _WRAPPERS = ("state_dict_ema", "state_dict", "model")
@@ -142,13 +78,12 @@ def _unwrapped(given: object) -> State:
     return {re.sub(r"^(module\.|_orig_mod\.)+", "", key): value for key, value in tensors.items()}
 
 
-def _translated(model: nn.Module, state: State) -> State:
-    renames = next((rules for kind, rules in _RENAMES.items() if isinstance(model, kind)), {})
+def _translated(model: Any, state: State) -> State:
     translated = {}
     for key, value in state.items():
-        if key.endswith("rel_pos.relative_position_bias_table"):
-            value = value.flip(-2, -1)  # timm's MaxViT reads it at key minus query
-        for pattern, replacement in renames.items():
+        if hasattr(model, "from_foreign"):
+            value = model.from_foreign(key, value)
+        for pattern, replacement in getattr(model, "foreign_keys", {}).items():
             key = re.sub(pattern, replacement, key)
         if not key.endswith(_DERIVED):
             translated[key] = value
@@ -173,19 +108,14 @@ def _packed(state: State) -> State:
     return state
 
 
-def _fitted(model: nn.Module, key: str, value: Tensor, wanted: Tensor) -> Tensor:
+def _fitted(model: Any, key: str, value: Tensor, wanted: Tensor) -> Tensor:
     """`value` in the shape of `wanted`, where there is a meaningful way; else unchanged."""
     if value.shape == wanted.shape:
         return value
-    if key == "tokens_to_token.project.weight" and value.shape == wanted.flatten(1).shape:
-        return value.reshape(wanted.shape)
     if key.endswith("score.bias.table"):
         return _fitted_bias_table(value, (wanted.shape[1], wanted.shape[2]))
-    if key != "pos_embed" or value.shape[-1] != wanted.shape[-1]:
+    if key != "pos_embed" or not hasattr(model, "grid") or value.shape[-1] != wanted.shape[-1]:
         return value
-    if isinstance(model, T2TViT):
-        return wanted  # fixed sinusoids
-    assert isinstance(model, ViT | ConViT)
     prefix = wanted.shape[1] - math.prod(model.grid)
     side = math.isqrt(value.shape[1] - prefix)
     if prefix + side**2 != value.shape[1]:

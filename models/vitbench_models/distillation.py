@@ -1,7 +1,5 @@
 """DeiT's losses. `student` is the (class head, distillation head) pair that training returns."""
 
-from __future__ import annotations
-
 from torch import Tensor
 from torch.nn import functional
 

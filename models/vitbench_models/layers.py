@@ -1,7 +1,5 @@
 """The parts that several families share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch
@@ -9,7 +7,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitbench_models.registry import Size, UnsupportedError
+from vitbench_models.specs import Size, UnsupportedError
 
 
 class Mlp(nn.Module):

@@ -49,7 +49,10 @@ def test_a_replaced_activation_takes_effect():
 
 @pytest.mark.parametrize(
     ("name", "size", "backend"),
-    [*((*case, "sdpa") for case in EXPORTS), *((n, SIZE, "math") for n in ("swin_tiny", "convit_tiny"))],
+    [
+        *((*case, "sdpa") for case in EXPORTS),
+        *((n, SIZE, "math") for n in ("swin_tiny", "convit_tiny")),
+    ],
 )
 def test_exports_with_a_dynamic_batch(name, size, backend):
     model, images = create(name, size, backend, **SMALL[name]).eval(), torch.randn(3, 3, *size)

@@ -1,12 +1,10 @@
 """The calls to flex_attention, and the error for what a fused backend cannot do."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 
 from vitbench_models.attention.indexing import IndexFunction
-from vitbench_models.registry import UnsupportedError
+from vitbench_models.specs import UnsupportedError
 
 
 def cannot_express(backend: str, part: str) -> UnsupportedError:

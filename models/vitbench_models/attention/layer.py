@@ -1,7 +1,5 @@
 """The attention operation, and the layer that wraps it in projections and a layout."""
 
-from __future__ import annotations
-
 from typing import Literal, overload
 
 from einops import rearrange
@@ -12,7 +10,9 @@ from vitbench_models.attention.backends import cannot_express
 from vitbench_models.attention.layouts import Global, Layout, Seams
 from vitbench_models.attention.mixing import Linear, WeightedSum
 from vitbench_models.attention.scores import DotProduct, RandomFeatures, Score, Softmax
-from vitbench_models.registry import BACKENDS, UnsupportedError
+from vitbench_models.specs import UnsupportedError
+
+BACKENDS = ("sdpa", "math", "flex")
 
 
 def _checked(backend: str) -> str:

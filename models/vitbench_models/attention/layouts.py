@@ -1,7 +1,5 @@
 """Which tokens form a group. Attention stays inside a group; groups are folded into the batch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitbench_models.registry import Size, UnsupportedError, pair
+from vitbench_models.specs import Size, UnsupportedError, pair
 
 # Swin's value. Minus infinity would change the logits of its published weights slightly.
 _ACROSS_SEAM = -100.0
@@ -94,9 +92,8 @@ class Windows(Layout):
 
     def merge(self, groups_bnc: Tensor, shape: torch.Size) -> Tensor:
         (i, j), (rows, cols) = self.size, self.padded(shape)
-        x = rearrange(
-            groups_bnc, "(b y x) (i j) c -> b (y i) (x j) c", y=rows // i, x=cols // j, i=i
-        )
+        axes = {"i": i, "j": j, "y": rows // i, "x": cols // j}
+        x = rearrange(groups_bnc, "(b y x) (i j) c -> b (y i) (x j) c", **axes)
         x = x[:, : shape[1], : shape[2]]
         return x.roll(self.shift, dims=(1, 2)) if any(self.shift) else x
 

@@ -1,7 +1,5 @@
 """How attention weights and values become an output."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from vitbench_models.attention.indexing import Extent, IndexFunction
 from vitbench_models.attention.masks import SequenceMask
-from vitbench_models.registry import pair
+from vitbench_models.specs import pair
 
 
 class Bias(nn.Module):

@@ -1,7 +1,5 @@
 """How queries and keys become attention weights. Tensors are (batch, heads, length, feature)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -110,6 +108,9 @@ class DotProduct(Score):
         out = functional.scaled_dot_product_attention(
             q, k, v, term, dropout, causal, scale=self.scale, enable_gqa=grouped
         )
+        if self.bias is not None:
+            # A learned bias makes the ONNX exporter's passes assume different strides here.
+            out = out.transpose(1, 2).clone(memory_format=torch.contiguous_format).transpose(1, 2)
         # Kernels disagree on what a wholly blocked row gives.
         return out if allowed is None else out.where(allowed.any(-1, keepdim=True), 0)
 

@@ -1,24 +1,31 @@
 """ViT (Dosovitskiy et al., arXiv 2010.11929). Plain DeiT is the same network."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 
+from vitbench_models import layers
 from vitbench_models.attention import Attention, Softmax
-from vitbench_models.layers import (
-    Block,
-    Mlp,
-    PatchEmbed,
-    drop_path_rates,
-    init_linear_layers,
-    learned_tokens,
-    prepend,
-)
-from vitbench_models.registry import Size
+from vitbench_models.specs import Size
 
 
 class ViT(nn.Module):
     prefix_tokens = 1
+
+    foreign_keys = {
+        r"^vit\.": "",
+        r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+        r"^embeddings\.position_embeddings": "pos_embed",
+        r"^embeddings\.": "",
+        r"^(encoder\.layer|layers)\.": "blocks.",
+        r"attention\.attention\.(q|k|v)(uery|ey|alue)": r"attn.\1",
+        r"attention\.(q|k|v)_proj": r"attn.\1",
+        r"attention\.(output\.dense|o_proj)": "attn.proj",
+        r"intermediate\.dense": "mlp.fc1",
+        r"output\.dense": "mlp.fc2",
+        r"layernorm_before": "norm1",
+        r"layernorm_after": "norm2",
+        r"^layernorm": "norm",
+        r"^classifier": "head",
+    }
 
     def __init__(
         self,
@@ -37,19 +44,19 @@ class ViT(nn.Module):
     ) -> None:
         super().__init__()
         self.in_channels = in_channels
-        self.patch_embed = PatchEmbed(resolution, patch, in_channels, width)
+        self.patch_embed = layers.PatchEmbed(resolution, patch, in_channels, width)
         self.grid = self.patch_embed.grid
-        self.cls_token = learned_tokens(1, width)
-        self.pos_embed = learned_tokens(self.prefix_tokens + self.patch_embed.tokens, width)
+        self.cls_token = layers.learned_tokens(1, width)
+        self.pos_embed = layers.learned_tokens(self.prefix_tokens + self.patch_embed.tokens, width)
         self.dropout = nn.Dropout(dropout)
         self.blocks = nn.Sequential()
-        for rate in drop_path_rates(drop_path, depth):
+        for rate in layers.drop_path_rates(drop_path, depth):
             attention = Attention(width, heads, Softmax(dropout=attention_dropout), dropout=dropout)
-            mlp = Mlp(width, int(mlp_ratio * width), dropout)
-            self.blocks.append(Block(width, attention, mlp, rate, norm_eps))
+            mlp = layers.Mlp(width, int(mlp_ratio * width), dropout)
+            self.blocks.append(layers.Block(width, attention, mlp, rate, norm_eps))
         self.norm = nn.LayerNorm(width, norm_eps)
         self.head = nn.Linear(width, num_classes)
-        init_linear_layers(self)
+        layers.init_linear_layers(self)
         self.add_parts()
 
     def add_parts(self) -> None:
@@ -57,7 +64,7 @@ class ViT(nn.Module):
 
     def encode(self, tokens_bnc: Tensor) -> Tensor:
         """Put the class token in front, add positions, and run the transformer."""
-        x = prepend(self.cls_token, tokens_bnc) + self.pos_embed
+        x = layers.prepend(self.cls_token, tokens_bnc) + self.pos_embed
         return self.norm(self.blocks(self.dropout(x)))
 
     def forward(self, images: Tensor) -> Tensor:

@@ -1,24 +1,14 @@
 """T2T-ViT (Yuan et al., arXiv 2101.11986)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
+from vitbench_models import layers
 from vitbench_models.attention import Attention, Linear, RandomFeatures, Softmax, sinusoid_table
-from vitbench_models.layers import (
-    Block,
-    Mlp,
-    drop_path_rates,
-    init_linear_layers,
-    learned_tokens,
-    prepend,
-    require_size,
-)
-from vitbench_models.registry import Size, UnsupportedError, pair
+from vitbench_models.specs import Size, UnsupportedError, pair
 
 
 class SoftSplit(nn.Module):
@@ -66,7 +56,7 @@ class TokenLayer(nn.Module):
         else:
             raise ValueError(f"tokenizer is {kind!r}; use 'performer' or 'transformer'.")
         self.norm2 = nn.LayerNorm(width)
-        self.mlp = Mlp(width, width)
+        self.mlp = layers.Mlp(width, width)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x_bnc: Tensor) -> Tensor:
@@ -99,7 +89,7 @@ class TokensToToken(nn.Module):
         self.grid = last.grid(self.grid2)
 
     def forward(self, images: Tensor) -> Tensor:
-        require_size(images, self.resolution)
+        layers.require_size(images, self.resolution)
         x = self.attention1(self.split1(images))
         x = self.attention2(self.split2(rearrange(x, "b (y x) c -> b c y x", y=self.grid1[0])))
         x = self.project(rearrange(x, "b (y x) c -> b c y x", y=self.grid2[0]))
@@ -111,6 +101,13 @@ class T2TViT(nn.Module):
 
     The authors' pretrained weights expect `attention_scale=width ** -0.5`.
     """
+
+    foreign_keys = {
+        r"(attention\d)\.w$": r"\1.attn.score.projection",
+        r"(attention\d)\.(kqv|proj)": r"\1.attn.\2",
+        r"mlp\.0": "mlp.fc1",
+        r"mlp\.2": "mlp.fc2",
+    }
 
     def __init__(
         self,
@@ -135,20 +132,28 @@ class T2TViT(nn.Module):
             resolution, in_channels, tokenizer, token_width, width, splits
         )
         rows, cols = self.tokens_to_token.grid
-        self.cls_token = learned_tokens(1, width)
+        self.cls_token = layers.learned_tokens(1, width)
         table = sinusoid_table(1 + rows * cols, width)[None]
         self.pos_embed = nn.Parameter(table, requires_grad=False)
         self.dropout = nn.Dropout(dropout)
         self.blocks = nn.Sequential()
-        for rate in drop_path_rates(drop_path, depth):
+        for rate in layers.drop_path_rates(drop_path, depth):
             score = Softmax(attention_scale, dropout=attention_dropout)
             attention = Attention(width, heads, score, qkv_bias=False, dropout=dropout)
-            mlp = Mlp(width, int(mlp_ratio * width), dropout)
-            self.blocks.append(Block(width, attention, mlp, rate, eps=1e-5))
+            mlp = layers.Mlp(width, int(mlp_ratio * width), dropout)
+            self.blocks.append(layers.Block(width, attention, mlp, rate, eps=1e-5))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, num_classes)
-        init_linear_layers(self)
+        layers.init_linear_layers(self)
+
+    def from_foreign(self, key: str, value: Tensor) -> Tensor:
+        kernel = self.tokens_to_token.project.weight
+        if key == "tokens_to_token.project.weight" and value.shape == kernel.flatten(1).shape:
+            return value.reshape(kernel.shape)
+        if key == "pos_embed" and value.shape[:-1] != self.pos_embed.shape[:-1]:
+            return self.pos_embed  # fixed sinusoids, so another size needs no resizing
+        return value
 
     def forward(self, images: Tensor) -> Tensor:
-        x = prepend(self.cls_token, self.tokens_to_token(images)) + self.pos_embed
+        x = layers.prepend(self.cls_token, self.tokens_to_token(images)) + self.pos_embed
         return self.head(self.norm(self.blocks(self.dropout(x)))[:, 0])

@@ -1,11 +1,9 @@
 """ConvMixer (Trockman and Kolter, arXiv 2201.09792)."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 
 from vitbench_models.layers import DropPath, drop_path_rates
-from vitbench_models.registry import Size
+from vitbench_models.specs import Size
 
 _ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
 
@@ -39,6 +37,15 @@ class ConvMixerBlock(nn.Module):
 
 class ConvMixer(nn.Module):
     """Takes any size, whatever `resolution` is. Pixels past the last whole patch are ignored."""
+
+    foreign_keys = {
+        r"^stem\.0": "patch_embed.conv",
+        r"^stem\.2": "patch_embed.norm",
+        r"\.0\.fn\.0": ".depthwise.conv",
+        r"\.0\.fn\.2": ".depthwise.norm",
+        r"^(blocks\.\d+)\.1": r"\1.pointwise.conv",
+        r"^(blocks\.\d+)\.3": r"\1.pointwise.norm",
+    }
 
     def __init__(
         self,

@@ -1,11 +1,9 @@
 """MLP-Mixer (Tolstikhin et al., arXiv 2105.01601)."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 
 from vitbench_models.layers import DropPath, Mlp, PatchEmbed, drop_path_rates, init_linear_layers
-from vitbench_models.registry import Size
+from vitbench_models.specs import Size
 
 
 class MixerBlock(nn.Module):
@@ -24,6 +22,8 @@ class MixerBlock(nn.Module):
 
 class Mixer(nn.Module):
     """`token_width` is half the width unless given, at any resolution, so cost stays linear."""
+
+    foreign_keys = {r"^stem\.": "patch_embed."}
 
     def __init__(
         self,

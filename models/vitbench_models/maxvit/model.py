@@ -1,7 +1,5 @@
 """MaxViT (Tu et al., arXiv 2204.01697), with the padding and GELU of its TensorFlow original."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch
@@ -10,7 +8,7 @@ from torch import Tensor, nn
 
 from vitbench_models.attention import Attention, Grid, RelativeBias2D, Softmax, Windows
 from vitbench_models.layers import Block, DropPath, Mlp, drop_path_rates, init_linear_layers
-from vitbench_models.registry import Size, pair
+from vitbench_models.specs import Size, pair
 
 _HEAD_WIDTH = 32
 
@@ -83,6 +81,23 @@ class MaxViTBlock(nn.Module):
 class MaxViT(nn.Module):
     """`partition` defaults to the last stage's size, as published. Fix it for linear cost."""
 
+    foreign_keys = {
+        r"^stem\.conv1": "stem.0.conv",
+        r"^stem\.norm1": "stem.0.norm",
+        r"^stem\.conv2": "stem.1",
+        r"\.blocks\.": ".",
+        r"shortcut\.expand": "shortcut",
+        r"conv1_1x1": "expand.conv",
+        r"conv\.norm1": "conv.expand.norm",
+        r"conv2_kxk": "depthwise.conv",
+        r"conv\.norm2": "conv.depthwise.norm",
+        r"conv3_1x1": "project",
+        r"rel_pos\.relative_position_bias_table": "score.bias.table",
+        r"^head\.norm": "norm",
+        r"^head\.pre_logits\.fc": "pre_logits",
+        r"^head\.fc": "head",
+    }
+
     def __init__(
         self,
         resolution: Size,
@@ -127,6 +142,10 @@ class MaxViT(nn.Module):
         self.act = nn.Tanh()
         self.head = nn.Linear(inputs, num_classes)
         init_linear_layers(self)
+
+    def from_foreign(self, key: str, value: Tensor) -> Tensor:
+        """timm reads its bias tables at key minus query."""
+        return value.flip(-2, -1) if key.endswith("relative_position_bias_table") else value
 
     def feature_maps(self, images: Tensor) -> list[Tensor]:
         """Each stage's output as (batch, channels, rows, cols), at strides 4, 8, 16 and 32."""

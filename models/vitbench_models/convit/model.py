@@ -1,21 +1,11 @@
 """ConViT (d'Ascoli et al., arXiv 2103.10697): ViT whose first blocks start as convolutions."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 
+from vitbench_models import layers
 from vitbench_models.attention import Attention, Gated, QuadraticPosition, Score, Softmax
-from vitbench_models.layers import (
-    Block,
-    Mlp,
-    PatchEmbed,
-    drop_path_rates,
-    init_linear_layers,
-    learned_tokens,
-    prepend,
-)
-from vitbench_models.registry import Size
+from vitbench_models.specs import Size
 
 
 class ConViT(nn.Module):
@@ -23,6 +13,12 @@ class ConViT(nn.Module):
 
     With `gated=False` the positional score is added before one softmax instead.
     """
+
+    foreign_keys = {
+        r"gating_param": "score.gate_logit",
+        r"pos_proj\.weight": "score.position.weight",
+        r"pos_proj\.bias": "score.position.offset",
+    }
 
     def __init__(
         self,
@@ -46,24 +42,25 @@ class ConViT(nn.Module):
         if not 1 <= plain_depth <= depth:
             raise ValueError(f"plain_depth is {plain_depth}; it must be from 1 to depth ({depth}).")
         self.local_depth = depth - plain_depth
-        self.patch_embed = PatchEmbed(resolution, patch, in_channels, width)
+        self.patch_embed = layers.PatchEmbed(resolution, patch, in_channels, width)
         self.grid = self.patch_embed.grid
-        self.cls_token = learned_tokens(1, width)
-        self.pos_embed = learned_tokens(self.patch_embed.tokens, width)
+        self.cls_token = layers.learned_tokens(1, width)
+        self.pos_embed = layers.learned_tokens(self.patch_embed.tokens, width)
         self.dropout = nn.Dropout(dropout)
         self.blocks = nn.ModuleList()
         self.norm = nn.LayerNorm(width, 1e-6)
         self.head = nn.Linear(width, num_classes)
-        init_linear_layers(self)
-        for index, rate in enumerate(drop_path_rates(drop_path, depth)):
+        layers.init_linear_layers(self)
+        for index, rate in enumerate(layers.drop_path_rates(drop_path, depth)):
             local = index < self.local_depth
             position = QuadraticPosition(self.grid, heads, locality) if local else None
             score: Score = Softmax(bias=position, dropout=attention_dropout)
             if position is not None and gated:
                 score = Gated(Softmax(), position, attention_dropout)
             attention = Attention(width, heads, score, qkv_bias=False, dropout=dropout)
-            block = Block(width, attention, Mlp(width, int(mlp_ratio * width), dropout), rate, 1e-6)
-            init_linear_layers(block)
+            mlp = layers.Mlp(width, int(mlp_ratio * width), dropout)
+            block = layers.Block(width, attention, mlp, rate, 1e-6)
+            layers.init_linear_layers(block)
             if local:
                 nn.init.eye_(attention.qkv.weight[2 * width :])
             self.blocks.append(block)
@@ -80,8 +77,8 @@ class ConViT(nn.Module):
             q, k, _ = attention.project(inputs[0])
             maps.append(attention.score(q, k))
 
-        layers = [part for part in self.modules() if isinstance(part, Attention)]
-        hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
+        attentions = [part for part in self.modules() if isinstance(part, Attention)]
+        hooks = [layer.register_forward_pre_hook(keep) for layer in attentions]
         try:
             self(images)
         finally:
@@ -92,5 +89,5 @@ class ConViT(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         x = self.dropout(self.patch_embed(images) + self.pos_embed)
         for index, block in enumerate(self.blocks):
-            x = block(prepend(self.cls_token, x) if index == self.local_depth else x)
+            x = block(layers.prepend(self.cls_token, x) if index == self.local_depth else x)
         return self.head(self.norm(x)[:, 0])

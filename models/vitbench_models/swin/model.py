@@ -1,7 +1,5 @@
 """Swin Transformer (Liu et al., arXiv 2103.14030). Maps are (batch, rows, cols, channels)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from einops import rearrange
@@ -10,7 +8,7 @@ from torch.nn import functional
 
 from vitbench_models.attention import Attention, RelativeBias2D, Softmax, Windows
 from vitbench_models.layers import Block, Mlp, drop_path_rates, init_linear_layers
-from vitbench_models.registry import Size, pair
+from vitbench_models.specs import Size, pair
 
 
 class PatchPartition(nn.Module):
@@ -51,6 +49,12 @@ class Stage(nn.Module):
 
 class Swin(nn.Module):
     """Windows and shifts are chosen for `resolution`; other sizes then run with the same ones."""
+
+    foreign_keys = {
+        r"^layers\.": "stages.",
+        r"^head\.fc": "head",
+        r"relative_position_bias_table": "score.bias.table",
+    }
 
     def __init__(
         self,

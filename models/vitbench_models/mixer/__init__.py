@@ -1,0 +1,11 @@
+"""MLP-Mixer's variants."""
+
+from vitbench_models.specs import Entry
+
+VARIANTS = {
+    f"mixer_{size}{patch}": Entry(
+        "MLP-Mixer", "mixer.model:Mixer", {"width": width, "depth": depth, "patch": patch}
+    )
+    for size, width, depth in [("s", 512, 8), ("b", 768, 12), ("l", 1024, 24)]
+    for patch in (16, 32)
+}

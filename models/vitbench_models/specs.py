@@ -1,0 +1,50 @@
+"""What a family says of itself without torch: its variants, and the sizes that they take."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Size = tuple[int, int]
+Config = Mapping[str, Any]
+
+
+class UnsupportedError(ValueError):
+    """The request makes sense, but this model or backend cannot do it."""
+
+
+def pair(value: int | Sequence[int]) -> Size:
+    """A side, or a (height, width) pair, as a pair."""
+    height, width = (value, value) if isinstance(value, int) else value
+    return height, width
+
+
+@dataclass(frozen=True)
+class SizeRule:
+    """Each side must be at least `least` and a multiple of `multiple` (height, width)."""
+
+    multiple: Size
+    least: Size
+    why: str
+
+    def nearest(self, size: Size) -> list[Size]:
+        """The accepted sizes just below and just above `size`; `[size]` if it is accepted."""
+        axes = list(zip(size, self.multiple, self.least, strict=True))
+        below = pair([max(side // step * step, least) for side, step, least in axes])
+        above = pair([max(-(-side // step) * step, least) for side, step, least in axes])
+        return sorted({below, above})
+
+
+def whole_patches(config: Config) -> SizeRule:
+    patch = pair(config["patch"])
+    return SizeRule(patch, patch, f"Its {patch[0]}x{patch[1]} patches must tile the image")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A named variant: its family, its class as `module:Class`, and its hyper-parameters."""
+
+    family: str
+    target: str
+    config: Config
+    size_rule: Callable[[Config], SizeRule] = whole_patches
+    native_side: int = 224
