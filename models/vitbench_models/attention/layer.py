@@ -2,7 +2,6 @@
 
 from typing import Literal, overload
 
-from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -130,12 +129,14 @@ class Attention(nn.Module):
     def project(self, x_bnc: Tensor, context_bnc: Tensor | None = None) -> list[Tensor]:
         """Queries, keys and values, each (batch, heads, length, feature)."""
         if context_bnc is None:
-            parts = self.qkv(x_bnc).split(self.qkv_widths, dim=-1)
-        else:
-            weights = self.qkv.weight.split(self.qkv_widths)
-            biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.split(self.qkv_widths)
-            parts = map(functional.linear, (x_bnc, context_bnc, context_bnc), weights, biases)
-        return [rearrange(part, "b n (h d) -> b h n d", d=self.head_width) for part in parts]
+            return list(self._by_head(self.qkv(x_bnc)).split(self.qkv_heads, dim=1))
+        weights = self.qkv.weight.split(self.qkv_widths)
+        biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.split(self.qkv_widths)
+        parts = map(functional.linear, (x_bnc, context_bnc, context_bnc), weights, biases)
+        return [self._by_head(part) for part in parts]
+
+    def _by_head(self, x_bnc: Tensor) -> Tensor:
+        return x_bnc.unflatten(-1, (-1, self.head_width)).transpose(1, 2)
 
     def operate(
         self, q: Tensor, k: Tensor, v: Tensor, seams: Seams | None, want_weights: bool
@@ -144,7 +145,7 @@ class Attention(nn.Module):
         return _operate(q, k, v, self.score, self.mixing, self.backend, want_weights, seams)
 
     def output(self, mixed_bhnd: Tensor, v_bhnd: Tensor) -> Tensor:
-        return self.dropout(self.proj(rearrange(mixed_bhnd, "b h n d -> b n (h d)")))
+        return self.dropout(self.proj(mixed_bhnd.transpose(1, 2).flatten(2)))
 
     def forward(
         self, x: Tensor, context: Tensor | None = None, *, return_scores: bool = False

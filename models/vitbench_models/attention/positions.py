@@ -129,22 +129,24 @@ class QuadraticPosition(Bias):
         # A softmax cancels this term. It is kept because published models count and store it.
         self.offset = nn.Parameter(torch.zeros(heads))
 
-    def _along(self, h: Tensor, axis: int, step: Tensor) -> Tensor:
+    def _wide_weight(self) -> Tensor:
         # Squared distances are too large for a half-precision mantissa.
-        weight = self.weight.to(torch.promote_types(self.weight.dtype, torch.float32))
-        return (weight[h, axis] + weight[h, 2] * step) * step
+        return self.weight.to(torch.promote_types(self.weight.dtype, torch.float32))
 
     def forward(self, b: Tensor, h: Tensor, q: Tensor, k: Tensor) -> Tensor:
-        across, down = k % self.cols - q % self.cols, k // self.cols - q // self.cols
-        return self._along(h, 0, across) + self._along(h, 1, down) + self.offset[h]
+        dx, dy = k % self.cols - q % self.cols, k // self.cols - q // self.cols
+        weight = self._wide_weight()
+        across, down, square = weight[h, 0], weight[h, 1], weight[h, 2]
+        return (across + square * dx) * dx + (down + square * dy) * dy + self.offset[h]
 
     def factors(self) -> tuple[Tensor, Tensor]:
         """Per head, the row and column attention maps whose product is the softmax of this bias."""
-        device = self.weight.device
-        h = torch.arange(len(self.weight), device=device).view(-1, 1, 1)
-        y, x = torch.arange(self.rows, device=device), torch.arange(self.cols, device=device)
-        down = self._along(h, 1, y - y[:, None]) + self.offset[h]
-        return down.softmax(-1), self._along(h, 0, x - x[:, None]).softmax(-1)
+        across, down, square = self._wide_weight().T[..., None, None].unbind()
+        place = torch.arange(max(self.rows, self.cols), dtype=square.dtype, device=square.device)
+        step = place - place[:, None]
+        dy, dx = step[: self.rows, : self.rows], step[: self.cols, : self.cols]
+        by_rows = (down + square * dy) * dy + self.offset[:, None, None]
+        return by_rows.softmax(-1), ((across + square * dx) * dx).softmax(-1)
 
 
 def _angles(length: int, width: int, base: float, device: torch.device | None = None) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -175,17 +174,15 @@ class Gated(Score):
     def fused(self, q: Tensor, k: Tensor, v: Tensor, backend: str, seams: Seams | None) -> Tensor:
         if self.training and self.dropout:
             raise backends.cannot_express(backend, "dropout on gated attention")
-        content = self.content.fused(q, k, v, backend, seams)
         # Far tails of these Gaussians are denormal numbers, which slow a CPU many times over.
         down_hyy, across_hxx = (
             functional.threshold(factor, torch.finfo(factor.dtype).eps ** 2, 0).to(v.dtype)
             for factor in self.position.factors()
         )
         # The positional softmax factors into rows and columns, so no N x N map is built.
-        cols, width = self.position.cols, v.shape[-1]
-        mixed = down_hyy @ rearrange(v, "b h (y x) d -> h y (x b d)", x=cols)
-        mixed = across_hxx[:, None] @ rearrange(mixed, "h y (x e) -> h y x e", x=cols)
-        position = rearrange(mixed, "h y x (b d) -> b h (y x) d", d=width)
+        mixed_bhyxd = across_hxx[:, None] @ v.unflatten(2, (self.position.rows, self.position.cols))
+        position = (down_hyy @ mixed_bhyxd.flatten(3)).reshape(v.shape)
+        content = self.content.fused(q, k, v, backend, seams)
         return content.lerp(position, self.gate.view(-1, 1, 1).to(v.dtype))
 
 
