@@ -33,7 +33,7 @@ GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/models$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu-check:
 	$(GPU_PYTHON) -c "import torch, sys; sys.exit(None if torch.cuda.is_available() else 'No CUDA device.')"
-	$(GPU_PYTHON) -m pytest -m gpu tests/harness/test_gpu.py
+	$(GPU_PYTHON) -m pytest -m gpu tests/harness/test_gpu.py tests/harness/test_private.py
 	$(GPU_PYTHON) -m vitbench run suites/gpu.yaml $(if $(OUT),--out $(OUT)/gpu)
 
 $(READY): pyproject.toml

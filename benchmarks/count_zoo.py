@@ -12,6 +12,7 @@ import torch
 import torchvision
 from torch.utils.flop_counter import FlopCounterMode
 
+from vitbench.api.counting import source_of
 from vitbench.counting import counts
 from vitbench.counting.tracing import Trace
 from vitbench.schema import errors
@@ -40,7 +41,7 @@ def difference(source: Source, side: int, ours: int) -> str | None:
     """None if the two agree; otherwise which operators account for the gap."""
     try:
         with without_data():
-            model = source.build((side, side)).eval()
+            model = source.build().model.eval()
         images = torch.empty(1, 3, side, side, device="meta")
         with FlopCounterMode(display=False) as theirs:
             model(images)
@@ -49,7 +50,7 @@ def difference(source: Source, side: int, ours: int) -> str | None:
     if theirs.get_total_flops() == 2 * ours:
         return None
     trace = Trace(model)
-    with counts.plain_kernels(), trace.watching(images):
+    with counts.plain_kernels(), trace.watching([images]):
         model(images)
     gaps: Counter[str] = Counter()
     for work in trace.work:
@@ -66,12 +67,12 @@ def main() -> int:
     for name, side in models():
         tally[name.partition(":")[0]] += 1
         try:
-            found = counts.count(Source(name), (side, side)).counts
+            found = counts.count(source := source_of(name, side, {})).counts
         except Exception as error:
             tally["crashed"] += 1
             print(f"{name}: CRASHED, {errors.summary(error)}")
             continue
-        why = difference(Source(name), side, found.macs)
+        why = difference(source, side, found.macs)
         tally[
             "equal" if why is None else "unexplained" if why == "UNEXPLAINED" else "explained"
         ] += 1

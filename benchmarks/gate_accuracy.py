@@ -20,12 +20,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from vitbench.gate import checkout, checks
-from vitbench.launch import sweep
+from vitbench.launch import sweeps
 from vitbench.suite import loading
 
 RUNS = {0.0: 50, 0.10: 50, 0.05: 20}
@@ -81,36 +80,18 @@ def load(on: bool) -> Iterator[None]:
             process.kill()
 
 
-def run_pytest(channel: Connection, folder: str, flags: list[str]) -> None:
-    import os
-
-    import pytest
-
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    with chdir(folder):
-        try:
-            failed = (
-                pytest.main(["-q", "-p", "pytest_benchmark.plugin", "test_speed.py", *flags]) != 0
-            )
-        except Exception as error:  # it reports a regression by raising
-            if type(error).__name__ != "PerformanceRegression":
-                raise
-            failed = True
-    channel.send(failed)
-
-
-def trial(plan: sweep.Plan, root: Path, slowdown: float) -> dict[str, Any]:
+def trial(sweep: sweeps.Sweep, root: Path, slowdown: float) -> dict[str, Any]:
     def pytest_fails(change: float, *flags: str) -> bool:
         (root / "net.py").write_text(MODEL.format(slowdown=change))
-        with plan.server.start("gate_accuracy:run_pytest", str(root), list(flags)) as worker:
-            return worker.receive(time.monotonic() + 300)
+        command = [sys.executable, "-m", "pytest", "-q", "test_speed.py", *flags]
+        return subprocess.run(command, cwd=root, capture_output=True, check=False).returncode != 0
 
     if pytest_fails(0.0, "--benchmark-autosave"):
         raise RuntimeError("pytest-benchmark could not save its baseline")
     theirs = pytest_fails(slowdown, "--benchmark-compare", "--benchmark-compare-fail=median:5%")
     start, commit = time.monotonic(), checkout.commit_of(root, "HEAD")
     (outcome,) = checks.against_commit(
-        plan, root / "suite.yaml", root, commit, lambda *_: None
+        sweep, root / "suite.yaml", root, commit, lambda *_: None
     ).outcomes
     timing = outcome.changes[-1]
     return {
@@ -189,11 +170,11 @@ def main() -> None:
         for number in range(done[loaded, slowdown], runs)
     )
     if todo := schedule[: options.trials]:
-        with repository() as root, sweep.planned(loading.load(root / "suite.yaml")) as plan:
+        with repository() as root, sweeps.opened(loading.load(root / "suite.yaml")) as sweep:
             for _, loaded, slowdown in todo:
                 with load(loaded):
                     trials.append(
-                        {"loaded": loaded, "slowdown": slowdown, **trial(plan, root, slowdown)}
+                        {"loaded": loaded, "slowdown": slowdown, **trial(sweep, root, slowdown)}
                     )
                 with log.open("a") as file:
                     file.write(json.dumps(trials[-1]) + "\n")

@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from vitbench.launch import jobs, sweep
+from vitbench.launch import jobs, sweeps
 from vitbench.suite import loading
-from vitbench.worker.session import Measurement
+from vitbench.worker.session import Session
 
 REPEATS = 20
 
 
 def loaded(**keys: Any) -> loading.LoadedSuite:
     suite = {"models": "deit_tiny", "resolutions": 64, "device": "cpu", **keys}
-    return loading.LoadedSuite(loading.validated(suite, loading.flag_error))
+    return loading.of_keys(suite)
 
 
 def seconds(function: Callable[[], object]) -> float:
@@ -26,11 +26,11 @@ def seconds(function: Callable[[], object]) -> float:
 
 
 def overhead() -> None:
-    with sweep.planned(loaded(timing={"seconds": 0.01})) as plan:
-        job = plan.job(plan.cases[0])
-        Measurement(job).run()
+    with sweeps.opened(loaded(timing={"seconds": 0.01})) as sweep:
+        job = sweep.job(sweep.plan.cases[0])
+        Session(job).run()
         extra = [
-            seconds(lambda: jobs.run(job, plan.server)) - seconds(lambda: Measurement(job).run())
+            seconds(lambda: jobs.run(job, sweep.server)) - seconds(lambda: Session(job).run())
             for _ in range(9)
         ]
     print(
@@ -39,8 +39,8 @@ def overhead() -> None:
 
 
 def coverage() -> None:
-    with sweep.planned(loaded(metrics="latency")) as plan:
-        records = [jobs.run(plan.job(plan.cases[0]), plan.server) for _ in range(REPEATS)]
+    with sweeps.opened(loaded(metrics="latency")) as sweep:
+        records = [jobs.run(sweep.job(sweep.plan.cases[0]), sweep.server) for _ in range(REPEATS)]
     runs = [record.latency for record in records if record.latency]
     centre = statistics.median(run.median_s for run in runs)
     covered = sum(run.low_s <= centre <= run.high_s for run in runs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from vitbench.launch.jobs import Job
-from vitbench.suite import loading, planning
-from vitbench.worker.session import Measurement
+from vitbench.suite import loading
+from vitbench.worker.requests import Job
+from vitbench.worker.session import Session
 
 SUITE = {
     "models": [
@@ -20,10 +20,10 @@ SUITE = {
 
 
 def main() -> None:
-    loaded = loading.LoadedSuite(loading.validated(SUITE, loading.flag_error))
+    loaded = loading.of_keys(SUITE)
     errors: dict[str, list[str]] = {}
-    for case in planning.plan(loaded.suite):
-        record = Measurement(Job(case, loaded.suite.timing, loaded.folder)).run()
+    for case in loaded.plan.cases:
+        record = Session(Job(case, loaded.suite.timing, loaded.folder)).run()
         predicted, measured = record.predicted_memory, record.memory
         if predicted is None or measured is None:
             raise SystemExit(f"{case.describe()}: {record.reason or record.missing}")

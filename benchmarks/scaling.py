@@ -10,8 +10,9 @@ from pathlib import Path
 from vitbench.analysis import intervals
 from vitbench.report import pages
 from vitbench.runs import store
-from vitbench.schema.record import KINDS, Case, Counts, Memory, Record
-from vitbench.suite import loading, planning
+from vitbench.schema.case import Case
+from vitbench.schema.record import KINDS, Counts, Memory, Record
+from vitbench.suite import loading
 from vitbench_models import names
 
 MACHINE = store.Machine(cpu="made up", cores=1, memory_gib=1, system="made up")
@@ -46,9 +47,10 @@ def plan_and_store(count: int, folder: Path) -> float:
         "resolutions": {"from": 224, "to": 2240, "step": 224},
         "device": "cpu",
     }
-    suite = loading.validated(keys, loading.flag_error)
+    loaded = loading.of_keys(keys)
     info = store.RunInfo(
-        suite=suite.stored(),
+        suite=loaded.suite.stored(),
+        plan=loaded.plan,
         machine=MACHINE,
         versions={},
         started="",
@@ -57,7 +59,7 @@ def plan_and_store(count: int, folder: Path) -> float:
     )
     with store.writing(folder) as writer:
         writer.describe(info)
-        for case in planning.plan(suite):
+        for case in loaded.plan.cases:
             writer.append(made_up(case))
     return time.perf_counter() - start
 

@@ -8,23 +8,23 @@ import statistics
 import torch
 from torch.utils.benchmark import Timer
 
-import vitbench_models
-from vitbench.devices.cuda import Device
-from vitbench.runtimes import torch as workload
-from vitbench.schema.record import Case
+from vitbench.suite import loading
 from vitbench.suite.keys import Timing
 from vitbench.trackers import timing
+from vitbench.worker.requests import Job
+from vitbench.worker.session import Session
 
 TURNS, SECONDS = 30, 0.15
 
 
 def ratio(name: str) -> float:
-    case, device = Case(model=name, label=name, height=96, width=96), Device()
-    step = workload.prepare(vitbench_models.create(name, case.size), case, 1, device).step
-    timing.warm_up(lambda: device.wall_seconds(step), 1)
+    loaded = loading.of_keys({"models": name, "resolutions": 96, "device": "cpu"})
+    session = Session(Job(loaded.plan.cases[0], Timing(seconds=SECONDS), loaded.folder))
+    session.warm_up(1)
+    step = session.workload.step
     timer = Timer("step()", globals={"step": step}, num_threads=torch.get_num_threads())
     timers = {
-        "ours": lambda: timing.latency(step, device, Timing(seconds=SECONDS)).median_s,
+        "ours": lambda: timing.single_calls(session).median_s,
         "torch": lambda: timer.blocked_autorange(min_run_time=SECONDS).median,
     }
     turns = [{who: timers[who]() for who in random.sample(list(timers), 2)} for _ in range(TURNS)]

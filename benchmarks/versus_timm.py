@@ -18,9 +18,8 @@ from torch import Tensor, nn
 
 import vitbench_models
 from vitbench.analysis.intervals import median_interval
-from vitbench.devices.cuda import Device, open_device
-from vitbench.runtimes.torch import Workload
-from vitbench.trackers.memory import observe
+from vitbench.devices import Device, open_device, wall_seconds
+from vitbench.torch_access.tensors import held_tensors, storage_bytes
 
 TIMM_NAMES = {
     "vit_small_patch16": "vit_small_patch16_224",
@@ -83,7 +82,7 @@ def take_turns(
     while time.monotonic() < deadline or min(map(len, seconds.values())) <= fewest:
         for label in random.sample(list(entrants), len(entrants)):
             model, images = entrants[label]
-            seconds[label].append(device.wall_seconds(partial(model, images)))
+            seconds[label].append(wall_seconds(device, partial(model, images)))
     return {label: samples[1:] for label, samples in seconds.items()}
 
 
@@ -94,7 +93,8 @@ def paired_ratios(top: list[float], bottom: list[float]) -> list[float]:
 def race(name: str, side: int, options: argparse.Namespace, device: Device) -> list[str]:
     images = torch.randn(options.batch, 3, side, side, device=options.device)
     ours = vitbench_models.create(name, side).eval().to(options.device)
-    memory = observe(Workload(ours, images, partial(ours, images)), device).memory
+    step, resident = partial(ours, images), storage_bytes([images, *held_tensors(ours)])
+    activation_bytes = device.peak_memory(step, step, resident).memory["peak_bytes"] - resident
     rivals = timm_variants(name, side, images)
     # The heats choose timm's setting. Fresh samples then compare it, so the choice adds no bias.
     heats = take_turns(rivals, options.seconds / 3, FEWEST_HEATS, device)
@@ -111,7 +111,7 @@ def race(name: str, side: int, options: argparse.Namespace, device: Device) -> l
         f"{speed_up.value:.2f}×",
         f"{speed_up.low:.2f} to {speed_up.high:.2f}",
         str(len(seconds[best])),
-        f"{memory.activation_bytes / 2**20:.0f}",
+        f"{activation_bytes / 2**20:.0f}",
     ]
 
 

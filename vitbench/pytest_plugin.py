@@ -34,7 +34,7 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
         max_memory: int | str | None = None,
         max_latency_ms: float | None = None,
     ) -> dict[str, Any]:
-        from vitbench.suite import values
+        from vitbench.schema import spellings
 
         settings = {
             "batch_sizes": batch_size,
@@ -42,11 +42,11 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             "precision": precision,
             "mode": mode,
         }
-        found = _measure(benchmark, model, {"resolutions": resolution and [resolution], **settings})
+        found = _measure(benchmark, model, resolution, settings)
         budgets = {
             "params": max_params,
             "macs": max_macs,
-            "peak_memory_bytes": values.parse_bytes(max_memory)
+            "peak_memory_bytes": spellings.parse_bytes(max_memory)
             if isinstance(max_memory, str)
             else max_memory,
             "latency_ms": max_latency_ms,
@@ -69,36 +69,34 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
     return run
 
 
-def _measure(benchmark: Any, model: nn.Module | str, keys: dict[str, Any]) -> dict[str, Any]:
+def _measure(
+    benchmark: Any, model: nn.Module | str, resolution: Any, keys: dict[str, Any]
+) -> dict[str, Any]:
     import torch
 
-    from vitbench.counting import counts
-    from vitbench.devices.cuda import open_device
-    from vitbench.runtimes import torch as workload
-    from vitbench.sources import Source
-    from vitbench.suite import loading, planning
-    from vitbench.trackers import memory, timing
+    from vitbench.api.counting import source_of
+    from vitbench.devices import wall_seconds
+    from vitbench.suite.keys import Timing
+    from vitbench.worker.requests import Job
+    from vitbench.worker.session import Session
 
     if keys["device"] == "auto":
         keys["device"] = "cuda" if torch.cuda.is_available() else "cpu"
-    name = model if isinstance(model, str) else "given:model"
-    (case,) = planning.plan(loading.validated({"models": name, **keys}, loading.flag_error))
-    built = Source(case.model).build(case.size) if isinstance(model, str) else copy.deepcopy(model)
-    counted, device = counts.count(built, case.size, case.mode).counts, open_device(case.device)
-    device.check(case)
-    with device.restoring_settings():
-        ready = workload.prepare(built, case, int(case.batch_size), device)
+    source = source_of(copy.deepcopy(model), resolution, {}, metrics="memory", **keys)
+    case = source.case
+    with Session(Job(case, Timing(), source.folder), given=source.given) as session:
+        session.measure()
+        counts, memory = session.record.counts, session.record.memory
+        assert counts and memory
         found = {
-            **counted.model_dump(include={"params", "macs", "uncounted"}),
-            "peak_memory_bytes": memory.observe(ready, device).memory.peak_bytes,
+            **counts.model_dump(include={"params", "macs", "uncounted"}),
+            "peak_memory_bytes": memory.peak_bytes,
             "settings": case.describe().removeprefix(f"{case.label} at "),
-            "hardware": device.hardware,
+            "hardware": session.device.hardware,
         }
         benchmark.extra_info.update(found)
-        timing.warm_up(
-            lambda: device.wall_seconds(ready.step), seconds=0 if benchmark.disabled else 0.5
-        )
-        benchmark(device.wall_seconds, ready.step)
+        session.warm_up(seconds=0 if benchmark.disabled else 0.5)
+        benchmark(wall_seconds, session.device, session.workload.step)
     return found | {
         "latency_ms": None if benchmark.disabled else 1e3 * benchmark.stats.stats.median
     }

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from vitbench import claims
 from vitbench.analysis import intervals
-from vitbench.launch.jobs import Job
 from vitbench.runs import store
 from vitbench.schema.record import KINDS, Conditions, Counts, Memory, ModuleCounts, Record
-from vitbench.suite import loading, planning
+from vitbench.suite import loading
+from vitbench.worker.requests import Job
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -25,24 +25,41 @@ def cli(*args, **options):
 
 
 def suite_of(**keys):
-    return loading.validated({"device": "cpu", **keys}, loading.flag_error)
+    return loading.of_keys({"device": "cpu", **keys})
 
 
-def measure(suite):
+def jobs_of(loaded):
+    suite = loaded.suite
+    return [
+        Job(case, suite.timing, HERE, memory_limit=suite.memory_limit) for case in loaded.plan.cases
+    ]
+
+
+def source_of(name, size=224):
+    from vitbench.sources import Source
+
+    return Source(suite_of(models=name, resolutions=[size]).plan.cases[0], HERE)
+
+
+def measure(loaded):
     """Every case, in this process."""
-    from vitbench.worker.session import Measurement
+    from vitbench.worker.session import Session
 
-    jobs = (
-        Job(case, suite.timing, HERE, memory_limit=suite.memory_limit)
-        for case in planning.plan(suite)
-    )
-    return {job.case.id: Measurement(job).run() for job in jobs}
+    return {job.case.id: Session(job).run() for job in jobs_of(loaded)}
+
+
+def only(**keys):
+    """The record of a suite with one case."""
+    (record,) = measure(
+        suite_of(**{"resolutions": 32, "timing": {"seconds": 0.02}} | keys)
+    ).values()
+    return record
 
 
 def verdict_on(claim, results_of=measure, **keys):
     keys = {"models": "nets.py:tiny", "metrics": "macs"} | keys
-    suite = suite_of(**keys, claims=[{"id": "claim", **claim}])
-    return claims.judge(suite, results_of(suite))[0]
+    loaded = suite_of(**keys, claims=[{"id": "claim", **claim}])
+    return claims.judge(loaded.suite, loaded.plan, results_of(loaded))[0]
 
 
 def timing(milliseconds, spread=0.01):
@@ -86,10 +103,11 @@ def made_up(case, *, macs=None, ms=None, spread=0.01, hardware="Test CPU", **fie
 
 
 def stored_run(folder, make=made_up, **keys):
-    suite = suite_of(**keys)
-    planned = planning.plan(suite)
+    loaded = suite_of(**keys)
+    planned = loaded.plan.cases
     info = store.RunInfo(
-        suite=suite.stored(),
+        suite=loaded.suite.stored(),
+        plan=loaded.plan,
         machine=store.Machine(cpu="Test CPU", cores=2, memory_gib=8, system="Test"),
         versions={"torch": "2"},
         started="2000-01-01T00:00:00+00:00",

@@ -2,7 +2,7 @@ import pytest
 from helpers import made_up, verdict_on
 
 from vitbench.schema.record import Telemetry
-from vitbench.suite import loading, planning
+from vitbench.suite import loading
 
 CATALOGUE = {claim["id"]: claim for claim in loading.load("claims").suite.stored()["claims"]}
 SHALLOW_SWIN = {"name": "swin_tiny", "args": {"depths": [2], "heads": [3]}}
@@ -112,9 +112,7 @@ def test_what_cannot_be_decided_never_holds(claim, why):
 
 
 def timed(milliseconds, **fields):
-    return lambda suite: {
-        c.id: made_up(c, ms=milliseconds(c), **fields) for c in planning.plan(suite)
-    }
+    return lambda suite: {c.id: made_up(c, ms=milliseconds(c), **fields) for c in suite.plan.cases}
 
 
 @pytest.mark.parametrize(
@@ -179,7 +177,7 @@ def test_measured_comparisons(keys, expected):
 
 def test_timings_from_unlike_hardware_are_not_compared():
     def results(suite):
-        return {c.id: made_up(c, ms=len(c.model), hardware=c.model) for c in planning.plan(suite)}
+        return {c.id: made_up(c, ms=len(c.model), hardware=c.model) for c in suite.plan.cases}
 
     claim = {"kind": "comparison", "metric": "latency", "order": ["swin_tiny", "swin_small"]}
     assert "unlike hardware" in verdict_on(claim, results).evidence["summary"]

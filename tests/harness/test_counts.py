@@ -8,7 +8,7 @@ import threading
 import count_cases
 import pytest
 import torch
-from helpers import NETS, ROOT, cli
+from helpers import NETS, ROOT, cli, source_of
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations
@@ -18,7 +18,7 @@ import vitbench
 import vitbench_models
 from vitbench import InputError
 from vitbench.counting import fvcore_count
-from vitbench.sources import Source
+from vitbench.sources.subject import Inputs
 
 REFERENCE = list(
     csv.DictReader((ROOT / "tests/data/reference_counts.csv").read_text().splitlines())
@@ -224,19 +224,19 @@ def test_fvcore_agrees_once_it_has_the_handlers_it_lacks(name):
     model, images = vitbench_models.create(name, (64, 96)), torch.randn(1, 3, 64, 96)
     ours = vitbench.count(model, (64, 96)).macs
     handlers = {"aten::_convolution_mode": same_padding, **not_products}
-    assert fvcore_count.analyse(model, images, handlers).total == ours
+    assert fvcore_count.analyse(model, Inputs((images,), {}), handlers).total == ours
 
 
 @pytest.mark.parametrize("name", ["deit_small", "swin_tiny", "convmixer_1024_20", "t2t_vit_t_14"])
 def test_stock_fvcore_gives_the_figure_that_papers_quote(name):
     row = next(row for row in REFERENCE if row["name"] == name and row["fvcore_total"])
-    found = fvcore_count.count(Source(name), (224, 224))
+    found = fvcore_count.count(source_of(name))
     assert found.total == int(row["fvcore_total"])
     assert ("aten::_convolution_mode" in found.skipped) == ("convmixer" in name)
 
 
 def test_fvcore_sees_timms_fused_attention():
-    assert fvcore_count.count(Source("timm:deit_small_patch16_224"), (224, 224)).total == 4608338304
+    assert fvcore_count.count(source_of("timm:deit_small_patch16_224")).total == 4608338304
 
 
 @pytest.mark.parametrize(

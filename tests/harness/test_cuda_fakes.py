@@ -10,15 +10,15 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 import torch
-from helpers import HERE, suite_of
+from helpers import jobs_of, suite_of
 
-from vitbench.devices import nvml as telemetry
-from vitbench.devices.cuda import CudaDevice, Device
+from vitbench import devices
+from vitbench.devices.cpu import Cpu
+from vitbench.devices.cuda import Cuda, nvml
 from vitbench.launch import local
-from vitbench.launch.jobs import Job
 from vitbench.schema.record import Record
-from vitbench.suite import planning
-from vitbench.worker import session as measuring
+from vitbench.torch_access import private
+from vitbench.worker.session import Session
 
 
 class FakeCuda:
@@ -101,28 +101,29 @@ NOT_SUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
 @pytest.fixture
 def on_fake_gpu(monkeypatch):
     """Tensors stay on the CPU; clocks, memory statistics and NVML are the fakes."""
-    monkeypatch.setattr(measuring, "Monitor", lambda uuid: telemetry.Monitor(uuid, FakeNvml()))
-    monkeypatch.setattr(telemetry, "ENERGY_SECONDS", 0.01)
+    monkeypatch.setattr(nvml, "ENERGY_SECONDS", 0.01)
 
     def run(api, **keys):
         keys = {"models": "nets.py:tiny", "resolutions": 8, "timing": {"seconds": 0.01}} | keys
-        suite = suite_of(device="cuda:1", **keys)
-        device = CudaDevice("cuda:1", api)
-        device.name = device.type = "cpu"
-        device.clear_cublas = api.clear_cublas
-        job = Job(planning.plan(suite)[0], suite.timing, HERE)
-        with device.restoring_settings():
-            record = measuring.Measurement(job).run(lambda name: device)
-            return record, (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32)
+        device = Cuda("cuda:1", api, FakeNvml())
+        device.name = "cpu"
+        monkeypatch.setattr(private, "clear_cublas_workspaces", api.clear_cublas)
+        monkeypatch.setattr(devices, "open_device", lambda name: device)
+        tf32 = []
+
+        def note_flags(record):
+            tf32.append((torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32))
+
+        return Session(jobs_of(suite_of(device="cuda:1", **keys))[0], note_flags).run(), tf32[-1]
 
     return run
 
 
 def test_clocks_wait_for_the_device():
     api = FakeCuda()
-    device = CudaDevice("cuda:1", api)
+    device = Cuda("cuda:1", api, FakeNvml())
     api.log.clear()
-    device.wall_seconds(lambda: api.log.append("step"), calls=2)
+    devices.wall_seconds(device, lambda: api.log.append("step"), calls=2)
     assert api.log == ["synchronize", "step", "step", "synchronize"]
     api.log.clear()
     assert device.device_seconds(lambda: api.log.append("step")) == 0.0025
@@ -168,10 +169,10 @@ def test_the_largest_batch_is_found_by_running(on_fake_gpu, monkeypatch):
     assert on_fake_gpu(FakeCuda(), batch_sizes=38)[0].status == "oom"
 
 
-def watched(nvml):
-    monitor = telemetry.Monitor("id1", nvml)
+def watched(fake):
+    monitor = nvml.Monitor("id1", fake)
     with monitor.watching():
-        monitor.measure_energy(lambda: None, Device(), batch=10, clock=itertools.count().__next__)
+        monitor.measure_energy(lambda: None, Cpu(), batch=10, clock=itertools.count().__next__)
     return monitor
 
 
@@ -193,7 +194,7 @@ def test_a_throttled_or_shared_gpu_marks_the_record():
         nvmlDeviceGetCurrentClocksThrottleReasons=0x40,
         nvmlDeviceGetComputeRunningProcesses=["another"],
     )
-    case = planning.plan(suite_of(models="deit_tiny"))[0]
+    case = suite_of(models="deit_tiny").plan.cases[0]
     assert len(Record(case=case, telemetry=watched(nvml).summary()).warnings()) == 2
 
 
@@ -222,17 +223,18 @@ def test_gpus_run_side_by_side_with_one_case_each():
     all_three = threading.Barrier(3, timeout=30)
 
     def run(job):
-        busy[job.device] += 1
-        first_here = all(device != job.device for _, device in placed)
-        placed.append((job.case.device, job.device))
-        if job.device and first_here:
+        gpu = None if job.case.device == "cpu" else job.device or job.case.device
+        busy[gpu] += 1
+        first_here = all(device != gpu for _, device in placed)
+        placed.append((job.case.device, gpu))
+        if gpu and first_here:
             all_three.wait()
-        overlaps.append(busy[job.device] > 1 or bool(busy[None] and busy.total() > 1))
+        overlaps.append(busy[gpu] > 1 or bool(busy[None] and busy.total() > 1))
         time.sleep(0.005)
-        busy[job.device] -= 1
+        busy[gpu] -= 1
         return Record(case=job.case)
 
-    todo = [Job(case, suite.timing, HERE) for case in planning.plan(suite)]
+    todo = jobs_of(suite)
     assert len({record.case.id for record in local.execute(todo, run, pool=[0, 2])}) == 12
     assert not any(overlaps)
     assert set(placed) == {

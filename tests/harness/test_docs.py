@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from vitbench import InputError
 from vitbench.cli import app
-from vitbench.launch import sweep
+from vitbench.launch import sweeps
 from vitbench.launch.workers import ForkServer
 from vitbench.suite import loading
 
@@ -54,7 +54,7 @@ def test_the_commands_work(page, server, tmp_path, monkeypatch):
     def shared_server(preload):
         yield server
 
-    monkeypatch.setattr(sweep, "ForkServer", shared_server)
+    monkeypatch.setattr(sweeps, "ForkServer", shared_server)
     shutil.copytree(ROOT / "results/reference/complexity", "results/reference/complexity")
     author = {
         f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")

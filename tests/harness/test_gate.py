@@ -13,8 +13,8 @@ from helpers import COMMAND, NETS, ROOT, cli, made_up, suite_of
 
 from vitbench import InputError
 from vitbench.gate import checkout, checks, exact, pairing
-from vitbench.launch import sweep
-from vitbench.suite import loading, planning
+from vitbench.launch import sweeps
+from vitbench.suite import loading
 from vitbench.suite.keys import Check
 
 LAYERS = """
@@ -74,11 +74,11 @@ def details(result):
 
 def test_exact_changes_in_imported_code_are_caught_and_named(repository):
     suite, layers = repository / "suite.yaml", repository / "parts/layers.py"
-    with sweep.planned(loading.load(suite)) as plan:
+    with sweeps.opened(loading.load(suite)) as sweep:
 
         def against_head():
             return checks.against_commit(
-                plan, suite, repository, checkout.commit_of(repository, "HEAD"), quiet
+                sweep, suite, repository, checkout.commit_of(repository, "HEAD"), quiet
             )
 
         assert [outcome.verdict for outcome in against_head().outcomes] == ["unchanged"] * 2
@@ -159,7 +159,9 @@ def test_our_own_models_are_compared_too(tmp_path):
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
         git(tmp_path, *command)
     edit(
-        tmp_path / "models/vitbench_models/mixer.py", "mlp_ratio: float = 4", "mlp_ratio: float = 5"
+        tmp_path / "models/vitbench_models/mixer/model.py",
+        "mlp_ratio: float = 4",
+        "mlp_ratio: float = 5",
     )
     done = cli(
         "check",
@@ -182,9 +184,9 @@ def test_both_sides_never_run_the_same_code_in_silence(repository, tmp_path, mon
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
     edit(repository / "net.py", "return layers()", "return layers()[1:]")
     edit(repository / "net.py", "from parts", "from installed")
-    with sweep.planned(loading.load(suite)) as plan:
+    with sweeps.opened(loading.load(suite)) as sweep:
         commit = checkout.commit_of(repository, "HEAD")
-        result = checks.against_commit(plan, suite, repository, commit, quiet)
+        result = checks.against_commit(sweep, suite, repository, commit, quiet)
     assert details(result)["params"][0] == "improved"  # so the absolute path was redirected
     assert result.outcomes[0].verdict == "inconclusive"
     assert result.notices[0].startswith("installed is not imported from this repository")
@@ -208,25 +210,25 @@ def test_a_baseline_gates_on_exact_metrics_and_only_advises_on_time(repository, 
         tmp_path / "baseline",
     )
     suite.write_text("models: net.py:build\nresolutions: 8\ndevice: cpu\ntiming: {seconds: 0.05}\n")
-    with sweep.planned(loading.load(suite)) as plan:
-        stored = checks.update_baseline(plan, baseline, quiet)
+    with sweeps.opened(loading.load(suite)) as sweep:
+        stored = checks.update_baseline(sweep, baseline, quiet)
         edit(layers, "0.002", "0.05")
-        result = checks.against_baseline(plan, stored, quiet)
+        result = checks.against_baseline(sweep, stored, quiet)
         assert not result.fails(on_inconclusive=True)
         assert result.outcomes[0].changes[-1].after > 49
         edit(layers, "3, 4, 1", "3, 5, 1")
-        assert checks.against_baseline(plan, stored, quiet).fails()
+        assert checks.against_baseline(sweep, stored, quiet).fails()
         assert not checks.against_baseline(
-            plan, checks.update_baseline(plan, baseline, quiet), quiet
+            sweep, checks.update_baseline(sweep, baseline, quiet), quiet
         ).fails()
         kept = snapshot(baseline)
         edit(layers, "return x", "raise ValueError")
-        checks.update_baseline(plan, baseline, quiet)
+        checks.update_baseline(sweep, baseline, quiet)
         assert snapshot(baseline) == kept
 
 
 def test_tolerances_and_other_hardware():
-    (case,) = planning.plan(suite_of(models="deit_tiny"))
+    (case,) = suite_of(models="deit_tiny").plan.cases
     before, after = made_up(case, macs=1000), made_up(case, macs=1040, hardware="Other")
     for tolerance, verdict in ((0.03, "regressed"), (0.05, "unchanged")):
         changes = {c.metric: c.verdict for c in exact.compare(before, after, Check(macs=tolerance))}

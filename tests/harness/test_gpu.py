@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from helpers import NETS, suite_of
+from helpers import jobs_of, suite_of
 
 import vitbench_models
-from vitbench.launch import jobs, profiling
+from vitbench.launch import jobs
 from vitbench.launch.workers import ForkServer
-from vitbench.suite import planning
+from vitbench.worker.requests import MeasureProfile
 from vitbench_models.attention import Softmax, attend, masks
 
 pytestmark = pytest.mark.gpu
@@ -21,10 +21,8 @@ def server():
 
 
 def job_of(**keys):
-    suite = suite_of(**{"models": SHALLOW, "device": "cuda", "timing": {"seconds": 0.3}} | keys)
-    return jobs.Job(
-        planning.plan(suite)[0], suite.timing, NETS.parent, memory_limit=suite.memory_limit
-    )
+    keys = {"models": SHALLOW, "device": "cuda", "timing": {"seconds": 0.3}} | keys
+    return jobs_of(suite_of(**keys))[0]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +102,9 @@ def test_out_of_memory_costs_one_row(server):
 
 
 def test_profile(server, tmp_path):
-    found = profiling.run(job_of(precision="bf16", batch_sizes=64), server, tmp_path)
+    request = MeasureProfile(job_of(precision="bf16", batch_sizes=64), tmp_path / "trace.json")
+    with server.start() as worker:
+        found = worker.ask(request, 300)
     assert (
         0 < 2 * found.by_kind["mlp"].macs / found.by_kind["mlp"].seconds < 1.2 * found.ceiling_flops
     )

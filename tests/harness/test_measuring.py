@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import measure, suite_of, timing
+from helpers import only, timing
 from scipy.signal import lfilter
 
 from vitbench.analysis import intervals
@@ -89,13 +89,6 @@ def test_rounds_that_disagree_widen_the_interval():
     merged = intervals.across_rounds([timing(10), timing(12), timing(11)])
     assert merged.low_s < 0.010 and merged.high_s > 0.012
     assert (merged.rounds, len(merged.samples_s)) == (3, 27)
-
-
-def only(**keys):
-    (record,) = measure(
-        suite_of(**{"resolutions": 32, "timing": {"seconds": 0.02}} | keys)
-    ).values()
-    return record
 
 
 def test_measured_memory_on_known_allocations(record_property):

@@ -3,13 +3,11 @@
 import json
 import os
 import resource
-import shutil
 import signal
 import subprocess
 import sys
 import time
 
-import pandas as pd
 import psutil
 import pytest
 import yaml
@@ -17,10 +15,10 @@ from helpers import COMMAND, NETS, cli, made_up, stored_run
 
 import vitbench
 from vitbench import InputError
-from vitbench.launch import jobs, sweep
-from vitbench.report import pages
+from vitbench.launch import jobs, sweeps
 from vitbench.runs import store
 from vitbench.suite import loading
+from vitbench.worker.requests import Job
 
 TINY = {"name": f"{NETS}:tiny", "label": "tiny"}
 
@@ -131,32 +129,34 @@ def test_runs_are_not_overwritten_or_resumed_after_a_change(tmp_path):
         write_suite(tmp_path, models=["net.py:tiny"], timing={"seconds": 0.02, "rounds": 3}),
         tmp_path / "out",
     )
-    with sweep.planned(loading.load(suite)) as plan:
-        sweep.run(plan, out)
+    with sweeps.opened(loading.load(suite)) as sweep:
+        sweeps.run(sweep, out)
         before = {file.name: file.read_bytes() for file in out.iterdir()}
         assert vitbench.load(out).rounds.tolist() == [3]
         with pytest.raises(InputError, match="already holds a run"):
-            sweep.run(plan, out)
-        other_machine = plan.findings._replace(
-            machine=plan.findings.machine.model_copy(update={"cores": 999})
+            sweeps.run(sweep, out)
+        other_machine = sweep.findings._replace(
+            machine=sweep.findings.machine.model_copy(update={"cores": 999})
         )
         changes = {
             "machine's cores": {"findings": other_machine},
-            "suite's `batch_sizes`": {"suite": plan.suite.model_copy(update={"batch_sizes": (2,)})},
+            "suite's `batch_sizes`": {
+                "suite": sweep.suite.model_copy(update={"batch_sizes": (2,)})
+            },
             "code of net.py:tiny": {},
         }
         for cause, change in changes.items():
             if not change:
                 (tmp_path / "net.py").write_text("# edited")
             with pytest.raises(InputError, match=cause):
-                sweep.run(sweep.Plan(**vars(plan) | change), out, resume=True)
+                sweeps.run(sweeps.Sweep(**vars(sweep) | change), out, resume=True)
     assert before == {file.name: file.read_bytes() for file in out.iterdir()}
 
 
 def test_rounds_are_shuffled_and_counts_are_taken_once(tmp_path):
     run = stored_run(tmp_path, models="deit_tiny", batch_sizes=list(range(1, 9)))
-    timed = [jobs.Job(record.case, None, tmp_path) for record in run.records]
-    counted = jobs.Job(timed[0].case.model_copy(update={"metrics": ("macs",)}), None, tmp_path)
+    timed = [Job(record.case, None, tmp_path) for record in run.records]
+    counted = Job(timed[0].case.model_copy(update={"metrics": ("macs",)}), None, tmp_path)
     first, *rest = jobs.in_rounds([*timed, counted], 2)
     orders = [[job.case.batch_size for job in rest if job.round == number] for number in (0, 1)]
     assert first is counted
@@ -222,18 +222,6 @@ def test_help_list_suite_errors_and_reports_need_no_torch(tmp_path):
     subprocess.run(
         [sys.executable, "-c", "import vitbench; vitbench.load('run')"], cwd=tmp_path, check=True
     )
-
-
-def test_a_version_1_run_opens_whole(data, tmp_path):
-    shutil.copytree(data / "run_v1", tmp_path / "run")
-    report = pages.write(store.read(tmp_path / "run"))
-    assert report.run.notices() == []
-    stored_verdicts = json.loads((data / "run_v1" / "claims.json").read_text())
-    assert [v.verdict for v in report.verdicts] == [v["verdict"] for v in stored_verdicts]
-    then, now = (
-        pd.read_csv(folder / "results.csv") for folder in (data / "run_v1", tmp_path / "run")
-    )
-    pd.testing.assert_frame_equal(now[then.columns], then)
 
 
 def test_a_damaged_record_is_named_and_the_others_load(tmp_path):

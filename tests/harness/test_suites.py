@@ -138,7 +138,7 @@ def test_expressions_are_exact():
 
 def test_a_claim_shares_the_sweeps_cases_and_brings_the_rest(load):
     suite = load(claim("kind: scaling, degree: 1, resolutions: [224, 448, 672]"))
-    assert [(case.kind, case.height, case.is_timed) for case in planning.plan(suite)] == [
+    assert [(case.kind, case.height, case.is_timed) for case in planning.plan(suite).cases] == [
         ("model", 224, True),
         ("probe", 448, False),
         ("probe", 672, False),

@@ -1,30 +1,15 @@
 """Intervals for timings, which drift and whose consecutive samples are correlated."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Series, StopReason
 
 _SAMPLES_PER_BLOCK = 30
 _SAMPLES_BEYOND_A_PERCENTILE = 10
-
-
-class Quantity(NamedTuple):
-    """A figure and its interval. An exact figure has all three equal."""
-
-    value: float
-    low: float
-    high: float
-
-    @property
-    def half_width(self) -> float:
-        """Relative to the value."""
-        return (self.high - self.low) / 2 / self.value
 
 
 def t_quantile(degrees: float, confidence: float = 0.95) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vitbench.launch import sweep
+from vitbench.launch import sweeps
 from vitbench.report import terminal
 from vitbench.runs import store
 from vitbench.schema.errors import InputError
@@ -21,14 +21,14 @@ def run(
     out: Path | None,
     *,
     resume: bool = False,
-    executor: sweep.Executor = "local",
+    executor: sweeps.Executor = "local",
 ) -> Report:
     if resume and out is None:
         raise InputError("--resume needs --out: the folder of the run to finish.")
-    folder = out or sweep.new_folder(loaded.suite.name)
+    folder = out or sweeps.new_folder(loaded.suite.name)
     if not (resume and (folder / store.INFO_FILE).exists()):
         store.check_unused(folder)
-    with sweep.planned(loaded, executor) as plan, terminal.progress_bar() as show:
+    with sweeps.opened(loaded, executor) as sweep, terminal.progress_bar() as show:
 
         def progress(done: int, total: int, latest: Record | None) -> None:
             what = (
@@ -37,7 +37,7 @@ def run(
             show(done, total, what)
 
         try:
-            sweep.run(plan, folder, resume, progress)
+            sweeps.run(sweep, folder, resume, progress)
         except (KeyboardInterrupt, SystemExit, OSError):
             terminal.warn(
                 f"Stopped. Finished cases are kept: to do the rest, add --out {folder} --resume"

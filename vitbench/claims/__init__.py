@@ -1,15 +1,14 @@
 """Verdicts on a suite's claims, from stored records alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from vitbench.claims import comparison, equalities, scaling
 from vitbench.claims.evidence import Finding, Inconclusive, Verdict, observations
 from vitbench.schema import metrics
+from vitbench.schema.case import Plan
 from vitbench.schema.record import Record
-from vitbench.suite.keys import Suite
+from vitbench.suite.loading import Stored
 
 _JUDGES: dict[str, Callable[..., Finding]] = {
     "scaling": scaling.judge,
@@ -20,12 +19,12 @@ _JUDGES: dict[str, Callable[..., Finding]] = {
 }
 
 
-def judge(suite: Suite, results: Mapping[str, Record]) -> list[Verdict]:
+def judge(suite: Stored, plan: Plan, results: Mapping[str, Record]) -> list[Verdict]:
     verdicts = []
     for claim in suite.claims:
         evidence: dict[str, Any]
         try:
-            finding = _JUDGES[claim.kind](claim, observations(suite, claim, results))
+            finding = _JUDGES[claim.kind](claim, observations(plan, claim, results))
             outcome, evidence = finding.outcome, {"summary": finding.summary, **finding.details}
             if getattr(claim, "metric", None) in metrics.TIMED and suite.timing.rounds == 1:
                 evidence["summary"] += (

@@ -1,16 +1,14 @@
 """One model against another, or several in an order, with the sizes at which they cross."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from vitbench.analysis import intervals, laws
-from vitbench.analysis.intervals import Quantity
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
 from vitbench.schema import metrics
+from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Comparison
 
 
@@ -105,7 +103,7 @@ def judge(claim: Comparison, found: Sequence[Observation]) -> Finding:
     if claim.relation == "overtakes":
         if len(pairs) < 2:
             raise Inconclusive("Overtaking takes at least two sizes.")
-        worse = -1 if claim.metric == "throughput" else 1
+        worse = -1 if metrics.METRICS[claim.metric].higher_is_better else 1
         pairs = [pairs[0], pairs[-1]]
         signs = zip((pair.sign(claim.factor) for pair in pairs), (worse, -worse), strict=True)
         answers = [None if sign is None else sign == wanted for sign, wanted in signs]

@@ -1,14 +1,12 @@
 """Claims that something equals something: a formula, a published value, or a property."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench.analysis.intervals import Quantity
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
 from vitbench.schema import metrics
+from vitbench.schema.metrics import Quantity
 from vitbench.suite import expressions
 from vitbench.suite.claim_keys import Formula, Property, Value
 

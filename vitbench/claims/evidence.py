@@ -1,17 +1,16 @@
 """What every judge works from, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
-from vitbench.analysis.intervals import Quantity
 from vitbench.schema import metrics
-from vitbench.schema.record import Case, Frozen, Record, module_matches
-from vitbench.suite import claim_keys, planning
-from vitbench.suite.keys import Suite
+from vitbench.schema.axes import Frozen
+from vitbench.schema.case import Case, Plan
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.record import Record, module_matches
+from vitbench.suite import claim_keys
 
 Outcome = Literal["holds", "refuted", "inconclusive"]
 
@@ -101,13 +100,14 @@ class Observation:
 
 
 def observations(
-    suite: Suite, claim: claim_keys.AnyClaim, results: Mapping[str, Record]
+    plan: Plan, claim: claim_keys.AnyClaim, results: Mapping[str, Record]
 ) -> list[Observation]:
     found = []
-    for case, side, variables in planning.points(suite, claim):
+    for place, side, variables in plan.points.get(claim.id, ()):
+        case = plan.cases[place]
         if (record := results.get(case.id)) is None:
             raise Inconclusive(f"This run has no record of {case.label} at {case.size_text}.")
-        found.append(Observation(record, side, variables or {}))
+        found.append(Observation(record, side, {k: Fraction(v) for k, v in variables.items()}))
     if not found:
         raise Inconclusive("No point of the grid meets the conditions in `where`.")
     if getattr(claim, "metric", "macs") not in (*metrics.COUNTED, "shape", "tokens"):

@@ -1,7 +1,5 @@
 """Does a metric have a given degree? Counts are decided exactly, measurements from a fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from vitbench.analysis import intervals, laws
-from vitbench.analysis.intervals import Quantity
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
 from vitbench.schema import metrics
+from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Scaling
 
 _EXPONENTS = np.arange(0.05, 7.0, 0.01)

@@ -1,17 +1,13 @@
 """The command line. Commands import what they need when they run, so `--help` needs no torch."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
 
 import typer
 
-from vitbench.cli import check, count
-from vitbench.cli import read as inspect
-from vitbench.cli import run as measure
-from vitbench.schema.errors import InputError
+from vitbench.cli import check, count, read, run
+from vitbench.schema.errors import Failure, InputError
 
 app = typer.Typer(
     help="What a vision model really costs, and whether a paper's efficiency claim is true.",
@@ -21,11 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (measure.run, count.count, measure.bench, measure.profile):
+for _command in (run.run, count.count, run.bench, run.profile):
     app.command()(_command)
-for _reader in (inspect.report, inspect.compare, inspect.pick, check.check, inspect.schema):
+for _reader in (read.report, read.compare, read.pick, check.check, read.schema):
     app.command()(_reader)
-app.command("list")(inspect.list_builtins)
+app.command("list")(read.list_builtins)
 
 
 def main() -> None:
@@ -33,11 +29,9 @@ def main() -> None:
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or torch's profiler chatters on stderr
     try:
         app(prog_name="vitbench")
-    except InputError as error:
+    except (InputError, Failure, OSError) as error:
         print(f"vitbench: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        print(f"vitbench: {error}", file=sys.stderr)
-        sys.exit(1)
+        refused = isinstance(error, InputError) or getattr(error, "status", "") == "unsupported"
+        sys.exit(2 if refused else 1)
     except KeyboardInterrupt:
         sys.exit(130)

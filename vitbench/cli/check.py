@@ -39,7 +39,7 @@ def check(
 ) -> None:
     """Compare the working tree's models with a commit or a stored run. Exits 1 on a regression."""
     from vitbench.gate import checkout, checks, exports
-    from vitbench.launch import sweep
+    from vitbench.launch import sweeps
     from vitbench.report import terminal
     from vitbench.runs import store
     from vitbench.suite import loading
@@ -59,15 +59,15 @@ def check(
         if not baseline.exists():
             raise InputError(f"There is no baseline at {baseline}. Add --update to make it.")
         stored = store.read(baseline)
-    with sweep.planned(loaded) as plan, terminal.progress_bar() as progress:
+    with sweeps.opened(loaded) as sweep, terminal.progress_bar() as progress:
         if baseline is not None and update:
-            _report_update(checks.update_baseline(plan, baseline, progress))
+            _report_update(checks.update_baseline(sweep, baseline, progress))
             return
         if against is None:
-            result = checks.against_baseline(plan, stored, progress)
+            result = checks.against_baseline(sweep, stored, progress)
         else:
-            result = checks.against_commit(plan, loaded.file, root, commit, progress)
-        info = sweep.describe(plan, len(result.outcomes))
+            result = checks.against_commit(sweep, loaded.file, root, commit, progress)
+        info = sweeps.describe(sweep, len(result.outcomes))
     terminal.show(exports.table(result))
     terminal.say(exports.headline(result))
     wanted = {

@@ -1,12 +1,10 @@
 """`count`: exact figures in this process, with nothing run on a device."""
 
-from __future__ import annotations
-
 import gc
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -14,12 +12,11 @@ from vitbench.cli import options
 from vitbench.schema.errors import InputError
 
 
+@options.with_axes("mode", "attention", "fuse", "batch_size", "precision", "cast")
 def count(
     models: options.Models,
     resolution: options.Resolutions = None,
-    mode: options.Modes = None,
     arg: options.ModelArgs = None,
-    attention: options.Backends = None,
     by_kind: Annotated[
         bool, Option("--by-kind", help="Split the MACs by kind of operation.")
     ] = False,
@@ -33,29 +30,25 @@ def count(
     between: Annotated[tuple[int, int], Option(help="The sides that --law scans.")] = (128, 1024),
     memory: Annotated[bool, Option("--memory", help="Predict the peak memory.")] = False,
     fit: Annotated[str | None, Option(help="Predict the largest batch within, say, 16GiB.")] = None,
-    batch_size: options.BatchSizes = None,
-    precision: options.Precisions = None,
-    cast: options.Casts = None,
     device: Annotated[str, Option(help="Whose kernels to predict for: cpu or cuda.")] = "cpu",
     as_json: options.Json = False,
+    **axes: Any,
 ) -> None:
     """Exact parameters and MACs, cost laws and predicted memory, without allocating."""
-    predicts = bool(memory or fit or batch_size or precision)
-    if fit and batch_size:
+    predicts = bool(memory or fit or axes["batch_sizes"] or axes["precision"])
+    if fit and axes["batch_sizes"]:
         raise InputError("--fit finds the batch size, so leave --batch-size out.")
+    if fit:
+        axes["batch_sizes"] = ["max"]
     loaded = options.suite_of_flags(
         "count",
         models,
         arg,
         resolutions=resolution,
-        mode=mode,
-        attention=attention,
-        batch_sizes=["max"] if fit else batch_size,
-        precision=precision,
-        cast=cast,
         device=device,
         memory_limit=fit and options.amount_of_memory(fit, "--fit"),
         metrics=["macs", *["fvcore"] * fvcore, *["predicted_memory"] * predicts],
+        **axes,
     )
     # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
     gc.set_threshold(1_000_000)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from vitbench.schema.axes import AXES, SUITE_KEYS
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.suite.loading import LoadedSuite
 
 Words = list[str] | None
+Command = TypeVar("Command", bound=Callable[..., None])
 _MODEL_HELP = (
     "A built-in name, timm:NAME, torchvision:NAME, hf:NAME, module:function or file.py:function."
 )
@@ -29,22 +32,36 @@ Out = Annotated[
 ]
 Resolutions = Annotated[Words, Option("--resolution", "-r", help="A side or HxW. May be repeated.")]
 Resolution = Annotated[str | None, Option("--resolution", "-r", help="A side or HxW.")]
-BatchSizes = Annotated[Words, Option("--batch-size", "-b", help="A number, or max.")]
-Devices = Annotated[Words, Option("--device", help="auto, cpu, cuda or cuda:N.")]
-Precisions = Annotated[Words, Option("--precision", help="fp32, tf32, fp16 or bf16.")]
-Casts = Annotated[
-    Words, Option("--cast", help="How fp16 and bf16 are reached: autocast or weights.")
-]
-Modes = Annotated[Words, Option("--mode", help="inference or train.")]
-Backends = Annotated[Words, Option("--attention", help="sdpa, math or flex.")]
-Threads = Annotated[Words, Option("--threads", help="CPU threads.")]
-ChannelsLast = Annotated[bool, Option("--channels-last", help="Use the channels-last layout.")]
+Devices = Annotated[Words, Option("--device", help=AXES["device"].help)]
 ModelArgs = Annotated[
     Words, Option("--arg", metavar="KEY=VALUE", help="For each model's constructor.")
 ]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cases and measure nothing.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def with_axes(*names: str, without: Sequence[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command a flag for each axis, or those named. They arrive in `**axes`, by suite key."""
+
+    def flag(name: str) -> inspect.Parameter:
+        axis, switch = AXES[name], AXES[name].typed is bool
+        option = Option(f"--{name.replace('_', '-')}", *axis.short, help=axis.help)
+        return inspect.Parameter(
+            SUITE_KEYS[name],
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if switch else None,
+            annotation=Annotated[bool if switch else Words, option],
+        )
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+        flags = [flag(name) for name in names or AXES if name not in without]
+        command.__signature__ = inspect.Signature([*own, *flags])
+        command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
+        return command
+
+    return decorate
 
 
 def split(words: Sequence[str] | None) -> list[str]:
@@ -73,13 +90,13 @@ def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -
         keywords[key.strip()] = Document(value.encode(), f"--arg {key}", typed=True).data
     entries = [{"name": model, "args": keywords} for model in models]
     data = {"name": name, "models": entries, **given(**keys)}
-    return loading.LoadedSuite(loading.validated(data, loading.flag_error))
+    return loading.of_keys(data)
 
 
 def amount_of_memory(text: str, flag: str) -> int:
-    from vitbench.suite import values
+    from vitbench.schema import spellings
 
     try:
-        return values.parse_bytes(text)
+        return spellings.parse_bytes(text)
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None

@@ -92,12 +92,12 @@ def compare(
     out: options.Out = None,
 ) -> None:
     """Overlay runs, with each figure as a ratio to the first run's."""
-    from vitbench.launch import sweep
+    from vitbench.launch import sweeps
     from vitbench.report import compare as comparing
     from vitbench.report import terminal
 
     comparison = comparing.compare(runs)
-    folder = out or sweep.new_folder("compare")
+    folder = out or sweeps.new_folder("compare")
     comparing.write(comparison, folder)
     terminal.show(comparison.conditions, "Conditions that differ")
     if not comparison.conditions.body:
@@ -109,10 +109,10 @@ def compare(
 
 
 def _size(text: str) -> tuple[int, int]:
-    from vitbench.suite import values
+    from vitbench.schema import spellings
 
     try:
-        return values.parse_size(text)
+        return spellings.parse_size(text)
     except ValueError as error:
         raise InputError(f"--resolution: {error}") from None
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 from vitbench.cli import options
 from vitbench.cli.read import show_report
@@ -25,18 +25,18 @@ def _execute(
     loaded: LoadedSuite, out: Path | None, resume: bool, dry_run: bool, where: Executor
 ) -> None:
     from vitbench.api import running
-    from vitbench.launch import sweep
+    from vitbench.launch import sweeps
     from vitbench.report import terminal
 
-    executor: sweep.Executor = "slurm" if where is Executor.slurm else "local"
+    executor: sweeps.Executor = "slurm" if where is Executor.slurm else "local"
     if not dry_run:
         show_report(running.run(loaded, out, resume=resume, executor=executor))
         return
-    with sweep.planned(loaded, executor) as plan:
-        for case in plan.cases:
+    with sweeps.opened(loaded, executor) as sweep:
+        for case in sweep.plan.cases:
             wanted = case.call.function if case.call else ", ".join(case.metrics)
             print(f"{case.id}  {terminal.printable(case.describe())}: {wanted}")
-        terminal.warn(f"{len(plan.cases)} cases. Nothing was measured.")
+        terminal.warn(f"{len(sweep.plan.cases)} cases. Nothing was measured.")
 
 
 def run(
@@ -63,19 +63,10 @@ def run(
     _execute(loaded, out, resume, dry_run, executor)
 
 
+@options.with_axes()
 def bench(
     models: options.Models,
     resolution: options.Resolutions = None,
-    batch_size: options.BatchSizes = None,
-    device: options.Devices = None,
-    precision: options.Precisions = None,
-    cast: options.Casts = None,
-    mode: options.Modes = None,
-    attention: options.Backends = None,
-    channels_last: options.ChannelsLast = False,
-    compile_: Annotated[bool, Option("--compile", help="Use torch.compile.")] = False,
-    cuda_graphs: Annotated[bool, Option("--cuda-graphs", help="Replay a CUDA graph.")] = False,
-    threads: options.Threads = None,
     metric: Annotated[options.Words, Option(help="As `metrics` in a suite.")] = None,
     seconds: Annotated[float | None, Option(help="The sampling budget for each figure.")] = None,
     rounds: Annotated[int | None, Option(help="Fresh processes for each case.")] = None,
@@ -83,68 +74,40 @@ def bench(
     out: options.Out = None,
     resume: options.Resume = False,
     dry_run: options.DryRun = False,
+    **axes: Any,
 ) -> None:
     """Like `run`, with flags in place of a suite. Repeat a flag to sweep its values."""
+    timing = options.given(seconds=seconds, rounds=rounds)
     loaded = options.suite_of_flags(
-        "bench",
-        models,
-        arg,
-        resolutions=resolution,
-        batch_sizes=batch_size,
-        device=device,
-        precision=precision,
-        cast=cast,
-        mode=mode,
-        attention=attention,
-        channels_last=channels_last,
-        compile=compile_,
-        cuda_graphs=cuda_graphs,
-        threads=threads,
-        metrics=metric,
-        timing=options.given(seconds=seconds, rounds=rounds),
+        "bench", models, arg, resolutions=resolution, metrics=metric, timing=timing, **axes
     )
     _execute(loaded, out, resume, dry_run, Executor.local)
 
 
+@options.with_axes(without=("mode", "runtime", "compile", "cuda_graphs"))
 def profile(
     model: options.Model,
     resolution: options.Resolutions = None,
-    batch_size: options.BatchSizes = None,
-    device: options.Devices = None,
-    precision: options.Precisions = None,
-    cast: options.Casts = None,
-    attention: options.Backends = None,
-    channels_last: options.ChannelsLast = False,
-    threads: options.Threads = None,
     arg: options.ModelArgs = None,
     depth: Annotated[int, Option(min=1, help="How deep a module may be and still be listed.")] = 2,
     out: options.Out = None,
+    **axes: Any,
 ) -> None:
     """Where one model's inference spends time, MACs and memory, and what bounds it."""
-    from vitbench.launch import profiling, sweep
+    from vitbench.launch import sweeps
     from vitbench.report import profile_pages, terminal
     from vitbench.runs import store
+    from vitbench.worker.requests import MeasureProfile
 
-    axes = {"device": device, "precision": precision, "cast": cast, "attention": attention}
-    loaded = options.suite_of_flags(
-        "profile",
-        [model],
-        arg,
-        resolutions=resolution,
-        batch_sizes=batch_size,
-        channels_last=channels_last,
-        threads=threads,
-        **axes,
-    )
-    folder = out or sweep.new_folder("profile")
+    keys = {"metrics": ["memory", "latency"], "timing": {"seconds": 2, "skip_over_seconds": 1e6}}
+    loaded = options.suite_of_flags("profile", [model], arg, resolutions=resolution, **keys, **axes)
+    if len(loaded.plan.cases) > 1 or loaded.plan.cases[0].batch_size == "max":
+        raise InputError("profile takes one value for each flag, and a number as batch size.")
+    folder = out or sweeps.new_folder("profile")
     store.check_unused(folder)
-    with sweep.planned(loaded) as plan:
-        if len(plan.cases) > 1 or plan.cases[0].batch_size == "max":
-            raise InputError("profile takes one value for each flag, and a number as batch size.")
-        found = profiling.run(plan.job(plan.cases[0]), plan.server, folder)
-    if isinstance(found, str):
-        terminal.warn(f"vitbench: {found}")
-        raise Exit(1)
+    with sweeps.opened(loaded) as sweep, sweep.server.start() as worker:
+        request = MeasureProfile(sweep.job(sweep.plan.cases[0]), folder.resolve() / "trace.json")
+        found = worker.ask(request, sweep.suite.timing.timeout_seconds)
     profile_pages.write(found, folder, depth)
     terminal.show(profile_pages.by_kind(found), "By kind")
     terminal.show(profile_pages.by_module(found, depth), "By module")

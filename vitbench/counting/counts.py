@@ -1,12 +1,10 @@
 """Exact parameters and MACs for one image, without allocating wherever the model allows it."""
 
-from __future__ import annotations
-
-import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -15,12 +13,13 @@ from torch import Tensor, nn
 from vitbench.counting.stand_in import stand_in
 from vitbench.counting.tracing import Trace, Work
 from vitbench.schema.errors import is_unsupported
-from vitbench.schema.record import KINDS, Counts, Mode, ModuleCounts
-from vitbench.sources import Source, input_shape, inspection
-from vitbench.torch_access.tensors import own_tensors, storage_bytes, tensors_in
+from vitbench.schema.record import KINDS, Counts, ModuleCounts
+from vitbench.sources import Source, inspection
+from vitbench.sources.subject import Subject
+from vitbench.torch_access import private
+from vitbench.torch_access.tensors import held_tensors, own_tensors, storage_bytes, tensors_in
 from vitbench_models import UnsupportedError
 
-Size = tuple[int, int]
 _METHODS = {
     "meta": "operators traced on tensors without data",
     "cpu": "operators traced on one random image, since this model needs values to run",
@@ -33,37 +32,36 @@ class Counted(NamedTuple):
     bytes_moved: int
 
 
-def count(
-    model: nn.Module | Source, size: Size, mode: Mode = "inference", *, executed: bool = True
-) -> Counted:
-    """Count a model, or build one and count it. A given model is left as it was.
+def count(source: Source, *, executed: bool = True) -> Counted:
+    """A given model is left as it was.
 
     Without `executed`, fast paths are not traced and `executed_macs` repeats `macs`.
     """
     try:
-        return _count_on("meta", model, size, mode, executed)
+        return _count_on("meta", source, executed)
     except Exception as error:
         if is_unsupported(error):
             raise
     # A real fault will show again here, without the first attempt in its traceback.
     try:
-        return _count_on("cpu", model, size, mode, executed)
+        return _count_on("cpu", source, executed)
     except AssertionError as error:  # how timm and torchvision refuse a size
-        if isinstance(model, Source) and model.name.startswith(("timm:", "torchvision:")):
-            message = f"{model.name} cannot run at {size[0]}x{size[1]}. {error}"
-            raise UnsupportedError(message) from None
+        if (case := source.case).model.startswith(("timm:", "torchvision:")):
+            raise UnsupportedError(
+                f"{case.model} cannot run at {case.size_text}. {error}"
+            ) from None
         raise
 
 
 @contextmanager
-def _disposable(model: nn.Module | Source, size: Size, device: str) -> Iterator[nn.Module]:
-    if isinstance(model, Source):
-        model = model.build_for_shapes(size) if device == "meta" else model.build(size).cpu()
-        if device == "cpu" or all(parameter.is_meta for parameter in model.parameters()):
-            yield model
-            return
-    with stand_in(model, _without_values if device == "meta" else _real_copy) as ready:
-        yield ready
+def disposable(source: Source, device: str) -> Iterator[Subject]:
+    """The subject on "meta" or "cpu", in a form that may be changed."""
+    subject = source.build_for_shapes() if device == "meta" else source.build()
+    if source.given is None and all(t.device.type == device for t in held_tensors(subject.model)):
+        yield subject
+        return
+    with stand_in(subject.model, _without_values if device == "meta" else _real_copy) as model:
+        yield replace(subject, model=model)
 
 
 def _without_values(tensor: Tensor) -> Tensor:
@@ -86,46 +84,36 @@ def plain_kernels() -> Iterator[None]:
             torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
         )
         torch.backends.mha.set_fastpath_enabled(False)
-        stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
-        torch._C._set_mkldnn_enabled(False)
-        if "torch._dynamo" in sys.modules:
+        stack.enter_context(private.without_onednn())
+        if private.compiler_is_loaded():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         yield
 
 
-def example_input(model: nn.Module, size: Size, device: str, batch: int = 1) -> Tensor:
-    floats = (p.dtype for p in model.parameters() if p.is_floating_point())
-    make: Callable[..., Tensor] = torch.empty if device == "meta" else torch.randn
-    return make(batch, *input_shape(model, size), dtype=next(floats, torch.float32), device=device)
-
-
-def _traced(model: nn.Module, size: Size, mode: Mode, device: str) -> Trace:
-    trace, inputs = Trace(model), example_input(model, size, device)
-    training = mode == "train"
-    if training and not any(True for _ in model.parameters()):
-        inputs.requires_grad_(inputs.ndim != 4)  # attention alone differentiates q, k and v
-    with plain_kernels(), torch.set_grad_enabled(training), trace.watching(inputs):
-        outputs = [out for out in tensors_in(model(inputs)) if out.requires_grad]
+def _traced(subject: Subject, device: str) -> Trace:
+    model, inputs = subject.model, subject.inputs(1, device)
+    trace, training = Trace(model), subject.model.training
+    with plain_kernels(), torch.set_grad_enabled(training), trace.watching(inputs.tensors()):
+        outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]
         if training and outputs:
             torch.autograd.backward(outputs, [torch.ones_like(out) for out in outputs])
     return trace
 
 
-def _count_on(
-    device: str, given: nn.Module | Source, size: Size, mode: Mode, executed: bool
-) -> Counted:
+def _count_on(device: str, source: Source, executed: bool) -> Counted:
     with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        with _disposable(given, size, device) as model:
-            model.train(mode == "train")
+        with disposable(source, device) as subject:
+            model = subject.model.train(source.case.mode == "train")
             backend = inspection.describe(model, {}).get("attention")
             inspection.replace_flex(model, "sdpa")
-            differs = executed and inspection.has_shortcuts(model)
-            fast = _traced(model, size, mode, device) if differs else None
+            fast = (
+                _traced(subject, device) if executed and inspection.has_shortcuts(model) else None
+            )
             inspection.as_published(model)
-            trace = _traced(model, size, mode, device)
-            built = inspection.describe(model, trace.shapes)
+            trace = _traced(subject, device)
+            built = inspection.describe(model, trace.shapes) | subject.built
             built |= {"attention": backend} if backend else {}
             counts = _summed(model, trace, (fast or trace).work, _METHODS[device], built)
     return Counted(counts, sum(work.bytes_moved for work in trace.work))
@@ -138,7 +126,7 @@ def lineage(module: str) -> list[str]:
 
 
 def _buffer_bytes(module: nn.Module) -> dict[str, int]:
-    attributes = {**vars(module), **module._buffers}.items()
+    attributes = {**vars(module), **private.registered(module)[1]}.items()
     return {name: storage_bytes([value]) for name, value in attributes if isinstance(value, Tensor)}
 
 

@@ -1,7 +1,5 @@
 """The figure that papers quote: stock fvcore, run on unfused attention."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from vitbench.counting.counts import example_input, plain_kernels
+from vitbench.counting.counts import disposable, plain_kernels
 from vitbench.schema.record import FvcoreCount
 from vitbench.sources import Source, inspection
+from vitbench.sources.subject import Inputs
 from vitbench.torch_access.tensors import tensors_in
 
 
@@ -36,40 +35,44 @@ class _Unfused(TorchFunctionMode):
 
 
 class _TensorOutputs(nn.Module):
-    """The tracer accepts only tensors as outputs."""
+    """The tracer accepts only tensors, in and out."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, inputs: Inputs) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.inputs = model, inputs
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        traced = iter(tensors)
         with _Unfused():
-            return tuple(tensors_in(self.model(inputs)))
+            return tuple(tensors_in(self.inputs.map(lambda _: next(traced)).feed(self.model)))
 
 
 def analyse(
     model: nn.Module,
-    inputs: Tensor,
+    inputs: Inputs,
     handlers: Mapping[str, Callable[..., Any] | None] | None = None,
 ) -> FvcoreCount:
     """fvcore's total for a model that may be changed. `handlers` replace or add to its own."""
     from fvcore.nn import FlopCountAnalysis
 
     inspection.as_published(model.eval())
-    analysis = FlopCountAnalysis(_TensorOutputs(model), inputs).set_op_handle(**handlers or {})
+    analysis = FlopCountAnalysis(
+        _TensorOutputs(model, inputs), tuple(inputs.tensors())
+    ).set_op_handle(**handlers or {})
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
     with plain_kernels(), torch.enable_grad():
         total = math.floor(analysis.total())
     return FvcoreCount(total=total, skipped=tuple(sorted(analysis.unsupported_ops())))
 
 
-def count(source: Source, size: tuple[int, int]) -> FvcoreCount:
+def count(source: Source) -> FvcoreCount:
     """For one image, in inference."""
 
-    def count_on(model: nn.Module, device: str) -> FvcoreCount:
-        return analyse(model, example_input(model, size, device))
+    def count_on(device: str) -> FvcoreCount:
+        with disposable(source, device) as subject:
+            return analyse(subject.model, subject.inputs(1, device))
 
     try:
-        return count_on(source.build_for_shapes(size).to("meta"), "meta")
+        return count_on("meta")
     except (RuntimeError, TypeError):  # the model needs values
-        return count_on(source.build(size).cpu(), "cpu")
+        return count_on("cpu")

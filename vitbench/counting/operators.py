@@ -3,8 +3,6 @@
 An operator that is on neither is reported as uncounted.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import re
@@ -13,6 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from vitbench.torch_access import private
 
 
 class Product(NamedTuple):
@@ -123,9 +123,9 @@ _TORCH_NAMESPACES = ("aten", "prim", "prims", "profiler", "torchvision")
 
 @functools.cache
 def name_of(operator: Any) -> str:
-    if isinstance(operator, torch._ops.HigherOrderOperator):
+    if isinstance(operator, private.HigherOrderOperator):
         return f"higher_order::{operator.name()}"
-    return operator._schema.name
+    return private.schema(operator).name
 
 
 def category_of_name(name: str) -> str | None:

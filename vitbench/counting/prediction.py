@@ -1,7 +1,5 @@
 """Peak memory predicted from the lifetimes of fake tensors, which have shapes and no data."""
 
-from __future__ import annotations
-
 import warnings
 import weakref
 from collections.abc import Callable
@@ -9,21 +7,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from vitbench.counting.stand_in import stand_in
-from vitbench.runtimes import torch as workload
-from vitbench.schema.record import Case, Memory
-from vitbench.sources import Source, input_shape, inspection
+from vitbench.schema.record import Memory
+from vitbench.sources import Source, inspection
+from vitbench.sources.subject import computation, weight_dtype
+from vitbench.torch_access import private
 from vitbench.torch_access.tensors import held_tensors, storage_bytes, storage_key, tensors_in
 
 MOST_BATCH = 65536
 _ADAM_STEP_BYTES = 4
 
 
-class _LiveBytes(TorchDispatchMode):
+class _LiveBytes(private.OperatorMode):
     """The most bytes that were alive at once, among those allocated while it was active."""
 
     def __init__(self, existing: list[Tensor]) -> None:
@@ -38,11 +35,11 @@ class _LiveBytes(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         out = func(*args, **kwargs or {})
         for tensor in tensors_in(out):
-            storage = tensor.untyped_storage()
-            if storage._cdata not in self._known:
-                self._known.add(storage._cdata)
+            storage, key = tensor.untyped_storage(), storage_key(tensor)
+            if key not in self._known:
+                self._known.add(key)
                 self.now += storage.nbytes()
-                weakref.finalize(storage, self._release, storage._cdata, storage.nbytes())
+                weakref.finalize(storage, self._release, key, storage.nbytes())
         self.peak = max(self.peak, self.now)
         return out
 
@@ -71,35 +68,39 @@ class _RealKernels(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def predict(given: nn.Module | Source, case: Case, batch: int) -> Memory:
-    """The peak of one eager step of `case` at this batch size."""
-    model = given.build_for_shapes(case.size) if isinstance(given, Source) else given
-    fake_mode, dtype = FakeTensorMode(allow_non_fake_inputs=True), workload.weight_dtype(case)
+def predict(source: Source, batch: int) -> Memory:
+    """The peak of one eager step at this batch size."""
+    case, subject = source.case, source.build_for_shapes()
+    fake_mode, dtype = private.FakeTensorMode(allow_non_fake_inputs=True), weight_dtype(case)
 
     def fake(tensor: Tensor) -> Tensor:
         with fake_mode:
             kind = dtype if tensor.is_floating_point() else tensor.dtype
             return torch.empty(tensor.shape, dtype=kind, device="cpu")
 
-    on_cuda = case.device.startswith("cuda")
-    with stand_in(model, fake) as model, fake_mode, warnings.catch_warnings(action="ignore"):
+    on_cuda = case.device.startswith("cuda")  # it need not be here, so there is no device to ask
+    with (
+        stand_in(subject.model, fake) as model,
+        fake_mode,
+        warnings.catch_warnings(action="ignore"),
+    ):
         inspection.replace_flex(model, "sdpa" if case.compile else "math")
         model.train(case.mode == "train")
-        inputs = torch.empty(batch, *input_shape(model, case.size), dtype=dtype)
-        inputs = workload.laid_out(inputs, model, case)
+        inputs = subject.inputs(batch, "cpu", case)
         weights = list(held_tensors(model))
-        compute = workload.computation(model, inputs, case, "cpu")
-        with _RealKernels(on_cuda), _LiveBytes([*weights, inputs]) as live:
+        compute = computation(model, inputs, case, "cpu")
+        with _RealKernels(on_cuda), _LiveBytes(weights + inputs.tensors()) as live:
             compute()
             if live.now and case.mode == "inference":
                 compute()  # what the first call kept for reuse is alive throughout the second
         trained = [parameter for parameter in model.parameters() if parameter.grad is not None]
         weight_bytes, gradient_bytes = storage_bytes(weights), storage_bytes(trained)
+        input_bytes = storage_bytes(inputs.tensors())
     optimizer_bytes = 2 * gradient_bytes + _ADAM_STEP_BYTES * len(trained)
     return Memory(
-        peak_bytes=weight_bytes + inputs.nbytes + optimizer_bytes + live.peak,
+        peak_bytes=weight_bytes + input_bytes + optimizer_bytes + live.peak,
         weight_bytes=weight_bytes,
-        input_bytes=inputs.nbytes,
+        input_bytes=input_bytes,
         optimizer_bytes=optimizer_bytes,
         gradient_bytes=gradient_bytes,
         method="predicted from tensor lifetimes in eager mode; kernels' scratch space is left out",

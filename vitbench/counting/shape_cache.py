@@ -1,14 +1,13 @@
 """Runs operators on meta tensors. Most meta kernels are slow Python, so answers are remembered."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+
+from vitbench.torch_access import private
 
 _MOST_ENTRIES = 100_000
 _outputs: dict[Hashable, Any] = {}
@@ -37,7 +36,7 @@ def _rebuilt(described: Any) -> Any:
 
 @functools.cache
 def _behaviour(operator: Any) -> str:
-    schema = operator._schema
+    schema = private.schema(operator)
     if operator.namespace != "aten" or "unsafe" in schema.name:
         return "run"
     if not any(result.alias_info for result in schema.returns):
@@ -48,12 +47,13 @@ def _behaviour(operator: Any) -> str:
 def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], given: list[Tensor]) -> Any:
     """`operator(*args, **kwargs)`, where some of the `given` tensors have no data."""
     if not all(tensor.is_meta for tensor in given):
-        if operator._schema.is_mutable and isinstance(args[0], Tensor) and not args[0].is_meta:
+        schema = private.schema(operator)
+        if schema.is_mutable and isinstance(args[0], Tensor) and not args[0].is_meta:
             raise RuntimeError(f"{operator} would write unknown values into a real tensor")
         # Real indices and scalars mix with meta tensors as they are, and their values matter.
-        if "index" in operator._schema.name and args[0].is_meta:
+        if "index" in schema.name and args[0].is_meta:
             return operator(*args, **kwargs)
-        args, kwargs = tree_map_only(Tensor, lambda t: t.to("meta"), (args, kwargs))
+        args, kwargs = private.tree_map_only(Tensor, lambda t: t.to("meta"), (args, kwargs))
     behaviour = _behaviour(operator)
     if behaviour == "run" or kwargs.get("device", torch.device("meta")).type != "meta":
         return operator(*args, **kwargs)

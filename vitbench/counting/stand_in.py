@@ -1,7 +1,5 @@
 """Runs a caller's model on substitute tensors, then puts everything back."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

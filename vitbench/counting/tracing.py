@@ -1,9 +1,7 @@
 """Watches every operator of a forward and backward pass, and says what each one was for."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as all_modules
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from vitbench.counting import operators, shape_cache
+from vitbench.torch_access import private
 from vitbench.torch_access.tensors import storage_key, tensors_in
 
 _MLP = re.compile(r"mlp|ffn|feed_?forward|intermediate|^linear[12]$", re.IGNORECASE)
@@ -41,7 +39,7 @@ class _Origin(NamedTuple):
     pairing: Work | None = None
 
 
-class Trace(TorchDispatchMode):
+class Trace(private.OperatorMode):
     """After `watching`, `work` lists what ran and `shapes` gives each module's first output."""
 
     supports_higher_order_operators = True
@@ -57,13 +55,9 @@ class Trace(TorchDispatchMode):
         self._owed: dict[int, list[Work]] = {}
         self._node_modules: dict[int, str] = {}
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default wrapper imports dynamo, which takes longer than a count
-
     @contextmanager
-    def watching(self, inputs: Tensor) -> Iterator[None]:
-        self._origins[storage_key(inputs)] = _Origin(from_input=True)
+    def watching(self, inputs: Iterable[Tensor]) -> Iterator[None]:
+        self._origins |= {storage_key(tensor): _Origin(from_input=True) for tensor in inputs}
         with ExitStack() as stack:
             # Global hooks leave the model untouched.
             stack.enter_context(all_modules.register_module_forward_pre_hook(self._enter))
@@ -126,9 +120,9 @@ class Trace(TorchDispatchMode):
             elements=made[0].numel() if made else 0,
             bytes_moved=sum(tensor.numel() * tensor.element_size() for tensor in given + made),
         )
-        node = torch._C._current_autograd_node()
+        node = private.running_backward_node()
         if node is not None and not torch.is_grad_enabled():
-            self._record_backward(node, work, products)
+            self._record_backward(*node, work, products)
             return
         done = [self._product_work(work, product, len(products)) for product in products]
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given):
@@ -180,7 +174,7 @@ class Trace(TorchDispatchMode):
         return _Origin(from_input, any(origin.softmaxed for origin in origins), pairing)
 
     def _promise_backward(self, done: list[Work], products: list[operators.Product]) -> None:
-        node_number = torch._C._autograd._get_sequence_nr() - 1  # made just before this operator
+        node_number = private.latest_node_number()  # made just before this operator
         self._node_modules[node_number] = self.module
         if products:
             self._owed[node_number] = [
@@ -190,8 +184,9 @@ class Trace(TorchDispatchMode):
                 if any(tensor.requires_grad for tensor in side)
             ]
 
-    def _record_backward(self, node: Any, work: Work, products: list[operators.Product]) -> None:
-        number = node._sequence_nr()
+    def _record_backward(
+        self, node: Any, number: int, work: Work, products: list[operators.Product]
+    ) -> None:
         work = replace(work, module=self._node_modules.get(number, ""), elements=0, backward=True)
         handwritten = isinstance(node, torch.autograd.function.BackwardCFunction)
         if number in self._owed and not handwritten:

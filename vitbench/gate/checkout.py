@@ -1,7 +1,5 @@
 """A copy of another commit's files. The repository's tree, index and branches are never written."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import tempfile

@@ -1,27 +1,26 @@
 """The two checks: against another commit, and against a stored run."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import vitbench_models
 from vitbench.analysis import intervals
 from vitbench.gate import checkout, exact, pairing
 from vitbench.gate.outcomes import Change, Outcome, Result
-from vitbench.launch import jobs, local, sweep
-from vitbench.launch.jobs import Job
-from vitbench.launch.sweep import Plan
-from vitbench.launch.workers import WorkerLost, WorkerTimeout
+from vitbench.launch import jobs, local, sweeps
+from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
 from vitbench.runs import store
 from vitbench.schema import metrics, names
-from vitbench.schema.errors import InputError
-from vitbench.schema.record import TIMED_METRICS, Case, Metric, Record
-from vitbench.suite import loading, planning
+from vitbench.schema.case import Case, Plan
+from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.record import Record
+from vitbench.suite import loading
 from vitbench.worker.redirect import Redirect
+from vitbench.worker.requests import Job
+from vitbench_models import registry
 
 Progress = Callable[[int, int, str], None]
 _NOT_FROM_HERE = (
@@ -35,43 +34,44 @@ def _by_name(swept: Iterable[Case]) -> dict[str, Case]:
     return {case.describe(): case for case in swept if case.kind != "probe"}
 
 
-def _with_metrics(case: Case, *more: Metric, timed: bool) -> Case:
+def _with_metrics(case: Case, *more: str, timed: bool) -> Case:
     """Every module's counts, and memory: measured if the case runs at all, else predicted."""
-    kept = [metric for metric in case.metrics if timed or metric not in TIMED_METRICS]
-    memory: Metric = "memory" if case.uses_device else "predicted_memory"
+    kept = [metric for metric in case.metrics if timed or TRACKERS[metric].needs != "quiet"]
+    memory = "memory" if case.uses_device else "predicted_memory"
     return case.model_copy(update={"metrics": tuple({*kept, memory, *more}), "modules": ("**",)})
 
 
 def _earlier_cases(
-    plan: Plan, suite_file: Path, redirect: Redirect, notices: list[str]
+    sweep: Sweep, suite_file: Path, redirect: Redirect, notices: list[str]
 ) -> dict[str, Case]:
     """The cases of the suite as it was. Where there was none, today's cases run on the old code."""
     earlier = redirect.moved(suite_file)
     if earlier == suite_file or not earlier.is_file():
-        return _by_name(plan.cases)
+        return _by_name(sweep.plan.cases)
     try:
-        suite = loading.load(earlier, {"device": list(plan.suite.device)}).suite
+        return _by_name(
+            loading.load(earlier, {"device": list(sweep.suite.axes()["device"])}).plan.cases
+        )
     except InputError:
         notices.append("The suite at that commit cannot be read, so vanished cases go unnoticed.")
-        return _by_name(plan.cases)
-    return _by_name(planning.plan(suite))
+        return _by_name(sweep.plan.cases)
 
 
-def _same_code_notices(plan: Plan, redirect: Redirect) -> dict[str, str]:
+def _same_code_notices(sweep: Sweep, redirect: Redirect) -> dict[str, str]:
     """Models whose code is outside the repository are the same on both sides."""
-    files = plan.findings.files | {
-        case.model: Path(vitbench_models.__file__)
-        for case in plan.cases
+    files = sweep.findings.files | {
+        case.model: Path(registry.__file__)
+        for case in sweep.plan.cases
         if names.split(case.model)[0] in ("builtin", "attention")
     }
     return {
         case.model: _NOT_FROM_HERE.format(case.model)
-        for case in plan.cases
+        for case in sweep.plan.cases
         if case.model not in files or not redirect.covers(files[case.model])
     }
 
 
-def _shadowed_packages(plan: Plan, redirect: Redirect) -> list[str]:
+def _shadowed_packages(sweep: Sweep, redirect: Redirect) -> list[str]:
     """Packages that the repository has, but that the models imported from somewhere else."""
     folders = (
         file.parent
@@ -79,67 +79,69 @@ def _shadowed_packages(plan: Plan, redirect: Redirect) -> list[str]:
         for file in redirect.copy.glob(f"{pattern}/__init__.py")
     )
     tracked = {folder.name for folder in folders if not (folder.parent / "__init__.py").exists()}
-    imported = plan.findings.imported
+    imported = sweep.findings.imported
     return sorted(name for name in tracked & imported.keys() if not redirect.covers(imported[name]))
 
 
-def _at_the_commit(case: Case, plan: Plan, redirect: Redirect) -> Case:
+def _at_the_commit(case: Case, sweep: Sweep, redirect: Redirect) -> Case:
     """A file is loaded by its path, which may be absolute, so the path itself has to move."""
     place, _, function = case.model.rpartition(":")
     if not place.endswith(".py"):
         return case
-    file = redirect.moved(names.file_of(place, plan.folder))
+    file = redirect.moved(names.file_of(place, sweep.folder))
     return case.model_copy(update={"model": f"{file}:{function}"})
 
 
 def _timed(
-    plan: Plan, before: Job, after: Job, record: Record, count: int
+    sweep: Sweep, before: Job, after: Job, record: Record, count: int
 ) -> tuple[Change, Record]:
+    batch = {"batch_size": record.batch_size}  # the same on both sides, even if it was `max`
+    before, after = (replace(j, case=j.case.model_copy(update=batch)) for j in (before, after))
     try:
-        timed = pairing.compare(
-            plan.server, before, after, record.batch_size or 1, plan.suite.check, count
-        )
-    except (WorkerLost, WorkerTimeout) as loss:
+        timed = pairing.compare(sweep.server, before, after, sweep.suite.check, count)
+    except Failure as loss:
         return Change("latency", "inconclusive", detail=str(loss)), record
     return timed.change, record.model_copy(update={"latency": timed.series})
 
 
 def against_commit(
-    plan: Plan, suite_file: Path, root: Path, commit: str, progress: Progress
+    sweep: Sweep, suite_file: Path, root: Path, commit: str, progress: Progress
 ) -> Result:
-    current, outcomes = _by_name(plan.cases), []
+    current, outcomes = _by_name(sweep.plan.cases), []
     timed_count = sum(case.is_timed for case in current.values())
     with checkout.exported(root, commit) as redirect:
-        outside = _same_code_notices(plan, redirect)
+        outside = _same_code_notices(sweep, redirect)
         notices = list(dict.fromkeys(outside.values()))
-        shadowed = _shadowed_packages(plan, redirect)
+        shadowed = _shadowed_packages(sweep, redirect)
         notices += [_NOT_FROM_HERE.format(name) for name in shadowed]
-        earlier = _earlier_cases(plan, suite_file, redirect, notices)
+        earlier = _earlier_cases(sweep, suite_file, redirect, notices)
         progress(0, len(current), "")
         for number, (name, case) in enumerate(current.items(), 1):
             # A case that is new to the suite may still have old code to compare with.
             old_case = earlier.get(name, case).model_copy(update={"metrics": case.metrics})
             # Both sides import our models afresh, so that neither has a head start.
-            after = replace(plan.job(_with_metrics(case, timed=False)), fresh_models=True)
+            after = replace(sweep.job(_with_metrics(case, timed=False)), fresh_models=True)
             before = replace(
                 after,
-                case=_with_metrics(_at_the_commit(old_case, plan, redirect), timed=False),
-                folder=redirect.moved(plan.folder),
+                case=_with_metrics(_at_the_commit(old_case, sweep, redirect), timed=False),
+                folder=redirect.moved(sweep.folder),
                 redirect=redirect,
             )
-            old, new = (jobs.run(job, plan.server) for job in (before, after))
-            changes = exact.compare(old, new, plan.suite.check)
+            old, new = (jobs.run(job, sweep.server) for job in (before, after))
+            changes = exact.compare(old, new, sweep.suite.check)
             if (case.model in outside or shadowed) and names.split(case.model)[0] == "code":
                 changes.append(
                     Change("case", "inconclusive", detail="Both sides ran the same code.")
                 )
             if case.is_timed and old.status == new.status == "ok":
-                change, new = _timed(plan, before, after, new, timed_count)
+                change, new = _timed(sweep, before, after, new, timed_count)
                 changes.append(change)
             outcomes.append(Outcome(name, changes, new))
             progress(number, len(current), f"{name}: {outcomes[-1].verdict}")
     vanished = [
-        Outcome(n, exact.compare(None, None, plan.suite.check)) for n in earlier if n not in current
+        Outcome(n, exact.compare(None, None, sweep.suite.check))
+        for n in earlier
+        if n not in current
     ]
     return Result(f"commit {commit[:10]}", outcomes + vanished, notices)
 
@@ -158,34 +160,34 @@ def _advice(before: Record, after: Record, threshold: float) -> list[Change]:
     return [Change("latency", verdict, old.value, new.value, ratio, detail, gates=False)]
 
 
-def _baseline_plan(plan: Plan) -> Plan:
-    swept = _by_name(plan.cases).values()
+def _baseline_sweep(sweep: Sweep) -> Sweep:
+    swept = _by_name(sweep.plan.cases).values()
     return replace(
-        plan,
-        suite=plan.suite.model_copy(update={"claims": ()}),
-        cases=[_with_metrics(case, "predicted_memory", timed=True) for case in swept],
+        sweep,
+        suite=sweep.suite.model_copy(update={"claims": ()}),
+        plan=Plan(cases=tuple(_with_metrics(c, "predicted_memory", timed=True) for c in swept)),
     )
 
 
-def against_baseline(plan: Plan, baseline: store.Run, progress: Progress) -> Result:
+def against_baseline(sweep: Sweep, baseline: store.Run, progress: Progress) -> Result:
     def key(case: Case) -> str:
         # Counts do not depend on the device, so a baseline from a CPU also gates on a GPU.
         return case.model_copy(
-            update={"device": ""} if len(plan.suite.device) == 1 else {}
+            update={"device": ""} if len(sweep.suite.axes()["device"]) == 1 else {}
         ).describe()
 
     stored = {key(r.case): r for r in baseline.results.values() if r.case.kind != "probe"}
-    todo = [plan.job(case) for case in _baseline_plan(plan).cases]
+    todo = [sweep.job(case) for case in _baseline_sweep(sweep).plan.cases]
     found = {}
     progress(0, len(todo), "")
-    for record in local.execute(todo, lambda job: jobs.run(job, plan.server), plan.suite.gpus):
+    for record in local.execute(todo, lambda job: jobs.run(job, sweep.server), sweep.suite.gpus):
         found[key(record.case)] = record
         progress(len(found), len(todo), record.case.describe())
     outcomes = []
     for name in dict.fromkeys([*(key(job.case) for job in todo), *stored]):
         old, new = stored.get(name), found.get(name)
-        changes = exact.compare(old, _as_detailed_as(old, new), plan.suite.check)
-        changes += _advice(old, new, plan.suite.check.latency) if old and new else []
+        changes = exact.compare(old, _as_detailed_as(old, new), sweep.suite.check)
+        changes += _advice(old, new, sweep.suite.check.latency) if old and new else []
         outcomes.append(Outcome((new or stored[name]).case.describe(), changes, new))
     return Result(f"the baseline in {baseline.folder}", outcomes, baseline.notices())
 
@@ -197,7 +199,7 @@ def _as_detailed_as(old: Record | None, new: Record | None) -> Record | None:
     return new.model_copy(update={"counts": new.counts.keeping(old.case.modules)})
 
 
-def update_baseline(plan: Plan, folder: Path, progress: Progress) -> store.Run:
+def update_baseline(sweep: Sweep, folder: Path, progress: Progress) -> store.Run:
     """Measure afresh. The old baseline is replaced only once the new one is whole."""
     if not (folder / store.INFO_FILE).exists():
         store.check_unused(folder)
@@ -207,7 +209,7 @@ def update_baseline(plan: Plan, folder: Path, progress: Progress) -> store.Run:
         def report(done: int, total: int, latest: Record | None) -> None:
             progress(done, total, latest.case.describe() if latest else "")
 
-        sweep.run(_baseline_plan(plan), draft, progress=report)
+        sweeps.run(_baseline_sweep(sweep), draft, progress=report)
         fresh = store.read(draft)
         if all(record.status != "error" for record in fresh.records):
             for name in (store.RECORDS_FILE, store.INFO_FILE):

@@ -1,9 +1,8 @@
 """Parameters, MACs and memory, which need no statistics."""
 
-from __future__ import annotations
-
-from vitbench.analysis.intervals import Quantity
 from vitbench.gate.outcomes import Change, Verdict
+from vitbench.schema import metrics
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Counts, ModuleCounts, Record
 from vitbench.suite.keys import Check
 
@@ -59,7 +58,7 @@ def _listed(descriptions: list[str]) -> str:
     return "; ".join(descriptions[:_MOST_NAMED] + [f"and {rest} more"] * (rest > 0))
 
 
-def _change(metric: str, before: int, after: int, tolerance: float, detail: str) -> Change:
+def _change(metric: str, before: float, after: float, tolerance: float, detail: str) -> Change:
     verdict: Verdict = "unchanged"
     if abs(after - before) > tolerance * before:
         verdict = "regressed" if after > before else "improved"
@@ -113,10 +112,12 @@ def compare(before: Record | None, after: Record | None, tolerances: Check) -> l
     old, new = before.counts, after.counts
     if old is None or new is None:
         return changes
-    for field in ("params", "macs"):
-        values = getattr(old, field), getattr(new, field)
-        detail = _listed(_changed_modules(old, new, field))
-        changes.append(_change(field, *values, getattr(tolerances, field), detail))
+    then, now = metrics.of(before), metrics.of(after)
+    for name in metrics.shown_in("gate"):
+        if name in metrics.COUNTED and name in then and name in now:
+            detail = _listed(_changed_modules(old, new, name)) if name in _MODULE_FIELDS else ""
+            tolerance = getattr(tolerances, name, 0)
+            changes.append(_change(name, then[name].value, now[name].value, tolerance, detail))
     if hidden := sorted(set(new.uncounted) - set(old.uncounted)):
         changes.append(
             Change("case", "inconclusive", detail=f"New uncounted work: {', '.join(hidden)}.")

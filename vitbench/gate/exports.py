@@ -1,7 +1,5 @@
 """A check's result for people, for CI systems, and for services that chart benchmarks."""
 
-from __future__ import annotations
-
 import json
 import re
 import statistics
@@ -10,19 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from vitbench.analysis.intervals import Quantity
 from vitbench.gate.outcomes import Change, Result
 from vitbench.report.tables import Cell, Table, markdown_text
 from vitbench.runs.store import RunInfo
 from vitbench.schema import metrics
-
-_EXPORTED_UNITS = {
-    "params": "parameters",
-    "macs": "MACs",
-    "memory": "bytes",
-    "predicted_memory": "bytes",
-    "latency": "ms",
-}
+from vitbench.schema.metrics import Quantity
 
 
 def headline(result: Result) -> str:
@@ -52,8 +42,8 @@ def table(result: Result) -> Table:
         still = [c for c in outcome.changes if c.verdict == "unchanged" and c.before == c.after]
         rows = [_cells(change) for change in outcome.changes if change not in still]
         if still:
-            metrics = ", ".join(change.metric.replace("_", " ") for change in still)
-            rows.append([metrics, "", "", "", "unchanged", ""])
+            names = ", ".join(change.metric.replace("_", " ") for change in still)
+            rows.append([names, "", "", "", "unchanged", ""])
         body += [[Cell(outcome.name * (i == 0)), *map(Cell, row)] for i, row in enumerate(rows)]
     uncounted = [
         f"{outcome.name}: {warning}."
@@ -95,13 +85,13 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
 def _figures(result: Result) -> Iterator[tuple[str, str, Quantity]]:
     for outcome in result.outcomes:
         found = metrics.of(outcome.record) if outcome.record else {}
-        yield from ((outcome.name, m, found[m]) for m in _EXPORTED_UNITS if m in found)
+        yield from ((outcome.name, m, found[m]) for m in metrics.shown_in("gate") if m in found)
 
 
 def github_action(result: Result) -> str:
     """github-action-benchmark's `customSmallerIsBetter`."""
     exported = [
-        {"name": f"{name}: {metric}", "unit": _EXPORTED_UNITS[metric], "value": value}
+        {"name": f"{name}: {metric}", "unit": metrics.METRICS[metric].unit.raw, "value": value}
         | ({"range": f"± {(high - low) / 2:.4g}"} if low < high else {})
         for name, metric, (value, low, high) in _figures(result)
     ]

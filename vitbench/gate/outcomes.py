@@ -1,12 +1,10 @@
 """What a check found for each case."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vitbench.analysis.intervals import Quantity
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 
 Verdict = Literal["regressed", "inconclusive", "improved", "unchanged"]

@@ -1,27 +1,25 @@
 """Paired timing: two live processes take turns, and fresh pairs follow until it can decide."""
 
-from __future__ import annotations
-
 import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
 
 from vitbench.analysis import intervals
-from vitbench.analysis.intervals import Quantity
 from vitbench.gate.outcomes import Change, Verdict
-from vitbench.launch.jobs import Job
 from vitbench.launch.workers import ForkServer
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Series
 from vitbench.suite.keys import Check
+from vitbench.worker.requests import Answer, Job, Prepare, Request, TimeCalls, TimeModules
 
 #: The seconds of the earlier code and of the new code, one straight after the other.
 Turn = tuple[float, float]
-Ask = Callable[[int, Any], Any]
 
+_WARMUP_CALLS = 3
 _FEWEST_PAIRS = 4
 _FEWEST_TURNS, _MOST_TURNS = 4, 20
 _PAIR_SECONDS = 2.0
@@ -60,29 +58,30 @@ def judged(ratio: Quantity, threshold: float, final: bool) -> Verdict:
     return "unchanged" if faster <= low and high <= slower else "inconclusive"
 
 
-@contextmanager
-def _pair(server: ForkServer, sides: Sequence[Job], batch: int) -> Iterator[tuple[Ask, float]]:
-    """Two warm workers: a way to ask either, and the seconds that one call takes."""
-    with ExitStack() as stack:
-        order = random.sample(range(2), 2)
-        function = "vitbench.worker.tasks:serve"
-        workers = {i: stack.enter_context(server.start(function, sides[i], batch)) for i in order}
-        timeout = sides[0].timing.timeout_seconds
+class _Pair(ExitStack):
+    """Two workers, of which only one runs at a time."""
 
-        def ask(side: int, request: Any) -> Any:
-            workers[side].send(request)
-            workers[side].freeze(False)
-            answer = workers[side].receive(time.monotonic() + timeout)
-            # OpenMP's threads spin for milliseconds after a call, which would slow the other side.
-            workers[side].freeze(True)
-            return answer
+    def __init__(self, server: ForkServer, sides: Sequence[Job]) -> None:
+        super().__init__()
+        self._sides, self._seconds = sides, sides[0].timing.timeout_seconds
+        self._workers = {i: self.enter_context(server.start()) for i in random.sample(range(2), 2)}
 
-        for worker in workers.values():
-            worker.receive(time.monotonic() + timeout)
-        yield ask, min(ask(side, "warm up") for side in order)
+    def warm_up(self) -> float:
+        """Gives the seconds that one call takes."""
+        for side in self._workers:
+            self.ask(side, Prepare(self._sides[side]))
+        warming = TimeCalls(_WARMUP_CALLS, then_pin=True)
+        return min(min(self.ask(side, warming)) for side in self._workers)
+
+    def ask(self, side: int, request: Request[Answer]) -> Answer:
+        self._workers[side].freeze(False)
+        answer = self._workers[side].ask(request, self._seconds)
+        # OpenMP's threads spin for milliseconds after a call, which would slow the other side.
+        self._workers[side].freeze(True)
+        return answer
 
 
-def _take_turns(ask: Ask, seconds_per_call: float, new_calls: list[float]) -> list[Turn]:
+def _take_turns(pair: _Pair, seconds_per_call: float, new_calls: list[float]) -> list[Turn]:
     # A turn's first call meets caches and threads that the other side has just used.
     calls = max(2, round(_TURN_SECONDS / seconds_per_call))
     count = min(
@@ -90,14 +89,14 @@ def _take_turns(ask: Ask, seconds_per_call: float, new_calls: list[float]) -> li
     )
     turns = []
     for _ in range(count):
-        seconds = {side: ask(side, calls) for side in random.sample(range(2), 2)}
+        seconds = {side: pair.ask(side, TimeCalls(calls)) for side in random.sample(range(2), 2)}
         new_calls += seconds[1][1:]
         turns.append((statistics.median_low(seconds[0]), statistics.median_low(seconds[1])))
     return turns
 
 
-def _slower_modules(ask: Ask) -> str:
-    rounds = [[ask(side, "modules") for side in range(2)] for _ in range(3)]
+def _slower_modules(pair: _Pair) -> str:
+    rounds = [[pair.ask(side, TimeModules()) for side in range(2)] for _ in range(3)]
     old, new = (
         {name: min(each[side].get(name, 0.0) for each in rounds) for name in rounds[0][side]}
         for side in range(2)
@@ -113,15 +112,13 @@ def _slower_modules(ask: Ask) -> str:
     return f" Forward time grew most in: {'; '.join(named)}." if named else ""
 
 
-def compare(
-    server: ForkServer, before: Job, after: Job, batch: int, settings: Check, cases: int
-) -> Timed:
+def compare(server: ForkServer, before: Job, after: Job, settings: Check, cases: int) -> Timed:
     start, ratios = time.monotonic(), []
     every_turn: list[Turn] = []
     new_calls: list[float] = []
     while True:
-        with _pair(server, (before, after), batch) as (ask, seconds_per_call):
-            turns = _take_turns(ask, seconds_per_call, new_calls)
+        with _Pair(server, (before, after)) as pair:
+            turns = _take_turns(pair, pair.warm_up(), new_calls)
             every_turn += turns
             ratios.append(pair_ratio(turns))
             if len(ratios) < _FEWEST_PAIRS:
@@ -133,7 +130,7 @@ def compare(
                 continue
             detail = f"{len(ratios)} pairs of processes."
             if verdict == "regressed" and not after.case.compile:  # hooks would force a recompile
-                detail += _slower_modules(ask)
+                detail += _slower_modules(pair)
             elif verdict == "inconclusive":
                 detail += f" The {settings.seconds:g} s budget (check.seconds) ended first."
             break

@@ -1,8 +1,7 @@
 """Facts about this machine that need no torch."""
 
-from __future__ import annotations
-
 import os
+import platform
 import subprocess
 import time
 from contextlib import suppress
@@ -58,3 +57,10 @@ def git_commit(folder: Path) -> str | None:
 
         return git("rev-parse", "HEAD") + "-dirty" * bool(git("status", "--porcelain", "-uno"))
     return None
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())

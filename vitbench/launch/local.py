@@ -1,7 +1,5 @@
 """Runs jobs on this machine. A device runs one case at a time, and a timed CPU case runs alone."""
 
-from __future__ import annotations
-
 import queue
 import threading
 from collections import deque
@@ -9,8 +7,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vitbench.host import resources
-from vitbench.launch.jobs import Job
 from vitbench.schema.record import Record
+from vitbench.worker.requests import Job
 
 _MOST_COUNTING_LANES = 8
 Lanes = Mapping[str, Sequence[deque[Job]]]
@@ -39,7 +37,7 @@ def _side_by_side(lanes: Lanes, run: Callable[[Job], Record]) -> Iterator[Record
                     job = next((backlog.popleft() for backlog in lanes[lane] if backlog), None)
                 if job is None:
                     break
-                results.put(run(replace(job, device=lane) if lane.startswith("cuda") else job))
+                results.put(run(replace(job, device=lane) if job.case.device == "cuda" else job))
                 results.join()  # storing a record must not disturb the next case's timing
         except BaseException as error:
             results.put(error)

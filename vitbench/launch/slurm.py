@@ -1,7 +1,5 @@
 """Runs jobs as Slurm job arrays, through submitit."""
 
-from __future__ import annotations
-
 import getpass
 import os
 import shutil
@@ -13,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from vitbench.launch import jobs
-from vitbench.launch.jobs import Job
 from vitbench.launch.workers import ForkServer
-from vitbench.schema.errors import InputError, missing_extra
+from vitbench.schema.errors import Failure, InputError, missing_extra
 from vitbench.schema.record import Record, Status
 from vitbench.suite.keys import Slurm
+from vitbench.worker.requests import Job
 
 _POLL_SECONDS = 2.0
 # A shared file system can show a task's file some time after the task has left the queue.
@@ -73,7 +71,9 @@ def _lost(job: Job, task_id: str) -> Record:
     details = [f"{key} {facts[key]}" for key in ("ExitCode", "NodeList") if key in facts]
     reason = f"Slurm task {task_id} ended without a record: {', '.join([state, *details])}."
     statuses: dict[str, Status] = {"TIMEOUT": "timeout", "OUT_OF_MEMORY": "oom"}
-    return job.failed(statuses.get(state, "error"), reason).model_copy(update={"retry": True})
+    return job.failed(Failure(statuses.get(state, "error"), reason)).model_copy(
+        update={"retry": True}
+    )
 
 
 def _executor(settings: Slurm, mailbox: Path) -> Any:

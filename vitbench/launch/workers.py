@@ -13,18 +13,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
+from vitbench.schema.errors import Failure
+from vitbench.schema.record import Record
+from vitbench.worker.requests import Answer, Request
+
 _LIVENESS_SECONDS = 0.5
-
-
-class WorkerLost(Exception):
-    """The worker ended without an answer. The message says how."""
-
-
-class WorkerTimeout(Exception):
-    """The worker gave no answer in time."""
 
 
 def _how_it_ended(code: int | None) -> str:
@@ -38,29 +33,44 @@ def _how_it_ended(code: int | None) -> str:
 
 
 class Worker:
-    """A fresh process that runs `function(channel, *args)`. Leaving the block ends it."""
+    """A fresh process that answers requests. Leaving the block ends it."""
 
     def __init__(self, server: ForkServer, pid: int, channel: Connection) -> None:
         self._server, self._pid, self._channel = server, pid, channel
+        #: Its case's record, as far as it has got.
+        self.so_far: Record | None = None
 
     def send(self, message: Any) -> None:
-        with suppress(OSError):  # the next `receive` says what became of it
+        with suppress(OSError):  # the wait for its answer says what became of it
             self._channel.send(message)
 
-    def receive(self, deadline: float) -> Any:
-        """The next message, by `deadline` on the monotonic clock."""
+    def ask(self, request: Request[Answer], seconds: float) -> Answer:
+        """Raises InputError for bad input, and Failure if the task fails, hangs or dies."""
+        self.send(request)
+        deadline = time.monotonic() + seconds
+        while True:
+            final, message = self._receive(deadline, seconds)
+            if isinstance(message, Exception):
+                raise message
+            if final:
+                return message
+            self.so_far = message
+
+    def _receive(self, deadline: float, seconds: float) -> Any:
         with suppress(EOFError, OSError):
             while not self._channel.poll(
                 min(_LIVENESS_SECONDS, max(deadline - time.monotonic(), 0))
             ):
                 if time.monotonic() >= deadline:
-                    raise WorkerTimeout("The worker gave no answer in time.")
+                    raise Failure(
+                        "timeout", f"Stopped after {seconds:g} s (timing.timeout_seconds)."
+                    )
                 # A child of the worker can hold the channel open after the worker has died.
                 if not self._server.ask("alive", self._pid) and not self._channel.poll():
                     break
             else:
                 return self._channel.recv()
-        raise WorkerLost(_how_it_ended(self._server.end(self._pid)))
+        raise Failure("error", _how_it_ended(self._server.end(self._pid)))
 
     def freeze(self, frozen: bool) -> None:
         """Stop or continue it, and whatever it started."""
@@ -70,7 +80,7 @@ class Worker:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         self._server.end(self._pid)
         self._channel.close()
 
@@ -91,7 +101,7 @@ class ForkServer:
     def _start(self) -> None:
         self._control, theirs = Pipe()
         # -P keeps the working folder, and any `models` or `torch.py` in it, off the server's path.
-        command = [sys.executable, "-P", "-m", "vitbench.worker.server", str(theirs.fileno())]
+        command = [sys.executable, "-P", "-m", "vitbench.launch.server", str(theirs.fileno())]
         self._process = subprocess.Popen(
             [*command, *self._preload],
             stdin=subprocess.DEVNULL,
@@ -116,22 +126,24 @@ class ForkServer:
                 raise
         return None
 
-    def start(self, function: str, *args: Any, log: Path | None = None) -> Worker:
-        """`function` is `module:name`. The worker's output goes to `log`, or nowhere."""
+    def start(self, log: Path | None = None) -> Worker:
+        """The worker's output goes to `log`, or nowhere."""
         ours, theirs = Pipe()
         with self._lock, theirs:
             if self._closed:
-                raise WorkerLost("The run has ended.")
+                raise Failure("error", "The run has ended.")
             pid = self.ask("fork", descriptor=theirs.fileno())
             if pid is None:
                 self._process.wait()
                 self._start()
                 pid = self.ask("fork", descriptor=theirs.fileno())
             if pid is None:
-                raise WorkerLost("The process that starts workers failed; its error is above.")
+                raise Failure(
+                    "error", "The process that starts workers failed; its error is above."
+                )
             self._living.add(pid)
         worker = Worker(self, pid, ours)
-        worker.send((function, args, sys.path, Path.cwd(), log and log.resolve()))
+        worker.send((sys.path, Path.cwd(), log and log.resolve()))
         return worker
 
     def end(self, pid: int) -> int | None:
@@ -149,7 +161,7 @@ class ForkServer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *error: object) -> None:
         with self._lock:
             self._closed = True
             for pid in list(self._living):

@@ -1,7 +1,5 @@
 """ConViT's gated positional attention, in its first block."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """DeiT's distillation losses, against the paper's equations written out."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

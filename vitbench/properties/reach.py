@@ -1,7 +1,5 @@
 """Which inputs an output depends on, found by gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

@@ -1,7 +1,5 @@
 """Swin's shifted windows, in its first stage."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

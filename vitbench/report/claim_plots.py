@@ -1,7 +1,5 @@
 """The plot that goes with a claim's evidence."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 from vitbench.claims.evidence import Verdict
 from vitbench.report import style
 from vitbench.report.style import Plot
-from vitbench.schema.metrics import UNITS
+from vitbench.schema.metrics import METRICS
 
 
 def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: Path) -> Plot | None:
@@ -32,7 +30,9 @@ def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: P
             xs = [point["pixels"] ** 0.5 for point in own]
             values, lows, highs = (
                 [
-                    p.get(end, p["value"]) / UNITS[metric].scale / (p["pixels"] / 1e6) ** per_pixel
+                    p.get(end, p["value"])
+                    / METRICS[metric].unit.scale
+                    / (p["pixels"] / 1e6) ** per_pixel
                     for p in own
                 ]
                 for end in ("value", "low", "high")
@@ -43,7 +43,7 @@ def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: P
             axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
         ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}
         style.ticks_at(axes, ticks, "Image side (px)")
-        axes.set_ylabel(UNITS[metric].heading + "\nper megapixel" * per_pixel)
+        axes.set_ylabel(METRICS[metric].heading + "\nper megapixel" * per_pixel)
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
         style.legend(figure, looks)
         name = f"claim_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '-', verdict.id)[:50].strip('-')}"

@@ -1,7 +1,5 @@
 """Runs side by side: which conditions differ, then each figure as a ratio to the first run's."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +11,7 @@ from vitbench.report.entries import Entry
 from vitbench.report.tables import Cell, Table
 from vitbench.runs import store
 from vitbench.schema.errors import InputError
-from vitbench.schema.metrics import UNITS
+from vitbench.schema.metrics import METRICS
 
 _COMPARED = ("macs", "memory", "latency", "throughput")
 _UNKNOWN = "not stated"
@@ -132,7 +130,7 @@ def compare(paths: Sequence[Path]) -> Comparison:
         "Model",
         "Size",
         "Run",
-        *(h for m in metrics for h in (UNITS[m].heading, "Ratio")),
+        *(h for m in metrics for h in (METRICS[m].heading, "Ratio")),
         "Remarks",
     ]
     note = (

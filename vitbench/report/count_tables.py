@@ -1,7 +1,5 @@
 """What `vitbench count` prints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 

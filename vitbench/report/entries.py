@@ -1,16 +1,16 @@
 """Results as reports see them, whether they come from our records or from timm's tables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from vitbench.analysis.intervals import Quantity
 from vitbench.runs.store import Run
 from vitbench.schema import metrics
-from vitbench.schema.record import Case, Record
+from vitbench.schema.case import Case, Plan
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.record import Record
+from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)
 
@@ -69,19 +69,14 @@ def of_records(records: Iterable[Record]) -> list[Entry]:
     return with_variants([_entry(record, hardware.get(record.case.device)) for record in swept])
 
 
-def in_suite_order(run: Run) -> list[Record]:
+def in_suite_order(run: Run, plan: Plan) -> list[Record]:
     """Records are stored as they end, which depends on timing."""
-    from vitbench.suite import planning
-    from vitbench.suite.keys import Suite
-
-    place = {
-        case.id: i for i, case in enumerate(planning.plan(Suite.model_validate(run.info.suite)))
-    }
+    place = {case.id: i for i, case in enumerate(plan.cases)}
     return [run.results[key] for key in sorted(run.results, key=lambda k: place.get(k, len(place)))]
 
 
 def of_run(run: Run) -> list[Entry]:
-    return of_records(in_suite_order(run))
+    return of_records(in_suite_order(run, loading.of_run(run)[1]))
 
 
 def _values(entries: Sequence[Entry], axis: str) -> set[str]:

@@ -1,7 +1,5 @@
 """What a run found, in sentences."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -31,7 +29,7 @@ def _rivals(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
 
 def _leader(group: Sequence[Entry], metric: str, superlative: str) -> str | None:
     ranked = sorted(_having(group, metric), key=lambda entry: entry.figures[metric].value)
-    ranked = ranked[::-1] if metric == "throughput" else ranked
+    ranked = ranked[::-1] if metrics.METRICS[metric].higher_is_better else ranked
     if len(ranked) < 2:
         return None
     best = ranked[0].figures[metric]

@@ -1,7 +1,5 @@
 """Writes everything that a run folder holds for people."""
 
-from __future__ import annotations
-
 import base64
 import json
 from collections import Counter
@@ -16,8 +14,7 @@ from vitbench.claims.evidence import Verdict
 from vitbench.report import claim_plots, entries, findings, plots, tables
 from vitbench.report.tables import Cell, Table
 from vitbench.runs import rows
-from vitbench.runs.store import INFO_FILE, Run
-from vitbench.schema.errors import InputError
+from vitbench.runs.store import Run
 from vitbench.schema.record import Record
 from vitbench.suite import loading
 
@@ -127,11 +124,9 @@ def render(folder: Path, stem: str, context: dict[str, Any]) -> None:
 def write(run: Run) -> Report:
     """Judge the claims and write the tables, plots and pages beside the records."""
     folder = run.folder
-    suite = loading.validated(
-        run.info.suite, lambda _, message: InputError(f"{folder / INFO_FILE} is damaged: {message}")
-    )
-    records = entries.in_suite_order(run)
-    swept, verdicts = entries.of_records(records), claims.judge(suite, run.results)
+    suite, plan = loading.of_run(run)
+    records = entries.in_suite_order(run, plan)
+    swept, verdicts = entries.of_records(records), claims.judge(suite, plan, run.results)
     table = tables.efficiency(swept)
     files = {
         "results.csv": rows.as_csv(

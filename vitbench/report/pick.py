@@ -1,7 +1,5 @@
 """Which backbones fit a budget, best first, and why the others do not."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +8,7 @@ from vitbench.report.entries import Entry, grouped, shared_settings, with_varian
 from vitbench.report.tables import Cell, Table
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
-from vitbench.schema.metrics import UNITS
+from vitbench.schema.metrics import METRICS
 
 
 class Choice(NamedTuple):
@@ -26,7 +24,7 @@ def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
         return [f"{entry.status}: {entry.reason}"]
     found = []
     for metric, limit in limits.items():
-        name, floor = UNITS[metric].title, metric == "throughput"
+        name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
         if (estimate := entry.figures.get(metric)) is None:
             found.append(f"{name} was not measured. {entry.reason or ''}".strip())
             continue
@@ -55,7 +53,7 @@ def _at_size(entries: Sequence[Entry], size: tuple[int, int] | None) -> list[Ent
     return by_size[size or next(iter(by_size))]
 
 
-def _ranking(entries: Sequence[Entry], metrics: Sequence[str]) -> Table:
+def _ranking(entries: Sequence[Entry], shown: Sequence[str]) -> Table:
     def merit(entry: Entry) -> tuple[float, ...]:
         accuracy = published.accuracy(entry.case)
         cost = entry.figures.get("latency") or entry.figures["macs"]
@@ -66,13 +64,13 @@ def _ranking(entries: Sequence[Entry], metrics: Sequence[str]) -> Table:
             Cell(str(rank), rank),
             Cell(entry.title),
             *tables.top1_cells(entry),
-            *(tables.figure_cell(entry, metric) for metric in metrics),
+            *(tables.figure_cell(entry, metric) for metric in shown),
             Cell("; ".join(entry.warnings)),
         ]
         for rank, entry in enumerate(sorted(entries, key=merit), 1)
     ]
     return Table(
-        ["Rank", "Model", *tables.TOP1_HEADER, *(UNITS[m].heading for m in metrics), "Warnings"],
+        ["Rank", "Model", *tables.TOP1_HEADER, *(METRICS[m].heading for m in shown), "Warnings"],
         body,
     )
 
@@ -93,7 +91,7 @@ def pick(
     candidates = with_variants(_at_size(usable, size))
     judged = [(entry, _objections(entry, limits)) for entry in candidates]
     wanted = dict.fromkeys(["latency", "memory", "macs", *limits])
-    metrics = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
+    shown = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
     groups = grouped(
         (entry for entry, objections in judged if not objections),
         lambda entry: getattr(published.accuracy(entry.case), "pretraining", None),
@@ -112,6 +110,6 @@ def pick(
     ]
     return Choice(
         f"At {candidates[0].case.size_text}: {shared_settings(candidates)}.",
-        {title: _ranking(groups[key], metrics) for key, title in titles.items() if key in groups},
+        {title: _ranking(groups[key], shown) for key, title in titles.items() if key in groups},
         Table(["Model", "Why not"], rejected),
     )

@@ -1,7 +1,5 @@
 """The comparison plots of a run."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,20 +13,11 @@ from vitbench.report import published, style
 from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_note, with_variants
 from vitbench.report.style import Plot
 from vitbench.schema import metrics, names
-from vitbench.schema.metrics import UNITS
+from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import KINDS
 
 _MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
 _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
-_AGAINST_SIZE = (
-    "macs",
-    "latency",
-    "throughput",
-    "memory",
-    "predicted_memory",
-    "device_time",
-    "energy",
-)
 _OUT_OF_MEMORY: dict[str, Any] = {
     "marker": "x",
     "linestyle": "",
@@ -85,7 +74,7 @@ def _draw(
     metric: str,
     look: Mapping[str, Any],
 ) -> None:
-    scale = UNITS[metric].scale
+    scale = METRICS[metric].unit.scale
     points = sorted(
         (x(entry), *entry.figures[metric]) for entry in line if _drawable(entry, metric)
     )
@@ -100,9 +89,11 @@ def _draw(
 def _guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
     """Linear and quadratic growth, from just under the lowest and just over the highest start."""
     first, last = min(e.side for e in entries), max(e.side for e in entries)
-    starts = [e.figures[metric].value / UNITS[metric].scale for e in entries if e.side == first]
+    starts = [
+        e.figures[metric].value / METRICS[metric].unit.scale for e in entries if e.side == first
+    ]
     power = 1 if entries[0].case.kind == "attention" else 2
-    sign = -1 if metric == "throughput" else 1
+    sign = -1 if METRICS[metric].higher_is_better else 1
     low, high = min(starts) * 0.8, max(starts) * 1.25
     bottom, top = axes.get_ylim()
     bottom, top = min(bottom, low * 0.9), max(top, high * 1.1)
@@ -134,7 +125,7 @@ def _curves(
             _draw(axes, line, x, metric, sheet.looks[title])
         style.ticks_at(axes, {x(e): tick(e) for line in lines.values() for e in line}, x_label)
     for axes, _ in sheet.lines:
-        style.log_axis(axes, "y", UNITS[metric].heading)
+        style.log_axis(axes, "y", METRICS[metric].heading)
     return sheet
 
 
@@ -180,7 +171,7 @@ def against_size(
         return None
     name, timed = prefix + metric, " Bars are 95% intervals." * (metric in metrics.TIMED)
     if len({entry.side for entry in entries}) == 1:
-        caption = f"{UNITS[metric].title} at {entries[0].case.size_text}.{timed}"
+        caption = f"{METRICS[metric].title} at {entries[0].case.size_text}.{timed}"
         return _ranking(entries, metric, folder, name, caption)
     tokens = entries[0].case.kind == "attention"
     sheet = _curves(
@@ -199,12 +190,12 @@ def against_size(
     growth = "the length" if tokens else "pixels"
     for degree, word in ((1, "linear"), (2, "quadratic")):
         sheet.looks[f"{word} in {growth}"] = {**_GUIDE, "dashes": _DASH[degree]}
-    return sheet.save(folder, name, f"{UNITS[metric].title} against size.{timed}")
+    return sheet.save(folder, name, f"{METRICS[metric].title} against size.{timed}")
 
 
 def _once_per_count(entries: Sequence[Entry]) -> list[Entry]:
     """Counts do not depend on the device, the precision or the batch."""
-    axes = {axis for entry in entries for axis in entry.settings} - {"mode", "run"}
+    axes = {axis for entry in entries for axis in entry.settings} - {"mode", "fuse", "run"}
     counted = with_variants([entry for entry in entries if "macs" in entry.figures], list(axes))
     return list({(entry.title, entry.case.size): entry for entry in counted}.values())
 
@@ -245,11 +236,11 @@ def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, cap
                 va="center",
             )
             continue
-        value, low, high = (end / UNITS[metric].scale for end in entry.figures[metric])
+        value, low, high = (end / METRICS[metric].unit.scale for end in entry.figures[metric])
         look: dict[str, Any] = looks[entry.title] | {"fillstyle": "full", "markersize": 4.6}
         axes.hlines(row, low, high, color=look["color"])
         axes.plot(value, row, **look | (style.PREDICTED if metric == "predicted_memory" else {}))
-    style.log_axis(axes, "x", UNITS[metric].heading)
+    style.log_axis(axes, "x", METRICS[metric].heading)
     return style.save(figure, folder, name, caption + _left_out(entries))
 
 
@@ -284,7 +275,7 @@ def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None
             )
     for axes, _ in sheet.lines:
         style.log_axis(axes, "x", "MACs for one image (G)")
-        style.log_axis(axes, "y", UNITS["latency"].heading)
+        style.log_axis(axes, "y", METRICS["latency"].heading)
     caption = "Latency against MACs. A line joins one model's sizes; lower does more for its time."
     return sheet.save(folder, "latency_by_macs", caption)
 
@@ -332,7 +323,7 @@ def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
     looks = {name: look | {"linestyle": ""} for name, look in looks.items()}
     for axes, kind in zip(panels, kinds, strict=True):
         points = [
-            (e.figures[metric].value / UNITS[metric].scale, a.top1, e.name)
+            (e.figures[metric].value / METRICS[metric].unit.scale, a.top1, e.name)
             for e, a in known
             if a.pretraining == kind
         ]
@@ -345,7 +336,7 @@ def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
         if axes is not panels[0]:
             axes.sharex(panels[0])
     for axes in panels:
-        style.log_axis(axes, "x", UNITS[metric].heading)
+        style.log_axis(axes, "x", METRICS[metric].heading)
     style.legend(figure, looks | {"Pareto front": _GUIDE})
     caption = (
         "ImageNet top-1 as published, not measured here, against cost at the resolution that it was "
@@ -355,10 +346,12 @@ def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
 
 
 def of_entries(entries: Sequence[Entry], folder: Path) -> list[Plot]:
+    plotted = metrics.shown_in("plot")
+
     def every_plot() -> Iterator[Plot | None]:
         for kind, group in grouped(entries, lambda entry: entry.case.kind).items():
             prefix = "attention_" * (kind == "attention")
-            yield from (against_size(group, metric, folder, prefix) for metric in _AGAINST_SIZE)
+            yield from (against_size(group, metric, folder, prefix) for metric in plotted)
             yield _against_batch(group, folder, prefix)
             if kind == "model":
                 yield _latency_against_macs(group, folder)

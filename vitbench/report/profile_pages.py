@@ -1,7 +1,5 @@
 """A profile as tables, sentences and a roofline."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Mapping
 from pathlib import Path

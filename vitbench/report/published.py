@@ -1,14 +1,12 @@
 """Top-1 accuracy as the authors published it. vitbench never measures accuracy."""
 
-from __future__ import annotations
-
 import csv
 import functools
 import math
 from importlib import resources
 from typing import NamedTuple
 
-from vitbench.schema.record import Case
+from vitbench.schema.case import Case
 
 PRETRAINING = {"in1k": "ImageNet-1k", "in21k": "ImageNet-21k", "jft300m": "JFT-300M"}
 

@@ -1,7 +1,5 @@
 """How every plot looks: one column wide, a colour and a marker for each family."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 import warnings

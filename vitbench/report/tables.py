@@ -1,7 +1,5 @@
 """Tables as LaTeX, Markdown and CSV. A user's text stays text in each."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,19 +11,9 @@ from vitbench.report.entries import Entry
 from vitbench.runs import rows
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError, did_you_mean
-from vitbench.schema.metrics import UNITS
+from vitbench.schema.metrics import METRICS
 
-COLUMNS = (*UNITS, "top1")
-_USUAL_COLUMNS = (
-    "params",
-    "macs",
-    "fvcore",
-    "predicted_memory",
-    "memory",
-    "latency",
-    "throughput",
-    "energy",
-)
+COLUMNS = (*METRICS, "top1")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -109,7 +97,8 @@ def figure_cell(entry: Entry, metric: str) -> Cell:
         return Cell()
     dagger = "†" if entry.uncounted and metric in ("macs", "flops") else ""
     return Cell(
-        metrics.with_interval(metric, estimate) + dagger, estimate.value / UNITS[metric].scale
+        metrics.with_interval(metric, estimate) + dagger,
+        estimate.value / METRICS[metric].unit.scale,
     )
 
 
@@ -142,7 +131,8 @@ def efficiency(
         if column not in COLUMNS:
             hint = did_you_mean(column, COLUMNS) or f" The columns are {', '.join(COLUMNS)}."
             raise InputError(f"There is no column {column!r}.{hint}")
-    columns = columns or [c for c in _USUAL_COLUMNS if any(c in entry.figures for entry in entries)]
+    usual = metrics.shown_in("table")
+    columns = columns or [c for c in usual if any(c in entry.figures for entry in entries)]
     bases = {(e.case.size, e.variant): e for e in entries if e.case.label == relative_to}
     bases = bases or {(e.case.size, e.variant): e for e in entries if e.case.model == relative_to}
     if relative_to is not None and not bases:
@@ -160,8 +150,8 @@ def efficiency(
             header += TOP1_HEADER
         else:
             header += [
-                UNITS[column].heading,
-                *[f"{UNITS[column].title} / {relative_to}"] * bool(bases),
+                METRICS[column].heading,
+                *[f"{METRICS[column].title} / {relative_to}"] * bool(bases),
             ]
     body = []
     for entry, remark in zip(entries, remarks, strict=True):

@@ -1,21 +1,19 @@
 """timm's benchmark tables, read and written."""
 
-from __future__ import annotations
-
 import csv
 import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vitbench.analysis.intervals import Quantity
 from vitbench.report.entries import Entry, with_variants
 from vitbench.runs import rows
+from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
-from vitbench.schema.record import Case, Mode
+from vitbench.schema.metrics import Quantity
 from vitbench_models import registry
 
-_PREFIXES: dict[Mode, str] = {"inference": "infer", "train": "train"}
+_PREFIXES: dict[str, str] = {"inference": "infer", "train": "train"}
 # Our figure, timm's column after its prefix, and our units in one of timm's.
 _COLUMNS = (("throughput", "samples_per_sec", 1.0), ("latency", "step_time", 1.0))
 _COUNT_COLUMNS = (("macs", "gmacs", 1e9), ("activations", "macts", 1e6))

@@ -10,10 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from vitbench.analysis import intervals
 from vitbench.schema import metrics, names
-from vitbench.schema.record import KINDS, Case, Record, Telemetry
+from vitbench.schema.axes import AXES
+from vitbench.schema.case import Case
+from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.schema.record import KINDS, Record, Telemetry
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_LEADING_FIGURES = ("params", "macs", "flops", "peak_memory_bytes", "latency_ms", "throughput_ips")
 
 
 def _field(part: object, name: str) -> Any:
@@ -28,11 +33,11 @@ def _fields(part: object, columns: str, prefix: str = "") -> dict[str, Any]:
     return {prefix + name: _field(part, name) for name in columns.split()}
 
 
-def _timing_columns(record: Record) -> dict[str, Any]:
+def _timing_columns(record: Record, found: dict[str, Quantity]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
-    found = metrics.of(record)
-    for metric, unit in (("latency", "ms"), ("throughput", "ips"), ("device_time", "ms")):
-        estimate, series = found.get(metric), getattr(record, metric)
+    for metric in metrics.TIMED:
+        estimate, series = found.get(metric), getattr(record, metric, None)
+        unit = METRICS[metric].column.rpartition("_")[2]
         columns[f"{metric}_{unit}"] = _field(estimate, "value")
         columns |= {f"{metric}_{end}_{unit}": _field(estimate, end) for end in ("low", "high")}
         columns[f"{metric}_samples"] = len(series.samples_s) if series else None
@@ -48,8 +53,9 @@ def row(record: Record) -> dict[str, Any]:
     """A figure that was not measured is None."""
     case, counts, memory = record.case, record.counts, record.memory
     image = case.kind != "attention"
-    timings = _timing_columns(record)
-    return {
+    found = metrics.of(record)
+    figures = {m.column: _field(found.get(name), "value") for name, m in METRICS.items()}
+    described = {
         "case_id": case.id,
         "model": case.model,
         "label": case.label,
@@ -59,16 +65,13 @@ def row(record: Record) -> dict[str, Any]:
         "batch_size": record.batch_size or (None if case.batch_size == "max" else case.batch_size),
         **_fields(case, "device precision mode"),
         "status": record.status,
-        **_fields(counts, "params macs flops"),
-        "peak_memory_bytes": _field(memory, "peak_bytes"),
-        "latency_ms": timings["latency_ms"],
-        "throughput_ips": timings["throughput_ips"],
+        **dict.fromkeys(_LEADING_FIGURES),
         "uncounted": _field(counts, "uncounted"),
         "reason": record.reason,
         "warnings": "; ".join(record.warnings()) or None,
         "missing": _field(record, "missing"),
         "kind": case.kind,
-        "family": names.family(case.model),
+        "family": case.family or names.family(case.model),
         "length": None if image else case.height,
         "attention": counts.built.get("attention") if counts else case.attention,
         "attention_kernels": _field(record, "attention_kernels"),
@@ -87,10 +90,12 @@ def row(record: Record) -> dict[str, Any]:
             "weight_bytes activation_bytes optimizer_bytes gradient_bytes",
             prefix="predicted_",
         ),
-        **timings,
+        **_timing_columns(record, found),
         **_fields(record, "compile_s outputs_finite cpu_contended property_error"),
         **_fields(record.telemetry, " ".join(Telemetry.model_fields)),
     }
+    axes = {name: getattr(case, name) for name in AXES if name not in described}
+    return described | axes | figures
 
 
 def columns() -> list[str]:

@@ -1,7 +1,5 @@
 """The run folder: run.json, and records.jsonl with a line for each finished case."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import os
@@ -16,10 +14,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from vitbench.analysis import intervals
+from vitbench.schema.axes import Frozen
+from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError
-from vitbench.schema.record import Frozen, Record
+from vitbench.schema.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
 
 
@@ -34,6 +34,8 @@ class Machine(Frozen):
 class RunInfo(Frozen):
     format_version: int = FORMAT_VERSION
     suite: dict[str, Any]
+    #: None in format version 1.
+    plan: Plan | None = None
     machine: Machine
     versions: dict[str, str]
     git_commit: str | None = None
@@ -98,7 +100,7 @@ def _merged(rounds: list[Record]) -> Record:
     return first.model_copy(update=update)
 
 
-def _first_problem(error: ValueError) -> str:
+def first_problem(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     problem = error.errors()[0]
@@ -116,7 +118,7 @@ def read(folder: Path) -> Run:
         newer = isinstance(version, int) and version > FORMAT_VERSION
         info = None if newer else RunInfo.model_validate(stored)
     except ValueError as error:
-        raise InputError(f"{info_file} is damaged: {_first_problem(error)}") from None
+        raise InputError(f"{info_file} is damaged: {first_problem(error)}") from None
     if info is None:
         raise InputError(
             f"{info_file} has format version {version}, and this vitbench reads up to "
@@ -128,7 +130,7 @@ def read(folder: Path) -> Run:
             if line.strip():
                 records.append(Record.model_validate_json(line))
         except ValidationError as error:
-            problem = _first_problem(error)
+            problem = first_problem(error)
             damage.append(
                 f"{RECORDS_FILE}, line {number}, is damaged and was left out ({problem})."
             )
@@ -144,7 +146,9 @@ class Writer:
     def describe(self, info: RunInfo) -> None:
         """Replace run.json in one step, so that a reader never sees half of it."""
         draft = self.folder / f"{INFO_FILE}.tmp"
-        draft.write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        stored = info.model_dump(mode="json")
+        stored["plan"] = info.plan and info.plan.model_dump(mode="json", exclude_defaults=True)
+        draft.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
         draft.replace(self.folder / INFO_FILE)
 
     def append(self, record: Record) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -32,3 +33,32 @@ def summary(error: BaseException) -> str:
 def is_unsupported(error: BaseException) -> bool:
     """By name, since a check imports `vitbench_models` afresh, perhaps from another commit."""
     return type(error).__name__ == "UnsupportedError"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """The CPU allocator, the CUDA runtime, cuBLAS and cuDNN each say it in their own way."""
+    said = re.search("t allocate memory|out of memory|_ALLOC_FAILED", str(error))
+    named = type(error).__name__ in ("OutOfMemoryError", "MemoryError")
+    return named or (isinstance(error, RuntimeError) and bool(said))
+
+
+class Failure(Exception):
+    """A case cannot go on. The message is the reason, as its record gives it."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(status, reason)
+        self.status, self.reason = status, reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        causes = [cause for cause in (error, error.__cause__, error.__context__) if cause]
+        if unsupported := next(filter(is_unsupported, causes), None):
+            return cls("unsupported", str(unsupported))
+        if isinstance(error, Failure):
+            return error
+        if isinstance(error, NotImplementedError) and "not implemented for" in str(error):
+            return cls("unsupported", summary(error))  # a kernel that lacks this precision
+        return cls("oom" if is_out_of_memory(error) else "error", summary(error))

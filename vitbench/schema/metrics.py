@@ -1,73 +1,137 @@
-"""The figures of a record, by name, with their units."""
+"""The table of metrics. Suites, workers, columns, units, plots and the gate all read it."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from vitbench.analysis.intervals import Quantity
-from vitbench.schema.record import Record, Series
+if TYPE_CHECKING:
+    from vitbench.schema.record import Record
+
+
+class Quantity(NamedTuple):
+    """A figure and its interval. An exact figure has all three equal."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        """Relative to the value."""
+        return (self.high - self.low) / 2 / self.value
+
+
+class Tracker(NamedTuple):
+    """What takes a figure, when a suite has `word` among its `metrics`."""
+
+    word: str
+    #: The model's shapes alone, the model running on its device, or a quiet machine as well.
+    needs: Literal["shapes", "device", "quiet"]
+    #: From a session to the record's new fields, or its `module:name`. None if every case has it.
+    take: Callable[..., Any] | str | None = None
 
 
 class Unit(NamedTuple):
-    """How a figure is shown: its raw value divided by `scale` is in `symbol`."""
+    """Figures are stored in `raw`, and shown in `symbol` once divided by `scale`."""
 
-    title: str
+    raw: str
     symbol: str
     scale: float = 1
 
+
+class Metric(NamedTuple):
+    title: str
+    unit: Unit
+    tracker: Tracker
+    #: In results.csv.
+    column: str
+    #: From a record to the figure, or its dotted field. By default, the record's scalar.
+    read: Callable[[Record], Quantity | None] | str | None = None
+    #: A whole number that no machine changes, a size that the device may, or a timing.
+    kind: Literal["counted", "sized", "timed"] = "sized"
+    per_batch: bool = False
+    higher_is_better: bool = False
+    #: Where it appears without being asked for: "table", "plot", "gate".
+    shown: str = "table plot gate"
+
     @property
     def heading(self) -> str:
-        return f"{self.title} ({self.symbol})"
+        return f"{self.title} ({self.unit.symbol})"
 
 
-_MIB = 2**20
-UNITS = {
-    "params": Unit("Parameters", "M", 1e6),
-    "macs": Unit("MACs", "G", 1e9),
-    "flops": Unit("FLOPs", "G", 1e9),
-    "activations": Unit("Activations", "M", 1e6),
-    "fvcore": Unit("fvcore", "G", 1e9),
-    "predicted_memory": Unit("Predicted memory", "MiB", _MIB),
-    "memory": Unit("Peak memory", "MiB", _MIB),
-    "activation_memory": Unit("Activation memory", "MiB", _MIB),
-    "latency": Unit("Latency", "ms"),
-    "device_time": Unit("Device time", "ms"),
-    "throughput": Unit("Throughput", "images/s"),
-    "energy": Unit("Energy", "J/image"),
+def _milliseconds(field: str) -> Callable[[Record], Quantity | None]:
+    def read(record: Record) -> Quantity | None:
+        series = getattr(record, field)
+        return series and Quantity(1e3 * series.median_s, 1e3 * series.low_s, 1e3 * series.high_s)
+
+    return read
+
+
+def _images_a_second(record: Record) -> Quantity | None:
+    if (series := record.throughput) and (batch := record.batch_size):
+        return Quantity(batch / series.median_s, batch / series.high_s, batch / series.low_s)
+    return None
+
+
+_BYTES, _MS, _GIGA = Unit("bytes", "MiB", 2**20), Unit("ms", "ms"), Unit("MACs", "G", 1e9)
+_COUNT, _MEMORY = Tracker("macs", "shapes"), Tracker("memory", "device")
+_FVCORE = Tracker("fvcore", "shapes", "vitbench.trackers.unrun:fvcore")
+_PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.unrun:predicted_memory")
+_SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.unrun:shapes")
+_LATENCY = Tracker("latency", "quiet", "vitbench.trackers.timing:latency")
+_THROUGHPUT = Tracker("throughput", "quiet", "vitbench.trackers.timing:throughput")
+_ENERGY = Tracker("energy", "quiet", "vitbench.trackers.timing:energy")
+
+# fmt: off
+METRICS = {
+    "params": Metric("Parameters", Unit("parameters", "M", 1e6), _COUNT, "params", "counts.params",
+                     "counted", shown="table gate"),
+    "macs": Metric("MACs", _GIGA, _COUNT, "macs", "counts.macs", "counted"),
+    "flops": Metric("FLOPs", Unit("FLOPs", "G", 1e9), _COUNT, "flops", "counts.flops", "counted",
+                    shown=""),
+    "activations": Metric("Activations", Unit("elements", "M", 1e6), _COUNT, "activations",
+                          "counts.activations", "counted", shown=""),
+    "fvcore": Metric("fvcore", _GIGA, _FVCORE, "fvcore_total", "fvcore.total", "counted",
+                     shown="table"),
+    "predicted_memory": Metric("Predicted memory", _BYTES, _PREDICTION,
+                               "predicted_peak_memory_bytes", "predicted_memory.peak_bytes",
+                               per_batch=True),
+    "memory": Metric("Peak memory", _BYTES, _MEMORY, "peak_memory_bytes", "memory.peak_bytes",
+                     per_batch=True),
+    "activation_memory": Metric("Activation memory", _BYTES, _MEMORY, "activation_bytes",
+                                "memory.activation_bytes", per_batch=True, shown=""),
+    "latency": Metric("Latency", _MS, _LATENCY, "latency_ms", _milliseconds("latency"), "timed",
+                      per_batch=True),
+    "device_time": Metric("Device time", _MS, _LATENCY, "device_time_ms",
+                          _milliseconds("device_time"), "timed", per_batch=True, shown="plot"),
+    "throughput": Metric("Throughput", Unit("images/s", "images/s"), _THROUGHPUT, "throughput_ips",
+                         _images_a_second, "timed", higher_is_better=True, shown="table plot"),
+    "energy": Metric("Energy", Unit("J/image", "J/image"), _ENERGY, "joules_per_image",
+                     "telemetry.joules_per_image", shown="table plot"),
 }
-COUNTED = ("params", "macs", "flops", "activations", "fvcore")
-PER_BATCH = ("predicted_memory", "memory", "activation_memory", "latency", "device_time")
-TIMED = ("latency", "device_time", "throughput")
+# fmt: on
+TRACKERS = {each.word: each for each in (*(m.tracker for m in METRICS.values()), _SHAPES)}
+COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "counted")
+TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
+PER_BATCH = tuple(name for name, metric in METRICS.items() if metric.per_batch)
 
 
-def _milliseconds(series: Series) -> Quantity:
-    return Quantity(1e3 * series.median_s, 1e3 * series.low_s, 1e3 * series.high_s)
+def shown_in(place: str) -> list[str]:
+    return [name for name, metric in METRICS.items() if place in metric.shown.split()]
 
 
 def of(record: Record) -> dict[str, Quantity]:
-    """The figures that `record` has: counts, bytes, milliseconds and images a second."""
-    exact: dict[str, float] = {}
-    if counts := record.counts:
-        exact |= {
-            name: getattr(counts, name) for name in ("params", "macs", "flops", "activations")
-        }
-    if record.fvcore:
-        exact["fvcore"] = record.fvcore.total
-    if record.predicted_memory:
-        exact["predicted_memory"] = record.predicted_memory.peak_bytes
-    if memory := record.memory:
-        exact |= {"memory": memory.peak_bytes, "activation_memory": memory.activation_bytes}
-    if record.telemetry and record.telemetry.joules_per_image:
-        exact["energy"] = record.telemetry.joules_per_image
-    found = {name: Quantity(value, value, value) for name, value in exact.items()}
-    if record.latency:
-        found["latency"] = _milliseconds(record.latency)
-    if record.device_time:
-        found["device_time"] = _milliseconds(record.device_time)
-    if (series := record.throughput) and (batch := record.batch_size):
-        seconds = (series.median_s, series.high_s, series.low_s)
-        found["throughput"] = Quantity(*(batch / each for each in seconds))
-    return found
+    """The figures that `record` has, in their raw units."""
+
+    def figure(name: str, read: Callable[[Record], Any] | str | None) -> Quantity | None:
+        if callable(read):
+            return read(record)
+        part, _, field = (read or "").partition(".")
+        value = getattr(getattr(record, part), field, None) if read else record.scalars.get(name)
+        return None if value is None else Quantity(value, value, value)
+
+    return {name: found for name, m in METRICS.items() if (found := figure(name, m.read))}
 
 
 def number(value: float) -> str:
@@ -79,15 +143,15 @@ def number(value: float) -> str:
 
 
 def with_unit(metric: str, value: float) -> str:
-    return f"{number(value / UNITS[metric].scale)} {UNITS[metric].symbol}"
+    return f"{number(value / METRICS[metric].unit.scale)} {METRICS[metric].unit.symbol}"
 
 
 def with_interval(metric: str, estimate: Quantity) -> str:
     """The number alone in its display unit, then half the interval's width if it has one."""
-    text = number(estimate.value / UNITS[metric].scale)
+    text = number(estimate.value / METRICS[metric].unit.scale)
     if estimate.low == estimate.high:
         return text
     if estimate.half_width > 0.5:  # so wide an interval is far from symmetric
-        low, high = (number(end / UNITS[metric].scale) for end in estimate[1:])
+        low, high = (number(end / METRICS[metric].unit.scale) for end in estimate[1:])
         return f"{text} ({low} to {high})"
     return f"{text} ±{estimate.half_width:.{int(estimate.half_width < 0.0995)}%}"

@@ -1,9 +1,9 @@
-"""The ways of naming a model. No torch, so a suite can be checked without it."""
+"""The ways of naming a model, a device and a runtime."""
 
-from __future__ import annotations
-
+import pkgutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench_models import registry
@@ -26,12 +26,20 @@ def split(name: str) -> tuple[Scheme, str]:
     return (_PREFIXES[prefix], rest) if prefix in _PREFIXES else ("code", name)
 
 
-def canonical(name: str) -> str:
-    """The name as it is recorded. Only built-in names can be fully checked here."""
+def spelled(name: str) -> str:
+    """The name as it is recorded, whether or not this release has such a model."""
     prefix, colon, rest = (part.strip() for part in name.partition(":"))
     if not colon:
+        return prefix.lower().replace("-", "_")
+    return f"{prefix.lower() if prefix.lower() in _PREFIXES else prefix}:{rest}"
+
+
+def canonical(name: str) -> str:
+    """`spelled`, for a name that exists. Only built-in names can be fully checked here."""
+    prefix, colon, rest = spelled(name).partition(":")
+    if not colon:
         try:
-            return registry.canonical_name(prefix)
+            return registry.canonical_name(name)
         except ValueError as error:
             hint = "" if "Did you mean" in str(error) else " `vitbench list` shows them."
             raise InputError(
@@ -40,7 +48,6 @@ def canonical(name: str) -> str:
             ) from None
     if not prefix or not rest:
         raise InputError(f"{name!r} needs a name on both sides of the colon.")
-    prefix = prefix.lower() if prefix.lower() in _PREFIXES else prefix
     if prefix == "attention" and rest not in ATTENTION_MASKS:
         hint = did_you_mean(rest, ATTENTION_MASKS) or f" Use one of {', '.join(ATTENTION_MASKS)}."
         raise InputError(f"There is no attention mask {rest!r}.{hint}")
@@ -59,3 +66,15 @@ def family(name: str) -> str | None:
 def file_of(place: str, folder: Path) -> Path:
     """The file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
     return folder / Path(place.replace("\\", "/")).expanduser()
+
+
+def modules_in(package: str) -> list[str]:
+    """Each device and each runtime is the module of its name. Listing them imports none."""
+    return [
+        found.name for found in pkgutil.iter_modules([str(Path(__file__).parents[1] / package)])
+    ]
+
+
+def function(named: Callable[..., Any] | str) -> Callable[..., Any]:
+    """The tables give `module:name` for a function that needs torch."""
+    return named if callable(named) else pkgutil.resolve_name(named)

@@ -1,8 +1,8 @@
 """What `vitbench profile` finds, as stored in profile.json."""
 
-from __future__ import annotations
-
-from vitbench.schema.record import Case, Frozen, Series
+from vitbench.schema.axes import Frozen
+from vitbench.schema.case import Case
+from vitbench.schema.record import Series
 
 
 class Share(Frozen):

@@ -1,112 +1,19 @@
-"""The stored schema: what was asked (a case) and what was found (a record)."""
+"""A record: what was found of one case."""
 
 from __future__ import annotations
 
-import hashlib
-import json
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+from pydantic import Field, PositiveFloat
+
+from vitbench.schema.axes import Frozen
+from vitbench.schema.case import Case
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 StopReason = Literal["interval", "budget", "sample limit"]
-Precision = Literal["fp32", "tf32", "fp16", "bf16"]
-Cast = Literal["autocast", "weights"]
-Mode = Literal["inference", "train"]
-Backend = Literal["sdpa", "math", "flex"]
-Metric = Literal[
-    "macs", "fvcore", "predicted_memory", "shapes", "memory", "latency", "throughput", "energy"
-]
-TIMED_METRICS: frozenset[Metric] = frozenset({"latency", "throughput", "energy"})
-DEVICE_METRICS: frozenset[Metric] = TIMED_METRICS | {"memory"}
 KINDS = ("attention_scores", "attention_mixing", "projection", "mlp", "convolution", "other")
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Call(Frozen):
-    """A property function and its keywords."""
-
-    function: str
-    keywords: dict[str, Any] = {}
-
-
-class Case(Frozen):
-    """One model in one configuration at one size. For attention alone, `height` is the length."""
-
-    kind: Literal["model", "attention", "probe"] = "model"
-    model: str
-    label: str
-    args: dict[str, Any] = {}
-    height: int
-    width: int
-    batch_size: int | Literal["max"] = 1
-    device: str = "cpu"
-    precision: Precision = "fp32"
-    cast: Cast | None = None
-    mode: Mode = "inference"
-    attention: Backend | None = None
-    channels_last: bool = False
-    compile: bool = False
-    cuda_graphs: bool = False
-    threads: int | None = None
-    call: Call | None = None
-    metrics: tuple[Metric, ...] = ("macs",)
-    #: Patterns of the modules whose own figures are kept.
-    modules: tuple[str, ...] = ()
-
-    @property
-    def id(self) -> str:
-        """Stable across releases: a setting at its default does not enter the hash."""
-        identity = self.model_dump(exclude={"kind", "metrics", "modules"}, exclude_defaults=True)
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
-        name = re.sub(r"[^A-Za-z0-9_]+", "-", self.label).strip("-")[-40:] or "model"
-        return f"{name.lstrip('-')}-{self.height}x{self.width}-{digest}"
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.height, self.width
-
-    @property
-    def pixels(self) -> int:
-        return self.height * self.width
-
-    @property
-    def size_text(self) -> str:
-        return (
-            f"{self.height} tokens" if self.kind == "attention" else f"{self.height}x{self.width}"
-        )
-
-    @property
-    def uses_device(self) -> bool:
-        return not DEVICE_METRICS.isdisjoint(self.metrics)
-
-    @property
-    def is_timed(self) -> bool:
-        return not TIMED_METRICS.isdisjoint(self.metrics)
-
-    def settings(self) -> dict[str, str]:
-        """The configuration in words, by axis."""
-        return {
-            "device": self.device,
-            "batch_size": f"batch {self.batch_size}",
-            "precision": f"{self.precision} {self.cast or ''}".strip(),
-            "mode": self.mode,
-            "attention": self.attention or "",
-            "channels_last": "channels-last" if self.channels_last else "",
-            "compile": "compiled" if self.compile else "",
-            "cuda_graphs": "CUDA graphs" if self.cuda_graphs else "",
-            "threads": f"{self.threads} threads" if self.threads else "",
-        }
-
-    def describe(self) -> str:
-        return ", ".join(
-            filter(None, [f"{self.label} at {self.size_text}", *self.settings().values()])
-        )
 
 
 class ModuleCounts(Frozen):
@@ -245,6 +152,8 @@ class Record(Frozen):
     outputs_finite: bool | None = None
     cpu_contended: bool | None = None
     telemetry: Telemetry | None = None
+    #: Figures that are one number and need no field of their own, by metric.
+    scalars: dict[str, float] = {}
     missing: dict[str, str] = {}
 
     def disturbances(self) -> list[str]:
@@ -259,9 +168,11 @@ class Record(Frozen):
 
     def warnings(self) -> list[str]:
         """Reasons to doubt any of this record's figures."""
-        uncounted = self.counts.uncounted if self.counts else ()
-        found = [f"MACs leave out {', '.join(uncounted)}"] * bool(uncounted)
-        found += ["outputs were not finite"] * (self.outputs_finite is False)
+        found = []
+        if self.counts and self.counts.uncounted:
+            found.append(f"MACs leave out {', '.join(self.counts.uncounted)}")
+        if self.outputs_finite is False:
+            found.append("outputs were not finite")
         return found + self.disturbances()
 
 

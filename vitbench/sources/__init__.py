@@ -1,106 +1,116 @@
-"""A model's name becomes an nn.Module, built for the size asked for."""
+"""A case's name for a model becomes a subject, built for the size asked for."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from vitbench.schema import names
+from vitbench.schema.axes import AXES, DEFAULTS
+from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
-from vitbench.sources import libraries, user_code
+from vitbench.sources import inspection, libraries, user_code
+from vitbench.sources.subject import Inputs, Subject
 
 
 @dataclass(frozen=True)
 class Source:
-    """A canonical name with its arguments. Files are found relative to `folder`."""
+    """Files are found relative to `folder`. A model that is `given` takes the name's place."""
 
-    name: str
-    args: Mapping[str, Any] = field(default_factory=dict)
-    attention: str | None = None
+    case: Case
     folder: Path = Path()
+    given: nn.Module | None = None
+
+    def at(self, size: tuple[int, int]) -> Source:
+        return replace(
+            self, case=self.case.model_copy(update={"height": size[0], "width": size[1]})
+        )
 
     def check(self) -> Path | None:
         """Raise InputError if the name or arguments are wrong. Gives the file of a user's code."""
-        scheme, target = names.split(self.name)
+        scheme, target = names.split(self.case.model)
         if scheme == "code":
-            factory = user_code.load(target, self.folder)
-            self._check_keywords(factory, resolution=None)
+            self._check_keywords(user_code.load(target, self.folder), resolution=None)
             return user_code.file_of(target, self.folder)
-        if scheme == "builtin":
-            self._check_builtin()
-        elif scheme == "attention":
-            from vitbench.sources.operation import AttentionOperation
-
-            self._check_keywords(AttentionOperation, mask=None, length=None)
-        else:
-            libraries.check(scheme, target)
-        return None
-
-    def _check_keywords(self, factory: Any, **supplied: object) -> None:
-        signature = inspect.signature(factory)
-        accepted = signature.parameters
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
-            for key in self.args.keys() - accepted.keys():
-                hint = did_you_mean(key, accepted) or f" It takes {', '.join(accepted) or 'none'}."
-                raise InputError(f"{self.name} has no argument {key!r}.{hint}")
-        try:
-            signature.bind(**{k: v for k, v in supplied.items() if k in accepted} | dict(self.args))
-        except TypeError as error:
-            raise InputError(f"{self.name} cannot be called: {error}.") from None
-
-    def _check_builtin(self) -> None:
-        from vitbench_models import registry
-        from vitbench_models.deit import DistilledDeiT
-        from vitbench_models.vit import ViT
-
-        if not self.args:
-            return
-        kind = registry.model_class(self.name)
-        config = registry.ENTRIES[self.name].config
-        self._check_keywords(ViT if kind is DistilledDeiT else kind, resolution=None, **config)
-        try:
-            rule = registry.size_rule(self.name, **self.args)
-            with user_code.without_data():
-                self.build(rule.nearest(names.native_size(self.name))[-1])
-        except Exception as error:
-            raise InputError(
-                f"{self.name} cannot take {dict(self.args)}: {summary(error)}"
-            ) from None
-
-    def build(self, size: tuple[int, int]) -> nn.Module:
-        """A model with fresh weights. Raises UnsupportedError for a size that it cannot take."""
-        import vitbench_models
-        from vitbench_models.attention import set_backend
-
-        scheme, target = names.split(self.name)
-        if scheme == "builtin":
-            return vitbench_models.create(target, size, self.attention or "sdpa", **self.args)
         if scheme == "attention":
             from vitbench.sources.operation import AttentionOperation
 
-            model: nn.Module = AttentionOperation(target, size[0], **self.args)
+            self._check_keywords(AttentionOperation, mask=None, length=None)
+        elif scheme != "builtin":
+            libraries.check(scheme, target)
+        elif self.case.args:
+            self._check_builtin()
+        return None
+
+    def _check_keywords(self, factory: Any, **supplied: object) -> None:
+        name, args, signature = self.case.model, self.case.args, inspect.signature(factory)
+        accepted = signature.parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):
+            for key in args.keys() - accepted.keys():
+                hint = did_you_mean(key, accepted) or f" It takes {', '.join(accepted) or 'none'}."
+                raise InputError(f"{name} has no argument {key!r}.{hint}")
+        try:
+            signature.bind(**{k: v for k, v in supplied.items() if k in accepted} | args)
+        except TypeError as error:
+            raise InputError(f"{name} cannot be called: {error}.") from None
+
+    def _check_builtin(self) -> None:
+        from vitbench_models import registry
+
+        name, args = self.case.model, self.case.args
+        config = registry.ENTRIES[name].config
+        self._check_keywords(registry.model_class(name), resolution=None, **config)
+        try:
+            size = registry.size_rule(name, **args).nearest(names.native_size(name))[-1]
+            with user_code.without_data():
+                registry.create(name, size, **args)
+        except Exception as error:
+            raise InputError(f"{name} cannot take {args}: {summary(error)}") from None
+
+    def _model(self) -> nn.Module:
+        # Imported late, since a check takes our models from another commit.
+        import vitbench_models
+
+        case, (scheme, target) = self.case, names.split(self.case.model)
+        if scheme == "builtin":
+            return vitbench_models.create(target, case.size, case.attention or "sdpa", **case.args)
+        if scheme == "attention":
+            from vitbench.sources.operation import AttentionOperation
+
+            model: nn.Module = AttentionOperation(target, case.height, **case.args)
         elif scheme == "code":
-            model = user_code.build(target, self.folder, size, self.args)
+            model = user_code.build(target, self.folder, case.size, case.args)
         else:
-            return libraries.build(scheme, target, size, self.args, self.attention)
-        if self.attention:
-            set_backend(model, self.attention)
+            return libraries.build(scheme, target, case.size, case.args, case.attention)
+        if case.attention:
+            inspection.set_backend(model, case.attention)
         return model
 
-    def build_for_shapes(self, size: tuple[int, int]) -> nn.Module:
-        """Without data if its constructor allows, else for real on the CPU."""
-        try:
-            with user_code.without_data():
-                return self.build(size)
-        except (RuntimeError, TypeError):  # such as torch.linspace(...).item(), or .cuda()
-            return self.build(size).cpu()
+    def _transforms(self) -> list[Any]:
+        changed = (
+            axis for name, axis in AXES.items() if getattr(self.case, name) != DEFAULTS[name]
+        )
+        return [names.function(axis.transform) for axis in changed if axis.transform]
 
+    def build(self) -> Subject:
+        """With fresh weights. Raises UnsupportedError for a size that the model cannot take."""
+        model = self._model() if self.given is None else self.given
+        image = (getattr(model, "in_channels", 3) if self.case.family else 3, *self.case.size)
+        sample = torch.empty(1, *getattr(model, "vitbench_input_shape", image), device="meta")
+        subject = Subject(model, Inputs((sample,), {}))
+        for transform in self._transforms():
+            subject = transform(subject, self.case)
+        return subject
 
-def input_shape(model: nn.Module, size: tuple[int, int]) -> tuple[int, ...]:
-    """One sample: an RGB image, unless the model states its own `vitbench_input_shape`."""
-    return getattr(model, "vitbench_input_shape", (3, *size))
+    def build_for_shapes(self) -> Subject:
+        """Without data, if its constructor allows and nothing has to transform it."""
+        if not self._transforms():
+            with suppress(RuntimeError, TypeError), user_code.without_data():
+                return self.build()  # torch.linspace(...).item() or .cuda() would raise
+        return self.build()

@@ -4,8 +4,6 @@ A check runs another commit's models under this harness, so no model class is im
 may offer `vitbench_built(output_shape)`, a mapping of words, and `vitbench_has_shortcut`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,14 +31,6 @@ def _is_attention(module: nn.Module) -> bool:
     return hasattr(module, "backend") and hasattr(module, "operate")
 
 
-def _is_ours(module: object, class_name: str) -> bool:
-    """For the models of release 0.1.0, which have no `vitbench_` methods."""
-    return any(
-        kind.__name__ == class_name and kind.__module__.startswith("vitbench_models.")
-        for kind in type(module).__mro__
-    )
-
-
 def _built(module: Any, shape: tuple[int, ...]) -> Mapping[str, str | None]:
     if hasattr(module, "vitbench_built"):
         return module.vitbench_built(shape)
@@ -48,16 +38,8 @@ def _built(module: Any, shape: tuple[int, ...]) -> Mapping[str, str | None]:
     words = {key: _sides(settings.get(theirs)) for theirs, key in _FOREIGN_SETTINGS.items()}
     if "shift_size" in settings:
         words["padding"] = _padding(shape, settings.get("window_size"))
-    if not _is_attention(module):
-        return words
-    layout: Any = getattr(module, "layout", None)
-    words = (
-        {} if _is_ours(getattr(module, "mixing", None), "Linear") else {"attention": module.backend}
-    )
-    if _is_ours(layout, "Grid"):
-        words["partition"] = _sides(layout.size)
-    elif _is_ours(layout, "Windows"):
-        words |= {"window": _sides(layout.size), "padding": _padding(shape, layout.size)}
+    if _is_attention(module):
+        words["attention"] = module.backend
     return words
 
 
@@ -76,24 +58,9 @@ def describe(model: nn.Module, shapes: Mapping[str, tuple[int, ...]]) -> dict[st
     return {key: ", ".join(values) for key, values in described.items()}
 
 
-def _folds_its_norm(module: nn.Module) -> bool:
-    """Release 0.1.0's MaxViT does, and computes a spare row and column. A user's flag is not ours."""
-    return _is_ours(module, "ConvNormGelu") and hasattr(module, "shortcuts")
-
-
 def has_shortcuts(model: nn.Module) -> bool:
     """Whether a fast path multiplies other things than the paper does."""
-    return any(
-        getattr(module, "vitbench_has_shortcut", False)
-        or _is_ours(module, "Gated")
-        or _folds_its_norm(module)
-        for module in model.modules()
-    )
-
-
-def has_attention_layers(model: nn.Module) -> bool:
-    """Whether `set_backend` has anything to act on."""
-    return any(map(_is_attention, model.modules()))
+    return any(getattr(module, "vitbench_has_shortcut", False) for module in model.modules())
 
 
 def set_backend(model: nn.Module, backend: str) -> None:
@@ -107,8 +74,10 @@ def as_published(model: nn.Module) -> None:
     """Put our layers on their plain paths."""
     set_backend(model, "math")
     layer: Any
-    for layer in filter(_folds_its_norm, model.modules()):
-        layer.shortcuts = False
+    for layer in model.modules():
+        # Release 0.1.0's MaxViT computes a spare row and column unless this is turned off.
+        if type(layer).__module__ == "vitbench_models.maxvit" and hasattr(layer, "shortcuts"):
+            layer.shortcuts = False
 
 
 def replace_flex(model: nn.Module, backend: str) -> None:

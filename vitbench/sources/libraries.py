@@ -1,7 +1,5 @@
 """Models from timm, torchvision and transformers: random weights, and at most a config fetched."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import inspect

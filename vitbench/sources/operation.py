@@ -1,7 +1,5 @@
 """`attention:MASK`: the attention operation alone, without projections."""
 
-from __future__ import annotations
-
 from torch import Tensor, nn
 
 from vitbench_models.attention import Attention, Mask, Softmax, masks

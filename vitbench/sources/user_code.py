@@ -1,7 +1,5 @@
 """Finds and calls the functions that `package.module:name` and `file.py:name` point to."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib
 import importlib.util

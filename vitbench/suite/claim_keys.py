@@ -1,43 +1,21 @@
 """The five kinds of claim, as they are written in a suite."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
-from vitbench.suite.values import (
-    Batch,
-    Mode,
-    Model,
-    OneOrMore,
-    Section,
-    Several,
-    Share,
-    Size,
-    Sizes,
-    choice,
-)
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, Size, Sizes, choice
+from vitbench.suite.values import Model, Section
 
-_Figure = Literal[
-    "macs",
-    "flops",
-    "params",
-    "activations",
-    "fvcore",
-    "predicted_memory",
-    "memory",
-    "activation_memory",
-    "latency",
-    "throughput",
-]
-Figure = Annotated[_Figure, choice(_Figure, parameters="params")]
-_Observable = Literal["macs", "flops", "params", "activations", "shape", "tokens"]
-_Expectation = Literal["holds", "refuted", "inconclusive", "any"]
-_Relation = Literal["less", "more", "ratio", "overtakes"]
 MODULE_FIGURES = ("macs", "flops", "params", "activations", "shape", "tokens")
+_MetricName: Any = choice(*METRICS, parameters="params")
+_Observable: Any = choice(*MODULE_FIGURES)
+_Expectation: Any = choice("holds", "refuted", "inconclusive", "any")
+_Relation: Any = choice("less", "more", "ratio", "overtakes")
 #: A label or name from the suite's `models`, any other model's name, or a whole entry.
 ModelReference = str | Model
 
@@ -50,9 +28,9 @@ class Claim(Section):
     source: str | None = None
     """Who makes it, and where."""
     note: str | None = None
-    expect: Annotated[_Expectation, choice(_Expectation)] = "holds"
+    expect: _Expectation = "holds"
     """A run exits 1 if the verdict is anything else."""
-    mode: Mode = "inference"
+    mode: MODE = "inference"
     batch_size: Batch | None = None
     """By default the suite's first."""
 
@@ -74,7 +52,7 @@ class Scaling(_OnAFigure):
 
     kind: Literal["scaling"]
     model: ModelReference
-    metric: Figure = "macs"
+    metric: _MetricName = "macs"
     degree: Annotated[int, Field(ge=0, le=6)]
     resolutions: Sizes | None = None
     tokens: str | None = None
@@ -84,8 +62,8 @@ class Scaling(_OnAFigure):
 
     @model_validator(mode="after")
     def _is_a_cost(self) -> Self:
-        if self.metric == "throughput":
-            raise ValueError("throughput falls as images grow. State the claim about latency.")
+        if METRICS[self.metric].higher_is_better:
+            raise ValueError(f"{self.metric} falls as images grow. State the claim about latency.")
         return self
 
 
@@ -94,7 +72,7 @@ class Formula(_OnAFigure):
 
     kind: Literal["formula"]
     model: ModelReference
-    metric: Annotated[_Observable, choice(_Observable)] = "macs"
+    metric: _Observable = "macs"
     equals: OneOrMore[str]
     """An expression in H, W and the variables. For a shape, one for each axis after the batch."""
     resolutions: Sizes | None = None
@@ -121,7 +99,7 @@ class Value(_OnAFigure):
 
     kind: Literal["value"]
     model: ModelReference
-    metric: Figure = "macs"
+    metric: _MetricName = "macs"
     resolution: Size | None = None
     equals: Annotated[float, Field(gt=0)]
     tolerance: Share = 0.0
@@ -144,9 +122,9 @@ class Comparison(_OnAFigure):
     """One model against another, or several in an order."""
 
     kind: Literal["comparison"]
-    metric: Figure = "macs"
+    metric: _MetricName = "macs"
     model: ModelReference | None = None
-    relation: Annotated[_Relation, choice(_Relation)] = "less"
+    relation: _Relation = "less"
     """`overtakes`: worse at the first size and better at the last."""
     than: ModelReference | None = None
     factor: Annotated[float, Field(gt=0)] = 1.0

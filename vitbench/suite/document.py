@@ -1,7 +1,5 @@
 """YAML as plain data that remembers its lines. Tags build nothing, and aliases are bounded."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """The arithmetic of formula claims. It is parsed and worked out exactly, and never executed."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import math

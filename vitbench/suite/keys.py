@@ -1,30 +1,16 @@
 """The keys of a suite."""
 
-from __future__ import annotations
+from typing import Annotated, Any, Self, cast
 
-from typing import Annotated, Any, Self
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
-from pydantic import BeforeValidator, Field, model_validator
-
+from vitbench.schema.axes import AXES, DEFAULTS, SUITE_KEYS
+from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.spellings import Bytes, Several, Share, Size, Sizes, choice
 from vitbench.suite.claim_keys import AnyClaim
-from vitbench.suite.values import (
-    Backend,
-    BadKey,
-    Batch,
-    Bytes,
-    Cast,
-    Device,
-    Metric,
-    Mode,
-    ModelEntry,
-    Precision,
-    Section,
-    Several,
-    Share,
-    Size,
-    Sizes,
-)
+from vitbench.suite.values import BadKey, ModelEntry, Section
 
+_MetricWord: Any = choice(*TRACKERS, flops="macs", params="macs")
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
 
 
@@ -69,7 +55,19 @@ class Slurm(Section):
     constraint: str | None = None
 
 
-class Suite(Section):
+def _axis_key(name: str) -> Any:
+    axis, several = AXES[name], cast(Any, Several)
+    unset = axis.unset or DEFAULTS[name]
+    default = None if unset is None else (unset,)
+    return several[axis.typed] | None, Field(default, description=axis.help)
+
+
+_Axes: Any = create_model(
+    "_Axes", __base__=Section, **{key: _axis_key(name) for name, key in SUITE_KEYS.items()}
+)
+
+
+class Suite(_Axes):
     """Every combination of the lists is a case. One value may stand for a list of one."""
 
     name: str = "suite"
@@ -79,22 +77,9 @@ class Suite(Section):
     """A side, HxW, or {from, to, step}. By default each model's own."""
     lengths: Several[Annotated[int, Field(ge=1, le=2**20)]] = (1024,)
     """Sequence lengths, for `attention:` models."""
-    batch_sizes: Several[Batch] = (1,)
-    """`max` is the largest that fits."""
-    metrics: Several[Metric] = ("macs", "memory", "latency", "throughput")
-    device: Several[Device] = ("auto",)
+    metrics: Several[_MetricWord] = ("macs", "memory", "latency", "throughput")
     gpus: Several[Annotated[int, Field(ge=0)]] | None = None
     """GPU numbers that share the `cuda` cases, each running one at a time."""
-    precision: Several[Precision] = ("fp32",)
-    cast: Several[Cast] = ("autocast",)
-    """How fp16 and bf16 are reached."""
-    mode: Several[Mode] = ("inference",)
-    attention: Several[Backend] | None = None
-    """By default sdpa for our models, and whatever other models choose."""
-    channels_last: Several[bool] = (False,)
-    compile: Several[bool] = (False,)
-    cuda_graphs: Several[bool] = (False,)
-    threads: Several[Annotated[int, Field(ge=1, le=1024)]] | None = None
     memory_limit: Bytes | None = None
     """Treat the device as having this much, such as 16GiB."""
     timing: Timing = Timing()
@@ -114,6 +99,10 @@ class Suite(Section):
                     raise BadKey((key, index), f"two {key} are called {text!r}. Rename one.")
                 seen.add(text)
         return self
+
+    def axes(self) -> dict[str, tuple[Any, ...]]:
+        """The values on each axis, by the name of the case's field."""
+        return {name: getattr(self, key) or (None,) for name, key in SUITE_KEYS.items()}
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)

@@ -1,26 +1,29 @@
 """Finds a suite, validates it, and turns each problem into a message that says where it is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
+from vitbench.runs.store import INFO_FILE, Run, first_problem
+from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.suite import planning
+from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
-from vitbench.suite.keys import Suite
+from vitbench.suite.keys import Suite, Timing
 from vitbench.suite.values import BadKey
 
+Blame = Callable[[Place, str], InputError]
 _PACKAGE = Path(__file__).parent.parent
 
 
 @dataclass(frozen=True)
 class LoadedSuite:
     suite: Suite
+    plan: Plan
     file: Path | None = None
 
     @property
@@ -66,21 +69,48 @@ def _explained(problem: Any) -> tuple[Place, str]:
     return place, f"{problem['msg']}, not {problem['input']!r:.80}."
 
 
-def validated(data: Mapping[str, Any], error: Callable[[Place, str], InputError]) -> Suite:
+def _validated(data: Mapping[str, Any], error: Blame) -> Suite:
     try:
-        suite = Suite.model_validate(data)
-        planning.plan(suite)
+        return Suite.model_validate(data)
     except ValidationError as failure:
         # Of the attempts on a union, the one that raised our own message says the most.
         problems = failure.errors()
         best = next((p for p in problems if p["type"] == "value_error"), problems[0])
         raise error(*_explained(best)) from None
+
+
+def _planned(suite: Suite, error: Blame, file: Path | None = None) -> LoadedSuite:
+    try:
+        planning.check_names(suite)
+        return LoadedSuite(suite, planning.plan(suite), file)
     except BadKey as failure:
         raise error(failure.path, str(failure)) from None
-    return suite
 
 
-def flag_error(place: Place, message: str) -> InputError:
+def of_keys(data: Mapping[str, Any]) -> LoadedSuite:
+    """The suite that flags or arguments stand for."""
+    return _planned(_validated(data, _flag_error), _flag_error)
+
+
+class Stored(BaseModel):
+    """What a reader needs of a run's suite. It leaves out the names that a release may lack."""
+
+    name: str
+    description: str | None = None
+    timing: Timing
+    claims: tuple[AnyClaim, ...] = ()
+
+
+def of_run(run: Run) -> tuple[Stored, Plan]:
+    """A run of format version 1 has no plan, so its suite is planned again."""
+    try:
+        plan = run.info.plan or planning.plan(Suite.model_validate(run.info.suite))
+        return Stored.model_validate(run.info.suite), plan
+    except ValueError as error:
+        raise InputError(f"{run.folder / INFO_FILE} is damaged: {first_problem(error)}") from None
+
+
+def _flag_error(place: Place, message: str) -> InputError:
     return InputError(f"{place[0]}: {message}" if place else message)
 
 
@@ -97,10 +127,10 @@ def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> Loade
     # Keys that start with `x-` or `_` are places to keep anchors.
     data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "_"))}
     data = {"name": path.stem} | data
-    suite = validated(data, document.error)
+    suite = _validated(data, document.error)
     if overrides:
         data = suite.stored()
         for key, value in overrides.items():
             data[key] = data[key] | value if isinstance(value, dict) else value
-        suite = validated(data, flag_error)
-    return LoadedSuite(suite, path.parent.resolve() / path.name)
+        suite = _validated(data, _flag_error)
+    return _planned(suite, document.error, path.parent.resolve() / path.name)

@@ -1,45 +1,30 @@
-"""The cases of a suite: its sweep, and the points that its claims need."""
-
-from __future__ import annotations
+"""A suite becomes its plan: the sweep, and the points that its claims need."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from vitbench.schema import names
+from vitbench.schema.case import Call, Case, Plan, Point
 from vitbench.schema.errors import did_you_mean
-from vitbench.schema.record import Call, Case, Metric
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.spellings import MOST_CASES
 from vitbench.suite import claim_keys, expressions
 from vitbench.suite.keys import Suite
-from vitbench.suite.values import MOST_CASES, BadKey, Model
+from vitbench.suite.values import BadKey, Model, blamed_on
 
 _WITHOUT_ATTENTION = ("MLP-Mixer", "ConvMixer")
-_METRIC_OF: dict[str, Metric] = {
-    "fvcore": "fvcore",
-    "predicted_memory": "predicted_memory",
-    "memory": "memory",
-    "activation_memory": "memory",
-    "latency": "latency",
-    "throughput": "throughput",
-    "shape": "shapes",
-    "tokens": "shapes",
-}
 
 
-class Point(NamedTuple):
-    """A case that a claim needs. `side` numbers the models of a comparison."""
+class _Wanted(NamedTuple):
+    """A case that the sweep wants, or a claim."""
 
     case: Case
+    claim: str | None = None
     side: int = 0
-    variables: dict[str, Fraction] | None = None
-
-
-def _axes(suite: Suite) -> dict[str, tuple[Any, ...]]:
-    keys = ("device", "mode", "precision", "cast", "attention", "channels_last", "compile")
-    axes = {key: getattr(suite, key) or (None,) for key in (*keys, "cuda_graphs", "threads")}
-    return axes | {"batch_size": suite.batch_sizes}
+    variables: dict[str, str] = {}
 
 
 def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
@@ -50,7 +35,7 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
     elif names.split(model.name)[0] in ("builtin", "attention"):
         settings["attention"] = settings["attention"] or "sdpa"
     fixed = {"model": model.name, "label": model.title, "args": model.args}
-    return Case(height=size[0], width=size[1], **fixed | settings)
+    return Case(height=size[0], width=size[1], family=names.family(model.name), **fixed | settings)
 
 
 def _is_operation(model: Model) -> bool:
@@ -64,7 +49,7 @@ def _sizes(suite: Suite, model: Model) -> tuple[tuple[int, int], ...]:
 
 
 def _sweep(suite: Suite) -> Iterator[Case]:
-    axes = _axes(suite)
+    axes = suite.axes()
     for model in suite.models:
         kind = "attention" if _is_operation(model) else "model"
         for *values, size in itertools.product(*axes.values(), _sizes(suite, model)):
@@ -77,11 +62,7 @@ def resolve(suite: Suite, reference: claim_keys.ModelReference) -> Model:
         return reference
     if labelled := [model for model in suite.models if model.title == reference]:
         return labelled[0]
-    try:
-        name = names.canonical(reference)
-    except ValueError as error:
-        hint = did_you_mean(reference, (model.title for model in suite.models))
-        raise ValueError(f"no model is called {reference!r}.{hint}" if hint else error) from None
+    name = names.spelled(reference)
     named = [model for model in suite.models if model.name == name]
     named = [model for model in named if not model.args][:1] or named
     if len(named) > 1:
@@ -124,61 +105,96 @@ def _claim_sizes(suite: Suite, claim: claim_keys.AnyClaim) -> tuple[tuple[int, i
     )
 
 
-def points(suite: Suite, claim: claim_keys.AnyClaim) -> Iterator[Point]:
+def _points(suite: Suite, claim: claim_keys.AnyClaim) -> Iterator[_Wanted]:
     """A claim takes the first value of each of the suite's axes."""
-    settings: dict[str, Any] = {key: values[0] for key, values in _axes(suite).items()}
+    settings: dict[str, Any] = {key: values[0] for key, values in suite.axes().items()}
     settings |= {"mode": claim.mode, "batch_size": claim.batch_size or settings["batch_size"]}
     if isinstance(claim, claim_keys.Property):
         settings["call"] = Call(function=claim.function, keywords=claim.keywords)
     else:
         watched = (getattr(claim, key, None) for key in ("module", "tokens", "without"))
         settings["modules"] = tuple(pattern for pattern in watched if pattern is not None)
-        settings["metrics"] = (_METRIC_OF.get(claim.metric, "macs"),)
+        metric = METRICS.get(claim.metric)
+        settings["metrics"] = (metric.tracker.word if metric else "shapes",)
     for side, reference in enumerate(_references(claim)):
         model = resolve(suite, reference)
         settings["kind"] = "attention" if _is_operation(model) else "probe"
         for size in _claim_sizes(suite, claim):
             if not isinstance(claim, claim_keys.Formula):
-                yield Point(_case(model, size, **settings), side)
+                yield _Wanted(_case(model, size, **settings), claim.id, side)
                 continue
             for variables in _grid(claim, size):
                 args = {key: _substituted(value, variables) for key, value in claim.set.items()}
-                yield Point(_case(model, size, **settings, args=model.args | args), side, variables)
+                _substituted(list(claim.equals), variables)  # fail now, not after the run
+                case = _case(model, size, **settings, args=model.args | args)
+                yield _Wanted(case, claim.id, side, {k: str(v) for k, v in variables.items()})
 
 
 def _planned_count(suite: Suite) -> int:
     sizes = sum(len(_sizes(suite, model)) for model in suite.models)
-    total = sizes * math.prod(map(len, _axes(suite).values()))
+    total = sizes * math.prod(map(len, suite.axes().values()))
     for index, claim in enumerate(suite.claims):
-        try:
-            models = [resolve(suite, reference) for reference in _references(claim)]
-        except ValueError as error:
-            raise BadKey(("claims", index), str(error)) from None
-        grid = math.prod(map(len, getattr(claim, "over", {}).values()))
-        total += grid * len(models) * len(_claim_sizes(suite, claim))
+        with blamed_on("claims", index):
+            grid = math.prod(map(len, getattr(claim, "over", {}).values()))
+            total += grid * len(_references(claim)) * len(_claim_sizes(suite, claim))
     return total * suite.timing.rounds
 
 
-def _claim_cases(suite: Suite) -> Iterator[Case]:
+def check_names(suite: Suite) -> None:
+    """Raise BadKey for a model that this release does not have. A stored run may name one."""
+    for index, model in enumerate(suite.models):
+        with blamed_on("models", index, "name"):
+            names.canonical(model.name)
     for index, claim in enumerate(suite.claims):
-        try:
-            for point in points(suite, claim):
-                if isinstance(claim, claim_keys.Formula) and point.variables is not None:
-                    _substituted(list(claim.equals), point.variables)  # fail now, not after the run
-                yield point.case
-        except ValueError as error:
-            raise BadKey(("claims", index), str(error)) from None
+        for reference in _references(claim):
+            with blamed_on("claims", index):
+                name = resolve(suite, reference).name
+                try:
+                    names.canonical(name)
+                except ValueError as error:
+                    hint = did_you_mean(str(reference), (model.title for model in suite.models))
+                    message = f"no model is called {reference!r}.{hint}" if hint else error
+                    raise ValueError(message) from None
 
 
-def plan(suite: Suite) -> list[Case]:
+def _merged(wanted: Iterable[_Wanted]) -> Plan:
     """Each case once, with all that the sweep and the claims want of it."""
-    if (count := _planned_count(suite)) > MOST_CASES:
-        raise BadKey((), f"this makes {count:,} cases, and the limit is {MOST_CASES:,}. Split it.")
-    cases: dict[str, Case] = {}
-    for case in itertools.chain(_sweep(suite), _claim_cases(suite)):
-        known = cases.setdefault(case_id := case.id, case)
-        if known is not case:
+    cases: list[Case] = []
+    places: dict[str, int] = {}
+    points: dict[str, list[Point]] = {}
+    for case, claim, side, variables in wanted:
+        place = places.setdefault(case.id, len(cases))
+        if place == len(cases):
+            cases.append(case)
+        else:
+            known = cases[place]
             metrics = tuple(dict.fromkeys(known.metrics + case.metrics))
             modules = tuple(dict.fromkeys(known.modules + case.modules))
-            cases[case_id] = known.model_copy(update={"metrics": metrics, "modules": modules})
-    return list(cases.values())
+            cases[place] = known.model_copy(update={"metrics": metrics, "modules": modules})
+        if claim is not None:
+            points.setdefault(claim, []).append(Point(place, side, variables))
+    return Plan(cases=tuple(cases), points={claim: tuple(own) for claim, own in points.items()})
+
+
+def plan(suite: Suite) -> Plan:
+    if (count := _planned_count(suite)) > MOST_CASES:
+        raise BadKey((), f"this makes {count:,} cases, and the limit is {MOST_CASES:,}. Split it.")
+    wanted = list(map(_Wanted, _sweep(suite)))
+    for index, claim in enumerate(suite.claims):
+        with blamed_on("claims", index):
+            wanted += _points(suite, claim)
+    return _merged(wanted)
+
+
+def placed(draft: Plan, automatic: str) -> Plan:
+    """The plan with the device `auto` settled, which takes torch and so comes later."""
+    cases = [
+        case.model_copy(update={"device": automatic}) if case.device == "auto" else case
+        for case in draft.cases
+    ]
+    claimed = (
+        _Wanted(cases[place], claim, side, variables)
+        for claim, points in draft.points.items()
+        for place, side, variables in points
+    )
+    return _merged([*map(_Wanted, cases), *claimed])

@@ -1,13 +1,13 @@
 """Finding the tensors in arguments, outputs and models."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from vitbench.torch_access import private
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _LEAVES = frozenset({type(None), bool, int, float, str, torch.dtype, torch.device})
@@ -29,7 +29,7 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 def own_tensors(module: nn.Module) -> Iterator[Tensor]:
     """A module's parameters, buffers and plain tensor attributes, without its children's."""
     attributes = vars(module)
-    registered = [*module._parameters.values(), *module._buffers.values()]
+    registered = [tensor for kind in private.registered(module) for tensor in kind.values()]
     return tensors_in(
         registered + [attributes[name] for name in attributes if name not in _OF_EVERY_MODULE]
     )
@@ -40,8 +40,7 @@ def held_tensors(model: nn.Module) -> Iterator[Tensor]:
 
 
 def storage_key(tensor: Tensor) -> int:
-    """The same number for all views of one allocation, with or without data."""
-    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+    return private.storage_id(tensor) if tensor.layout == torch.strided else id(tensor)
 
 
 def storage_bytes(tensors: Iterable[Tensor]) -> int:

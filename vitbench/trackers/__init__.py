@@ -1,1 +1,25 @@
-"""x"""
+"""A tracker is given a session and yields new fields of its record, each as soon as it has it."""
+
+from typing import Protocol
+
+from vitbench.devices import Device
+from vitbench.runtimes import Workload
+from vitbench.schema.record import Record
+from vitbench.sources import Source
+from vitbench.suite.keys import Timing
+
+
+class Session(Protocol):
+    """One case in a worker. The device and the workload are set up when they are first used."""
+
+    source: Source
+    timing: Timing
+    #: What has been found so far.
+    record: Record
+
+    @property
+    def batch(self) -> int: ...
+    @property
+    def device(self) -> Device: ...
+    @property
+    def workload(self) -> Workload: ...

@@ -1,27 +1,26 @@
 """The most that a device does in practice: products, memory traffic and operator launches."""
 
-from __future__ import annotations
-
 import time
 
 import torch
 from torch.nn import functional
 
-from vitbench.devices.cuda import Device, Step
+from vitbench.devices import Device, wall_seconds
+from vitbench.sources.subject import Step
 
 _LAUNCHES = 200
 
 
 def _best_seconds(step: Step, device: Device, budget: float, calls: int = 1) -> float:
-    start, best = time.perf_counter(), device.wall_seconds(step, calls)
+    start, best = time.perf_counter(), wall_seconds(device, step, calls)
     while time.perf_counter() - start < budget:
-        best = min(best, device.wall_seconds(step, calls))
+        best = min(best, wall_seconds(device, step, calls))
     return best
 
 
 def macs_per_second(device: Device, dtype: torch.dtype, budget: float = 1.0) -> float:
     """The better of a large matrix product and a large convolution, which use other libraries."""
-    side, channels, batch = (8192, 512, 64) if device.type == "cuda" else (768, 128, 2)
+    side, channels, batch = (768, 128, 2) if device.is_host else (8192, 512, 64)
     matrix = torch.randn(side, side, dtype=dtype, device=device.name)
     maps = torch.randn(batch, channels, 48, 48, dtype=dtype, device=device.name)
     maps = maps.contiguous(memory_format=torch.channels_last)

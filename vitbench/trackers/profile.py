@@ -1,7 +1,7 @@
 """Time, MACs and memory by module and by kind, against the device's measured ceilings."""
 
-from __future__ import annotations
-
+import statistics
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,17 +15,15 @@ from torch.profiler import ProfilerActivity, record_function
 from vitbench.counting.counts import lineage, plain_kernels
 from vitbench.counting.operators import category_of_name
 from vitbench.counting.tracing import Trace, Work
-from vitbench.devices.cuda import Device
-from vitbench.runtimes.torch import Workload
+from vitbench.devices import wall_seconds
 from vitbench.schema.profile import Profile, Share
-from vitbench.schema.record import KINDS, Case
-from vitbench.suite.keys import Timing
-from vitbench.trackers import ceilings, memory, timing
+from vitbench.schema.record import KINDS
+from vitbench.sources.subject import HALF
+from vitbench.trackers import Session, ceilings
 
 _MODULE = "module: "
-_PROFILED_CALLS = 3
+_PROFILED_CALLS, _HOOKED_CALLS = 3, 5
 _PRODUCTS = ("linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "bilinear")
-_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 @contextmanager
@@ -104,21 +102,21 @@ def floors(
     return totals
 
 
-def profile(workload: Workload, case: Case, device: Device, trace_file: Path) -> Profile:
-    budget, on_gpu = Timing(seconds=2), device.type == "cuda"
-    peak = memory.observe(workload, device).memory.peak_bytes
-    timing.warm_up(lambda: device.wall_seconds(workload.step), budget.seconds / 4)
-    latency = timing.latency(workload.step, device, budget)
+def profile(session: Session, trace_file: Path) -> Profile:
+    """Of a session whose memory and latency have been measured."""
+    workload, device, record = session.workload, session.device, session.record
+    assert record.latency and record.memory
+    case, on_gpu = record.case, not device.is_host
     activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]
     with (
         _named_ranges(workload.model),
         torch.profiler.profile(activities=activities, profile_memory=True) as run,
     ):
-        device.wall_seconds(workload.step, _PROFILED_CALLS)
+        wall_seconds(device, workload.step, _PROFILED_CALLS)
     trace_file.parent.mkdir(parents=True, exist_ok=True)
     run.export_chrome_trace(str(trace_file))
     trace = Trace(workload.model)
-    with plain_kernels(), trace.watching(workload.inputs):
+    with plain_kernels(), trace.watching(workload.inputs.tensors()):
         workload.step()
     by_kind: dict[str, Counter[str]] = defaultdict(Counter)
     by_module: dict[str, Counter[str]] = {
@@ -127,13 +125,13 @@ def profile(workload: Workload, case: Case, device: Device, trace_file: Path) ->
     for (module, kind), share in _shares(trace.work, run.events(), on_gpu).items():
         for total in (by_kind[kind], *(by_module[name] for name in lineage(module))):
             total.update(share)
-    macs_rate = ceilings.macs_per_second(device, _DTYPES.get(case.precision, torch.float32))
+    macs_rate = ceilings.macs_per_second(device, HALF.get(case.precision, torch.float32))
     byte_rate = ceilings.bytes_per_second(device)
     return Profile(
         case=case,
         hardware=device.hardware,
-        latency=latency,
-        peak_memory_bytes=peak,
+        latency=record.latency,
+        peak_memory_bytes=record.memory.peak_bytes,
         uncounted=tuple(sorted({each.operator for each in trace.work if each.kind == "uncounted"})),
         by_kind={kind: Share(**share) for kind, share in by_kind.items()},
         by_module={name: Share(**share) for name, share in by_module.items() if share},
@@ -141,3 +139,37 @@ def profile(workload: Workload, case: Case, device: Device, trace_file: Path) ->
         ceiling_bytes_per_second=byte_rate,
         floor_seconds=floors(trace.work, macs_rate, byte_rate, ceilings.seconds_per_launch(device)),
     )
+
+
+def own_seconds(session: Session) -> dict[str, float]:
+    """Each module's forward time less its children's: the median over a few calls."""
+    device, model, step = session.device, session.workload.model, session.workload.eager
+    names = {module: name for name, module in model.named_modules()}
+    calls: list[Counter[str]] = []
+    stack: list[str] = []
+    last = 0.0
+
+    def charge() -> None:
+        nonlocal last
+        device.synchronize()
+        now = time.perf_counter()
+        if stack:
+            calls[-1][stack[-1]] += round(1e9 * (now - last))
+        last = now
+
+    def enter(module: nn.Module, *_: Any) -> None:
+        charge()
+        stack.append(names[module])
+
+    def leave(*_: Any) -> None:
+        charge()
+        stack.pop()
+
+    hooks = [m.register_forward_pre_hook(enter) for m in names]
+    hooks += [m.register_forward_hook(leave) for m in names]
+    for _ in range(_HOOKED_CALLS):
+        calls.append(Counter())
+        step()
+    for hook in hooks:
+        hook.remove()
+    return {name: statistics.median(call[name] for call in calls) / 1e9 for name in calls[0]}

@@ -1,16 +1,15 @@
 """Warm up until steady, then sample until the interval is tight enough or the budget ends."""
 
-from __future__ import annotations
-
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from vitbench.analysis import intervals
-from vitbench.devices.cuda import CudaDevice, Device, Step
+from vitbench.devices import Fields, wall_seconds
 from vitbench.schema.record import Series, Warmup
 from vitbench.suite.keys import Timing
+from vitbench.trackers import Session
 
 Measure = Callable[[], float]
 Clock = Callable[[], float]
@@ -56,22 +55,36 @@ def sample(
             return intervals.series(samples, "sample limit", method)
 
 
-def latency(step: Step, device: Device, timing: Timing) -> Series:
+def single_calls(session: Session) -> Series:
+    device, step = session.device, session.workload.step
     method = "wall time of one batch, waiting for the device before and after"
-    return sample(lambda: device.wall_seconds(step), timing, method)
+    return sample(lambda: wall_seconds(device, step), session.timing, method)
 
 
-def device_time(step: Step, device: CudaDevice, timing: Timing) -> Series:
-    return sample(lambda: device.device_seconds(step), timing, "CUDA events around one batch")
+def latency(session: Session) -> Iterator[Fields]:
+    yield {"latency": single_calls(session)}
+    device, step = session.device, session.workload.step
+    if not device.is_host:
+        method = "CUDA events around one batch"
+        yield {"device_time": sample(lambda: device.device_seconds(step), session.timing, method)}
 
 
-def pipelined(step: Step, device: Device, timing: Timing, seconds_per_call: float) -> Series:
-    calls = max(4, math.ceil(_PIPELINE_SECONDS / seconds_per_call))
+def throughput(session: Session) -> Iterator[Fields]:
+    device, step = session.device, session.workload.step
+    if device.is_host:
+        yield {"throughput": _back_to_back(session.record.latency or single_calls(session))}
+        return
+    calls = max(4, math.ceil(_PIPELINE_SECONDS / wall_seconds(device, step)))
     method = f"{calls} batches queued back to back, waiting for the device once"
-    return sample(lambda: device.wall_seconds(step, calls), timing, method)
+    yield {"throughput": sample(lambda: wall_seconds(device, step, calls), session.timing, method)}
 
 
-def back_to_back(calls: Series) -> Series:
+def energy(session: Session) -> Iterator[Fields]:
+    session.device.measure_energy(session.workload.step, session.batch)
+    yield {}
+
+
+def _back_to_back(calls: Series) -> Series:
     """On a CPU nothing is queued, so the latency calls already ran back to back."""
     length = max(1, len(calls.samples_s) // _FEWEST_TO_STOP_EARLY)
     starts = range(0, len(calls.samples_s) - length + 1, length)

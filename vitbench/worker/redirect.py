@@ -1,7 +1,5 @@
 """Makes a worker import a repository's code from a copy of another commit."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence

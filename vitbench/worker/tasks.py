@@ -1,76 +1,88 @@
-"""A worker that keeps its model ready and times it whenever it is asked to."""
-
-from __future__ import annotations
+"""A worker's life: it answers requests until its parent ends it."""
 
 import os
-import statistics
-import time
-from collections import Counter
+import traceback
+from functools import singledispatch
 from multiprocessing.connection import Connection
 from typing import Any
 
-from torch import nn
-
-from vitbench.devices.cuda import CudaDevice, Device, open_device
-from vitbench.launch.jobs import Job
-from vitbench.runtimes import torch as workload
-from vitbench.worker.session import Measurement
-
-_WARMUP_CALLS = 3
-_PROFILED_CALLS = 5
+from vitbench.devices import wall_seconds
+from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.profile import Profile
+from vitbench.schema.record import Record
+from vitbench.trackers import profile
+from vitbench.worker import preflight, redirect, requests
+from vitbench.worker.session import Session
 
 
-def _own_seconds(model: nn.Module, step: workload.Step, device: Device) -> dict[str, float]:
-    """Each module's forward time less its children's: the median over a few calls."""
-    names = {module: name for name, module in model.named_modules()}
-    calls: list[Counter[str]] = []
-    stack: list[str] = []
-    last = 0.0
+class State:
+    session: Session
 
-    def charge() -> None:
-        nonlocal last
-        device.synchronize()
-        now = time.perf_counter()
-        if stack:
-            calls[-1][stack[-1]] += round(1e9 * (now - last))
-        last = now
+    def __init__(self, channel: Connection) -> None:
+        self._channel = channel
 
-    def enter(module: nn.Module, *_: Any) -> None:
-        charge()
-        stack.append(names[module])
-
-    def leave(*_: Any) -> None:
-        charge()
-        stack.pop()
-
-    hooks = [m.register_forward_pre_hook(enter) for m in names]
-    hooks += [m.register_forward_hook(leave) for m in names]
-    for _ in range(_PROFILED_CALLS):
-        calls.append(Counter())
-        step()
-    for hook in hooks:
-        hook.remove()
-    return {name: statistics.median(call[name] for call in calls) / 1e9 for name in calls[0]}
+    def begin(self, job: requests.Job) -> Session:
+        """Before any model is imported."""
+        if job.fresh_models:
+            redirect.forget_our_models()
+        if job.redirect:
+            job.redirect.activate()
+        self.session = Session(job, lambda so_far: self._channel.send((False, so_far)))
+        return self.session
 
 
-def serve(channel: Connection, job: Job, batch: int) -> None:
-    """Answers a number of calls with the seconds of each, and "modules" with seconds by module."""
-    job.enter()
-    device = open_device(job.case.device)
-    ready = workload.prepare(Measurement(job).build(), job.case, batch, device)
-    step = ready.step
-    if job.case.cuda_graphs and isinstance(device, CudaDevice):
-        step = device.capture(step)
-    channel.send("built")
-    channel.recv()  # the two sides warm up one after the other, as they will be timed
-    channel.send(min(device.wall_seconds(step) for _ in range(_WARMUP_CALLS)))
-    # Cores differ in speed, and a resumed process stays on its own. So both sides' main threads
-    # share one. The thread pool exists by now, and keeps every core.
-    if hasattr(os, "sched_setaffinity"):
+@singledispatch
+def answer(request: requests.Request[Any], state: State) -> Any:
+    raise TypeError(f"A worker has no task for {type(request).__name__}.")
+
+
+@answer.register
+def _preflight(request: requests.Preflight, state: State) -> requests.Findings:
+    return preflight.inspect(request.cases, request.folder)
+
+
+@answer.register
+def _measure(request: requests.Measure, state: State) -> Record:
+    return state.begin(request.job).run()
+
+
+@answer.register
+def _profile(request: requests.MeasureProfile, state: State) -> Profile:
+    state.begin(request.job).measure()
+    return profile.profile(state.session, request.trace_file)
+
+
+@answer.register
+def _prepare(request: requests.Prepare, state: State) -> None:
+    _ = state.begin(request.job).workload
+
+
+@answer.register
+def _time_calls(request: requests.TimeCalls, state: State) -> list[float]:
+    device, step = state.session.device, state.session.workload.step
+    seconds = [wall_seconds(device, step) for _ in range(request.calls)]
+    # Cores differ in speed, and a resumed process stays on its own. The thread pool exists by now,
+    # and keeps every core.
+    if request.then_pin and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    return seconds
+
+
+@answer.register
+def _time_modules(request: requests.TimeModules, state: State) -> dict[str, float]:
+    return profile.own_seconds(state.session)
+
+
+def serve(channel: Connection) -> None:
+    """Each message back is (False, the record so far) or (True, the answer or an exception)."""
+    state = State(channel)
     while True:
         request = channel.recv()
-        if request == "modules":
-            channel.send(_own_seconds(ready.model, ready.step, device))
-        else:
-            channel.send([device.wall_seconds(step) for _ in range(request)])
+        try:
+            result = answer(request, state)
+        except InputError as error:
+            result = InputError(str(error))
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            result = Failure.of(error)
+        channel.send((True, result))

@@ -1,7 +1,5 @@
 """The fork server. It must never run a torch operator or touch CUDA: neither survives a fork."""
 
-from __future__ import annotations
-
 import faulthandler
 import gc
 import importlib
@@ -16,22 +14,22 @@ from typing import NoReturn
 
 import psutil
 
+_TASKS = "vitbench.worker.tasks"
+
 
 def _work(channel: Connection) -> NoReturn:
     code = 1
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        function, args, sys.path[:], folder, log = channel.recv()
+        sys.path[:], folder, log = channel.recv()
         os.chdir(folder)
         output = os.open(log or os.devnull, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         for stream in (1, 2):
             os.dup2(output, stream)
         faulthandler.enable()
         sys.dont_write_bytecode = True  # the user's tree is left as it was
-        module, _, name = function.partition(":")
-        getattr(importlib.import_module(module), name)(channel, *args)
-        code = 0
+        importlib.import_module(_TASKS).serve(channel)
     except (EOFError, ConnectionError):
         code = 0  # the parent has heard all that it wanted
     except BaseException:
@@ -86,7 +84,7 @@ def serve(control: Connection) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     gc.disable()
-    for preloaded in ("vitbench.worker.session", *sys.argv[2:]):
+    for preloaded in (_TASKS, *sys.argv[2:]):
         with suppress(ImportError):  # the worker that needs it will say what to install
             importlib.import_module(preloaded)
     gc.freeze()  # or each worker's first collection would copy every page

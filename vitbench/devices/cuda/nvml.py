@@ -1,7 +1,5 @@
 """Clocks, temperature, throttling, other processes and energy, from NVML."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,8 +8,9 @@ from typing import Any
 
 import pynvml
 
-from vitbench.devices.cuda import Device, Step
+from vitbench.devices import Device
 from vitbench.schema.record import Telemetry
+from vitbench.sources.subject import Step
 
 _CLOCK_EVENTS = {
     0x2: "application clocks",

@@ -1,0 +1,77 @@
+"""The CPU, whose calls return when their work is done."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch.autograd import profiler
+
+from vitbench.devices import Fields, FirstCalls
+from vitbench.host import resources
+from vitbench.schema.case import Case
+from vitbench.sources.subject import Step
+from vitbench.torch_access import private
+from vitbench_models import UnsupportedError
+
+_SECOND_CALL = "vitbench: second call"
+
+
+class Cpu:
+    name, is_host = "cpu", True
+
+    def __init__(self, name: str = "cpu") -> None:
+        self.hardware = resources.cpu_name()
+        self.uuid: str | None = None
+        self._watched: Fields = {}
+
+    @contextmanager
+    def configured(self, case: Case, memory_limit: int | None) -> Iterator[None]:
+        if case.precision == "tf32":
+            raise UnsupportedError("tf32 needs an NVIDIA GPU.")
+        yield
+
+    def synchronize(self) -> None:
+        """Nothing is ever queued."""
+
+    def capture(self, step: Step) -> Step:
+        raise UnsupportedError("CUDA graphs need an NVIDIA GPU.")
+
+    def peak_memory(self, step: Step, eager: Step, resident_bytes: int) -> FirstCalls:
+        with profiler.profile(profile_memory=True, use_kineto=True) as profile:
+            step()  # what it keeps, such as the optimiser's state, is alive throughout the second
+            start = time.perf_counter()
+            with profiler.record_function(_SECOND_CALL):
+                outputs = step()
+            seconds = time.perf_counter() - start
+        events = private.profiler_events(profile)
+        names = [event.name() for event in events]
+        alive = itertools.accumulate(e.nbytes() if e.name() == "[memory]" else 0 for e in events)
+        peak = resident_bytes + max(itertools.islice(alive, names.index(_SECOND_CALL), None))
+        memory = {"peak_bytes": peak, "method": "weights, input and the CPU allocator's events"}
+        return FirstCalls(memory, set(names), outputs, seconds)
+
+    def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
+        return predict()
+
+    def device_seconds(self, step: Step) -> float:
+        raise UnsupportedError("A CPU has no clock apart from the wall's.")
+
+    @contextmanager
+    def watch(self) -> Iterator[Fields]:
+        rivals = resources.Contention()
+        yield self._watched
+        self._watched["cpu_contended"] = rivals.crowded_out(torch.get_num_threads())
+
+    def measure_energy(self, step: Step, batch: int) -> None:
+        self._watched["missing"] = {
+            "energy": "Energy is read from NVML, which covers NVIDIA GPUs only."
+        }
+
+
+open_device = Cpu
+
+
+def present() -> tuple[str, ...]:
+    return (resources.cpu_name(),)

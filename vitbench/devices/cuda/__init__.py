@@ -1,0 +1,156 @@
+"""An NVIDIA GPU. CUDA's and NVML's interfaces come in, so that tests can log the calls."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pynvml
+import torch
+from torch.autograd import profiler
+
+from vitbench.counting.prediction import MOST_BATCH
+from vitbench.devices import Fields, FirstCalls, wall_seconds
+from vitbench.devices.cuda.nvml import Monitor
+from vitbench.schema.case import Case
+from vitbench.schema.errors import is_out_of_memory
+from vitbench.sources.subject import Step
+from vitbench.torch_access import private
+from vitbench_models import UnsupportedError
+
+_METHOD = "the CUDA allocator's peak after warm-up, with cuBLAS workspaces, without the context"
+
+
+class Cuda:
+    is_host = False
+
+    def __init__(self, name: str, api: Any = torch.cuda, nvml: Any = pynvml) -> None:
+        self.api, self.index = api, int(name.partition(":")[2] or 0)
+        if self.index >= api.device_count():
+            raise UnsupportedError(f"There is no {name}: torch sees {api.device_count()} GPUs.")
+        self._properties = api.get_device_properties(self.index)
+        self.name, self.hardware = f"cuda:{self.index}", self._properties.name
+        self.uuid: str | None = str(self._properties.uuid)
+        self._monitor = Monitor(str(self.uuid), nvml)
+        self._workspace_bytes = 0
+
+    @contextmanager
+    def configured(self, case: Case, memory_limit: int | None) -> Iterator[None]:
+        if case.precision in ("tf32", "bf16") and self._properties.major < 8:
+            raise UnsupportedError(f"{case.precision} needs Ampere or newer, not {self.hardware}.")
+        scaled = (case.mode, case.precision, case.cast) == ("train", "fp16", "autocast")
+        if case.cuda_graphs and scaled:
+            raise UnsupportedError(
+                "fp16 loss scaling cannot be captured in a CUDA graph. Use bf16."
+            )
+        self.api.set_device(self.index)
+        if memory_limit:
+            share = min(memory_limit / self._properties.total_memory, 1.0)
+            self.api.set_per_process_memory_fraction(share, self.index)
+        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        saved = matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark
+        # By default convolutions use TF32 even in "fp32". Mixing in the newer flags breaks compile.
+        matmul.allow_tf32 = cudnn.allow_tf32 = case.precision == "tf32"
+        cudnn.benchmark = True
+        try:
+            yield
+        finally:
+            matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = saved
+
+    def synchronize(self) -> None:
+        self.api.synchronize(self.index)
+
+    def device_seconds(self, step: Step) -> float:
+        """Time between two events on the stream, including gaps while Python launches kernels."""
+        start, end = (self.api.Event(enable_timing=True) for _ in range(2))
+        self.synchronize()
+        start.record()
+        step()
+        end.record()
+        self.synchronize()
+        return start.elapsed_time(end) / 1e3
+
+    def capture(self, step: Step) -> Step:
+        """`step` as a CUDA graph. The allocator's peak is reset so that it covers the capture."""
+        step()
+        self._free_workspaces()
+        side = self.api.Stream()
+        side.wait_stream(self.api.current_stream())
+        with self.api.stream(side):
+            for _ in range(3):
+                step()
+        self.api.current_stream().wait_stream(side)
+        private.clear_cublas_workspaces()  # the side stream's would stay beside the graph's own
+        self._reset_peak()
+        graph = self.api.CUDAGraph()
+        with self.api.graph(graph):
+            outputs = step()
+
+        def replay() -> Any:
+            graph.replay()
+            return outputs
+
+        return replay
+
+    def _free_workspaces(self) -> None:
+        """Notes the bytes that cuBLAS held, 32 MiB a stream on Hopper. It takes them again."""
+        self.synchronize()
+        before = self.api.memory_allocated(self.index)
+        private.clear_cublas_workspaces()
+        self._workspace_bytes = before - self.api.memory_allocated(self.index)
+
+    def _reset_peak(self) -> None:
+        self.synchronize()
+        self.api.empty_cache()  # or cuDNN's trials would stay in the reserved figure
+        self.api.reset_peak_memory_stats(self.index)
+
+    def peak_memory(self, step: Step, eager: Step, resident_bytes: int) -> FirstCalls:
+        if step is eager:
+            step()  # cuDNN tries its algorithms here, which can take gigabytes
+            self._free_workspaces()
+            self._reset_peak()
+        seconds = wall_seconds(self, step)
+        memory = {
+            "peak_bytes": self.api.max_memory_allocated(self.index),
+            "reserved_bytes": self.api.max_memory_reserved(self.index),
+            "workspace_bytes": self._workspace_bytes,
+            "method": _METHOD,
+        }
+        with profiler.profile(use_kineto=True) as profile:
+            eager()
+        operators = {event.name() for event in private.profiler_events(profile)}
+        return FirstCalls(memory, operators, step(), seconds)
+
+    def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
+        good, bad = 0, MOST_BATCH + 1
+        while bad - good > 1:
+            batch = min(max(2 * good, 1), (good + bad) // 2)
+            try:
+                run(batch)
+                good = batch
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                bad = batch
+            # Only outside the handler does the traceback let go of the tensors.
+            gc.collect()
+            self._reset_peak()
+        return max(good, 1)
+
+    @contextmanager
+    def watch(self) -> Iterator[Fields]:
+        found: Fields = {}
+        with self._monitor.watching():
+            yield found
+        found |= {"telemetry": self._monitor.summary(), "missing": self._monitor.missing}
+
+    def measure_energy(self, step: Step, batch: int) -> None:
+        self._monitor.measure_energy(step, self, batch)
+
+
+open_device = Cuda
+
+
+def present() -> tuple[str, ...]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return tuple(torch.cuda.get_device_name(index) for index in range(count))

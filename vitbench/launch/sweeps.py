@@ -1,0 +1,160 @@
+"""A suite becomes a run folder of records."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from vitbench.host import resources
+from vitbench.launch import jobs, local, slurm
+from vitbench.launch.workers import ForkServer
+from vitbench.runs import store
+from vitbench.schema.case import Case, Plan
+from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.record import Record
+from vitbench.suite import planning
+from vitbench.suite.keys import Suite
+from vitbench.suite.loading import LoadedSuite
+from vitbench.worker.requests import Findings, Job, Preflight
+
+Executor = Literal["local", "slurm"]
+#: Called with the records done, the records planned, and the latest record (None at the start).
+Progress = Callable[[int, int, Record | None], None]
+LOG_FILE = "workers.log"
+_PREFLIGHT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A plan whose names are checked and whose devices are settled, and a server to run it."""
+
+    suite: Suite
+    folder: Path
+    plan: Plan
+    findings: Findings
+    server: ForkServer
+    executor: Executor
+
+    def job(self, case: Case, log: Path | None = None) -> Job:
+        rate = self.findings.cpu_macs_per_second if self.executor == "local" else None
+        limit, timing = self.suite.memory_limit, self.suite.timing
+        return Job(case, timing, self.folder, memory_limit=limit, cpu_macs_per_second=rate, log=log)
+
+
+def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
+    # A formula's grid has many argument sets, and one that fails is a row, not bad input.
+    distinct = {
+        (case.label, case.call and case.call.function): case for case in reversed(loaded.plan.cases)
+    }
+    try:
+        with server.start() as worker:
+            return worker.ask(Preflight(list(distinct.values()), loaded.folder), _PREFLIGHT_SECONDS)
+    except Failure as failure:
+        raise InputError(f"Importing the suite's models failed. {failure}") from None
+
+
+def _check_devices(suite: Suite, present: dict[str, int], executor: Executor) -> None:
+    def absent(name: str) -> bool:
+        kind, _, index = name.partition(":")
+        return int(index or 0) >= present[kind]
+
+    if executor == "slurm" and suite.gpus:
+        raise InputError("`gpus` numbers this machine's GPUs. With Slurm, use `slurm: {gpus: 1}`.")
+    lacking = list(filter(absent, (f"cuda:{index}" for index in suite.gpus or ())))
+    if lacking or all(map(absent, suite.axes()["device"])):
+        seen = "torch sees {} GPUs here" if executor == "local" else "slurm.gpus is {}"
+        name = (lacking or suite.axes()["device"])[0]
+        raise InputError(f"There is no {name}: {seen.format(present['cuda'])}. Try --device cpu.")
+
+
+@contextmanager
+def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]:
+    if executor == "slurm":
+        slurm.check_available()
+    with ForkServer(jobs.modules_to_preload(loaded.plan.cases)) as server:
+        suite, findings = loaded.suite, _preflight(server, loaded)
+        present = findings.devices | ({"cuda": suite.slurm.gpus} if executor == "slurm" else {})
+        automatic = "cuda" if present["cuda"] or suite.gpus else "cpu"
+        devices = dict.fromkeys(
+            automatic if name == "auto" else name for name in suite.axes()["device"]
+        )
+        suite = suite.model_copy(update={"device": tuple(devices)})
+        _check_devices(suite, present, executor)
+        plan = planning.placed(loaded.plan, automatic)
+        yield Sweep(suite, loaded.folder, plan, findings, server, executor)
+
+
+def new_folder(name: str) -> Path:
+    stem = re.sub(r"[^\w-]+", "-", name)[:60].strip("-") + f"-{datetime.now():%Y%m%d-%H%M%S}"
+    candidates = (Path("results", stem + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    return next(folder for folder in candidates if not folder.exists())
+
+
+def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
+    return store.RunInfo(
+        suite=sweep.suite.stored(),
+        plan=sweep.plan,
+        machine=sweep.findings.machine,
+        versions=sweep.findings.versions,
+        git_commit=resources.git_commit(sweep.folder),
+        sources={
+            name: hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+            for name, file in sweep.findings.files.items()
+        },
+        executor=sweep.executor,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        planned_records=planned_records,
+    )
+
+
+def _check_resumable(stored: store.RunInfo, now: store.RunInfo, folder: Path) -> None:
+    def facts(info: store.RunInfo) -> dict[str, object]:
+        # Where and for how long tasks are queued may change; what they measure may not.
+        suite = Suite.model_validate(info.suite).model_dump(exclude={"slurm", "gpus", "check"})
+        machine = info.machine.model_dump() if info.executor == "local" else {}
+        return {
+            "the executor": info.executor,
+            **{f"the machine's {key}": value for key, value in machine.items()},
+            **{f"the suite's `{key}`": value for key, value in suite.items()},
+            **{f"the version of {key}": info.versions.get(key) for key in stored.versions},
+            **{f"the code of {key}": value for key, value in info.sources.items()},
+        }
+
+    before, after = facts(stored), facts(now)
+    if changed := [key for key in before if before[key] != after.get(key)]:
+        raise InputError(
+            f"Cannot resume {folder}: {', '.join(changed)} changed since it began. Start a new run."
+        )
+
+
+def run(sweep: Sweep, folder: Path, resume: bool = False, progress: Progress | None = None) -> None:
+    everything = [sweep.job(case, folder.resolve() / LOG_FILE) for case in sweep.plan.cases]
+    todo = jobs.in_rounds(everything, sweep.suite.timing.rounds)
+    info, total = describe(sweep, len(todo)), len(todo)
+    with store.writing(folder) as writer:
+        if resume and (folder / store.INFO_FILE).exists():
+            stored = store.read(folder)
+            _check_resumable(stored.info, info, folder)
+            writer.close_last_line()
+            done = {(record.case.id, record.round) for record in stored.records if not record.retry}
+            todo = [job for job in todo if (job.case.id, job.round) not in done]
+            info = stored.info.model_copy(update={"finished": False})
+        else:
+            store.check_unused(folder)
+        writer.describe(info)
+        if sweep.executor == "slurm":
+            records = slurm.execute(todo, sweep.suite.slurm, folder)
+        else:
+            records = local.execute(todo, lambda job: jobs.run(job, sweep.server), sweep.suite.gpus)
+        progress = progress or (lambda *_: None)
+        progress(total - len(todo), total, None)
+        with closing(records):
+            for count, record in enumerate(records, total - len(todo) + 1):
+                writer.append(record)
+                progress(count, total, record)
+        writer.describe(info.model_copy(update={"finished": True}))

@@ -1,0 +1,93 @@
+"""The table of axes. Suite keys, flags, the sweep, case ids and columns all follow from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from vitbench.schema import names, spellings
+from vitbench.schema.spellings import choice
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Axis:
+    help: str
+    #: The type of one value, as it is typed in a suite or a flag.
+    typed: Any = bool
+    #: How a value reads in a sentence: a format over the case's fields.
+    words: str = ""
+    #: The suite key, if it is not the field's name, and a short flag beside `--the-name`.
+    key: str | None = None
+    short: tuple[str, ...] = ()
+    #: What a suite means by leaving the key out, if that is not the field's default.
+    unset: Any = None
+    #: For an axis that changes the model: (subject, case) to a subject, or its `module:name`.
+    transform: Callable[..., Any] | str | None = None
+
+
+MODE: Any = choice("inference", "train", training="train", eval="inference")
+_PRECISION = choice(
+    "fp32", "tf32", "fp16", "bf16", float32="fp32", float16="fp16", half="fp16", bfloat16="bf16"
+)
+_CAST = choice("autocast", "weights", amp="autocast")
+_BACKEND = choice("sdpa", "math", "flex")
+_RUNTIME = choice(*names.modules_in("runtimes"))
+_THREADS = Annotated[int, Field(ge=1, le=1024)]
+_FUSED = "vitbench.sources.transforms:fused"
+
+
+class Settings(Frozen):
+    """A value on each axis. The last varies fastest in a sweep. No default may ever change."""
+
+    device: Annotated[
+        str, Axis("auto, cpu, cuda or cuda:N.", spellings.Device, "{device}", unset="auto")
+    ] = "cpu"
+    runtime: Annotated[str, Axis("What runs the model.", _RUNTIME, "{runtime}")] = "torch"
+    mode: Annotated[str, Axis("inference or train.", MODE, "{mode}")] = "inference"
+    precision: Annotated[
+        str, Axis("fp32, tf32, fp16 or bf16.", _PRECISION, "{precision} {cast}")
+    ] = "fp32"
+    cast: Annotated[
+        str | None,
+        Axis("How fp16 and bf16 are reached: autocast or weights.", _CAST, unset="autocast"),
+    ] = None
+    attention: Annotated[
+        str | None,
+        Axis("sdpa, math or flex. By default the model's choice.", _BACKEND, "{attention}"),
+    ] = None
+    fuse: Annotated[
+        bool,
+        Axis("Fold norms and merge branches, as for deployment.", words="fused", transform=_FUSED),
+    ] = False
+    channels_last: Annotated[bool, Axis("Use the channels-last layout.", words="channels-last")] = (
+        False
+    )
+    compile: Annotated[bool, Axis("Use torch.compile.", words="compiled")] = False
+    cuda_graphs: Annotated[bool, Axis("Replay a CUDA graph.", words="CUDA graphs")] = False
+    threads: Annotated[int | None, Axis("CPU threads.", _THREADS, "{threads} threads")] = None
+    batch_size: Annotated[
+        int | Literal["max"],
+        Axis("A number, or max.", spellings.Batch, "batch {batch_size}", "batch_sizes", ("-b",)),
+    ] = 1
+
+    def settings(self) -> dict[str, str]:
+        """The configuration in words, by axis. A minor axis at its default has none."""
+        values = {name: getattr(self, name) or "" for name in AXES}
+        return {
+            name: AXES[name].words.format_map(values).strip()
+            if name in _ALWAYS_STATED or getattr(self, name) != DEFAULTS[name]
+            else ""
+            for name in dict.fromkeys([*_ALWAYS_STATED, *AXES])
+            if AXES[name].words
+        }
+
+
+AXES: dict[str, Axis] = {name: field.metadata[-1] for name, field in Settings.model_fields.items()}
+DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
+SUITE_KEYS = {name: axis.key or name for name, axis in AXES.items()}
+_ALWAYS_STATED = ("device", "batch_size", "precision", "mode")

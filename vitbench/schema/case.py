@@ -1,0 +1,84 @@
+"""A case: what was asked for. A plan: every case of a suite."""
+
+import hashlib
+import json
+import re
+from typing import Any, Literal, NamedTuple
+
+from vitbench.schema.axes import Frozen, Settings
+from vitbench.schema.metrics import TRACKERS
+
+
+class Call(Frozen):
+    """A property function and its keywords."""
+
+    function: str
+    keywords: dict[str, Any] = {}
+
+
+class Case(Settings):
+    """One model in one configuration at one size. For attention alone, `height` is the length."""
+
+    kind: Literal["model", "attention", "probe"] = "model"
+    model: str
+    label: str
+    family: str | None = None
+    args: dict[str, Any] = {}
+    height: int
+    width: int
+    call: Call | None = None
+    metrics: tuple[str, ...] = ("macs",)
+    #: Patterns of the modules whose own figures are kept.
+    modules: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        """Stable across releases: a setting at its default does not enter the hash."""
+        incidental = {"kind", "family", "metrics", "modules"}
+        identity = self.model_dump(exclude=incidental, exclude_defaults=True)
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", self.label).strip("-")[-40:] or "model"
+        return f"{name.lstrip('-')}-{self.height}x{self.width}-{digest}"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def size_text(self) -> str:
+        return (
+            f"{self.height} tokens" if self.kind == "attention" else f"{self.height}x{self.width}"
+        )
+
+    @property
+    def uses_device(self) -> bool:
+        return any(TRACKERS[word].needs != "shapes" for word in self.metrics)
+
+    @property
+    def is_timed(self) -> bool:
+        return any(TRACKERS[word].needs == "quiet" for word in self.metrics)
+
+    def describe(self) -> str:
+        return ", ".join(
+            filter(None, [f"{self.label} at {self.size_text}", *self.settings().values()])
+        )
+
+
+class Point(NamedTuple):
+    """A case that a claim needs, by its place in the plan. `side` numbers a comparison's models."""
+
+    case: int
+    side: int
+    #: A formula's variables, as exact fractions.
+    variables: dict[str, str]
+
+
+class Plan(Frozen):
+    """Each case once, in the suite's order, and the points of each claim by its id."""
+
+    cases: tuple[Case, ...]
+    points: dict[str, tuple[Point, ...]] = {}

@@ -1,0 +1,144 @@
+"""Values in the spellings that people use. Suites and flags share them."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    WrapValidator,
+)
+
+from vitbench.schema import names
+from vitbench.schema.errors import did_you_mean
+
+MOST_SIDE = 16384
+MOST_CASES = 100_000
+T = TypeVar("T")
+
+
+def whole_number(value: Any, what: str, most: int) -> int:
+    text = str(value).strip()
+    if not re.fullmatch(r"[+-]?\d{1,30}(\.0*)?", text):
+        raise ValueError(f"{value!r} is not {what}: write a whole number.")
+    number = int(text.partition(".")[0])
+    if not 1 <= number <= most:
+        raise ValueError(f"{what} must be from 1 to {most}, not {number}.")
+    return number
+
+
+def parse_size(value: Any) -> tuple[int, int]:
+    """224, "224", "480x640", "480×640" or [480, 640], as (height, width)."""
+    sides = list(value) if isinstance(value, list | tuple) else re.split("[xX×*]", str(value))
+    sides = [str(side).strip().removesuffix("px") for side in sides]
+    if len(sides) not in (1, 2) or not all(re.fullmatch(r"[+-]?[\d.]+ *", side) for side in sides):
+        hint = " Put several sizes in brackets: [224, 448]." if "," in str(sides[0:1]) else ""
+        raise ValueError(f"{value!r} is not a size. Write a side (224) or HxW (480x640).{hint}")
+    height, width = (whole_number(side, "a side", MOST_SIDE) for side in (sides[0], sides[-1]))
+    return height, width
+
+
+def _expand_ranges(given: Any) -> Any:
+    sizes: list[Any] = []
+    for item in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(item, Mapping):
+            sizes.append(item)
+        elif item.keys() != {"from", "to", "step"}:
+            raise ValueError("a range of sizes has the keys from, to and step.")
+        else:
+            first, last, step = (
+                whole_number(item[k], k, MOST_SIDE) for k in ("from", "to", "step")
+            )
+            if last < first:
+                raise ValueError(f"this range ends ({last}) before it starts ({first}).")
+            sizes += range(first, last + 1, step)
+        if len(sizes) > MOST_CASES:
+            raise ValueError(f"more than {MOST_CASES:,} sizes.")
+    return sizes
+
+
+def _as_list(given: Any, validate: Callable[[Any], Any]) -> Any:
+    return validate(given if isinstance(given, list | tuple) else [given])
+
+
+def _without_repeats(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple({repr(item): item for item in items}.values())
+
+
+def choice(*valid: str, **synonyms: str) -> Any:
+    """The type of one of these words, typed in any case or as a synonym."""
+
+    def normalise(given: Any) -> str:
+        word = re.sub("[- ]", "_", str(given).strip().lower().removeprefix("torch."))
+        word = synonyms.get(word, word)
+        if word not in valid:
+            hint = did_you_mean(word, valid) or f" Use one of {', '.join(valid)}."
+            raise ValueError(f"{given!r} is not a choice here.{hint}")
+        return word
+
+    return Annotated[Literal[valid], BeforeValidator(normalise)]
+
+
+def parse_device(given: Any) -> str:
+    word, kinds = re.sub(r"^gpu", "cuda", str(given).strip().lower()), names.modules_in("devices")
+    if not re.fullmatch(rf"auto|cpu|(?!cpu)({'|'.join(kinds)})(:\d{{1,3}})?", word):
+        raise ValueError(f"{given!r} is not a device. Use auto, {', '.join(kinds)} or cuda:N.")
+    return word
+
+
+def _parse_batch(given: Any) -> int | str:
+    return "max" if str(given).lower() == "max" else whole_number(given, "a batch size", 2**20)
+
+
+def _parse_share(given: Any) -> float:
+    text = str(given).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < 1:
+        raise ValueError(f"{given!r} is not a share below 100%. Write 5% or 0.05.")
+    return share
+
+
+def parse_bytes(given: Any) -> int:
+    try:
+        size = int(TypeAdapter(ByteSize).validate_python(given))
+    except ValueError:
+        size = 0
+    if size < 1000:
+        raise ValueError(f"{given!r} is not an amount of memory. Write it as 500MB or 16GiB.")
+    return size
+
+
+_TypedSize = int | str | list[int]
+Size = Annotated[
+    tuple[int, int],
+    PlainValidator(parse_size, json_schema_input_type=_TypedSize),
+    PlainSerializer(list),
+]
+Sizes = Annotated[
+    tuple[Size, ...],
+    Field(min_length=1),
+    AfterValidator(_without_repeats),
+    BeforeValidator(
+        _expand_ranges,
+        json_schema_input_type=list[_TypedSize | dict[str, int]] | int | str | dict[str, int],
+    ),
+]
+OneOrMore = Annotated[tuple[T, ...], Field(min_length=1), WrapValidator(_as_list)]
+Several = Annotated[OneOrMore[T], AfterValidator(_without_repeats)]
+Batch = Annotated[
+    int | Literal["max"], PlainValidator(_parse_batch, json_schema_input_type=int | Literal["max"])
+]
+Share = Annotated[
+    float, Field(ge=0), BeforeValidator(_parse_share, json_schema_input_type=float | str)
+]
+Bytes = Annotated[int, PlainValidator(parse_bytes, json_schema_input_type=int | str)]
+Device = Annotated[str, BeforeValidator(parse_device)]

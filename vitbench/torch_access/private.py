@@ -1,0 +1,76 @@
+"""Every private name of torch that we use. A test of each fails if torch changes its meaning."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch._ops import HigherOrderOperator
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+__all__ = ["FakeTensorMode", "HigherOrderOperator", "tree_map_only"]
+
+
+class OperatorMode(TorchDispatchMode):
+    """Sees each operator."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # the default wrapper imports dynamo, which takes longer than a count
+
+
+def schema(operator: Any) -> Any:
+    return operator._schema
+
+
+def storage_id(tensor: Tensor) -> int:
+    """The same number for all views of one allocation, with or without data."""
+    return tensor.untyped_storage()._cdata
+
+
+def registered(module: nn.Module) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    """Its own parameters and buffers, without the cost of the public iterators."""
+    return module._parameters, module._buffers
+
+
+def convert_tensors(model: nn.Module, convert: Callable[[Tensor], Tensor]) -> None:
+    """As `to` does, but `to` would make complex weights real."""
+    model._apply(convert)
+
+
+def running_backward_node() -> tuple[Any, int] | None:
+    """The autograd node whose backward is running, and its number."""
+    node = torch._C._current_autograd_node()
+    return None if node is None else (node, node._sequence_nr())
+
+
+def latest_node_number() -> int:
+    return torch._C._autograd._get_sequence_nr() - 1
+
+
+def compiler_is_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+@contextmanager
+def without_onednn() -> Iterator[None]:
+    """The public switch also resets oneDNN's other flags."""
+    before = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(before)
+
+
+def clear_cublas_workspaces() -> None:
+    torch._C._cuda_clearCublasWorkspaces()
+
+
+def profiler_events(profile: Any) -> list[Any]:
+    """Operators and the allocator's events, in order of time."""
+    return sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())

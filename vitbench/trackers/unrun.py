@@ -1,0 +1,38 @@
+"""The figures that need no device."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from vitbench.counting import counts, fvcore_count, prediction
+from vitbench.devices import Fields
+from vitbench.schema.record import module_matches
+from vitbench.torch_access.tensors import tensors_in
+from vitbench.trackers import Session
+
+
+def fvcore(session: Session) -> Iterator[Fields]:
+    if session.source.case.mode == "train":
+        yield {"missing": {"fvcore": "fvcore counts inference only."}}
+    else:
+        yield {"fvcore": fvcore_count.count(session.source)}
+
+
+def predicted_memory(session: Session) -> Iterator[Fields]:
+    yield {"predicted_memory": prediction.predict(session.source, session.batch)}
+
+
+def shapes(session: Session) -> Iterator[Fields]:
+    """Output shapes as a real forward pass shows them, not as shape rules predict."""
+    found = {}
+
+    def keep(name: str, out: Any) -> None:
+        found[name] = tuple(next(tensors_in(out)).shape)
+
+    with counts.disposable(session.source, "cpu") as subject, torch.no_grad():
+        for name, module in subject.model.eval().named_modules():
+            if any(module_matches(pattern, name) for pattern in session.source.case.modules):
+                module.register_forward_hook(lambda _, args, out, name=name: keep(name, out))
+        subject.inputs(1, "cpu").feed(subject.model)
+    yield {"shapes": found}

@@ -1,0 +1,76 @@
+"""Why a case is not worth starting, or not safe to."""
+
+import math
+from contextlib import suppress
+
+from vitbench.counting import prediction
+from vitbench.counting.counts import Counted
+from vitbench.devices import Device
+from vitbench.host.resources import available_bytes
+from vitbench.schema.case import Case
+from vitbench.schema.errors import Failure
+from vitbench.schema.record import Counts
+from vitbench.sources import Source
+from vitbench.worker.requests import Job
+
+# Two calls for memory and at least one to warm up, before any sample.
+_CALLS_BEFORE_SAMPLING = 3
+
+
+def _host_limit(job: Job) -> int:
+    return job.memory_limit or int(0.9 * available_bytes())
+
+
+def largest_predicted_batch(source: Source, job: Job) -> int:
+    if job.case.device != "cpu" and not job.memory_limit:
+        raise Failure("skipped", "Predicting the largest batch for a GPU needs `memory_limit`.")
+
+    def peak_at(batch: int) -> int:
+        return prediction.predict(source, batch).peak_bytes
+
+    if batch := prediction.largest_batch(peak_at, limit := _host_limit(job)):
+        return batch
+    raise Failure(
+        "skipped",
+        f"One image is predicted to need {peak_at(1) / 2**20:,.0f} MiB, over the "
+        f"{limit / 2**20:,.0f} MiB available.",
+    )
+
+
+def check_backend(case: Case, found: Counts) -> None:
+    attends = found.by_kind["attention_scores"] or found.by_kind["attention_mixing"]
+    if case.attention and attends and "attention" not in found.built:
+        reason = f"{case.model} has its own attention, which cannot be set to {case.attention}."
+        raise Failure("unsupported", reason)
+
+
+def check_affordable(
+    source: Source, job: Job, device: Device, counted: Counted, batch: int
+) -> None:
+    need, limit = counted.counts.by_module[""].weight_bytes, available_bytes()
+    if device.is_host:
+        limit = min(_host_limit(job), limit)
+        if 4 * need + batch * counted.bytes_moved > limit:  # else it surely fits
+            with suppress(Exception):  # a model that needs values cannot be predicted
+                need = prediction.predict(source, batch).peak_bytes
+    if need > limit:
+        raise Failure(
+            "skipped",
+            f"Not started: it is predicted to need {need / 2**20:,.0f} MiB of host memory, "
+            f"and {limit / 2**20:,.0f} MiB is available.",
+        )
+    if device.is_host and job.cpu_macs_per_second:
+        seconds = batch * counted.counts.executed_macs / job.cpu_macs_per_second
+        check_time(job, seconds, "even at this CPU's best rate")
+
+
+def check_time(job: Job, seconds_per_call: float, basis: str) -> None:
+    budget, exempt = job.timing, job.timing.never_skip_up_to
+    calls = _CALLS_BEFORE_SAMPLING + budget.min_samples * job.case.is_timed
+    over = calls * seconds_per_call > budget.skip_over_seconds
+    if over and not (exempt and job.case.pixels <= math.prod(exempt)):
+        raise Failure(
+            "skipped",
+            f"Not timed: {calls} calls would take {calls * seconds_per_call:.3g} s {basis}, over "
+            f"the budget of {budget.skip_over_seconds:g} s (timing.skip_over_seconds).",
+        )

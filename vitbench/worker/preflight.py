@@ -1,0 +1,61 @@
+"""One worker, before any case, describes the machine and checks every name in the suite."""
+
+import importlib
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+import torch
+
+from vitbench import devices
+from vitbench.host import resources
+from vitbench.runs.store import Machine
+from vitbench.schema import names
+from vitbench.schema.case import Case
+from vitbench.sources import Source, user_code
+from vitbench.trackers import ceilings
+from vitbench.worker.requests import Findings
+
+_PACKAGES = ("vitbench", "torch", "timm", "torchvision", "transformers", "fvcore")
+
+
+def inspect(cases: Sequence[Case], folder: Path) -> Findings:
+    preloaded, files = set(sys.modules), {}
+    for case in cases:
+        if file := Source(case, folder).check():
+            files[case.model] = file
+        if case.call:
+            user_code.load(case.call.function, folder)
+            if file := user_code.file_of(case.call.function, folder):
+                files[case.call.function] = file
+    new = {
+        name: getattr(sys.modules[name], "__file__", None)
+        for name in set(sys.modules) - preloaded
+        if "." not in name
+    }
+    imported = {name: Path(file) for name, file in new.items() if isinstance(file, str)}
+    present = {
+        kind: importlib.import_module(f"{devices.__name__}.{kind}").present()
+        for kind in names.modules_in("devices")
+    }
+    machine = Machine(
+        cpu=resources.cpu_name(),
+        cores=resources.cores(),
+        memory_gib=round(psutil.virtual_memory().total / 2**30),
+        system=f"{platform.system()} {platform.machine()}",
+        gpus=tuple(name for kind in present if kind != "cpu" for name in present[kind]),
+    )
+    installed = {
+        name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)
+    }
+    versions = {"python": platform.python_version(), **installed, "torch": str(torch.__version__)}
+    if present["cuda"]:
+        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+    rate = None
+    if any(case.uses_device for case in cases):
+        rate = ceilings.macs_per_second(devices.open_device("cpu"), torch.float32, 0.2)
+    counts = {kind: len(found) for kind, found in present.items()}
+    return Findings(machine, versions, counts, files, imported, rate)

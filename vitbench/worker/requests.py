@@ -1,0 +1,91 @@
+"""What a parent may ask of a worker, and the type of each answer. No torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from vitbench.runs.store import Machine
+from vitbench.schema.case import Case
+from vitbench.schema.errors import Failure
+from vitbench.schema.profile import Profile
+from vitbench.schema.record import Record
+from vitbench.suite.keys import Timing
+from vitbench.worker.redirect import Redirect
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One round of one case."""
+
+    case: Case
+    timing: Timing
+    folder: Path
+    round: int = 0
+    memory_limit: int | None = None
+    #: Which GPU of a pool runs a `cuda` case.
+    device: str | None = None
+    #: The CPU's best rate, if it is known, to skip hopeless cases before they are built.
+    cpu_macs_per_second: float | None = None
+    log: Path | None = None
+    #: For a check: import our models again, and from where.
+    fresh_models: bool = False
+    redirect: Redirect | None = None
+
+    def failed(self, failure: Failure, so_far: Record | None = None) -> Record:
+        record = so_far or Record(case=self.case, round=self.round)
+        return record.model_copy(update={"status": failure.status, "reason": failure.reason})
+
+
+class Findings(NamedTuple):
+    machine: Machine
+    versions: dict[str, str]
+    #: How many there are of each kind of device.
+    devices: dict[str, int]
+    #: The file behind each name that points to the user's code.
+    files: dict[str, Path]
+    #: The top-level modules that importing that code brought in.
+    imported: dict[str, Path]
+    cpu_macs_per_second: float | None
+
+
+class Request(Generic[Answer]):
+    """`tasks.answer` has the worker's side of each."""
+
+
+@dataclass(frozen=True)
+class Preflight(Request[Findings]):
+    """Describe the machine and check these cases' names."""
+
+    cases: list[Case]
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Measure(Request[Record]):
+    job: Job
+
+
+@dataclass(frozen=True)
+class MeasureProfile(Request[Profile]):
+    job: Job
+    trace_file: Path
+
+
+@dataclass(frozen=True)
+class Prepare(Request[None]):
+    """Set the case up, and keep it for the requests below."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
+class TimeCalls(Request[list[float]]):
+    calls: int
+    #: Afterwards, keep the main thread on the core that rivals' main threads keep to.
+    then_pin: bool = False
+
+
+class TimeModules(Request[dict[str, float]]):
+    """Each module's forward seconds, less its children's."""
