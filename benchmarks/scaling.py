@@ -11,7 +11,8 @@ from vitbench.analysis import intervals
 from vitbench.report import pages
 from vitbench.runs import store
 from vitbench.schema.case import Case
-from vitbench.schema.record import KINDS, Counts, Memory, Record
+from vitbench.schema.costs import KINDS, Counts, Memory
+from vitbench.schema.record import Record
 from vitbench.suite import loading
 from vitbench_models import names
 

@@ -9,7 +9,7 @@ import torch
 from torch.utils.benchmark import Timer
 
 from vitbench.suite import loading
-from vitbench.suite.keys import Timing
+from vitbench.suite.timing_keys import Timing
 from vitbench.trackers import timing
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from torch import nn
 
-    from vitbench.schema.record import Counts
+    from vitbench.schema.costs import Counts
 
 __all__ = ["InputError", "count", "load", "run"]
 

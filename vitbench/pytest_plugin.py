@@ -76,7 +76,7 @@ def _measure(
 
     from vitbench.api.counting import source_of
     from vitbench.devices import wall_seconds
-    from vitbench.suite.keys import Timing
+    from vitbench.suite.timing_keys import Timing
     from vitbench.worker.requests import Job
     from vitbench.worker.session import Session
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from vitbench import claims
 from vitbench.analysis import intervals
 from vitbench.runs import store
-from vitbench.schema.record import KINDS, Conditions, Counts, Memory, ModuleCounts, Record
+from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
+from vitbench.schema.record import Conditions, Record
 from vitbench.suite import loading
 from vitbench.worker.requests import Job
 

@@ -15,7 +15,7 @@ from vitbench import InputError
 from vitbench.gate import checkout, checks, exact, pairing
 from vitbench.launch import sweeps
 from vitbench.suite import loading
-from vitbench.suite.keys import Check
+from vitbench.suite.check_keys import Check
 
 LAYERS = """
 import time

@@ -12,7 +12,7 @@ from vitbench.analysis import intervals
 from vitbench.counting import prediction
 from vitbench.counting.tracing import Work
 from vitbench.host import resources
-from vitbench.suite.keys import Timing
+from vitbench.suite.timing_keys import Timing
 from vitbench.trackers import profile
 from vitbench.trackers import timing as sampling
 

@@ -9,8 +9,9 @@ from torch import nn
 from vitbench.analysis.laws import Laws
 from vitbench.counting import counts, law_search
 from vitbench.host import resources
+from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError
-from vitbench.schema.record import Counts, Record
+from vitbench.schema.record import Record
 from vitbench.schema.spellings import MOST_SIDE
 from vitbench.sources import Source
 from vitbench.suite import loading

@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 from vitbench.schema import metrics
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case, Plan
+from vitbench.schema.costs import module_matches
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record, module_matches
+from vitbench.schema.record import Record
 from vitbench.suite import claim_keys
 
 Outcome = Literal["holds", "refuted", "inconclusive"]

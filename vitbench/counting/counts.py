@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from vitbench.counting.stand_in import stand_in
 from vitbench.counting.tracing import Trace, Work
+from vitbench.schema.costs import KINDS, Counts, ModuleCounts
 from vitbench.schema.errors import is_unsupported
-from vitbench.schema.record import KINDS, Counts, ModuleCounts
 from vitbench.sources import Source, inspection
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import private

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.counts import disposable, plain_kernels
-from vitbench.schema.record import FvcoreCount
+from vitbench.schema.costs import FvcoreCount
 from vitbench.sources import Source, inspection
 from vitbench.sources.subject import Inputs
 from vitbench.torch_access.tensors import tensors_in

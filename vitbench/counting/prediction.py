@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.stand_in import stand_in
-from vitbench.schema.record import Memory
+from vitbench.schema.costs import Memory
 from vitbench.sources import Source, inspection
 from vitbench.sources.subject import computation, weight_dtype
 from vitbench.torch_access import private

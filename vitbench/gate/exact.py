@@ -2,9 +2,10 @@
 
 from vitbench.gate.outcomes import Change, Verdict
 from vitbench.schema import metrics
+from vitbench.schema.costs import Counts, ModuleCounts
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Counts, ModuleCounts, Record
-from vitbench.suite.keys import Check
+from vitbench.schema.record import Record
+from vitbench.suite.check_keys import Check
 
 _MOST_NAMED = 4
 _MODULE_FIELDS = {"params": "parameters", "macs": "MACs", "weight_bytes": "bytes"}

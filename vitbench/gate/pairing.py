@@ -13,7 +13,7 @@ from vitbench.gate.outcomes import Change, Verdict
 from vitbench.launch.workers import ForkServer
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Series
-from vitbench.suite.keys import Check
+from vitbench.suite.check_keys import Check
 from vitbench.worker.requests import Answer, Job, Prepare, Request, TimeCalls, TimeModules
 
 #: The seconds of the earlier code and of the new code, one straight after the other.

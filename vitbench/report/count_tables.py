@@ -6,7 +6,8 @@ from typing import Any
 from vitbench.analysis.laws import Law, Laws
 from vitbench.report import entries
 from vitbench.report.tables import Cell, Table
-from vitbench.schema.record import KINDS, ModuleCounts, Record
+from vitbench.schema.costs import KINDS, ModuleCounts
+from vitbench.schema.record import Record
 
 
 def _whole(value: int | None, mark: str = "") -> Cell:

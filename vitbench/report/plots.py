@@ -13,8 +13,8 @@ from vitbench.report import published, style
 from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_note, with_variants
 from vitbench.report.style import Plot
 from vitbench.schema import metrics, names
+from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import KINDS
 
 _MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
 _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6

@@ -12,8 +12,9 @@ from vitbench.analysis import intervals
 from vitbench.schema import metrics, names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
+from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS, Quantity
-from vitbench.schema.record import KINDS, Record, Telemetry
+from vitbench.schema.record import Record, Telemetry
 
 if TYPE_CHECKING:
     import pandas as pd

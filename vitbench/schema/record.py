@@ -2,90 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
+from vitbench.schema.costs import Counts, FvcoreCount, Mark, Memory
+from vitbench.schema.metrics import TIMED
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 StopReason = Literal["interval", "budget", "sample limit"]
-KINDS = ("attention_scores", "attention_mixing", "projection", "mlp", "convolution", "other")
-
-
-class ModuleCounts(Frozen):
-    """One module's share, its children included. `output_shape` has the batch axis in front."""
-
-    params: int = 0
-    macs: int = 0
-    activations: int = 0
-    weight_bytes: int = 0
-    output_shape: tuple[int, ...] | None = None
-    #: The bytes of its own tensors that are not parameters, by name.
-    buffers: dict[str, int] = {}
-
-
-class Counts(Frozen):
-    """Exact counts for one image."""
-
-    params: int
-    trainable_params: int
-    macs: int
-    #: What the chosen backend really multiplies, where a fast path differs from the paper.
-    executed_macs: int
-    activations: int
-    by_kind: dict[str, int]
-    by_module: dict[str, ModuleCounts]
-    #: Elements written by norms, softmax and other work that MACs leave out.
-    other_elements: dict[str, int]
-    uncounted: tuple[str, ...]
-    method: str
-    #: What was really built: window, partition, padding, attention backend.
-    built: dict[str, Any] = {}
-
-    @property
-    def flops(self) -> int:
-        return 2 * self.macs
-
-    def keeping(self, patterns: Sequence[str]) -> Counts:
-        """With only the outer modules that cost something, and those that match a pattern."""
-        kept = {
-            name: module
-            for name, module in self.by_module.items()
-            if not name
-            or (name.count(".") < 2 and (module.macs or module.weight_bytes))
-            or any(module_matches(pattern, name) for pattern in patterns)
-        }
-        return self.model_copy(update={"by_module": kept})
-
-
-class FvcoreCount(Frozen):
-    total: int
-    skipped: tuple[str, ...]
-
-
-class Memory(Frozen):
-    """`peak_bytes` is the sum of weights, input, optimiser state, cuBLAS's workspaces and activations.
-
-    In training, activations include whichever gradients are alive at the peak.
-    """
-
-    peak_bytes: int
-    weight_bytes: int
-    input_bytes: int
-    optimizer_bytes: int = 0
-    gradient_bytes: int = 0
-    workspace_bytes: int = 0
-    reserved_bytes: int | None = None
-    method: str
-
-    @property
-    def activation_bytes(self) -> int:
-        resident = self.weight_bytes + self.input_bytes + self.optimizer_bytes
-        return self.peak_bytes - resident - self.workspace_bytes
 
 
 class Series(Frozen):
@@ -154,6 +81,7 @@ class Record(Frozen):
     telemetry: Telemetry | None = None
     #: Figures that are one number and need no field of their own, by metric.
     scalars: dict[str, float] = {}
+    marks: tuple[Mark, ...] = ()
     missing: dict[str, str] = {}
 
     def disturbances(self) -> list[str]:
@@ -166,17 +94,18 @@ class Record(Frozen):
         }
         return [text for text, applies in doubts.items() if applies]
 
+    @property
+    def every_mark(self) -> list[Mark]:
+        disturbed = (Mark(text=text, metrics=TIMED) for text in self.disturbances())
+        return [*(self.counts.every_mark if self.counts else ()), *self.marks, *disturbed]
+
+    def doubts(self, metric: str) -> list[str]:
+        """Why this figure must decide nothing; empty if it may."""
+        return [mark.text for mark in self.every_mark if metric in mark.metrics]
+
     def warnings(self) -> list[str]:
         """Reasons to doubt any of this record's figures."""
-        found = []
-        if self.counts and self.counts.uncounted:
-            found.append(f"MACs leave out {', '.join(self.counts.uncounted)}")
+        found = [mark.text for mark in self.every_mark]
         if self.outputs_finite is False:
             found.append("outputs were not finite")
-        return found + self.disturbances()
-
-
-def module_matches(pattern: str, name: str) -> bool:
-    """`*` stands for one part of a dotted module name, and `**` for any number of them."""
-    expression = re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")
-    return re.fullmatch(expression, name) is not None
+        return found

@@ -142,3 +142,4 @@ Share = Annotated[
 ]
 Bytes = Annotated[int, PlainValidator(parse_bytes, json_schema_input_type=int | str)]
 Device = Annotated[str, BeforeValidator(parse_device)]
+Seconds = Annotated[float, Field(gt=0, le=1e6)]

@@ -6,40 +6,13 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from vitbench.schema.axes import AXES, DEFAULTS, SUITE_KEYS
 from vitbench.schema.metrics import TRACKERS
-from vitbench.schema.spellings import Bytes, Several, Share, Size, Sizes, choice
+from vitbench.schema.spellings import Bytes, Several, Sizes, choice
+from vitbench.suite.check_keys import Check
 from vitbench.suite.claim_keys import AnyClaim
+from vitbench.suite.timing_keys import Timing
 from vitbench.suite.values import BadKey, ModelEntry, Section
 
 _MetricWord: Any = choice(*TRACKERS, flops="macs", params="macs")
-Seconds = Annotated[float, Field(gt=0, le=1e6)]
-
-
-class Timing(Section):
-    seconds: Seconds = 4.0
-    """The sampling budget for each timed figure."""
-    interval: Share = 0.02
-    """Stop early once the 95% interval is within this share of the median."""
-    min_samples: Annotated[int, Field(ge=5, le=5000)] = 5
-    """Taken even past the budget."""
-    rounds: Annotated[int, Field(ge=1, le=100)] = 1
-    """Time each case in this many fresh processes, in shuffled order."""
-    skip_over_seconds: Seconds = 120.0
-    """A case whose fewest calls would take longer keeps its counts and is not run."""
-    never_skip_up_to: Size | None = None
-    """Sizes with no more pixels than this are run whatever they cost."""
-    timeout_seconds: Seconds = 900.0
-    """A case that takes longer in all is stopped."""
-
-
-class Check(Section):
-    """Tolerances and budgets of `vitbench check`."""
-
-    params: Share = 0.0
-    macs: Share = 0.0
-    memory: Share = 0.01
-    latency: Annotated[Share, Field(gt=0)] = 0.03
-    seconds: Seconds = 20.0
-    """The budget for timing one case."""
 
 
 class Slurm(Section):

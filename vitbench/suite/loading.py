@@ -13,7 +13,8 @@ from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.suite import planning
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
-from vitbench.suite.keys import Suite, Timing
+from vitbench.suite.keys import Suite
+from vitbench.suite.timing_keys import Timing
 from vitbench.suite.values import BadKey
 
 Blame = Callable[[Place, str], InputError]

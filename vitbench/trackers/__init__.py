@@ -6,7 +6,7 @@ from vitbench.devices import Device
 from vitbench.runtimes import Workload
 from vitbench.schema.record import Record
 from vitbench.sources import Source
-from vitbench.suite.keys import Timing
+from vitbench.suite.timing_keys import Timing
 
 
 class Session(Protocol):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from vitbench.devices import Fields
-from vitbench.schema.record import Memory
+from vitbench.schema.costs import Memory
 from vitbench.torch_access.tensors import held_tensors, storage_bytes, tensors_in
 from vitbench.trackers import Session
 

@@ -16,8 +16,8 @@ from vitbench.counting.counts import lineage, plain_kernels
 from vitbench.counting.operators import category_of_name
 from vitbench.counting.tracing import Trace, Work
 from vitbench.devices import wall_seconds
+from vitbench.schema.costs import KINDS
 from vitbench.schema.profile import Profile, Share
-from vitbench.schema.record import KINDS
 from vitbench.sources.subject import HALF
 from vitbench.trackers import Session, ceilings
 

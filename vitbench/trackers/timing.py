@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from vitbench.analysis import intervals
 from vitbench.devices import Fields, wall_seconds
 from vitbench.schema.record import Series, Warmup
-from vitbench.suite.keys import Timing
+from vitbench.suite.timing_keys import Timing
 from vitbench.trackers import Session
 
 Measure = Callable[[], float]

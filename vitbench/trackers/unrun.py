@@ -7,7 +7,7 @@ import torch
 
 from vitbench.counting import counts, fvcore_count, prediction
 from vitbench.devices import Fields
-from vitbench.schema.record import module_matches
+from vitbench.schema.costs import module_matches
 from vitbench.torch_access.tensors import tensors_in
 from vitbench.trackers import Session
 

@@ -8,8 +8,8 @@ from vitbench.counting.counts import Counted
 from vitbench.devices import Device
 from vitbench.host.resources import available_bytes
 from vitbench.schema.case import Case
+from vitbench.schema.costs import Counts
 from vitbench.schema.errors import Failure
-from vitbench.schema.record import Counts
 from vitbench.sources import Source
 from vitbench.worker.requests import Job
 

@@ -17,6 +17,7 @@ from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.sources import Source, user_code
 from vitbench.trackers import ceilings
+from vitbench.worker import imports
 from vitbench.worker.requests import Findings
 
 _PACKAGES = ("vitbench", "torch", "timm", "torchvision", "transformers", "fvcore")
@@ -31,12 +32,9 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
             user_code.load(case.call.function, folder)
             if file := user_code.file_of(case.call.function, folder):
                 files[case.call.function] = file
-    new = {
-        name: getattr(sys.modules[name], "__file__", None)
-        for name in set(sys.modules) - preloaded
-        if "." not in name
+    imported = {
+        name: file for name, file in imports.files_since(preloaded).items() if "." not in name
     }
-    imported = {name: Path(file) for name, file in new.items() if isinstance(file, str)}
     present = {
         kind: importlib.import_module(f"{devices.__name__}.{kind}").present()
         for kind in names.modules_in("devices")

@@ -9,7 +9,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
-from vitbench.suite.keys import Timing
+from vitbench.suite.timing_keys import Timing
 from vitbench.worker.redirect import Redirect
 
 Answer = TypeVar("Answer")
@@ -89,3 +89,7 @@ class TimeCalls(Request[list[float]]):
 
 class TimeModules(Request[dict[str, float]]):
     """Each module's forward seconds, less its children's."""
+
+
+class ListImports(Request[dict[str, Path]]):
+    """The file of each module that the worker has imported since its case began."""

@@ -45,6 +45,7 @@ class Session(ExitStack):
         merged = {
             k: getattr(self.record, k) | v for k, v in fields.items() if k in ("missing", "scalars")
         }
+        merged["marks"] = tuple(dict.fromkeys([*self.record.marks, *fields.get("marks", ())]))
         self.record = self.record.model_copy(update=fields | merged)
         self._report(self.record)
 
@@ -102,7 +103,8 @@ class Session(ExitStack):
             with suppress(OSError):
                 print(f"--- {self.case.describe()}", traceback.format_exc(), sep="\n", flush=True)
 
-    def _track(self, needs: str) -> None:
+    def track(self, needs: str) -> None:
+        """Run the case's trackers that have this need."""
         for word, tracker in TRACKERS.items():
             if tracker.take and tracker.needs == needs and word in self.case.metrics:
                 try:
@@ -125,8 +127,8 @@ class Session(ExitStack):
             )
         return float(error)
 
-    def measure(self) -> None:
-        """Take every figure that the case asks for."""
+    def measure(self, timed: bool = True) -> None:
+        """Take every figure that the case asks for. Without `timed`, stop when it is ready to time."""
         case = self.case
         if case.call is not None:
             self.note({"property_error": self._property_error(case.call)})
@@ -136,18 +138,19 @@ class Session(ExitStack):
         limits.check_backend(case, counted.counts)
         if case.batch_size != "max" or case.uses_device or "predicted_memory" in case.metrics:
             self.note({"batch_size": self.batch})
-        self._track("shapes")
+        self.track("shapes")
         if not case.uses_device:
             return
         limits.check_affordable(self.source, self.job, self.device, counted, self.batch)
         seen = memory.observe(self)
         self.note(seen.fields)
-        self._track("device")
+        self.track("device")
         if case.is_timed:
             limits.check_time(self.job, seen.seconds_per_call, "at the speed of its second call")
+        if case.is_timed and timed:
             self.warm_up(self.timing.seconds / 4)
             with self.device.watch() as watched:
-                self._track("quiet")
+                self.track("quiet")
             self.note(watched)
 
     def warm_up(self, seconds: float) -> None:

@@ -1,9 +1,11 @@
 """A worker's life: it answers requests until its parent ends it."""
 
 import os
+import sys
 import traceback
 from functools import singledispatch
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from vitbench.devices import wall_seconds
@@ -11,7 +13,7 @@ from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.trackers import profile
-from vitbench.worker import preflight, redirect, requests
+from vitbench.worker import imports, preflight, redirect, requests
 from vitbench.worker.session import Session
 
 
@@ -27,6 +29,7 @@ class State:
             redirect.forget_our_models()
         if job.redirect:
             job.redirect.activate()
+        self.preloaded = set(sys.modules)
         self.session = Session(job, lambda so_far: self._channel.send((False, so_far)))
         return self.session
 
@@ -71,6 +74,11 @@ def _time_calls(request: requests.TimeCalls, state: State) -> list[float]:
 @answer.register
 def _time_modules(request: requests.TimeModules, state: State) -> dict[str, float]:
     return profile.own_seconds(state.session)
+
+
+@answer.register
+def _list_imports(request: requests.ListImports, state: State) -> dict[str, Path]:
+    return imports.files_since(state.preloaded)
 
 
 def serve(channel: Connection) -> None:

@@ -1,0 +1,105 @@
+"""A model's counts and memory, as a record holds them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from vitbench.schema.axes import Frozen
+
+KINDS = ("attention_scores", "attention_mixing", "projection", "mlp", "convolution", "other")
+OPERATOR_METRICS = ("macs", "flops", "activations")
+
+
+class Mark(Frozen):
+    """Why some figures cannot be trusted in full. A marked figure is shown, and decides nothing."""
+
+    text: str
+    metrics: tuple[str, ...]
+
+
+class ModuleCounts(Frozen):
+    """One module's share, its children included. `output_shape` has the batch axis in front."""
+
+    params: int = 0
+    macs: int = 0
+    activations: int = 0
+    weight_bytes: int = 0
+    output_shape: tuple[int, ...] | None = None
+    #: The bytes of its own tensors that are not parameters, by name.
+    buffers: dict[str, int] = {}
+
+
+class Counts(Frozen):
+    """Exact counts for one image."""
+
+    params: int
+    trainable_params: int
+    macs: int
+    #: What the chosen backend really multiplies, where a fast path differs from the paper.
+    executed_macs: int
+    activations: int
+    by_kind: dict[str, int]
+    by_module: dict[str, ModuleCounts]
+    #: Elements written by norms, softmax and other work that MACs leave out.
+    other_elements: dict[str, int]
+    uncounted: tuple[str, ...]
+    method: str
+    #: What was really built: window, partition, padding, attention backend.
+    built: dict[str, Any] = {}
+    marks: tuple[Mark, ...] = ()
+    #: What a reader should know beside these figures, though they are right.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.macs
+
+    @property
+    def every_mark(self) -> tuple[Mark, ...]:
+        partial = Mark(text=f"MACs leave out {', '.join(self.uncounted)}", metrics=OPERATOR_METRICS)
+        return (partial, *self.marks) if self.uncounted else self.marks
+
+    def keeping(self, patterns: Sequence[str]) -> Counts:
+        """With only the outer modules that cost something, and those that match a pattern."""
+        kept = {
+            name: module
+            for name, module in self.by_module.items()
+            if not name
+            or (name.count(".") < 2 and (module.macs or module.weight_bytes))
+            or any(module_matches(pattern, name) for pattern in patterns)
+        }
+        return self.model_copy(update={"by_module": kept})
+
+
+class FvcoreCount(Frozen):
+    total: int
+    skipped: tuple[str, ...]
+
+
+class Memory(Frozen):
+    """`peak_bytes` is the sum of weights, input, optimiser state, cuBLAS's workspaces and activations.
+
+    In training, activations include whichever gradients are alive at the peak.
+    """
+
+    peak_bytes: int
+    weight_bytes: int
+    input_bytes: int
+    optimizer_bytes: int = 0
+    gradient_bytes: int = 0
+    workspace_bytes: int = 0
+    reserved_bytes: int | None = None
+    method: str
+
+    @property
+    def activation_bytes(self) -> int:
+        resident = self.weight_bytes + self.input_bytes + self.optimizer_bytes
+        return self.peak_bytes - resident - self.workspace_bytes
+
+
+def module_matches(pattern: str, name: str) -> bool:
+    """`*` stands for one part of a dotted module name, and `**` for any number of them."""
+    expression = re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")
+    return re.fullmatch(expression, name) is not None
