@@ -162,10 +162,13 @@ def _summed(
 ) -> Counts:
     by_kind: Counter[str] = Counter()
     other_elements: Counter[str] = Counter()
+    uncounted: Counter[str] = Counter()
     for work in trace.work:
         if work.kind in KINDS:
             by_kind[work.kind] += work.macs
-        elif work.kind not in ("uncounted", "setup"):
+        elif work.kind == "uncounted":
+            uncounted[work.operator] += max(work.touched, 1)
+        elif work.kind != "setup":
             other_elements[work.kind] += work.elements
     by_module = _by_module(model, trace)
     trainable = (p for p in model.parameters() if p.requires_grad and not nn.parameter.is_lazy(p))
@@ -178,7 +181,8 @@ def _summed(
         by_kind={kind: by_kind[kind] for kind in KINDS},
         by_module=by_module,
         other_elements=dict(other_elements),
-        uncounted=tuple(sorted({w.operator for w in trace.work if w.kind == "uncounted"})),
+        uncounted=tuple(sorted(uncounted)),
+        uncounted_elements=dict(uncounted),
         method=method,
         built=built,
     )

@@ -29,6 +29,8 @@ class Work:
     elements: int = 0
     bytes_moved: int = 0
     backward: bool = False
+    #: Elements read and written.
+    touched: int = 0
 
 
 class _Origin(NamedTuple):
@@ -118,6 +120,7 @@ class Trace(private.OperatorMode):
             self.module,
             category or "uncounted",
             elements=made[0].numel() if made else 0,
+            touched=sum(tensor.numel() for tensor in given + made),
             bytes_moved=sum(tensor.numel() * tensor.element_size() for tensor in given + made),
         )
         node = private.running_backward_node()

@@ -40,6 +40,10 @@ class Sweep:
     server: ForkServer
     executor: Executor
 
+    def settled(self, loaded: LoadedSuite) -> Plan:
+        """Another suite's plan on this machine."""
+        return loaded.plan
+
     def job(self, case: Case, log: Path | None = None) -> Job:
         rate = self.findings.cpu_macs_per_second if self.executor == "local" else None
         limit, timing = self.suite.memory_limit, self.suite.timing

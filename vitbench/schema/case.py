@@ -24,6 +24,11 @@ class Case(Settings):
     label: str
     family: str | None = None
     args: dict[str, Any] = {}
+    #: One sample, as a list of positional inputs or a mapping of keywords. None for an image.
+    inputs: list[Any] | dict[str, Any] | None = None
+    #: A file or "pretrained", and a folder. Paths are relative to the suite.
+    weights: str | None = None
+    images: str | None = None
     height: int
     width: int
     call: Call | None = None

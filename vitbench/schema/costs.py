@@ -48,6 +48,12 @@ class Counts(Frozen):
     method: str
     #: What was really built: window, partition, padding, attention backend.
     built: dict[str, Any] = {}
+    #: The elements that each uncounted operator read and wrote, to tell whether that work grew.
+    uncounted_elements: dict[str, int] = {}
+    #: What the model was called on, such as "3x224x224" or "colour 3x64x64, ids 77 int64".
+    inputs: str | None = None
+    #: The least and the most among the `images`, if any were given. `macs` is then their median.
+    macs_range: tuple[int, int] | None = None
     marks: tuple[Mark, ...] = ()
     #: What a reader should know beside these figures, though they are right.
     notes: tuple[str, ...] = ()
