@@ -68,7 +68,8 @@ def serve(control: Connection) -> None:
                 workers.add(pid := _fork(control))
                 control.send(pid)
             elif request == "alive":
-                control.send(psutil.Process(args[0]).status() != psutil.STATUS_ZOMBIE)
+                ours = args[0] in workers  # else an earlier server started it
+                control.send(ours and psutil.Process(args[0]).status() != psutil.STATUS_ZOMBIE)
             elif args[0] in workers:
                 workers.remove(args[0])
                 control.send(_end(args[0]))

@@ -47,6 +47,10 @@ class Worker:
     def ask(self, request: Request[Answer], seconds: float) -> Answer:
         """Raises InputError for bad input, and Failure if the task fails, hangs or dies."""
         self.send(request)
+        return self.answer(seconds)
+
+    def answer(self, seconds: float) -> Any:
+        """Wait for the answer to the request last sent."""
         deadline = time.monotonic() + seconds
         while True:
             final, message = self._receive(deadline, seconds)
@@ -66,11 +70,18 @@ class Worker:
                         "timeout", f"Stopped after {seconds:g} s (timing.timeout_seconds)."
                     )
                 # A child of the worker can hold the channel open after the worker has died.
-                if not self._server.ask("alive", self._pid) and not self._channel.poll():
+                if not self.is_alive() and not self._channel.poll():
                     break
             else:
                 return self._channel.recv()
         raise Failure("error", _how_it_ended(self._server.end(self._pid)))
+
+    def is_alive(self) -> bool:
+        return bool(self._server.ask("alive", self._pid))
+
+    def end(self) -> None:
+        self._server.end(self._pid)
+        self._channel.close()
 
     def freeze(self, frozen: bool) -> None:
         """Stop or continue it, and whatever it started."""
@@ -81,8 +92,7 @@ class Worker:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._server.end(self._pid)
-        self._channel.close()
+        self.end()
 
 
 class ForkServer:

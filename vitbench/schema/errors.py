@@ -24,9 +24,14 @@ def missing_extra(package: str, extra: str) -> InputError:
     )
 
 
+def encodable(text: str) -> str:
+    """With escapes for what UTF-8 cannot hold, such as the bytes of a Latin-1 file name."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def summary(error: BaseException) -> str:
     """An exception as one line, for the reason of a record."""
-    text = " ".join(str(error).split())
+    text = encodable(" ".join(str(error).split()))
     return f"{type(error).__name__}: {text[:600]}" if text else type(error).__name__
 
 
@@ -47,7 +52,7 @@ class Failure(Exception):
 
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(status, reason)
-        self.status, self.reason = status, reason
+        self.status, self.reason = status, encodable(reason)
 
     def __str__(self) -> str:
         return self.reason

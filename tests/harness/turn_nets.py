@@ -1,0 +1,58 @@
+"""Models that show how they were run."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from torch import nn
+
+
+class Plain(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 4, 1)
+        self.calls = 0
+
+    def forward(self, x):
+        if x.device.type == "cpu" and type(x).__name__ == "Tensor":
+            self.calls += 1
+            self.called()
+        return super().forward(x)
+
+    def called(self):
+        pass
+
+
+class Logs(Plain):
+    def __init__(self, file):
+        super().__init__()
+        self.file = file
+
+    def called(self):
+        with Path(self.file).open("a") as log:
+            print(os.getpid(), file=log)
+
+
+class FailsLater(Plain):
+    def __init__(self, calls):
+        super().__init__()
+        self.most = calls
+
+    def called(self):
+        if self.calls > self.most:
+            raise ValueError("worn out")
+
+
+class NeedsTheDevice(Plain):
+    """Like a GPU that one process fills, or that allows only one."""
+
+    def __init__(self, lock, message):
+        super().__init__()
+        self.lock, self.message = lock, message
+
+    def called(self):
+        if self.calls == 1:
+            try:
+                held = os.open(self.lock, os.O_CREAT | os.O_WRONLY)
+                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise RuntimeError(self.message) from None
