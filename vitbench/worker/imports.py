@@ -1,7 +1,40 @@
-"""Which files a worker's code really came from."""
+"""Which files a worker's code and data really came from."""
 
+import os
 import sys
 from pathlib import Path
+from typing import Any, NamedTuple
+
+_HARNESS = Path(__file__).resolve().parents[1]
+_STANDARD_LIBRARY = Path(os.__file__).resolve().parent
+_opened: set[str] = set()
+
+
+class Reads(NamedTuple):
+    """Real paths, with every link followed."""
+
+    modules: dict[str, Path]
+    #: Whatever else was opened or mapped: configs, weights, shared libraries.
+    files: frozenset[Path]
+
+    @property
+    def everything(self) -> set[Path]:
+        return {*self.modules.values(), *self.files}
+
+    def joined(self, other: "Reads") -> "Reads":
+        return Reads(self.modules | other.modules, self.files | other.files)
+
+
+def is_installed(path: Path) -> bool:
+    """Part of Python, of an environment or of this harness, even if it lies in a repository."""
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return in_packages or is_the_ruler(path)
+
+
+def is_the_ruler(path: Path) -> bool:
+    """What measures, and so is meant to be the same on both sides of a check."""
+    standard = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
+    return standard or path.is_relative_to(_HARNESS)
 
 
 def files_since(preloaded: set[str]) -> dict[str, Path]:
@@ -11,3 +44,39 @@ def files_since(preloaded: set[str]) -> dict[str, Path]:
         for name in set(sys.modules) - preloaded
     }
     return {name: Path(file) for name, file in files.items() if isinstance(file, str)}
+
+
+def _on_audit(event: str, args: tuple[Any, ...]) -> None:
+    if event != "open" or isinstance(args[0], int):
+        return
+    file = Path(os.fsdecode(args[0])).absolute()
+    if file.suffix == ".pyc" and sys.implementation.cache_tag in file.name:
+        # Python trusts bytecode if its source has the same size and second. Refused, it compiles.
+        if not is_installed(file.resolve()):
+            raise FileNotFoundError(file)
+    elif args[2] & os.O_ACCMODE != os.O_WRONLY:
+        _opened.add(str(file))
+
+
+def watch() -> None:
+    """For the rest of this process, note each file that is read, and run no stale bytecode."""
+    sys.addaudithook(_on_audit)
+
+
+def _mapped() -> set[str]:
+    """Native code opens libraries and safetensors files without telling Python."""
+    maps = Path("/proc/self/maps")
+    lines = os.fsdecode(maps.read_bytes()).splitlines() if maps.exists() else []
+    return {line[line.index("/") :] for line in lines if "/" in line}
+
+
+def reads(preloaded: set[str]) -> Reads:
+    """Since `watch`. Of the libraries that were loaded before it, only the top modules."""
+    modules = files_since({name for name in preloaded if "." in name})
+    real = {name: file.resolve() for name, file in modules.items() if file.is_absolute()}
+    unmapped = (Path(file).resolve() for file in _opened.copy())
+    mapped = (file for file in map(Path, _mapped()) if not is_installed(file))
+    return Reads(
+        {name: file for name, file in real.items() if not is_the_ruler(file)},
+        frozenset(f for f in (*unmapped, *mapped) if not is_the_ruler(f) and f.is_file()),
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
@@ -10,6 +10,7 @@ from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.suite.timing_keys import Timing
+from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect
 
 Answer = TypeVar("Answer")
@@ -89,6 +90,22 @@ class TimeCalls(Request[list[float]]):
 
 class TimeModules(Request[dict[str, float]]):
     """Each module's forward seconds, less its children's."""
+
+
+class Lookup(NamedTuple):
+    state: Literal["found", "absent", "broken"]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class LookUp(Request[Lookup]):
+    """Import the job's model, without building it."""
+
+    job: Job
+
+
+class ListReads(Request[Reads]):
+    """Every file that a check's worker has imported or opened since its case began."""
 
 
 class ListImports(Request[dict[str, Path]]):

@@ -13,7 +13,7 @@ from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.trackers import profile
-from vitbench.worker import imports, preflight, redirect, requests
+from vitbench.worker import imports, lookup, preflight, redirect, requests
 from vitbench.worker.session import Session
 
 
@@ -27,6 +27,7 @@ class State:
         """Before any model is imported."""
         if job.fresh_models:
             redirect.forget_our_models()
+            imports.watch()
         if job.redirect:
             job.redirect.activate()
         self.preloaded = set(sys.modules)
@@ -74,6 +75,17 @@ def _time_calls(request: requests.TimeCalls, state: State) -> list[float]:
 @answer.register
 def _time_modules(request: requests.TimeModules, state: State) -> dict[str, float]:
     return profile.own_seconds(state.session)
+
+
+@answer.register
+def _look_up(request: requests.LookUp, state: State) -> requests.Lookup:
+    state.begin(request.job)
+    return lookup.look_up(request.job.case, request.job.folder)
+
+
+@answer.register
+def _list_reads(request: requests.ListReads, state: State) -> imports.Reads:
+    return imports.reads(state.preloaded)
 
 
 @answer.register
