@@ -47,10 +47,10 @@ class Entry:
 
 
 def _entry(record: Record, hardware: str | None) -> Entry:
-    counts, settings = record.counts, record.case.settings()
+    counts, settings = record.counts, record.ran.settings()
     hardware = record.conditions.hardware if record.conditions else hardware
     return Entry(
-        record.case,
+        record.ran,
         record.batch_size,
         settings | ({"hardware": hardware} if hardware else {}),
         metrics.of(record),

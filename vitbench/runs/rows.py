@@ -52,7 +52,7 @@ def _timing_columns(record: Record, found: dict[str, Quantity]) -> dict[str, Any
 
 def row(record: Record) -> dict[str, Any]:
     """A figure that was not measured is None."""
-    case, counts, memory = record.case, record.counts, record.memory
+    case, counts, memory = record.ran, record.counts, record.memory
     image = case.kind != "attention"
     found = metrics.of(record)
     figures = {m.column: _field(found.get(name), "value") for name, m in METRICS.items()}

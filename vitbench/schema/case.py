@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
 
 from vitbench.schema.axes import Frozen, Settings
 from vitbench.schema.metrics import TRACKERS
@@ -24,8 +26,8 @@ class Case(Settings):
     label: str
     family: str | None = None
     args: dict[str, Any] = {}
-    #: One sample, as a list of positional inputs or a mapping of keywords. None for an image.
-    inputs: list[Any] | dict[str, Any] | None = None
+    #: One sample: each input's `shape`, and its `dtype` and keyword `name` if it has them.
+    inputs: list[dict[str, Any]] | None = None
     #: A file or "pretrained", and a folder. Paths are relative to the suite.
     weights: str | None = None
     images: str | None = None
@@ -35,10 +37,14 @@ class Case(Settings):
     metrics: tuple[str, ...] = ("macs",)
     #: Patterns of the modules whose own figures are kept.
     modules: tuple[str, ...] = ()
+    #: A case that is restated as it really ran keeps its id.
+    planned_id: Annotated[str | None, Field(exclude=True)] = None
 
     @property
     def id(self) -> str:
         """Stable across releases: a setting at its default does not enter the hash."""
+        if self.planned_id:
+            return self.planned_id
         incidental = {"kind", "family", "metrics", "modules"}
         identity = self.model_dump(exclude=incidental, exclude_defaults=True)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -29,6 +30,10 @@ class ModuleCounts(Frozen):
     output_shape: tuple[int, ...] | None = None
     #: The bytes of its own tensors that are not parameters, by name.
     buffers: dict[str, int] = {}
+    #: The sizes of its parameters that another module has too, by a number for each.
+    tied: dict[int, int] = {}
+    #: It was never called as a module, so its work may be charged to a parent.
+    unseen: bool = False
 
 
 class Counts(Frozen):
@@ -57,6 +62,8 @@ class Counts(Frozen):
     marks: tuple[Mark, ...] = ()
     #: What a reader should know beside these figures, though they are right.
     notes: tuple[str, ...] = ()
+    #: The fields of the case that turned out otherwise: a fixed size, or a quantised precision.
+    observed: dict[str, Any] = {}
 
     @property
     def flops(self) -> int:
@@ -105,7 +112,11 @@ class Memory(Frozen):
         return self.peak_bytes - resident - self.workspace_bytes
 
 
+@functools.lru_cache(maxsize=256)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*"))
+
+
 def module_matches(pattern: str, name: str) -> bool:
     """`*` stands for one part of a dotted module name, and `**` for any number of them."""
-    expression = re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^.]*")
-    return re.fullmatch(expression, name) is not None
+    return _compiled(pattern).fullmatch(name) is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat
 
@@ -81,8 +81,20 @@ class Record(Frozen):
     telemetry: Telemetry | None = None
     #: Figures that are one number and need no field of their own, by metric.
     scalars: dict[str, float] = {}
+    #: The settings of the case that turned out otherwise when they were read back.
+    observed: dict[str, Any] = {}
     marks: tuple[Mark, ...] = ()
     missing: dict[str, str] = {}
+
+    @property
+    def ran(self) -> Case:
+        """The case as it really ran, which is what a row or a report states."""
+        observed = (self.counts.observed if self.counts else {}) | self.observed
+        return (
+            self.case.model_copy(update=observed | {"planned_id": self.case.id})
+            if observed
+            else self.case
+        )
 
     def disturbances(self) -> list[str]:
         """Reasons to doubt this record's timings."""

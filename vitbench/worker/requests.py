@@ -9,6 +9,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
+from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.timing_keys import Timing
 from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect
@@ -53,6 +54,13 @@ class Findings(NamedTuple):
 
 class Request(Generic[Answer]):
     """`tasks.answer` has the worker's side of each."""
+
+
+@dataclass(frozen=True)
+class Complete(Request[LoadedSuite]):
+    """Settle the wildcards and native sizes that take a library."""
+
+    loaded: LoadedSuite
 
 
 @dataclass(frozen=True)
