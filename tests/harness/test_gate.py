@@ -12,7 +12,7 @@ import pytest
 from helpers import COMMAND, NETS, ROOT, cli, made_up, suite_of
 
 from vitbench import InputError
-from vitbench.gate import checkout, checks, exact, pairing
+from vitbench.gate import baselines, checkout, checks, exact, pairing
 from vitbench.launch import sweeps
 from vitbench.suite import loading
 from vitbench.suite.check_keys import Check
@@ -121,7 +121,13 @@ def test_a_slowdown_and_a_vanished_case_through_every_output(repository, tmp_pat
     markdown = files["markdown"].read_text()
     assert "grew most in: 1 +" in markdown and "vanished" in markdown
     assert markdown in (tmp_path / "summary").read_text()
-    assert ElementTree.parse(files["junit"]).find("testsuite").get("failures") == "2"
+    assert ElementTree.parse(files["junit"]).find("testsuite").attrib == {
+        "name": "vitbench check",
+        "tests": "2",
+        "failures": "2",
+        "errors": "0",
+        "skipped": "0",
+    }
     latency = json.loads(files["github-benchmark-json"].read_text())[-1]
     (measures,) = json.loads(files["bencher-json"].read_text()).values()
     assert latency["unit"] == "ms" and measures["latency"]["value"] == pytest.approx(
@@ -188,8 +194,7 @@ def test_both_sides_never_run_the_same_code_in_silence(repository, tmp_path, mon
         commit = checkout.commit_of(repository, "HEAD")
         result = checks.against_commit(sweep, suite, repository, commit, quiet)
     assert details(result)["params"][0] == "improved"  # so the absolute path was redirected
-    assert result.outcomes[0].verdict == "inconclusive"
-    assert result.notices[0].startswith("installed is not imported from this repository")
+    assert result.notices[0].startswith("src/installed is not imported from this repository")
 
 
 def test_a_shallow_clone_is_told_what_to_fetch(repository, tmp_path):
@@ -211,19 +216,19 @@ def test_a_baseline_gates_on_exact_metrics_and_only_advises_on_time(repository, 
     )
     suite.write_text("models: net.py:build\nresolutions: 8\ndevice: cpu\ntiming: {seconds: 0.05}\n")
     with sweeps.opened(loading.load(suite)) as sweep:
-        stored = checks.update_baseline(sweep, baseline, quiet)
+        stored = baselines.update_baseline(sweep, baseline, quiet)
         edit(layers, "0.002", "0.05")
-        result = checks.against_baseline(sweep, stored, quiet)
+        result = baselines.against_baseline(sweep, stored, quiet)
         assert not result.fails(on_inconclusive=True)
         assert result.outcomes[0].changes[-1].after > 49
         edit(layers, "3, 4, 1", "3, 5, 1")
-        assert checks.against_baseline(sweep, stored, quiet).fails()
-        assert not checks.against_baseline(
-            sweep, checks.update_baseline(sweep, baseline, quiet), quiet
+        assert baselines.against_baseline(sweep, stored, quiet).fails()
+        assert not baselines.against_baseline(
+            sweep, baselines.update_baseline(sweep, baseline, quiet), quiet
         ).fails()
         kept = snapshot(baseline)
         edit(layers, "return x", "raise ValueError")
-        checks.update_baseline(sweep, baseline, quiet)
+        baselines.update_baseline(sweep, baseline, quiet)
         assert snapshot(baseline) == kept
 
 
@@ -238,7 +243,7 @@ def test_tolerances_and_other_hardware():
             "weight_memory": "unchanged",
             "memory": "inconclusive",
         }
-    assert "Not compared" in checks._advice(before, after, 0.03)[0].detail
+    assert "Not compared" in baselines._advice(before, after, 0.03)[0].detail
 
 
 def simulated_verdicts(slowdown, noise, cases=1):

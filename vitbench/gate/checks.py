@@ -1,219 +1,225 @@
-"""The two checks: against another commit, and against a stored run."""
+"""The check against another commit."""
 
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from vitbench.analysis import intervals
-from vitbench.gate import checkout, exact, pairing
-from vitbench.gate.outcomes import Change, Outcome, Result
-from vitbench.launch import jobs, local, sweeps
+from vitbench.gate import exact, pairing, sides, snapshots, terms
+from vitbench.gate.outcomes import Change, Outcome, Result, listed, some_must_run
+from vitbench.gate.proof import EDITABLE, Proof
+from vitbench.gate.sides import Progress, Side
+from vitbench.gate.snapshots import Snapshot, WorkingTree
+from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
-from vitbench.report import pages
-from vitbench.runs import store
-from vitbench.schema import metrics, names
-from vitbench.schema.case import Case, Plan
-from vitbench.schema.errors import Failure, InputError
-from vitbench.schema.metrics import TRACKERS
-from vitbench.schema.record import Record
+from vitbench.launch.turns import WorkerFailure
+from vitbench.launch.workers import ForkServer
+from vitbench.schema import names
+from vitbench.schema.case import Case
+from vitbench.schema.errors import InputError
 from vitbench.suite import loading
+from vitbench.suite.loading import LoadedSuite
+from vitbench.worker.imports import is_installed
 from vitbench.worker.redirect import Redirect
 from vitbench.worker.requests import Job
-from vitbench_models import registry
-
-Progress = Callable[[int, int, str], None]
-_NOT_FROM_HERE = (
-    "{} is not imported from this repository, so both sides ran the same code. If it is yours, "
-    "install it with `pip install -e .`."
-)
 
 
-def _by_name(swept: Iterable[Case]) -> dict[str, Case]:
-    """Keyed by label, size and settings, so that a labelled model may change its arguments."""
-    return {case.describe(): case for case in swept if case.kind != "probe"}
+def _earlier_suite(
+    suite_file: Path, snapshot: Snapshot, overrides: Mapping[str, Any]
+) -> LoadedSuite | None:
+    """None if the commit has no such file. Raises InputError if it cannot be read."""
+    file = snapshot.redirect.moved(suite_file)
+    if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
+        return None
+    return loading.load(file, overrides)
 
 
-def _with_metrics(case: Case, *more: str, timed: bool) -> Case:
-    """Every module's counts, and memory: measured if the case runs at all, else predicted."""
-    kept = [metric for metric in case.metrics if timed or TRACKERS[metric].needs != "quiet"]
-    memory = "memory" if case.uses_device else "predicted_memory"
-    return case.model_copy(update={"metrics": tuple({*kept, memory, *more}), "modules": ("**",)})
+class _Comparison:
+    """The working tree and one commit, case by case."""
 
+    def __init__(self, sweep: Sweep, snapshot: Snapshot, exact_only: bool) -> None:
+        self._sweep, self._snapshot, self._proof = sweep, snapshot, Proof(snapshot)
+        self._exact_only = exact_only
+        self.current = sides.by_name(sweep.plan.cases)
+        #: The cases of the suite as it was. Where there was none, today's run on the old code.
+        self.earlier: dict[str, Case] | None = None
+        self.settings = sweep.suite.check.model_copy(update={"accept": ()})
+        self.notices: list[str] = []
 
-def _earlier_cases(
-    sweep: Sweep, suite_file: Path, redirect: Redirect, notices: list[str]
-) -> dict[str, Case]:
-    """The cases of the suite as it was. Where there was none, today's cases run on the old code."""
-    earlier = redirect.moved(suite_file)
-    if earlier == suite_file or not earlier.is_file():
-        return _by_name(sweep.plan.cases)
-    try:
-        return _by_name(
-            loading.load(earlier, {"device": list(sweep.suite.axes()["device"])}).plan.cases
+    def read_earlier_suite(self, suite_file: Path, flags: Mapping[str, Any]) -> list[Outcome]:
+        """Gives an outcome only if it is there and cannot be read."""
+        now, devices = self._sweep.suite, list(self._sweep.suite.axes()["device"])
+        try:
+            then = _earlier_suite(suite_file, self._snapshot, {**flags, "device": devices})
+            self.earlier = sides.by_name(self._sweep.settled(then).cases) if then else None
+        except InputError as error:
+            detail = f"At that commit it cannot be read, so vanished cases go unnoticed. {error}"
+            detail = sides.without_scratch(detail, self._snapshot)
+            return [Outcome("the suite", [Change("case", "inconclusive", detail=detail)])]
+        if then:
+            self.settings, self.notices = terms.stricter(then.suite.check, now.check)
+        elif now.check.accept:
+            self.notices.append("check.accept counts only against a commit that has this suite.")
+        return []
+
+    def _gated(self, name: str) -> Case:
+        """With the metrics of both suites, since dropping one loosens the check."""
+        case = self.current[name]
+        dropped = [m for m in (self.earlier or {}).get(name, case).metrics if m not in case.metrics]
+        if dropped and not self._exact_only:
+            self.notices.append(
+                f"This change drops {', '.join(dropped)}, which gates until it is merged."
+            )
+        case = case.model_copy(update={"metrics": (*case.metrics, *dropped)})
+        return sides.untimed(case) if self._exact_only else case
+
+    def _base_failed(self, name: str, old: Side) -> Change:
+        """A model that the commit lacks is new. One that it has and cannot run is our blind spot."""
+        found = sides.look_up(old.job, self._sweep.server)
+        lacking = list(self._proof.lacking_submodules())
+        if self.earlier is None:
+            is_new = found.state == "absent"
+        else:
+            is_new = name not in self.earlier and (found.state == "absent" or not lacking)
+        if is_new:
+            reason = found.reason if found.state == "absent" else old.record.reason
+            return Change("case", "new", detail=f"At that commit: {reason}")
+        return self._not_compared(old.record.reason, lacking)
+
+    def _not_compared(self, reason: str | None, lacking: list[str]) -> Change:
+        remedy = " ".join(lacking) or (
+            "If it needs an untracked file, commit that file or have git ignore it. If the commit "
+            "is broken, choose another, or accept this with `up_to: {case: any}`."
         )
-    except InputError:
-        notices.append("The suite at that commit cannot be read, so vanished cases go unnoticed.")
-        return _by_name(sweep.plan.cases)
+        detail = (
+            f"It fails at commit {self._snapshot.commit[:10]}: {str(reason).rstrip('.')}. {remedy}"
+        )
+        return Change("case", "not compared", detail=detail)
 
+    def _unproven(self, case: Case, old_case: Case, old: Side, new: Side) -> Iterator[str]:
+        """Reasons to think that one version was compared with itself."""
+        proof, lent = self._proof, sides.data_files(old.job.case, old.job.folder).values()
+        yield from proof.leaks(old.reads, lent)
+        yield from proof.lacking_submodules(new.reads)
+        yield from proof.unseen_changes(new.reads)
+        if copies := proof.copies(new.reads):
+            self.notices += [
+                f"{source} is not imported from this repository. {EDITABLE}" for source in copies
+            ]
+        if ignored := proof.ignored_files(new.reads):
+            self.notices.append(f"Both sides used {listed(ignored, ', ')}, which git ignores.")
+        redefined = (case.model, case.args) != (old_case.model, old_case.args)
+        if copies or redefined or proof.own_files(new.reads) or proof.own_files(old.reads):
+            return
+        file = self._sweep.findings.files.get(case.model)
+        if file is None or is_installed(file.resolve()):
+            self.notices.append(
+                f"{case.model} is not imported from this repository, so both sides ran the same code."
+            )
+        elif file.resolve() in old.reads.everything or proof.ignored_files(new.reads):
+            yield (
+                f"Both sides ran {file}, which this repository does not track, and nothing that it "
+                "does. Commit the model, or check it in its own repository."
+            )
 
-def _same_code_notices(sweep: Sweep, redirect: Redirect) -> dict[str, str]:
-    """Models whose code is outside the repository are the same on both sides."""
-    files = sweep.findings.files | {
-        case.model: Path(registry.__file__)
-        for case in sweep.plan.cases
-        if names.split(case.model)[0] in ("builtin", "attention")
-    }
-    return {
-        case.model: _NOT_FROM_HERE.format(case.model)
-        for case in sweep.plan.cases
-        if case.model not in files or not redirect.covers(files[case.model])
-    }
+    def _timed(self, case: Case, old: Side, new: Side) -> tuple[list[Change], Side, Side]:
+        count = max(sum(each.is_timed for each in self.current.values()), 1)
+        try:
+            timed = pairing.compare(
+                self._sweep.server,
+                *sides.at_one_batch(old, new),
+                case.metrics,
+                self.settings,
+                count,
+            )
+        except WorkerFailure as failure:
+            if failure.seat == pairing.NEW:
+                return [exact.failed_now(failure.status, failure.reason)], old, new
+            return [self._not_compared(failure.reason, [])], old, new
+        if "energy" in case.metrics:
+            self.notices.append("Energy is not compared between commits. Time stands in for it.")
+        changes = [exact.doubted(change, old.record, new.record) for change in timed.changes]
+        old = old._replace(reads=old.reads.joined(timed.reads[pairing.OLD]))
+        new = new._replace(reads=new.reads.joined(timed.reads[pairing.NEW]))
+        if timed.batch == new.record.batch_size:
+            new = new._replace(record=new.record.model_copy(update={"latency": timed.series}))
+        return changes, old, new
 
+    def outcome(self, name: str) -> Outcome:
+        sweep, case = self._sweep, self._gated(name)
+        # A case that is new to the suite may still have old code to compare with.
+        old_case = (self.earlier or {}).get(name, case)
+        after = sides.in_the_working_tree(case, sweep, self._snapshot.tree.root)
+        before = sides.at_the_commit(after, old_case, self._snapshot)
+        old, new = (sides.measure(job, sweep.server) for job in (before, after))
+        if old.record.status == "error" and new.record.status != "error":
+            changes = [self._base_failed(name, old)]
+        else:
+            changes = exact.compare(old.record, new.record, self.settings)
+        problems = list(self._unproven(case, old_case, old, new))
+        if case.is_timed and not problems and old.record.status == new.record.status == "ok":
+            timings, old, new = self._timed(case, old, new)
+            changes += timings
+            problems = list(self._unproven(case, old_case, old, new))
+        if problems:  # what passed, passed against itself
+            refusal = Change("case", "not compared", detail=" ".join(problems))
+            changes = [refusal, *(change for change in changes if change.verdict == "regressed")]
+        changes = [
+            replace(c, detail=sides.without_scratch(c.detail, self._snapshot)) for c in changes
+        ]
+        return terms.with_acceptances(
+            Outcome(name, changes, new.record, case.label), self.settings.accept
+        )
 
-def _shadowed_packages(sweep: Sweep, redirect: Redirect) -> list[str]:
-    """Packages that the repository has, but that the models imported from somewhere else."""
-    folders = (
-        file.parent
-        for pattern in ("*", "*/*")
-        for file in redirect.copy.glob(f"{pattern}/__init__.py")
-    )
-    tracked = {folder.name for folder in folders if not (folder.parent / "__init__.py").exists()}
-    imported = sweep.findings.imported
-    return sorted(name for name in tracked & imported.keys() if not redirect.covers(imported[name]))
-
-
-def _at_the_commit(case: Case, sweep: Sweep, redirect: Redirect) -> Case:
-    """A file is loaded by its path, which may be absolute, so the path itself has to move."""
-    place, _, function = case.model.rpartition(":")
-    if not place.endswith(".py"):
-        return case
-    file = redirect.moved(names.file_of(place, sweep.folder))
-    return case.model_copy(update={"model": f"{file}:{function}"})
-
-
-def _timed(
-    sweep: Sweep, before: Job, after: Job, record: Record, count: int
-) -> tuple[Change, Record]:
-    batch = {"batch_size": record.batch_size}  # the same on both sides, even if it was `max`
-    before, after = (replace(j, case=j.case.model_copy(update=batch)) for j in (before, after))
-    try:
-        timed = pairing.compare(sweep.server, before, after, sweep.suite.check, count)
-    except Failure as loss:
-        return Change("latency", "inconclusive", detail=str(loss)), record
-    return timed.change, record.model_copy(update={"latency": timed.series})
+    def vanished(self) -> Iterator[Outcome]:
+        for name, case in (self.earlier or {}).items():
+            if name not in self.current:
+                gone = Outcome(name, exact.compare(None, None, self.settings), model=case.label)
+                yield terms.with_acceptances(gone, self.settings.accept)
 
 
 def against_commit(
-    sweep: Sweep, suite_file: Path, root: Path, commit: str, progress: Progress
+    sweep: Sweep,
+    suite_file: Path,
+    root: Path,
+    commit: str,
+    progress: Progress,
+    flags: Mapping[str, Any] | None = None,
+    exact_only: bool = False,
 ) -> Result:
-    current, outcomes = _by_name(sweep.plan.cases), []
-    timed_count = sum(case.is_timed for case in current.values())
-    with checkout.exported(root, commit) as redirect:
-        outside = _same_code_notices(sweep, redirect)
-        notices = list(dict.fromkeys(outside.values()))
-        shadowed = _shadowed_packages(sweep, redirect)
-        notices += [_NOT_FROM_HERE.format(name) for name in shadowed]
-        earlier = _earlier_cases(sweep, suite_file, redirect, notices)
-        progress(0, len(current), "")
-        for number, (name, case) in enumerate(current.items(), 1):
-            # A case that is new to the suite may still have old code to compare with.
-            old_case = earlier.get(name, case).model_copy(update={"metrics": case.metrics})
-            # Both sides import our models afresh, so that neither has a head start.
-            after = replace(sweep.job(_with_metrics(case, timed=False)), fresh_models=True)
-            before = replace(
-                after,
-                case=_with_metrics(_at_the_commit(old_case, sweep, redirect), timed=False),
-                folder=redirect.moved(sweep.folder),
-                redirect=redirect,
-            )
-            old, new = (jobs.run(job, sweep.server) for job in (before, after))
-            changes = exact.compare(old, new, sweep.suite.check)
-            if (case.model in outside or shadowed) and names.split(case.model)[0] == "code":
-                changes.append(
-                    Change("case", "inconclusive", detail="Both sides ran the same code.")
+    """`flags` are the suite keys that the command line overrides, at that commit too."""
+    with snapshots.taken(WorkingTree(root), commit) as snapshot:
+        comparison = _Comparison(sweep, snapshot, exact_only)
+        unreadable = comparison.read_earlier_suite(suite_file, flags or {})
+        outcomes, total = [], len(comparison.current)
+        progress(0, total, "")
+        for number, name in enumerate(comparison.current, 1):
+            outcomes.append(comparison.outcome(name))
+            progress(number, total, f"{name}: {outcomes[-1].verdict}")
+    outcomes = [*some_must_run(outcomes), *comparison.vanished(), *unreadable]
+    notices = list(dict.fromkeys(comparison.notices))
+    return Result(f"commit {commit[:10]}", outcomes, notices, comparison.earlier is not None)
+
+
+def broken_imports(loaded: LoadedSuite, root: Path, commit: str) -> Result | None:
+    """For a suite that would not start: its models that the commit can import and the tree cannot.
+
+    None if there are none, which leaves a mistake in the suite or in the flags.
+    """
+    own_code = (case for case in loaded.plan.cases if names.split(case.model)[0] == "code")
+    models, outcomes = {case.label: case for case in own_code}, []
+    if not models:
+        return None
+    preload = jobs.modules_to_preload(models.values())
+    with ForkServer(preload) as server, snapshots.taken(WorkingTree(root), commit) as snapshot:
+        for label, case in models.items():
+            after = Job(case, loaded.suite.timing, loaded.folder, fresh_models=True)
+            now = sides.look_up(replace(after, redirect=Redirect(root, root)), server)
+            if now.state == "found":
+                continue
+            if sides.look_up(sides.at_the_commit(after, case, snapshot), server).state == "found":
+                outcomes.append(
+                    Outcome(label, [exact.failed_now("error", now.reason)], model=label)
                 )
-            if case.is_timed and old.status == new.status == "ok":
-                change, new = _timed(sweep, before, after, new, timed_count)
-                changes.append(change)
-            outcomes.append(Outcome(name, changes, new))
-            progress(number, len(current), f"{name}: {outcomes[-1].verdict}")
-    vanished = [
-        Outcome(n, exact.compare(None, None, sweep.suite.check))
-        for n in earlier
-        if n not in current
-    ]
-    return Result(f"commit {commit[:10]}", outcomes + vanished, notices)
-
-
-def _advice(before: Record, after: Record, threshold: float) -> list[Change]:
-    """Timings taken at different times drift apart, so they never gate."""
-    old, new = (metrics.of(record).get("latency") for record in (before, after))
-    if old is None or new is None:
-        return []
-    if not exact.same_conditions(before, after):
-        detail = "Not compared: the hardware, threads, batch size or torch version differ."
-        return [Change("latency", "inconclusive", detail=detail, gates=False)]
-    ratio = intervals.ratio(new, old)
-    verdict = pairing.judged(ratio, threshold, final=False)
-    detail = "Advice only: the stored timing was not paired with this one."
-    return [Change("latency", verdict, old.value, new.value, ratio, detail, gates=False)]
-
-
-def _baseline_sweep(sweep: Sweep) -> Sweep:
-    swept = _by_name(sweep.plan.cases).values()
-    return replace(
-        sweep,
-        suite=sweep.suite.model_copy(update={"claims": ()}),
-        plan=Plan(cases=tuple(_with_metrics(c, "predicted_memory", timed=True) for c in swept)),
-    )
-
-
-def against_baseline(sweep: Sweep, baseline: store.Run, progress: Progress) -> Result:
-    def key(case: Case) -> str:
-        # Counts do not depend on the device, so a baseline from a CPU also gates on a GPU.
-        return case.model_copy(
-            update={"device": ""} if len(sweep.suite.axes()["device"]) == 1 else {}
-        ).describe()
-
-    stored = {key(r.case): r for r in baseline.results.values() if r.case.kind != "probe"}
-    todo = [sweep.job(case) for case in _baseline_sweep(sweep).plan.cases]
-    found = {}
-    progress(0, len(todo), "")
-    for record in local.execute(todo, lambda job: jobs.run(job, sweep.server), sweep.suite.gpus):
-        found[key(record.case)] = record
-        progress(len(found), len(todo), record.case.describe())
-    outcomes = []
-    for name in dict.fromkeys([*(key(job.case) for job in todo), *stored]):
-        old, new = stored.get(name), found.get(name)
-        changes = exact.compare(old, _as_detailed_as(old, new), sweep.suite.check)
-        changes += _advice(old, new, sweep.suite.check.latency) if old and new else []
-        outcomes.append(Outcome((new or stored[name]).case.describe(), changes, new))
-    return Result(f"the baseline in {baseline.folder}", outcomes, baseline.notices())
-
-
-def _as_detailed_as(old: Record | None, new: Record | None) -> Record | None:
-    """An ordinary run keeps only its outer modules; the inner ones must not look newly added."""
-    if old is None or new is None or new.counts is None or "**" in old.case.modules:
-        return new
-    return new.model_copy(update={"counts": new.counts.keeping(old.case.modules)})
-
-
-def update_baseline(sweep: Sweep, folder: Path, progress: Progress) -> store.Run:
-    """Measure afresh. The old baseline is replaced only once the new one is whole."""
-    if not (folder / store.INFO_FILE).exists():
-        store.check_unused(folder)
-    with store.writing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
-        draft = Path(scratch)
-
-        def report(done: int, total: int, latest: Record | None) -> None:
-            progress(done, total, latest.case.describe() if latest else "")
-
-        sweeps.run(_baseline_sweep(sweep), draft, progress=report)
-        fresh = store.read(draft)
-        if all(record.status != "error" for record in fresh.records):
-            for name in (store.RECORDS_FILE, store.INFO_FILE):
-                (draft / name).replace(folder / name)
-            if (folder / "results.csv").exists():  # it was an ordinary run, with a report
-                pages.write(store.read(folder))
-        return replace(fresh, folder=folder)
+    notice = "Nothing else was checked, since the suite could not start."
+    return Result(f"commit {commit[:10]}", outcomes, [notice]) if outcomes else None

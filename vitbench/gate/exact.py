@@ -1,13 +1,14 @@
 """Parameters, MACs and memory, which need no statistics."""
 
-from vitbench.gate.outcomes import Change, Verdict
+from dataclasses import replace
+
+from vitbench.gate.outcomes import Change, Verdict, listed
 from vitbench.schema import metrics
-from vitbench.schema.costs import Counts, ModuleCounts
+from vitbench.schema.costs import OPERATOR_METRICS, Counts, ModuleCounts
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.suite.check_keys import Check
 
-_MOST_NAMED = 4
 _MODULE_FIELDS = {"params": "parameters", "macs": "MACs", "weight_bytes": "bytes"}
 
 
@@ -54,11 +55,6 @@ def _changed_shapes(before: Counts, after: Counts) -> list[str]:
     ]
 
 
-def _listed(descriptions: list[str]) -> str:
-    rest = len(descriptions) - _MOST_NAMED
-    return "; ".join(descriptions[:_MOST_NAMED] + [f"and {rest} more"] * (rest > 0))
-
-
 def _change(metric: str, before: float, after: float, tolerance: float, detail: str) -> Change:
     verdict: Verdict = "unchanged"
     if abs(after - before) > tolerance * before:
@@ -79,7 +75,7 @@ def same_conditions(before: Record, after: Record) -> bool:
 def _memory(before: Record, after: Record, old: Counts, new: Counts, tolerance: float) -> Change:
     """Measured peaks depend on the machine's kernels, so between machines predictions stand in."""
     modules = _changed_modules(old, new, "weight_bytes") or _changed_shapes(old, new)
-    detail = _listed(modules) or "temporary tensors: no module's weights or output changed"
+    detail = listed(modules) or "temporary tensors: no module's weights or output changed"
     if before.memory and after.memory and same_conditions(before, after):
         return _change(
             "memory", before.memory.peak_bytes, after.memory.peak_bytes, tolerance, detail
@@ -91,40 +87,113 @@ def _memory(before: Record, after: Record, old: Counts, new: Counts, tolerance: 
     return _change("weight_memory", *weights, tolerance, detail)
 
 
+def _largest_batch(before: int, after: int, tolerance: float, detail: str) -> Change:
+    """Peaks at two batch sizes say nothing: with `max`, both are just under the limit."""
+    change = _change("largest_batch", before, after, tolerance, detail)
+    opposite: dict[Verdict, Verdict] = {"regressed": "improved", "improved": "regressed"}
+    return replace(change, verdict=opposite.get(change.verdict, change.verdict))
+
+
+def _uncounted_work(old: Counts, new: Counts, tolerance: float) -> list[Change]:
+    """Its MACs are unknown, but not whether it grew: we know the elements that it touched."""
+    then, now = old.uncounted_elements, new.uncounted_elements
+    grown = [
+        name
+        for name in new.uncounted
+        if name not in old.uncounted or (name in then and now[name] > then[name] * (1 + tolerance))
+    ]
+    if not grown:
+        return []
+    before, after = (sum(side.get(name, 0) for name in grown) for side in (then, now))
+    detail = f"More work that MACs leave out: {listed(grown, ', ')}."
+    return [
+        replace(_change("uncounted_work", before, after, 0, ""), verdict="regressed", detail=detail)
+    ]
+
+
+def doubted(change: Change, before: Record, after: Record) -> Change:
+    """A marked figure cannot show that all is well."""
+    metric = "memory" if change.metric in ("weight_memory", "largest_batch") else change.metric
+    doubts = dict.fromkeys([*before.doubts(metric), *after.doubts(metric)])
+    old, new = before.counts, after.counts
+    moved_into_view = False
+    if old and new and old.uncounted and metric in OPERATOR_METRICS:
+        then, now = old.uncounted_elements, new.uncounted_elements
+        if then and then == now:  # what is left out is the same, so the rest can be compared
+            doubts.pop(old.every_mark[0].text, None)
+        moved_into_view = any(
+            name not in new.uncounted or now.get(name, 0) < then.get(name, 0)
+            for name in old.uncounted
+        )
+    if not doubts or (change.verdict == "regressed" and not moved_into_view):
+        return change
+    detail = f"In doubt: {'; '.join(text.rstrip('.') for text in doubts)}. {change.detail}"
+    return replace(change, verdict="inconclusive", detail=detail.strip())
+
+
+def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
+    old, new = before.counts, after.counts
+    if old is None or new is None:
+        return []
+    then, now, changes = metrics.of(before), metrics.of(after), []
+    for name in (*metrics.shown_in("gate"), "fvcore"):
+        if name in metrics.COUNTED and name in then and name in now:
+            detail = listed(_changed_modules(old, new, name)) if name in _MODULE_FIELDS else ""
+            tolerance = getattr(tolerances, "macs" if name == "fvcore" else name, 0)
+            changes.append(_change(name, then[name].value, now[name].value, tolerance, detail))
+    changes += _uncounted_work(old, new, tolerances.macs)
+    if before.status == after.status == "ok":
+        changes += _memory_changes(before, after, old, new, tolerances.memory)
+    return [doubted(change, before, after) for change in changes]
+
+
+def _memory_changes(
+    before: Record, after: Record, old: Counts, new: Counts, tolerance: float
+) -> list[Change]:
+    memory = _memory(before, after, old, new, tolerance)
+    if before.batch_size and after.batch_size and before.batch_size != after.batch_size:
+        modules = _changed_modules(old, new, "weight_bytes") or _changed_shapes(old, new)
+        return [_largest_batch(before.batch_size, after.batch_size, tolerance, listed(modules))]
+    if memory.metric != "weight_memory":
+        return [memory]
+    detail = "Only weights were compared: the two sides have no peak that is alike."
+    return [memory, Change("memory", "inconclusive", detail=detail)]
+
+
+def failed_now(status: str, reason: str | None) -> Change:
+    detail = f"It now ends in {status}. {reason}"
+    return Change("case", "regressed", detail=detail, acceptable=status != "error")
+
+
+def _fate(before: Record | None, after: Record) -> list[Change]:
+    """What there is to say if either side did not run to its end."""
+    was = before.status if before else None
+    if after.status == "error" or (was == "ok" and after.status != "ok"):
+        return [failed_now(after.status, after.reason)]
+    if before is None:
+        return [Change("case", "inconclusive", detail="It is new, so it has no earlier figures.")]
+    if was == after.status == "unsupported":
+        return [Change("case", "inconclusive", detail=f"It is unsupported. {after.reason}")]
+    if after.status != "ok":
+        detail = (
+            f"It ends in {after.status}, and before in {was}. {after.reason} Give it more time or "
+            "memory, or take it out of the suite."
+        )
+        return [Change("case", "not compared", detail=detail)]
+    if was == "error":
+        return [
+            Change("case", "not compared", detail=f"Before, it ended in error. {before.reason}")
+        ]
+    if was != "ok":
+        return [Change("case", "new", detail=f"It now runs. Before: {was}. {before.reason}")]
+    return []
+
+
 def compare(before: Record | None, after: Record | None, tolerances: Check) -> list[Change]:
     """None stands for a case that one side does not have."""
     if after is None:
         return [Change("case", "regressed", detail="It vanished from the suite.")]
-    was_ok = before is not None and before.status == "ok"
-    if after.status == "error" or (was_ok and after.status != "ok"):
-        return [
-            Change("case", "regressed", detail=f"It now ends in {after.status}. {after.reason}")
-        ]
-    if before is None:
-        return [Change("case", "inconclusive", detail="It is new, so it has no earlier figures.")]
-    changes = []
-    for record, side in ((before, "Before, it"), (after, "It")):
-        if record.status != "ok":
-            changes = [
-                Change(
-                    "case", "inconclusive", detail=f"{side} ended {record.status}. {record.reason}"
-                )
-            ]
-    old, new = before.counts, after.counts
-    if old is None or new is None:
-        return changes
-    then, now = metrics.of(before), metrics.of(after)
-    for name in metrics.shown_in("gate"):
-        if name in metrics.COUNTED and name in then and name in now:
-            detail = _listed(_changed_modules(old, new, name)) if name in _MODULE_FIELDS else ""
-            tolerance = getattr(tolerances, name, 0)
-            changes.append(_change(name, then[name].value, now[name].value, tolerance, detail))
-    if hidden := sorted(set(new.uncounted) - set(old.uncounted)):
-        changes.append(
-            Change("case", "inconclusive", detail=f"New uncounted work: {', '.join(hidden)}.")
-        )
-    changes.append(_memory(before, after, old, new, tolerances.memory))
-    if changes[-1].metric == "weight_memory":
-        detail = "Only weights were compared: the two sides have no peak that is alike."
-        changes.append(Change("memory", "inconclusive", detail=detail))
-    return changes
+    fate = _fate(before, after)
+    if before is None or any(change.verdict == "regressed" for change in fate):
+        return fate
+    return [*fate, *_figures(before, after, tolerances)]

@@ -1,70 +1,27 @@
-"""A check's result for people, for CI systems, and for services that chart benchmarks."""
+"""A check's result for CI systems, and for services that chart benchmarks."""
 
 import json
 import re
 import statistics
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from vitbench.gate.outcomes import Change, Result
-from vitbench.report.tables import Cell, Table, markdown_text
+from vitbench.gate import summary
+from vitbench.gate.outcomes import Result
 from vitbench.runs.store import RunInfo
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 
 
-def headline(result: Result) -> str:
-    counts = Counter(outcome.verdict for outcome in result.outcomes)
-    return (
-        f"Against {result.against}: {', '.join(f'{n} {verdict}' for verdict, n in counts.items())}."
-    )
-
-
-def _cells(change: Change) -> list[str]:
-    unit = "memory" if change.metric == "weight_memory" else change.metric
-    values = [
-        metrics.with_unit(unit, v) if v is not None else "" for v in (change.before, change.after)
-    ]
-    difference = ""
-    if change.ratio:
-        value, low, high = (end - 1 for end in change.ratio)
-        difference = f"{value:+.2%}" if low == high else f"{value:+.1%} ({low:+.1%} to {high:+.1%})"
-    verdict = change.verdict + " (advice)" * (not change.gates)
-    return [change.metric.replace("_", " "), *values, difference, verdict, change.detail]
-
-
-def table(result: Result) -> Table:
-    """Exact metrics that did not move share one row."""
-    body = []
-    for outcome in result.outcomes:
-        still = [c for c in outcome.changes if c.verdict == "unchanged" and c.before == c.after]
-        rows = [_cells(change) for change in outcome.changes if change not in still]
-        if still:
-            names = ", ".join(change.metric.replace("_", " ") for change in still)
-            rows.append([names, "", "", "", "unchanged", ""])
-        body += [[Cell(outcome.name * (i == 0)), *map(Cell, row)] for i, row in enumerate(rows)]
-    uncounted = [
-        f"{outcome.name}: {warning}."
-        for outcome in result.outcomes
-        for warning in (outcome.record.warnings() if outcome.record else ())
-    ]
-    header = ["Case", "Metric", "Before", "After", "Change", "Verdict", "Detail"]
-    return Table(header, body, [*uncounted, *result.notices])
-
-
-def markdown(result: Result) -> str:
-    return f"### vitbench check\n\n{markdown_text(headline(result))}\n\n{table(result).markdown()}"
-
-
 def junit(result: Result, fail_on_inconclusive: bool) -> str:
     def legal(text: str) -> str:
-        return re.sub(r"[\x00-\x08\x0b-\x1f]", " ", text)
+        return re.sub(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
 
     suite = ElementTree.Element("testsuite", name="vitbench check")
     tags = {
         "regressed": "failure",
+        "not compared": "error",
         "inconclusive": "failure" if fail_on_inconclusive else "skipped",
     }
     for outcome in result.outcomes:
@@ -73,9 +30,14 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
         )
         if tag := tags.get(outcome.verdict):
             causes = (c for c in outcome.changes if c.gates and c.verdict == outcome.verdict)
-            message = legal("; ".join(" ".join(filter(None, _cells(change))) for change in causes))
+            message = legal(
+                "; ".join(" ".join(filter(None, summary.cells(change))) for change in causes)
+            )
             ElementTree.SubElement(case, tag, message=message).text = message
-    for attribute, path in (("tests", "*"), ("failures", "*/failure"), ("skipped", "*/skipped")):
+        elif outcome.verdict in ("accepted", "new"):
+            ElementTree.SubElement(case, "system-out").text = outcome.verdict
+    counted = {"tests": "*", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    for attribute, path in counted.items():
         suite.set(attribute, str(len(suite.findall(path))))
     root = ElementTree.Element("testsuites")
     root.append(suite)
@@ -122,8 +84,8 @@ def _sample_statistics(samples: tuple[float, ...]) -> dict[str, Any]:
     }
 
 
-def pytest_benchmark(result: Result, info: RunInfo) -> str:
-    """Only timed cases, since that format requires statistics."""
+def pytest_benchmark(result: Result, info: RunInfo | None) -> str:
+    """Only timed cases, since that format requires statistics. A suite that did not start has no `info`."""
     benchmarks = [
         {
             **{"group": None, "name": outcome.name, "fullname": outcome.name},
@@ -137,9 +99,9 @@ def pytest_benchmark(result: Result, info: RunInfo) -> str:
         if (record := outcome.record) and record.latency
     ]
     exported = {
-        "machine_info": info.machine.model_dump(),
-        "commit_info": {"id": info.git_commit},
-        "datetime": info.started,
+        "machine_info": info.machine.model_dump() if info else {},
+        "commit_info": {"id": info and info.git_commit},
+        "datetime": info and info.started,
         "version": "5.3.0",
         "benchmarks": benchmarks,
     }

@@ -1,23 +1,27 @@
 """Paired timing: two live processes take turns, and fresh pairs follow until it can decide."""
 
 import math
-import random
 import statistics
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from vitbench.analysis import intervals
 from vitbench.gate.outcomes import Change, Verdict
+from vitbench.launch.turns import Turns, WorkerFailure
 from vitbench.launch.workers import ForkServer
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Series
 from vitbench.suite.check_keys import Check
-from vitbench.worker.requests import Answer, Job, Prepare, Request, TimeCalls, TimeModules
+from vitbench.worker.imports import Reads
+from vitbench.worker.requests import Job, ListReads, TimeCalls, TimeModules
 
 #: The seconds of the earlier code and of the new code, one straight after the other.
 Turn = tuple[float, float]
+#: The seconds of each call in each turn of one pair of processes, by seat.
+Pair = list[dict[int, list[float]]]
+OLD, NEW = SEATS = (0, 1)
 
 _WARMUP_CALLS = 3
 _FEWEST_PAIRS = 4
@@ -26,13 +30,18 @@ _PAIR_SECONDS = 2.0
 _TURN_SECONDS = 0.02
 # Below the usual 5%, because the evidence is looked at again after every pair.
 _ERROR_RATE = 0.02
+# Enough to go on looking for stalls, though not to blame anyone.
+_SUSPICION = 0.9
 _MOST_NAMED = 3
 
 
 class Timed(NamedTuple):
-    change: Change
+    changes: list[Change]
     #: The working tree's calls, for the exports.
     series: Series
+    batch: int
+    #: What each seat had read after many calls, since an import can be lazy.
+    reads: dict[int, Reads]
 
 
 def pair_ratio(turns: Sequence[Turn]) -> float:
@@ -58,45 +67,89 @@ def judged(ratio: Quantity, threshold: float, final: bool) -> Verdict:
     return "unchanged" if faster <= low and high <= slower else "inconclusive"
 
 
-class _Pair(ExitStack):
-    """Two workers, of which only one runs at a time."""
-
-    def __init__(self, server: ForkServer, sides: Sequence[Job]) -> None:
-        super().__init__()
-        self._sides, self._seconds = sides, sides[0].timing.timeout_seconds
-        self._workers = {i: self.enter_context(server.start()) for i in random.sample(range(2), 2)}
-
-    def warm_up(self) -> float:
-        """Gives the seconds that one call takes."""
-        for side in self._workers:
-            self.ask(side, Prepare(self._sides[side]))
-        warming = TimeCalls(_WARMUP_CALLS, then_pin=True)
-        return min(min(self.ask(side, warming)) for side in self._workers)
-
-    def ask(self, side: int, request: Request[Answer]) -> Answer:
-        self._workers[side].freeze(False)
-        answer = self._workers[side].ask(request, self._seconds)
-        # OpenMP's threads spin for milliseconds after a call, which would slow the other side.
-        self._workers[side].freeze(True)
-        return answer
+def _typical_calls(pair: Pair) -> list[Turn]:
+    return [(statistics.median_low(turn[OLD]), statistics.median_low(turn[NEW])) for turn in pair]
 
 
-def _take_turns(pair: _Pair, seconds_per_call: float, new_calls: list[float]) -> list[Turn]:
+def _mean_call(pair: Pair, seat: int) -> float:
+    return statistics.fmean(seconds for turn in pair for seconds in turn[seat])
+
+
+def _latency(pairs: Sequence[Pair], threshold: float, cases: int, final: bool) -> Change:
+    ratio = overall_ratio([pair_ratio(_typical_calls(pair)) for pair in pairs], cases)
+    old_ms = 1e3 * statistics.median(old for pair in pairs for old, _ in _typical_calls(pair))
+    return Change("latency", judged(ratio, threshold, final), old_ms, old_ms * ratio.value, ratio)
+
+
+def _throughput(
+    pairs: Sequence[Pair], threshold: float, cases: int, final: bool, batch: int, alone: bool
+) -> Change:
+    """From the total time, so a stall counts in full, and so does a burst of another's load.
+
+    Beside latency, which passes over such bursts, it gates only on some sign of a slowdown.
+    """
+    ratios = [_mean_call(pair, NEW) / _mean_call(pair, OLD) for pair in pairs]
+    slowdown = overall_ratio(ratios, cases)
+    verdict = judged(slowdown, threshold, final)
+    margin = math.exp(intervals.log_margin(ratios, _SUSPICION))
+    suspect = slowdown.value > max(1 + threshold, margin)
+    old_rate = batch / statistics.fmean(_mean_call(pair, OLD) for pair in pairs)
+    ratio = Quantity(1 / slowdown.value, 1 / slowdown.high, 1 / slowdown.low)
+    gates = alone or suspect or verdict != "inconclusive"
+    return Change("throughput", verdict, old_rate, old_rate * ratio.value, ratio, gates=gates)
+
+
+def judge_pairs(
+    pairs: Sequence[Pair],
+    named: Sequence[str],
+    batch: int,
+    threshold: float,
+    cases: int,
+    final: bool,
+) -> list[Change]:
+    """For the metrics that the suite has `named`. Latency stands in for any other timed one."""
+    alone = "throughput" in named and "latency" not in named
+    changes = [] if alone else [_latency(pairs, threshold, cases, final)]
+    if "throughput" in named:
+        changes.append(_throughput(pairs, threshold, cases, final, batch, alone))
+    return changes
+
+
+def is_decided(changes: Sequence[Change]) -> bool:
+    verdicts = {change.verdict for change in changes if change.gates}
+    return "regressed" in verdicts or "inconclusive" not in verdicts
+
+
+def _take_turns(turns: Turns, reads: dict[int, Reads]) -> Pair:
+    """With fresh processes. If `reads` is empty, it is filled."""
+    turns.end_processes()
+    if not (turns.by_process and turns.warmed):
+        for seat in turns.shuffled():
+            turns.time(seat, 1)
+    seconds_per_call = min(min(turns.warmed[seat]) for seat in SEATS)
     # A turn's first call meets caches and threads that the other side has just used.
     calls = max(2, round(_TURN_SECONDS / seconds_per_call))
-    count = min(
-        max(int(_PAIR_SECONDS / (2 * calls * seconds_per_call)), _FEWEST_TURNS), _MOST_TURNS
-    )
-    turns = []
-    for _ in range(count):
-        seconds = {side: pair.ask(side, TimeCalls(calls)) for side in random.sample(range(2), 2)}
-        new_calls += seconds[1][1:]
-        turns.append((statistics.median_low(seconds[0]), statistics.median_low(seconds[1])))
-    return turns
+    count = int(_PAIR_SECONDS / (2 * calls * seconds_per_call))
+    count = min(max(count, _FEWEST_TURNS), _MOST_TURNS)
+    if turns.by_process:  # each turn costs a process, so take one long one
+        calls, count = calls * count, 1
+    pair = [turns.round(dict.fromkeys(SEATS, calls)) for _ in range(count - 1)]
+    pair.append({})
+    for seat in turns.shuffled():
+        pair[-1][seat] = turns.time(seat, calls)
+        if seat not in reads:  # now, while this seat still has its process
+            reads[seat] = turns.ask(seat, ListReads())
+    return pair
 
 
-def _slower_modules(pair: _Pair) -> str:
-    rounds = [[pair.ask(side, TimeModules()) for side in range(2)] for _ in range(3)]
+def _slower_modules(turns: Turns) -> str:
+    if turns.jobs[NEW].case.compile:  # hooks would force a recompile
+        return ""
+    try:
+        repeats = range(1 if turns.by_process else 3)
+        rounds = [[turns.ask(seat, TimeModules()) for seat in SEATS] for _ in repeats]
+    except WorkerFailure:  # not every model takes hooks, and the verdict stands without names
+        return ""
     old, new = (
         {name: min(each[side].get(name, 0.0) for each in rounds) for name in rounds[0][side]}
         for side in range(2)
@@ -109,35 +162,47 @@ def _slower_modules(pair: _Pair) -> str:
         for seconds, name in growth[:_MOST_NAMED]
         if seconds > growth[0][0] / 4 > 0
     ]
-    return f" Forward time grew most in: {'; '.join(named)}." if named else ""
+    return f"Forward time grew most in: {'; '.join(named)}. " if named else ""
 
 
-def compare(server: ForkServer, before: Job, after: Job, settings: Check, cases: int) -> Timed:
-    start, ratios = time.monotonic(), []
-    every_turn: list[Turn] = []
-    new_calls: list[float] = []
-    while True:
-        with _Pair(server, (before, after)) as pair:
-            turns = _take_turns(pair, pair.warm_up(), new_calls)
-            every_turn += turns
-            ratios.append(pair_ratio(turns))
-            if len(ratios) < _FEWEST_PAIRS:
+def _explained(change: Change, pairs: Sequence[Pair], modules: str, budget: float) -> Change:
+    detail = f"{len(pairs)} pairs of processes."
+    if change.metric == "throughput":
+        old, new = (max(max(turn[seat]) for pair in pairs for turn in pair) for seat in SEATS)
+        detail += f" The slowest call took {1e3 * new:,.1f} ms, and before {1e3 * old:,.1f} ms."
+    if change.verdict == "regressed":
+        detail = modules + detail
+    elif change.verdict == "inconclusive" and budget:
+        detail += f" The {budget:g} s budget (check.seconds) ended first."
+    return replace(change, detail=detail)
+
+
+def compare(
+    server: ForkServer, before: Job, after: Job, named: Sequence[str], settings: Check, cases: int
+) -> Timed:
+    """Raises WorkerFailure, whose seat says which side failed."""
+    start, batch = time.monotonic(), int(after.case.batch_size)
+    pairs: list[Pair] = []
+    reads: dict[int, Reads] = {}
+    with Turns(server, (before, after), TimeCalls(_WARMUP_CALLS, then_pin=True)) as turns:
+        while True:
+            pairs.append(_take_turns(turns, reads))
+            if len(pairs) < _FEWEST_PAIRS:
                 continue
             final = time.monotonic() - start >= settings.seconds
-            ratio = overall_ratio(ratios, cases)
-            verdict = judged(ratio, settings.latency, final)
-            if verdict == "inconclusive" and not final:
-                continue
-            detail = f"{len(ratios)} pairs of processes."
-            if verdict == "regressed" and not after.case.compile:  # hooks would force a recompile
-                detail += _slower_modules(pair)
-            elif verdict == "inconclusive":
-                detail += f" The {settings.seconds:g} s budget (check.seconds) ended first."
-            break
-    old_ms = 1e3 * statistics.median(old for old, _ in every_turn)
+            changes = judge_pairs(pairs, named, batch, settings.latency, cases, final)
+            if final or is_decided(changes):
+                break
+        slower = any(change.verdict == "regressed" for change in changes)
+        modules = _slower_modules(turns) if slower else ""
+    if slower and not final:  # the other metric was not given the time to decide
+        changes = [replace(c, gates=c.verdict != "inconclusive") for c in changes]
     series = intervals.series(
-        new_calls,
+        [seconds for pair in pairs for turn in pair for seconds in turn[NEW][1:]],
         "budget" if final else "interval",
         "wall time of one batch, in turns with the earlier code",
     )
-    return Timed(Change("latency", verdict, old_ms, old_ms * ratio.value, ratio, detail), series)
+    budget = settings.seconds if final else 0
+    return Timed(
+        [_explained(change, pairs, modules, budget) for change in changes], series, batch, reads
+    )

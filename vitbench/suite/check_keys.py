@@ -1,11 +1,53 @@
 """The keys under `check`."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 
+from vitbench.schema.errors import did_you_mean
+from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import Seconds, Share
-from vitbench.suite.values import Section
+from vitbench.suite.values import BadKey, Section
+
+
+def _parse_limit(given: Any) -> float | Literal["any"]:
+    text = str(given).strip()
+    if text == "any":
+        return "any"
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    # A bare 12 is more likely to mean 12% than 1200%.
+    if not 0 <= share < (math.inf if text.endswith("%") else 1):
+        raise ValueError(f"{given!r} is not a limit. Write 12%, 150% or `any`.")
+    return share
+
+
+def _known_metrics(limits: dict[str, Any]) -> dict[str, Any]:
+    known = [*METRICS, "weight_memory", "largest_batch", "uncounted_work", "case"]
+    for name in limits:
+        if name not in known:
+            raise BadKey((name,), f"there is no metric {name!r}.{did_you_mean(name, known)}")
+    return limits
+
+
+_Limit = Annotated[
+    float | Literal["any"],
+    PlainValidator(_parse_limit, json_schema_input_type=float | str),
+    PlainSerializer(lambda limit: limit if limit == "any" else f"{100 * limit:.10g}%"),
+]
+
+
+class Accepted(Section):
+    """An intended regression. It counts only against a commit whose suite lacks this entry."""
+
+    model: str
+    """A model's label, or a case's full name."""
+    up_to: Annotated[dict[str, _Limit], Field(min_length=1), AfterValidator(_known_metrics)]
+    """How much worse each metric may be. `case: any` is for a case that vanished."""
+    reason: Annotated[str, Field(min_length=1)]
 
 
 class Check(Section):
@@ -15,5 +57,7 @@ class Check(Section):
     macs: Share = 0.0
     memory: Share = 0.01
     latency: Annotated[Share, Field(gt=0)] = 0.03
+    """The slowdown that counts, in latency or in throughput."""
     seconds: Seconds = 20.0
     """The budget for timing one case."""
+    accept: tuple[Accepted, ...] = ()

@@ -1,0 +1,134 @@
+"""From the files that each side really read: were two versions compared, or one with itself?"""
+
+import filecmp
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from vitbench.gate.outcomes import listed
+from vitbench.gate.snapshots import Snapshot
+from vitbench.worker.imports import Reads, is_installed
+
+_USUAL_HOMES = (Path(), Path("src"))
+_NATIVE_SOURCES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs"}
+_NATIVE_LIBRARIES = {".so", ".dylib"}
+EDITABLE = "Install the repository with `pip install -e .`."
+
+
+class Proof:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._root = snapshot, snapshot.tree.root
+        self._by_file_name: dict[str, list[Path]] = defaultdict(list)
+        for name in snapshot.tracked:
+            self._by_file_name[name.name].append(name)
+
+    def _within(self, files: Iterable[Path], top: Path) -> set[Path]:
+        inside = (file for file in files if file.is_relative_to(top) and not is_installed(file))
+        return {file.relative_to(top) for file in inside}
+
+    def own_files(self, reads: Reads) -> set[Path]:
+        """What a side read of the repository, from either tree, less what git ignores."""
+        then = self._within(reads.everything, self._snapshot.copy) & self._snapshot.files
+        now = self._within(reads.everything, self._root)
+        return then | {name for name in now if not self._snapshot.tree.ignores(name)}
+
+    def ignored_files(self, reads: Reads) -> list[Path]:
+        """Both sides get the working tree's."""
+        read = self._within(reads.everything, self._root)
+        ignored = filter(self._snapshot.tree.ignores, read - self._snapshot.files)
+        return sorted(name for name in ignored if name.parent.suffix != ".egg-info")
+
+    def leaks(self, earlier: Reads, lent: Iterable[Path] = ()) -> Iterator[str]:
+        """The commit's side must use no code of the working tree's, and no data that has changed."""
+        snapshot = self._snapshot
+        files = earlier.everything - {file.resolve() for file in lent}
+        read = self._within((f for f in files if not f.is_relative_to(snapshot.copy)), self._root)
+        leaked = [
+            name
+            for name in sorted(read)
+            if name in snapshot.tracked or not snapshot.tree.ignores(name)
+            if name.suffix == ".py" or (name in snapshot.tracked and snapshot.differs(name))
+        ]
+        if leaked:
+            yield (
+                f"Commit {snapshot.commit[:10]} loaded the working tree's {listed(leaked, ', ')}. "
+                "Find files from `__file__` or the current folder, not by an absolute path."
+            )
+
+    def lacking_submodules(self, later: Reads | None = None) -> Iterator[str]:
+        """Those that `later` used, or all."""
+        for place, commit in self._snapshot.lacking.items():
+            if later is None or self._within(later.everything, self._root / place):
+                yield (
+                    f"This clone lacks commit {commit[:10]} of the submodule {place}. Run `git "
+                    f"submodule update --init --recursive`, then in {place}: `git fetch origin {commit}`."
+                )
+
+    @cached_property
+    def _installed_from_here(self) -> set[Path]:
+        """The files that `pip install .` copied out of this repository."""
+        files: set[Path] = set()
+        for package in metadata.distributions():
+            url = json.loads(package.read_text("direct_url.json") or "{}").get("url", "")
+            folder = Path(unquote(urlparse(url).path))
+            if url.startswith("file:") and folder.resolve().is_relative_to(self._root):
+                files |= {Path(file.locate()).resolve() for file in package.files or ()}
+        return files
+
+    def _has_content_of(self, file: Path, name: Path) -> bool:
+        versions = (top / name for top in (self._root, self._snapshot.copy))
+        same = any(v.is_file() and filecmp.cmp(v, file, shallow=False) for v in versions)
+        return same and file.stat().st_size > 0
+
+    def _source_of(self, module: str, file: Path, name: Path) -> Path | None:
+        """The package or file that `file` is a copy of, if the tracked `name` is its source."""
+        depth = module.count(".") + 1 + (file.name == "__init__.py")
+        if name.parts[-depth:] == file.parts[-depth:]:
+            home = name.parents[depth - 1]
+            # A folder such as tests/timm shares no more than its `__init__.py` with the library.
+            telling = home in _USUAL_HOMES or (depth > 1 and file.name != "__init__.py")
+            is_top = home / "__init__.py" not in self._snapshot.tracked
+            if is_top and (telling or self._has_content_of(file, name)):
+                return home / name.parts[-depth]
+        if is_installed(file):
+            return name if file in self._installed_from_here else None
+        return name if self._has_content_of(file, name) else None
+
+    def copies(self, reads: Reads) -> dict[Path, Path]:
+        """The repository's packages and files that were imported from a copy elsewhere, with it."""
+        own, found = self.own_files(reads), {}
+        own_paths = {top / name for name in own for top in (self._root, self._snapshot.copy)}
+        for module, file in sorted(reads.modules.items(), reverse=True):
+            if file in own_paths or not file.is_file():
+                continue
+            for name in self._by_file_name.get(file.name, ()):
+                if name not in own and (source := self._source_of(module, file, name)):
+                    found[source] = file
+        return found
+
+    def _changed(self, names: Iterable[Path]) -> list[Path]:
+        return sorted(filter(self._snapshot.differs, names))
+
+    def unseen_changes(self, later: Reads) -> Iterator[str]:
+        """Changed files that reached the model only through a copy or a build, if at all."""
+        unread = self._snapshot.tracked - self.own_files(later)
+        for source, file in self.copies(later).items():
+            if changed := self._changed(name for name in unread if name.is_relative_to(source)):
+                yield (
+                    f"{listed(changed, ', ')} changed, but both sides imported the copy at "
+                    f"{file.parent}. {EDITABLE}"
+                )
+        for built in self.ignored_files(later):
+            if built.suffix in _NATIVE_LIBRARIES:
+                sources = [name for name in unread if name.suffix in _NATIVE_SOURCES]
+            else:  # such as net.py.in beside net.py
+                sources = [name for name in unread if name.with_suffix("") == built]
+            if changed := self._changed(sources):
+                yield (
+                    f"{listed(changed, ', ')} changed, but both sides used the working tree's "
+                    f"{built}, which git ignores. Build each commit, and compare with --baseline."
+                )

@@ -1,0 +1,131 @@
+"""One side of a comparison: a case, run on the working tree's code or on a commit's."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vitbench.gate.snapshots import Snapshot
+from vitbench.host import resources
+from vitbench.launch.sweeps import Sweep
+from vitbench.launch.workers import ForkServer
+from vitbench.schema import names
+from vitbench.schema.case import Case
+from vitbench.schema.errors import Failure
+from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.record import Record
+from vitbench.worker.imports import Reads
+from vitbench.worker.redirect import Redirect
+from vitbench.worker.requests import Job, ListReads, LookUp, Lookup, Measure
+
+#: Called with the steps done, the steps planned, and what just ended.
+Progress = Callable[[int, int, str], None]
+
+
+class Side(NamedTuple):
+    job: Job
+    record: Record
+    reads: Reads
+
+
+def by_name(swept: Iterable[Case]) -> dict[str, Case]:
+    """Keyed by label, size and settings, so that a labelled model may change its arguments."""
+    return {case.describe(): case for case in swept if case.kind != "probe"}
+
+
+def with_metrics(case: Case, *more: str, timed: bool) -> Case:
+    """Every module's counts, and memory: measured if the case runs at all, else predicted."""
+    kept = [metric for metric in case.metrics if timed or TRACKERS[metric].needs != "quiet"]
+    memory = "memory" if case.uses_device else "predicted_memory"
+    wanted = tuple(dict.fromkeys([*kept, memory, *more]))
+    return case.model_copy(update={"metrics": wanted, "modules": ("**",)})
+
+
+def untimed(case: Case) -> Case:
+    """For `--exact`. A case that would have run still does, for its memory."""
+    return with_metrics(case, timed=False)
+
+
+def in_the_working_tree(case: Case, sweep: Sweep, root: Path) -> Job:
+    job = sweep.job(with_metrics(case, timed=False))
+    if case.batch_size == "max" and case.device == "cpu" and not job.memory_limit:
+        # Free memory moves from moment to moment, and both sides must be given the same.
+        job = replace(job, memory_limit=int(0.8 * resources.available_bytes()))
+    # Both sides import the repository's code afresh, so that neither has a head start.
+    return replace(job, fresh_models=True, redirect=Redirect(root, root))
+
+
+def _moved_arguments(value: Any, redirect: Redirect) -> Any:
+    if isinstance(value, dict):
+        return {key: _moved_arguments(item, redirect) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved_arguments(item, redirect) for item in value]
+    if isinstance(value, str) and value.startswith("/"):
+        with suppress(OSError, ValueError):  # not every such text is a path
+            if (moved := redirect.moved(Path(value))).is_relative_to(redirect.copy):
+                return str(moved) if moved.exists() else value
+    return value
+
+
+def _moved_model(model: str, folder: Path, redirect: Redirect) -> str:
+    """A file is loaded by its path, which may be absolute, so the path itself has to move."""
+    place, _, function = model.rpartition(":")
+    if place.endswith(".py"):
+        return f"{redirect.moved(names.file_of(place, folder))}:{function}"
+    if not place and Path(model).suffix and names.split(model)[0] != "builtin":  # an exported model
+        return str(redirect.moved(names.file_of(model, folder)))
+    return model
+
+
+def data_files(case: Case, folder: Path) -> dict[str, Path]:
+    """What the suite names beside the model, by the case's field."""
+    named = {"weights": case.weights, "images": case.images}
+    found = {key: names.file_of(text, folder) for key, text in named.items() if text}
+    return {key: path for key, path in found.items() if path.exists() or named[key] != "pretrained"}
+
+
+def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
+    """The working tree's `job`, for the commit's code and its own definition of the case."""
+    redirect = snapshot.redirect
+    update = {
+        "model": _moved_model(case.model, job.folder, redirect),
+        "args": _moved_arguments(case.args, redirect),
+        "metrics": job.case.metrics,
+        "modules": job.case.modules,
+    }
+    for key, path in data_files(case, job.folder).items():
+        moved = redirect.moved(path)
+        update[key] = str(moved if moved.exists() else path)  # data need not be committed
+    moved_case = case.model_copy(update=update)
+    return replace(job, case=moved_case, folder=redirect.moved(job.folder), redirect=redirect)
+
+
+def at_one_batch(before: Side, after: Side) -> tuple[Job, Job]:
+    """With `max` the two may differ, and only the smaller fits both."""
+    batch = {"batch_size": min(side.record.batch_size or 1 for side in (before, after))}
+    old, new = (replace(s.job, case=s.job.case.model_copy(update=batch)) for s in (before, after))
+    return old, new
+
+
+def measure(job: Job, server: ForkServer) -> Side:
+    worker, seconds = None, job.timing.timeout_seconds
+    try:
+        with server.start() as worker:
+            return Side(job, worker.ask(Measure(job), seconds), worker.ask(ListReads(), seconds))
+    except Failure as failure:
+        record = job.failed(failure, worker.so_far if worker else None)
+        return Side(job, record, Reads({}, frozenset()))
+
+
+def look_up(job: Job, server: ForkServer) -> Lookup:
+    try:
+        with server.start() as worker:
+            return worker.ask(LookUp(job), job.timing.timeout_seconds)
+    except Failure as failure:
+        return Lookup("broken", failure.reason)
+
+
+def without_scratch(text: str, snapshot: Snapshot) -> str:
+    """The copy's folder is gone by the time that anyone reads a message."""
+    return text.replace(f"{snapshot.copy}/", "").replace(str(snapshot.copy), ".")

@@ -1,0 +1,158 @@
+"""A copy of a commit's files, laid out so that its code runs as it would in the working tree."""
+
+import filecmp
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from vitbench.gate.checkout import GitError, git
+from vitbench.schema.errors import InputError
+from vitbench.worker.redirect import Redirect
+
+_SUBMODULE_MODE = "160000"
+
+
+def _index(folder: Path, *options: str, index: Path | None = None) -> Iterator[tuple[Path, str]]:
+    """Each path, with its commit if it is a submodule."""
+    listed = git(folder, *options, "ls-files", "--stage", "-z", index=index)
+    for entry in filter(None, listed.split("\0")):
+        facts, _, name = entry.partition("\t")
+        mode, content, _ = facts.split()
+        yield Path(name), content if mode == _SUBMODULE_MODE else ""
+
+
+class WorkingTree:
+    """What git tracks and ignores in it, submodules included. Paths are relative to `root`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.tracked: set[Path] = set()
+        #: Files, and whole folders.
+        self.ignored: set[Path] = set()
+        self._list(Path())
+
+    def _list(self, place: Path) -> None:
+        folder = self.root / place
+        options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
+        ignored = filter(None, git(folder, "ls-files", *options).split("\0"))
+        self.ignored |= {place / name for name in ignored}
+        for name, commit in _index(folder):
+            if not commit:
+                self.tracked.add(place / name)
+            elif (folder / name / ".git").exists():
+                self._list(place / name)
+
+    def ignores(self, name: Path) -> bool:
+        return not self.ignored.isdisjoint((name, *name.parents))
+
+
+@dataclass
+class Snapshot:
+    """Paths are relative to the root of either tree."""
+
+    tree: WorkingTree
+    commit: str
+    copy: Path
+    files: set[Path] = field(default_factory=set)
+    #: The commit of each submodule that this clone could not supply.
+    lacking: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def redirect(self) -> Redirect:
+        return Redirect(self.tree.root, self.copy)
+
+    @cached_property
+    def tracked(self) -> set[Path]:
+        """Then or now."""
+        return self.files | self.tree.tracked
+
+    def differs(self, name: Path) -> bool:
+        """By content, since git can be told to assume that a file is unchanged."""
+        then, now = self.copy / name, self.tree.root / name
+        if then.is_file() and now.is_file():
+            return not filecmp.cmp(then, now, shallow=False)
+        return then.is_file() or now.is_file()
+
+
+def _homes_of(submodule: Path, parent: Path, git_folder: Path) -> Iterator[Path]:
+    """Where a submodule's commits may be: its checkout, or what git keeps of a removed one."""
+    if (submodule / ".git").exists():
+        with suppress(GitError):
+            yield Path(git(submodule, "rev-parse", "--absolute-git-dir"))
+    with suppress(GitError):
+        keys = ("--file", str(parent / ".gitmodules"), "--name-only", "--get-regexp", r"\.path$")
+        for key in git(parent, "config", *keys).splitlines():
+            yield git_folder / "modules" / key.removeprefix("submodule.").removesuffix(".path")
+
+
+def _export(snapshot: Snapshot, place: Path, git_folder: Path, commit: str) -> None:
+    target, index = snapshot.copy / place, snapshot.copy.parent.with_name("index")
+    target.mkdir(parents=True, exist_ok=True)
+    index.unlink(missing_ok=True)
+    options = (f"--git-dir={git_folder}", f"--work-tree={target}")
+    git(target, *options, "read-tree", commit, index=index)
+    git(target, *options, "checkout-index", "--all", index=index)
+    for name, inner in list(_index(target, *options, index=index)):
+        if not inner:
+            snapshot.files.add(place / name)
+            continue
+        for home in _homes_of(snapshot.tree.root / place / name, target, git_folder):
+            with suppress(GitError):
+                _export(snapshot, place / name, home, inner)
+                break
+        else:
+            snapshot.lacking[place / name] = inner
+
+
+def _mend_links(snapshot: Snapshot) -> None:
+    """A link into the repository must stay in the copy, and one that leaves it must still arrive."""
+    for name in snapshot.files:
+        if (link := snapshot.copy / name).is_symlink():
+            meant = (snapshot.tree.root / name).parent / link.readlink()
+            link.unlink()
+            link.symlink_to(snapshot.redirect.moved(Path(os.path.normpath(meant))))
+
+
+def _lend(source: Path, target: Path) -> None:
+    """Whatever the commit has of its own is kept."""
+    if source.name in ("__pycache__", ".git") or target.is_symlink() or target.is_file():
+        return
+    if target.is_dir():
+        for child in source.iterdir() if source.is_dir() else ():
+            _lend(child, target / child.name)
+    elif source.suffix == ".py" and source.is_file() and not source.is_symlink():
+        shutil.copyfile(source, target)  # so that the files beside `__file__` are the commit's
+    else:
+        target.symlink_to(source)
+
+
+def _lend_ignored(snapshot: Snapshot) -> None:
+    """No commit has generated files, built extensions or weights, and its code still needs them."""
+    root, copy = snapshot.tree.root, snapshot.copy
+    for name in sorted(snapshot.tree.ignored):
+        if "__pycache__" in name.parts or not (copy / name).parent.resolve().is_relative_to(copy):
+            continue
+        with suppress(FileExistsError, NotADirectoryError):  # the commit has a file in its way
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            _lend(root / name, copy / name)
+
+
+@contextmanager
+def taken(tree: WorkingTree, commit: str) -> Iterator[Snapshot]:
+    with tempfile.TemporaryDirectory(prefix="vitbench-") as scratch:
+        # Under the repository's own name, which may be that of its package.
+        snapshot = Snapshot(tree, commit, Path(scratch, "tree", tree.root.name).resolve())
+        try:
+            _export(
+                snapshot, Path(), Path(git(tree.root, "rev-parse", "--absolute-git-dir")), commit
+            )
+        except GitError as error:
+            raise InputError(f"git could not read commit {commit[:10]}: {error}") from None
+        _mend_links(snapshot)
+        _lend_ignored(snapshot)
+        yield snapshot

@@ -1,0 +1,76 @@
+"""The terms of a check. A change may not loosen its own, except by accepting a regression aloud."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vitbench.gate.outcomes import Change, Outcome
+from vitbench.suite.check_keys import Accepted, Check
+
+_TOLERANCES = ("params", "macs", "memory", "latency")
+# The next timing will differ a little from this one.
+_TIMING_ROOM = 0.03
+
+
+def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
+    """The settings that hold, and a notice of each way in which they are not today's."""
+    held = {
+        key: getattr(then, key) for key in _TOLERANCES if getattr(then, key) < getattr(now, key)
+    }
+    notices = [
+        f"This change loosens check.{key} to {100 * getattr(now, key):g}%. The earlier "
+        f"{100 * value:g}% holds until it is merged."
+        for key, value in held.items()
+    ]
+    fresh = tuple(entry for entry in now.accept if entry not in then.accept)
+    if spent := len(now.accept) - len(fresh):
+        notices.append(f"Entries of check.accept that are merged, and can be deleted: {spent}.")
+    update = held | {"seconds": max(then.seconds, now.seconds), "accept": fresh}
+    return now.model_copy(update=update), notices
+
+
+def _judged(change: Change, entries: Sequence[Accepted]) -> Change:
+    if not (change.fails and change.acceptable):
+        return change
+    for entry in entries:
+        limit = entry.up_to.get(change.metric)
+        if limit == "any" or (limit is not None and round(change.worsening.value, 9) <= limit):
+            detail = f"{entry.reason.rstrip('.')}. {change.detail}".strip()
+            return replace(change, verdict="accepted", detail=detail)
+    return change
+
+
+def with_acceptances(outcome: Outcome, entries: Sequence[Accepted]) -> Outcome:
+    own = [entry for entry in entries if entry.model in (outcome.model, outcome.name)]
+    return replace(outcome, changes=[_judged(change, own) for change in outcome.changes])
+
+
+def _limit_for(change: Change) -> float:
+    _, low, high = change.worsening
+    return high + _TIMING_ROOM if low < high else high
+
+
+def _written(limit: float) -> str:
+    return "any" if math.isinf(limit) else f"{math.ceil(round(1000 * limit, 6)) / 10:.10g}%"
+
+
+def entries_to_accept(outcomes: Sequence[Outcome]) -> list[str]:
+    """Lines of YAML that would accept these regressions."""
+    limits: dict[str, dict[str, float]] = defaultdict(dict)
+    for outcome in outcomes:
+        for change in outcome.changes:
+            if change.fails and change.verdict == "regressed" and change.acceptable:
+                # Accepting that one case is gone must not excuse the model's others.
+                own = limits[outcome.name if change.metric == "case" else outcome.model]
+                own[change.metric] = max(_limit_for(change), own.get(change.metric, 0))
+    lines = []
+    for model, own in limits.items():
+        up_to = ", ".join(f"{metric}: {_written(limit)}" for metric, limit in own.items())
+        lines += [
+            f"    - model: {json.dumps(model, ensure_ascii=False)}",
+            f"      up_to: {{{up_to}}}",
+            "      reason:  # say why it is worth it",
+        ]
+    return ["check:", "  accept:", *lines] if lines else []
