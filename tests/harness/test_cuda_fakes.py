@@ -18,6 +18,7 @@ from vitbench.devices.cuda import Cuda, nvml
 from vitbench.launch import local
 from vitbench.schema.record import Record
 from vitbench.torch_access import private
+from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
 
@@ -243,3 +244,22 @@ def test_gpus_run_side_by_side_with_one_case_each():
         ("cuda", "cuda:2"),
         ("cuda:1", "cuda:1"),
     }
+
+
+@pytest.mark.parametrize(("on_the_gpu", "strangers"), [(4, 0), (5, 1)])
+def test_a_turn_on_a_gpu_gives_three_figures_and_knows_its_companions(
+    monkeypatch, on_the_gpu, strangers
+):
+    processes = FakeNvml(nvmlDeviceGetComputeRunningProcesses=[object()] * on_the_gpu)
+    api = FakeCuda()
+    device = Cuda("cuda:1", api, processes)
+    device.name = "cpu"
+    monkeypatch.setattr(devices, "open_device", lambda name: device)
+    (job,) = jobs_of(suite_of(models="nets.py:tiny", resolutions=8, device="cuda:1"))
+    with Session(job) as session:
+        turn, _, watched = TurnTaker(session, None).take(0, 2, companions=3)
+    assert turn.samples_s["device_time"] == (0.0025, 0.0025)
+    assert (len(turn.samples_s["latency"]), len(turn.samples_s["throughput"])) == (2, 1)
+    assert (watched["telemetry"].other_processes, turn.waited_s) == (strangers, None)
+    assert api.log[-1] == "synchronize"  # nothing is left queued for the next worker's turn
+    assert device.occupancy() == (6 * 2**20 + 2**30, 2**30)

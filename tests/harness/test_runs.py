@@ -16,7 +16,8 @@ from helpers import COMMAND, NETS, cli, made_up, stored_run
 import vitbench
 from vitbench import InputError
 from vitbench.launch import jobs, sweeps
-from vitbench.runs import store
+from vitbench.runs import journal, store
+from vitbench.schema.errors import Failure
 from vitbench.suite import loading
 from vitbench.worker.requests import Job
 
@@ -94,13 +95,16 @@ def test_interrupted_runs_lose_nothing_and_resume(tmp_path):
         assert run.returncode == endings[ending]
         wait_until(lambda family=family: all(map(is_gone, family)))
         stored = store.read(out)
-        assert (len(stored.records), stored.damage, stored.info.finished) == (finished, [], False)
-        assert (out / "records.jsonl").read_bytes().startswith(kept)
-        kept = (out / "records.jsonl").read_bytes()
+        assert (len(journal.read(out)), stored.damage, stored.info.finished) == (
+            finished,
+            [],
+            False,
+        )
+        assert (out / journal.FILE).read_bytes().startswith(kept)
+        kept = (out / journal.FILE).read_bytes()
     with (out / "records.jsonl").open("ab") as records:
         records.write(b'{"case": {"torn')
     assert vitbench.run(suite, out, resume=True) == out
-    assert (out / "records.jsonl").read_bytes().startswith(kept)
     assert list(vitbench.load(out).status) == ["ok"] * 4
     assert store.read(out).notices() == []
 
@@ -132,7 +136,7 @@ def test_runs_are_not_overwritten_or_resumed_after_a_change(tmp_path):
     with sweeps.opened(loading.load(suite)) as sweep:
         sweeps.run(sweep, out)
         before = {file.name: file.read_bytes() for file in out.iterdir()}
-        assert vitbench.load(out).rounds.tolist() == [3]
+        assert {turn.round for turn in store.read(out).records[0].latency.turns} == {0, 1, 2}
         with pytest.raises(InputError, match="already holds a run"):
             sweeps.run(sweep, out)
         other_machine = sweep.findings._replace(
@@ -241,6 +245,13 @@ def test_a_retry_replaces_the_attempt_before_it(tmp_path):
     with store.writing(tmp_path) as writer:
         writer.append(made_up(lost.case))
     assert vitbench.load(tmp_path).status.tolist() == ["ok"]
+
+
+def test_a_reason_that_utf8_cannot_hold_is_stored_escaped(tmp_path):
+    error = ValueError(os.fsdecode(b"poids-\xe9.pt"))
+    reason = Failure.of(error).reason
+    run = stored_run(tmp_path, lambda c: made_up(c, status="error", reason=reason), models="timm:a")
+    assert run.records[0].reason == r"ValueError: poids-\udce9.pt"
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from pathlib import Path
 
 from torch import nn
@@ -56,3 +57,15 @@ class NeedsTheDevice(Plain):
                 fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise RuntimeError(self.message) from None
+
+
+class FailsInALaterProcess(Logs):
+    def called(self):
+        super().called()
+        if len(set(Path(self.file).read_text().split())) > 2:
+            os.abort()
+
+
+class Sleeps(Plain):
+    def called(self):
+        time.sleep(0.02)

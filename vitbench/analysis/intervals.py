@@ -52,6 +52,18 @@ def series(samples: Sequence[float], stopped_by: StopReason, method: str) -> Ser
     )
 
 
+def mean_series(samples: Sequence[float], stopped_by: StopReason, method: str) -> Series:
+    """Centred on the mean, so that every stall counts. Blocks give the interval, as for a median."""
+    values = np.asarray(samples)
+    blocks = np.array_split(values, min(max(len(values) // _SAMPLES_PER_BLOCK, 3), 8))
+    mean = float(np.mean(values))
+    independent = t_quantile(len(values) - 1) * np.std(values, ddof=1) / math.sqrt(len(values))
+    margin = math.exp(max(log_margin([float(np.mean(b)) for b in blocks]), independent / mean))
+    return series(samples, stopped_by, method).model_copy(
+        update={"mean_s": mean, "low_s": mean / margin, "high_s": mean * margin}
+    )
+
+
 def percentile(samples: Sequence[float], level: int) -> float | None:
     """None unless enough samples lie beyond it: 100 in all for p90, 1000 for p99."""
     if len(samples) * (100 - level) < 100 * _SAMPLES_BEYOND_A_PERCENTILE:
@@ -60,19 +72,21 @@ def percentile(samples: Sequence[float], level: int) -> float | None:
 
 
 def across_rounds(rounds: Sequence[Series]) -> Series:
-    """Rounds as one series. Each is a fresh process, so their medians carry the interval."""
+    """Rounds as one series. Each is a fresh process, so their scatter gives the interval."""
     if len(rounds) == 1:
         return rounds[0]
-    medians = [series.median_s for series in rounds]
-    median = float(np.median(medians))
+    centres = [series.centre_s for series in rounds]
+    median = float(np.median([series.median_s for series in rounds]))
+    mean = float(np.mean(centres)) if rounds[0].mean_s else None
     within = np.mean([math.log(series.high_s / series.low_s) / 2 for series in rounds])
-    margin = math.exp(max(log_margin(medians), float(within) / math.sqrt(len(rounds))))
+    margin = math.exp(max(log_margin(centres), float(within) / math.sqrt(len(rounds))))
     stops = {series.stopped_by for series in rounds}
     return Series(
         samples_s=tuple(sample for series in rounds for sample in series.samples_s),
         median_s=median,
-        low_s=median / margin,
-        high_s=median * margin,
+        mean_s=mean,
+        low_s=(mean or median) / margin,
+        high_s=(mean or median) * margin,
         stopped_by="budget" if "budget" in stops else rounds[0].stopped_by,
         method=rounds[0].method,
         rounds=len(rounds),

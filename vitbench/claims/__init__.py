@@ -24,9 +24,11 @@ def judge(suite: Stored, plan: Plan, results: Mapping[str, Record]) -> list[Verd
     for claim in suite.claims:
         evidence: dict[str, Any]
         try:
-            finding = _JUDGES[claim.kind](claim, observations(plan, claim, results))
+            found = observations(plan, claim, results)
+            finding = _JUDGES[claim.kind](claim, found)
             outcome, evidence = finding.outcome, {"summary": finding.summary, **finding.details}
-            if getattr(claim, "metric", None) in metrics.TIMED and suite.timing.rounds == 1:
+            is_timed = getattr(claim, "metric", None) in metrics.TIMED
+            if is_timed and any(each.record.timed_once() for each in found):
                 evidence["summary"] += (
                     " With one round, drift between cases is not in the intervals."
                 )

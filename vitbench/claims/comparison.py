@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from vitbench.analysis import intervals, laws
+from vitbench.analysis import intervals, laws, ratios
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
@@ -17,13 +17,28 @@ class _Pair(NamedTuple):
     second: Observation
     top: Quantity
     bottom: Quantity
+    #: The same two without the drift that they share, and so fit to divide.
+    comparable: Sequence[Quantity]
+
+    @classmethod
+    def of(cls, claim: Comparison, first: Observation, second: Observation) -> "_Pair":
+        top, bottom = (
+            ratios.Figure(each.figure(claim.metric, claim.module), each.record.paired(claim.metric))
+            for each in (first, second)
+        )
+        comparable = ratios.comparable([top, bottom], claim.metric)
+        return cls(first, second, top.absolute, bottom.absolute, comparable)
 
     def sign(self, factor: float = 1) -> int | None:
-        scaled = self.bottom if factor == 1 else Quantity(*(factor * end for end in self.bottom))
-        return intervals.order(self.top, scaled)
+        top, bottom = self.comparable
+        scaled = bottom if factor == 1 else Quantity(*(factor * end for end in bottom))
+        return intervals.order(top, scaled)
 
     def text(self, metric: str) -> str:
-        ratio = f" ({self.top.value / self.bottom.value:.4g}×)" if self.bottom.value else ""
+        top, bottom = self.comparable
+        ratio = f" ({top.value / bottom.value:.4g}×)" if bottom.value else ""
+        if metric in metrics.TIMED:
+            ratio = " ({:.3g}×, from {:.3g} to {:.3g})".format(*intervals.ratio(top, bottom))
         return (
             f"At {self.first.case.size_text}, {self.first.case.label} has "
             f"{shown(metric, self.top.value)} and {self.second.case.label} has "
@@ -42,7 +57,7 @@ def _pairs(claim: Comparison, found: Sequence[Observation]) -> list[_Pair]:
         }
         for a, b in itertools.combinations(sorted(models, key=lambda each: rank[each.side]), 2):
             if rank[a.side] < rank[b.side]:
-                pairs.append(_Pair(a, b, *(x.figure(claim.metric, claim.module) for x in (a, b))))
+                pairs.append(_Pair.of(claim, a, b))
     if not pairs:
         raise Inconclusive(f"These models have equal {claim.by}, so there is no order to check.")
     return pairs
@@ -63,7 +78,7 @@ def _crossings(claim: Comparison, pairs: Sequence[_Pair]) -> list[str]:
     duels: dict[tuple[int, int], list[_Pair]] = {}
     for pair in pairs:
         if pair.first.side > pair.second.side:
-            pair = _Pair(pair.second, pair.first, pair.bottom, pair.top)
+            pair = _Pair.of(claim, pair.second, pair.first)
         duels.setdefault((pair.first.side, pair.second.side), []).append(pair)
     sentences = []
     for duel in duels.values():
@@ -121,8 +136,10 @@ def judge(claim: Comparison, found: Sequence[Observation]) -> Finding:
         )
         return Finding("refuted", miss.text(claim.metric) + crossed, details)
     if None in answers:
-        close = pairs[answers.index(None)].text(claim.metric)
-        return Finding("inconclusive", f"{close} The intervals are too wide to decide.", details)
+        close = pairs[answers.index(None)]
+        why = "They are tied: the" if close.sign() is None else "The"
+        summary = f"{close.text(claim.metric)} {why} intervals are too wide to decide."
+        return Finding("inconclusive", summary, details)
     every = (
         f"True of all {len(pairs)} pairs. "
         if len(pairs) > 1 and claim.relation != "overtakes"

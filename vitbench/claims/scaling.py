@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vitbench.analysis import intervals, laws
+from vitbench.analysis import intervals, laws, ratios
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
@@ -28,6 +28,8 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
         each.point(value, **({"tokens": x} if claim.tokens else {}))
         for x, value, each in sorted(zip(xs, values, found, strict=True), key=lambda p: p[0])
     ]
+    paired = (each.record.paired(claim.metric) for each in found)
+    values = ratios.comparable(list(map(ratios.Figure, values, paired)), claim.metric)
     exact = claim.metric in metrics.COUNTED
     needed = claim.degree + 2 if exact else _FEWEST_MEASURED_POINTS
     if len(set(xs)) < needed:

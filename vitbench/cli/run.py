@@ -69,7 +69,9 @@ def bench(
     resolution: options.Resolutions = None,
     metric: Annotated[options.Words, Option(help="As `metrics` in a suite.")] = None,
     seconds: Annotated[float | None, Option(help="The sampling budget for each figure.")] = None,
-    rounds: Annotated[int | None, Option(help="Fresh processes for each case.")] = None,
+    rounds: Annotated[
+        int | None, Option(help="Fresh processes for each case, each with that budget.")
+    ] = None,
     arg: options.ModelArgs = None,
     out: options.Out = None,
     resume: options.Resume = False,
@@ -84,22 +86,24 @@ def bench(
     _execute(loaded, out, resume, dry_run, Executor.local)
 
 
-@options.with_axes(without=("mode", "runtime", "compile", "cuda_graphs"))
+@options.with_axes()
 def profile(
     model: options.Model,
     resolution: options.Resolutions = None,
     arg: options.ModelArgs = None,
     depth: Annotated[int, Option(min=1, help="How deep a module may be and still be listed.")] = 2,
+    seconds: Annotated[float, Option(help="The sampling budget for the latency.")] = 2,
     out: options.Out = None,
     **axes: Any,
 ) -> None:
-    """Where one model's inference spends time, MACs and memory, and what bounds it."""
+    """Where one model's step spends time, MACs and memory, and what bounds it."""
     from vitbench.launch import sweeps
     from vitbench.report import profile_pages, terminal
     from vitbench.runs import store
     from vitbench.worker.requests import MeasureProfile
 
-    keys = {"metrics": ["memory", "latency"], "timing": {"seconds": 2, "skip_over_seconds": 1e6}}
+    timing = {"seconds": seconds, "skip_over_seconds": 1e6}
+    keys = {"metrics": ["memory", "latency"], "timing": timing}
     loaded = options.suite_of_flags("profile", [model], arg, resolutions=resolution, **keys, **axes)
     if len(loaded.plan.cases) > 1 or loaded.plan.cases[0].batch_size == "max":
         raise InputError("profile takes one value for each flag, and a number as batch size.")

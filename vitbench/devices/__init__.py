@@ -4,7 +4,7 @@ import importlib
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from vitbench.schema.case import Case
 from vitbench.sources.subject import Step
@@ -54,6 +54,17 @@ class Device(Protocol):
 
     def measure_energy(self, step: Step, batch: int) -> None:
         """Within `watch`, whose fields then have the figure or why there is none."""
+
+
+@runtime_checkable
+class Shared(Protocol):
+    """A device with memory of its own, on which other cases' workers wait for their turns."""
+
+    def occupancy(self) -> tuple[int, int]:
+        """The most bytes that this process has held there, and the bytes that it may use."""
+
+    def expect(self, companions: int) -> None:
+        """This many other processes on it are our own, frozen, and are not to be reported."""
 
 
 def open_device(name: str) -> Device:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import random
 import subprocess
 import time
 from contextlib import suppress
@@ -11,6 +12,7 @@ import psutil
 
 # The system counts CPU time in hundredths of a second.
 _SHORTEST_CONTENTION_SECONDS = 0.5
+_IDLENESS_SECONDS = 0.03
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -27,11 +29,36 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def idlest_core() -> int:
+    """Of those that this process may use, so that two runs on one machine seldom choose alike."""
+    before = psutil.cpu_times(percpu=True)
+    time.sleep(_IDLENESS_SECONDS)
+    idle = [b.idle - a.idle for a, b in zip(before, psutil.cpu_times(percpu=True), strict=False)]
+    allowed = sorted(os.sched_getaffinity(0))
+    most = max((idle[core] for core in allowed if core < len(idle)), default=0)
+    return random.choice([core for core in allowed if core >= len(idle) or idle[core] >= most / 2])
+
+
+def _waiting_seconds() -> float | None:
+    """How long this process's threads have been ready to run and had no core. Linux knows."""
+    with suppress(OSError, ValueError, IndexError):
+        threads = list(Path("/proc/self/task").iterdir())
+        return sum(int((thread / "schedstat").read_text().split()[1]) for thread in threads) / 1e9
+    return None
+
+
 class Contention:
     """The CPU time that other processes have used since this was made."""
 
     def __init__(self) -> None:
-        self._start, self._others = time.monotonic(), self._others_seconds()
+        self._others, self._waiting = self._others_seconds(), _waiting_seconds()
+        self._start = time.monotonic()
+
+    def so_far(self) -> tuple[float, float | None, float]:
+        """Seconds passed, seconds that our threads waited for a core, and others' CPU seconds."""
+        elapsed, waiting = time.monotonic() - self._start, _waiting_seconds()
+        waited = None if waiting is None or self._waiting is None else waiting - self._waiting
+        return elapsed, waited, self._others_seconds() - self._others
 
     @staticmethod
     def _others_seconds() -> float:

@@ -3,76 +3,89 @@
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from vitbench.host import resources
 from vitbench.schema.record import Record
 from vitbench.worker.requests import Job
 
 _MOST_COUNTING_LANES = 8
-Lanes = Mapping[str, Sequence[deque[Job]]]
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
-def _gpu_lanes(gpu_jobs: Sequence[Job], pool: Sequence[int]) -> Lanes:
-    """Each GPU first takes the jobs that name it, then its share of those for any GPU."""
-    shared = deque(job for job in gpu_jobs if job.case.device == "cuda")
-    named = {job.case.device for job in gpu_jobs} - {"cuda"}
-    pooled = {f"cuda:{index}" for index in pool}
-    return {
-        gpu: [deque(job for job in gpu_jobs if job.case.device == gpu), *[shared] * (gpu in pooled)]
-        for gpu in sorted(named | pooled)
-    }
+def gpu_lanes(
+    by_device: Mapping[str, deque[Task]], pool: Sequence[int] | None
+) -> dict[str, list[deque[Task]]]:
+    """Each GPU first takes the tasks that name it, then its share of those for any GPU."""
+    lanes = {gpu: [backlog] for gpu, backlog in by_device.items() if gpu != "cuda"}
+    if "cuda" in by_device:
+        for index in pool or [0]:
+            lanes.setdefault(f"cuda:{index}", []).append(by_device["cuda"])
+    return lanes
 
 
-def _side_by_side(lanes: Lanes, run: Callable[[Job], Record]) -> Iterator[Record]:
-    results: queue.Queue[Record | BaseException | None] = queue.Queue()
-    waiting = [backlog for backlogs in lanes.values() for backlog in backlogs]
-    taking = threading.Lock()
+def side_by_side(
+    lanes: Mapping[str, Sequence[deque[Task]]], run: Callable[[str, Task], Iterable[Result]]
+) -> Iterator[Result]:
+    """A thread for each lane works through its backlogs, which lanes may share."""
+    results: queue.Queue[tuple[str, Result | BaseException | None]] = queue.Queue()
+    stored = {lane: threading.Semaphore(0) for lane in lanes}
+    taking, stopping = threading.Lock(), threading.Event()
+
+    def next_task(lane: str) -> Task | None:
+        with taking:
+            return next((backlog.popleft() for backlog in lanes[lane] if backlog), None)
 
     def work(lane: str) -> None:
         try:
-            while True:
-                with taking:
-                    job = next((backlog.popleft() for backlog in lanes[lane] if backlog), None)
-                if job is None:
-                    break
-                results.put(run(replace(job, device=lane) if job.case.device == "cuda" else job))
-                results.join()  # storing a record must not disturb the next case's timing
+            while (task := next_task(lane)) is not None:
+                for result in run(lane, task):
+                    results.put((lane, result))
+                    stored[lane].acquire()  # storing it must not disturb the next timing
+                    if stopping.is_set():
+                        return
         except BaseException as error:
-            results.put(error)
+            results.put((lane, error))
         finally:
-            results.put(None)
+            results.put((lane, None))
 
     for lane in lanes:
         threading.Thread(target=work, args=[lane], daemon=True).start()
     running = len(lanes)
     try:
         while running:
-            result = results.get()
-            try:
-                if isinstance(result, BaseException):
-                    raise result
-                if result is None:
-                    running -= 1
-                else:
-                    yield result
-            finally:
-                results.task_done()
+            lane, result = results.get()
+            if isinstance(result, BaseException):
+                raise result
+            if result is None:
+                running -= 1
+            else:
+                yield result
+                stored[lane].release()
     finally:
-        with taking:
-            for backlog in waiting:
-                backlog.clear()
+        stopping.set()
+        for lane in lanes:
+            stored[lane].release()
 
 
 def execute(
     todo: Sequence[Job], run: Callable[[Job], Record], pool: Sequence[int] | None = None
 ) -> Generator[Record, None, None]:
     """Records as their jobs end: first the counts, side by side, then the CPU's, then the GPUs'."""
+
+    def run_on(lane: str, job: Job) -> list[Record]:
+        pooled = job.case.uses_device and job.case.device == "cuda"
+        return [run(replace(job, device=lane) if pooled else job)]
+
     counting = deque(job for job in todo if not job.case.uses_device)
-    on_cpu = deque(job for job in todo if job.case.uses_device and job.case.device == "cpu")
-    on_gpus = [job for job in todo if job.case.uses_device and job.case.device != "cpu"]
+    by_device: dict[str, deque[Job]] = {}
+    for job in todo:
+        if job.case.uses_device:
+            by_device.setdefault(job.case.device, deque()).append(job)
     counters = range(min(resources.cores(), _MOST_COUNTING_LANES))
-    yield from _side_by_side({f"counter {number}": [counting] for number in counters}, run)
-    yield from _side_by_side({"cpu": [on_cpu]}, run)
-    yield from _side_by_side(_gpu_lanes(on_gpus, pool or [0]), run)
+    yield from side_by_side({f"counter {number}": [counting] for number in counters}, run_on)
+    yield from side_by_side({"cpu": [by_device.pop("cpu", deque())]}, run_on)
+    yield from side_by_side(gpu_lanes(by_device, pool), run_on)

@@ -3,17 +3,17 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from vitbench.host import resources
-from vitbench.launch import jobs, local, slurm
+from vitbench.host import code, resources
+from vitbench.launch import in_turns, jobs, local, slurm
 from vitbench.launch.workers import ForkServer
-from vitbench.runs import store
+from vitbench.runs import journal, store
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.record import Record
@@ -136,29 +136,69 @@ def _check_resumable(stored: store.RunInfo, now: store.RunInfo, folder: Path) ->
         )
 
 
-def run(sweep: Sweep, folder: Path, resume: bool = False, progress: Progress | None = None) -> None:
-    everything = [sweep.job(case, folder.resolve() / LOG_FILE) for case in sweep.plan.cases]
-    todo = jobs.in_rounds(everything, sweep.suite.timing.rounds)
-    info, total = describe(sweep, len(todo)), len(todo)
+def _check_code_unchanged(records: Iterable[Record], suite_folder: Path, folder: Path) -> None:
+    imported = {pair for record in records for pair in (record.imported or {}).items()}
+    if changed := sorted({f for f, digest in imported if code.digest(suite_folder / f) != digest}):
+        raise InputError(
+            f"Cannot resume {folder}: {', '.join(changed)}, which a model imported, changed since "
+            "it began. Start a new run."
+        )
+
+
+def _events(
+    sweep: Sweep,
+    folder: Path,
+    alone: Sequence[Job],
+    together: Sequence[Job],
+    done: set[tuple[str, int]],
+    entries: Sequence[journal.Entry],
+) -> Generator[in_turns.Event, None, None]:
+    todo, pool = [job for job in alone if (job.case.id, job.round) not in done], sweep.suite.gpus
+    if sweep.executor == "slurm":
+        yield from slurm.execute(todo, sweep.suite.slurm, folder)
+        return
+    yield from local.execute(todo, lambda job: jobs.run(job, sweep.server), pool)
+    yield from in_turns.execute(together, {case for case, _ in done}, entries, sweep.server, pool)
+
+
+def run(
+    sweep: Sweep,
+    folder: Path,
+    resume: bool = False,
+    progress: Progress | None = None,
+    working: Callable[[journal.Entry], None] | None = None,
+) -> None:
+    """`working` hears of each step towards a record that is timed in turns."""
+    timing, alone, together = sweep.suite.timing, list[Job](), list[Job]()
+    for case in sweep.plan.cases:
+        takes_turns = sweep.executor == "local" and timing.turns and in_turns.takes_turns(case)
+        (together if takes_turns else alone).append(sweep.job(case, folder.resolve() / LOG_FILE))
+    alone = jobs.in_rounds(alone, timing.rounds)
+    total = len(alone) + len(together)
+    info, done, entries = describe(sweep, total), set(), []
     with store.writing(folder) as writer:
         if resume and (folder / store.INFO_FILE).exists():
-            stored = store.read(folder)
+            stored, entries = store.read(folder), journal.read(folder)
             _check_resumable(stored.info, info, folder)
+            set_up = [entry.record for entry in entries if isinstance(entry, journal.SetUp)]
+            _check_code_unchanged([*stored.records, *set_up], sweep.folder, folder)
             writer.close_last_line()
             done = {(record.case.id, record.round) for record in stored.records if not record.retry}
-            todo = [job for job in todo if (job.case.id, job.round) not in done]
             info = stored.info.model_copy(update={"finished": False})
         else:
             store.check_unused(folder)
         writer.describe(info)
-        if sweep.executor == "slurm":
-            records = slurm.execute(todo, sweep.suite.slurm, folder)
-        else:
-            records = local.execute(todo, lambda job: jobs.run(job, sweep.server), sweep.suite.gpus)
-        progress = progress or (lambda *_: None)
-        progress(total - len(todo), total, None)
-        with closing(records):
-            for count, record in enumerate(records, total - len(todo) + 1):
-                writer.append(record)
-                progress(count, total, record)
+        progress, count = progress or (lambda *_: None), len(done)
+        progress(count, total, None)
+        with closing(_events(sweep, folder, alone, together, done, entries)) as events:
+            for event in events:
+                if isinstance(event, Record):
+                    writer.append(event)
+                    count += 1
+                    progress(count, total, event)
+                else:
+                    journal.append(folder, event)
+                    if working:
+                        working(event)
         writer.describe(info.model_copy(update={"finished": True}))
+        (folder / journal.FILE).unlink(missing_ok=True)

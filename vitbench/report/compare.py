@@ -47,6 +47,9 @@ def _side(path: Path, name: str) -> Side:
             "commit": (run.info.git_commit or "")[:10]
             + "-dirty" * ("dirty" in (run.info.git_commit or "")),
         }
+    for key in ("weights", "images"):
+        if given := sorted({getattr(entry.case, key) or "" for entry in found} - {""}):
+            facts[key] = ", ".join(given)
     for axis in dict.fromkeys(axis for entry in found for axis in entry.settings):
         values = dict.fromkeys(entry.settings[axis] for entry in found if entry.settings.get(axis))
         facts[axis.replace("_", " ")] = ", ".join(values) or "default"
@@ -58,7 +61,8 @@ def _identity(entry: Entry, against_timm: bool) -> tuple[object, ...]:
     name = case.model
     if against_timm:  # our own tables in timm's format keep our names
         name = timm_csv.timm_name(name.removeprefix("timm:"), case.width)
-    return name, json.dumps(case.args, sort_keys=True), case.size
+    own_weights = None if case.weights == "pretrained" else case.weights
+    return name, json.dumps([case.args, case.inputs, own_weights], sort_keys=True), case.size
 
 
 def _matches(base: Side, other: Side) -> list[tuple[Entry, Entry]]:
@@ -85,7 +89,8 @@ def _row(base: Entry, other: Entry, name: str, metrics: Sequence[str]) -> list[C
     row = [Cell(base.title), Cell(base.case.size_text), Cell(name)]
     same_batch = base.batch_size == other.batch_size
     for metric in metrics:
-        row += [tables.figure_cell(other, metric), tables.ratio_cell(other, base, metric)]
+        ratio = tables.ratio_cell(other, base, metric, one_run=False)
+        row += [tables.figure_cell(other, metric), ratio]
     remarks = [
         f"{e.status} in {n}"
         for e, n in ((base, "the first run"), (other, name))
@@ -134,10 +139,11 @@ def compare(paths: Sequence[Path]) -> Comparison:
         "Remarks",
     ]
     note = (
-        f"Each ratio is to {base.name}, with a 95% interval where both runs have one. The intervals "
-        "cannot see drift between the runs: `vitbench check` pairs its timings for that."
+        f"Each ratio is to {base.name}, with a 95% interval from the runs' absolute intervals. They "
+        "hold only the drift that each run saw: for a tight ratio, time both cases in one run."
     )
-    ratios = Table(header, [_row(*pair, metrics) for pair in pairs], [note])
+    marks = entries.mark_notes((entry for pair in pairs for entry in pair[:2]), *metrics)
+    ratios = Table(header, [_row(*pair, metrics) for pair in pairs], [note, *marks])
     return Comparison(sides, Table(["Condition", *names], differing), ratios, notices)
 
 

@@ -5,14 +5,18 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from vitbench.analysis import ratios
 from vitbench.runs.store import Run
 from vitbench.schema import metrics
 from vitbench.schema.case import Case, Plan
+from vitbench.schema.costs import Mark
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
+from vitbench.schema.turns import Paired
 from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)
+_MOST_NOTES, _MOST_NAMED = 8, 4
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,33 @@ class Entry:
     warnings: Sequence[str] = ()
     uncounted: Sequence[str] = ()
     by_kind: Mapping[str, int] = field(default_factory=dict)
+    marks: Sequence[Mark] = ()
+    notes: Sequence[str] = ()
+    #: How each timed figure was paired with others of its run.
+    paired: Mapping[str, Paired] = field(default_factory=dict)
     #: The settings in which it differs from others in its report.
     variant: str = ""
 
     @property
     def name(self) -> str:
-        """The label on one line, with a dagger if its MACs leave work out."""
-        return " ".join(self.case.label.split()) + "†" * bool(self.uncounted)
+        """The label on one line."""
+        return " ".join(self.case.label.split())
+
+    def doubts(self, *names: str) -> list[str]:
+        """Why any of these figures that it has must decide nothing."""
+        present = self.figures.keys() & names
+        return [mark.text for mark in self.marks if present & set(mark.metrics)]
+
+    def dagger(self, *names: str) -> str:
+        return "†" if self.doubts(*names) else ""
+
+    def decides(self, metric: str) -> bool:
+        """A timing of a case that then failed is no better than a marked one."""
+        failed = self.status != "ok" and metric in metrics.TIMED
+        return metric in self.figures and not self.doubts(metric) and not failed
+
+    def figure(self, metric: str) -> ratios.Figure:
+        return ratios.Figure(self.figures[metric], self.paired.get(metric))
 
     @property
     def title(self) -> str:
@@ -59,6 +83,9 @@ def _entry(record: Record, hardware: str | None) -> Entry:
         record.warnings(),
         counts.uncounted if counts else (),
         counts.by_kind if counts else {},
+        record.every_mark,
+        counts.notes if counts else (),
+        {metric: paired for metric in metrics.TIMED if (paired := record.paired(metric))},
     )
 
 
@@ -111,6 +138,55 @@ def grouped(entries: Iterable[Entry], key: Callable[[Entry], K]) -> dict[K, list
     for entry in entries:
         groups.setdefault(key(entry), []).append(entry)
     return groups
+
+
+def rivals(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """Groups that may be compared: one size, one set of settings, and one batch size."""
+    groups = grouped(
+        entries, lambda e: (e.case.kind, e.side, e.case.size, e.variant, e.batch_size or 0)
+    )
+    return [groups[key] for key in sorted(groups)]
+
+
+def best_first(entries: Iterable[Entry], metric: str) -> list[Entry]:
+    """Those whose figure may decide, in the order of their ratios to one another."""
+    usable = [entry for entry in entries if entry.decides(metric)]
+    figures = ratios.comparable([entry.figure(metric) for entry in usable], metric)
+    ranked = sorted(zip(figures, usable, strict=True), key=lambda pair: pair[0].value)
+    best = [entry for _, entry in ranked]
+    return best[::-1] if metrics.METRICS[metric].higher_is_better else best
+
+
+def order(first: Entry, second: Entry, metric: str) -> int | None:
+    """Of two entries of one run. None if they are tied, or if either figure must decide nothing."""
+    if not (first.decides(metric) and second.decides(metric)):
+        return None
+    return ratios.order(first.figure(metric), second.figure(metric), metric)
+
+
+def _attributed(texts: Iterable[tuple[Entry, str]]) -> list[str]:
+    """Each text once, after the models that it is about."""
+    about: dict[str, dict[str, None]] = {}
+    for entry, text in texts:
+        about.setdefault(text.rstrip("."), {})[entry.name] = None
+    lines = []
+    for text, models in list(about.items())[:_MOST_NOTES]:
+        named = ", ".join(list(models)[:_MOST_NAMED])
+        more = f" and {len(models) - _MOST_NAMED} more" if len(models) > _MOST_NAMED else ""
+        lines.append(f"{named}{more}: {text}.")
+    if len(about) > _MOST_NOTES:
+        lines.append(f"results.csv has {len(about) - _MOST_NOTES} more.")
+    return lines
+
+
+def mark_notes(entries: Iterable[Entry], *names: str) -> list[str]:
+    """The footnotes for the daggers on these figures."""
+    doubts = ((entry, text) for entry in entries for text in entry.doubts(*names))
+    return [f"† {line}" for line in _attributed(doubts)]
+
+
+def plain_notes(entries: Iterable[Entry]) -> list[str]:
+    return _attributed((entry, text) for entry in entries for text in entry.notes)
 
 
 def uncounted_note(entries: Iterable[Entry]) -> str | None:

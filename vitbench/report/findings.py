@@ -3,42 +3,43 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from vitbench.analysis import intervals, laws
-from vitbench.report.entries import Entry, grouped
+from vitbench.analysis import laws, ratios
+from vitbench.report.entries import Entry, best_first, grouped, order, rivals
 from vitbench.schema import metrics
 
-_MOST_SENTENCES = 12
+_MOST_SENTENCES, _MOST_TIED = 12, 3
 # Every pair is compared, so the work grows with the square of this.
 _MOST_MODELS_PAIRED = 40
 
 
 def _having(entries: Sequence[Entry], *metrics: str) -> list[Entry]:
-    return [entry for entry in entries if all(metric in entry.figures for metric in metrics)]
+    return [entry for entry in entries if all(map(entry.decides, metrics))]
 
 
 def _rivals(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
-    """Groups that may be compared: one size, one set of settings, and one batch size."""
-    groups = grouped(
-        entries, lambda e: (e.case.kind, e.side, e.case.size, e.variant, e.batch_size or 0)
-    )
     return [
         (", ".join(filter(None, [group[0].case.size_text, group[0].variant])), group)
-        for _, group in sorted(groups.items())
+        for group in rivals(entries)
     ]
 
 
 def _leader(group: Sequence[Entry], metric: str, superlative: str) -> str | None:
-    ranked = sorted(_having(group, metric), key=lambda entry: entry.figures[metric].value)
-    ranked = ranked[::-1] if metrics.METRICS[metric].higher_is_better else ranked
+    ranked = best_first(group, metric)
     if len(ranked) < 2:
         return None
-    best = ranked[0].figures[metric]
-    text = f"{ranked[0].name} {superlative} ({metrics.with_unit(metric, best.value)})"
-    level = [
-        entry.name for entry in ranked[1:4] if not intervals.order(entry.figures[metric], best)
-    ]
-    if level:
-        text += f", {'not told apart from' if metric in metrics.TIMED else 'as has'} {' and '.join(level)}"
+    best, *others = ranked
+    figure = metrics.with_unit(metric, best.figures[metric].value)
+    level = [entry.name for entry in others if not order(entry, best, metric)]
+    if len(level) > _MOST_TIED:
+        level[_MOST_TIED:] = [f"{len(level) - _MOST_TIED} more"]
+    text = f"{best.name} {superlative} ({figure})"
+    if level and metric in metrics.TIMED:
+        tied = " and ".join([best.name, *level])
+        text = f"{tied} are tied for fastest (about {figure}, and not told apart)"
+    elif level:
+        text += f", as has {' and '.join(level)}"
+    if any(entry.doubts(metric) for entry in group):
+        return f"{text}, of the {len(ranked)} whose figure is not marked"
     return text + f", of the {len(ranked)} that have this figure" * (len(ranked) < len(group))
 
 
@@ -56,9 +57,9 @@ def _crossings(entries: Sequence[Entry]) -> Iterator[str]:
         for variant, group in grouped(_having(entries, metric), lambda e: e.variant).items():
             models = list(grouped(group, lambda e: e.name).items())[:_MOST_MODELS_PAIRED]
             for (name, own), (rival_name, rival) in itertools.combinations(models, 2):
-                theirs = {(e.case.size, e.batch_size): e.figures[metric] for e in rival}
+                theirs = {(e.case.size, e.batch_size): e for e in rival}
                 signs = (
-                    (e.case, intervals.order(e.figures[metric], theirs[e.case.size, e.batch_size]))
+                    (e.case, order(e, theirs[e.case.size, e.batch_size], metric))
                     for e in sorted(own, key=lambda entry: entry.side)
                     if (e.case.size, e.batch_size) in theirs
                 )
@@ -76,12 +77,14 @@ def _disagreements(entries: Sequence[Entry]) -> Iterator[str]:
     for place, group in _rivals(_having(entries, "macs", "latency")):
         slowest_so_far: Entry | None = None
         inversions = []
-        for entry in sorted(group, key=lambda e: (e.figures["macs"], e.figures["latency"])):
-            latency = entry.figures["latency"]
-            if slowest_so_far is None or latency.value > slowest_so_far.figures["latency"].value:
+        place_of = {id(entry): i for i, entry in enumerate(best_first(group, "latency"))}
+        for entry in sorted(group, key=lambda e: (e.figures["macs"], place_of[id(e)])):
+            if slowest_so_far is None or place_of[id(entry)] > place_of[id(slowest_so_far)]:
                 slowest_so_far = entry
-            elif intervals.order(slower := slowest_so_far.figures["latency"], latency) == 1:
-                inversions.append((slower.value / latency.value, slowest_so_far, entry))
+            elif order(slowest_so_far, entry, "latency") == 1:
+                slower, faster = slowest_so_far.figure("latency"), entry.figure("latency")
+                slowdown = ratios.ratio(slower, faster, "latency").value
+                inversions.append((slowdown, slowest_so_far, entry))
         if inversions:
             slowdown, lighter, heavier = max(inversions, key=lambda inversion: inversion[0])
             share = lighter.figures["macs"].value / heavier.figures["macs"].value

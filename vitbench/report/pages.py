@@ -15,12 +15,12 @@ from vitbench.report import claim_plots, entries, findings, plots, tables
 from vitbench.report.tables import Cell, Table
 from vitbench.runs import rows
 from vitbench.runs.store import Run
-from vitbench.schema.record import Record
+from vitbench.schema.record import Record, Series
 from vitbench.suite import loading
 
-_ONE_ROUND = (
-    "Each case was timed in one round, so the intervals leave out drift between cases. On a shared "
-    "machine that can change which model looks faster: set timing.rounds to 3 or more."
+_ONE_BY_ONE = (
+    "These cases were timed once each, one after another, so the intervals leave out drift between "
+    "them. On a shared machine that can change which model looks faster."
 )
 
 
@@ -64,6 +64,18 @@ def _gap_table(records: Sequence[Record]) -> Table:
     return Table(["Case", "Status", "Reason"], body)
 
 
+def _turns_in_words(timed: Sequence[Series]) -> str | None:
+    turns = [turn for series in timed for turn in series.turns or ()]
+    groups = {series.paired.group for series in timed if series.paired}
+    if not turns:
+        return None
+    text = f"{len(turns):,} turns in random order"
+    if len(groups) > 1:
+        text += f", in {len(groups)} groups, which a yardstick case links on each device"
+    set_aside = sum(turn.set_aside for turn in turns)
+    return f"{text}. Set aside because a core was taken: {set_aside:,}."
+
+
 def _method_table(run: Run, records: Sequence[Record]) -> Table:
     def distinct(part: str, field: str) -> str:
         values = (getattr(getattr(record, part), field, None) for record in records)
@@ -91,10 +103,14 @@ def _method_table(run: Run, records: Sequence[Record]) -> Table:
         "Device time": distinct("device_time", "method"),
         "Throughput": distinct("throughput", "method"),
         "Sampling": timed
-        and f"A fresh process for each case and round (rounds: {timed[0].rounds}); random weights and "
-        f"input; at least {min(len(series.samples_s) for series in timed)} samples. Stopped by "
+        and f"At least {min(series.rounds for series in timed)} fresh processes for each case, and "
+        f"at least {min(len(series.samples_s) for series in timed)} samples. Stopped by "
         + ", ".join(f"{reason} in {count}" for reason, count in stops.items())
         + f". Warm-up ran out of time before it was shown steady in {unsteady}.",
+        "Turns": _turns_in_words(timed),
+        "Weights": distinct("case", "weights")
+        or (timed and "Random, unless a model loads its own"),
+        "Images": distinct("case", "images") or (timed and "Random"),
         "Attention kernels": ", ".join(sorted(kernels)),
     }
     return Table(
@@ -147,11 +163,11 @@ def write(run: Run) -> Report:
         }
         for number, verdict in enumerate(verdicts, 1)
     ]
-    one_round = suite.timing.rounds == 1 and sum("latency" in e.figures for e in swept) > 1
+    one_by_one = sum(record.timed_once() for record in records) > 1
     context = {
         "title": suite.name,
         "description": suite.description,
-        "notices": run.notices() + [_ONE_ROUND] * one_round,
+        "notices": run.notices() + [_ONE_BY_ONE] * one_by_one,
         "verdicts": verdict_table(verdicts),
         "findings": findings.in_words(swept),
         "plots": plots.of_entries(swept, folder / "plots"),

@@ -4,7 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from vitbench.report import published, tables
-from vitbench.report.entries import Entry, grouped, shared_settings, with_variants
+from vitbench.report.entries import (
+    Entry,
+    best_first,
+    grouped,
+    mark_notes,
+    order,
+    plain_notes,
+    shared_settings,
+    with_variants,
+)
 from vitbench.report.tables import Cell, Table
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
@@ -28,13 +37,14 @@ def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
         if (estimate := entry.figures.get(metric)) is None:
             found.append(f"{name} was not measured. {entry.reason or ''}".strip())
             continue
+        if doubts := entry.doubts(metric):
+            found.append(f"{name} is marked, and decides nothing: {'; '.join(doubts).rstrip('.')}.")
+            continue
         value, bound = (metrics.with_unit(metric, number) for number in (estimate.value, limit))
         if estimate.value < limit if floor else estimate.value > limit:
             found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
         elif estimate.low < limit if floor else estimate.high > limit:
             found.append(f"{name} {value} is too close to call: its interval passes {bound}.")
-        elif metric == "macs" and entry.uncounted:
-            found.append(f"Its MACs leave out {', '.join(entry.uncounted)}.")
     return found
 
 
@@ -53,25 +63,47 @@ def _at_size(entries: Sequence[Entry], size: tuple[int, int] | None) -> list[Ent
     return by_size[size or next(iter(by_size))]
 
 
-def _ranking(entries: Sequence[Entry], shown: Sequence[str]) -> Table:
-    def merit(entry: Entry) -> tuple[float, ...]:
-        accuracy = published.accuracy(entry.case)
-        cost = entry.figures.get("latency") or entry.figures["macs"]
-        return -accuracy.top1 if accuracy else 0, "latency" not in entry.figures, cost.value
+def _by_cost(entries: Sequence[Entry], first_rank: int) -> list[tuple[Cell, Entry]]:
+    """Entries of equal accuracy, by latency, or else by MACs. A marked cost earns no rank."""
+    if len(entries) == 1:
+        return [(Cell(str(first_rank), first_rank), entries[0])]
+    ranked: list[tuple[Cell, Entry]] = []
+    timed = [entry for entry in entries if "latency" in entry.figures]
+    untimed = [entry for entry in entries if "latency" not in entry.figures]
+    for metric, alike in (("latency", timed), ("macs", untimed)):
+        ties: list[list[Entry]] = []
+        for entry in best_first(alike, metric):
+            if ties and not order(entry, ties[-1][0], metric):
+                ties[-1].append(entry)
+            else:
+                ties.append([entry])
+        for tie in ties:
+            rank = first_rank + len(ranked)
+            cell = Cell(f"{rank} (tied)" if len(tie) > 1 else str(rank), rank)
+            ranked += [(cell, entry) for entry in tie]
+    placed = {id(entry) for _, entry in ranked}
+    return ranked + [(Cell("unranked"), entry) for entry in entries if id(entry) not in placed]
 
+
+def _ranking(entries: Sequence[Entry], shown: Sequence[str]) -> Table:
+    by_top1 = grouped(entries, lambda e: getattr(published.accuracy(e.case), "top1", 0))
+    ranked: list[tuple[Cell, Entry]] = []
+    for top1 in sorted(by_top1, reverse=True):
+        ranked += _by_cost(by_top1[top1], len(ranked) + 1)
     body = [
         [
-            Cell(str(rank), rank),
+            rank,
             Cell(entry.title),
             *tables.top1_cells(entry),
             *(tables.figure_cell(entry, metric) for metric in shown),
             Cell("; ".join(entry.warnings)),
         ]
-        for rank, entry in enumerate(sorted(entries, key=merit), 1)
+        for rank, entry in ranked
     ]
     return Table(
         ["Rank", "Model", *tables.TOP1_HEADER, *(METRICS[m].heading for m in shown), "Warnings"],
         body,
+        [*mark_notes(entries, *shown), *plain_notes(entries)],
     )
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vitbench.report import published, style
-from vitbench.report.entries import Entry, grouped, shared_settings, uncounted_note, with_variants
+from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings, with_variants
 from vitbench.report.style import Plot
 from vitbench.schema import metrics, names
 from vitbench.schema.costs import KINDS
@@ -41,12 +41,19 @@ class _Sheet:
         return style.save(self.figure, folder, name, caption + self.footnote)
 
 
-def _sheet(entries: Sequence[Entry], heading: str | None = None) -> _Sheet:
+def _sheet(entries: Sequence[Entry], drawn: Sequence[str], heading: str | None = None) -> _Sheet:
     """Unlike settings never share a line. They share a panel while the lines stay tellable."""
     lines = {entry.title: entry.case.model for entry in entries}
     crowded = max(Counter(names.family(model) or model for model in lines.values()).values())
     overlay = len(lines) <= _MOST_OVERLAID and crowded <= style.VARIANTS
-    title: Callable[[Entry], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
+    plain: Callable[[Entry], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
+    # A doubt about the counts is a doubt about what the model is, so every plot shows it.
+    flagged = (*drawn, "macs")
+    marked = {plain(entry) for entry in entries if entry.doubts(*flagged)}
+
+    def title(entry: Entry) -> str:
+        return plain(entry) + ("†" if plain(entry) in marked else "")
+
     every = dict.fromkeys(map(title, entries))
     kept = set(list(every)[:_MOST_LINES])
     groups = grouped(
@@ -56,7 +63,7 @@ def _sheet(entries: Sequence[Entry], heading: str | None = None) -> _Sheet:
     titles = [heading or shared_settings(group) for group in shown]
     figure, axes = style.panels(titles, height=2.2 if len(kept) <= _MOST_OVERLAID else 4.0)
     looks = style.looks((title(entry), entry.case.model) for group in shown for entry in group)
-    notes = [uncounted_note(entries)]
+    notes = mark_notes(entries, *flagged)
     if len(every) > _MOST_LINES or len(groups) > _MOST_PANELS:
         notes.append(f"Only the first {len(kept)} models and {len(shown)} settings are drawn.")
     panels = [(panel, grouped(group, title)) for panel, group in zip(axes, shown, strict=True)]
@@ -84,6 +91,9 @@ def _draw(
     axes.plot(xs, values, **look)
     if lows != highs:
         axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
+    for entry in (e for e in line if _drawable(e, metric) and e.doubts(metric)):
+        point = x(entry), entry.figures[metric].value / scale
+        axes.annotate("†", point, (2.5, 2.5), textcoords="offset points", color=look["color"])
 
 
 def _guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
@@ -110,6 +120,12 @@ def _guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
 _DASH: dict[int, Any] = {1: (1, 0), 2: (3, 2)}
 
 
+def _counts_heading(entries: Sequence[Entry], metric: str, where: str) -> str | None:
+    if metric not in metrics.COUNTED:
+        return None
+    return f"{'Counts' if any(e.doubts(metric) for e in entries) else 'Exact counts'} {where}"
+
+
 def _curves(
     entries: Sequence[Entry],
     metric: str,
@@ -117,7 +133,7 @@ def _curves(
     tick: Callable[[Entry], str],
     x_label: str,
 ) -> _Sheet:
-    sheet = _sheet(entries, "Exact counts for one image" if metric in metrics.COUNTED else None)
+    sheet = _sheet(entries, [metric], _counts_heading(entries, metric, "for one image"))
     if metric == "predicted_memory":
         sheet.looks = {title: look | style.PREDICTED for title, look in sheet.looks.items()}
     for axes, lines in sheet.lines:
@@ -169,7 +185,7 @@ def against_size(
     ]
     if not any(_drawable(entry, metric) for entry in entries):
         return None
-    name, timed = prefix + metric, " Bars are 95% intervals." * (metric in metrics.TIMED)
+    name, timed = prefix + metric, " Bars are absolute 95% intervals." * (metric in metrics.TIMED)
     if len({entry.side for entry in entries}) == 1:
         caption = f"{METRICS[metric].title} at {entries[0].case.size_text}.{timed}"
         return _ranking(entries, metric, folder, name, caption)
@@ -200,18 +216,17 @@ def _once_per_count(entries: Sequence[Entry]) -> list[Entry]:
     return list({(entry.title, entry.case.size): entry for entry in counted}.values())
 
 
-def _rows(entries: Sequence[Entry], heading: str) -> tuple[Figure, Axes]:
+def _rows(entries: Sequence[Entry], metric: str, heading: str) -> tuple[Figure, Axes]:
     figure, (axes,) = style.panels([heading], height=max(0.17 * len(entries) + 0.15, 0.6))
-    axes.set_yticks(
-        range(len(entries)), [style.short(entry.title, 40) for entry in entries], fontsize=6.5
-    )
+    labels = [style.short(entry.title, 40) + entry.dagger(metric) for entry in entries]
+    axes.set_yticks(range(len(entries)), labels, fontsize=6.5)
     axes.set_ylim(len(entries) - 0.4, -0.6)
     return figure, axes
 
 
-def _left_out(entries: Sequence[Entry]) -> str:
+def _left_out(entries: Sequence[Entry], metric: str) -> str:
     notes = [
-        uncounted_note(entries),
+        *mark_notes(entries, metric),
         f"Only the first {_MOST_LINES} are drawn." * (len(entries) > _MOST_LINES),
     ]
     return "".join(f" {note}" for note in notes if note)
@@ -223,7 +238,7 @@ def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, cap
         entries[:_MOST_LINES], key=lambda e: (metric not in e.figures, e.figures.get(metric))
     )
     settings = "" if metric in metrics.COUNTED else f", {shared_settings(entries)}"
-    figure, axes = _rows(ranked, entries[0].case.size_text + settings)
+    figure, axes = _rows(ranked, metric, entries[0].case.size_text + settings)
     looks = style.looks((entry.title, entry.case.model) for entry in ranked)
     for row, entry in enumerate(ranked):
         if metric not in entry.figures:
@@ -241,7 +256,7 @@ def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, cap
         axes.hlines(row, low, high, color=look["color"])
         axes.plot(value, row, **look | (style.PREDICTED if metric == "predicted_memory" else {}))
     style.log_axis(axes, "x", METRICS[metric].heading)
-    return style.save(figure, folder, name, caption + _left_out(entries))
+    return style.save(figure, folder, name, caption + _left_out(entries, metric))
 
 
 def _against_batch(entries: Sequence[Entry], folder: Path, prefix: str) -> Plot | None:
@@ -267,7 +282,7 @@ def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None
     both = [entry for entry in entries if _drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
-    sheet = _sheet(both)
+    sheet = _sheet(both, ["latency"])
     for axes, lines in sheet.lines:
         for title, line in lines.items():
             _draw(
@@ -287,7 +302,9 @@ def _by_kind(entries: Sequence[Entry], folder: Path) -> Plot | None:
     # The largest size that most models reach: that is where attention shows.
     group = max(grouped(counted, lambda e: e.case.size).values(), key=lambda g: (len(g), g[0].side))
     shown = group[:_MOST_LINES]
-    figure, axes = _rows(shown, f"Exact counts at {group[0].case.size_text}")
+    figure, axes = _rows(
+        shown, "macs", _counts_heading(shown, "macs", f"at {group[0].case.size_text}") or ""
+    )
     left, keys = [0.0] * len(shown), {}
     for kind, colour in zip(KINDS, style.CATEGORY_COLOURS, strict=False):
         shares = [100 * entry.by_kind[kind] / entry.figures["macs"].value for entry in shown]
@@ -301,13 +318,13 @@ def _by_kind(entries: Sequence[Entry], folder: Path) -> Plot | None:
     axes.grid(False)
     style.legend(figure, keys)
     return style.save(
-        figure, folder, "macs_by_kind", "Cost by kind of operation." + _left_out(group)
+        figure, folder, "macs_by_kind", "Cost by kind of operation." + _left_out(group, "macs")
     )
 
 
 def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
     metric = next((m for m in ("latency", "macs") if any(m in e.figures for e in entries)), "macs")
-    usable = [e for e in entries if metric in e.figures and e.case.mode == "inference"]
+    usable = [e for e in entries if e.decides(metric) and e.case.mode == "inference"]
     usable = [entry for entry in usable if entry.variant == usable[0].variant]
     known = [
         (entry, found)
@@ -342,6 +359,8 @@ def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
         "ImageNet top-1 as published, not measured here, against cost at the resolution that it was "
         f"published for ({shared_settings(usable)})."
     )
+    if any(entry.doubts(metric) for entry in entries):
+        caption += " Cases whose cost is marked are left out."
     return style.save(figure, folder, "top1_by_cost", caption)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from vitbench.report import style
 from vitbench.report.tables import Cell, Table, markdown_text
 from vitbench.schema.metrics import number
-from vitbench.schema.profile import Profile, Share
+from vitbench.schema.profile import OUTSIDE, Profile, Share
 
 
 def _table(heading: str, shares: Mapping[str, Share], whole: Share) -> Table:
@@ -36,6 +36,9 @@ def by_module(profile: Profile, depth: int) -> Table:
     listed = {
         n: s for n, s in profile.by_module.items() if n and n.count(".") < depth and s.operators
     }
+    if profile.case.compile:
+        return Table(["Module"], [])
+    listed[f"({OUTSIDE})"] = Share(seconds=profile.outside_seconds)
     return _table("Module", listed, profile.by_module[""])
 
 
@@ -45,16 +48,22 @@ def summary(profile: Profile) -> list[str]:
     floors = ", ".join(
         f"{name} {number(1e3 * least)} ms" for name, least in profile.floor_seconds.items()
     )
+    outside, warnings = profile.outside_seconds, list(profile.warnings)
+    if profile.uncounted:
+        warnings.append(f"MACs leave out {', '.join(profile.uncounted)}")
+    if profile.case.compile:
+        warnings.append("compiled code has no modules, and its bytes are those of eager operators")
     return [
         f"{profile.case.describe()}, on {profile.hardware}.",
-        f"Latency is {number(1e3 * seconds)} ms without the profiler, whose operators add up to "
-        f"{number(1e3 * whole.seconds)} ms. Peak memory is {number(profile.peak_memory_bytes / 2**20)} MiB.",
+        f"Latency is {number(1e3 * seconds)} ms: {number(1e3 * (seconds - outside))} ms in operators, "
+        f"and {number(1e3 * outside)} ms outside them, in Python, launches and waiting. "
+        f"Peak memory is {number(profile.peak_memory_bytes / 2**20)} MiB.",
         f"It executes {number(flops / 1e9)} GFLOP/s, {flops / profile.ceiling_flops:.0%} of the "
         f"{number(profile.ceiling_flops / 1e9)} measured here, and moves {number(traffic / 1e9)} GB/s, "
         f"{traffic / profile.ceiling_bytes_per_second:.0%} of the "
         f"{number(profile.ceiling_bytes_per_second / 1e9)} measured for main memory. Caches can beat that.",
         f"It is bound by {profile.bound_by}. The least time that each would allow: {floors}.",
-        *[f"MACs leave out {', '.join(profile.uncounted)}."] * bool(profile.uncounted),
+        *(f"Note: {text.rstrip('.')}." for text in dict.fromkeys(warnings)),
     ]
 
 

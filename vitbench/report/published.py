@@ -34,7 +34,9 @@ def _by_model() -> dict[str, list[Accuracy]]:
 
 def accuracy(case: Case, *, same_size: bool = False) -> Accuracy | None:
     """The figure with the least pretraining, at the nearest resolution. Changed models have none."""
-    known = [] if case.args else _by_model().get(case.model, [])
+    own_weights = case.weights not in (None, "pretrained")
+    changed = case.args or case.inputs or own_weights
+    known = [] if changed else _by_model().get(case.model, [])
     known = [each for each in known if not same_size or case.size == (each.resolution,) * 2]
 
     def distance(each: Accuracy) -> tuple[int, float]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vitbench.analysis import intervals
+from vitbench.analysis import intervals, ratios
 from vitbench.report import entries as entries_of
 from vitbench.report import published
 from vitbench.report.entries import Entry
@@ -95,22 +95,51 @@ def markdown_text(text: object) -> str:
 def figure_cell(entry: Entry, metric: str) -> Cell:
     if (estimate := entry.figures.get(metric)) is None:
         return Cell()
-    dagger = "†" if entry.uncounted and metric in ("macs", "flops") else ""
     return Cell(
-        metrics.with_interval(metric, estimate) + dagger,
+        metrics.with_interval(metric, estimate) + entry.dagger(metric),
         estimate.value / METRICS[metric].unit.scale,
     )
 
 
-def ratio_cell(entry: Entry, base: Entry | None, metric: str) -> Cell:
-    top, bottom = entry.figures.get(metric), base.figures.get(metric) if base else None
-    if top is None or bottom is None or not (top.value and bottom.value):
+def ratio_cell(entry: Entry, base: Entry | None, metric: str, one_run: bool = True) -> Cell:
+    """Across runs nothing was paired, so the absolute intervals give the ratio's."""
+    if base is None or not all(
+        metric in e.figures and e.figures[metric].value for e in (entry, base)
+    ):
         return Cell()
-    if base and metric in metrics.PER_BATCH and entry.batch_size != base.batch_size:
+    if metric in metrics.PER_BATCH and entry.batch_size != base.batch_size:
         return Cell()
-    value, low, high = intervals.ratio(top, bottom)
-    has_interval = entry is not base and top.low < top.high and bottom.low < bottom.high
-    return Cell(f"{value:.2f}×" + f" ({low:.2f} to {high:.2f})" * has_interval, value)
+    top, bottom = entry.figures[metric], base.figures[metric]
+    if one_run:
+        value, low, high = ratios.ratio(entry.figure(metric), base.figure(metric), metric)
+    else:
+        value, low, high = intervals.ratio(top, bottom)
+    text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)
+    if entry is not base and top.low < top.high and bottom.low < bottom.high:
+        tied = ", tied" if low <= 1 <= high and not dagger else ""
+        text += f" ({low:.2f} to {high:.2f}{tied})"
+    return Cell(text + dagger, value)
+
+
+def _fastest_rivals(entries: Sequence[Entry], metric: str) -> dict[int, Entry]:
+    """For each entry, by `id`, the fastest of those that it may be compared with."""
+    found: dict[int, Entry] = {}
+    for group in entries_of.rivals(entry for entry in entries if metric in entry.paired):
+        if len(group) > 1 and (ranked := entries_of.best_first(group, metric)):
+            found |= {id(entry): ranked[0] for entry in group}
+    return found
+
+
+def _notes(entries: Sequence[Entry], columns: Sequence[str], has_ratios: bool) -> list[str]:
+    notes = [f"Settings: {entries_of.shared_settings(entries)}. Counts are for one image."]
+    if timed := [column for column in columns if column in metrics.TIMED]:
+        notes.append("Timings have their absolute 95% interval, or half its width.")
+        if has_ratios and any(column in entry.paired for entry in entries for column in timed):
+            notes[-1] += (
+                " It includes the machine's drift. Ratios were timed in turns, so their intervals "
+                "do not: compare models by those."
+            )
+    return [*notes, *entries_of.mark_notes(entries, *columns), *entries_of.plain_notes(entries)]
 
 
 def top1_cells(entry: Entry) -> list[Cell]:
@@ -131,13 +160,15 @@ def efficiency(
         if column not in COLUMNS:
             hint = did_you_mean(column, COLUMNS) or f" The columns are {', '.join(COLUMNS)}."
             raise InputError(f"There is no column {column!r}.{hint}")
-    usual = metrics.shown_in("table")
+    usual, chosen = metrics.shown_in("table"), bool(columns)
     columns = columns or [c for c in usual if any(c in entry.figures for entry in entries)]
     bases = {(e.case.size, e.variant): e for e in entries if e.case.label == relative_to}
     bases = bases or {(e.case.size, e.variant): e for e in entries if e.case.model == relative_to}
     if relative_to is not None and not bases:
         hint = did_you_mean(relative_to, {entry.case.label for entry in entries})
         raise InputError(f"This run has no model {relative_to!r}.{hint}")
+    speed = next((column for column in columns if column in metrics.TIMED), None)
+    fastest = _fastest_rivals(entries, speed) if speed and not (chosen or bases) else {}
     varied = any(entry.variant for entry in entries)
     largest = any(entry.case.batch_size == "max" for entry in entries)
     remarks = [
@@ -153,6 +184,8 @@ def efficiency(
                 METRICS[column].heading,
                 *[f"{METRICS[column].title} / {relative_to}"] * bool(bases),
             ]
+        if fastest and column == speed:
+            header.append("Ratio to fastest")
     body = []
     for entry, remark in zip(entries, remarks, strict=True):
         row = [Cell(" ".join(entry.case.label.split())), Cell(entry.case.size_text)]
@@ -167,11 +200,10 @@ def efficiency(
                     figure_cell(entry, column),
                     *[ratio_cell(entry, base, column)] * bool(bases),
                 ]
+            if fastest and column == speed:
+                row.append(ratio_cell(entry, fastest.get(id(entry)), column))
         body.append(row + [Cell(remark)] * remarked)
-    timed = any(column in metrics.TIMED for column in columns)
-    notes = [f"Settings: {entries_of.shared_settings(entries)}. Counts are for one image."]
-    notes[0] += " Timings are medians, with half the width of their 95% interval." * timed
-    notes += filter(None, [entries_of.uncounted_note(entries)])
+    notes = _notes(entries, columns, bool(bases or fastest))
     return Table(header + ["Status"] * remarked, body, notes if entries else [])
 
 

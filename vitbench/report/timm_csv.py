@@ -105,7 +105,8 @@ def write(entries: Sequence[Entry]) -> str:
     table: dict[tuple[Any, ...], dict[str, Any]] = {}
     for entry in with_variants(timed, ["batch_size", "mode"]):
         case, prefix = entry.case, _PREFIXES[entry.case.mode]
-        name = entry.title + f" ({case.size_text})" * (case.height != case.width)
+        name = entry.title + entry.dagger(*entry.figures)
+        name += f" ({case.size_text})" * (case.height != case.width)
         row = table.setdefault((name, case.size, entry.batch_size), {"model": name})
 
         def scaled(metric: str, scale: float, entry: Entry = entry) -> float | None:

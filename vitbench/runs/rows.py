@@ -5,16 +5,19 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
+import statistics
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from vitbench.analysis import intervals
+from vitbench.analysis import intervals, ratios
 from vitbench.schema import metrics, names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
 from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record, Telemetry
+from vitbench.schema.turns import FIGURES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +37,23 @@ def _fields(part: object, columns: str, prefix: str = "") -> dict[str, Any]:
     return {prefix + name: _field(part, name) for name in columns.split()}
 
 
+def _ratio_columns(record: Record) -> dict[str, Any]:
+    """Each figure over the yardstick's, with the interval from which drift has cancelled."""
+    columns: dict[str, Any] = {}
+    for metric in FIGURES:
+        series, paired, found = getattr(record, metric), record.paired(metric), None
+        if paired and paired.yardstick_s:
+            margin = (
+                0 if paired.is_yardstick else math.hypot(paired.margin, paired.yardstick_margin)
+            )
+            found = ratios.around(series.centre_s / paired.yardstick_s, margin)
+        name = "mean_time" if metric == "throughput" else metric  # seconds a batch, not images
+        columns[f"{name}_ratio"] = _field(found, "value")
+        columns |= _fields(found, "low high", prefix=f"{name}_ratio_")
+    paired = record.paired("latency") or record.paired("throughput")
+    return columns | _fields(paired, "yardstick") | _fields(paired, "group", prefix="timing_")
+
+
 def _timing_columns(record: Record, found: dict[str, Quantity]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for metric in metrics.TIMED:
@@ -46,6 +66,9 @@ def _timing_columns(record: Record, found: dict[str, Quantity]) -> dict[str, Any
     for level in (90, 99):
         seconds = intervals.percentile(record.latency.samples_s, level) if record.latency else None
         columns[f"latency_p{level}_ms"] = seconds and 1e3 * seconds
+    calls = record.latency.samples_s if record.latency else None
+    columns["latency_mean_ms"] = 1e3 * statistics.fmean(calls) if calls else None
+    columns |= _ratio_columns(record)
     columns["rounds"] = _field(record.latency or record.throughput, "rounds")
     return columns | _fields(record.warmup, "calls steady", prefix="warmup_")
 
@@ -56,6 +79,7 @@ def row(record: Record) -> dict[str, Any]:
     image = case.kind != "attention"
     found = metrics.of(record)
     figures = {m.column: _field(found.get(name), "value") for name, m in METRICS.items()}
+    least_macs, most_macs = (counts and counts.macs_range) or (None, None)
     described = {
         "case_id": case.id,
         "model": case.model,
@@ -80,6 +104,10 @@ def row(record: Record) -> dict[str, Any]:
         **_fields(record.conditions, "threads node hardware gpu_uuid"),
         **_fields(counts, "trainable_params executed_macs activations built"),
         **{f"macs_{kind}": counts.by_kind[kind] if counts else None for kind in KINDS},
+        **_fields(counts, "notes inputs"),
+        "macs_min": least_macs,
+        "macs_max": most_macs,
+        **_fields(case, "weights images"),
         "count_method": _field(counts, "method"),
         **_fields(record.fvcore, "total skipped", prefix="fvcore_"),
         **_fields(memory, "weight_bytes input_bytes activation_bytes optimizer_bytes"),

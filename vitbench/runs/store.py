@@ -93,6 +93,7 @@ def _merged(rounds: list[Record]) -> Record:
     update |= {
         key: getattr(doubtful, key) for key in ("telemetry", "outputs_finite", "cpu_contended")
     }
+    update["marks"] = tuple(dict.fromkeys(mark for record in alike for mark in record.marks))
     failed = [record for record in rounds if record.status != "ok"]
     if 0 < len(failed) < len(rounds):
         reason = f"Round {failed[0].round + 1} of {len(rounds)}: {failed[0].reason}"

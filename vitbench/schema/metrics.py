@@ -70,7 +70,7 @@ def _milliseconds(field: str) -> Callable[[Record], Quantity | None]:
 
 def _images_a_second(record: Record) -> Quantity | None:
     if (series := record.throughput) and (batch := record.batch_size):
-        return Quantity(batch / series.median_s, batch / series.high_s, batch / series.low_s)
+        return Quantity(batch / series.centre_s, batch / series.high_s, batch / series.low_s)
     return None
 
 

@@ -4,6 +4,9 @@ from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
 from vitbench.schema.record import Series
 
+#: The kind that holds the rest of the latency, so that the kinds add up to all of it.
+OUTSIDE = "outside operators"
+
 
 class Share(Frozen):
     """A part of one batch. Time is that of its operators; bytes are their operands and results."""
@@ -21,6 +24,7 @@ class Profile(Frozen):
     latency: Series
     peak_memory_bytes: int
     uncounted: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
     by_kind: dict[str, Share]
     #: A module includes its children, and "" is the whole model.
     by_module: dict[str, Share]
@@ -30,5 +34,12 @@ class Profile(Frozen):
     floor_seconds: dict[str, float]
 
     @property
+    def outside_seconds(self) -> float:
+        return self.by_kind.get(OUTSIDE, Share()).seconds
+
+    @property
     def bound_by(self) -> str:
+        """No ceiling of the device bounds a model that mostly leaves it idle."""
+        if self.outside_seconds > self.latency.median_s / 2:
+            return f"time {OUTSIDE}"
         return max(self.floor_seconds, key=self.floor_seconds.__getitem__)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import statistics
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat
@@ -10,21 +12,33 @@ from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts, FvcoreCount, Mark, Memory
 from vitbench.schema.metrics import TIMED
+from vitbench.schema.turns import Paired, TurnSummary
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 StopReason = Literal["interval", "budget", "sample limit"]
 
 
 class Series(Frozen):
-    """Seconds per call in the order taken, with their median and its 95% interval."""
+    """Seconds per call in the order taken, with their centre and its absolute 95% interval."""
 
     samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
     median_s: PositiveFloat
+    #: Throughput has one, and it is then the centre. The first release used the median.
+    mean_s: PositiveFloat | None = None
     low_s: PositiveFloat
     high_s: PositiveFloat
     stopped_by: StopReason
     method: str
     rounds: int = 1
+    #: These three are for a case that was timed in turns.
+    paired: Paired | None = None
+    turns: tuple[TurnSummary, ...] | None = None
+    #: The calls of turns in which another process held a core. No figure uses them.
+    set_aside_s: tuple[PositiveFloat, ...] | None = None
+
+    @property
+    def centre_s(self) -> float:
+        return self.mean_s or self.median_s
 
 
 class Warmup(Frozen):
@@ -41,6 +55,19 @@ class Telemetry(Frozen):
     other_processes: int | None = None
     power_w: float | None = None
     joules_per_image: float | None = None
+
+
+def worst_telemetry(readings: Iterable[Telemetry | None]) -> Telemetry | None:
+    """Several processes' as one: median clocks, and the worst of everything else."""
+    known = [each.model_dump(exclude_none=True) for each in readings if each]
+    merged: dict[str, Any] = {}
+    for name in {name for each in known for name in each}:
+        values = [each[name] for each in known if name in each]
+        if name == "clock_events":
+            merged[name] = tuple(dict.fromkeys(event for events in values for event in events))
+        else:
+            merged[name] = statistics.median_low(values) if "clock" in name else max(values)
+    return Telemetry(**merged) if known else None
 
 
 class Conditions(Frozen):
@@ -85,6 +112,17 @@ class Record(Frozen):
     observed: dict[str, Any] = {}
     marks: tuple[Mark, ...] = ()
     missing: dict[str, str] = {}
+    #: A digest of each file of the user's that the case imported, by its path from the suite.
+    imported: dict[str, str] | None = None
+
+    def paired(self, metric: str) -> Paired | None:
+        series = getattr(self, metric, None)
+        return series.paired if isinstance(series, Series) else None
+
+    def timed_once(self) -> bool:
+        """In one process and not in turns, so that its intervals know nothing of drift."""
+        series = self.latency or self.throughput
+        return series is not None and series.rounds == 1 and series.turns is None
 
     @property
     def ran(self) -> Case:

@@ -3,44 +3,24 @@
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
-from torch.profiler import ProfilerActivity, record_function
 
 from vitbench.counting.counts import lineage, plain_kernels
 from vitbench.counting.operators import category_of_name
 from vitbench.counting.tracing import Trace, Work
-from vitbench.devices import wall_seconds
 from vitbench.schema.costs import KINDS
-from vitbench.schema.profile import Profile, Share
+from vitbench.schema.profile import OUTSIDE, Profile, Share
 from vitbench.sources.subject import HALF
-from vitbench.trackers import Session, ceilings
+from vitbench.trackers import Session, ceilings, operator_times
 
-_MODULE = "module: "
-_PROFILED_CALLS, _HOOKED_CALLS = 3, 5
+_HOOKED_CALLS = 5
+_UPDATES = ("aten::_fused_adam", "aten::_amp_", "aten::_foreach_", "profiler::")
 _PRODUCTS = ("linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "bilinear")
-
-
-@contextmanager
-def _named_ranges(model: nn.Module) -> Iterator[None]:
-    """Each module's forward pass becomes a range in the trace."""
-    ranges: list[Any] = []
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
-
-            def enter(*_: Any, name: str = name) -> None:
-                ranges.append(record_function(_MODULE + name).__enter__())
-
-            hooks.enter_context(module.register_forward_pre_hook(enter))
-            hooks.enter_context(
-                module.register_forward_hook(lambda *_: ranges.pop().__exit__(None, None, None))
-            )
-        yield
 
 
 def _coarse(kind: str) -> str:
@@ -56,33 +36,29 @@ def _timed_kind(operator: str, product_kind: str) -> str:
         return "attention"
     if "conv" in name:
         return "convolution"
+    name = name.removesuffix("_backward").removesuffix("_backward_data")
     return product_kind if name in _PRODUCTS else _coarse(category_of_name(name) or "elementwise")
 
 
-def _allocated(event: Any, on_gpu: bool) -> int:
-    own = event.self_device_memory_usage if on_gpu else event.self_cpu_memory_usage
-    return max(own, 0) + sum(_allocated(child, on_gpu) for child in event.cpu_children)
-
-
 def _shares(
-    work: list[Work], events: Iterable[Any], on_gpu: bool
-) -> dict[tuple[str, str], Counter[str]]:
+    work: list[Work], operators: Iterable[operator_times.Operator], latency_s: float
+) -> dict[tuple[str, str], Any]:
     """Totals for each module and kind: counts from the trace, and time from the profiler."""
-    shares: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    shares: dict[tuple[str, str], Any] = defaultdict(Counter)
     for each in work:
         shares[each.module, _coarse(each.kind)].update(
             macs=each.macs, bytes_moved=each.bytes_moved, operators=1
         )
     by_macs = sorted((each for each in work if each.kind in KINDS), key=lambda each: each.macs)
     product_kinds = {each.module: _coarse(each.kind) for each in by_macs}
-    for event in events:
-        parent = event.cpu_parent
-        if parent and parent.name.startswith(_MODULE) and not event.name.startswith((_MODULE, "[")):
-            module = parent.name.removeprefix(_MODULE)
-            share = shares[module, _timed_kind(event.name, product_kinds.get(module, "other"))]
-            microseconds = event.device_time_total if on_gpu else event.cpu_time_total
-            share["seconds"] += microseconds / 1e6 / _PROFILED_CALLS
-            share["allocated_bytes"] += _allocated(event, on_gpu) // _PROFILED_CALLS
+    outside = latency_s
+    for operator in operators:
+        product_kind = product_kinds.get(operator.module, "other")
+        share = shares[operator.module, operator.kind or _timed_kind(operator.name, product_kind)]
+        share["seconds"] += operator.share * latency_s
+        share["allocated_bytes"] += operator.allocated_bytes
+        outside -= operator.share * latency_s
+    shares["", OUTSIDE]["seconds"] = max(outside, 0)
     return shares
 
 
@@ -106,23 +82,21 @@ def profile(session: Session, trace_file: Path) -> Profile:
     """Of a session whose memory and latency have been measured."""
     workload, device, record = session.workload, session.device, session.record
     assert record.latency and record.memory
-    case, on_gpu = record.case, not device.is_host
-    activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]
-    with (
-        _named_ranges(workload.model),
-        torch.profiler.profile(activities=activities, profile_memory=True) as run,
-    ):
-        wall_seconds(device, workload.step, _PROFILED_CALLS)
-    trace_file.parent.mkdir(parents=True, exist_ok=True)
-    run.export_chrome_trace(str(trace_file))
+    case, operators = record.case, operator_times.of_step(session, trace_file)
     trace = Trace(workload.model)
-    with plain_kernels(), trace.watching(workload.inputs.tensors()):
-        workload.step()
+    with (
+        torch.compiler.set_stance("force_eager"),
+        plain_kernels(),
+        trace.watching(workload.inputs.tensors()),
+    ):
+        workload.eager()
+    # The optimiser's update is timed as a kind of its own, and like any count leaves its MACs out.
+    work = [each for each in trace.work if not each.operator.startswith(_UPDATES)]
     by_kind: dict[str, Counter[str]] = defaultdict(Counter)
     by_module: dict[str, Counter[str]] = {
         name: Counter() for name, _ in workload.model.named_modules()
     }
-    for (module, kind), share in _shares(trace.work, run.events(), on_gpu).items():
+    for (module, kind), share in _shares(work, operators, record.latency.median_s).items():
         for total in (by_kind[kind], *(by_module[name] for name in lineage(module))):
             total.update(share)
     macs_rate = ceilings.macs_per_second(device, HALF.get(case.precision, torch.float32))
@@ -132,12 +106,13 @@ def profile(session: Session, trace_file: Path) -> Profile:
         hardware=device.hardware,
         latency=record.latency,
         peak_memory_bytes=record.memory.peak_bytes,
-        uncounted=tuple(sorted({each.operator for each in trace.work if each.kind == "uncounted"})),
+        uncounted=tuple(sorted({each.operator for each in work if each.kind == "uncounted"})),
+        warnings=tuple(record.warnings()),
         by_kind={kind: Share(**share) for kind, share in by_kind.items()},
         by_module={name: Share(**share) for name, share in by_module.items() if share},
         ceiling_flops=2 * macs_rate,
         ceiling_bytes_per_second=byte_rate,
-        floor_seconds=floors(trace.work, macs_rate, byte_rate, ceilings.seconds_per_launch(device)),
+        floor_seconds=floors(work, macs_rate, byte_rate, ceilings.seconds_per_launch(device)),
     )
 
 

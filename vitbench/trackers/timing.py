@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 
-from vitbench.analysis import intervals
+from vitbench.analysis import intervals, turn_series
 from vitbench.devices import Fields, wall_seconds
 from vitbench.schema.record import Series, Warmup
 from vitbench.suite.timing_keys import Timing
@@ -19,6 +19,11 @@ _MOST_SAMPLES = 5000
 _FEWEST_TO_STOP_EARLY = 30
 _STILL_SPEEDING_UP = 0.98
 _PIPELINE_SECONDS = 0.05
+METHODS = {
+    "latency": "wall time of one batch, waiting for the device before and after",
+    "device_time": "CUDA events around one batch",
+    "throughput": "the latency calls' images over all their time, since a CPU queues no work",
+}
 
 
 def warm_up(measure: Measure, seconds: float, clock: Clock = time.perf_counter) -> Warmup:
@@ -57,37 +62,33 @@ def sample(
 
 def single_calls(session: Session) -> Series:
     device, step = session.device, session.workload.step
-    method = "wall time of one batch, waiting for the device before and after"
-    return sample(lambda: wall_seconds(device, step), session.timing, method)
+    return sample(lambda: wall_seconds(device, step), session.timing, METHODS["latency"])
 
 
 def latency(session: Session) -> Iterator[Fields]:
-    yield {"latency": single_calls(session)}
+    calls = single_calls(session)
+    yield {"latency": calls, "marks": turn_series.unevenness(calls.samples_s)}
     device, step = session.device, session.workload.step
     if not device.is_host:
-        method = "CUDA events around one batch"
+        method = METHODS["device_time"]
         yield {"device_time": sample(lambda: device.device_seconds(step), session.timing, method)}
+
+
+def calls_to_queue(seconds_per_call: float) -> int:
+    return max(4, math.ceil(_PIPELINE_SECONDS / seconds_per_call))
 
 
 def throughput(session: Session) -> Iterator[Fields]:
     device, step = session.device, session.workload.step
     if device.is_host:
-        yield {"throughput": _back_to_back(session.record.latency or single_calls(session))}
-        return
-    calls = max(4, math.ceil(_PIPELINE_SECONDS / wall_seconds(device, step)))
-    method = f"{calls} batches queued back to back, waiting for the device once"
-    yield {"throughput": sample(lambda: wall_seconds(device, step, calls), session.timing, method)}
+        found, method = session.record.latency or single_calls(session), METHODS["throughput"]
+    else:
+        calls = calls_to_queue(wall_seconds(device, step))
+        method = f"{calls} batches queued back to back, waiting for the device once"
+        found = sample(lambda: wall_seconds(device, step, calls), session.timing, method)
+    yield {"throughput": intervals.mean_series(found.samples_s, found.stopped_by, method)}
 
 
 def energy(session: Session) -> Iterator[Fields]:
     session.device.measure_energy(session.workload.step, session.batch)
     yield {}
-
-
-def _back_to_back(calls: Series) -> Series:
-    """On a CPU nothing is queued, so the latency calls already ran back to back."""
-    length = max(1, len(calls.samples_s) // _FEWEST_TO_STOP_EARLY)
-    starts = range(0, len(calls.samples_s) - length + 1, length)
-    means = [statistics.fmean(calls.samples_s[start : start + length]) for start in starts]
-    method = f"the latency calls in stretches of {length}, since a CPU queues no work"
-    return intervals.series(means, calls.stopped_by, method)

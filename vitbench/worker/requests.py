@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
-from vitbench.schema.record import Record
+from vitbench.schema.record import Record, Warmup
+from vitbench.schema.turns import Footprint, Turn
 from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.timing_keys import Timing
 from vitbench.worker.imports import Reads
@@ -77,6 +78,13 @@ class Measure(Request[Record]):
 
 
 @dataclass(frozen=True)
+class MeasureUntimed(Request[tuple[Record, Footprint | None]]):
+    """All but the figures that turns give. A case that cannot be timed has no footprint."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
 class MeasureProfile(Request[Profile]):
     job: Job
     trace_file: Path
@@ -94,6 +102,36 @@ class TimeCalls(Request[list[float]]):
     calls: int
     #: Afterwards, keep the main thread on the core that rivals' main threads keep to.
     then_pin: bool = False
+
+
+class Warmed(NamedTuple):
+    warmup: Warmup
+    #: As a record's `imported`.
+    imported: dict[str, str]
+
+
+@dataclass(frozen=True)
+class WarmUp(Request[Warmed]):
+    """Get ready for turns, and then keep the main thread on `core`."""
+
+    core: int | None = None
+
+
+class Taken(NamedTuple):
+    turn: Turn | None
+    methods: dict[str, str]
+    #: Fields of a record: what the device has seen beside this process's turns.
+    watched: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TakeTurn(Request[Taken]):
+    """About `seconds` of calls for each figure. With no `fewest_calls`, there is no turn."""
+
+    seconds: float
+    fewest_calls: int
+    #: How many of our other workers are alive on its device.
+    companions: int = 0
 
 
 class TimeModules(Request[dict[str, float]]):

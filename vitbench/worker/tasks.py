@@ -6,24 +6,31 @@ import traceback
 from functools import singledispatch
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from vitbench.devices import wall_seconds
+from vitbench.host import code
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
+from vitbench.schema.turns import Footprint
 from vitbench.trackers import profile
+from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import imports, lookup, preflight, redirect, requests
 from vitbench.worker.session import Session
+from vitbench.worker.untimed import UntimedSession
+
+Kind = TypeVar("Kind", bound=Session)
 
 
 class State:
     session: Session
+    taker: TurnTaker
 
     def __init__(self, channel: Connection) -> None:
         self._channel = channel
 
-    def begin(self, job: requests.Job) -> Session:
+    def begin(self, job: requests.Job, kind: type[Kind]) -> Kind:
         """Before any model is imported."""
         if job.fresh_models:
             redirect.forget_our_models()
@@ -31,8 +38,23 @@ class State:
         if job.redirect:
             job.redirect.activate()
         self.preloaded = set(sys.modules)
-        self.session = Session(job, lambda so_far: self._channel.send((False, so_far)))
-        return self.session
+        self.session = session = kind(job, lambda so_far: self._channel.send((False, so_far)))
+        return session
+
+    def imported(self) -> dict[str, str]:
+        """Digests of the user's files. A run states the versions of our models and of libraries."""
+        files = (
+            file.resolve()
+            for name, file in imports.files_since(self.preloaded).items()
+            # What torch.compile generates is imported from a cache, as a part of torch.
+            if name.partition(".")[0] not in ("vitbench_models", "torch")
+            and not imports.is_installed(file)
+        )
+        return code.digests(files, self.session.job.folder)
+
+    def run(self) -> Record:
+        record = self.session.run()
+        return record.model_copy(update={"imported": self.imported() or None})
 
 
 @singledispatch
@@ -47,18 +69,40 @@ def _preflight(request: requests.Preflight, state: State) -> requests.Findings:
 
 @answer.register
 def _measure(request: requests.Measure, state: State) -> Record:
-    return state.begin(request.job).run()
+    state.begin(request.job, Session)
+    return state.run()
+
+
+@answer.register
+def _untimed(request: requests.MeasureUntimed, state: State) -> tuple[Record, Footprint | None]:
+    session = state.begin(request.job, UntimedSession)
+    return state.run(), session.footprint
+
+
+@answer.register
+def _warm_up(request: requests.WarmUp, state: State) -> requests.Warmed:
+    state.taker = TurnTaker(state.session, request.core)
+    return requests.Warmed(state.taker.warmup, state.imported())
+
+
+@answer.register
+def _take_turn(request: requests.TakeTurn, state: State) -> requests.Taken:
+    if not request.fewest_calls:
+        return requests.Taken(None, {}, {})
+    return requests.Taken(
+        *state.taker.take(request.seconds, request.fewest_calls, request.companions)
+    )
 
 
 @answer.register
 def _profile(request: requests.MeasureProfile, state: State) -> Profile:
-    state.begin(request.job).measure()
+    state.begin(request.job, Session).measure()
     return profile.profile(state.session, request.trace_file)
 
 
 @answer.register
 def _prepare(request: requests.Prepare, state: State) -> None:
-    _ = state.begin(request.job).workload
+    _ = state.begin(request.job, Session).workload
 
 
 @answer.register
@@ -79,7 +123,7 @@ def _time_modules(request: requests.TimeModules, state: State) -> dict[str, floa
 
 @answer.register
 def _look_up(request: requests.LookUp, state: State) -> requests.Lookup:
-    state.begin(request.job)
+    state.begin(request.job, Session)
     return lookup.look_up(request.job.case, request.job.folder)
 
 

@@ -19,6 +19,8 @@ from vitbench.torch_access import private
 from vitbench_models import UnsupportedError
 
 _METHOD = "the CUDA allocator's peak after warm-up, with cuBLAS workspaces, without the context"
+# The allocator does not see the context and the kernels loaded into it. This is generous.
+_CONTEXT_BYTES = 2**30
 
 
 class Cuda:
@@ -136,6 +138,13 @@ class Cuda:
             gc.collect()
             self._reset_peak()
         return max(good, 1)
+
+    def occupancy(self) -> tuple[int, int]:
+        held = self.api.max_memory_reserved(self.index) + _CONTEXT_BYTES
+        return held, self._properties.total_memory
+
+    def expect(self, companions: int) -> None:
+        self._monitor.expect(companions)
 
     @contextmanager
     def watch(self) -> Iterator[Fields]:

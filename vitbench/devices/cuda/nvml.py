@@ -38,9 +38,15 @@ class Monitor:
         self.missing: dict[str, str] = {}
         self._nvml, self._is_slice = nvml, False
         self._readings: dict[str, list[int]] = {}
+        self._companions: int | None = None
         self._energy: dict[str, float] = {}
         self._handle = self._query("telemetry", lambda: self._open(uuid))
         self._read("other_processes", self._processes)
+
+    def expect(self, companions: int) -> None:
+        if self._companions is None:  # the first count was taken as they were starting
+            self._readings.pop("other_processes", None)
+        self._companions = companions
 
     def _open(self, uuid: str) -> Any:
         self._nvml.nvmlInit()
@@ -82,7 +88,8 @@ class Monitor:
             "temperature_c", lambda: nvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU)
         )
         self._read("clock_events", self._clock_events)
-        self._read("other_processes", lambda: max(self._processes() - 1, 0))
+        ours = 1 + (self._companions or 0)
+        self._read("other_processes", lambda: max(self._processes() - ours, 0))
 
     @contextmanager
     def watching(self) -> Iterator[None]:

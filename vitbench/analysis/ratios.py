@@ -1,0 +1,50 @@
+"""Figures made fit to divide: those timed in turns lose the drift that they share."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from vitbench.analysis import intervals
+from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.schema.turns import Paired
+
+
+class Figure(NamedTuple):
+    """A figure with its absolute interval, and how it was paired with others, if it was."""
+
+    absolute: Quantity
+    paired: Paired | None = None
+
+
+def around(value: float, margin: float) -> Quantity:
+    return Quantity(value, value / math.exp(margin), value * math.exp(margin))
+
+
+def comparable(figures: Sequence[Figure], metric: str) -> list[Quantity]:
+    """For `intervals.ratio` and `order`. Figures that no turns link keep their absolute intervals."""
+    pairings = [figure.paired for figure in figures if figure.paired]
+    values = [figure.absolute.value for figure in figures]
+    if len(pairings) < len(figures):
+        return [figure.absolute for figure in figures]
+    if len({paired.group for paired in pairings}) == 1:
+        return [around(v, paired.margin) for v, paired in zip(values, pairings, strict=True)]
+    speeds = [paired.yardstick_s for paired in pairings if paired.yardstick_s]
+    if len(speeds) < len(figures) or len({paired.yardstick for paired in pairings}) > 1:
+        return [figure.absolute for figure in figures]
+    power = -1 if METRICS[metric].higher_is_better else 1
+    return [
+        around(
+            value * (speeds[0] / speed) ** power,
+            0 if paired.is_yardstick else math.hypot(paired.margin, paired.yardstick_margin),
+        )
+        for value, speed, paired in zip(values, speeds, pairings, strict=True)
+    ]
+
+
+def ratio(top: Figure, bottom: Figure, metric: str) -> Quantity:
+    return intervals.ratio(*comparable([top, bottom], metric))
+
+
+def order(first: Figure, second: Figure, metric: str) -> int | None:
+    """-1, 0 or 1 as `first` is below, equal to or above `second`; None for a tie."""
+    return intervals.order(*comparable([first, second], metric))
