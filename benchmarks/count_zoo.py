@@ -1,88 +1,146 @@
-"""Counts a model of each timm and torchvision family, and explains where FlopCounterMode differs."""
+"""Counts other libraries' models, and compares each count with torch's FlopCounterMode.
 
-from __future__ import annotations
+    python benchmarks/count_zoo.py [timm] [torchvision] [hf]
+
+FlopCounterMode runs the same class on the same inputs, with math attention. A quantised model is
+compared with its float twin. Exits 1 if a model crashes, or differs for no known reason unmarked.
+"""
 
 import sys
+import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import timm
-import torch
 import torchvision
-from torch.utils.flop_counter import FlopCounterMode
+import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
 from vitbench.api.counting import source_of
 from vitbench.counting import counts
 from vitbench.counting.tracing import Trace
 from vitbench.schema import errors
-from vitbench.sources import Source
-from vitbench.sources.user_code import without_data
+from vitbench.sources import Source, seeding
+from vitbench.torch_access import holdings
+
+_CLASSIFIERS = (
+    "ViT DeiT Beit Swin Swinv2 ConvNext ConvNextV2 ResNet RegNet Bit Cvt Dinov2 Dinov2WithRegisters "
+    "FocalNet Hiera IJepa Levit MobileNetV1 MobileNetV2 MobileViT MobileViTV2 PoolFormer Pvt PvtV2 "
+    "Segformer SwiftFormer EfficientNet Data2VecVision ViTMSN CLIP Siglip"
+)
+_HF_CLASSES = (
+    *(f"{family}ForImageClassification" for family in _CLASSIFIERS.split()),
+    *("SegformerForSemanticSegmentation", "MobileViTForSemanticSegmentation"),
+    *("MobileNetV2ForSemanticSegmentation", "UperNetForSemanticSegmentation"),
+    *("DPTForSemanticSegmentation", "Mask2FormerForUniversalSegmentation"),
+    *("DetrForObjectDetection", "ConditionalDetrForObjectDetection", "YolosForObjectDetection"),
+    *("DeformableDetrForObjectDetection", "RTDetrForObjectDetection"),
+    *("DPTForDepthEstimation", "GLPNForDepthEstimation", "DepthAnythingForDepthEstimation"),
+    *("VideoMAEForVideoClassification", "TimesformerForVideoClassification"),
+    *("VivitForVideoClassification", "ViTMAEForPreTraining", "SwinForMaskedImageModeling"),
+    *(
+        "CLIPModel",
+        "CLIPVisionModelWithProjection",
+        "SiglipModel",
+        "Swin2SRForImageSuperResolution",
+    ),
+)
 
 
-def models() -> Iterator[tuple[str, int]]:
-    """A small member of each family, with the side that it was made for."""
+class Entry(NamedTuple):
+    label: str
+    name: str
+    size: Any = "native"
+    args: dict[str, Any] = {}
+
+
+def timm_models() -> Iterator[Entry]:
+    """A small member of each family."""
     for family in timm.list_modules():
         names = timm.list_models(module=family)
         small = [n for n in names if any(w in n for w in ("tiny", "small", "nano", "18", "b0"))]
-        if names:
-            name = (small or names)[0]
-            config = timm.get_pretrained_cfg(name)
-            yield f"timm:{name}", config.input_size[-1] if config else 224
-    families = {
-        torchvision.models.get_model_builder(name).__module__: name
-        for name in reversed(torchvision.models.list_models(torchvision.models))
-    }
-    for name in sorted(families.values()):
-        yield f"torchvision:{name}", 299 if name == "inception_v3" else 224
+        for name in (small or names)[:1]:
+            yield Entry(name, f"timm:{name}", "native" if timm.get_pretrained_cfg(name) else 224)
 
 
-def difference(source: Source, side: int, ours: int) -> str | None:
-    """None if the two agree; otherwise which operators account for the gap."""
-    try:
-        with without_data():
-            model = source.build().model.eval()
-        images = torch.empty(1, 3, side, side, device="meta")
-        with FlopCounterMode(display=False) as theirs:
-            model(images)
-    except Exception as error:
-        return f"FlopCounterMode cannot run it on meta ({errors.summary(error)[:70]})"
-    if theirs.get_total_flops() == 2 * ours:
-        return None
-    trace = Trace(model)
-    with counts.plain_kernels(), trace.watching([images]):
-        model(images)
-    gaps: Counter[str] = Counter()
+def torchvision_models() -> Iterator[Entry]:
+    for name in torchvision.models.list_models():
+        args = {"quantize": True} if name.startswith("quantized_") else {}
+        yield Entry(name, f"torchvision:{name}", 256 if "raft" in name else "native", args)
+
+
+def hf_models() -> Iterator[Entry]:
+    """Each from its default config."""
+    for name in _HF_CLASSES:
+        config = getattr(transformers, name).config_class(architectures=[name])
+        with tempfile.TemporaryDirectory() as folder:
+            config.save_pretrained(folder)
+            yield Entry(name, f"hf:{folder}", 64 if "Swin2SR" in name else None)
+
+
+def macs_by_operator(source: Source, device: str) -> tuple[Counter[str], Counter[str]]:
+    """FlopCounterMode's, and ours for the operators for which it has no formula."""
+    with counts.disposable(source, device) as subject, counts.plain_kernels():
+        model, inputs = subject.model, subject.inputs(1, device)
+        holdings.set_mode(model, training=False)
+        model.requires_grad_(False)
+        seeding.seed()
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as theirs:
+            inputs.feed(model)
+        seeding.seed()
+        with sdpa_kernel(SDPBackend.MATH), (trace := Trace(model)).watching(inputs.tensors()):
+            inputs.feed(model)
+    known, unknown = {str(operator) for operator in flop_registry}, Counter[str]()
     for work in trace.work:
-        gaps[work.operator.replace("::", ".")] += work.macs
-    gaps.subtract({str(op): flops // 2 for op, flops in theirs.get_flop_counts()["Global"].items()})
-    explained = sum(gaps.values()) == ours - theirs.get_total_flops() // 2
-    listing = ", ".join(f"{operator} {gap:+,}" for operator, gap in gaps.items() if gap)
-    return f"we count {listing}" if explained else "UNEXPLAINED"
+        if (operator := work.operator.replace("::", ".")) not in known and work.macs:
+            unknown[operator] += work.macs
+    flops = theirs.get_flop_counts().get("Global", {})
+    return Counter({str(operator): count // 2 for operator, count in flops.items()}), unknown
 
 
-def main() -> int:
+def their_macs(source: Source) -> tuple[Counter[str], Counter[str]]:
+    with suppress(Exception):  # some models need values to run
+        return macs_by_operator(source, "meta")
+    return macs_by_operator(source, "cpu")
+
+
+def judge(entry: Entry) -> tuple[str, str]:
+    """The total that this model belongs to, and why."""
+    try:
+        ours = counts.count(source_of(entry.name, entry.size, entry.args)).counts
+    except Exception as error:
+        return "crashed", errors.summary(error)
+    theirs, unknown = their_macs(source_of(entry.name, entry.size, {}))
+    gap = ours.macs - theirs.total()
+    if marks := [mark.text for mark in ours.every_mark if "macs" in mark.metrics]:
+        return "marked", f"{'; '.join(marks)} ({gap:+,} MACs)"
+    if gap == 0:
+        return "equal", ""
+    if gap == unknown.total():
+        return "explained", f"FlopCounterMode has no formula for {', '.join(unknown)} ({gap:+,})"
+    return "unexplained", f"{ours.macs:,} MACs against {theirs.total():,}"
+
+
+def main(asked: list[str]) -> bool:
     warnings.simplefilter("ignore")
-    tally: Counter[str] = Counter()
-    for name, side in models():
-        tally[name.partition(":")[0]] += 1
-        try:
-            found = counts.count(source := source_of(name, side, {})).counts
-        except Exception as error:
-            tally["crashed"] += 1
-            print(f"{name}: CRASHED, {errors.summary(error)}")
-            continue
-        why = difference(source, side, found.macs)
-        tally[
-            "equal" if why is None else "unexplained" if why == "UNEXPLAINED" else "explained"
-        ] += 1
-        if why or found.uncounted:
-            print(
-                f"{name}: {found.macs:,} MACs; {why or 'equal'}; uncounted: {list(found.uncounted)}"
-            )
-    print(dict(tally))
-    return tally["crashed"] + tally["unexplained"]
+    transformers.logging.set_verbosity_error()
+    libraries = {"timm": timm_models, "torchvision": torchvision_models, "hf": hf_models}
+    failed = False
+    for library in asked or libraries:
+        totals: Counter[str] = Counter()
+        for entry in libraries[library]():
+            verdict, why = judge(entry)
+            totals[verdict] += 1
+            if why:
+                print(f"{library}:{entry.label}: {verdict}: {why}", flush=True)
+        print(f"{library}: {totals.total()} models, {dict(totals)}", flush=True)
+        failed |= bool(totals["crashed"] or totals["unexplained"])
+    return failed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

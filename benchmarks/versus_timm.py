@@ -19,7 +19,8 @@ from torch import Tensor, nn
 import vitbench_models
 from vitbench.analysis.intervals import median_interval
 from vitbench.devices import Device, open_device, wall_seconds
-from vitbench.torch_access.tensors import held_tensors, storage_bytes
+from vitbench.torch_access.holdings import held_tensors
+from vitbench.torch_access.tensors import storage_bytes
 
 TIMM_NAMES = {
     "vit_small_patch16": "vit_small_patch16_224",

@@ -29,9 +29,10 @@ def count(
 ) -> Counts:
     """Exact counts for one image, of a model or of any name that a suite accepts.
 
-    `resolution` is a side or (height, width); by default a built-in model's own, else 224. With
-    `mode="train"`, MACs cover the forward and backward passes. `args` go to a named model's
-    constructor. A model that is passed in is left as it was.
+    `resolution` is a side or (height, width); by default a built-in model's own, else 224.
+    "native" is the size in the model's config. With `mode="train"`, MACs cover the forward and
+    backward passes. `inputs=` takes example tensors for a batch of one, as a tuple or a dict of
+    keywords. Other `args` go to a named model's constructor. A model that is passed in is left as it was.
     """
     from vitbench.api import counting
 

@@ -11,6 +11,16 @@ import pytest
 if TYPE_CHECKING:
     from torch import nn
 
+    from vitbench.schema.record import Record
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """pytest-benchmark knows a benchmark by its fixture, as in `--benchmark-only`."""
+    fixtures = getattr(item, "fixturenames", [])
+    installed = item.config.pluginmanager.hasplugin("benchmark")
+    if installed and "model_benchmark" in fixtures and "benchmark" not in fixtures:
+        fixtures.append("benchmark")
+
 
 @pytest.fixture
 def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, Any]]:
@@ -25,6 +35,7 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
         model: nn.Module | str,
         resolution: int | str | tuple[int, int] | None = None,
         *,
+        inputs: Any = None,
         batch_size: int = 1,
         device: str = "auto",
         precision: str = "fp32",
@@ -35,14 +46,16 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
         max_latency_ms: float | None = None,
     ) -> dict[str, Any]:
         from vitbench.schema import spellings
+        from vitbench.schema.metrics import METRICS
 
         settings = {
+            "inputs": inputs,
             "batch_sizes": batch_size,
             "device": device,
             "precision": precision,
             "mode": mode,
         }
-        found = _measure(benchmark, model, resolution, settings)
+        found, record = _measure(benchmark, model, resolution, settings)
         budgets = {
             "params": max_params,
             "macs": max_macs,
@@ -56,10 +69,12 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             for name, limit in budgets.items()
             if limit is not None and found[name] is not None and found[name] > limit
         ]
-        if max_macs is not None and found["uncounted"]:
-            broken.append(
-                f"macs leaves out {', '.join(found['uncounted'])}, so its budget is unchecked"
-            )
+        broken += [
+            f"{doubt}, so the budget of {metric.column} is unchecked"
+            for name, metric in METRICS.items()
+            if budgets.get(metric.column) is not None
+            for doubt in record.doubts(name)
+        ]
         if broken:
             pytest.fail("; ".join(broken), pytrace=False)
         if max_latency_ms is not None and found["latency_ms"] is None:
@@ -71,7 +86,7 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
 
 def _measure(
     benchmark: Any, model: nn.Module | str, resolution: Any, keys: dict[str, Any]
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], Record]:
     import torch
 
     from vitbench.api.counting import source_of
@@ -84,19 +99,19 @@ def _measure(
         keys["device"] = "cuda" if torch.cuda.is_available() else "cpu"
     source = source_of(copy.deepcopy(model), resolution, {}, metrics="memory", **keys)
     case = source.case
-    with Session(Job(case, Timing(), source.folder), given=source.given) as session:
+    with Session(Job(case, Timing(), source.folder), source=source) as session:
         session.measure()
         counts, memory = session.record.counts, session.record.memory
         assert counts and memory
         found = {
             **counts.model_dump(include={"params", "macs", "uncounted"}),
             "peak_memory_bytes": memory.peak_bytes,
-            "settings": case.describe().removeprefix(f"{case.label} at "),
+            "warnings": session.record.warnings(),
+            "settings": session.record.ran.describe().removeprefix(f"{case.label} at "),
             "hardware": session.device.hardware,
         }
         benchmark.extra_info.update(found)
         session.warm_up(seconds=0 if benchmark.disabled else 0.5)
         benchmark(wall_seconds, session.device, session.workload.step)
-    return found | {
-        "latency_ms": None if benchmark.disabled else 1e3 * benchmark.stats.stats.median
-    }
+    latency = None if benchmark.disabled else 1e3 * benchmark.stats.stats.median
+    return found | {"latency_ms": latency}, session.record

@@ -1,17 +1,21 @@
 """Loads other implementations' weights: rename the keys, repack the tensors, resize the tables.
 
 A model's `foreign_keys` maps patterns to replacements, applied in order. Keys that end up as `q`, `k`,
-`v`, `qk` or `kqv` are then packed into `qkv`. Its `from_foreign(key, value)` may convert a tensor first.
+`v`, `qk` or `kqv` are then packed into `qkv`. Its `from_foreign(key, value)` may convert a tensor first,
+and before that its `from_authors(state)` may rearrange the keys.
 """
 
+import argparse
 import math
 import pickle
 import re
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PosixPath
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from einops import rearrange
 from safetensors import SafetensorError
@@ -25,14 +29,28 @@ State = dict[str, Tensor]
 
 # Index buffers that older checkpoints store; they follow from the model's shape.
 _DERIVED = ("relative_position_index", "attn_mask")
-_WRAPPERS = ("state_dict_ema", "state_dict", "model")
+_WRAPPERS = (
+    "state_dict_ema",
+    "state_dict",
+    "model",
+    "model_state_dict",
+    "model_state",
+    "net",
+    "module",
+)
+# What training scripts save beside the weights. Unpickling these runs no code.
+_HARMLESS: list[Any] = [
+    argparse.Namespace, SimpleNamespace, PosixPath, np.dtype, np.ndarray,
+    np.float64().__reduce__()[0], np.empty(0).__reduce__()[0],
+    *{type(np.dtype(code)) for code in "?bBhHiIlLefd"},
+]  # fmt: skip
 
 
 def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -> None:
     given = source if isinstance(source, Mapping) else _read(Path(source))
     wanted = model.state_dict()
     original = _unwrapped(given)
-    state = _packed(_translated(model, original))
+    state = _matched(model, original, wanted)
     state = {
         key: _fitted(model, key, value, wanted[key]) if key in wanted else value
         for key, value in state.items()
@@ -51,7 +69,7 @@ def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -
         lines = [f"{title}: {', '.join(keys)}" for title, keys in problems.items() if keys]
         raise ValueError("\n".join([f"These weights do not fit {type(model).__name__}.", *lines]))
     model.load_state_dict(wanted | state)
-    if any("layernorm_before" in key for key in original):
+    if any("layernorm_before" in key for key in original.keys() - state.keys()):
         # transformers' ViT normalises with 1e-12, which its weights do not record.
         for norm in model.modules():
             if isinstance(norm, nn.LayerNorm) and norm.eps == 1e-6:
@@ -62,8 +80,16 @@ def _read(path: Path) -> Mapping[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, KeyError) as error:
+        with torch.serialization.safe_globals(_HARMLESS):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except (
+        pickle.UnpicklingError,
+        SafetensorError,
+        RuntimeError,
+        EOFError,
+        KeyError,
+        IndexError,
+    ) as error:
         raise ValueError(
             f"{path} is damaged or holds more than tensors, so it was not loaded. "
             "Save the state_dict alone, or as safetensors."
@@ -71,19 +97,55 @@ def _read(path: Path) -> Mapping[str, Tensor]:
 
 
 def _unwrapped(given: object) -> State:
-    """The tensors of a training checkpoint, without the prefixes of DDP and torch.compile."""
+    """The tensors of a training checkpoint."""
     if not isinstance(given, Mapping):
         raise ValueError(f"Expected a state_dict, not a {type(given).__name__}.")
-    tensors = next((given[key] for key in _WRAPPERS if isinstance(given.get(key), Mapping)), given)
-    return {re.sub(r"^(module\.|_orig_mod\.)+", "", key): value for key, value in tensors.items()}
+    if wrapper := next((key for key in _WRAPPERS if isinstance(given.get(key), Mapping)), None):
+        return _unwrapped(given[wrapper])
+    tensors = {str(key): value for key, value in given.items() if isinstance(value, Tensor)}
+    inner = [key for key, value in given.items() if isinstance(value, Mapping) and _is_state(value)]
+    if tensors or not inner:
+        return tensors
+    if len(inner) > 1:
+        raise ValueError(
+            f"This checkpoint holds several models: {', '.join(inner)}. Save one alone."
+        )
+    return dict(given[inner[0]])
+
+
+def _is_state(value: Mapping[Any, Any]) -> bool:
+    return bool(value) and all(isinstance(item, Tensor) for item in value.values())
+
+
+def _bare(key: str) -> str:
+    """Without the prefixes of DDP and torch.compile."""
+    return re.sub(r"^(module\.)+", "", key.replace("_orig_mod.", ""))
+
+
+def _matched(model: nn.Module, state: State, wanted: State) -> State:
+    """Under the model's keys. A prefix that every key has, as a wrapping module gives, may go."""
+    own = {_bare(key): key for key in wanted}
+    state, readings = {_bare(key): value for key, value in state.items()}, []
+    while True:
+        readings.append(state)
+        if hasattr(model, "foreign_keys"):
+            readings.append(_packed(_translated(model, state)))
+        if len({key.partition(".")[0] for key in state}) != 1 or not all(
+            "." in key for key in state
+        ):
+            break
+        state = {_bare(key.partition(".")[2]): value for key, value in state.items()}
+    # Of readings that fit alike, the translated one, whose tensors are converted too.
+    best = max(reversed(readings), key=lambda reading: len(reading.keys() & own.keys()))
+    return {own.get(key, key): value for key, value in best.items()}
 
 
 def _translated(model: Any, state: State) -> State:
     translated = {}
-    for key, value in state.items():
+    for key, value in getattr(model, "from_authors", dict)(state).items():
         if hasattr(model, "from_foreign"):
             value = model.from_foreign(key, value)
-        for pattern, replacement in getattr(model, "foreign_keys", {}).items():
+        for pattern, replacement in model.foreign_keys.items():
             key = re.sub(pattern, replacement, key)
         if not key.endswith(_DERIVED):
             translated[key] = value

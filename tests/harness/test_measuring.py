@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from vitbench.analysis import intervals
 from vitbench.counting import prediction
-from vitbench.counting.tracing import Work
+from vitbench.counting.origins import Work
 from vitbench.host import resources
 from vitbench.suite.timing_keys import Timing
 from vitbench.trackers import profile
@@ -137,7 +137,7 @@ def test_batch_max_fills_the_limit():
         memory_limit="2MB",
         metrics=["predicted_memory", "memory"],
     )
-    assert 1.95e6 < record.predicted_memory.peak_bytes <= 2e6
+    assert 1.95e6 < record.memory.peak_bytes <= 2e6
     assert record.memory.input_bytes == record.batch_size * 12288
 
 

@@ -106,3 +106,13 @@ def test_clearing_cublas_frees_memory():
     before = torch.cuda.memory_allocated()
     private.clear_cublas_workspaces()
     assert torch.cuda.memory_allocated() < before
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sparse_frozen_and_compiled_forms_are_recognised():
+    sparse = torch.sparse_coo_tensor([[0, 0]], [1.0, 2.0], (4,))
+    assert [part.tolist() for part in private.coordinates(sparse)] == [[[0, 0]], [1, 2]]
+    layer = nn.Linear(2, 2).eval()
+    script = torch.jit.script(layer)
+    assert private.is_frozen(torch.jit.freeze(script)) and not private.is_frozen(script)
+    assert private.uncompiled(torch.compile(layer)) is layer and private.uncompiled(layer) is None

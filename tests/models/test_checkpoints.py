@@ -46,3 +46,21 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
     with pytest.raises(ValueError, match="more than tensors"):
         load_weights(create("vit_tiny_patch16", depth=1), tmp_path / "w.pth")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_swin_authors_keys_give_timms_logits():
+    import timm
+
+    sizes = {"depths": (1, 1, 1), "img_size": 112}
+    theirs = timm.create_model("swin_tiny_patch4_window7_224", num_heads=(3, 6, 12), **sizes).eval()
+    state = {}
+    for key, value in theirs.state_dict().items():
+        for stage in (1, 2):  # there, merging ends the stage before
+            key = key.replace(f"layers.{stage}.downsample", f"layers.{stage - 1}.downsample")
+        state[key.replace("head.fc", "head")] = value
+    ours, images = (
+        create("swin_tiny", 112, depths=(1, 1, 1), heads=(3, 6, 12)),
+        torch.randn(1, 3, 112, 112),
+    )
+    load_weights(ours, {"model": state})
+    torch.testing.assert_close(ours.eval()(images), theirs(images))

@@ -2,6 +2,7 @@
 
 import multiprocessing
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
@@ -9,13 +10,15 @@ from torch import nn
 from vitbench.analysis.laws import Laws
 from vitbench.counting import counts, law_search
 from vitbench.host import resources
+from vitbench.schema import names
 from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.schema.spellings import MOST_SIDE
-from vitbench.sources import Source
+from vitbench.sources import Source, completion, samples
 from vitbench.suite import loading
 from vitbench.suite.loading import LoadedSuite
+from vitbench.torch_access.tensors import tensors_in
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
@@ -23,27 +26,47 @@ _CASES_WORTH_A_PROCESS = 6
 
 
 def source_of(
-    model: nn.Module | str, resolution: Any, args: Mapping[str, Any], **keys: Any
+    model: nn.Module | str,
+    resolution: Any,
+    args: Mapping[str, Any],
+    inputs: Any = None,
+    **keys: Any,
 ) -> Source:
-    """For a caller in Python, who gives a name or a module, and suite keys."""
+    """For a caller in Python, who gives a name or a module, example tensors, and suite keys."""
     if not isinstance(model, nn.Module | str):
         raise InputError(f"Expected an nn.Module or a model's name, not a {type(model).__name__}.")
     name, given = (model, None) if isinstance(model, str) else ("given:model", model)
     if args and given is not None:
         raise InputError(f"The model is already built, so it cannot take {', '.join(args)}.")
+    if names.is_wildcard(name):
+        raise InputError(f"{name} is a wildcard. Name one model, or use a suite.")
     entry = {"name": name, "label": name[-200:]}
     sizes = None if resolution is None else [resolution]
     (case,) = loading.of_keys({"models": entry, "resolutions": sizes, **keys}).plan.cases
     # The arguments may be any Python objects, so they stay out of the suite.
     source = Source(case.model_copy(update={"args": dict(args)}), given=given)
-    if given is None:
+    if case.size == names.NATIVE:
+        source = source.at(completion.own_size(source))
+    elif given is None:
         source.check()
-    return source
+    if inputs is None:
+        return source
+    source = replace(source, examples=(examples := samples.of_examples(inputs)))
+    size = samples.size_of(examples, source.case)
+    if resolution is not None and size not in (None, source.case.size):
+        raise InputError(f"`inputs` are not {source.case.size_text}. Leave `resolution` out.")
+    return source.at(size or source.case.size)
 
 
 def count(model: nn.Module | str, resolution: Any, mode: str, args: dict[str, Any]) -> Counts:
-    attention = args.pop("attention", None) if isinstance(model, str) else None
-    return counts.count(source_of(model, resolution, args, mode=mode, attention=attention)).counts
+    named = isinstance(model, str)
+    attention = args.pop("attention", None) if named else None
+    # Without a tensor in it, `inputs` is an argument of a named model's constructor.
+    examples = not named or any(True for _ in tensors_in(args.get("inputs")))
+    inputs = args.pop("inputs", None) if examples else None
+    return counts.count(
+        source_of(model, resolution, args, inputs, mode=mode, attention=attention)
+    ).counts
 
 
 def _models(loaded: LoadedSuite) -> list[Source]:
@@ -67,7 +90,7 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
     ]
     lanes = min(resources.cores(), len(jobs) // _CASES_WORTH_A_PROCESS)
     # A fork is safe only while no real operator has run, which fusing and others' code would do.
-    if lanes < 2 or not fork or any(case.fuse or not case.family for case in cases):
+    if lanes < 2 or not fork or any(case.fuse or case.weights or not case.family for case in cases):
         return list(map(_counted, jobs))
     first = _counted(jobs[0])  # so that torch's late imports happen once
     with multiprocessing.get_context("fork").Pool(lanes) as pool:

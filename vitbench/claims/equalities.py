@@ -32,7 +32,8 @@ def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]
     if claim.module is None or each.record.counts is None:
         return {None: [each.figure(claim.metric).value]}
     modules = each.matching(claim.module, each.record.counts.by_module)
-    return {name: [each.figure(claim.metric, name).value] for name in modules}
+    each.figure(claim.metric)  # which raises if the figure can decide nothing
+    return {name: [each.of_modules(claim.metric, [name])] for name in modules}
 
 
 def judge_formula(claim: Formula, found: Sequence[Observation]) -> Finding:

@@ -1,5 +1,6 @@
 """What every judge works from, and what it gives back."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from vitbench.schema import metrics
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case, Plan
-from vitbench.schema.costs import module_matches
+from vitbench.schema.costs import OPERATOR_METRICS, lineage, module_matches
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.suite import claim_keys
@@ -51,7 +52,7 @@ class Observation:
 
     @property
     def case(self) -> Case:
-        return self.record.case
+        return self.record.ran
 
     def lacks(self, what: str) -> Inconclusive:
         why = self.record.missing.get(what) or self.record.reason or "It was not measured."
@@ -75,21 +76,34 @@ class Observation:
         status = self.record.status
         if status == "error" or (status != "ok" and metric in metrics.TIMED):
             raise Inconclusive(f"{self.case.describe()} ended in {status}. {self.record.reason}")
-        if counts.uncounted and metric in ("macs", "flops", "activations"):
+        if counts.uncounted and metric in OPERATOR_METRICS:
             raise Inconclusive(
                 f"{self.case.label} does work that cannot be counted: {', '.join(counts.uncounted)}."
             )
-        if metric in metrics.TIMED and (doubts := self.record.disturbances()):
+        if doubts := self.record.doubts(metric):
             raise Inconclusive(f"For {self.case.describe()}, {' and '.join(doubts)}.")
         if module is None:
             return estimate
-        names = self.matching(module, counts.by_module)
-        outermost = [
-            n for n in names if not any(n.startswith(f"{m}." if m else "") for m in names if m != n)
-        ]
-        field, factor = ("macs", 2) if metric == "flops" else (metric, 1)
-        total = factor * sum(getattr(counts.by_module[name], field) for name in outermost)
+        total = self.of_modules(metric, self.matching(module, counts.by_module))
         return Quantity(total, total, total)
+
+    def of_modules(self, metric: str, names: Sequence[str]) -> int:
+        """Their sum, in which nothing counts twice: neither a nested module nor a tied weight."""
+        assert self.record.counts
+        chosen, by_module = set(names), self.record.counts.by_module
+        outermost = {n: by_module[n] for n in names if chosen.isdisjoint(lineage(n)[:-1])}
+        if metric == "params":
+            tied = {key: size for m in outermost.values() for key, size in m.tied.items()}
+            return sum(m.params - sum(m.tied.values()) for m in outermost.values()) + sum(
+                tied.values()
+            )
+        if unseen := next((name for name, module in outermost.items() if module.unseen), None):
+            raise Inconclusive(
+                f"{self.case.label} never calls {unseen} as a module, so its work cannot be told "
+                "from its parent's."
+            )
+        field, factor = ("macs", 2) if metric == "flops" else (metric, 1)
+        return factor * sum(getattr(module, field) for module in outermost.values())
 
     def point(self, estimate: Quantity, **more: Any) -> dict[str, Any]:
         """One row of a claim's evidence."""
@@ -109,6 +123,7 @@ def observations(
         if (record := results.get(case.id)) is None:
             raise Inconclusive(f"This run has no record of {case.label} at {case.size_text}.")
         found.append(Observation(record, side, {k: Fraction(v) for k, v in variables.items()}))
+    _require_the_sizes_asked_for(claim, found)
     if not found:
         raise Inconclusive("No point of the grid meets the conditions in `where`.")
     if getattr(claim, "metric", "macs") not in (*metrics.COUNTED, "shape", "tokens"):
@@ -117,6 +132,25 @@ def observations(
     if getattr(claim, "metric", None) in metrics.PER_BATCH and len(batches) > 1:
         raise Inconclusive("Its cases ran at unlike batch sizes. Give the claim a `batch_size`.")
     return found
+
+
+def _require_the_sizes_asked_for(claim: claim_keys.AnyClaim, found: Sequence[Observation]) -> None:
+    """A model with a fixed input runs at its own size, which will do if the claim is about no other."""
+    names_sizes = getattr(claim, "resolution", None) or getattr(claim, "resolutions", None)
+    alike = len({each.case.size for each in found}) == 1 == len({e.record.case.size for e in found})
+    for each in found:
+        if each.case.size != each.record.case.size and (
+            names_sizes or not alike or _uses_sides(claim)
+        ):
+            raise Inconclusive(
+                f"{each.case.label} has a fixed input, and ran at {each.case.size_text}, not at "
+                f"{each.record.case.size_text}."
+            )
+
+
+def _uses_sides(claim: claim_keys.AnyClaim) -> bool:
+    texts = [*claim.equals, *claim.let.values()] if isinstance(claim, claim_keys.Formula) else []
+    return any(re.search(r"\b[HW]\b", text) for text in texts)
 
 
 def _require_one_kind_of_hardware(found: Sequence[Observation]) -> None:

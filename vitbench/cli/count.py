@@ -56,8 +56,10 @@ def count(
     from vitbench.api import counting
     from vitbench.report import count_tables, terminal
     from vitbench.runs import rows
+    from vitbench.sources import completion
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
+        loaded = completion.complete(loaded)
         records = counting.records(loaded, every_module=by_module > 0, fork=fresh_process)
         laws = counting.laws(loaded, between) if law else None
     if all(record.status == "unsupported" for record in records) and not law:

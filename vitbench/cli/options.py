@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 Words = list[str] | None
 Command = TypeVar("Command", bound=Callable[..., None])
 _MODEL_HELP = (
-    "A built-in name, timm:NAME, torchvision:NAME, hf:NAME, module:function or file.py:function."
+    "A built-in name, timm:NAME, torchvision:NAME, hf:NAME, module:function, file.py:function, "
+    "or a .pt2 or TorchScript file."
 )
 
 SuiteName = Annotated[
@@ -30,33 +31,48 @@ RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[
     Path | None, Option("--out", "-o", help="Where to write. By default, under results/.")
 ]
-Resolutions = Annotated[Words, Option("--resolution", "-r", help="A side or HxW. May be repeated.")]
+Resolutions = Annotated[
+    Words, Option("--resolution", "-r", help="A side, HxW or native. May be repeated.")
+]
 Resolution = Annotated[str | None, Option("--resolution", "-r", help="A side or HxW.")]
 Devices = Annotated[Words, Option("--device", help=AXES["device"].help)]
 ModelArgs = Annotated[
-    Words, Option("--arg", metavar="KEY=VALUE", help="For each model's constructor.")
+    Words,
+    Option(
+        "--arg", metavar="KEY=VALUE", help="For each model's constructor. A repeated key sweeps."
+    ),
 ]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cases and measure nothing.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
+_INPUT_HELP = "One sample's shape, such as 3,8,H,W or ids=77:int64. Repeat it for each input."
+_DATA_FLAGS = {
+    "inputs": Annotated[Words, Option("--input", metavar="SHAPE", help=_INPUT_HELP)],
+    "weights": Annotated[str | None, Option(metavar="FILE", help="A checkpoint, or pretrained.")],
+    "images": Annotated[str | None, Option(metavar="DIR", help="Real images in place of noise.")],
+}
+
+
 def with_axes(*names: str, without: Sequence[str] = ()) -> Callable[[Command], Command]:
-    """Gives a command a flag for each axis, or those named. They arrive in `**axes`, by suite key."""
+    """Adds a flag for each axis or those named, and for the data. They arrive in `**axes`."""
+
+    def keyword(key: str, default: object, annotation: object) -> inspect.Parameter:
+        return inspect.Parameter(
+            key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+        )
 
     def flag(name: str) -> inspect.Parameter:
         axis, switch = AXES[name], AXES[name].typed is bool
         option = Option(f"--{name.replace('_', '-')}", *axis.short, help=axis.help)
-        return inspect.Parameter(
-            SUITE_KEYS[name],
-            inspect.Parameter.KEYWORD_ONLY,
-            default=False if switch else None,
-            annotation=Annotated[bool if switch else Words, option],
-        )
+        annotation: Any = Annotated[bool if switch else Words, option]
+        return keyword(SUITE_KEYS[name], False if switch else None, annotation)
 
     def decorate(command: Any) -> Any:
         *own, _ = inspect.signature(command, eval_str=True).parameters.values()
         flags = [flag(name) for name in names or AXES if name not in without]
+        flags += [keyword(key, None, annotation) for key, annotation in _DATA_FLAGS.items()]
         command.__signature__ = inspect.Signature([*own, *flags])
         command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
         return command
@@ -79,17 +95,22 @@ def given(**keys: Any) -> dict[str, Any]:
 
 
 def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -> LoadedSuite:
-    from vitbench.suite import loading
+    from vitbench.suite import input_keys, loading
     from vitbench.suite.document import Document
 
-    keywords = {}
+    over: dict[str, list[Any]] = {}
     for text in args or ():
         key, equals, value = text.partition("=")
         if not equals:
             raise InputError(f"--arg {text}: write it as KEY=VALUE, such as partition=7.")
-        keywords[key.strip()] = Document(value.encode(), f"--arg {key}", typed=True).data
-    entries = [{"name": model, "args": keywords} for model in models]
-    data = {"name": name, "models": entries, **given(**keys)}
+        parsed = Document(value.encode(), f"--arg {key}", typed=True).data
+        over.setdefault(key.strip(), []).append(parsed)
+    try:
+        inputs = input_keys.of_flags(keys.pop("inputs", None) or []) or None
+    except ValueError as error:
+        raise InputError(f"--input: {error}") from None
+    entry = {"over": over, "inputs": inputs, "weights": keys.pop("weights", None)}
+    data = {"name": name, "models": [{"name": model, **entry} for model in models], **given(**keys)}
     return loading.of_keys(data)
 
 

@@ -1,35 +1,39 @@
 """Exact parameters and MACs for one image, without allocating wherever the model allows it."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from vitbench.counting.stand_in import stand_in
-from vitbench.counting.tracing import Trace, Work
-from vitbench.schema.costs import KINDS, Counts, ModuleCounts
-from vitbench.schema.errors import is_unsupported
-from vitbench.sources import Source, inspection
+from vitbench.counting.tally import Tally, precisions
+from vitbench.counting.tracing import Trace
+from vitbench.schema.costs import Counts, Mark
+from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.names import USUAL_SIZE
+from vitbench.sources import Source, inspection, seeding
 from vitbench.sources.subject import Subject
-from vitbench.torch_access import private
-from vitbench.torch_access.tensors import held_tensors, own_tensors, storage_bytes, tensors_in
+from vitbench.torch_access import holdings, private
+from vitbench.torch_access.tensors import tensors_in
 from vitbench_models import UnsupportedError
 
-_METHODS = {
-    "meta": "operators traced on tensors without data",
-    "cpu": "operators traced on one random image, since this model needs values to run",
-}
+_ALL_BUT_PARAMETERS = tuple(name for name in METRICS if name != "params")
 
 
 class Counted(NamedTuple):
     counts: Counts
     #: Every byte that one image's operators read or write: an upper bound on its activations.
     bytes_moved: int
+    #: The executed MACs that each further image of a batch adds.
+    macs_on_input: int
+    depends_on_values: bool
+    #: Which of the `images` these are the counts of.
+    image: int = 0
 
 
 def count(source: Source, *, executed: bool = True) -> Counted:
@@ -37,27 +41,64 @@ def count(source: Source, *, executed: bool = True) -> Counted:
 
     Without `executed`, fast paths are not traced and `executed_macs` repeats `macs`.
     """
+    with torch.inference_mode(False), seeding.restored():
+        try:
+            return _count_somehow(source, executed)
+        except Exception as error:
+            if _is_a_refused_size(source, error):
+                name, size = source.case.model, source.case.size_text
+                raise UnsupportedError(f"{name} cannot run at {size}. {summary(error)}") from None
+            raise
+
+
+def _count_somehow(source: Source, executed: bool) -> Counted:
     try:
-        return _count_on("meta", source, executed)
+        with disposable(source, "meta") as subject:
+            return _count(source, subject, "meta", executed)
     except Exception as error:
         if is_unsupported(error):
             raise
     # A real fault will show again here, without the first attempt in its traceback.
-    try:
-        return _count_on("cpu", source, executed)
-    except AssertionError as error:  # how timm and torchvision refuse a size
-        if (case := source.case).model.startswith(("timm:", "torchvision:")):
-            raise UnsupportedError(
-                f"{case.model} cannot run at {case.size_text}. {error}"
-            ) from None
-        raise
+    with disposable(source, "cpu") as subject:
+        first = _count(source, subject, "cpu", executed)
+        if not (first.depends_on_values and subject.images):
+            return first
+        rest = (
+            _count(source, replace(subject, first_image=n), "cpu", executed)._replace(image=n)
+            for n in range(1, len(subject.images))
+        )
+        ordered = sorted([first, *rest], key=lambda each: each.counts.macs)
+    least, median, most = (
+        ordered[0].counts.macs,
+        ordered[len(ordered) // 2],
+        ordered[-1].counts.macs,
+    )
+    note = f"MACs are the median of {len(ordered)} images, from {least:,} to {most:,}"
+    spread = {"macs_range": (least, most), "notes": (*median.counts.notes, note)}
+    return median._replace(counts=median.counts.model_copy(update=spread))
+
+
+def _is_a_refused_size(source: Source, error: Exception) -> bool:
+    """Libraries refuse a size in many ways. It is the size's fault if the model runs at its own."""
+    if not source.is_from_a_library or is_unsupported(error) or is_out_of_memory(error):
+        return False
+    if not isinstance(error, InputError) and (own := source.native_size()) not in (
+        None,
+        source.case.size,
+    ):
+        with suppress(Exception):
+            return bool(own and _count_somehow(source.at(own), executed=False))
+    return isinstance(error, AssertionError)
 
 
 @contextmanager
 def disposable(source: Source, device: str) -> Iterator[Subject]:
     """The subject on "meta" or "cpu", in a form that may be changed."""
     subject = source.build_for_shapes() if device == "meta" else source.build()
-    if source.given is None and all(t.device.type == device for t in held_tensors(subject.model)):
+    if device == "meta" and holdings.is_opaque(subject.model):
+        raise RuntimeError("Its weights have no form without data.")
+    tensors = holdings.held_tensors(subject.model)
+    if source.given is None and all(tensor.device.type == device for tensor in tensors):
         yield subject
         return
     with stand_in(subject.model, _without_values if device == "meta" else _real_copy) as model:
@@ -67,13 +108,22 @@ def disposable(source: Source, device: str) -> Iterator[Subject]:
 def _without_values(tensor: Tensor) -> Tensor:
     # Small integer tensors often decide shapes, and cost nothing to keep.
     decides_shapes = not tensor.is_floating_point() and tensor.numel() <= 16 and not tensor.is_meta
-    return (
-        tensor.to("cpu", copy=True) if decides_shapes else torch.empty_like(tensor, device="meta")
-    )
+    return _real_copy(tensor) if decides_shapes else torch.empty_like(tensor, device="meta")
 
 
 def _real_copy(tensor: Tensor) -> Tensor:
     return tensor.to("cpu", copy=True)
+
+
+@contextmanager
+def eager_code() -> Iterator[None]:
+    """Neither TorchScript nor torch.compile fuses operators here."""
+    loaded = private.compiler_is_loaded()
+    with (
+        torch.jit.optimized_execution(False),  # type: ignore[attr-defined]
+        torch.compiler.set_stance("force_eager") if loaded else nullcontext(),
+    ):
+        yield
 
 
 @contextmanager
@@ -85,15 +135,15 @@ def plain_kernels() -> Iterator[None]:
         )
         torch.backends.mha.set_fastpath_enabled(False)
         stack.enter_context(private.without_onednn())
-        if private.compiler_is_loaded():
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(eager_code())
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         yield
 
 
 def _traced(subject: Subject, device: str) -> Trace:
-    model, inputs = subject.model, subject.inputs(1, device)
-    trace, training = Trace(model), subject.model.training
+    model, inputs, training = subject.model, subject.inputs(1, device), subject.training
+    trace = Trace(model)
+    seeding.seed()  # so that a model that drops layers at random counts the same each time
     with plain_kernels(), torch.set_grad_enabled(training), trace.watching(inputs.tensors()):
         outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]
         if training and outputs:
@@ -101,88 +151,57 @@ def _traced(subject: Subject, device: str) -> Trace:
     return trace
 
 
-def _count_on(device: str, source: Source, executed: bool) -> Counted:
-    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        with disposable(source, device) as subject:
-            model = subject.model.train(source.case.mode == "train")
-            backend = inspection.describe(model, {}).get("attention")
-            inspection.replace_flex(model, "sdpa")
-            fast = (
-                _traced(subject, device) if executed and inspection.has_shortcuts(model) else None
-            )
-            inspection.as_published(model)
-            trace = _traced(subject, device)
-            built = inspection.describe(model, trace.shapes) | subject.built
-            built |= {"attention": backend} if backend else {}
-            counts = _summed(model, trace, (fast or trace).work, _METHODS[device], built)
-    return Counted(counts, sum(work.bytes_moved for work in trace.work))
-
-
-def lineage(module: str) -> list[str]:
-    """`a.b` as ["", "a", "a.b"]."""
-    parts = module.split(".") if module else []
-    return [".".join(parts[:depth]) for depth in range(len(parts) + 1)]
-
-
-def _buffer_bytes(module: nn.Module) -> dict[str, int]:
-    attributes = {**vars(module), **private.registered(module)[1]}.items()
-    return {name: storage_bytes([value]) for name, value in attributes if isinstance(value, Tensor)}
-
-
-def _by_module(model: nn.Module, trace: Trace) -> dict[str, ModuleCounts]:
-    macs: Counter[str] = Counter()
-    activations: Counter[str] = Counter()
-    for work in trace.work:
-        for name in lineage(work.module) if work.macs else ():
-            macs[name] += work.macs
-            activations[name] += work.elements
-    modules = dict(model.named_modules())
-    held: dict[str, dict[int, Tensor]] = {name: {} for name in modules}
-    for name, module in model.named_modules(remove_duplicate=False):
-        if tensors := {id(t): t for t in own_tensors(module) if not nn.parameter.is_lazy(t)}:
-            for ancestor in lineage(name):
-                held.get(ancestor, {}).update(tensors)
-    parameters = {id(parameter) for parameter in model.parameters()}
-    return {
-        name: ModuleCounts(
-            params=sum(tensor.numel() for key, tensor in tensors.items() if key in parameters),
-            macs=macs[name],
-            activations=activations[name],
-            weight_bytes=storage_bytes(tensors.values()),
-            output_shape=trace.shapes.get(name),
-            buffers=_buffer_bytes(modules[name]),
-        )
-        for name, tensors in held.items()
+def _count(source: Source, subject: Subject, device: str, executed: bool) -> Counted:
+    model = subject.model
+    holdings.set_mode(model, subject.training)
+    backend = inspection.describe(model, {}).get("attention")
+    inspection.replace_flex(model, "sdpa")
+    fast = _traced(subject, device) if executed and inspection.has_shortcuts(model) else None
+    inspection.as_published(model)
+    trace = _traced(subject, device)
+    tally, ran = Tally(model, trace), (fast or trace).work
+    method = "on tensors without data"
+    if device == "cpu":
+        method = f"on {subject.data}, since this model needs values to run"
+    counts = tally.counts(ran, f"operators traced {method}")
+    # A value that was read last of all may have been an early exit.
+    depends = trace.steered or (trace.read_values and tally.leaves_weights_unused())
+    marks = list(counts.marks)
+    if depends and (made_up := subject.made_up):
+        text = f"its cost depends on the data, and this is for {made_up}"
+        marks.append(Mark(text=text, metrics=_ALL_BUT_PARAMETERS))
+    built = inspection.describe(model, trace.shapes) | subject.built
+    described = {
+        "built": built | ({"attention": backend} if backend else {}),
+        "inputs": subject.describe(),
+        "marks": tuple(marks),
+        "notes": tuple(_notes(source, subject, trace)),
+        "observed": _observed(source, subject, trace),
     }
-
-
-def _summed(
-    model: nn.Module, trace: Trace, executed: list[Work], method: str, built: dict[str, str]
-) -> Counts:
-    by_kind: Counter[str] = Counter()
-    other_elements: Counter[str] = Counter()
-    uncounted: Counter[str] = Counter()
-    for work in trace.work:
-        if work.kind in KINDS:
-            by_kind[work.kind] += work.macs
-        elif work.kind == "uncounted":
-            uncounted[work.operator] += max(work.touched, 1)
-        elif work.kind != "setup":
-            other_elements[work.kind] += work.elements
-    by_module = _by_module(model, trace)
-    trainable = (p for p in model.parameters() if p.requires_grad and not nn.parameter.is_lazy(p))
-    return Counts(
-        params=by_module[""].params,
-        trainable_params=sum(parameter.numel() for parameter in trainable),
-        macs=by_kind.total(),
-        executed_macs=sum(work.macs for work in executed),
-        activations=by_module[""].activations,
-        by_kind={kind: by_kind[kind] for kind in KINDS},
-        by_module=by_module,
-        other_elements=dict(other_elements),
-        uncounted=tuple(sorted(uncounted)),
-        uncounted_elements=dict(uncounted),
-        method=method,
-        built=built,
+    return Counted(
+        counts.model_copy(update=described),
+        sum(work.bytes_moved for work in trace.work),
+        sum(work.macs for work in ran if work.on_input),
+        depends,
     )
+
+
+def _observed(source: Source, subject: Subject, trace: Trace) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if subject.size not in (None, source.case.size):
+        found |= dict(zip(("height", "width"), subject.size or (), strict=True))
+    if {"int8", "fp8"} & {*(ran_in := precisions(trace.work))}:
+        found |= {"precision": "+".join(ran_in), "cast": None}
+    return found
+
+
+def _notes(source: Source, subject: Subject, trace: Trace) -> Iterator[str]:
+    asked = source.case.size
+    if subject.size != asked and source.case.kind != "attention":
+        yield f"its input is {subject.describe()} at any size"
+    elif asked == USUAL_SIZE and (own := subject.native_size) and own != asked:
+        yield f"its own size is {own[0]}x{own[1]}, which the size `native` gives"
+    if trace.resized_to:
+        yield f"it resizes its input inside, to {'x'.join(map(str, trace.resized_to))}"
+    if not source.case.fuse and inspection.has_a_deployed_form(subject.model):
+        yield "this is its training form, and `fuse` gives the one that is deployed"

@@ -10,8 +10,9 @@ from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.counts import disposable, plain_kernels
 from vitbench.schema.costs import FvcoreCount
-from vitbench.sources import Source, inspection
+from vitbench.sources import Source, inspection, seeding
 from vitbench.sources.subject import Inputs
+from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import tensors_in
 
 
@@ -55,7 +56,11 @@ def analyse(
     """fvcore's total for a model that may be changed. `handlers` replace or add to its own."""
     from fvcore.nn import FlopCountAnalysis
 
-    inspection.as_published(model.eval())
+    holdings.set_mode(model, training=False)
+    inspection.as_published(model)
+    for module in model.modules():
+        if inner := private.uncompiled(module):  # the tracer refuses compiled code
+            module.forward = inner.forward
     analysis = FlopCountAnalysis(
         _TensorOutputs(model, inputs), tuple(inputs.tensors())
     ).set_op_handle(**handlers or {})
@@ -69,7 +74,9 @@ def count(source: Source) -> FvcoreCount:
     """For one image, in inference."""
 
     def count_on(device: str) -> FvcoreCount:
-        with disposable(source, device) as subject:
+        with seeding.restored(), disposable(source, device) as subject:
+            if any(holdings.held(m).unpacked for m in subject.model.modules()):
+                raise ValueError("fvcore cannot see inside quantised or frozen layers.")
             return analyse(subject.model, subject.inputs(1, device))
 
     try:

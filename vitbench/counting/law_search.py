@@ -30,8 +30,8 @@ class _Costs:
             self._known[size] = None
             with suppress(Exception):  # models refuse a size in many ways
                 found = counts.count(self._source.at(size), executed=False).counts
-                self._known[size] = found.macs
-                self.uncounted.update(found.uncounted)
+                self._known[size] = None if "height" in found.observed else found.macs
+                self.uncounted.update(m.text for m in found.every_mark if "macs" in m.metrics)
         return self._known[size]
 
     def at_side(self, side: int) -> int | None:

@@ -22,6 +22,8 @@ class Product(NamedTuple):
     left: tuple[Tensor, ...]
     right: tuple[Tensor, ...]
     kind: str | None = None
+    #: Of a weight that is packed, and so is not among the operands.
+    dtype: torch.dtype | None = None
 
 
 Formula = Callable[[tuple[Any, ...], Any], list[Product]]
@@ -39,6 +41,36 @@ def _matrix_product(first: int) -> Formula:
 
 def _packed_linear(args: tuple[Any, ...], out: Tensor) -> list[Product]:
     return [Product(args[0].numel() * out.shape[-1], (args[0],), (args[1],))]
+
+
+def _quantised_linear(dtype: torch.dtype) -> Formula:
+    def formula(args: tuple[Any, ...], out: Tensor) -> list[Product]:
+        return [Product(args[0].numel() * out.shape[-1], (args[0],), (), dtype=dtype)]
+
+    return formula
+
+
+def _quantised_convolution(args: tuple[Any, ...], out: Tensor) -> list[Product]:
+    packed: Any = next(arg for arg in args if isinstance(arg, torch.ScriptObject))
+    positions = (args[0] if packed.transpose() else out).numel()
+    macs = positions * math.prod(packed.weight().shape[1:])
+    return [Product(macs, (args[0],), (), "convolution", torch.int8)]
+
+
+def _broadcast_product(args: tuple[Any, ...], out: Tensor) -> list[Product]:
+    return [Product(out.numel() * args[0].shape[-1], (args[0],), (args[1],))]
+
+
+def _grouped_product(args: tuple[Any, ...], out: Tensor) -> list[Product]:
+    """Each row meets one group's matrix, so how the rows are shared out changes nothing."""
+    a, b = args[:2]
+    macs = a.shape[-2] * a.shape[-1] * b.shape[-1] * (len(a) if a.ndim == b.ndim == 3 else 1)
+    return [Product(macs, (a,), (b,))]
+
+
+def _deformable_backward(args: tuple[Any, ...], out: Any) -> list[Product]:
+    gradient, x, weight = args[:3]
+    return 2 * _plain_convolution((x, weight), gradient)
 
 
 def _convolution(args: tuple[Any, ...], out: Tensor) -> list[Product]:
@@ -75,15 +107,40 @@ def _bilinear(args: tuple[Any, ...], out: Tensor) -> list[Product]:
     ]
 
 
-def _each(names: str, formula: Formula) -> dict[str, Formula]:
-    return {name if "::" in name else f"aten::{name}": formula for name in names.split()}
+def _each(names: str, formula: Formula, namespace: str = "aten") -> dict[str, Formula]:
+    return {name if "::" in name else f"{namespace}::{name}": formula for name in names.split()}
 
 
 FORMULAS: dict[str, Formula] = {
     **_each("mm bmm mv dot vdot _int_mm _scaled_mm", _matrix_product(0)),
     **_each("addmm baddbmm addbmm addmv _addmm_activation", _matrix_product(1)),
     **_each("addmm_ baddbmm_ addbmm_ addmv_", _matrix_product(1)),
-    **_each("_weight_int8pack_mm mkldnn_linear", _packed_linear),
+    **_each("_sparse_addmm sspaddmm", _matrix_product(1)),
+    **_each("_sparse_sparse_matmul _sparse_mm_reduce_impl hspmm _scaled_mm_v2", _matrix_product(0)),
+    **_each("_grouped_mm _scaled_grouped_mm", _grouped_product),
+    **_each("_weight_int8pack_mm mkldnn_linear mkldnn::_linear_pointwise", _packed_linear),
+    **_each(
+        "_weight_int4pack_mm _weight_int4pack_mm_for_cpu _dyn_quant_matmul_4bit", _packed_linear
+    ),
+    **_each(
+        "linear linear_relu linear_leaky_relu linear_tanh linear_dynamic linear_relu_dynamic",
+        _quantised_linear(torch.int8),
+        "quantized",
+    ),
+    **_each(
+        "linear_dynamic_fp16 linear_relu_dynamic_fp16", _quantised_linear(torch.half), "quantized"
+    ),
+    **_each(
+        " ".join(
+            f"conv{n}d conv{n}d_relu conv{n}d_dynamic conv_transpose{n}d conv_transpose{n}d_dynamic"
+            for n in (1, 2, 3)
+        )
+        + " conv2d_add conv2d_add_relu",
+        _quantised_convolution,
+        "quantized",
+    ),
+    **_each("quantized::matmul", _broadcast_product),
+    **_each("torchvision::_deform_conv2d_backward", _deformable_backward),
     **_each("convolution _convolution", _convolution),
     **_each("mkldnn_convolution torchvision::deform_conv2d", _plain_convolution),
     **_each("conv_tbc", _time_first_convolution),
@@ -91,7 +148,7 @@ FORMULAS: dict[str, Formula] = {
     **_each(
         "_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu "
         "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention "
-        "higher_order::flex_attention",
+        "_scaled_dot_product_fused_attention_overrideable higher_order::flex_attention",
         _attention,
     ),
 }
@@ -105,20 +162,28 @@ _FREE = {
     r"|rrelu_with_noise|hard(tanh|swish|sigmoid|shrink)|soft(plus|shrink)|log_sigmoid.*|threshold",
     "pooling": r"(adaptive_|fractional_)?(avg|max)_(un)?pool\dd.*|upsample_.*|grid_sampler_\dd"
     r"|mean|sum|prod|a?(max|min)|arg(max|min)|aminmax|(var|std)(_mean)?|any|all|logsumexp"
-    r"|cum(sum|prod|max|min)|(nan)?median|nansum|count_nonzero|roi_(align|pool)",
+    r"|cum(sum|prod|max|min)|(nan)?median|nansum|count_nonzero|(ps_)?roi_(align|pool)"
+    r"|nms|histc|histogram|mode|quantile|trace|embedding_bag.*|segment_reduce|logcumsumexp|upsample.*",
     "movement": r"clone|copy|to_copy|cat|stack|roll|flip|rot90|repeat(_interleave)?|gather|take|put"
     r"|(unsafe_)?index(_.*)?|.*scatter.*|masked_(fill|select)|.*_pad(_nd|\dd)|im2col|col2im"
     r"|pixel_(un)?shuffle|(native_)?channel_shuffle|embedding|tri[lu](_indices)?|diag_embed"
     r"|block_diag|unsafe_(view|split.*)|.*_copy|sort|topk|kthvalue|nonzero|unique.*|bucketize"
-    r"|searchsorted|bincount|pack_padded_sequence|resize|set|reshape|contiguous|to|pad|flatten",
+    r"|searchsorted|bincount|pack_padded_sequence|resize|set|reshape|contiguous|to|pad|flatten"
+    r"|to_(dense|mkldnn|sparse.*)|coalesce|sparse_(coo|csr|compressed)_tensor.*|cat_relu|int_repr"
+    r"|mkldnn_(reshape|transpose)|make_per_(tensor|channel)_quantized_tensor|embedding_(byte|4bit)",
     "setup": r"(new_)?(empty|zeros|ones|full)(_like|_strided|_permuted)?|fill|zero|arange|eye"
     r"|(lin|log)space|scalar_tensor|rand(n|int|perm)?(_like)?|bernoulli|normal|uniform|random"
     r"|exponential|multinomial|local_scalar_dense|equal|is_.*|assert_.*|record_function_.*"
-    r"|device|layout|sym_.*|fused_sdp_choice|has_same_storage_numel|isin",
+    r"|device|layout|sym_.*|fused_sdp_choice|has_same_storage_numel|isin"
+    r"|q_(per_channel_)?(scales?|zero_points?|axis)|qscheme|empty_.*quantized|nnz|(sparse|dense)_dim"
+    r"|allclose|(hann|hamming|blackman|kaiser|bartlett)_window|fft_r?fftfreq|cauchy|poisson|linalg_check_errors",
     "elementwise": r"native_dropout|floor_divide|addr|polar|complex|where|rsub|lerp|[gl][te]|eq|ne"
-    r"|affine_grid_generator|.*_loss(_forward)?|fake_quantize_.*|foreach_.*|fused_adamw?",
+    r"|affine_grid_generator|.*_loss(_forward)?|fake_quantize_.*|foreach_.*|fused_adamw?"
+    r"|(de)?quantize(_per_.*|_affine.*)?|choose_qparams.*|fused_moving_avg_obs_fq_helper"
+    r"|(add|mul)(_scalar)?(_relu)?(_out)?|clamp|dropout|prelu|linalg_cross|amp_.*",
 }
-_TORCH_NAMESPACES = ("aten", "prim", "prims", "profiler", "torchvision")
+_TORCH_NAMESPACES: tuple[str, ...] = ("aten", "prim", "prims", "profiler", "torchvision")
+_TORCH_NAMESPACES += ("quantized", "quantized_decomposed", "torchao")
 
 
 @functools.cache
@@ -129,7 +194,7 @@ def name_of(operator: Any) -> str:
 
 
 def category_of_name(name: str) -> str | None:
-    stem = re.sub(r"_backward.*", "", name.strip("_"))
+    stem = re.sub(r"_backward.*|^(quantized|mkldnn)_(?=.*(pool|norm))", "", name.strip("_"))
     return next((kind for kind, pattern in _FREE.items() if re.fullmatch(pattern, stem)), None)
 
 

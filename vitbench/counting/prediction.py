@@ -3,18 +3,21 @@
 import warnings
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from vitbench.counting.counts import disposable, eager_code
 from vitbench.counting.stand_in import stand_in
+from vitbench.schema.case import Case
 from vitbench.schema.costs import Memory
 from vitbench.sources import Source, inspection
-from vitbench.sources.subject import computation, weight_dtype
-from vitbench.torch_access import private
-from vitbench.torch_access.tensors import held_tensors, storage_bytes, storage_key, tensors_in
+from vitbench.sources.subject import Subject, computation, weight_dtype
+from vitbench.torch_access import holdings, private
+from vitbench.torch_access.tensors import storage_bytes, storage_key, tensors_in
 
 MOST_BATCH = 65536
 _ADAM_STEP_BYTES = 4
@@ -34,7 +37,7 @@ class _LiveBytes(private.OperatorMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         out = func(*args, **kwargs or {})
-        for tensor in tensors_in(out):
+        for tensor in () if getattr(func, "is_view", False) else tensors_in(out):
             storage, key = tensor.untyped_storage(), storage_key(tensor)
             if key not in self._known:
                 self._known.add(key)
@@ -70,7 +73,17 @@ class _RealKernels(TorchFunctionMode):
 
 def predict(source: Source, batch: int) -> Memory:
     """The peak of one eager step at this batch size."""
-    case, subject = source.case, source.build_for_shapes()
+    subject = source.build_for_shapes()
+    if subject.is_lazy:
+        with disposable(source, "cpu") as real:
+            real.materialise()
+            return _predict(real, source.case, batch)
+    if holdings.is_opaque(subject.model):
+        subject = source.build()  # its real weights take part in the fake step as they are
+    return _predict(subject, source.case, batch)
+
+
+def _predict(subject: Subject, case: Case, batch: int) -> Memory:
     fake_mode, dtype = private.FakeTensorMode(allow_non_fake_inputs=True), weight_dtype(case)
 
     def fake(tensor: Tensor) -> Tensor:
@@ -79,20 +92,22 @@ def predict(source: Source, batch: int) -> Memory:
             return torch.empty(tensor.shape, dtype=kind, device="cpu")
 
     on_cuda = case.device.startswith("cuda")  # it need not be here, so there is no device to ask
-    with (
-        stand_in(subject.model, fake) as model,
-        fake_mode,
-        warnings.catch_warnings(action="ignore"),
-    ):
+    with stand_in(subject.model, fake) as model, warnings.catch_warnings(action="ignore"):
+        if any(holdings.held(module).unpacked for module in model.modules()):
+            raise ValueError(
+                "Quantised and frozen layers cannot run without data. Measure `memory`."
+            )
+        subject = replace(subject, model=model)
         inspection.replace_flex(model, "sdpa" if case.compile else "math")
-        model.train(case.mode == "train")
-        inputs = subject.inputs(batch, "cpu", case)
-        weights = list(held_tensors(model))
-        compute = computation(model, inputs, case, "cpu")
-        with _RealKernels(on_cuda), _LiveBytes(weights + inputs.tensors()) as live:
-            compute()
-            if live.now and case.mode == "inference":
-                compute()  # what the first call kept for reuse is alive throughout the second
+        holdings.set_mode(model, subject.training)
+        with fake_mode, eager_code():
+            inputs = subject.inputs(batch, "cpu", case, values=False)
+            weights = holdings.held_tensors(model)
+            compute = computation(model, inputs, case, "cpu")
+            with _RealKernels(on_cuda), _LiveBytes(weights + inputs.tensors()) as live:
+                compute()
+                if live.now and case.mode == "inference":
+                    compute()  # what the first call kept for reuse is alive throughout the second
         trained = [parameter for parameter in model.parameters() if parameter.grad is not None]
         weight_bytes, gradient_bytes = storage_bytes(weights), storage_bytes(trained)
         input_bytes = storage_bytes(inputs.tensors())

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vitbench.torch_access.tensors import held_tensors
+from vitbench.torch_access import holdings
+from vitbench.torch_access.tensors import identity, is_plain
 
 Convert = Callable[[Tensor], Tensor]
 
@@ -17,12 +18,14 @@ def _twin(tensor: Tensor, convert: Convert) -> Tensor:
     if nn.parameter.is_lazy(tensor):
         device = convert(torch.empty(0)).device
         return type(tensor)(requires_grad=tensor.requires_grad, device=device, dtype=tensor.dtype)  # type: ignore[call-arg]
+    if not is_plain(tensor):
+        return tensor  # there is no general way to copy one, and a forward pass only reads it
     twin = convert(tensor.detach())
     return nn.Parameter(twin, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else twin
 
 
 def _copied(value: Any, memo: dict[int, Any]) -> Any:
-    if value is None or isinstance(value, bool | int | float | str):
+    if value is None or isinstance(value, bool | int | float | str | torch.ScriptObject):
         return value
     if isinstance(value, dict | set) and not value:
         return copy.copy(value)
@@ -40,17 +43,27 @@ def stand_in(model: nn.Module, convert: Convert) -> Iterator[nn.Module]:
     """
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
         model = copy.deepcopy(model)  # a scripted module's state lives outside its __dict__
-    modules = [m for m in model.modules() if not isinstance(m, torch.jit.ScriptModule)]
-    memo: dict[int, Any] = {id(module): module for module in model.modules()}
-    tensors = {id(tensor): tensor for tensor in held_tensors(model)}
-    memo |= {key: _twin(tensor, convert) for key, tensor in tensors.items()}
+    every = holdings.named_modules(model).values()
+    modules = [m for m in every if not isinstance(m, torch.jit.ScriptModule)]
+    memo: dict[int, Any] = {id(module): module for module in every}
+    tensors = {id(t): t for module in modules for kind in holdings.held(module)[:2] for t in kind}
+    roles = {key: (identity(t), isinstance(t, nn.Parameter)) for key, t in tensors.items()}
+    twins = {
+        role: _twin(tensors[key], convert) for role, key in {r: k for k, r in roles.items()}.items()
+    }
+    memo |= {key: twins[role] for key, role in roles.items()}
+    gradients = [(t, t.grad) for key, t in tensors.items() if memo[key] is t and t.is_leaf]
     originals = [(module, type(module), vars(module)) for module in modules]
     try:
+        for tensor, _ in gradients:
+            tensor.grad = None
         for module, _, attributes in originals:
             copied = {name: _copied(value, memo) for name, value in attributes.items()}
             object.__setattr__(module, "__dict__", copied)
         yield model
     finally:
+        for tensor, gradient in gradients:
+            tensor.grad = gradient
         for module, kind, attributes in originals:
             object.__setattr__(module, "__dict__", attributes)
             object.__setattr__(module, "__class__", kind)  # lazy modules change class when run

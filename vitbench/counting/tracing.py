@@ -1,10 +1,11 @@
 """Watches every operator of a forward and backward pass, and says what each one was for."""
 
+import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,33 +13,28 @@ from torch.nn.modules import module as all_modules
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting import operators, shape_cache
-from vitbench.torch_access import private
-from vitbench.torch_access.tensors import storage_key, tensors_in
+from vitbench.counting.origins import Origin, Origins, Work
+from vitbench.schema.costs import KINDS
+from vitbench.torch_access import holdings, private
+from vitbench.torch_access.tensors import allocations, is_plain, storage_key, tensors_in
 
 _MLP = re.compile(r"mlp|ffn|feed_?forward|intermediate|^linear[12]$", re.IGNORECASE)
 
 
-@dataclass
-class Work:
-    """One product, or one operator without MACs. `kind` is then its category, or "uncounted"."""
-
-    operator: str
-    module: str
-    kind: str
-    macs: int = 0
-    elements: int = 0
-    bytes_moved: int = 0
-    backward: bool = False
-    #: Elements read and written.
-    touched: int = 0
+_READS_A_VALUE = ("aten::_local_scalar_dense", "aten::equal", "aten::allclose", "aten::is_nonzero")
+_CHOOSE_ONLY_KERNELS = (
+    "torch",
+    "torchvision",
+    "timm",
+    "transformers",
+    "vitbench",
+    "vitbench_models",
+)
+_RESIZES = re.compile("upsample|adaptive_.*pool")
 
 
-class _Origin(NamedTuple):
-    """Where a tensor's values came from, since the last product."""
-
-    from_input: bool = False
-    softmaxed: bool = False
-    pairing: Work | None = None
+class NeedsTheCpu(Exception):
+    """The model asks whether it is on a CPU, and tensors without data would say no."""
 
 
 class Trace(private.OperatorMode):
@@ -50,16 +46,33 @@ class Trace(private.OperatorMode):
         super().__init__()
         self.work: list[Work] = []
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self._names = {id(module): name for name, module in model.named_modules()}
+        modules = holdings.named_modules(model)
+        self._names = {id(module): name for name, module in modules.items()}
         self._stack: list[nn.Module] = [model]
-        self._origins: dict[int, _Origin] = {}
+        self.origins = Origins()
+        #: The modules that were called as modules.
+        self.entered = {""}
+        #: For each product of the input with stored tensors: their storage keys.
+        self.weights_used: list[frozenset[int]] = []
+        #: Whether values from the input were read into Python, and whether they steered a product.
+        self.read_values = self.steered = False
+        #: What the first convolution saw, if the model had resized its input by then.
+        self.resized_to: tuple[int, ...] | None = None
+        #: Whether any convolution ran channels-last; None if there was none that could tell.
+        self.channels_last: bool | None = None
+        self._resizing = self._multiplied = False
+        self._owners: dict[int, list[str]] = {}
+        for name, module in modules.items():
+            for weight in private.registered(module)[0].values():
+                if weight is not None and not nn.parameter.is_lazy(weight):
+                    self._owners.setdefault(storage_key(weight), []).append(name)
         # By autograd node: the backward cost of each product, and the module of every operator.
         self._owed: dict[int, list[Work]] = {}
         self._node_modules: dict[int, str] = {}
 
     @contextmanager
-    def watching(self, inputs: Iterable[Tensor]) -> Iterator[None]:
-        self._origins |= {storage_key(tensor): _Origin(from_input=True) for tensor in inputs}
+    def watching(self, inputs: list[Tensor]) -> Iterator[None]:
+        self.origins.set(inputs, Origin(from_input=True))
         with ExitStack() as stack:
             # Global hooks leave the model untouched.
             stack.enter_context(all_modules.register_module_forward_pre_hook(self._enter))
@@ -73,6 +86,7 @@ class Trace(private.OperatorMode):
     def _enter(self, module: nn.Module, args: Any) -> None:
         if not torch.compiler.is_compiling() and id(module) in self._names:
             self._stack.append(module)
+            self.entered.add(self.module)
 
     def _leave(self, module: nn.Module, args: Any, out: Any) -> None:
         if not torch.compiler.is_compiling() and id(module) in self._names:
@@ -103,18 +117,18 @@ class Trace(private.OperatorMode):
             out = shape_cache.run(func, args, kwargs, given)
         else:
             out = func(*args, **kwargs)
-        self._record(name, formula(args, out) if formula else [], category, given, out)
+        self._record(func, formula(args, out) if formula else [], category, given, out)
         return out
 
     def _record(
         self,
-        name: str,
+        operator: Any,
         products: list[operators.Product],
         category: str | None,
         given: list[Tensor],
         out: Any,
     ) -> None:
-        made = list(tensors_in(out))
+        name, made = operators.name_of(operator), list(tensors_in(out))
         work = Work(
             name,
             self.module,
@@ -132,49 +146,78 @@ class Trace(private.OperatorMode):
             self._promise_backward(done, products)
         if node is None:  # otherwise a checkpoint is recomputing, which is no cost of the model
             self.work += done or [work]
-        origin = self._origin_of_output(given, category, done)
-        self._origins.update((storage_key(tensor), origin) for tensor in made)
+        if done and done[0].kind == "convolution" and made[0].ndim > 3 and is_plain(made[0]):
+            first, last = made[0].is_contiguous(), made[0].movedim(1, -1).is_contiguous()
+            self.channels_last = self.channels_last or (
+                last if first != last else self.channels_last
+            )
+        self._follow_the_input(name, given, made, done)
+        self.origins.set(made, self.origins.derived(operator, name, given, category, done))
 
-    def _origin(self, tensor: Tensor) -> _Origin:
-        return self._origins.get(storage_key(tensor), _Origin())
+    def read_into_python(self, tensors: list[Tensor]) -> None:
+        origins = map(self.origins.of, tensors)
+        self.read_values |= any(each.from_input and not each.sanity_check for each in origins)
+
+    def _follow_the_input(
+        self, name: str, given: list[Tensor], made: list[Tensor], done: list[Work]
+    ) -> None:
+        if name in _READS_A_VALUE:
+            self.read_into_python(given)
+        if self._multiplied or not (given and self.origins.of(given[0]).from_input):
+            return
+        if done:
+            self._multiplied = True
+            if self._resizing and done[0].kind == "convolution":
+                self.resized_to = tuple(given[0].shape[2:])
+        elif _RESIZES.search(name) and made[0].shape != given[0].shape:
+            self._resizing = True
 
     def _product_work(self, work: Work, product: operators.Product, siblings: int) -> Work:
-        kind = product.kind or self._kind(
-            self._origin(product.left[0]), self._origin(product.right[0])
+        left, right = (
+            self.origins.of(side[0]) if side else Origin() for side in (product.left, product.right)
         )
-        elements = work.elements
-        if (
-            kind == "attention_scores" and siblings > 1
-        ):  # the scores that a fused kernel never stores
+        kind, elements = product.kind or self._kind(left, right), work.elements
+        if kind == "attention_scores" and siblings > 1:  # which a fused kernel never stores
             elements = product.macs // product.left[0].shape[-1]
-        moved = work.bytes_moved // siblings
-        return replace(work, kind=kind, macs=product.macs, elements=elements, bytes_moved=moved)
+        on_input, weights = left.from_input or right.from_input, left.stored | right.stored
+        self.steered |= self.read_values or left.sized_by_values or right.sized_by_values
+        if on_input and weights:
+            self.weights_used.append(weights)
+        return replace(
+            work,
+            module=self._owner(weights),
+            kind=kind,
+            macs=product.macs,
+            elements=elements,
+            bytes_moved=work.bytes_moved // siblings,
+            on_input=on_input,
+            dtype=product.dtype or self._narrowest(weights) or product.left[0].dtype,
+        )
 
-    def _kind(self, left: _Origin, right: _Origin) -> str:
+    def _narrowest(self, weights: frozenset[int]) -> torch.dtype | None:
+        """The type of a weight that is stored in a byte or less, even if it is widened for use."""
+        parts = (part for key in weights for part in allocations(self.origins.stored[key]))
+        largest = max(parts, key=Tensor.numel, default=None)
+        narrow = largest is not None and largest.element_size() == 1 and largest.dtype != torch.bool
+        return largest.dtype if largest is not None and narrow else None
+
+    def _owner(self, weights: frozenset[int]) -> str:
+        """A layer whose weight its parent multiplies, without calling it, still pays."""
+        here = self.module
+        owners = {name for key in weights for name in self._owners.get(key, ())}
+        if len(owners) == 1 and (owner := owners.pop()).startswith(f"{here}." if here else ""):
+            return owner
+        return here
+
+    def _kind(self, left: Origin, right: Origin) -> str:
         if declared := getattr(self._stack[-1], "cost_kind", None):
-            return declared
+            return declared if declared in KINDS else "other"
         if left.softmaxed or right.softmaxed:
             return "attention_mixing"
         if left.from_input == right.from_input:
             return "other"  # scores, if a softmax turns out to follow
         nearby = [*self.module.split(".")[-2:], *(type(m).__name__ for m in self._stack[1:][-2:])]
         return "mlp" if any(map(_MLP.search, nearby)) else "projection"
-
-    def _origin_of_output(
-        self, given: list[Tensor], category: str | None, done: list[Work]
-    ) -> _Origin:
-        origins = [self._origin(tensor) for tensor in given]
-        from_input = any(origin.from_input for origin in origins)
-        if done:
-            return _Origin(from_input, pairing=done[-1] if done[-1].kind == "other" else None)
-        pairing = next((origin.pairing for origin in origins if origin.pairing), None)
-        if category == "softmax":
-            if pairing:
-                pairing.kind = "attention_scores"
-            return _Origin(from_input, softmaxed=True)
-        if category in ("norm", "pooling"):  # features again, not weights on their way to a softmax
-            return _Origin(from_input)
-        return _Origin(from_input, any(origin.softmaxed for origin in origins), pairing)
 
     def _promise_backward(self, done: list[Work], products: list[operators.Product]) -> None:
         node_number = private.latest_node_number()  # made just before this operator
@@ -197,7 +240,9 @@ class Trace(private.OperatorMode):
             self.work += [replace(owed, elements=0, backward=True) for owed in self._owed[number]]
             self._owed[number] = []
         elif products:
-            self.work += [replace(work, kind=p.kind or "other", macs=p.macs) for p in products]
+            self.work += [
+                replace(work, kind=p.kind or "other", macs=p.macs, on_input=True) for p in products
+            ]
         elif handwritten or work.kind != "uncounted":
             self.work.append(work)
 
@@ -220,8 +265,32 @@ class _HiddenWork(TorchFunctionMode):
         if func is nn.functional.batch_norm and args[0].numel() == args[0].shape[1]:
             # Training refuses one value a channel, but counts are for one image.
             return nn.functional.group_norm(args[0], 1, kwargs["weight"], kwargs["bias"])
-        if getattr(func, "__name__", None) in self.LEAVES_TORCH:
+        name = getattr(func, "__name__", None)
+        if name in self.LEAVES_TORCH:
             self.trace.work.append(
-                Work("work outside torch (numpy)", self.trace.module, "uncounted")
+                Work(
+                    "work outside torch (numpy)",
+                    self.trace.module,
+                    "uncounted",
+                    touched=args[0].numel(),
+                )
             )
-        return func(*args, **kwargs)
+        if name in self.LEAVES_TORCH or name == "tolist":
+            self.trace.read_into_python([args[0]])
+        if name == "__get__" and args[0].is_meta and _asks_for_the_cpu(func.__self__.__name__):
+            raise NeedsTheCpu
+        out = func(*args, **kwargs)
+        if name in ("isfinite", "isnan", "isinf"):
+            self.trace.origins.set([out], self.trace.origins.of(out)._replace(sanity_check=True))
+        return out
+
+
+def _asks_for_the_cpu(attribute: str) -> bool:
+    """Reading a device is common, so look at whether the code that does it names the CPU."""
+    if attribute not in ("device", "is_cpu"):
+        return False
+    caller: Any = inspect.currentframe()
+    caller = caller.f_back.f_back
+    if caller.f_globals.get("__name__", "").partition(".")[0] in _CHOOSE_ONLY_KERNELS:
+        return False
+    return attribute == "is_cpu" or "cpu" in caller.f_code.co_consts

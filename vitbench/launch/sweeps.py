@@ -20,7 +20,7 @@ from vitbench.schema.record import Record
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
 from vitbench.suite.loading import LoadedSuite
-from vitbench.worker.requests import Findings, Job, Preflight
+from vitbench.worker.requests import Answer, Complete, Findings, Job, Preflight, Request
 
 Executor = Literal["local", "slurm"]
 #: Called with the records done, the records planned, and the latest record (None at the start).
@@ -42,7 +42,7 @@ class Sweep:
 
     def settled(self, loaded: LoadedSuite) -> Plan:
         """Another suite's plan on this machine."""
-        return loaded.plan
+        return _completed(self.server, loaded).plan
 
     def job(self, case: Case, log: Path | None = None) -> Job:
         rate = self.findings.cpu_macs_per_second if self.executor == "local" else None
@@ -50,16 +50,24 @@ class Sweep:
         return Job(case, timing, self.folder, memory_limit=limit, cpu_macs_per_second=rate, log=log)
 
 
+def _asked(server: ForkServer, request: Request[Answer]) -> Answer:
+    try:
+        with server.start() as worker:
+            return worker.ask(request, _PREFLIGHT_SECONDS)
+    except Failure as failure:
+        raise InputError(f"Importing the suite's models failed. {failure}") from None
+
+
+def _completed(server: ForkServer, loaded: LoadedSuite) -> LoadedSuite:
+    return loaded if loaded.is_complete else _asked(server, Complete(loaded))
+
+
 def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
     # A formula's grid has many argument sets, and one that fails is a row, not bad input.
     distinct = {
         (case.label, case.call and case.call.function): case for case in reversed(loaded.plan.cases)
     }
-    try:
-        with server.start() as worker:
-            return worker.ask(Preflight(list(distinct.values()), loaded.folder), _PREFLIGHT_SECONDS)
-    except Failure as failure:
-        raise InputError(f"Importing the suite's models failed. {failure}") from None
+    return _asked(server, Preflight(list(distinct.values()), loaded.folder))
 
 
 def _check_devices(suite: Suite, present: dict[str, int], executor: Executor) -> None:
@@ -81,6 +89,7 @@ def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]
     if executor == "slurm":
         slurm.check_available()
     with ForkServer(jobs.modules_to_preload(loaded.plan.cases)) as server:
+        loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)
         present = findings.devices | ({"cuda": suite.slurm.gpus} if executor == "slurm" else {})
         automatic = "cuda" if present["cuda"] or suite.gpus else "cpu"

@@ -9,9 +9,11 @@ from vitbench.report.tables import Cell, Table
 from vitbench.schema.costs import KINDS, ModuleCounts
 from vitbench.schema.record import Record
 
+_UNKNOWN = {"macs": None, "activations": None}
 
-def _whole(value: int | None, mark: str = "") -> Cell:
-    return Cell() if value is None else Cell(f"{value:,}{mark}", value)
+
+def _whole(value: int | None, doubts: Sequence[str] = ()) -> Cell:
+    return Cell() if value is None else Cell(f"{value:,}{'†' if doubts else ''}", value)
 
 
 def _mebibytes(value: int) -> Cell:
@@ -21,17 +23,17 @@ def _mebibytes(value: int) -> Cell:
 def _row(record: Record, variant: str, by_kind: bool) -> dict[str, Cell]:
     row = {
         "Model": Cell(record.case.label),
-        "Size": Cell(record.case.size_text),
+        "Size": Cell(record.ran.size_text),
         "Settings": Cell(variant),
     }
     if counts := record.counts:
-        row["Parameters"] = _whole(counts.params)
-        row["MACs"] = _whole(counts.macs, "†" * bool(counts.uncounted))
-        row["Activations"] = _whole(counts.activations)
+        row["Parameters"] = _whole(counts.params, record.doubts("params"))
+        row["MACs"] = _whole(counts.macs, record.doubts("macs"))
+        row["Activations"] = _whole(counts.activations, record.doubts("activations"))
         for kind in KINDS if by_kind else ():
             row[kind.replace("_", " ")] = _whole(counts.by_kind[kind] or None)
     if record.fvcore:
-        row["fvcore"] = _whole(record.fvcore.total)
+        row["fvcore"] = _whole(record.fvcore.total, record.doubts("fvcore"))
     if memory := record.predicted_memory:
         row["Predicted largest batch" if record.case.batch_size == "max" else "Batch"] = _whole(
             record.batch_size
@@ -52,7 +54,7 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
     if any(record.case.mode == "train" for record in records):
         notes.append("Training counts the forward and backward passes; its memory assumes AdamW.")
     for record in records:
-        place = f"{record.case.label} at {record.case.size_text}"
+        place = f"{record.case.label} at {record.ran.size_text}"
         built = {
             k: v
             for k, v in (record.counts.built if record.counts else {}).items()
@@ -60,11 +62,15 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
         }
         if built:
             notes.append(f"{place}: {'; '.join(f'{key} {value}' for key, value in built.items())}.")
-        if record.counts and "random image" in record.counts.method:
-            notes.append(f"{place}: {record.counts.method}.")
+        if counts := record.counts:
+            notes += [f"† {place}: {mark.text}." for mark in counts.every_mark]
+            notes += [f"{place}: {note}." for note in counts.notes]
+            if counts.inputs not in (None, f"3x{record.ran.size_text}") and not counts.observed:
+                notes.append(f"{place}: the input is {counts.inputs}.")
+            if precision := counts.observed.get("precision"):
+                notes.append(f"{place}: its products are {precision}.")
         if record.fvcore and record.fvcore.skipped:
             notes.append(f"{place}: fvcore skipped {', '.join(record.fvcore.skipped)}.")
-    notes += filter(None, [entries.uncounted_note(listed)])
     return Table(header, [[row.get(key, Cell()) for key in header] for row in rows], notes)
 
 
@@ -77,13 +83,20 @@ def modules(record: Record, depth: int) -> Table:
     body = [
         [
             Cell(name),
-            *map(_whole, (m.params, m.macs, m.activations)),
+            _whole(m.params),
+            *(_whole(None if m.unseen else figure) for figure in (m.macs, m.activations)),
             Cell(str(m.output_shape or "")),
         ]
         for name, m in _down_to(record, depth).items()
         if m.params or m.macs
     ]
-    return Table(["Module", "Parameters", "MACs", "Activations", "Output shape"], body)
+    unseen = any(m.unseen and m.params for m in _down_to(record, depth).values())
+    notes = (
+        ["A module with no MACs was never called as a module: a parent has any work it did."]
+        if unseen
+        else []
+    )
+    return Table(["Module", "Parameters", "MACs", "Activations", "Output shape"], body, notes)
 
 
 def _sizes(sizes: Iterable[tuple[int, int]]) -> str:
@@ -106,7 +119,7 @@ def law_sentences(laws: Laws) -> Iterator[str]:
             yield f"  for {_domain(law)}"
             yield f"  fitted on {_sizes(law.fitted_on)}; exact on {_sizes(law.checked_on)}"
         if uncounted := laws.uncounted.get(label):
-            yield f"  † leaving out {', '.join(uncounted)}"
+            yield f"  † {'; '.join(uncounted)}"
     yield from laws.crossings
 
 
@@ -114,7 +127,8 @@ def json_extras(record: Record, depth: int, laws: Laws | None) -> dict[str, Any]
     extras: dict[str, Any] = {}
     if depth:
         extras["modules"] = {
-            name: module.model_dump() for name, module in _down_to(record, depth).items()
+            name: module.model_dump(exclude={"tied"}) | (_UNKNOWN if module.unseen else {})
+            for name, module in _down_to(record, depth).items()
         }
     if laws:
         law = laws.by_model[record.case.label]

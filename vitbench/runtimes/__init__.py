@@ -1,6 +1,7 @@
 """What the harness asks of a runtime. Each module here is one."""
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +19,8 @@ class Workload:
     #: What is timed, and the same step before it was captured as a graph.
     step: Step
     eager: Step
+    #: Another copy of the inputs, as they were before any call.
+    fresh_inputs: Callable[[], Inputs]
     optimizer: pytorch.optim.Optimizer | None = None
     #: What preparing it showed, such as the time to compile.
     found: Fields = field(default_factory=dict)

@@ -1,35 +1,72 @@
 """PyTorch itself, eager or compiled, with exactly the settings asked for."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vitbench.devices import Device, wall_seconds
 from vitbench.runtimes import Workload
 from vitbench.schema.case import Case
 from vitbench.sources.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
-from vitbench.torch_access import private
+from vitbench.torch_access import holdings, private
+from vitbench.torch_access.tensors import is_plain
+
+
+class SteadyInputs:
+    """A step whose inputs are put back before each call, if the first call wrote to them."""
+
+    def __init__(self, step: Step, inputs: Inputs, afresh: Callable[[], Inputs]) -> None:
+        self._step, self._inputs = step, inputs
+        self._afresh: Callable[[], Inputs] | None = afresh
+        self.overwritten: list[tuple[Tensor, Tensor]] = []
+
+    def __call__(self) -> Any:
+        for tensor, original in self.overwritten:
+            tensor.detach().copy_(original)
+        outputs = self._step()
+        if self._afresh:
+            pairs = zip(self._inputs.tensors(), self._afresh().tensors(), strict=True)
+            self.overwritten = [
+                (now, then.detach()) for now, then in pairs if not torch.equal(now, then)
+            ]
+            self._afresh = None
+        return outputs
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
     model, dtype = subject.model, weight_dtype(case)
-    model.train(case.mode == "train").to(device.name).zero_grad()
-    # Whatever precision it came in, it runs in the one that its row will state.
-    private.convert_tensors(model, lambda t: t.to(dtype) if t.is_floating_point() else t)
-    for tensor in (*model.parameters(), *model.buffers()) if case.channels_last else ():
-        tensor.data = channels_last(tensor.data)
-    inputs, kind = subject.inputs(batch, device.name, case), torch.device(device.name).type
+    subject.materialise()
+    holdings.set_mode(model, subject.training)
+    for root in holdings.roots(model).values():
+        root.to(device.name).zero_grad()
+        # Whatever precision it came in, it runs in the one that its row will state.
+        private.convert_tensors(
+            root, lambda t: t.to(dtype) if t.is_floating_point() and is_plain(t) else t
+        )
+        for tensor in (*root.parameters(), *root.buffers()) if case.channels_last else ():
+            if is_plain(tensor):
+                tensor.data = channels_last(tensor.data)
+    afresh = partial(subject.inputs, batch, device.name, case)
+    inputs, kind = afresh(), torch.device(device.name).type
     runnable = torch.compile(model, dynamic=False) if case.compile else model
     optimizer, eager = None, computation(runnable, inputs, case, kind)
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    trained = list(
+        {
+            id(t): t
+            for t in holdings.held_tensors(model)
+            if isinstance(t, nn.Parameter) and t.requires_grad
+        }.values()
+    )
     if case.mode == "train" and trained:
         optimizer = torch.optim.AdamW(trained, lr=1e-5, fused=True, capturable=case.cuda_graphs)
         eager = _training_step(runnable, inputs, case, kind, optimizer)
+    eager = SteadyInputs(eager, inputs, afresh)
     found = {"compile_s": wall_seconds(device, eager)} if case.compile else {}
     step = device.capture(eager) if case.cuda_graphs else eager
-    return Workload(model, inputs, step, eager, optimizer, found)
+    return Workload(model, inputs, step, eager, afresh, optimizer, found)
 
 
 def _training_step(

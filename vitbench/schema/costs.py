@@ -120,3 +120,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def module_matches(pattern: str, name: str) -> bool:
     """`*` stands for one part of a dotted module name, and `**` for any number of them."""
     return _compiled(pattern).fullmatch(name) is not None
+
+
+def lineage(module: str) -> list[str]:
+    """`a.b` as ["", "a", "a.b"]."""
+    parts = module.split(".") if module else []
+    return [".".join(parts[:depth]) for depth in range(len(parts) + 1)]

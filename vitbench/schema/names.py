@@ -8,7 +8,7 @@ from typing import Any, Literal
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench_models import registry
 
-Scheme = Literal["builtin", "timm", "torchvision", "hf", "attention", "code"]
+Scheme = Literal["builtin", "timm", "torchvision", "hf", "attention", "file", "code"]
 _PREFIXES: dict[str, Scheme] = {
     "timm": "timm",
     "torchvision": "torchvision",
@@ -16,11 +16,24 @@ _PREFIXES: dict[str, Scheme] = {
     "attention": "attention",
 }
 ATTENTION_MASKS = ("none", "causal", "local", "padding", "random")
-_USUAL_SIDE = 224
+USUAL_SIZE = (224, 224)
+#: Stands for a model's own size, until that is known.
+NATIVE = (0, 0)
+_MODEL_FILES = (".pt2", ".pt", ".pth", ".ts", ".torchscript")
+
+
+def _is_a_file(name: str) -> bool:
+    return name.lower().endswith(_MODEL_FILES) and name.partition(":")[0] not in _PREFIXES
+
+
+def is_wildcard(name: str) -> bool:
+    return split(name)[0] not in ("code", "file") and not {"*", "?"}.isdisjoint(name)
 
 
 def split(name: str) -> tuple[Scheme, str]:
     prefix, colon, rest = name.partition(":")
+    if _is_a_file(name):
+        return "file", name
     if not colon:
         return "builtin", name
     return (_PREFIXES[prefix], rest) if prefix in _PREFIXES else ("code", name)
@@ -29,14 +42,20 @@ def split(name: str) -> tuple[Scheme, str]:
 def spelled(name: str) -> str:
     """The name as it is recorded, whether or not this release has such a model."""
     prefix, colon, rest = (part.strip() for part in name.partition(":"))
+    if _is_a_file(name.strip()):
+        return name.strip()
     if not colon:
         return prefix.lower().replace("-", "_")
+    if prefix in ("hf-hub", "hf_hub"):  # as timm itself spells them
+        return f"timm:{prefix}:{rest}"
     return f"{prefix.lower() if prefix.lower() in _PREFIXES else prefix}:{rest}"
 
 
 def canonical(name: str) -> str:
     """`spelled`, for a name that exists. Only built-in names can be fully checked here."""
     prefix, colon, rest = spelled(name).partition(":")
+    if _is_a_file(spelled(name)):
+        return spelled(name)
     if not colon:
         try:
             return registry.canonical_name(name)
@@ -44,7 +63,7 @@ def canonical(name: str) -> str:
             hint = "" if "Did you mean" in str(error) else " `vitbench list` shows them."
             raise InputError(
                 f"{error}{hint} Other models are named timm:NAME, torchvision:NAME, hf:NAME, "
-                "package.module:function or file.py:function."
+                "package.module:function, file.py:function, or by a .pt2 or TorchScript file."
             ) from None
     if not prefix or not rest:
         raise InputError(f"{name!r} needs a name on both sides of the colon.")
@@ -55,8 +74,12 @@ def canonical(name: str) -> str:
 
 
 def native_size(name: str) -> tuple[int, int]:
-    side = registry.ENTRIES[name].native_side if name in registry.ENTRIES else _USUAL_SIDE
+    side = registry.ENTRIES[name].native_side if name in registry.ENTRIES else USUAL_SIZE[0]
     return side, side
+
+
+def builtins() -> list[str]:
+    return list(registry.ENTRIES)
 
 
 def family(name: str) -> str | None:

@@ -35,13 +35,21 @@ def whole_number(value: Any, what: str, most: int) -> int:
 
 def parse_size(value: Any) -> tuple[int, int]:
     """224, "224", "480x640", "480×640" or [480, 640], as (height, width)."""
-    sides = list(value) if isinstance(value, list | tuple) else re.split("[xX×*]", str(value))
-    sides = [str(side).strip().removesuffix("px") for side in sides]
+    sides = (
+        list(value)
+        if isinstance(value, list | tuple)
+        else re.split("(?<![pP])[xX]|[×*]", str(value))
+    )
+    sides = [str(side).strip().lower().removesuffix("px") for side in sides]
     if len(sides) not in (1, 2) or not all(re.fullmatch(r"[+-]?[\d.]+ *", side) for side in sides):
         hint = " Put several sizes in brackets: [224, 448]." if "," in str(sides[0:1]) else ""
         raise ValueError(f"{value!r} is not a size. Write a side (224) or HxW (480x640).{hint}")
     height, width = (whole_number(side, "a side", MOST_SIDE) for side in (sides[0], sides[-1]))
     return height, width
+
+
+def _parse_size_or_native(value: Any) -> tuple[int, int]:
+    return names.NATIVE if str(value).strip().lower() == "native" else parse_size(value)
 
 
 def _expand_ranges(given: Any) -> Any:
@@ -123,8 +131,13 @@ Size = Annotated[
     PlainValidator(parse_size, json_schema_input_type=_TypedSize),
     PlainSerializer(list),
 ]
+SizeOrNative = Annotated[
+    tuple[int, int],
+    PlainValidator(_parse_size_or_native, json_schema_input_type=_TypedSize),
+    PlainSerializer(lambda size: "native" if size == names.NATIVE else list(size)),
+]
 Sizes = Annotated[
-    tuple[Size, ...],
+    tuple[SizeOrNative, ...],
     Field(min_length=1),
     AfterValidator(_without_repeats),
     BeforeValidator(

@@ -8,15 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from vitbench.schema import names
 from vitbench.schema.axes import AXES, DEFAULTS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
-from vitbench.sources import inspection, libraries, user_code
-from vitbench.sources.subject import Inputs, Subject
+from vitbench.sources import captured, images, inspection, libraries, samples, seeding, user_code
+from vitbench.sources.built import Built
+from vitbench.sources.subject import Inputs, Size, Subject
+from vitbench.torch_access import holdings
+from vitbench_models import UnsupportedError
+
+_LONGEST_MESSAGE = 1200
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,13 @@ class Source:
     case: Case
     folder: Path = Path()
     given: nn.Module | None = None
+    #: A caller's own tensors, in place of noise.
+    examples: Inputs | None = None
+    first_image: int = 0
+
+    @property
+    def is_from_a_library(self) -> bool:
+        return names.split(self.case.model)[0] in libraries.PACKAGES
 
     def at(self, size: tuple[int, int]) -> Source:
         return replace(
@@ -33,20 +44,26 @@ class Source:
         )
 
     def check(self) -> Path | None:
-        """Raise InputError if the name or arguments are wrong. Gives the file of a user's code."""
-        scheme, target = names.split(self.case.model)
+        """Raise InputError if the name, arguments or data are wrong. Gives the model's file."""
+        (scheme, target), file = names.split(self.case.model), None
         if scheme == "code":
             self._check_keywords(user_code.load(target, self.folder), resolution=None)
-            return user_code.file_of(target, self.folder)
-        if scheme == "attention":
+            file = user_code.file_of(target, self.folder)
+        elif scheme == "file":
+            self._check_keywords(lambda: None)
+            captured.check(file := names.file_of(target, self.folder))
+            with suppress(UnsupportedError):
+                captured.load(file, self.case.size)
+        elif scheme == "attention":
             from vitbench.sources.operation import AttentionOperation
 
             self._check_keywords(AttentionOperation, mask=None, length=None)
         elif scheme != "builtin":
-            libraries.check(scheme, target)
+            libraries.named(scheme).check(target)
         elif self.case.args:
             self._check_builtin()
-        return None
+        self._check_data()
+        return file
 
     def _check_keywords(self, factory: Any, **supplied: object) -> None:
         name, args, signature = self.case.model, self.case.args, inspect.signature(factory)
@@ -73,24 +90,77 @@ class Source:
         except Exception as error:
             raise InputError(f"{name} cannot take {args}: {summary(error)}") from None
 
-    def _model(self) -> nn.Module:
+    def _check_data(self) -> None:
+        case = self.case
+        if case.images:
+            for file in images.files_in(names.file_of(case.images, self.folder)):
+                images.read(file)
+        if case.weights == "pretrained" and not self.is_from_a_library:
+            raise InputError(
+                f"{case.model} has no pretrained weights: only timm:, torchvision: and hf: models "
+                "do. Give a file as `weights`."
+            )
+        if case.weights:
+            # A size that it cannot take is a row, not bad input.
+            with seeding.restored(), suppress(UnsupportedError, AssertionError):
+                self.build()
+
+    def native_size(self) -> Size | None:
+        """The size in the model's own config, if it has one."""
+        scheme, target = names.split(self.case.model)
+        if scheme in libraries.PACKAGES:
+            return libraries.named(scheme).native_size(target, self.case)
+        if scheme == "builtin":
+            return names.native_size(target)
+        with seeding.restored():
+            subject = self.at(names.USUAL_SIZE).build_for_shapes()
+        return subject.native_size or (None if subject.size == names.USUAL_SIZE else subject.size)
+
+    def _loaded(self) -> Built:
         # Imported late, since a check takes our models from another commit.
         import vitbench_models
 
         case, (scheme, target) = self.case, names.split(self.case.model)
+        if self.given is not None:
+            return Built(self.given, native_size=inspection.configured_size(self.given))
+        factory = user_code.load(target, self.folder) if scheme == "code" else None
+        seeding.seed()  # after any import, which draws only in the first build of a process
+        if scheme in libraries.PACKAGES:
+            return self._from_a_library(scheme, target)
         if scheme == "builtin":
-            return vitbench_models.create(target, case.size, case.attention or "sdpa", **case.args)
-        if scheme == "attention":
+            model = vitbench_models.create(target, case.size, case.attention or "sdpa", **case.args)
+            return Built(model, native_size=names.native_size(target))
+        if scheme == "file":
+            return captured.load(names.file_of(target, self.folder), case.size)
+        if factory:
+            model = user_code.build(target, factory, case.size, case.args)
+        else:
             from vitbench.sources.operation import AttentionOperation
 
-            model: nn.Module = AttentionOperation(target, case.height, **case.args)
-        elif scheme == "code":
-            model = user_code.build(target, self.folder, case.size, case.args)
-        else:
-            return libraries.build(scheme, target, case.size, case.args, case.attention)
+            model = AttentionOperation(target, case.height, **case.args)
         if case.attention:
             inspection.set_backend(model, case.attention)
-        return model
+        return Built(model, native_size=inspection.configured_size(model))
+
+    def _from_a_library(self, scheme: str, name: str) -> Built:
+        try:
+            return libraries.named(scheme).build(name, self.case)
+        except OSError as error:
+            if self.case.weights != "pretrained":
+                raise
+            raise InputError(
+                f"Cannot fetch the weights of {self.case.model}. {summary(error)}"
+            ) from None
+
+    def _load_weights(self, model: nn.Module, file: Path) -> None:
+        import vitbench_models
+
+        try:
+            vitbench_models.load_weights(model, file)
+        except OSError as error:
+            raise InputError(f"weights: cannot read {file}: {error.strerror or error}.") from None
+        except ValueError as error:
+            raise InputError(f"weights: {str(error)[:_LONGEST_MESSAGE]}") from None
 
     def _transforms(self) -> list[Any]:
         changed = (
@@ -99,18 +169,49 @@ class Source:
         return [names.function(axis.transform) for axis in changed if axis.transform]
 
     def build(self) -> Subject:
-        """With fresh weights. Raises UnsupportedError for a size that the model cannot take."""
-        model = self._model() if self.given is None else self.given
-        image = (getattr(model, "in_channels", 3) if self.case.family else 3, *self.case.size)
-        sample = torch.empty(1, *getattr(model, "vitbench_input_shape", image), device="meta")
-        subject = Subject(model, Inputs((sample,), {}))
+        """Seeded, so the same every time. Raises UnsupportedError for a size that it cannot take."""
+        case, built = self.case, self._loaded()
+        if case.mode == "train" and holdings.is_fixed_graph(built.model):
+            raise UnsupportedError(
+                "An exported or frozen model keeps the mode that it was saved in."
+            )
+        sample = self.examples or samples.choose(case, built)
+        size = samples.size_of(sample, case)
+        subject = Subject(
+            built.model,
+            sample,
+            training=case.mode == "train",
+            size=size,
+            native_size=built.native_size,
+            images=self._images(built, sample, size),
+            first_image=self.first_image,
+            random_weights=not case.weights and (self.is_from_a_library or bool(case.family)),
+            differentiates_inputs=case.kind == "attention",
+        )
+        if case.weights not in (None, "pretrained"):
+            subject.materialise()
+            self._load_weights(subject.model, names.file_of(str(case.weights), self.folder))
         for transform in self._transforms():
-            subject = transform(subject, self.case)
+            subject = transform(subject, case)
         return subject
 
+    def _images(self, built: Built, sample: Inputs, size: Size | None) -> images.Images | None:
+        if not self.case.images:
+            return None
+        files = images.files_in(names.file_of(self.case.images, self.folder))
+        found = images.Images(files, size or self.case.size, built.normalisation)
+        if not any(map(found.fits, sample.tensors())):
+            raise UnsupportedError(
+                "`images` needs an input with 1 or 3 channels, a height and a width."
+            )
+        return found
+
     def build_for_shapes(self) -> Subject:
-        """Without data, if its constructor allows and nothing has to transform it."""
-        if not self._transforms():
-            with suppress(RuntimeError, TypeError), user_code.without_data():
-                return self.build()  # torch.linspace(...).item() or .cuda() would raise
+        """Without data, if its constructor allows and nothing needs its weights."""
+        if not (
+            self._transforms() or self.case.weights or names.split(self.case.model)[0] == "file"
+        ):
+            # Reading a value, moving to a GPU or quantising would each raise in its own way.
+            with suppress(Exception), user_code.without_data():
+                return self.build()
         return self.build()

@@ -9,13 +9,15 @@ from typing import Any
 
 from torch import nn
 
+from vitbench.sources.built import sides
+
 _FOREIGN_SETTINGS = {"window_size": "window", "partition_size": "partition", "patch_size": "patch"}
 
 
 def _sides(value: Any) -> str | None:
-    sides = [value] * 2 if isinstance(value, int) else value
-    if isinstance(sides, list | tuple) and all(isinstance(side, int) for side in sides):
-        return "x".join(map(str, sides))
+    lengths = [value] * 2 if isinstance(value, int) else value
+    if isinstance(lengths, list | tuple) and all(isinstance(side, int) for side in lengths):
+        return "x".join(map(str, lengths))
     return None
 
 
@@ -86,3 +88,22 @@ def replace_flex(model: nn.Module, backend: str) -> None:
     for layer in filter(_is_attention, model.modules()):
         if layer.backend == "flex":
             layer.backend = backend
+
+
+def configured_size(model: nn.Module) -> tuple[int, int] | None:
+    """For a library's model that a user's function returns."""
+    of_timm = getattr(model, "pretrained_cfg", None)
+    if isinstance(of_timm, dict):
+        return sides(of_timm.get("input_size", ())[1:])
+    return sides(getattr(getattr(model, "config", None), "image_size", None))
+
+
+def has_a_deployed_form(model: nn.Module) -> bool:
+    """Whether a block has branches that its library's own method would merge."""
+    return any(
+        hasattr(type(module), method)
+        and getattr(module, "reparam_conv", None) is None
+        and any(hasattr(part, "running_var") for part in module.modules())
+        for module in model.modules()
+        for method in ("reparameterize", "switch_to_deploy")
+    )

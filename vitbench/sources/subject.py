@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from vitbench.schema.case import Case
-from vitbench.torch_access import private
+from vitbench.sources.images import Images
+from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import tensors_in
 
+Size = tuple[int, int]
 Step = Callable[[], Any]
 HALF = {"fp16": torch.float16, "bf16": torch.bfloat16}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -35,26 +37,92 @@ class Inputs(NamedTuple):
 @dataclass(frozen=True)
 class Subject:
     model: nn.Module
-    #: One sample, as tensors without data.
+    #: One sample: the caller's own tensors, or tensors without data whose values are drawn.
     sample: Inputs
     #: What was done to the model from outside, in words.
     built: dict[str, str] = field(default_factory=dict)
+    training: bool = False
+    #: The image size that the sample has, if it has an image, and the one in the model's config.
+    size: Size | None = None
+    native_size: Size | None = None
+    #: Real images in place of noise. A batch takes them in turn from `first_image`.
+    images: Images | None = None
+    first_image: int = 0
+    random_weights: bool = False
+    #: Attention alone has no weights, so its training step differentiates q, k and v.
+    differentiates_inputs: bool = False
 
-    def inputs(self, batch: int, device: str, case: Case | None = None) -> Inputs:
-        """Noise, as `case` runs it. Without a case, in the precision of the model's weights."""
+    @property
+    def data(self) -> str:
+        if self.images:
+            return "real images"
+        drawn = any(tensor.is_meta for tensor in self.sample.tensors())
+        return "one random image" if drawn else "the inputs given"
+
+    @property
+    def made_up(self) -> str:
+        """What of its data is not real, in words."""
+        parts = {"random weights": self.random_weights, "noise": "random" in self.data}
+        return " and ".join(part for part, applies in parts.items() if applies)
+
+    def describe(self) -> str:
+        def words(name: str, tensor: Tensor) -> str:
+            kind = "" if tensor.is_floating_point() else str(tensor.dtype).removeprefix("torch.")
+            shape = "x".join(map(str, tensor.shape[_has_batch(tensor) :])) or "scalar"
+            return f"{name} {shape} {kind}".strip()
+
+        named = [("", self.sample.args), *self.sample.kwargs.items()]
+        return ", ".join(words(name, t) for name, value in named for t in tensors_in(value))
+
+    def inputs(
+        self, batch: int, device: str, case: Case | None = None, *, values: bool = True
+    ) -> Inputs:
+        """The same values every time. Without a case, in the precision of the model's weights."""
         floats = (p.dtype for p in self.model.parameters() if p.is_floating_point())
-        dtype = weight_dtype(case) if case else next(floats, torch.float32)
-        draw: Callable[..., Tensor] = torch.empty if device == "meta" else torch.randn
-        # Attention alone has no weights, so its training step differentiates q, k and v.
-        alone = not any(True for _ in self.model.parameters())
+        precision = weight_dtype(case) if case else next(floats, torch.float32)
+        generator = (
+            None if device == "meta" or not values else torch.Generator(device).manual_seed(0)
+        )
 
-        def drawn(sample: Tensor) -> Tensor:
-            tensor = draw(batch, *sample.shape[1:], dtype=dtype, device=device)
-            if alone and tensor.ndim != 4:
-                return tensor.requires_grad_(self.model.training)
+        def filled(sample: Tensor) -> Tensor:
+            shape = (batch, *sample.shape[1:]) if _has_batch(sample) else sample.shape
+            recast = sample.is_floating_point() and (case is not None or sample.is_meta)
+            tensor = torch.empty(shape, dtype=precision if recast else sample.dtype, device=device)
+            if generator is not None:
+                self._fill(tensor, sample, generator)
+            if self.differentiates_inputs:
+                return tensor.requires_grad_(self.training)
             return channels_last(tensor) if case and case.channels_last else tensor
 
-        return self.sample.map(drawn)
+        return self.sample.map(filled)
+
+    def _fill(self, tensor: Tensor, sample: Tensor, generator: torch.Generator) -> None:
+        if not sample.is_meta:
+            tensor.copy_(sample.detach())
+        elif self.images and self.images.fits(tensor):
+            self.images.fill(tensor, self.first_image)
+        elif tensor.is_floating_point():
+            tensor.normal_(generator=generator)
+        elif tensor.dtype == torch.uint8:
+            tensor.random_(generator=generator)
+        else:
+            tensor.fill_(1)  # a valid id in any vocabulary, and "real" in any mask
+
+    @property
+    def is_lazy(self) -> bool:
+        """A lazy layer has no weights until its first call."""
+        return any(map(nn.parameter.is_lazy, holdings.held_tensors(self.model)))
+
+    def materialise(self) -> None:
+        if self.is_lazy:
+            holdings.set_mode(self.model, training=False)
+            with torch.no_grad():
+                self.inputs(1, "cpu").feed(self.model)
+            holdings.set_mode(self.model, self.training)
+
+
+def _has_batch(sample: Tensor) -> bool:
+    return sample.shape[:1] == (1,)
 
 
 def weight_dtype(case: Case) -> torch.dtype:

@@ -87,8 +87,10 @@ def call(function: Callable[..., Any], size: tuple[int, int], *args: Any, **keyw
     return function(*args, **keywords)
 
 
-def build(target: str, folder: Path, size: tuple[int, int], args: Mapping[str, Any]) -> nn.Module:
-    model = call(load(target, folder), size, **args)
+def build(
+    target: str, factory: Callable[..., Any], size: tuple[int, int], args: Mapping[str, Any]
+) -> nn.Module:
+    model = call(factory, size, **args)
     if not isinstance(model, nn.Module):
         raise InputError(f"{target} returned a {type(model).__name__}, not an nn.Module.")
     return model

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, Size, Sizes, choice
+from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, SizeOrNative, Sizes, choice
 from vitbench.suite.values import Model, Section
 
 MODULE_FIGURES = ("macs", "flops", "params", "activations", "shape", "tokens")
@@ -100,7 +100,7 @@ class Value(_OnAFigure):
     kind: Literal["value"]
     model: ModelReference
     metric: _MetricName = "macs"
-    resolution: Size | None = None
+    resolution: SizeOrNative | None = None
     equals: Annotated[float, Field(gt=0)]
     tolerance: Share = 0.0
     """Relative to `equals`."""

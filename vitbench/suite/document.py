@@ -110,5 +110,6 @@ class Document:
             if key in own:
                 message = f"the key {key!r} is repeated; it is first on line {first_line}."
                 raise self.error((*place, key), message)
-            own[key] = self._plain(value, (*place, key), typed or key in _TYPED_KEYS)
+            sweeps = key == "over" and "models" in place
+            own[key] = self._plain(value, (*place, key), typed or key in _TYPED_KEYS or sweeps)
         return merged | own

@@ -47,7 +47,9 @@ class Suite(_Axes):
     description: str | None = None
     models: Several[ModelEntry]
     resolutions: Sizes | None = None
-    """A side, HxW, or {from, to, step}. By default each model's own."""
+    """A side, HxW, `native`, or {from, to, step}. By default a built-in model's own, else 224."""
+    images: str | None = None
+    """A folder of real images, in place of noise."""
     lengths: Several[Annotated[int, Field(ge=1, le=2**20)]] = (1024,)
     """Sequence lengths, for `attention:` models."""
     metrics: Several[_MetricWord] = ("macs", "memory", "latency", "throughput")
@@ -64,7 +66,7 @@ class Suite(_Axes):
 
     @model_validator(mode="after")
     def _names_are_unique(self) -> Self:
-        labels = [model.title for model in self.models]
+        labels = [model.title + str(model.over or "") for model in self.models]
         for key, texts in (("models", labels), ("claims", [claim.id for claim in self.claims])):
             seen: set[str] = set()
             for index, text in enumerate(texts):

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from vitbench.runs.store import INFO_FILE, Run, first_problem
+from vitbench.schema import names
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, did_you_mean
-from vitbench.suite import planning
+from vitbench.suite import ablations, planning
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
 from vitbench.suite.keys import Suite
@@ -26,6 +27,13 @@ class LoadedSuite:
     suite: Suite
     plan: Plan
     file: Path | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has no wildcard or native size that only a library could settle."""
+        return not any(
+            c.size == names.NATIVE or names.is_wildcard(c.model) for c in self.plan.cases
+        )
 
     @property
     def folder(self) -> Path:
@@ -83,6 +91,8 @@ def _validated(data: Mapping[str, Any], error: Blame) -> Suite:
 def _planned(suite: Suite, error: Blame, file: Path | None = None) -> LoadedSuite:
     try:
         planning.check_names(suite)
+        suite = ablations.expanded(suite)
+        planning.check_references(suite)
         return LoadedSuite(suite, planning.plan(suite), file)
     except BadKey as failure:
         raise error(failure.path, str(failure)) from None

@@ -16,6 +16,8 @@ from vitbench.suite.keys import Suite
 from vitbench.suite.values import BadKey, Model, blamed_on
 
 _WITHOUT_ATTENTION = ("MLP-Mixer", "ConvMixer")
+#: By label.
+NativeSizes = dict[str, tuple[int, int]]
 
 
 class _Wanted(NamedTuple):
@@ -34,7 +36,10 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
         settings["attention"] = None
     elif names.split(model.name)[0] in ("builtin", "attention"):
         settings["attention"] = settings["attention"] or "sdpa"
-    fixed = {"model": model.name, "label": model.title, "args": model.args}
+    if _is_operation(model):
+        settings["images"] = None
+    fixed = model.model_dump(include={"inputs", "weights"})
+    fixed |= {"model": model.name, "label": model.title, "args": model.args}
     return Case(height=size[0], width=size[1], family=names.family(model.name), **fixed | settings)
 
 
@@ -48,13 +53,28 @@ def _sizes(suite: Suite, model: Model) -> tuple[tuple[int, int], ...]:
     return suite.resolutions or (names.native_size(model.name),)
 
 
-def _sweep(suite: Suite) -> Iterator[Case]:
+def _settled(size: tuple[int, int], model: Model, native: NativeSizes) -> tuple[int, int]:
+    if size != names.NATIVE:
+        return size
+    return (
+        names.native_size(model.name) if names.family(model.name) else native.get(model.title, size)
+    )
+
+
+def _sweep(suite: Suite, native: NativeSizes) -> Iterator[Case]:
     axes = suite.axes()
     for model in suite.models:
         kind = "attention" if _is_operation(model) else "model"
         for *values, size in itertools.product(*axes.values(), _sizes(suite, model)):
             settings = dict(zip(axes, values, strict=True))
-            yield _case(model, size, kind=kind, metrics=suite.metrics, **settings)
+            yield _case(
+                model,
+                _settled(size, model, native),
+                kind=kind,
+                metrics=suite.metrics,
+                images=suite.images,
+                **settings,
+            )
 
 
 def resolve(suite: Suite, reference: claim_keys.ModelReference) -> Model:
@@ -105,10 +125,14 @@ def _claim_sizes(suite: Suite, claim: claim_keys.AnyClaim) -> tuple[tuple[int, i
     )
 
 
-def _points(suite: Suite, claim: claim_keys.AnyClaim) -> Iterator[_Wanted]:
+def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> Iterator[_Wanted]:
     """A claim takes the first value of each of the suite's axes."""
     settings: dict[str, Any] = {key: values[0] for key, values in suite.axes().items()}
-    settings |= {"mode": claim.mode, "batch_size": claim.batch_size or settings["batch_size"]}
+    settings |= {
+        "images": suite.images,
+        "mode": claim.mode,
+        "batch_size": claim.batch_size or settings["batch_size"],
+    }
     if isinstance(claim, claim_keys.Property):
         settings["call"] = Call(function=claim.function, keywords=claim.keywords)
     else:
@@ -119,8 +143,9 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim) -> Iterator[_Wanted]:
     for side, reference in enumerate(_references(claim)):
         model = resolve(suite, reference)
         settings["kind"] = "attention" if _is_operation(model) else "probe"
-        for size in _claim_sizes(suite, claim):
-            if not isinstance(claim, claim_keys.Formula):
+        for asked in _claim_sizes(suite, claim):
+            size = _settled(asked, model, native)
+            if size == names.NATIVE or not isinstance(claim, claim_keys.Formula):
                 yield _Wanted(_case(model, size, **settings), claim.id, side)
                 continue
             for variables in _grid(claim, size):
@@ -144,11 +169,17 @@ def check_names(suite: Suite) -> None:
     """Raise BadKey for a model that this release does not have. A stored run may name one."""
     for index, model in enumerate(suite.models):
         with blamed_on("models", index, "name"):
-            names.canonical(model.name)
+            if not names.is_wildcard(model.name):
+                names.canonical(model.name)
+
+
+def check_references(suite: Suite) -> None:
     for index, claim in enumerate(suite.claims):
         for reference in _references(claim):
             with blamed_on("claims", index):
-                name = resolve(suite, reference).name
+                name, over = (model := resolve(suite, reference)).name, model.over
+                if over or names.is_wildcard(name):
+                    raise ValueError("a claim names single models, without `over` or wildcards.")
                 try:
                     names.canonical(name)
                 except ValueError as error:
@@ -176,13 +207,14 @@ def _merged(wanted: Iterable[_Wanted]) -> Plan:
     return Plan(cases=tuple(cases), points={claim: tuple(own) for claim, own in points.items()})
 
 
-def plan(suite: Suite) -> Plan:
+def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
+    """A model whose own size is not in `native` keeps NATIVE in its place."""
     if (count := _planned_count(suite)) > MOST_CASES:
         raise BadKey((), f"this makes {count:,} cases, and the limit is {MOST_CASES:,}. Split it.")
-    wanted = list(map(_Wanted, _sweep(suite)))
+    wanted = list(map(_Wanted, _sweep(suite, native or {})))
     for index, claim in enumerate(suite.claims):
         with blamed_on("claims", index):
-            wanted += _points(suite, claim)
+            wanted += _points(suite, claim, native or {})
     return _merged(wanted)
 
 

@@ -15,6 +15,8 @@ from pydantic import (
 
 from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
+from vitbench.schema.spellings import Several
+from vitbench.suite.input_keys import Inputs
 
 
 class BadKey(ValueError):
@@ -66,6 +68,12 @@ class Model(Section):
     """Keywords for the model's constructor."""
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     """Its name in tables and plots."""
+    over: dict[str, Several[Any]] = {}
+    """Arguments to sweep: a model for each combination of their values."""
+    inputs: Inputs | None = None
+    """One sample's shapes, in H and W. A list is positional and a mapping is keywords."""
+    weights: str | None = None
+    """A checkpoint file, or `pretrained`."""
 
     @property
     def title(self) -> str:

@@ -37,6 +37,21 @@ def registered(module: nn.Module) -> tuple[Mapping[str, Any], Mapping[str, Any]]
     return module._parameters, module._buffers
 
 
+def coordinates(sparse: Tensor) -> list[Tensor]:
+    """A COO tensor's indices and values. The public accessors refuse an uncoalesced one."""
+    return [sparse._indices(), sparse._values()]
+
+
+def is_frozen(module: torch.jit.ScriptModule) -> bool:
+    """Freezing inlines every attribute, even this one."""
+    return not module._c.hasattr("training")
+
+
+def uncompiled(module: nn.Module) -> nn.Module | None:
+    """The module inside what `torch.compile` returned."""
+    return module._modules.get("_orig_mod") if "dynamo_ctx" in vars(module) else None
+
+
 def convert_tensors(model: nn.Module, convert: Callable[[Tensor], Tensor]) -> None:
     """As `to` does, but `to` would make complex weights real."""
     model._apply(convert)

@@ -1,7 +1,7 @@
-"""Finding the tensors in arguments, outputs and models."""
+"""Finding the tensors in arguments and outputs, and the memory behind them."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from vitbench.torch_access import private
 
-_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _LEAVES = frozenset({type(None), bool, int, float, str, torch.dtype, torch.device})
 
 
@@ -26,24 +25,46 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield from tensors_in([getattr(value, f.name) for f in dataclasses.fields(value)])
 
 
-def own_tensors(module: nn.Module) -> Iterator[Tensor]:
-    """A module's parameters, buffers and plain tensor attributes, without its children's."""
-    attributes = vars(module)
-    registered = [tensor for kind in private.registered(module) for tensor in kind.values()]
-    return tensors_in(
-        registered + [attributes[name] for name in attributes if name not in _OF_EVERY_MODULE]
-    )
+def allocations(tensor: Tensor) -> list[Tensor]:
+    """The plain tensors that hold the values of a sparse or wrapped one."""
+    if hasattr(tensor, "__tensor_flatten__"):
+        inner = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+        return [part for each in inner for part in allocations(each)]
+    if tensor.layout == torch.sparse_coo:
+        return private.coordinates(tensor)
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return [tensor]
 
 
-def held_tensors(model: nn.Module) -> Iterator[Tensor]:
-    return (tensor for module in model.modules() for tensor in own_tensors(module))
+def is_plain(tensor: Tensor) -> bool:
+    wrapped = hasattr(tensor, "__tensor_flatten__")
+    return tensor.layout == torch.strided and not (wrapped or tensor.is_quantized)
 
 
 def storage_key(tensor: Tensor) -> int:
-    return private.storage_id(tensor) if tensor.layout == torch.strided else id(tensor)
+    """The same number for all views of one allocation, with or without data."""
+    if tensor.layout == torch.strided and not hasattr(tensor, "__tensor_flatten__"):
+        return private.storage_id(tensor)
+    largest = max(allocations(tensor), key=lambda part: (part.is_floating_point(), part.numel()))
+    return id(tensor) if largest is tensor else storage_key(largest)
 
 
 def storage_bytes(tensors: Iterable[Tensor]) -> int:
     """The bytes behind `tensors`, counting a shared allocation once."""
-    dense = (t for t in tensors if not nn.parameter.is_lazy(t) and t.layout == torch.strided)
-    return sum({storage_key(t): t.untyped_storage().nbytes() for t in dense}.values())
+
+    def size(part: Tensor) -> int:
+        opaque = part.layout != torch.strided  # oneDNN's own format
+        return part.numel() * part.element_size() if opaque else part.untyped_storage().nbytes()
+
+    parts = [part for t in tensors if not nn.parameter.is_lazy(t) for part in allocations(t)]
+    return sum({storage_key(part): size(part) for part in parts}.values())
+
+
+def identity(tensor: Tensor) -> Hashable:
+    """Equal for two objects that are the same weight, as tied ones are once saved and loaded."""
+    if nn.parameter.is_lazy(tensor) or not is_plain(tensor):
+        return id(tensor)
+    return storage_key(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()

@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from vitbench.counting.counts import lineage, plain_kernels
+from vitbench.counting.counts import plain_kernels
 from vitbench.counting.operators import category_of_name
-from vitbench.counting.tracing import Trace, Work
-from vitbench.schema.costs import KINDS
+from vitbench.counting.origins import Work
+from vitbench.counting.tracing import Trace
+from vitbench.schema.costs import KINDS, lineage
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 from vitbench.sources.subject import HALF
 from vitbench.trackers import Session, ceilings, operator_times

@@ -9,7 +9,7 @@ from vitbench.devices import Device
 from vitbench.host.resources import available_bytes
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts
-from vitbench.schema.errors import Failure
+from vitbench.schema.errors import Failure, summary
 from vitbench.sources import Source
 from vitbench.worker.requests import Job
 
@@ -26,7 +26,11 @@ def largest_predicted_batch(source: Source, job: Job) -> int:
         raise Failure("skipped", "Predicting the largest batch for a GPU needs `memory_limit`.")
 
     def peak_at(batch: int) -> int:
-        return prediction.predict(source, batch).peak_bytes
+        try:
+            return prediction.predict(source, batch).peak_bytes
+        except Exception as error:
+            reason = f"Its largest batch cannot be predicted, so give a number. {summary(error)}"
+            raise Failure("unsupported", reason) from None
 
     if batch := prediction.largest_batch(peak_at, limit := _host_limit(job)):
         return batch
@@ -35,6 +39,15 @@ def largest_predicted_batch(source: Source, job: Job) -> int:
         f"One image is predicted to need {peak_at(1) / 2**20:,.0f} MiB, over the "
         f"{limit / 2**20:,.0f} MiB available.",
     )
+
+
+def check_peak(job: Job, peak_bytes: int) -> None:
+    if job.memory_limit and peak_bytes > job.memory_limit:
+        raise Failure(
+            "oom",
+            f"Its measured peak of {peak_bytes / 2**20:,.1f} MiB is over the `memory_limit` of "
+            f"{job.memory_limit / 2**20:,.1f} MiB.",
+        )
 
 
 def check_backend(case: Case, found: Counts) -> None:

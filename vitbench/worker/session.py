@@ -5,13 +5,14 @@ import socket
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cache, cached_property
 
 import torch
-from torch import nn
 
 from vitbench import devices, runtimes
 from vitbench.counting import counts
+from vitbench.counting.counts import Counted
 from vitbench.devices import Device, Fields, wall_seconds
 from vitbench.runtimes import Workload
 from vitbench.schema import names
@@ -21,7 +22,7 @@ from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
 from vitbench.sources import Source, user_code
 from vitbench.sources.subject import Subject
-from vitbench.trackers import memory, timing
+from vitbench.trackers import memory, readback, timing
 from vitbench.worker import limits
 from vitbench.worker.requests import Job
 
@@ -33,11 +34,11 @@ class Session(ExitStack):
         self,
         job: Job,
         report: Callable[[Record], None] = lambda _: None,
-        given: nn.Module | None = None,
+        source: Source | None = None,
     ) -> None:
         super().__init__()
         self.job, self.case, self.timing, self._report = job, job.case, job.timing, report
-        self.source = Source(job.case, job.folder, given)
+        self.source = source or Source(job.case, job.folder)
         self.record = Record(case=job.case, round=job.round)
 
     def note(self, fields: Fields) -> None:
@@ -49,9 +50,14 @@ class Session(ExitStack):
         self.record = self.record.model_copy(update=fields | merged)
         self._report(self.record)
 
+    @cached_property
+    def counted(self) -> Counted:
+        return counts.count(self.source)
+
     def _subject(self) -> Subject:
-        torch.manual_seed(0)
-        return self.source.build()
+        torch.manual_seed(0)  # a GPU's generator too
+        first_image = self.counted.image if self.case.images else 0
+        return replace(self.source, first_image=first_image).build()
 
     @cached_property
     def device(self) -> Device:
@@ -133,7 +139,7 @@ class Session(ExitStack):
         if case.call is not None:
             self.note({"property_error": self._property_error(case.call)})
             return
-        counted = counts.count(self.source)
+        counted = self.counted
         self.note({"counts": counted.counts.keeping(case.modules)})
         limits.check_backend(case, counted.counts)
         if case.batch_size != "max" or case.uses_device or "predicted_memory" in case.metrics:
@@ -142,16 +148,32 @@ class Session(ExitStack):
         if not case.uses_device:
             return
         limits.check_affordable(self.source, self.job, self.device, counted, self.batch)
-        seen = memory.observe(self)
+        seen = self._within_the_memory_limit()
         self.note(seen.fields)
+        limits.check_peak(self.job, seen.peak_bytes)
         self.track("device")
         if case.is_timed:
             limits.check_time(self.job, seen.seconds_per_call, "at the speed of its second call")
+        self.note(readback.check(self, counted, seen.operators))
         if case.is_timed and timed:
             self.warm_up(self.timing.seconds / 4)
             with self.device.watch() as watched:
                 self.track("quiet")
             self.note(watched)
+
+    def _within_the_memory_limit(self) -> memory.Observed:
+        """A prediction leaves out scratch space, so the largest batch steps back until it fits."""
+        seen, limit = memory.observe(self), self.job.memory_limit
+        while (
+            limit and seen.peak_bytes > limit and self.case.batch_size == "max" and self.batch > 1
+        ):
+            weights = self.counted.counts.by_module[""].weight_bytes
+            self.batch = max(self.batch * (limit - weights) // (seen.peak_bytes - weights), 1)
+            del self.workload
+            self.note({"batch_size": self.batch})
+            self.track("shapes")
+            seen = memory.observe(self)
+        return seen
 
     def warm_up(self, seconds: float) -> None:
         device, step = self.device, self.workload.step

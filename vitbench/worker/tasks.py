@@ -14,6 +14,8 @@ from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.schema.turns import Footprint
+from vitbench.sources import completion
+from vitbench.suite.loading import LoadedSuite
 from vitbench.trackers import profile
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import imports, lookup, preflight, redirect, requests
@@ -60,6 +62,11 @@ class State:
 @singledispatch
 def answer(request: requests.Request[Any], state: State) -> Any:
     raise TypeError(f"A worker has no task for {type(request).__name__}.")
+
+
+@answer.register
+def _complete(request: requests.Complete, state: State) -> LoadedSuite:
+    return completion.complete(request.loaded)
 
 
 @answer.register

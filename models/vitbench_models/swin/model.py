@@ -1,5 +1,6 @@
 """Swin Transformer (Liu et al., arXiv 2103.14030). Maps are (batch, rows, cols, channels)."""
 
+import re
 from collections.abc import Sequence
 
 from einops import rearrange
@@ -97,6 +98,14 @@ class Swin(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, num_classes)
         init_linear_layers(self)
+
+    @staticmethod
+    def from_authors(state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """In the authors' code, merging ends a stage and does not start the next."""
+        if "layers.0.downsample.reduction.weight" not in state:
+            return state
+        merging = re.compile(r"(?<=^layers\.)\d+(?=\.downsample)")
+        return {merging.sub(lambda n: str(int(n[0]) + 1), key): state[key] for key in state}
 
     def feature_maps(self, images: Tensor) -> list[Tensor]:
         """Each stage's output as (batch, channels, rows, cols), at strides 4, 8, 16 and 32."""

@@ -1,0 +1,32 @@
+"""What a loader gives back: a model, and whatever its config says of its inputs."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from vitbench.sources.images import IMAGENET, Normalisation
+from vitbench.sources.subject import Inputs, Size
+
+
+class Built(NamedTuple):
+    model: nn.Module
+    #: One sample, as tensors without data. None if the model does not say.
+    sample: Inputs | None = None
+    native_size: Size | None = None
+    normalisation: Normalisation = IMAGENET
+
+
+def one_of(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """A batch of one sample, without data."""
+    return torch.empty(1, *shape, dtype=dtype, device="meta")
+
+
+def sides(value: object) -> Size | None:
+    """A config's image size, however it is written."""
+    if isinstance(value, dict):
+        value = [value.get("height"), value.get("width")]
+    pair: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
+    if len(pair) in (1, 2) and all(isinstance(side, int) and side > 0 for side in pair):
+        return pair[0], pair[-1]
+    return None

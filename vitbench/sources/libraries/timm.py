@@ -1,0 +1,66 @@
+"""`timm:NAME`, `timm:NAME.TAG` and `timm:hf-hub:OWNER/NAME`."""
+
+import functools
+from typing import Any
+
+import timm
+
+from vitbench.schema.case import Case
+from vitbench.schema.errors import InputError, did_you_mean, summary
+from vitbench.sources.built import Built, one_of, sides
+from vitbench.sources.subject import Inputs, Size
+
+_ON_THE_HUB = ("hf-hub:", "hf_hub:")
+
+
+def names() -> list[str]:
+    return timm.list_models()
+
+
+@functools.cache
+def _config(name: str) -> dict[str, Any]:
+    if name.startswith(_ON_THE_HUB):
+        try:
+            return timm.models.load_model_config_from_hf(name.partition(":")[2])[0]
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise InputError(f"Cannot read the config of timm:{name}. {summary(error)}") from None
+    stem, _, tag = name.partition(".")
+    if stem not in names():
+        raise InputError(f"timm has no model {name!r}.{did_you_mean(stem, names())}")
+    try:
+        config = timm.get_pretrained_cfg(name)
+    except RuntimeError:
+        tagged = timm.list_models(f"{stem}.*", include_tags=True)
+        hint = did_you_mean(name, tagged) or f" It has {', '.join(tagged) or 'none'}."
+        raise InputError(f"timm's {stem} has no tag {tag!r}.{hint}") from None
+    return config.to_dict() if config else {}
+
+
+def check(name: str) -> None:
+    _config(name)
+
+
+def native_size(name: str, case: Case) -> Size | None:
+    return sides(_config(name).get("input_size", ())[1:])
+
+
+def build(name: str, case: Case) -> Built:
+    keywords = {"pretrained": case.weights == "pretrained", **case.args}
+    try:
+        side = case.height if case.height == case.width else case.size
+        model = timm.create_model(name, **{"img_size": side, **keywords})
+    except TypeError as error:
+        if "img_size" not in str(error):
+            raise
+        model = timm.create_model(name, **keywords)  # convolutional models take any size
+    switchable = [module for module in model.modules() if hasattr(module, "fused_attn")]
+    if case.attention in ("sdpa", "math") and switchable:
+        for module in switchable:
+            module.fused_attn = case.attention == "sdpa"
+        model.vitbench_attention = case.attention
+    config = _config(name)
+    channels = case.args.get("in_chans", config.get("input_size", [3])[0])
+    built = Built(model, Inputs((one_of(channels, *case.size),), {}), native_size(name, case))
+    return (
+        built._replace(normalisation=(config["mean"], config["std"])) if "mean" in config else built
+    )

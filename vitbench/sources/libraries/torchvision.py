@@ -1,0 +1,71 @@
+"""`torchvision:NAME`: classifiers, detectors, segmenters, video and optical flow."""
+
+import inspect
+from typing import Any
+
+import torch
+from torchvision import models
+
+from vitbench.schema.case import Case
+from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.sources.built import Built, one_of, sides
+from vitbench.sources.subject import Inputs, Size
+from vitbench_models import UnsupportedError
+
+_FRAMES = 16
+# A detector's weights name no crop. These are the sizes that it resizes to.
+_FIXED_SIZES = {"ssd300": (300, 300), "320": (320, 320)}
+_DETECTOR_SIZE = (800, 800)
+
+
+def names() -> list[str]:
+    return models.list_models()
+
+
+def check(name: str) -> None:
+    if name not in names():
+        raise InputError(f"torchvision has no model {name!r}.{did_you_mean(name, names())}")
+
+
+def _task(name: str) -> str:
+    return models.get_model_builder(name).__module__.split(".")[2]
+
+
+def _preprocessing(name: str) -> dict[str, Any]:
+    weights = getattr(models.get_model_weights(name), "DEFAULT", None)
+    return vars(weights.transforms()) if weights else {}
+
+
+def native_size(name: str, case: Case) -> Size | None:
+    if _task(name) == "detection":
+        return next((size for key, size in _FIXED_SIZES.items() if key in name), _DETECTOR_SIZE)
+    steps = _preprocessing(name)
+    return sides(steps.get("crop_size") or steps.get("resize_size"))
+
+
+def build(name: str, case: Case) -> Built:
+    pretrained, task, size = case.weights == "pretrained", _task(name), case.size
+    keywords: dict[str, Any] = {"weights": "DEFAULT" if pretrained else None}
+    builder = models.get_model_builder(name)
+    if "weights_backbone" in inspect.signature(builder).parameters:
+        keywords["weights_backbone"] = None  # its default is a download
+    if name.startswith("vit_"):
+        if size[0] != size[1]:
+            raise UnsupportedError(f"torchvision:{name} takes square images only.")
+        keywords["image_size"] = size[0]
+    elif name.startswith("maxvit"):
+        keywords["input_size"] = size
+    elif name.startswith("mvit"):
+        keywords["spatial_size"] = size
+    elif name.endswith(("googlenet", "inception_v3")) and not pretrained:
+        keywords["init_weights"] = True  # the default, which warns unless it is stated
+    model = builder(**keywords | case.args)
+    if hasattr(model, "rpn") and case.weights is None:
+        # Random offsets push most proposals off the image, where a trained model fills its quota.
+        torch.nn.init.zeros_(model.rpn.head.bbox_pred.weight)
+    image = one_of(3, *[_FRAMES] * (task == "video"), *size)
+    sample = Inputs((image, one_of(3, *size)) if task == "optical_flow" else (image,), {})
+    own = {"detection": ((0.0,) * 3, (1.0,) * 3), "optical_flow": ((0.5,) * 3, (0.5,) * 3)}
+    steps, built = _preprocessing(name), Built(model, sample, native_size(name, case))
+    stated = (steps["mean"], steps["std"]) if "mean" in steps else built.normalisation
+    return built._replace(normalisation=own.get(task, stated))

@@ -1,0 +1,114 @@
+"""`hf:NAME`: the class that the config's `architectures` names, on the inputs that it describes."""
+
+import functools
+import inspect
+from typing import Any
+
+import transformers
+from torch import Tensor
+
+from vitbench.schema.case import Case
+from vitbench.schema.errors import InputError, did_you_mean, summary
+from vitbench.sources.built import Built, one_of, sides
+from vitbench.sources.subject import Inputs, Size
+from vitbench_models import UnsupportedError
+
+_BACKENDS = {"math": "eager", "sdpa": "sdpa", "flex": "flex_attention"}
+_IMAGE_KEYWORDS = ("pixel_values", "pixel_values_videos")
+
+
+def names() -> list[str]:
+    raise InputError("A wildcard cannot search the Hugging Face hub. Name each hf: model.")
+
+
+@functools.cache
+def _stored(name: str) -> Any:
+    try:
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the config of hf:{name}. {summary(error)}") from None
+
+
+def check(name: str) -> None:
+    _class(name, _stored(name))
+
+
+def _config(name: str, case: Case) -> Any:
+    stored = _stored(name)
+    for key in case.args:
+        if not hasattr(stored, key):
+            raise InputError(f"hf:{name} has no setting {key!r}.{did_you_mean(key, vars(stored))}")
+    settings = stored.to_dict() | case.args
+    if settings.get("use_pretrained_backbone"):
+        settings["use_pretrained_backbone"] = False  # it would be a download
+    if case.attention:
+        settings["attn_implementation"] = _BACKENDS[case.attention]
+    return type(stored).from_dict(settings)
+
+
+def _class(name: str, config: Any) -> Any:
+    if not config.architectures:
+        return transformers.MODEL_MAPPING[type(config)]
+    if (found := getattr(transformers, config.architectures[0], None)) is None:
+        raise InputError(
+            f"hf:{name} is a {config.architectures[0]}, which this transformers does not have. "
+            "Build it in a function of your own, and name that as file.py:function."
+        )
+    return found
+
+
+def _setting(config: Any, *keys: str) -> Any:
+    """From the config, or from that of its image encoder."""
+    parts = [getattr(config, key, None) for key in ("vision_config", "backbone_config", "encoder")]
+    values = (getattr(part, key, None) for part in (config, *parts) for key in keys)
+    return next(filter(None, values), None)
+
+
+def native_size(name: str, case: Case) -> Size | None:
+    return sides(_setting(_config(name, case), "image_size", "crop_size"))
+
+
+def _keep_the_image_tower(model: Any) -> None:
+    model.forward = model.get_image_features
+    parts = [*model.named_children(), *model.named_parameters(recurse=False)]
+    for key in (key for key, _ in parts if key.startswith(("text", "logit_", "temperature"))):
+        setattr(model, key, None)
+
+
+def _interpolate_positions(
+    model: Any, args: tuple[Tensor, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Tensor, ...], dict[str, Any]]:
+    return args, {**kwargs, "interpolate_pos_encoding": True}
+
+
+def _sample(name: str, model: Any, case: Case) -> Inputs | None:
+    accepted = inspect.signature(model.forward).parameters
+    keyword = next((key for key in _IMAGE_KEYWORDS if key in accepted), None)
+    if keyword is None and case.inputs is None:
+        raise UnsupportedError(f"hf:{name} takes no image. Say what it takes with `inputs`.")
+    frames = _setting(model.config, "num_frames", "frames_per_clip")
+    shape = *([frames] if frames else []), _setting(model.config, "num_channels") or 3, *case.size
+    return Inputs((), {keyword: one_of(*shape)}) if keyword else None
+
+
+def build(name: str, case: Case) -> Built:
+    config = _config(name, case)
+    kind, notes = _class(name, config), []
+    try:
+        loads = case.weights == "pretrained"
+        model = (kind.from_pretrained(name, config=config) if loads else kind(config)).float()
+    except ValueError as error:
+        if not case.attention:
+            raise
+        raise UnsupportedError(f"hf:{name} cannot use {case.attention}. {summary(error)}") from None
+    towers = hasattr(model, "get_image_features") and hasattr(model, "get_text_features")
+    if towers and case.inputs is None:
+        _keep_the_image_tower(model)
+        notes.append("the image tower alone")
+    own, accepted = native_size(name, case), inspect.signature(model.forward).parameters
+    if "interpolate_pos_encoding" in accepted and case.size != own:
+        model.register_forward_pre_hook(_interpolate_positions, with_kwargs=True)
+        if any("position_embedding" in key for key, _ in model.named_parameters()):
+            notes.append("position table interpolated on every call")
+    model.vitbench_attention, model.vitbench_note = case.attention, "; ".join(notes)
+    return Built(model, _sample(name, model, case), own)
