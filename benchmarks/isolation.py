@@ -1,4 +1,4 @@
-"""What a process for each case costs, and how often repeated real runs' intervals agree."""
+"""What a process for each case costs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from vitbench.launch import jobs, sweeps
 from vitbench.suite import loading
 from vitbench.worker.session import Session
 
-REPEATS = 20
 
 
 def loaded(**keys: Any) -> loading.LoadedSuite:
@@ -38,18 +37,5 @@ def overhead() -> None:
     )
 
 
-def coverage() -> None:
-    with sweeps.opened(loaded(metrics="latency")) as sweep:
-        records = [jobs.run(sweep.job(sweep.plan.cases[0]), sweep.server) for _ in range(REPEATS)]
-    runs = [record.latency for record in records if record.latency]
-    centre = statistics.median(run.median_s for run in runs)
-    covered = sum(run.low_s <= centre <= run.high_s for run in runs)
-    width = statistics.median((run.high_s - run.low_s) / 2 / run.median_s for run in runs)
-    print(
-        f"{covered} of {len(runs)} intervals (typically ±{width:.1%}) hold the median of all runs."
-    )
-
-
 if __name__ == "__main__":
     overhead()
-    coverage()

@@ -11,161 +11,11 @@ from matplotlib.figure import Figure
 
 from vitbench.report import published, style
 from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings, with_variants
+from vitbench.report.sheets import MOST_LINES, GUIDE, DASH, new_sheet, drawable, draw, draw_guides, curves, mark_out_of_memory, counts_heading
 from vitbench.report.style import Plot
 from vitbench.schema import metrics, names
 from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS
-
-_MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
-_BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
-_OUT_OF_MEMORY: dict[str, Any] = {
-    "marker": "x",
-    "linestyle": "",
-    "markeredgewidth": 1.3,
-    "clip_on": False,
-}
-_GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.6, "zorder": 1}
-
-
-@dataclass
-class _Sheet:
-    """A figure whose panels hold lines: panel, then title, then entries."""
-
-    figure: Figure
-    lines: list[tuple[Axes, dict[str, list[Entry]]]]
-    looks: dict[str, dict[str, Any]]
-    footnote: str
-
-    def save(self, folder: Path, name: str, caption: str) -> Plot:
-        style.legend(self.figure, self.looks)
-        return style.save(self.figure, folder, name, caption + self.footnote)
-
-
-def _sheet(entries: Sequence[Entry], drawn: Sequence[str], heading: str | None = None) -> _Sheet:
-    """Unlike settings never share a line. They share a panel while the lines stay tellable."""
-    lines = {entry.title: entry.case.model for entry in entries}
-    crowded = max(Counter(names.family(model) or model for model in lines.values()).values())
-    overlay = len(lines) <= _MOST_OVERLAID and crowded <= style.VARIANTS
-    plain: Callable[[Entry], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
-    # A doubt about the counts is a doubt about what the model is, so every plot shows it.
-    flagged = (*drawn, "macs")
-    marked = {plain(entry) for entry in entries if entry.doubts(*flagged)}
-
-    def title(entry: Entry) -> str:
-        return plain(entry) + ("†" if plain(entry) in marked else "")
-
-    every = dict.fromkeys(map(title, entries))
-    kept = set(list(every)[:_MOST_LINES])
-    groups = grouped(
-        (e for e in entries if title(e) in kept), lambda e: "" if overlay else e.variant
-    )
-    shown = list(groups.values())[:_MOST_PANELS]
-    titles = [heading or shared_settings(group) for group in shown]
-    figure, axes = style.panels(titles, height=2.2 if len(kept) <= _MOST_OVERLAID else 4.0)
-    looks = style.looks((title(entry), entry.case.model) for group in shown for entry in group)
-    notes = mark_notes(entries, *flagged)
-    if len(every) > _MOST_LINES or len(groups) > _MOST_PANELS:
-        notes.append(f"Only the first {len(kept)} models and {len(shown)} settings are drawn.")
-    panels = [(panel, grouped(group, title)) for panel, group in zip(axes, shown, strict=True)]
-    return _Sheet(figure, panels, looks, "".join(f" {note}" for note in notes if note))
-
-
-def _drawable(entry: Entry, metric: str) -> bool:
-    return metric in entry.figures and entry.figures[metric].value > 0
-
-
-def _draw(
-    axes: Axes,
-    line: Sequence[Entry],
-    x: Callable[[Entry], float],
-    metric: str,
-    look: Mapping[str, Any],
-) -> None:
-    scale = METRICS[metric].unit.scale
-    points = sorted(
-        (x(entry), *entry.figures[metric]) for entry in line if _drawable(entry, metric)
-    )
-    xs, values, lows, highs = (
-        [point[i] / (scale if i else 1) for point in points] for i in range(4)
-    )
-    axes.plot(xs, values, **look)
-    if lows != highs:
-        axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
-    for entry in (e for e in line if _drawable(e, metric) and e.doubts(metric)):
-        point = x(entry), entry.figures[metric].value / scale
-        axes.annotate("†", point, (2.5, 2.5), textcoords="offset points", color=look["color"])
-
-
-def _guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
-    """Linear and quadratic growth, from just under the lowest and just over the highest start."""
-    first, last = min(e.side for e in entries), max(e.side for e in entries)
-    starts = [
-        e.figures[metric].value / METRICS[metric].unit.scale for e in entries if e.side == first
-    ]
-    power = 1 if entries[0].case.kind == "attention" else 2
-    sign = -1 if METRICS[metric].higher_is_better else 1
-    low, high = min(starts) * 0.8, max(starts) * 1.25
-    bottom, top = axes.get_ylim()
-    bottom, top = min(bottom, low * 0.9), max(top, high * 1.1)
-    for degree, start in zip((1, 2), (low, high)[::sign], strict=True):
-        exponent = sign * degree * power
-        edge = top if sign > 0 else bottom
-        end = min(last, first * (edge / start) ** (1 / exponent))
-        axes.plot(
-            [first, end], [start, start * (end / first) ** exponent], **_GUIDE, dashes=_DASH[degree]
-        )
-    axes.set_ylim(bottom, top)
-
-
-_DASH: dict[int, Any] = {1: (1, 0), 2: (3, 2)}
-
-
-def _counts_heading(entries: Sequence[Entry], metric: str, where: str) -> str | None:
-    if metric not in metrics.COUNTED:
-        return None
-    return f"{'Counts' if any(e.doubts(metric) for e in entries) else 'Exact counts'} {where}"
-
-
-def _curves(
-    entries: Sequence[Entry],
-    metric: str,
-    x: Callable[[Entry], float],
-    tick: Callable[[Entry], str],
-    x_label: str,
-) -> _Sheet:
-    sheet = _sheet(entries, [metric], _counts_heading(entries, metric, "for one image"))
-    if metric == "predicted_memory":
-        sheet.looks = {title: look | style.PREDICTED for title, look in sheet.looks.items()}
-    for axes, lines in sheet.lines:
-        for title, line in lines.items():
-            _draw(axes, line, x, metric, sheet.looks[title])
-        style.ticks_at(axes, {x(e): tick(e) for line in lines.values() for e in line}, x_label)
-    for axes, _ in sheet.lines:
-        style.log_axis(axes, "y", METRICS[metric].heading)
-    return sheet
-
-
-def _mark_out_of_memory(sheet: _Sheet, metric: str, x: Callable[[Entry], float]) -> None:
-    """In a band above the data, since they have no value. Call it once the rest is drawn."""
-    rows = 0
-    for axes, lines in sheet.lines:
-        stacked: Counter[float] = Counter()
-        for title, line in lines.items():
-            for entry in (e for e in line if metric not in e.figures and e.status == "oom"):
-                height = 1 - _BAND_ROW * (stacked[x(entry)] % _MOST_BAND_ROWS + 0.5)
-                look = _OUT_OF_MEMORY | {"color": sheet.looks[title]["color"]}
-                axes.plot(x(entry), height, transform=axes.get_xaxis_transform(), **look)
-                stacked[x(entry)] += 1
-        rows = max([rows, *stacked.values()])
-    if rows:
-        band = _BAND_ROW * min(rows, _MOST_BAND_ROWS)
-        bottom, top = sheet.lines[0][0].get_ylim()
-        for axes, _ in sheet.lines:
-            ceiling = bottom * (top / bottom) ** (1 / (1 - band))
-            axes.axhspan(top, ceiling, color="#f0f0f0", zorder=1.5)
-            axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
-            axes.set_ylim(bottom, ceiling)
-        sheet.looks["out of memory"] = {"color": "#444444", **_OUT_OF_MEMORY}
 
 
 def _size_tick(entry: Entry) -> str:
@@ -181,16 +31,16 @@ def against_size(
     entries = [
         e
         for e in entries
-        if _drawable(e, metric) or (e.status == "oom" and metric not in metrics.COUNTED)
+        if drawable(e, metric) or (e.status == "oom" and metric not in metrics.COUNTED)
     ]
-    if not any(_drawable(entry, metric) for entry in entries):
+    if not any(drawable(entry, metric) for entry in entries):
         return None
     name, timed = prefix + metric, " Bars are absolute 95% intervals." * (metric in metrics.TIMED)
     if len({entry.side for entry in entries}) == 1:
         caption = f"{METRICS[metric].title} at {entries[0].case.size_text}.{timed}"
         return _ranking(entries, metric, folder, name, caption)
     tokens = entries[0].case.kind == "attention"
-    sheet = _curves(
+    sheet = curves(
         entries,
         metric,
         lambda e: e.side,
@@ -199,13 +49,13 @@ def against_size(
     )
     for axes, lines in sheet.lines:
         if drawn := [
-            entry for line in lines.values() for entry in line if _drawable(entry, metric)
+            entry for line in lines.values() for entry in line if drawable(entry, metric)
         ]:
-            _guides(axes, drawn, metric)
-    _mark_out_of_memory(sheet, metric, lambda e: e.side)
+            draw_guides(axes, drawn, metric)
+    mark_out_of_memory(sheet, metric, lambda e: e.side)
     growth = "the length" if tokens else "pixels"
     for degree, word in ((1, "linear"), (2, "quadratic")):
-        sheet.looks[f"{word} in {growth}"] = {**_GUIDE, "dashes": _DASH[degree]}
+        sheet.looks[f"{word} in {growth}"] = {**GUIDE, "dashes": DASH[degree]}
     return sheet.save(folder, name, f"{METRICS[metric].title} against size.{timed}")
 
 
@@ -227,7 +77,7 @@ def _rows(entries: Sequence[Entry], metric: str, heading: str) -> tuple[Figure, 
 def _left_out(entries: Sequence[Entry], metric: str) -> str:
     notes = [
         *mark_notes(entries, metric),
-        f"Only the first {_MOST_LINES} are drawn." * (len(entries) > _MOST_LINES),
+        f"Only the first {MOST_LINES} are drawn." * (len(entries) > MOST_LINES),
     ]
     return "".join(f" {note}" for note in notes if note)
 
@@ -235,7 +85,7 @@ def _left_out(entries: Sequence[Entry], metric: str) -> str:
 def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, caption: str) -> Plot:
     """With one size there is no curve to draw, so the models are listed in order."""
     ranked = sorted(
-        entries[:_MOST_LINES], key=lambda e: (metric not in e.figures, e.figures.get(metric))
+        entries[:MOST_LINES], key=lambda e: (metric not in e.figures, e.figures.get(metric))
     )
     settings = "" if metric in metrics.COUNTED else f", {shared_settings(entries)}"
     figure, axes = _rows(ranked, metric, entries[0].case.size_text + settings)
@@ -267,25 +117,25 @@ def _against_batch(entries: Sequence[Entry], folder: Path, prefix: str) -> Plot 
         return None
     sized = [replace(e, settings={**e.settings, "size": e.case.size_text}) for e in timed]
     lines = with_variants(sized, ["batch_size"])
-    sheet = _curves(
+    sheet = curves(
         lines,
         "throughput",
         lambda e: e.batch_size or 1,
         lambda e: str(e.batch_size),
         "Batch size (images)",
     )
-    _mark_out_of_memory(sheet, "throughput", lambda e: e.batch_size or 1)
+    mark_out_of_memory(sheet, "throughput", lambda e: e.batch_size or 1)
     return sheet.save(folder, f"{prefix}throughput_by_batch", "Throughput against batch size.")
 
 
 def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None:
-    both = [entry for entry in entries if _drawable(entry, "macs") and "latency" in entry.figures]
+    both = [entry for entry in entries if drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
-    sheet = _sheet(both, ["latency"])
+    sheet = new_sheet(both, ["latency"])
     for axes, lines in sheet.lines:
         for title, line in lines.items():
-            _draw(
+            draw(
                 axes, line, lambda e: e.figures["macs"].value / 1e9, "latency", sheet.looks[title]
             )
     for axes, _ in sheet.lines:
@@ -296,14 +146,14 @@ def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None
 
 
 def _by_kind(entries: Sequence[Entry], folder: Path) -> Plot | None:
-    counted = [entry for entry in _once_per_count(entries) if _drawable(entry, "macs")]
+    counted = [entry for entry in _once_per_count(entries) if drawable(entry, "macs")]
     if not counted:
         return None
     # The largest size that most models reach: that is where attention shows.
     group = max(grouped(counted, lambda e: e.case.size).values(), key=lambda g: (len(g), g[0].side))
-    shown = group[:_MOST_LINES]
+    shown = group[:MOST_LINES]
     figure, axes = _rows(
-        shown, "macs", _counts_heading(shown, "macs", f"at {group[0].case.size_text}") or ""
+        shown, "macs", counts_heading(shown, "macs", f"at {group[0].case.size_text}") or ""
     )
     left, keys = [0.0] * len(shown), {}
     for kind, colour in zip(KINDS, style.CATEGORY_COLOURS, strict=False):
@@ -348,13 +198,13 @@ def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
         for cost, top1, name in sorted(points, key=lambda point: (point[0], -point[1])):
             axes.plot(cost, top1, **looks[name])
             front += [(cost, top1)] * (not front or top1 > front[-1][1])
-        axes.step(*zip(*front, strict=True), where="post", **_GUIDE)
+        axes.step(*zip(*front, strict=True), where="post", **GUIDE)
         axes.set_ylabel("Published top-1 (%)")
         if axes is not panels[0]:
             axes.sharex(panels[0])
     for axes in panels:
         style.log_axis(axes, "x", METRICS[metric].heading)
-    style.legend(figure, looks | {"Pareto front": _GUIDE})
+    style.legend(figure, looks | {"Pareto front": GUIDE})
     caption = (
         "ImageNet top-1 as published, not measured here, against cost at the resolution that it was "
         f"published for ({shared_settings(usable)})."
