@@ -17,21 +17,10 @@ from vitbench.launch.workers import ForkServer
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
-from vitbench.suite import loading
 from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.imports import is_installed
 from vitbench.worker.redirect import Redirect
 from vitbench.worker.requests import Job
-
-
-def _earlier_suite(
-    suite_file: Path, snapshot: Snapshot, overrides: Mapping[str, Any]
-) -> LoadedSuite | None:
-    """None if the commit has no such file. Raises InputError if it cannot be read."""
-    file = snapshot.redirect.moved(suite_file)
-    if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
-        return None
-    return loading.load(file, overrides)
 
 
 class _Comparison:
@@ -48,9 +37,9 @@ class _Comparison:
 
     def read_earlier_suite(self, suite_file: Path, flags: Mapping[str, Any]) -> list[Outcome]:
         """Gives an outcome only if it is there and cannot be read."""
-        now, devices = self._sweep.suite, list(self._sweep.suite.axes()["device"])
+        now = self._sweep.suite
         try:
-            then = _earlier_suite(suite_file, self._snapshot, {**flags, "device": devices})
+            then = sides.suite_at(self._snapshot, suite_file, self._sweep, flags)
             self.earlier = sides.by_name(self._sweep.settled(then).cases) if then else None
         except InputError as error:
             detail = f"At that commit it cannot be read, so vanished cases go unnoticed. {error}"

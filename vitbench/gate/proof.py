@@ -39,6 +39,7 @@ class Proof:
     def ignored_files(self, reads: Reads) -> list[Path]:
         """Both sides get the working tree's."""
         read = self._within(reads.everything, self._root)
+        read |= self._within(reads.everything, self._snapshot.copy)
         ignored = filter(self._snapshot.tree.ignores, read - self._snapshot.files)
         return sorted(name for name in ignored if name.parent.suffix != ".egg-info")
 
@@ -122,7 +123,12 @@ class Proof:
                     f"{listed(changed, ', ')} changed, but both sides imported the copy at "
                     f"{file.parent}. {EDITABLE}"
                 )
-        for built in self.ignored_files(later):
+        yield from self.stale_builds(later)
+
+    def stale_builds(self, reads: Reads) -> Iterator[str]:
+        """Ignored files are built from the working tree, whatever the commit's sources say."""
+        unread = self._snapshot.tracked - self.own_files(reads)
+        for built in self.ignored_files(reads):
             if built.suffix in _NATIVE_LIBRARIES:
                 sources = [name for name in unread if name.suffix in _NATIVE_SOURCES]
             else:  # such as net.py.in beside net.py

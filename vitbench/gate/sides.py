@@ -1,6 +1,6 @@
 """One side of a comparison: a case, run on the working tree's code or on a commit's."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,8 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Record
+from vitbench.suite import loading
+from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect
 from vitbench.worker.requests import Job, ListReads, LookUp, Lookup, Measure
@@ -32,6 +34,16 @@ class Side(NamedTuple):
 def by_name(swept: Iterable[Case]) -> dict[str, Case]:
     """Keyed by label, size and settings, so that a labelled model may change its arguments."""
     return {case.describe(): case for case in swept if case.kind != "probe"}
+
+
+def suite_at(
+    snapshot: Snapshot, suite_file: Path, sweep: Sweep, flags: Mapping[str, Any] | None = None
+) -> LoadedSuite | None:
+    """On today's devices. None if the commit has no such file; InputError if it cannot be read."""
+    file = snapshot.redirect.moved(suite_file)
+    if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
+        return None
+    return loading.load(file, {**(flags or {}), "device": list(sweep.suite.axes()["device"])})
 
 
 def with_metrics(case: Case, *more: str, timed: bool) -> Case:

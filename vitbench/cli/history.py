@@ -1,0 +1,54 @@
+"""`history`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from vitbench.cli import options
+from vitbench.cli.check import Exact, Threshold
+
+_OUT_HELP = "Where to write, and to resume from. By default, under ~/.cache/vitbench."
+
+
+def history(
+    suite: options.SuiteName,
+    span: Annotated[str, Argument(metavar="A..B", help="Commits, such as HEAD~20..HEAD.")],
+    out: Annotated[Path | None, Option("--out", "-o", help=_OUT_HELP)] = None,
+    device: options.Devices = None,
+    threshold: Threshold = None,
+    exact: Exact = False,
+) -> None:
+    """Give each commit's exact figures, and find the commits where time stepped.
+
+    Run it again to go on from where it stopped.
+    """
+    from vitbench.gate import checkout, history_log, history_pages
+    from vitbench.gate.history import trace
+    from vitbench.launch import sweeps
+    from vitbench.report import terminal
+    from vitbench.suite import loading
+
+    loaded = loading.load(
+        suite, options.given(device=device, check=options.given(latency=threshold))
+    )
+    assert loaded.file is not None
+    root = checkout.repository(loaded.folder, Path.cwd())
+    commits = checkout.commits_in(root, span)
+    with sweeps.opened(loaded) as sweep:
+        conditions = history_log.conditions_of(sweep)
+        folder = out or history_log.default_folder(conditions)
+        with history_log.opened(folder, conditions) as log:
+            with terminal.progress_bar() as progress:
+                found = trace(sweep, loaded.file, root, commits, log, progress, exact)
+            page = history_pages.write(found, folder)
+    for course in found.courses:
+        terminal.show(history_pages.table(found, course), course.name)
+    terminal.say(history_pages.headline(found), "bold")
+    for where, lines in history_pages.findings(found):
+        terminal.say(where)
+        for line in lines:
+            terminal.say(f"  {line}")
+    for remark in history_pages.remarks(found):
+        terminal.say(remark, "dim")
+    terminal.say(f"The page, with its plots: {page}")
