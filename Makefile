@@ -23,7 +23,7 @@ wheel-check: $(READY)
 	bash tests/check_install.sh $(BIN)/python
 
 slow-check: $(READY)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 -m slow
 
 slurm-check: $(READY)
 	bash tests/with_slurm.sh $(abspath $(BIN))/pytest -m slurm tests/harness/test_slurm.py
@@ -38,5 +38,5 @@ gpu-check:
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
 	touch $@

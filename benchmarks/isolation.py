@@ -12,7 +12,6 @@ from vitbench.suite import loading
 from vitbench.worker.session import Session
 
 
-
 def loaded(**keys: Any) -> loading.LoadedSuite:
     suite = {"models": "deit_tiny", "resolutions": 64, "device": "cpu", **keys}
     return loading.of_keys(suite)

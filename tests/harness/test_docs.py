@@ -43,6 +43,7 @@ def run_vitbench(words):
         assert result.exit_code in (0, int(timed_apart)), (words, result.output, result.exception)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```sh" in p.read_text()], ids=lambda p: p.name
 )

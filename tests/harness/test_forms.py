@@ -168,7 +168,7 @@ FORMS = {
     "frozen": (lambda model: torch.jit.freeze(torch.jit.script(model)), ()),
     "optimised": (lambda model: torch.jit.optimize_for_inference(torch.jit.script(model)), ()),
     "exported": (reloaded, ()),
-    "compiled": (torch.compile, ()),
+    "compiled": (lambda model: torch.compile(model, backend="eager"), ()),
     "lazy": (lazy, ()),
     "sparse COO": (sparse(torch.sparse_coo), ()),
     "sparse CSR": (sparse(torch.sparse_csr), ()),

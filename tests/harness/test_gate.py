@@ -102,6 +102,7 @@ def test_exact_changes_in_imported_code_are_caught_and_named(repository):
         )
 
 
+@pytest.mark.slow
 def test_a_slowdown_and_a_vanished_case_through_every_output(repository, tmp_path):
     edit(repository / "parts/layers.py", "0.002", "0.02")
     edit(repository / "suite.yaml", "[8, 16]", "8")

@@ -69,7 +69,9 @@ def timed_verdict(seed, named, stall=0.0, bursts=0.0):
 
     for count in itertools.count(1):
         turns = [range(start, start + 2) for start in range(0, 40, 2)]
-        pairs.append([{seat: [call(n, seat) for n in turn] for seat in pairing.SEATS} for turn in turns])
+        pairs.append(
+            [{seat: [call(n, seat) for n in turn] for seat in pairing.SEATS} for turn in turns]
+        )
         if count >= 4:
             changes = pairing.judge_pairs(pairs, named, 1, 0.03, 1, final=count == 20)
             if count == 20 or pairing.is_decided(changes):
@@ -91,7 +93,9 @@ def test_the_markdown_leads_with_the_worst_and_stays_short(case):
         return Outcome(name, changes, model=name)
 
     outcomes = [outcome(f"net{n}", 1000 + n) for n in range(900)]
-    result = Result("commit abc", [*outcomes, outcome(f"{AWKWARD}\n```\x1b", 3000)], ["Note"] * 9, True)
+    result = Result(
+        "commit abc", [*outcomes, outcome(f"{AWKWARD}\n```\x1b", 3000)], ["Note"] * 9, True
+    )
     page = summary.markdown(result)
     shown, _, folded = page.partition("<details>")
     assert shown.startswith("### vitbench check: regressed. MACs +200.00% in &lt;b&gt;")
@@ -119,16 +123,25 @@ def test_a_crash_cannot_be_accepted_and_a_vanished_case_can(case):
 )
 def test_a_wrong_acceptance_is_refused(up_to, message):
     with pytest.raises(InputError, match=message):
-        suite_of(models="deit_tiny", check={"accept": [{"model": "m", "up_to": up_to, "reason": "r"}]})
+        suite_of(
+            models="deit_tiny", check={"accept": [{"model": "m", "up_to": up_to, "reason": "r"}]}
+        )
 
 
 def test_the_actions_inputs_stay_text(tmp_path):
     step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
     (tmp_path / "python").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     (tmp_path / "python").chmod(0o755)
-    given = {"SUITE": "a b;$(c).yaml", "AGAINST": "HEAD^1", "EXACT": "true", "FAIL_ON_INCONCLUSIVE": "false"}
+    given = {
+        "SUITE": "a b;$(c).yaml",
+        "AGAINST": "HEAD^1",
+        "EXACT": "true",
+        "FAIL_ON_INCONCLUSIVE": "false",
+    }
     assert given.keys() == step["env"].keys() and "${{" not in step["run"]
     runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "out")}
     environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"} | given | runner
-    words = subprocess.check_output(["bash", "-ec", step["run"]], env=environment, text=True).splitlines()
+    words = subprocess.check_output(
+        ["bash", "-ec", step["run"]], env=environment, text=True
+    ).splitlines()
     assert words[-3:] == ["--exact", "--", given["SUITE"]] and "--against=HEAD^1" in words

@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,6 +38,7 @@ def test_touching_is_not_crossing():
     assert square.meets(laws.Polynomial((Fraction(1),))) == [1, 3]
 
 
+@pytest.mark.slow
 def test_swin_and_deit():
     found = counting.laws(options.suite_of_flags("", ["swin_tiny", "deit_small"], None), (224, 384))
     swin, deit = found.by_model.values()

@@ -71,6 +71,7 @@ def test_a_fault_costs_one_row(tmp_path):
     assert "SIGSEGV" in (tmp_path / "out" / "report.md").read_text()
 
 
+@pytest.mark.slow
 def test_interrupted_runs_lose_nothing_and_resume(tmp_path):
     endings = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGKILL: -9}
     markers = [tmp_path / ending.name for ending in endings]

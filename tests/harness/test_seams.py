@@ -48,15 +48,15 @@ def test_a_metric_an_axis_a_runtime_and_a_device_are_each_one_file(tmp_path):
         ("1", "768", "112.0"),
         ("3", "800", "56.0"),
     ]
-    columns = ("runtime", "compile_s", "device", "hardware", "batch_size", "device_time_ms")
+    columns = ("runtime", "compile_s", "device", "hardware", "batch_size")
     assert [rows[0][key] for key in columns] == [
         "twice",
         "1.5",
         "fake",
         "Fake accelerator",
         "7",
-        "2.5",
     ]
+    assert float(rows[0]["device_time_ms"]) == pytest.approx(2.5)
     assert "Outputs (k)" in done.stdout and "3 layers" in done.stdout
     assert (tmp_path / "out/plots/outputs.png").exists()
 
@@ -90,6 +90,7 @@ class Spy(torch.nn.Module):
 """
 
 
+@pytest.mark.slow
 def test_the_sweep_the_profile_the_gate_and_the_fixture_run_the_same_operators(tmp_path):
     (tmp_path / "spy.py").write_text(SPY)
     keys = "models: spy.py:Spy\nresolutions: 32\nbatch_sizes: 2\nprecision: bf16\ndevice: cpu\n"

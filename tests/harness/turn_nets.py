@@ -54,7 +54,7 @@ class NeedsTheDevice(Plain):
         if self.calls == 1:
             try:
                 held = os.open(self.lock, os.O_CREAT | os.O_WRONLY)
-                fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.lockf(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise RuntimeError(self.message) from None
 

@@ -89,6 +89,7 @@ def test_flex_gives_the_same_logits(name):
         torch.testing.assert_close(small(name, attention="flex").eval()(batch()), expected)
 
 
+@pytest.mark.slow
 @every_family
 def test_overfits_a_tiny_batch(name):
     model, images, labels = small(name, drop_path=0.05, dropout=0.02), batch(4), torch.arange(4)
@@ -119,9 +120,8 @@ def test_runs_in_bf16(name, how):
 
 
 @every_family
-@pytest.mark.parametrize(
-    "compiler", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 def test_compiles_to_one_graph(name, compiler):
     torch.compiler.reset()
     model = small(name).eval()

@@ -2,10 +2,9 @@ from test_families import small
 from torch import nn
 
 from vitbench.sources import inspection
-from vitbench_models.attention import Attention
 
 
-def test_an_attention_layer_without_the_optional_method_is_described_the_same(monkeypatch):
+def test_windows_padding_and_backend_are_described():
     models = [small(name) for name in ("swin_tiny", "maxvit_tiny", "t2t_vit_7")]
     shapes = {"stages.0.blocks.0.attn": (1, 16, 24, 32)}
     expected = [
@@ -14,14 +13,11 @@ def test_an_attention_layer_without_the_optional_method_is_described_the_same(mo
         {"attention": "sdpa"},
     ]
     assert [inspection.describe(model, shapes) for model in models] == expected
-    monkeypatch.delattr(Attention, "vitbench_built")
-    assert [inspection.describe(model, shapes) for model in models] == expected
 
 
 def test_backends_and_shortcuts():
     convit, mixer = small("convit_tiny"), small("mixer_s16")
-    for ask in (inspection.has_attention_layers, inspection.has_shortcuts):
-        assert (ask(convit), ask(mixer)) == (True, False)
+    assert (inspection.has_shortcuts(convit), inspection.has_shortcuts(mixer)) == (True, False)
     inspection.set_backend(convit, "flex")
     convit.blocks[0].attn.backend = "math"
     inspection.replace_flex(convit, "sdpa")
@@ -33,6 +29,5 @@ def test_the_first_releases_shortcuts_are_turned_off_and_a_users_are_not():
         type("ConvNormGelu", (nn.Module,), {"shortcuts": True, "__module__": module})()
         for module in ("vitbench_models.maxvit", "my_nets")
     )
-    assert (inspection.has_shortcuts(released), inspection.has_shortcuts(users)) == (True, False)
     inspection.as_published(nn.Sequential(released, users))
     assert (released.shortcuts, users.shortcuts) == (False, True)

@@ -14,6 +14,7 @@ from vitbench.schema import metrics
 _MOST_SHOWN = 5
 # GitHub refuses a comment of more than 65,536 characters.
 _MOST_FOLDED_CHARACTERS = 45_000
+_MOST_ENTRY_CHARACTERS = 10_000
 _MOST_DETAIL_CHARACTERS = 420
 _TITLES = {"macs": "MACs", "params": "parameters"}
 _PLAIN_UNITS = {"largest_batch": "", "uncounted_work": " elements"}
@@ -168,7 +169,10 @@ def markdown(result: Result) -> str:
     lines += [f"- Note: {_text(notice)}" for notice in result.notices[:2]]
     parts = [_heading(result, next(iter(moved), None)), _text(headline(result)), "\n".join(lines)]
     parts.append(_folded("Every figure", _every_figure(result, ordered)))
-    if entries := "\n".join(acceptance(result)):
+    entries = "\n".join(acceptance(result))
+    if len(entries) > _MOST_ENTRY_CHARACTERS:
+        parts.append("The job's log has the entries that would accept this.")
+    elif entries:
         fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", entries)))
         parts.append(_folded("How to accept this", f"{ACCEPT}\n\n{fence}yaml\n{entries}\n{fence}"))
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,8 +1,7 @@
 """The comparison plots of a run."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,20 @@ from matplotlib.figure import Figure
 
 from vitbench.report import published, style
 from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings, with_variants
-from vitbench.report.sheets import MOST_LINES, GUIDE, DASH, new_sheet, drawable, draw, draw_guides, curves, mark_out_of_memory, counts_heading
+from vitbench.report.sheets import (
+    DASH,
+    GUIDE,
+    MOST_LINES,
+    counts_heading,
+    curves,
+    draw,
+    draw_guides,
+    drawable,
+    mark_out_of_memory,
+    new_sheet,
+)
 from vitbench.report.style import Plot
-from vitbench.schema import metrics, names
+from vitbench.schema import metrics
 from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS
 
@@ -48,9 +58,7 @@ def against_size(
         "Length (tokens)" if tokens else "Image side (px)",
     )
     for axes, lines in sheet.lines:
-        if drawn := [
-            entry for line in lines.values() for entry in line if drawable(entry, metric)
-        ]:
+        if drawn := [entry for line in lines.values() for entry in line if drawable(entry, metric)]:
             draw_guides(axes, drawn, metric)
     mark_out_of_memory(sheet, metric, lambda e: e.side)
     growth = "the length" if tokens else "pixels"
@@ -135,9 +143,7 @@ def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None
     sheet = new_sheet(both, ["latency"])
     for axes, lines in sheet.lines:
         for title, line in lines.items():
-            draw(
-                axes, line, lambda e: e.figures["macs"].value / 1e9, "latency", sheet.looks[title]
-            )
+            draw(axes, line, lambda e: e.figures["macs"].value / 1e9, "latency", sheet.looks[title])
     for axes, _ in sheet.lines:
         style.log_axis(axes, "x", "MACs for one image (G)")
         style.log_axis(axes, "y", METRICS["latency"].heading)

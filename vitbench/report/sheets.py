@@ -1,19 +1,18 @@
 """Panels of lines, one for each model, on which the plots of a run are drawn."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vitbench.report import published, style
-from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings, with_variants
+from vitbench.report import style
+from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings
 from vitbench.report.style import Plot
 from vitbench.schema import metrics, names
-from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS
 
 MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
@@ -82,9 +81,7 @@ def draw(
     look: Mapping[str, Any],
 ) -> None:
     scale = METRICS[metric].unit.scale
-    points = sorted(
-        (x(entry), *entry.figures[metric]) for entry in line if drawable(entry, metric)
-    )
+    points = sorted((x(entry), *entry.figures[metric]) for entry in line if drawable(entry, metric))
     xs, values, lows, highs = (
         [point[i] / (scale if i else 1) for point in points] for i in range(4)
     )
@@ -166,5 +163,3 @@ def mark_out_of_memory(sheet: Sheet, metric: str, x: Callable[[Entry], float]) -
             axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
             axes.set_ylim(bottom, ceiling)
         sheet.looks["out of memory"] = {"color": "#444444", **_OUT_OF_MEMORY}
-
-
