@@ -28,6 +28,7 @@ def main() -> None:
         if predicted is None or measured is None:
             raise SystemExit(f"{case.describe()}: {record.reason or record.missing}")
         peak = predicted.peak_bytes / measured.peak_bytes - 1
+        assert predicted.activation_bytes and measured.activation_bytes
         activations = predicted.activation_bytes / measured.activation_bytes - 1
         errors.setdefault(case.model, []).append(f"{peak:+.1%}, {activations:+.1%}")
     print("Error in the peak, and in the activations alone:\n")

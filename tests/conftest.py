@@ -10,6 +10,8 @@ with contextlib.suppress(ImportError):  # `make gpu-check` does not need it
     settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
     settings.load_profile("seeded")
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
+
 # Two test processes that each spin up a thread per core slow each other many times over.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from vitbench.cli import check, count, history, read, run
+from vitbench.cli import check, count, history, pick, read, run
 from vitbench.schema.errors import Failure, InputError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 for _command in (run.run, count.count, run.bench, run.profile):
     app.command()(_command)
-for _reader in (read.report, read.compare, read.pick, check.check, history.history, read.schema):
+for _reader in (read.report, read.compare, pick.pick, check.check, history.history, read.schema):
     app.command()(_reader)
 app.command("list")(read.list_builtins)
 

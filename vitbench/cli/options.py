@@ -19,7 +19,7 @@ Words = list[str] | None
 Command = TypeVar("Command", bound=Callable[..., None])
 _MODEL_HELP = (
     "A built-in name, timm:NAME, torchvision:NAME, hf:NAME, module:function, file.py:function, "
-    "or a .pt2 or TorchScript file."
+    "or an .onnx, .pt2 or TorchScript file."
 )
 
 SuiteName = Annotated[
@@ -121,3 +121,12 @@ def amount_of_memory(text: str, flag: str) -> int:
         return spellings.parse_bytes(text)
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
+
+
+def size(text: str) -> tuple[int, int]:
+    from vitbench.schema import spellings
+
+    try:
+        return spellings.parse_size(text)
+    except ValueError as error:
+        raise InputError(f"--resolution: {error}") from None

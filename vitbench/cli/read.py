@@ -1,10 +1,9 @@
-"""The commands that measure nothing: `report`, `compare`, `pick`, `list` and `schema`."""
+"""The commands that measure nothing: `report`, `compare`, `list` and `schema`."""
 
 from __future__ import annotations
 
 import enum
 import json
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +26,7 @@ class TableFormat(enum.StrEnum):
     timm = "timm"
 
 
-def _open(folder: Path) -> Run:
+def open_run(folder: Path) -> Run:
     from vitbench.report import terminal
     from vitbench.runs import store
 
@@ -68,13 +67,13 @@ def report(
     """Judge a stored run again and rewrite its report, or print its efficiency table."""
     from vitbench.report import entries, tables, timm_csv
 
-    run = _open(folder)
+    run = open_run(folder)
     if table is None and not (columns or relative_to or resolution):
         from vitbench.report import pages
 
         show_report(pages.write(run))
         return
-    sizes = [_size(text) for text in options.split(resolution)]
+    sizes = [options.size(text) for text in options.split(resolution)]
     chosen = [entry for entry in entries.of_run(run) if not sizes or entry.case.size in sizes]
     if not chosen:
         raise InputError(f"{folder} has no case of a model{' at that size' * bool(sizes)}.")
@@ -106,51 +105,6 @@ def compare(
     for notice in comparison.notices:
         terminal.warn(notice)
     terminal.say(f"Plots: {folder / 'compare.html'}")
-
-
-def _size(text: str) -> tuple[int, int]:
-    from vitbench.schema import spellings
-
-    try:
-        return spellings.parse_size(text)
-    except ValueError as error:
-        raise InputError(f"--resolution: {error}") from None
-
-
-def _milliseconds(text: str) -> float:
-    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s)?", text.strip().lower())):
-        raise InputError(f"--max-latency: {text!r} is not a time. Write it as 30ms or 0.5s.")
-    return float(match[1]) * (1e3 if match[2] == "s" else 1)
-
-
-def pick(
-    folder: options.RunFolder,
-    resolution: options.Resolution = None,
-    batch_size: Annotated[int | None, Option("--batch-size", "-b", min=1)] = None,
-    max_latency: Annotated[str | None, Option(help="Such as 30ms.")] = None,
-    max_memory: Annotated[str | None, Option(help="Such as 500MB or 2GiB.")] = None,
-    min_throughput: Annotated[float | None, Option(min=0, help="Images a second.")] = None,
-    max_gmacs: Annotated[float | None, Option(min=0)] = None,
-) -> None:
-    """Rank the backbones of a run that fit a budget. Exits 1 if none does."""
-    from vitbench.report import entries, terminal
-    from vitbench.report import pick as picking
-
-    limits = options.given(
-        latency=max_latency and _milliseconds(max_latency),
-        memory=max_memory and options.amount_of_memory(max_memory, "--max-memory"),
-        throughput=min_throughput,
-        macs=max_gmacs and 1e9 * max_gmacs,
-    )
-    size = _size(resolution) if resolution else None
-    choice = picking.pick(entries.of_run(_open(folder)), size, batch_size, limits)
-    terminal.say(f"{choice.heading}\n")
-    for title, ranking in choice.ranked.items():
-        terminal.show(ranking, title)
-    terminal.show(choice.rejected, "Out of the running")
-    if not choice.ranked:
-        terminal.say("No model of this run fits.")
-        raise Exit(1)
 
 
 def list_builtins() -> None:

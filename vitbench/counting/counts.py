@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from vitbench.counting import onnx_graph
 from vitbench.counting.stand_in import stand_in
 from vitbench.counting.tally import Tally, precisions
 from vitbench.counting.tracing import Trace
 from vitbench.schema.costs import Counts, Mark
 from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.names import USUAL_SIZE
+from vitbench.schema.names import USUAL_SIZE, is_onnx
 from vitbench.sources import Source, inspection, seeding
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import holdings, private
@@ -51,7 +52,22 @@ def count(source: Source, *, executed: bool = True) -> Counted:
             raise
 
 
+def _count_graph(source: Source) -> Counted:
+    subject = source.build()
+    model: Any = subject.model
+    graph = onnx_graph.Graph(model.file, subject.inputs(1, "cpu").feed(model.feed))
+    found = onnx_graph.count(graph)
+    described = {
+        "inputs": subject.describe(),
+        "notes": (*_size_notes(source, subject), *found.notes),
+        "observed": _observed(source, subject, graph.stored_precisions()),
+    }
+    return Counted(found.model_copy(update=described), 0, found.macs, bool(found.marks))
+
+
 def _count_somehow(source: Source, executed: bool) -> Counted:
+    if is_onnx(source.case.model):
+        return _count_graph(source)
     try:
         with disposable(source, "meta") as subject:
             return _count(source, subject, "meta", executed)
@@ -176,7 +192,7 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
         "inputs": subject.describe(),
         "marks": tuple(marks),
         "notes": tuple(_notes(source, subject, trace)),
-        "observed": _observed(source, subject, trace),
+        "observed": _observed(source, subject, precisions(trace.work)),
     }
     return Counted(
         counts.model_copy(update=described),
@@ -186,21 +202,25 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
     )
 
 
-def _observed(source: Source, subject: Subject, trace: Trace) -> dict[str, Any]:
+def _observed(source: Source, subject: Subject, ran_in: list[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if subject.size not in (None, source.case.size):
         found |= dict(zip(("height", "width"), subject.size or (), strict=True))
-    if {"int8", "fp8"} & {*(ran_in := precisions(trace.work))}:
+    if {"int8", "fp8"} & {*ran_in}:
         found |= {"precision": "+".join(ran_in), "cast": None}
     return found
 
 
-def _notes(source: Source, subject: Subject, trace: Trace) -> Iterator[str]:
+def _size_notes(source: Source, subject: Subject) -> Iterator[str]:
     asked = source.case.size
     if subject.size != asked and source.case.kind != "attention":
         yield f"its input is {subject.describe()} at any size"
     elif asked == USUAL_SIZE and (own := subject.native_size) and own != asked:
         yield f"its own size is {own[0]}x{own[1]}, which the size `native` gives"
+
+
+def _notes(source: Source, subject: Subject, trace: Trace) -> Iterator[str]:
+    yield from _size_notes(source, subject)
     if trace.resized_to:
         yield f"it resizes its input inside, to {'x'.join(map(str, trace.resized_to))}"
     if not source.case.fuse and inspection.has_a_deployed_form(subject.model):

@@ -11,9 +11,8 @@ from torch.overrides import TorchFunctionMode
 from vitbench.counting.counts import disposable, plain_kernels
 from vitbench.schema.costs import FvcoreCount
 from vitbench.sources import Source, inspection, seeding
-from vitbench.sources.subject import Inputs
+from vitbench.sources.subject import Flattened, Inputs
 from vitbench.torch_access import holdings, private
-from vitbench.torch_access.tensors import tensors_in
 
 
 def _explicit_attention(
@@ -35,17 +34,10 @@ class _Unfused(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-class _TensorOutputs(nn.Module):
-    """The tracer accepts only tensors, in and out."""
-
-    def __init__(self, model: nn.Module, inputs: Inputs) -> None:
-        super().__init__()
-        self.model, self.inputs = model, inputs
-
+class _UnfusedModel(Flattened):
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        traced = iter(tensors)
         with _Unfused():
-            return tuple(tensors_in(self.inputs.map(lambda _: next(traced)).feed(self.model)))
+            return super().forward(*tensors)
 
 
 def analyse(
@@ -62,7 +54,7 @@ def analyse(
         if inner := private.uncompiled(module):  # the tracer refuses compiled code
             module.forward = inner.forward
     analysis = FlopCountAnalysis(
-        _TensorOutputs(model, inputs), tuple(inputs.tensors())
+        _UnfusedModel(model, inputs), tuple(inputs.tensors())
     ).set_op_handle(**handlers or {})
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
     with plain_kernels(), torch.enable_grad():

@@ -73,6 +73,8 @@ class _RealKernels(TorchFunctionMode):
 
 def predict(source: Source, batch: int) -> Memory:
     """The peak of one eager step at this batch size."""
+    if source.case.runtime != "torch" or source.case.precision == "int8":
+        raise ValueError("Memory is predicted for torch's float kernels alone. Measure `memory`.")
     subject = source.build_for_shapes()
     if subject.is_lazy:
         with disposable(source, "cpu") as real:

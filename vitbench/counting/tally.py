@@ -32,8 +32,7 @@ _NEGLIGIBLE_SHARE = 0.01
 _UNSEEN_NODES = ("prim::mkldnn_convolution", "prim::oneDNNFusionGroup", "prim::TensorExprGroup")
 
 
-def precisions(work: Iterable[Work]) -> list[str]:
-    """Those in which products ran, the one with the most MACs first."""
+def macs_by_precision(work: Iterable[Work]) -> Counter[str]:
     macs: Counter[str] = Counter()
     for each in work:
         if each.dtype and each.macs:
@@ -42,7 +41,12 @@ def precisions(work: Iterable[Work]) -> list[str]:
             macs[_PRECISIONS.get(each.dtype, other if each.dtype.itemsize == 1 else wide)] += (
                 each.macs
             )
-    return [name for name, _ in macs.most_common()]
+    return macs
+
+
+def precisions(work: Iterable[Work]) -> list[str]:
+    """Those in which products ran, the one with the most MACs first."""
+    return [name for name, _ in macs_by_precision(work).most_common()]
 
 
 class Tally:

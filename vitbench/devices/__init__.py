@@ -43,6 +43,12 @@ class Device(Protocol):
     def peak_memory(self, step: Step, eager: Step, resident_bytes: int) -> FirstCalls:
         """Call this before `step` has run. `eager` is the same step before any capture."""
 
+    def growth(self) -> Callable[[Step], Fields]:
+        """For allocators other than torch's. Call this before anything is loaded.
+
+        What it gives runs a step, and has the `peak_bytes` since then, and the `method`.
+        """
+
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
         """By trying batches with `run`, where running out of memory is safe; else `predict`."""
 

@@ -15,6 +15,9 @@ from vitbench.sources.subject import Step
 from vitbench.torch_access import private
 from vitbench_models import UnsupportedError
 
+_RESIDENT = (
+    "growth of the process's resident memory from before loading, the runtime's own code included"
+)
 _SECOND_CALL = "vitbench: second call"
 
 
@@ -51,6 +54,19 @@ class Cpu:
         peak = resident_bytes + max(itertools.islice(alive, names.index(_SECOND_CALL), None))
         memory = {"peak_bytes": peak, "method": "weights, input and the CPU allocator's events"}
         return FirstCalls(memory, set(names), outputs, seconds)
+
+    def growth(self) -> Callable[[Step], Fields]:
+        before = resources.settled_resident_bytes()
+
+        def peak(step: Step) -> Fields:
+            resources.settled_resident_bytes()
+            step()
+            return {
+                "peak_bytes": max(resources.peak_resident_bytes() - before, 0),
+                "method": _RESIDENT,
+            }
+
+        return peak
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
         return predict()

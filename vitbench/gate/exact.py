@@ -6,9 +6,11 @@ from vitbench.gate.outcomes import Change, Verdict, listed
 from vitbench.schema import metrics
 from vitbench.schema.costs import OPERATOR_METRICS, Counts, ModuleCounts
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record
+from vitbench.schema.record import MOST_FP32_ERROR, Record
 from vitbench.suite.check_keys import Check
 
+# A process's resident memory moves by up to this much from one run to the next.
+_RESIDENT_SHARE, _RESIDENT_BYTES = 0.1, 8 * 2**20
 _MODULE_FIELDS = {"params": "parameters", "macs": "MACs", "weight_bytes": "bytes"}
 
 
@@ -77,6 +79,8 @@ def _memory(before: Record, after: Record, old: Counts, new: Counts, tolerance: 
     modules = _changed_modules(old, new, "weight_bytes") or _changed_shapes(old, new)
     detail = listed(modules) or "temporary tensors: no module's weights or output changed"
     if before.memory and after.memory and same_conditions(before, after):
+        if after.deployment:
+            tolerance = max(tolerance, _RESIDENT_SHARE, _RESIDENT_BYTES / before.memory.peak_bytes)
         return _change(
             "memory", before.memory.peak_bytes, after.memory.peak_bytes, tolerance, detail
         )
@@ -147,6 +151,17 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     return [doubted(change, before, after) for change in changes]
 
 
+def _outputs(before: Record, after: Record) -> list[Change]:
+    """Outputs that turned wrong, and quantised ones that moved much further from the reference."""
+    if after.outputs_wrong and not before.outputs_wrong:
+        detail = f"Now {after.doubts('output_error')[-1]}."
+        return [Change("output_error", "regressed", detail=detail)]
+    old, new = (record.fidelity and record.fidelity.error for record in (before, after))
+    if old and new and new > max(2 * old, MOST_FP32_ERROR):
+        return [_change("output_error", old, new, 0, "Its outputs are further from eager fp32's.")]
+    return []
+
+
 def _memory_changes(
     before: Record, after: Record, old: Counts, new: Counts, tolerance: float
 ) -> list[Change]:
@@ -196,4 +211,4 @@ def compare(before: Record | None, after: Record | None, tolerances: Check) -> l
     fate = _fate(before, after)
     if before is None or any(change.verdict == "regressed" for change in fate):
         return fate
-    return [*fate, *_figures(before, after, tolerances)]
+    return [*fate, *_outputs(before, after), *_figures(before, after, tolerances)]

@@ -1,5 +1,7 @@
 """Facts about this machine that need no torch."""
 
+import ctypes
+import gc
 import os
 import platform
 import random
@@ -23,6 +25,23 @@ def available_bytes() -> int:
         usage = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
         available = min(available, int((_CGROUP / "memory.max").read_text()) - int(usage["anon"]))
     return available
+
+
+def _own_status(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+
+
+def settled_resident_bytes() -> int:
+    """After freed memory has gone back to the system, where reuse would hide growth. Resets the peak."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return _own_status("VmRSS")
+
+
+def peak_resident_bytes() -> int:
+    return _own_status("VmHWM")
 
 
 def cores() -> int:

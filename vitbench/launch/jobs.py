@@ -30,7 +30,6 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
     modules = {
         "torch._dynamo",  # optimisers and fake tensors import it
         "vitbench.devices.cpu",
-        "vitbench.runtimes.torch",
         "vitbench.trackers.unrun",
         "scipy.special",
         "einops",
@@ -38,6 +37,7 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
         "vitbench_models.attention",
     }
     for case in cases:
+        modules.add(f"vitbench.runtimes.{case.runtime}")
         if library := _LIBRARIES.get(names.split(case.model)[0]):
             modules.add(library)
         if "fvcore" in case.metrics:

@@ -14,6 +14,8 @@ from typing import NoReturn
 
 import psutil
 
+from vitbench.schema.errors import InputError
+
 _TASKS = "vitbench.worker.tasks"
 
 
@@ -86,7 +88,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     gc.disable()
     for preloaded in (_TASKS, *sys.argv[2:]):
-        with suppress(ImportError):  # the worker that needs it will say what to install
+        with suppress(ImportError, InputError):  # the worker that needs it will say what to install
             importlib.import_module(preloaded)
     gc.freeze()  # or each worker's first collection would copy every page
     gc.enable()

@@ -3,9 +3,11 @@
 import hashlib
 import itertools
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -26,6 +28,7 @@ Executor = Literal["local", "slurm"]
 #: Called with the records done, the records planned, and the latest record (None at the start).
 Progress = Callable[[int, int, Record | None], None]
 LOG_FILE = "workers.log"
+_EXPORTS = "exports"
 _PREFLIGHT_SECONDS = 600
 
 
@@ -39,6 +42,8 @@ class Sweep:
     findings: Findings
     server: ForkServer
     executor: Executor
+    #: Exported files stay here for as long as the sweep is open.
+    exports: Path
 
     def settled(self, loaded: LoadedSuite) -> Plan:
         """Another suite's plan on this machine."""
@@ -47,7 +52,15 @@ class Sweep:
     def job(self, case: Case, log: Path | None = None) -> Job:
         rate = self.findings.cpu_macs_per_second if self.executor == "local" else None
         limit, timing = self.suite.memory_limit, self.suite.timing
-        return Job(case, timing, self.folder, memory_limit=limit, cpu_macs_per_second=rate, log=log)
+        return Job(
+            case,
+            timing,
+            self.folder,
+            memory_limit=limit,
+            cpu_macs_per_second=rate,
+            log=log,
+            exports=self.exports,
+        )
 
 
 def _asked(server: ForkServer, request: Request[Answer]) -> Answer:
@@ -65,7 +78,8 @@ def _completed(server: ForkServer, loaded: LoadedSuite) -> LoadedSuite:
 def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
     # A formula's grid has many argument sets, and one that fails is a row, not bad input.
     distinct = {
-        (case.label, case.call and case.call.function): case for case in reversed(loaded.plan.cases)
+        (case.label, case.call and case.call.function, case.runtime, case.precision): case
+        for case in reversed(loaded.plan.cases)
     }
     return _asked(server, Preflight(list(distinct.values()), loaded.folder))
 
@@ -88,7 +102,10 @@ def _check_devices(suite: Suite, present: dict[str, int], executor: Executor) ->
 def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]:
     if executor == "slurm":
         slurm.check_available()
-    with ForkServer(jobs.modules_to_preload(loaded.plan.cases)) as server:
+    with (
+        tempfile.TemporaryDirectory() as exports,
+        ForkServer(jobs.modules_to_preload(loaded.plan.cases)) as server,
+    ):
         loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)
         present = findings.devices | ({"cuda": suite.slurm.gpus} if executor == "slurm" else {})
@@ -99,7 +116,7 @@ def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]
         suite = suite.model_copy(update={"device": tuple(devices)})
         _check_devices(suite, present, executor)
         plan = planning.placed(loaded.plan, automatic)
-        yield Sweep(suite, loaded.folder, plan, findings, server, executor)
+        yield Sweep(suite, loaded.folder, plan, findings, server, executor, Path(exports))
 
 
 def new_folder(name: str) -> Path:
@@ -178,6 +195,8 @@ def run(
     working: Callable[[journal.Entry], None] | None = None,
 ) -> None:
     """`working` hears of each step towards a record that is timed in turns."""
+    # In the run's folder, a resumed run finds them, and so do other nodes.
+    sweep = replace(sweep, exports=folder.resolve() / _EXPORTS)
     timing, alone, together = sweep.suite.timing, list[Job](), list[Job]()
     for case in sweep.plan.cases:
         takes_turns = sweep.executor == "local" and timing.turns and in_turns.takes_turns(case)
@@ -211,3 +230,4 @@ def run(
                         working(event)
         writer.describe(info.model_copy(update={"finished": True}))
         (folder / journal.FILE).unlink(missing_ok=True)
+        shutil.rmtree(sweep.exports, ignore_errors=True)

@@ -16,7 +16,7 @@ def _whole(value: int | None, doubts: Sequence[str] = ()) -> Cell:
     return Cell() if value is None else Cell(f"{value:,}{'†' if doubts else ''}", value)
 
 
-def _mebibytes(value: int) -> Cell:
+def _mebibytes(value: int | None) -> Cell:
     return Cell(f"{value / 2**20:,.1f}", value) if value else Cell()
 
 

@@ -84,7 +84,7 @@ def _entry(record: Record, hardware: str | None) -> Entry:
         counts.uncounted if counts else (),
         counts.by_kind if counts else {},
         record.every_mark,
-        counts.notes if counts else (),
+        record.every_note,
         {metric: paired for metric in metrics.TIMED if (paired := record.paired(metric))},
     )
 
@@ -120,7 +120,8 @@ def with_variants(entries: Sequence[Entry], ignoring: Sequence[str] = ()) -> lis
     axes = [axis for axis in varying_axes(entries) if axis not in ignoring]
 
     def variant(entry: Entry) -> str:
-        words = ", ".join(filter(None, (entry.settings.get(axis) for axis in axes)))
+        settings = {**entry.settings, "runtime": entry.case.runtime}  # torch too has its name here
+        words = ", ".join(filter(None, map(settings.get, axes)))
         return words or ("default" if axes else "")
 
     return [replace(entry, variant=variant(entry)) for entry in entries]

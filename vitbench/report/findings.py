@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from vitbench.analysis import laws, ratios
+from vitbench.report import rankings
 from vitbench.report.entries import Entry, best_first, grouped, order, rivals
 from vitbench.schema import metrics
 
@@ -108,6 +109,8 @@ def in_words(entries: Sequence[Entry]) -> dict[str, list[str]]:
     if len({entry.name for entry in entries}) > _MOST_MODELS_PAIRED:
         crossing_title += f" (among the first {_MOST_MODELS_PAIRED})"
     sections = {
+        "Where the ranking changes with the runtime or precision": rankings.reversals(entries),
+        "Latency in order, with ≈ for a tie": rankings.orders(entries),
         "Cheapest and fastest": _leaders(entries),
         crossing_title: _crossings(entries),
         "Where MACs and speed disagree": _disagreements(entries),

@@ -86,6 +86,7 @@ def _method_table(run: Run, records: Sequence[Record]) -> Table:
     stops = Counter(series.stopped_by for series in timed)
     unsteady = sum(not record.warmup.steady for record in records if record.warmup)
     kernels = {kernel for record in records for kernel in record.attention_kernels or ()}
+    varied = not all(record.case.is_reference for record in records)
     facts = {
         "Machine" if info.executor == "local" else "Submitted from": (
             f"{machine.cpu}, {machine.cores} cores, {machine.memory_gib} GiB, {machine.system}"
@@ -108,6 +109,8 @@ def _method_table(run: Run, records: Sequence[Record]) -> Table:
         + ", ".join(f"{reason} in {count}" for reason, count in stops.items())
         + f". Warm-up ran out of time before it was shown steady in {unsteady}.",
         "Turns": _turns_in_words(timed),
+        "Output error": distinct("fidelity", "method") if varied else None,
+        "Providers": distinct("deployment", "provider"),
         "Weights": distinct("case", "weights")
         or (timed and "Random, unless a model loads its own"),
         "Images": distinct("case", "images") or (timed and "Random"),
@@ -174,6 +177,7 @@ def write(run: Run) -> Report:
         "results": table,
         "evidence": evidence,
         "closing": {
+            "What deployment costs": tables.deployment(swept),
             "What is missing, and why": _gap_table(records),
             "Machine and method": _method_table(run, records),
         },

@@ -31,6 +31,8 @@ class Choice(NamedTuple):
 def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
     if entry.status not in ("ok", "skipped"):
         return [f"{entry.status}: {entry.reason}"]
+    if wrong := [mark.text for mark in entry.marks if "output_error" in mark.metrics]:
+        return [f"It is marked, and decides nothing: {'; '.join(wrong)}."]
     found = []
     for metric, limit in limits.items():
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
@@ -123,6 +125,8 @@ def pick(
     candidates = with_variants(_at_size(usable, size))
     judged = [(entry, _objections(entry, limits)) for entry in candidates]
     wanted = dict.fromkeys(["latency", "memory", "macs", *limits])
+    if not all(entry.case.is_reference for entry in candidates):
+        wanted |= dict.fromkeys(["output_error", "top_class_agreement"])
     shown = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
     groups = grouped(
         (entry for entry, objections in judged if not objections),

@@ -149,6 +149,10 @@ def top1_cells(entry: Entry) -> list[Cell]:
     return [Cell(f"{found.top1:.1f}", found.top1), Cell(setting)]
 
 
+def _says_something(entry: Entry, metric: str) -> bool:
+    return metric in entry.figures and not (metric == "output_error" and entry.case.is_reference)
+
+
 TOP1_HEADER = ["Published top-1 (%)", "Published for"]
 
 
@@ -161,7 +165,7 @@ def efficiency(
             hint = did_you_mean(column, COLUMNS) or f" The columns are {', '.join(COLUMNS)}."
             raise InputError(f"There is no column {column!r}.{hint}")
     usual, chosen = metrics.shown_in("table"), bool(columns)
-    columns = columns or [c for c in usual if any(c in entry.figures for entry in entries)]
+    columns = columns or [c for c in usual if any(_says_something(e, c) for e in entries)]
     bases = {(e.case.size, e.variant): e for e in entries if e.case.label == relative_to}
     bases = bases or {(e.case.size, e.variant): e for e in entries if e.case.model == relative_to}
     if relative_to is not None and not bases:
@@ -205,6 +209,18 @@ def efficiency(
         body.append(row + [Cell(remark)] * remarked)
     notes = _notes(entries, columns, bool(bases or fastest))
     return Table(header + ["Status"] * remarked, body, notes if entries else [])
+
+
+def deployment(entries: Sequence[Entry]) -> Table:
+    """What it takes to get each case going, for those that load a file."""
+    columns = ("export_time", "load_time", "first_call", "file_size", "memory")
+    body = [
+        [Cell(entry.title), Cell(entry.case.size_text), *(figure_cell(entry, c) for c in columns)]
+        for entry in entries
+        if "load_time" in entry.figures
+    ]
+    note = "Each time was taken once. Cases that share a file show the time of its one export."
+    return Table(["Case", "Size", *(METRICS[column].heading for column in columns)], body, [note])
 
 
 def of_points(points: Sequence[dict[str, object]]) -> Table:

@@ -104,7 +104,8 @@ def row(record: Record) -> dict[str, Any]:
         **_fields(record.conditions, "threads node hardware gpu_uuid"),
         **_fields(counts, "trainable_params executed_macs activations built"),
         **{f"macs_{kind}": counts.by_kind[kind] if counts else None for kind in KINDS},
-        **_fields(counts, "notes inputs"),
+        "notes": "; ".join(record.every_note) or None,
+        **_fields(counts, "inputs"),
         "macs_min": least_macs,
         "macs_max": most_macs,
         **_fields(case, "weights images"),
@@ -121,6 +122,8 @@ def row(record: Record) -> dict[str, Any]:
         ),
         **_timing_columns(record, found),
         **_fields(record, "compile_s outputs_finite cpu_contended property_error"),
+        **_fields(record.deployment, "provider"),
+        **_fields(record.fidelity, "method", prefix="output_error_"),
         **_fields(record.telemetry, " ".join(Telemetry.model_fields)),
     }
     axes = {name: getattr(case, name) for name in AXES if name not in described}

@@ -1,22 +1,54 @@
 """What the harness asks of a runtime. Each module here is one."""
 
 import importlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch as pytorch  # `torch` is a runtime in this package
 
-from vitbench.devices import Device, Fields
+from vitbench.devices import Device, Fields, wall_seconds
+from vitbench.exporting.files import Exported
 from vitbench.schema.case import Case
+from vitbench.schema.errors import is_out_of_memory, is_unsupported, summary
+from vitbench.schema.record import Deployment
 from vitbench.sources.subject import Inputs, Step, Subject
+from vitbench_models import UnsupportedError
+
+
+class Ran(NamedTuple):
+    """What a runtime says that it does, whatever it was asked."""
+
+    precision: str
+    #: None if it cannot tell, or nothing is quantised.
+    int8_share: float | None = None
+    threads: int | None = None
+    #: Ways in which it is not running as was asked.
+    faults: tuple[str, ...] = ()
+
+
+class Loaded(NamedTuple):
+    step: Step
+    provider: str
+    #: Asking may take time and memory, so it is done once, after memory is measured.
+    read_back: Callable[[], Ran]
+
+
+class Served(NamedTuple):
+    """For a model that runs outside torch, whose operators and allocations torch cannot see."""
+
+    read_back: Callable[[], Ran]
+    #: Runs a step, and gives the `peak_bytes` and `method` of memory.
+    peak_memory: Callable[[Step], Fields]
 
 
 @dataclass(frozen=True)
 class Workload:
     model: pytorch.nn.Module
     inputs: Inputs
-    #: What is timed, and the same step before it was captured as a graph.
+    #: What is timed, and the same step before it was captured as a graph. Both read `inputs`.
     step: Step
     eager: Step
     #: Another copy of the inputs, as they were before any call.
@@ -24,6 +56,7 @@ class Workload:
     optimizer: pytorch.optim.Optimizer | None = None
     #: What preparing it showed, such as the time to compile.
     found: Fields = field(default_factory=dict)
+    served: Served | None = None
 
 
 class Runtime(Protocol):
@@ -31,5 +64,67 @@ class Runtime(Protocol):
         """Raises UnsupportedError for a setting that it cannot follow."""
 
 
+@runtime_checkable
+class FromFile(Protocol):
+    """A runtime that loads a file. Its `prepare` is `serve`."""
+
+    def check(self, case: Case) -> None:
+        """Raise InputError if this machine lacks something that the case needs."""
+
+    def export(self, subject: Subject, case: Case, batch: int) -> Exported: ...
+
+
 def named(name: str) -> Runtime:
+    """Raises InputError if its library is not installed."""
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def refuse_torch_settings(case: Case, *precisions: str) -> None:
+    """For a runtime that loads a file, and has these precisions."""
+    only_torch = {
+        "training": case.mode == "train",
+        "`compile`": case.compile,
+        "`cuda_graphs`": case.cuda_graphs,
+        "`channels_last`": case.channels_last,
+    }
+    if asked := [words for words, applies in only_torch.items() if applies]:
+        raise UnsupportedError(f"{case.runtime} has no {asked[0]}: that is for the torch runtime.")
+    if case.precision not in precisions:
+        raise UnsupportedError(
+            f"{case.runtime} runs {', '.join(precisions)} on {case.device}, and not {case.precision}."
+        )
+
+
+def serve(
+    subject: Subject,
+    exported: Exported,
+    inputs: Callable[[], Inputs],
+    device: Device,
+    load: Callable[[Path, Inputs], Loaded],
+) -> Workload:
+    """Load a file, and note what that cost."""
+    tensors, peak_memory = inputs(), device.growth()
+    try:
+        start = time.perf_counter()
+        loaded = load(exported.file, tensors)
+        load_s, first_call_s = time.perf_counter() - start, wall_seconds(device, loaded.step)
+    except Exception as error:
+        if is_out_of_memory(error) or is_unsupported(error):
+            raise
+        raise UnsupportedError(f"This runtime cannot run its file. {summary(error)}") from None
+    deployment = Deployment(
+        provider=loaded.provider,
+        export_s=exported.seconds,
+        load_s=load_s,
+        first_call_s=first_call_s,
+        file_bytes=exported.size_bytes,
+    )
+    return Workload(
+        subject.model,
+        tensors,
+        loaded.step,
+        loaded.step,
+        inputs,
+        found={"deployment": deployment},
+        served=Served(loaded.read_back, peak_memory),
+    )

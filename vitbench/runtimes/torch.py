@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from vitbench.devices import Device, wall_seconds
 from vitbench.runtimes import Workload
 from vitbench.schema.case import Case
+from vitbench.schema.errors import summary
 from vitbench.sources.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
 from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import is_plain
+from vitbench_models import UnsupportedError
 
 
 class SteadyInputs:
@@ -36,9 +38,25 @@ class SteadyInputs:
         return outputs
 
 
+def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, dict[str, Any]]:
+    from vitbench.exporting import torch_int8
+
+    if case.mode == "train" or not device.is_host:
+        raise UnsupportedError("torch's int8 kernels are for inference on a CPU.")
+    try:
+        model, method = torch_int8.quantised(subject)
+        with torch.no_grad():
+            subject.inputs(1, "cpu").feed(model)
+    except (RuntimeError, TypeError, AttributeError, AssertionError) as error:
+        raise UnsupportedError(f"torch cannot quantise it. {summary(error)}") from None
+    return model, {"notes": (f"torch's int8: {method}",)}
+
+
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
-    model, dtype = subject.model, weight_dtype(case)
+    model, dtype, found = subject.model, weight_dtype(case), dict[str, Any]()
     subject.materialise()
+    if case.precision == "int8":
+        model, found = _in_int8(subject, case, device)
     holdings.set_mode(model, subject.training)
     for root in holdings.roots(model).values():
         root.to(device.name).zero_grad()
@@ -64,7 +82,8 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
         optimizer = torch.optim.AdamW(trained, lr=1e-5, fused=True, capturable=case.cuda_graphs)
         eager = _training_step(runnable, inputs, case, kind, optimizer)
     eager = SteadyInputs(eager, inputs, afresh)
-    found = {"compile_s": wall_seconds(device, eager)} if case.compile else {}
+    if case.compile:
+        found["compile_s"] = wall_seconds(device, eager)
     step = device.capture(eager) if case.cuda_graphs else eager
     return Workload(model, inputs, step, eager, afresh, optimizer, found)
 

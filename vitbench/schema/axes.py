@@ -32,11 +32,17 @@ class Axis:
 
 MODE: Any = choice("inference", "train", training="train", eval="inference")
 _PRECISION = choice(
-    "fp32", "tf32", "fp16", "bf16", float32="fp32", float16="fp16", half="fp16", bfloat16="bf16"
+    *("fp32", "tf32", "fp16", "bf16", "int8"),
+    float32="fp32",
+    float16="fp16",
+    half="fp16",
+    bfloat16="bf16",
 )
 _CAST = choice("autocast", "weights", amp="autocast")
 _BACKEND = choice("sdpa", "math", "flex")
-_RUNTIME = choice(*names.modules_in("runtimes"))
+_RUNTIME = choice(
+    *names.modules_in("runtimes"), ort="onnxruntime", onnx="onnxruntime", pytorch="torch"
+)
 _THREADS = Annotated[int, Field(ge=1, le=1024)]
 _FUSED = "vitbench.sources.transforms:fused"
 
@@ -47,10 +53,12 @@ class Settings(Frozen):
     device: Annotated[
         str, Axis("auto, cpu, cuda or cuda:N.", spellings.Device, "{device}", unset="auto")
     ] = "cpu"
-    runtime: Annotated[str, Axis("What runs the model.", _RUNTIME, "{runtime}")] = "torch"
+    runtime: Annotated[
+        str, Axis("torch, onnxruntime, openvino, aoti or tensorrt.", _RUNTIME, "{runtime}")
+    ] = "torch"
     mode: Annotated[str, Axis("inference or train.", MODE, "{mode}")] = "inference"
     precision: Annotated[
-        str, Axis("fp32, tf32, fp16 or bf16.", _PRECISION, "{precision} {cast}")
+        str, Axis("fp32, tf32, fp16, bf16 or int8.", _PRECISION, "{precision} {cast}")
     ] = "fp32"
     cast: Annotated[
         str | None,
@@ -75,6 +83,11 @@ class Settings(Frozen):
         Axis("A number, or max.", spellings.Batch, "batch {batch_size}", "batch_sizes", ("-b",)),
     ] = 1
 
+    @property
+    def is_reference(self) -> bool:
+        """Whether it is eager fp32, from which `output_error` is the distance."""
+        return all(getattr(self, name) == DEFAULTS[name] for name in _CHANGE_OUTPUTS)
+
     def settings(self) -> dict[str, str]:
         """The configuration in words, by axis. A minor axis at its default has none."""
         values = {name: getattr(self, name) or "" for name in AXES}
@@ -90,4 +103,5 @@ class Settings(Frozen):
 AXES: dict[str, Axis] = {name: field.metadata[-1] for name, field in Settings.model_fields.items()}
 DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
 SUITE_KEYS = {name: axis.key or name for name, axis in AXES.items()}
+_CHANGE_OUTPUTS = ("runtime", "precision", "fuse", "compile")
 _ALWAYS_STATED = ("device", "batch_size", "precision", "mode")

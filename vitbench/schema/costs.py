@@ -98,7 +98,8 @@ class Memory(Frozen):
     """
 
     peak_bytes: int
-    weight_bytes: int
+    #: None for a runtime that keeps its own copy, whose size cannot be told from the rest.
+    weight_bytes: int | None = None
     input_bytes: int
     optimizer_bytes: int = 0
     gradient_bytes: int = 0
@@ -107,7 +108,9 @@ class Memory(Frozen):
     method: str
 
     @property
-    def activation_bytes(self) -> int:
+    def activation_bytes(self) -> int | None:
+        if self.weight_bytes is None:
+            return None
         resident = self.weight_bytes + self.input_bytes + self.optimizer_bytes
         return self.peak_bytes - resident - self.workspace_bytes
 

@@ -81,6 +81,8 @@ _PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.unrun:pre
 _SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.unrun:shapes")
 _LATENCY = Tracker("latency", "quiet", "vitbench.trackers.timing:latency")
 _THROUGHPUT = Tracker("throughput", "quiet", "vitbench.trackers.timing:throughput")
+_FIDELITY = Tracker("output_error", "device")
+_SECONDS, _SHARE = Unit("s", "s"), Unit("share", "%", 0.01)
 _ENERGY = Tracker("energy", "quiet", "vitbench.trackers.timing:energy")
 
 # fmt: off
@@ -109,11 +111,23 @@ METRICS = {
                          _images_a_second, "timed", higher_is_better=True, shown="table plot"),
     "energy": Metric("Energy", Unit("J/image", "J/image"), _ENERGY, "joules_per_image",
                      "telemetry.joules_per_image", shown="table plot"),
+    "output_error": Metric("Output error", Unit("relative", "relative"), _FIDELITY, "output_error",
+                           "fidelity.error", shown="table"),
+    "top_class_agreement": Metric("Same top class", _SHARE, _FIDELITY, "top_class_agreement",
+                                  "fidelity.top_class_agreement", higher_is_better=True, shown="table"),
+    "int8_share": Metric("MACs in int8", _SHARE, _FIDELITY, "int8_share", "int8_share",
+                         higher_is_better=True, shown="table"),
+    "export_time": Metric("Export", _SECONDS, _FIDELITY, "export_s", "deployment.export_s", shown=""),
+    "load_time": Metric("Load", _SECONDS, _FIDELITY, "load_s", "deployment.load_s", shown=""),
+    "first_call": Metric("First call", _SECONDS, _FIDELITY, "first_call_s", "deployment.first_call_s",
+                         shown=""),
+    "file_size": Metric("File", _BYTES, _FIDELITY, "file_bytes", "deployment.file_bytes", shown=""),
 }
 # fmt: on
 TRACKERS = {each.word: each for each in (*(m.tracker for m in METRICS.values()), _SHAPES)}
 COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "counted")
 TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
+MEASURED = tuple(name for name in METRICS if name not in COUNTED)
 PER_BATCH = tuple(name for name, metric in METRICS.items() if metric.per_batch)
 
 
@@ -127,8 +141,9 @@ def of(record: Record) -> dict[str, Quantity]:
     def figure(name: str, read: Callable[[Record], Any] | str | None) -> Quantity | None:
         if callable(read):
             return read(record)
-        part, _, field = (read or "").partition(".")
-        value = getattr(getattr(record, part), field, None) if read else record.scalars.get(name)
+        value: Any = record if read else record.scalars.get(name)
+        for field in read.split(".") if read else ():
+            value = getattr(value, field, None)
         return None if value is None else Quantity(value, value, value)
 
     return {name: found for name, m in METRICS.items() if (found := figure(name, m.read))}
@@ -149,6 +164,8 @@ def with_unit(metric: str, value: float) -> str:
 def with_interval(metric: str, estimate: Quantity) -> str:
     """The number alone in its display unit, then half the interval's width if it has one."""
     text = number(estimate.value / METRICS[metric].unit.scale)
+    if metric == "output_error" and estimate.value:  # it ranges over seven powers of ten
+        return f"{estimate.value:.1e}"
     if estimate.low == estimate.high:
         return text
     if estimate.half_width > 0.5:  # so wide an interval is far from symmetric

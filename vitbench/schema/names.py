@@ -19,11 +19,15 @@ ATTENTION_MASKS = ("none", "causal", "local", "padding", "random")
 USUAL_SIZE = (224, 224)
 #: Stands for a model's own size, until that is known.
 NATIVE = (0, 0)
-_MODEL_FILES = (".pt2", ".pt", ".pth", ".ts", ".torchscript")
+_MODEL_FILES = (".pt2", ".pt", ".pth", ".ts", ".torchscript", ".onnx")
 
 
 def _is_a_file(name: str) -> bool:
     return name.lower().endswith(_MODEL_FILES) and name.partition(":")[0] not in _PREFIXES
+
+
+def is_onnx(name: str) -> bool:
+    return _is_a_file(name) and name.lower().endswith(".onnx")
 
 
 def is_wildcard(name: str) -> bool:
@@ -63,7 +67,7 @@ def canonical(name: str) -> str:
             hint = "" if "Did you mean" in str(error) else " `vitbench list` shows them."
             raise InputError(
                 f"{error}{hint} Other models are named timm:NAME, torchvision:NAME, hf:NAME, "
-                "package.module:function, file.py:function, or by a .pt2 or TorchScript file."
+                "package.module:function, file.py:function, or by an .onnx, .pt2 or TorchScript file."
             ) from None
     if not prefix or not rest:
         raise InputError(f"{name!r} needs a name on both sides of the colon.")

@@ -16,6 +16,8 @@ from vitbench.schema.turns import Paired, TurnSummary
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 StopReason = Literal["interval", "budget", "sample limit"]
+#: Reordered fp32 sums stay a hundred times below this, and bf16 is several times above it.
+MOST_FP32_ERROR = 1e-3
 
 
 class Series(Frozen):
@@ -70,6 +72,27 @@ def worst_telemetry(readings: Iterable[Telemetry | None]) -> Telemetry | None:
     return Telemetry(**merged) if known else None
 
 
+class Deployment(Frozen):
+    """What it took to get a model into a runtime other than torch, and what that runtime chose."""
+
+    provider: str
+    #: Exporting and quantising. None if the model was a file already and was not quantised.
+    export_s: float | None = None
+    load_s: float
+    first_call_s: float
+    file_bytes: int
+
+
+class Fidelity(Frozen):
+    """How far the outputs are from the reference's."""
+
+    #: ‖outputs − reference‖ / ‖reference‖, of the output in which that is largest.
+    error: float
+    #: The share of the `images` whose top class is the reference's.
+    top_class_agreement: float | None = None
+    method: str
+
+
 class Conditions(Frozen):
     """Where a case ran."""
 
@@ -102,6 +125,14 @@ class Record(Frozen):
     throughput: Series | None = None
     warmup: Warmup | None = None
     compile_s: float | None = None
+    deployment: Deployment | None = None
+    fidelity: Fidelity | None = None
+    #: Whether it ran in fp32 and still did not give the reference's outputs.
+    outputs_wrong: bool | None = None
+    #: The share of the MACs that really ran in int8, if that precision was asked for.
+    int8_share: float | None = None
+    #: What a reader should know beside the measured figures, though they are right.
+    notes: tuple[str, ...] = ()
     attention_kernels: tuple[str, ...] | None = None
     outputs_finite: bool | None = None
     cpu_contended: bool | None = None
@@ -148,6 +179,10 @@ class Record(Frozen):
     def every_mark(self) -> list[Mark]:
         disturbed = (Mark(text=text, metrics=TIMED) for text in self.disturbances())
         return [*(self.counts.every_mark if self.counts else ()), *self.marks, *disturbed]
+
+    @property
+    def every_note(self) -> tuple[str, ...]:
+        return (*(self.counts.notes if self.counts else ()), *self.notes)
 
     def doubts(self, metric: str) -> list[str]:
         """Why this figure must decide nothing; empty if it may."""

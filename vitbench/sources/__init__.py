@@ -14,7 +14,16 @@ from vitbench.schema import names
 from vitbench.schema.axes import AXES, DEFAULTS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
-from vitbench.sources import captured, images, inspection, libraries, samples, seeding, user_code
+from vitbench.sources import (
+    captured,
+    images,
+    inspection,
+    libraries,
+    onnx_file,
+    samples,
+    seeding,
+    user_code,
+)
 from vitbench.sources.built import Built
 from vitbench.sources.subject import Inputs, Size, Subject
 from vitbench.torch_access import holdings
@@ -53,7 +62,7 @@ class Source:
             self._check_keywords(lambda: None)
             captured.check(file := names.file_of(target, self.folder))
             with suppress(UnsupportedError):
-                captured.load(file, self.case.size)
+                self._loaded()
         elif scheme == "attention":
             from vitbench.sources.operation import AttentionOperation
 
@@ -130,6 +139,10 @@ class Source:
         if scheme == "builtin":
             model = vitbench_models.create(target, case.size, case.attention or "sdpa", **case.args)
             return Built(model, native_size=names.native_size(target))
+        if names.is_onnx(case.model):
+            if case.mode == "train" or case.fuse or case.weights:
+                raise UnsupportedError("An .onnx file cannot be trained, fused or given weights.")
+            return onnx_file.load(names.file_of(target, self.folder), case.size, bool(case.inputs))
         if scheme == "file":
             return captured.load(names.file_of(target, self.folder), case.size)
         if factory:

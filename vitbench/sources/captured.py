@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vitbench.schema import names
 from vitbench.schema.errors import InputError, did_you_mean, summary
 from vitbench.sources.built import Built, one_of
 from vitbench.sources.subject import Inputs, Size
@@ -17,7 +18,7 @@ def check(file: Path) -> None:
     if not file.is_file():
         hint = did_you_mean(file.name, (path.name for path in file.parent.glob(f"*{file.suffix}")))
         raise InputError(f"There is no file {file}.{hint}")
-    if not zipfile.is_zipfile(file):
+    if not names.is_onnx(file.name) and not zipfile.is_zipfile(file):
         raise InputError(
             f"{file} is damaged, or is not a model saved by torch.export or TorchScript."
         )

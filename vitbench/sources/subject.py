@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from vitbench.torch_access.tensors import tensors_in
 Size = tuple[int, int]
 Step = Callable[[], Any]
 HALF = {"fp16": torch.float16, "bf16": torch.bfloat16}
+_NOISE_TO_CALIBRATE = 8
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -51,6 +53,8 @@ class Subject:
     random_weights: bool = False
     #: Attention alone has no weights, so its training step differentiates q, k and v.
     differentiates_inputs: bool = False
+    #: A folder of its own for the files that runtimes make of it, which later cases reuse.
+    exports: Path | None = None
 
     @property
     def data(self) -> str:
@@ -68,7 +72,7 @@ class Subject:
     def describe(self) -> str:
         def words(name: str, tensor: Tensor) -> str:
             kind = "" if tensor.is_floating_point() else str(tensor.dtype).removeprefix("torch.")
-            shape = "x".join(map(str, tensor.shape[_has_batch(tensor) :])) or "scalar"
+            shape = "x".join(map(str, tensor.shape[has_batch(tensor) :])) or "scalar"
             return f"{name} {shape} {kind}".strip()
 
         named = [("", self.sample.args), *self.sample.kwargs.items()]
@@ -85,7 +89,7 @@ class Subject:
         )
 
         def filled(sample: Tensor) -> Tensor:
-            shape = (batch, *sample.shape[1:]) if _has_batch(sample) else sample.shape
+            shape = (batch, *sample.shape[1:]) if has_batch(sample) else sample.shape
             recast = sample.is_floating_point() and (case is not None or sample.is_meta)
             tensor = torch.empty(shape, dtype=precision if recast else sample.dtype, device=device)
             if generator is not None:
@@ -95,6 +99,15 @@ class Subject:
             return channels_last(tensor) if case and case.channels_last else tensor
 
         return self.sample.map(filled)
+
+    def batches(self, batch: int, device: str) -> Iterator[Inputs]:
+        """In fp32: as many as it takes to show every image, or one batch of noise."""
+        for first in range(0, len(self.images) if self.images else 1, batch):
+            yield replace(self, first_image=self.first_image + first).inputs(batch, device)
+
+    def calibration(self, batch: int | None = None) -> Iterator[Inputs]:
+        """What a quantiser learns its ranges from: each image once, or a few of noise."""
+        return self.batches(batch or (1 if self.images else _NOISE_TO_CALIBRATE), "cpu")
 
     def _fill(self, tensor: Tensor, sample: Tensor, generator: torch.Generator) -> None:
         if not sample.is_meta:
@@ -121,7 +134,19 @@ class Subject:
             holdings.set_mode(self.model, self.training)
 
 
-def _has_batch(sample: Tensor) -> bool:
+class Flattened(nn.Module):
+    """Tensors in and tensors out, which is all that tracers and exporters accept."""
+
+    def __init__(self, model: nn.Module, sample: Inputs) -> None:
+        super().__init__()
+        self.model = model
+        self._refilled = lambda given: sample.map(lambda _: next(given))
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(tensors_in(self._refilled(iter(tensors)).feed(self.model)))
+
+
+def has_batch(sample: Tensor) -> bool:
     return sample.shape[:1] == (1,)
 
 

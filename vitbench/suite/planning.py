@@ -30,7 +30,7 @@ class _Wanted(NamedTuple):
 
 
 def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
-    if settings["precision"] in ("fp32", "tf32"):
+    if settings["precision"] not in ("fp16", "bf16"):
         settings["cast"] = None
     if names.family(model.name) in _WITHOUT_ATTENTION:
         settings["attention"] = None
@@ -61,10 +61,17 @@ def _settled(size: tuple[int, int], model: Model, native: NativeSizes) -> tuple[
     )
 
 
-def _sweep(suite: Suite, native: NativeSizes) -> Iterator[Case]:
+def _axes(suite: Suite, model: Model) -> dict[str, tuple[Any, ...]]:
+    """torch cannot run an .onnx file, so there the default runtime is another."""
     axes = suite.axes()
+    if names.is_onnx(model.name):
+        axes["runtime"] = tuple(r for r in axes["runtime"] if r != "torch") or ("onnxruntime",)
+    return axes
+
+
+def _sweep(suite: Suite, native: NativeSizes) -> Iterator[Case]:
     for model in suite.models:
-        kind = "attention" if _is_operation(model) else "model"
+        kind, axes = "attention" if _is_operation(model) else "model", _axes(suite, model)
         for *values, size in itertools.product(*axes.values(), _sizes(suite, model)):
             settings = dict(zip(axes, values, strict=True))
             yield _case(
@@ -143,6 +150,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
     for side, reference in enumerate(_references(claim)):
         model = resolve(suite, reference)
         settings["kind"] = "attention" if _is_operation(model) else "probe"
+        settings["runtime"] = _axes(suite, model)["runtime"][0]
         for asked in _claim_sizes(suite, claim):
             size = _settled(asked, model, native)
             if size == names.NATIVE or not isinstance(claim, claim_keys.Formula):

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -84,6 +85,20 @@ def without_onednn() -> Iterator[None]:
 
 def clear_cublas_workspaces() -> None:
     torch._C._cuda_clearCublasWorkspaces()
+
+
+def compile_package(program: Any, file: Path) -> None:
+    """AOTInductor's documented entry points are in a private package."""
+    from torch._inductor import aoti_compile_and_package
+
+    # Freezing lets it fold norms and pack weights, as the other runtimes do.
+    aoti_compile_and_package(program, package_path=str(file), inductor_configs={"freezing": True})
+
+
+def load_package(file: Path) -> Callable[..., Any]:
+    from torch._inductor import aoti_load_package
+
+    return aoti_load_package(str(file))
 
 
 def profiler_events(profile: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +24,15 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield from tensors_in(list(value.values()))
     elif dataclasses.is_dataclass(value) and not isinstance(value, type | nn.Module):
         yield from tensors_in([getattr(value, f.name) for f in dataclasses.fields(value)])
+
+
+def outputs_in(value: Any) -> list[Tensor]:
+    """A step's plain outputs. Runtimes other than torch give a sequence of arrays."""
+    listed = isinstance(value, list | tuple)
+    items = (
+        [torch.as_tensor(v) if isinstance(v, np.ndarray) else v for v in value] if listed else value
+    )
+    return list(filter(is_plain, tensors_in(items)))
 
 
 def allocations(tensor: Tensor) -> list[Tensor]:

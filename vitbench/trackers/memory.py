@@ -1,12 +1,17 @@
 """The first calls of a workload, watched: peak memory, operators and finite outputs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from vitbench.devices import Fields
+from vitbench.devices import Fields, wall_seconds
+from vitbench.runtimes import Served
 from vitbench.schema.costs import Memory
 from vitbench.torch_access.holdings import held_tensors
-from vitbench.torch_access.tensors import is_plain, storage_bytes, tensors_in
+from vitbench.torch_access.tensors import outputs_in, storage_bytes, tensors_in
 from vitbench.trackers import Session
+
+_NOT_ALIKE = (
+    "outside torch, memory is all that the runtime added to its process, and not tensors alone"
+)
 
 
 class Observed(NamedTuple):
@@ -19,6 +24,8 @@ class Observed(NamedTuple):
 def observe(session: Session) -> Observed:
     """Call this before the step has run: the first call allocates caches and optimiser state."""
     workload = session.workload
+    if workload.served:
+        return _observe_served(session, workload.served)
     state = workload.optimizer.state if workload.optimizer else {}
     weights, inputs = (
         storage_bytes(held_tensors(workload.model)),
@@ -33,10 +40,24 @@ def observe(session: Session) -> Observed:
         gradient_bytes=storage_bytes(state),
         **seen.memory,
     )
-    fields = {
-        "memory": memory if "memory" in session.source.case.metrics else None,
-        "outputs_finite": all(
-            bool(out.isfinite().all()) for out in tensors_in(seen.outputs) if is_plain(out)
-        ),
-    }
+    fields = _fields(session, memory, seen.outputs)
     return Observed(fields, memory.peak_bytes, seen.seconds_per_call, seen.operators)
+
+
+def _observe_served(session: Session, served: Served) -> Observed:
+    step, inputs = session.workload.step, storage_bytes(session.workload.inputs.tensors())
+    peak = served.peak_memory(step)
+    memory = Memory(
+        peak_bytes=peak["peak_bytes"] + inputs, input_bytes=inputs, method=peak["method"]
+    )
+    fields = _fields(session, memory, step())
+    if fields["memory"]:
+        fields["notes"] = (_NOT_ALIKE,)
+    return Observed(fields, memory.peak_bytes, wall_seconds(session.device, step), set())
+
+
+def _fields(session: Session, memory: Memory, outputs: Any) -> Fields:
+    return {
+        "memory": memory if "memory" in session.source.case.metrics else None,
+        "outputs_finite": all(bool(out.isfinite().all()) for out in outputs_in(outputs)),
+    }

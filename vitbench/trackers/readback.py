@@ -5,13 +5,14 @@ from typing import Any
 
 from vitbench.counting import counts
 from vitbench.counting.counts import Counted
-from vitbench.counting.tally import precisions
+from vitbench.counting.tally import macs_by_precision, precisions
 from vitbench.counting.tracing import Trace
 from vitbench.devices import Fields
+from vitbench.runtimes import Ran
 from vitbench.schema.case import Case
 from vitbench.schema.costs import OPERATOR_METRICS, Mark
 from vitbench.schema.errors import is_out_of_memory, summary
-from vitbench.schema.metrics import COUNTED, METRICS
+from vitbench.schema.metrics import MEASURED
 from vitbench.sources import seeding
 from vitbench.sources.subject import computation
 from vitbench.trackers import Session
@@ -26,7 +27,6 @@ _KERNELS = {
 }
 _UNFUSED = _KERNELS["aten::_scaled_dot_product_attention_math"]
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction")
-_MEASURED = tuple(name for name in METRICS if name not in COUNTED)
 
 
 def _traced(session: Session) -> Trace:
@@ -97,8 +97,43 @@ def _observed(
     return found
 
 
+def _unmet(case: Case, observed: dict[str, Any]) -> list[str]:
+    ran = case.model_copy(update=observed).settings()
+    return [
+        f"it was asked to run {words}, and ran {ran[axis] or 'without'}"
+        for axis, words in case.settings().items()
+        if words and words != ran[axis]
+    ]
+
+
+def _of_a_runtime(session: Session, counted: Counted, ran: Ran) -> Fields:
+    """Its own way to reach a precision is neither of torch's casts."""
+    case, conditions = (
+        session.source.case.model_copy(update={"cast": None}),
+        session.record.conditions,
+    )
+    share, faults, observed = ran.int8_share, list(ran.faults), dict[str, Any]()
+    precision = "int8" if (share or 0) > 0.5 else ran.precision
+    if precision != case.precision and not (share and "precision" in counted.counts.observed):
+        observed["precision"] = precision
+    if case.threads and ran.threads not in (None, case.threads):
+        observed["threads"] = ran.threads
+    found: Fields = {
+        "marks": tuple(
+            Mark(text=text, metrics=MEASURED) for text in _unmet(case, observed) + faults
+        ),
+        "observed": observed | ({"cast": None} if session.source.case.cast else {}),
+        "int8_share": share if share or case.precision == "int8" else None,
+    }
+    if conditions and ran.threads:
+        found["conditions"] = conditions.model_copy(update={"threads": ran.threads})
+    return found
+
+
 def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
     """`operators` are those that the profiler saw in the timed step."""
+    if served := session.workload.served:
+        return _of_a_runtime(session, counted, served.read_back())
     case, marks, trace = session.source.case, [], None
     try:
         trace = _traced(session)
@@ -109,21 +144,24 @@ def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
         on_counts = [f"the count could not be checked against the real run ({summary(error)})"]
     marks += [Mark(text=text, metrics=OPERATOR_METRICS) for text in on_counts]
     observed = _observed(case, counted, operators, trace)
-    ran = case.model_copy(update=observed).settings()
-    unmet = [
-        f"it was asked to run {words}, and ran {ran[axis] or 'without'}"
-        for axis, words in case.settings().items()
-        if words and words != ran[axis]
-    ]
+    unmet = _unmet(case, observed)
     kernels = _attention_kernels(case, counted, operators, trace)
     fused = set(kernels) & set(_KERNELS.values())
     if (case.attention in ("math", "flex") and fused) or (
         case.attention == "sdpa" and "explicit products" in kernels and not case.family
     ):
         unmet.append(f"it was asked for {case.attention} attention, and ran {', '.join(kernels)}")
-    marks += [Mark(text=text, metrics=_MEASURED) for text in unmet]
+    marks += [Mark(text=text, metrics=MEASURED) for text in unmet]
     if getattr(session.workload.eager, "overwritten", None):
         marks.append(
             Mark(text="it writes to its input, so each call includes putting that back", metrics=())
         )
-    return {"attention_kernels": tuple(kernels), "observed": observed, "marks": tuple(marks)}
+    found: Fields = {
+        "attention_kernels": tuple(kernels),
+        "observed": observed,
+        "marks": tuple(marks),
+    }
+    if trace and "int8" in (case.precision, *precisions(trace.work)):
+        macs = sum(work.macs for work in trace.work)
+        found["int8_share"] = macs_by_precision(trace.work)["int8"] / max(macs, 1)
+    return found

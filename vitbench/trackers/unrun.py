@@ -8,6 +8,7 @@ import torch
 from vitbench.counting import counts, fvcore_count, prediction
 from vitbench.devices import Fields
 from vitbench.schema.costs import module_matches
+from vitbench.schema.names import is_onnx
 from vitbench.torch_access.tensors import tensors_in
 from vitbench.trackers import Session
 
@@ -15,6 +16,8 @@ from vitbench.trackers import Session
 def fvcore(session: Session) -> Iterator[Fields]:
     if session.source.case.mode == "train":
         yield {"missing": {"fvcore": "fvcore counts inference only."}}
+    elif is_onnx(session.source.case.model):
+        yield {"missing": {"fvcore": "fvcore counts torch models only."}}
     else:
         yield {"fvcore": fvcore_count.count(session.source)}
 

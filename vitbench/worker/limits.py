@@ -72,7 +72,8 @@ def check_affordable(
             f"Not started: it is predicted to need {need / 2**20:,.0f} MiB of host memory, "
             f"and {limit / 2**20:,.0f} MiB is available.",
         )
-    if device.is_host and job.cpu_macs_per_second:
+    # That rate is for fp32, which int8 can beat several times over.
+    if device.is_host and job.cpu_macs_per_second and job.case.precision != "int8":
         seconds = batch * counted.counts.executed_macs / job.cpu_macs_per_second
         check_time(job, seconds, "even at this CPU's best rate")
 

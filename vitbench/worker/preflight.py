@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from vitbench import devices
+from vitbench import devices, runtimes
 from vitbench.host import resources
 from vitbench.runs.store import Machine
 from vitbench.schema import names
@@ -21,11 +21,17 @@ from vitbench.worker import imports
 from vitbench.worker.requests import Findings
 
 _PACKAGES = ("vitbench", "torch", "timm", "torchvision", "transformers", "fvcore")
+_RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
 
 
 def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     preloaded, files = set(sys.modules), {}
     for case in cases:
+        if case.uses_device and isinstance(
+            runtime := runtimes.named(case.runtime), runtimes.FromFile
+        ):
+            runtime.check(case)
+    for case in {(case.label, case.call and case.call.function): case for case in cases}.values():
         if file := Source(case, folder).check():
             files[case.model] = file
         if case.call:
@@ -46,8 +52,11 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
         system=f"{platform.system()} {platform.machine()}",
         gpus=tuple(name for kind in present if kind != "cpu" for name in present[kind]),
     )
+    used = [name for name in _RUNTIME_PACKAGES if name in sys.modules]
     installed = {
-        name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)
+        name: found.version
+        for name in (*_PACKAGES, *used)
+        for found in metadata.distributions(name=name)
     }
     versions = {"python": platform.python_version(), **installed, "torch": str(torch.__version__)}
     if present["cuda"]:

@@ -32,6 +32,8 @@ class Job:
     #: The CPU's best rate, if it is known, to skip hopeless cases before they are built.
     cpu_macs_per_second: float | None = None
     log: Path | None = None
+    #: Where exported files are kept for the other cases of the run.
+    exports: Path | None = None
     #: For a check: import our models again, and from where.
     fresh_models: bool = False
     redirect: Redirect | None = None

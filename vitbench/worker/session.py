@@ -1,12 +1,15 @@
 """The one set-up, which the sweep, the profile, the gate and the pytest fixture all use."""
 
+import hashlib
 import math
 import socket
+import tempfile
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 
 import torch
 
@@ -16,13 +19,14 @@ from vitbench.counting.counts import Counted
 from vitbench.devices import Device, Fields, wall_seconds
 from vitbench.runtimes import Workload
 from vitbench.schema import names
+from vitbench.schema.axes import AXES
 from vitbench.schema.case import Call
 from vitbench.schema.errors import Failure, summary
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
 from vitbench.sources import Source, user_code
 from vitbench.sources.subject import Subject
-from vitbench.trackers import memory, readback, timing
+from vitbench.trackers import fidelity, memory, readback, timing
 from vitbench.worker import limits
 from vitbench.worker.requests import Job
 
@@ -46,7 +50,8 @@ class Session(ExitStack):
         merged = {
             k: getattr(self.record, k) | v for k, v in fields.items() if k in ("missing", "scalars")
         }
-        merged["marks"] = tuple(dict.fromkeys([*self.record.marks, *fields.get("marks", ())]))
+        for key in ("marks", "notes"):
+            merged[key] = tuple(dict.fromkeys([*getattr(self.record, key), *fields.get(key, ())]))
         self.record = self.record.model_copy(update=fields | merged)
         self._report(self.record)
 
@@ -57,7 +62,24 @@ class Session(ExitStack):
     def _subject(self) -> Subject:
         torch.manual_seed(0)  # a GPU's generator too
         first_image = self.counted.image if self.case.images else 0
-        return replace(self.source, first_image=first_image).build()
+        return replace(replace(self.source, first_image=first_image).build(), exports=self._exports)
+
+    @cached_property
+    def _exports(self) -> Path:
+        """The same folder for cases that differ only in how the subject is run."""
+        if self.job.exports is None:
+            return Path(self.enter_context(tempfile.TemporaryDirectory()))
+        how = {name for name, axis in AXES.items() if not axis.transform} - {"attention"}
+        what = self.case.model_dump(exclude={*how, "label", "kind", "metrics", "modules"})
+        key = repr((what, self.job.folder, self.job.redirect))
+        return self.job.exports / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+    def export(self) -> None:
+        """Make the file that the case's runtime will load."""
+        runtime = runtimes.named(self.case.runtime)
+        if isinstance(runtime, runtimes.FromFile) and self.case.batch_size != "max":
+            _ = self.device
+            runtime.export(self._subject(), self.case, self.case.batch_size)
 
     @cached_property
     def device(self) -> Device:
@@ -148,6 +170,7 @@ class Session(ExitStack):
         if not case.uses_device:
             return
         limits.check_affordable(self.source, self.job, self.device, counted, self.batch)
+        reference = self.source if case.is_reference else fidelity.unchanged(self.source)
         seen = self._within_the_memory_limit()
         self.note(seen.fields)
         limits.check_peak(self.job, seen.peak_bytes)
@@ -155,6 +178,7 @@ class Session(ExitStack):
         if case.is_timed:
             limits.check_time(self.job, seen.seconds_per_call, "at the speed of its second call")
         self.note(readback.check(self, counted, seen.operators))
+        self.note(fidelity.check(self, reference))
         if case.is_timed and timed:
             self.warm_up(self.timing.seconds / 4)
             with self.device.watch() as watched:

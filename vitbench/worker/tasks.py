@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
+from vitbench import runtimes
 from vitbench.devices import wall_seconds
 from vitbench.host import code
 from vitbench.schema.errors import Failure, InputError
@@ -23,6 +24,23 @@ from vitbench.worker.session import Session
 from vitbench.worker.untimed import UntimedSession
 
 Kind = TypeVar("Kind", bound=Session)
+
+
+def _export_apart(job: requests.Job) -> None:
+    """In a child, so that what exporting leaves in a process is in no case's memory or threads.
+
+    This process has run no operator yet, so it may fork. If the child fails, it will meet that too.
+    """
+    if not (job.exports and job.case.uses_device):
+        return
+    if isinstance(runtimes.named(job.case.runtime), runtimes.FromFile):
+        if child := os.fork():
+            os.waitpid(child, 0)
+            return
+        try:
+            Session(job).export()
+        finally:
+            os._exit(0)
 
 
 class State:
@@ -55,6 +73,7 @@ class State:
         return code.digests(files, self.session.job.folder)
 
     def run(self) -> Record:
+        _export_apart(self.session.job)
         record = self.session.run()
         return record.model_copy(update={"imported": self.imported() or None})
 
@@ -103,6 +122,8 @@ def _take_turn(request: requests.TakeTurn, state: State) -> requests.Taken:
 
 @answer.register
 def _profile(request: requests.MeasureProfile, state: State) -> Profile:
+    if isinstance(runtimes.named(runtime := request.job.case.runtime), runtimes.FromFile):
+        raise InputError(f"profile reads torch's operators, and cannot see inside {runtime}.")
     state.begin(request.job, Session).measure()
     return profile.profile(state.session, request.trace_file)
 

@@ -19,6 +19,9 @@ from vitbench.torch_access import private
 from vitbench_models import UnsupportedError
 
 _METHOD = "the CUDA allocator's peak after warm-up, with cuBLAS workspaces, without the context"
+_GROWTH = (
+    "fall of the GPU's free memory from before loading, which another process would change too"
+)
 # The allocator does not see the context and the kernels loaded into it. This is generous.
 _CONTEXT_BYTES = 2**30
 
@@ -122,6 +125,19 @@ class Cuda:
             eager()
         operators = {event.name() for event in private.profiler_events(profile)}
         return FirstCalls(memory, operators, step(), seconds)
+
+    def growth(self) -> Callable[[Step], Fields]:
+        self._reset_peak()
+        free = self.api.mem_get_info(self.index)[0]
+
+        def peak(step: Step) -> Fields:
+            wall_seconds(self, step)  # allocators keep what they have taken, so this is their peak
+            return {
+                "peak_bytes": max(free - self.api.mem_get_info(self.index)[0], 0),
+                "method": _GROWTH,
+            }
+
+        return peak
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
         good, bad = 0, MOST_BATCH + 1

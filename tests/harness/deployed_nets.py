@@ -1,0 +1,65 @@
+"""Small models for the runtimes other than torch."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import nn
+
+
+def convolutions():
+    """16*16*16*27 + 16*16*16*144 + 160 = 700,576 MACs at 32 px."""
+    return nn.Sequential(
+        *(nn.Conv2d(3, 16, 3, 2, 1), nn.BatchNorm2d(16), nn.ReLU()),
+        *(nn.Conv2d(16, 16, 3, 1, 1), nn.ReLU()),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 10)),
+    )
+
+
+class Conv(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 4, 4, 4)
+
+
+class Logs(Conv):
+    def forward(self, x):
+        if torch.compiler.is_exporting():
+            with Path(os.environ["EXPORT_LOG"]).open("a") as log:
+                print("exported", file=log)
+        return super().forward(x)
+
+
+class Branches(Conv):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+class OneAtATime(Conv):
+    def forward(self, x):
+        return torch.stack([super(OneAtATime, self).forward(image) for image in x])
+
+
+class ExportsOtherwise(Conv):
+    def forward(self, x):
+        return super().forward(x) * (1.1 if torch.compiler.is_exporting() else 1)
+
+
+class Noisy(Conv):
+    def forward(self, x):
+        return super().forward(x + torch.randn_like(x))
+
+
+class Keywords(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.colour, self.words = Conv(), nn.Embedding(9, 4)
+
+    def forward(self, *, ids, colour):
+        return {"map": self.colour(colour), "rest": (None, self.words(ids))}
+
+
+class OnlyPairs(nn.Module):
+    """No weight takes part in its product, so a quantiser of weights leaves it as it is."""
+
+    def forward(self, x):
+        return x @ x.mT

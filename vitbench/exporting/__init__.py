@@ -1,0 +1,1 @@
+"""The files that runtimes load: exported once, quantised, and kept for the rest of the run."""

@@ -1,0 +1,61 @@
+"""Makes each of a subject's files once, however many cases and processes ask for it."""
+
+import fcntl
+import json
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
+from vitbench.sources.subject import Subject
+from vitbench_models import UnsupportedError
+
+
+class Exported(NamedTuple):
+    file: Path
+    #: With those of the files that it was made from. None for the user's own file.
+    seconds: float | None
+    #: With its weights, if they are in a file beside it.
+    size_bytes: int
+
+
+def _cause(error: BaseException) -> str:
+    """Exporters wrap the real error in pages of advice."""
+    while error.__cause__:
+        error = error.__cause__
+    if is_unsupported(error):
+        return str(error)
+    return summary(error).partition(" Caused by:")[0][:300]
+
+
+def made(
+    subject: Subject,
+    name: str,
+    make: Callable[[Path], object],
+    refusal: str,
+    after: Exported | None = None,
+) -> Exported:
+    """The file `name`, which `make` writes. A failure is kept too, and starts with `refusal`."""
+    assert subject.exports
+    folder, outcome = subject.exports / name, subject.exports / f"{name}.json"
+    subject.exports.mkdir(parents=True, exist_ok=True)
+    with outcome.open("a+") as log:
+        fcntl.flock(log, fcntl.LOCK_EX)
+        if not outcome.stat().st_size:
+            shutil.rmtree(folder, ignore_errors=True)  # what a killed worker left
+            folder.mkdir()
+            start = time.perf_counter()
+            try:
+                make(folder / name)
+                json.dump({"seconds": time.perf_counter() - start}, log)
+            except Exception as error:
+                if is_out_of_memory(error) or isinstance(error, InputError | OSError):
+                    raise  # no fault of the model's
+                json.dump({"refused": f"{refusal}. {_cause(error)}"}, log)
+    found = json.loads(outcome.read_text())
+    if "refused" in found:
+        raise UnsupportedError(found["refused"])
+    size = sum(file.stat().st_size for file in folder.iterdir())
+    return Exported(folder / name, found["seconds"] + ((after and after.seconds) or 0), size)

@@ -1,0 +1,63 @@
+"""torch's quantiser: static for convolutions, and dynamic for linear layers."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+import torch
+from torch import nn
+from torch.ao import quantization
+from torch.ao.quantization import quantize_fx
+
+from vitbench.sources.subject import Subject
+from vitbench.torch_access import holdings
+
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_MOSTLY_CONVOLUTIONS = 0.9
+
+
+def _calibrate(model: Callable[..., object], subject: Subject) -> None:
+    for inputs in subject.calibration():
+        inputs.feed(model)
+
+
+def _as_one_graph(subject: Subject, engine: str) -> nn.Module:
+    """Activations stay in int8 from one convolution to the next."""
+    sample, mapping = subject.inputs(1, "cpu"), quantization.get_default_qconfig_mapping(engine)
+    observed = quantize_fx.prepare_fx(subject.model, mapping, sample.args)
+    _calibrate(observed, subject)
+    converted = quantize_fx.convert_fx(observed)
+    sample.feed(converted)
+    return converted
+
+
+def _layer_by_layer(subject: Subject, engine: str) -> nn.Module:
+    holder = nn.ModuleList([subject.model])  # the model may itself be one layer
+    for parent in list(holder.modules()):
+        for name, layer in parent.named_children():
+            if type(layer) in _CONVOLUTIONS and not isinstance(layer.padding, str):
+                wrapped = quantization.QuantWrapper(layer)
+                wrapped.qconfig = quantization.get_default_qconfig(engine)
+                setattr(parent, name, wrapped.eval())
+    quantization.prepare(holder, inplace=True)
+    _calibrate(holder[0], subject)
+    quantization.convert(holder, inplace=True)
+    dynamic = {nn.Linear: quantization.per_channel_dynamic_qconfig}
+    return quantization.quantize_dynamic(holder, dynamic, inplace=True)[0]
+
+
+def _is_convolutional(model: nn.Module) -> bool:
+    layers = [m for m in model.modules() if isinstance(m, (*_CONVOLUTIONS, nn.Linear))]
+    return sum(isinstance(m, _CONVOLUTIONS) for m in layers) > _MOSTLY_CONVOLUTIONS * len(layers)
+
+
+@torch.no_grad()
+def quantised(subject: Subject) -> tuple[nn.Module, str]:
+    """The model, and how it was made."""
+    engine = torch.backends.quantized.engine
+    holdings.set_mode(subject.model.cpu(), training=False)
+    with warnings.catch_warnings(action="ignore"):
+        if _is_convolutional(subject.model):
+            with suppress(Exception):  # fx cannot trace every model
+                return _as_one_graph(subject, engine), "static, as one graph"
+        return _layer_by_layer(subject, engine), "convolutions static, linear layers dynamic"

@@ -1,0 +1,63 @@
+"""AOTInductor: torch.export's graph, compiled ahead of time for one batch size."""
+
+import os
+import shutil
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from vitbench import runtimes
+from vitbench.devices import Device
+from vitbench.exporting import files, graphs
+from vitbench.exporting.files import Exported
+from vitbench.runtimes import Loaded, Ran, Workload
+from vitbench.schema.case import Case
+from vitbench.schema.errors import InputError
+from vitbench.schema.names import is_onnx
+from vitbench.sources.subject import HALF, Inputs, Subject, weight_dtype
+from vitbench.torch_access import private
+from vitbench_models import UnsupportedError
+
+
+def check(case: Case) -> None:
+    if not shutil.which(compiler := os.environ.get("CXX", "g++")):
+        raise InputError(
+            f"aoti needs a C++ compiler, and there is no {compiler}. Install g++, or set CXX to another."
+        )
+
+
+def export(subject: Subject, case: Case, batch: int) -> Exported:
+    runtimes.refuse_torch_settings(case, "fp32", "tf32", *HALF)
+    if is_onnx(case.model):
+        raise UnsupportedError("aoti compiles torch models, and cannot run an .onnx file.")
+    if case.cast == "autocast":
+        raise UnsupportedError(f"aoti reaches {case.precision} with `cast: weights` alone.")
+    threads, device = torch.get_num_threads(), torch.device(case.device).type
+
+    def compile_to(file: Path) -> None:
+        subject.materialise()
+        subject.model.to(device, weight_dtype(case))
+        with torch.no_grad():
+            private.compile_package(
+                graphs.program(subject, subject.inputs(batch, device, case)), file
+            )
+
+    name = f"{device}-{case.precision}-batch-{batch}-threads-{threads}.pt2"
+    return files.made(subject, name, compile_to, "AOTInductor cannot compile it")
+
+
+def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
+    def load(file: Path, inputs: Inputs) -> Loaded:
+        step = partial(private.load_package(file), *inputs.tensors())
+
+        def read_back() -> Ran:
+            floats = (out for out in step() if out.is_floating_point())
+            kinds = {name for out in floats for name in HALF if HALF[name] == out.dtype}
+            full = "tf32" if case.precision == "tf32" else "fp32"
+            return Ran(kinds.pop() if kinds else full, threads=torch.get_num_threads())
+
+        return Loaded(step, f"AOTInductor ({torch.device(device.name).type})", read_back)
+
+    inputs = partial(subject.inputs, batch, device.name, case)
+    return runtimes.serve(subject, export(subject, case, batch), inputs, device, load)

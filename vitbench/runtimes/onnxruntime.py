@@ -1,0 +1,181 @@
+"""ONNX Runtime, on its CPU or CUDA provider."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vitbench import runtimes
+from vitbench.counting import onnx_graph, onnx_operators
+from vitbench.devices import Device
+from vitbench.exporting import files, graphs, onnx_int8
+from vitbench.exporting.files import Exported
+from vitbench.host import extras
+from vitbench.runtimes import Loaded, Ran, Workload
+from vitbench.schema.case import Case
+from vitbench.sources import onnx_file
+from vitbench.sources.subject import Inputs, Step, Subject
+from vitbench_models import UnsupportedError
+
+ort = extras.load("onnxruntime")
+extras.load("onnxscript")
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+#: In order of preference, each with its options.
+Providers = list[tuple[str, dict[str, Any]]]
+Feed = Mapping[str, Tensor]
+
+
+def check(case: Case) -> None:
+    """Importing this module has checked all that it needs."""
+
+
+def export(subject: Subject, case: Case, batch: int) -> Exported:
+    runtimes.refuse_torch_settings(case, "fp32", "int8" if case.device == "cpu" else "tf32")
+    plain = graphs.onnx(subject, batch)
+    if case.precision != "int8":
+        return plain
+
+    def quantise(file: Path) -> None:
+        onnx_int8.quantise(plain.file, file, graphs.calibration(subject, plain.file, batch))
+
+    graphs.feed(
+        subject, plain.file, subject.inputs(batch, "meta")
+    )  # the batch is not kept as a fault
+    return files.made(subject, f"int8-{plain.file.name}", quantise, "It cannot be quantised", plain)
+
+
+def _options(file: Path, feed: Feed) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    # With every length known, it computes shapes once and not on each call.
+    for value in onnx_file.inputs_of(onnx_file.read(file)):
+        for dim, length in zip(
+            value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True
+        ):
+            if dim.dim_param:
+                options.add_free_dimension_override_by_name(dim.dim_param, length)
+    return options
+
+
+def _session(file: Path, options: Any, providers: Providers) -> Any:
+    wanted = providers[0][0]
+    if wanted not in ort.get_available_providers():
+        raise UnsupportedError(f"This ONNX Runtime has no {wanted}. Install onnxruntime-gpu.")
+    session = ort.InferenceSession(str(file), options, providers=providers)
+    session.disable_fallback()
+    if (active := session.get_providers()[0]) != wanted:
+        raise UnsupportedError(f"{wanted} did not start, and ONNX Runtime fell back to {active}.")
+    return session
+
+
+def _on_the_host(session: Any, feed: Feed) -> Step:
+    return partial(session.run, None, {name: tensor.numpy() for name, tensor in feed.items()})
+
+
+def _bound(session: Any, feed: Feed, device: Device) -> Step:
+    """Inputs and outputs stay on the device, so that no copy is timed."""
+    binding, place = session.io_binding(), torch.device(device.name)
+
+    def describe(tensor: Tensor) -> tuple[Any, ...]:
+        kind = np.dtype(str(tensor.dtype).removeprefix("torch.")).type
+        return place.type, place.index or 0, kind, tuple(tensor.shape), tensor.data_ptr()
+
+    examples = session.run(None, {name: tensor.cpu().numpy() for name, tensor in feed.items()})
+    outputs = [torch.as_tensor(example, device=place) for example in examples]
+    for name, tensor in feed.items():
+        binding.bind_input(name, *describe(tensor))
+    for value, tensor in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_output(value.name, *describe(tensor))
+
+    def step() -> list[Tensor]:
+        session.run_with_iobinding(binding)
+        return outputs
+
+    return step
+
+
+def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
+    """From the graph that it runs: a quantised product that it cannot fuse runs in floats."""
+    given = onnx_graph.Graph(file, feed)
+    if "int8" not in given.stored_precisions():
+        return 0.0
+    options = _options(file, feed)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(optimised := Path(folder, "optimised.onnx"))
+        key = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(key, "optimised.data")
+        _session(file, options, providers)
+        narrow = onnx_graph.int8_macs(onnx_graph.Graph(optimised, feed))
+    return narrow / sum(product.macs for product in given.products())
+
+
+def _products_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
+    """It hands any node that a provider cannot run to the next one, and says nothing."""
+    options = _options(file, feed)
+    with tempfile.TemporaryDirectory() as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        session = _session(file, options, providers)
+        session.run(None, {name: tensor.cpu().numpy() for name, tensor in feed.items()})
+        events = json.loads(Path(session.end_profiling()).read_text())
+    nodes = (event["args"] for event in events if "provider" in event.get("args", {}))
+    return sorted(
+        {
+            f"{node['op_name']} ran on {node['provider']}"
+            for node in nodes
+            if node["op_name"] in onnx_operators.FORMULAS and node["provider"] != providers[0][0]
+        }
+    )
+
+
+def _read_back(session: Any, file: Path, feed: Feed, providers: Providers) -> Ran:
+    threads, provider = session.get_session_options().intra_op_num_threads, providers[0][0]
+    if provider == CPU:
+        return Ran("fp32", _int8_share(file, feed, providers), threads)
+    own = session.get_provider_options()[provider]
+    on = {key for key, value in own.items() if value in ("1", "True")}
+    precision = (
+        "fp16"
+        if "trt_fp16_enable" in on
+        else "tf32"
+        if "use_tf32" in on or provider != CUDA
+        else "fp32"
+    )
+    return Ran(precision, None, threads, tuple(_products_elsewhere(file, feed, providers)))
+
+
+def cuda_provider(case: Case, device: Device) -> tuple[str, dict[str, Any]]:
+    """On torch's stream, so that CUDA events see its work. Its own default is TF32."""
+    return CUDA, {
+        "device_id": torch.device(device.name).index or 0,
+        "use_tf32": int(case.precision != "fp32"),
+        "user_compute_stream": str(torch.cuda.current_stream().cuda_stream),
+    }
+
+
+def served(
+    subject: Subject, exported: Exported, batch: int, device: Device, providers: Providers
+) -> Workload:
+    def load(file: Path, inputs: Inputs) -> Loaded:
+        feed = graphs.feed(subject, file, inputs)
+        session = _session(file, _options(file, feed), providers)
+        step = _on_the_host(session, feed) if device.is_host else _bound(session, feed, device)
+        return Loaded(step, providers[0][0], partial(_read_back, session, file, feed, providers))
+
+    return runtimes.serve(
+        subject, exported, partial(subject.inputs, batch, device.name), device, load
+    )
+
+
+def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
+    providers: Providers = (
+        [(CPU, {})] if device.is_host else [cuda_provider(case, device), (CPU, {})]
+    )
+    return served(subject, export(subject, case, batch), batch, device, providers)

@@ -1,0 +1,34 @@
+"""ONNX Runtime, on its TensorRT provider."""
+
+from vitbench import runtimes
+from vitbench.devices import Device
+from vitbench.exporting import graphs
+from vitbench.exporting.files import Exported
+from vitbench.runtimes import Workload, onnxruntime
+from vitbench.schema.case import Case
+from vitbench.sources.subject import Subject
+from vitbench_models import UnsupportedError
+
+check = onnxruntime.check
+
+
+def export(subject: Subject, case: Case, batch: int) -> Exported:
+    if case.device == "cpu":
+        raise UnsupportedError("tensorrt needs an NVIDIA GPU.")
+    # TensorRT uses TF32 for float32, and this provider has no option to stop it.
+    runtimes.refuse_torch_settings(case, "tf32", "fp16")
+    return graphs.onnx(subject, batch)
+
+
+def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
+    exported, cuda = export(subject, case, batch), onnxruntime.cuda_provider(case, device)
+    options = {
+        "device_id": cuda[1]["device_id"],
+        "user_compute_stream": cuda[1]["user_compute_stream"],
+        "trt_fp16_enable": case.precision == "fp16",
+        # Building an engine takes minutes, and each round's process would do it again.
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": f"{subject.exports}/tensorrt-{case.precision}-{batch}",
+    }
+    providers = [("TensorrtExecutionProvider", options), cuda, (onnxruntime.CPU, {})]
+    return onnxruntime.served(subject, exported, batch, device, providers)

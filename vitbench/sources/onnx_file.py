@@ -1,0 +1,121 @@
+"""An `.onnx` file as a model."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from vitbench.host import extras
+from vitbench.schema.errors import InputError, summary
+from vitbench.sources.built import Built, one_of
+from vitbench.sources.subject import Inputs, Size
+from vitbench_models import UnsupportedError
+
+
+class OnnxModel(nn.Module):
+    """Calling it runs the graph as it is written, which is the reference for `output_error`."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__()
+        self.file, self.proto = file, read(file)
+        self.input_names = [value.name for value in inputs_of(self.proto)]
+
+    def feed(self, *args: Tensor, **kwargs: Tensor) -> dict[str, Tensor]:
+        """The inputs by name, in the graph's order."""
+        given = dict(zip(self.input_names, args, strict=False)) | kwargs
+        if given.keys() != set(self.input_names) or len(args) > len(self.input_names):
+            raise InputError(f"inputs: {self.file.name} takes {', '.join(self.input_names)}.")
+        return {name: given[name] for name in self.input_names}
+
+    @cached_property
+    def _session(self) -> Any:
+        return plain_session(str(self.file))
+
+    def forward(self, *args: Tensor, **kwargs: Tensor) -> list[Tensor]:
+        arrays = {name: tensor.numpy() for name, tensor in self.feed(*args, **kwargs).items()}
+        return [torch.as_tensor(out) for out in self._session.run(None, arrays)]
+
+
+def plain_session(model: str | bytes, weights_folder: Path | None = None) -> Any:
+    """ONNX Runtime on the CPU, with no rewriting of the graph."""
+    ort = extras.load("onnxruntime")
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    if weights_folder:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(weights_folder))
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def read(file: Path) -> Any:
+    """The graph, without any weights that are in files of their own."""
+    onnx = extras.load("onnx")
+    from google.protobuf.message import DecodeError
+
+    try:
+        proto = onnx.load_model_from_string(file.read_bytes())
+    except DecodeError as error:
+        raise InputError(f"{file} is damaged, or is not an ONNX file. {summary(error)}") from None
+    if not (proto.graph.node and proto.graph.output and proto.opset_import):
+        raise InputError(f"{file} is damaged, or is not an ONNX file: it holds no whole graph.")
+    for data, least_bytes in _weight_files(file, proto).items():
+        if not data.is_file() or data.stat().st_size < least_bytes:
+            raise InputError(f"{file} keeps its weights in {data}, which is missing or cut short.")
+    return proto
+
+
+def _weight_files(file: Path, proto: Any) -> dict[Path, int]:
+    found: dict[Path, int] = {}
+    for tensor in proto.graph.initializer:
+        if where := {entry.key: entry.value for entry in tensor.external_data}:
+            data = file.parent / where["location"]
+            end = int(where.get("offset", 0)) + int(where.get("length", 0))
+            found[data] = max(found.get(data, 0), end)
+    return found
+
+
+def bytes_on_disk(file: Path) -> int:
+    return sum(each.stat().st_size for each in (file, *_weight_files(file, read(file))))
+
+
+def inputs_of(proto: Any) -> list[Any]:
+    """Older files list their weights among the inputs too."""
+    weights = {tensor.name for tensor in proto.graph.initializer}
+    return [value for value in proto.graph.input if value.name not in weights]
+
+
+def lengths_of(value: Any) -> list[int | None]:
+    """None for a length that is free."""
+    return [
+        dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
+    ]
+
+
+def _sample(value: Any, size: Size) -> Tensor:
+    batch, *shape = lengths_of(value) or [0]
+    if batch not in (None, 1):
+        raise UnsupportedError(
+            f"Its input {value.name} does not start with a batch axis that is 1 or free, and counts "
+            "are for one image. Export it with a batch of 1, or a dynamic one."
+        )
+    if len(shape) >= 3:
+        channels_last = shape[-1] in (1, 3, 4) and shape[-3] not in (1, 3, 4)
+        for axis, side in zip((-3, -2) if channels_last else (-2, -1), size, strict=True):
+            shape[axis] = shape[axis] or side
+        shape[0] = shape[0] or (3 if len(shape) == 3 else None)
+    if None in shape:
+        raise UnsupportedError(f"Its input {value.name} has a free length. Give it with `inputs`.")
+    kind = extras.load("onnx").helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    if kind.kind == "f" and kind.itemsize != 4:
+        raise UnsupportedError(f"Its input {value.name} is {kind}. Export it with float32 inputs.")
+    return one_of(*filter(None, shape), dtype=getattr(torch, kind.name))
+
+
+def load(file: Path, size: Size, stated_inputs: bool) -> Built:
+    model = OnnxModel(file)
+    if stated_inputs:
+        return Built(model)
+    return Built(model, Inputs(tuple(_sample(v, size) for v in inputs_of(model.proto)), {}))

@@ -1,0 +1,142 @@
+"""How far a case's outputs are from eager fp32's, on the same weights and inputs."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from vitbench.devices import Fields
+from vitbench.schema.costs import Mark
+from vitbench.schema.metrics import MEASURED
+from vitbench.schema.names import is_onnx
+from vitbench.schema.record import MOST_FP32_ERROR, Fidelity
+from vitbench.sources import Source, seeding
+from vitbench.sources.subject import Inputs, Subject
+from vitbench.torch_access import holdings
+from vitbench.torch_access.tensors import outputs_in
+from vitbench.trackers import Session
+
+# The reference runs on the CPU, so of a large batch it checks only the first rows.
+_MOST_ROWS = 8
+_ON_RANDOM_WEIGHTS = "an output error on random weights tells little about accuracy"
+_OF_THE_REFERENCE = Fidelity(error=0, method="this is eager fp32, the reference itself")
+
+
+class _Unlike(Exception):
+    """The outputs cannot be compared. The message says why."""
+
+
+def unchanged(source: Source) -> Source:
+    """Before any setting has touched the model. A caller's own model is changed in place later."""
+    plain = source.case.model_copy(update={"fuse": False})
+    return replace(source, case=plain, given=copy.deepcopy(source.given))
+
+
+def _reference(subject: Subject, inputs: Inputs) -> list[Tensor]:
+    def widened(tensor: Tensor) -> Tensor:
+        kind = torch.float32 if tensor.is_floating_point() else tensor.dtype
+        return tensor.to("cpu", kind, copy=True)
+
+    with torch.no_grad():
+        return outputs_in(inputs.map(widened).feed(subject.model))
+
+
+def _pairs(session: Session, subject: Subject) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+    """The case's outputs and the reference's, for each batch. The step reads its own inputs."""
+    workload, batch = session.workload, session.batch
+    rows = min(batch, max(_MOST_ROWS, len(subject.images or ())))
+    own, first = workload.inputs.tensors(), workload.fresh_inputs()
+    restores_its_inputs = getattr(workload.eager, "overwritten", None)
+    batches = (
+        subject.batches(batch, "cpu") if subject.images and not restores_its_inputs else [first]
+    )
+
+    def cut(tensor: Tensor) -> Tensor:
+        return tensor[:rows] if tensor.shape[:1] == (batch,) else tensor
+
+    def put(inputs: Inputs) -> None:
+        for tensor, values in zip(own, inputs.tensors(), strict=True):
+            tensor.detach().copy_(values)
+
+    try:
+        for inputs in batches:
+            put(inputs)
+            seeding.seed()
+            found = [cut(out).to("cpu", copy=True) for out in outputs_in(workload.step())]
+            seeding.seed()
+            yield found, _reference(subject, inputs.map(cut))
+    finally:
+        put(first)
+
+
+def _distance(found: list[Tensor], expected: list[Tensor]) -> float:
+    if not expected or [out.shape for out in found] != [out.shape for out in expected]:
+        raise _Unlike("its outputs do not have the reference's shapes")
+    errors = []
+    for ours, theirs in zip(found, expected, strict=True):
+        # A mask's infinities are right if the reference has them too.
+        differs = (ours != theirs) & ~(ours.isnan() & theirs.isnan())
+        gap = float((ours.double() - theirs.double())[differs].norm())
+        errors.append(gap and gap / (float(theirs.double()[theirs.isfinite()].norm()) or 1))
+    if not all(map(math.isfinite, errors)):
+        raise _Unlike("its outputs are not finite where the reference's are")
+    return max(errors)
+
+
+def _agreement(pairs: list[tuple[list[Tensor], list[Tensor]]], images: int) -> float | None:
+    """For a model whose first output is one score for each class."""
+    found, expected = (torch.cat([pair[side][0] for pair in pairs]) for side in (0, 1))
+    if found.ndim != 2 or found.shape[1] < 2 or len(found) < images:
+        return None
+    return float((found.argmax(1) == expected.argmax(1))[:images].double().mean())
+
+
+def _is_random(subject: Subject) -> bool:
+    first, second = (_reference(subject, subject.inputs(1, "cpu")) for _ in range(2))
+    return not all(
+        a.shape == b.shape and a.allclose(b, equal_nan=True)
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _compared(session: Session, subject: Subject) -> Fidelity:
+    pairs = list(_pairs(session, subject))
+    error = max(_distance(*pair) for pair in pairs)
+    reference = (
+        "the file with no optimisation" if is_onnx(session.source.case.model) else "eager fp32"
+    )
+    weights = ", with random weights" if subject.random_weights else ""
+    return Fidelity(
+        error=error,
+        top_class_agreement=_agreement(pairs, len(subject.images)) if subject.images else None,
+        method=f"relative distance from {reference} on a CPU, on {subject.data}{weights}",
+    )
+
+
+def check(session: Session, reference: Source) -> Fields:
+    case = session.source.case
+    if case.mode == "train":
+        return {}
+    if case.is_reference:
+        return {"fidelity": _OF_THE_REFERENCE}
+    subject = reference.build()
+    subject.materialise()
+    holdings.set_mode(subject.model.cpu().float(), training=False)
+    in_fp32, found = session.record.ran.precision == "fp32", dict[str, object]()
+    try:
+        found["fidelity"] = fidelity = _compared(session, subject)
+        fault = f"its fp32 output is wrong: {fidelity.error:.1e} from the reference's"
+        is_wrong = in_fp32 and fidelity.error > MOST_FP32_ERROR
+    except _Unlike as unlike:
+        found["missing"] = {"output_error": f"{str(unlike).capitalize()}."}
+        fault, is_wrong = str(unlike), in_fp32
+    if is_wrong and _is_random(subject):
+        return {"missing": {"output_error": "Its outputs are random, even in eager fp32."}}
+    if is_wrong:
+        found |= {"outputs_wrong": True, "marks": (Mark(text=fault, metrics=MEASURED),)}
+    elif not in_fp32 and not (case.weights or is_onnx(case.model)):
+        found["notes"] = (_ON_RANDOM_WEIGHTS,)
+    return found
