@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from vitbench.cli import check, count, history, pick, read, run
+from vitbench.cli import check, count, estimate, history, pick, read, run
 from vitbench.schema.errors import Failure, InputError
 
 app = typer.Typer(
@@ -17,7 +17,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (run.run, count.count, run.bench, run.profile):
+for _command in (
+    run.run,
+    count.count,
+    run.bench,
+    run.profile,
+    estimate.estimate,
+    estimate.calibrate,
+):
     app.command()(_command)
 for _reader in (read.report, read.compare, pick.pick, check.check, history.history, read.schema):
     app.command()(_reader)

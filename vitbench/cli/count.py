@@ -1,15 +1,35 @@
 """`count`: exact figures in this process, with nothing run on a device."""
 
+from __future__ import annotations
+
 import gc
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from vitbench.cli import options
 from vitbench.schema.errors import InputError
+
+if TYPE_CHECKING:
+    from vitbench.schema.record import Record
+    from vitbench.suite.loading import LoadedSuite
+
+
+def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[Record]]:
+    """The suite with its wildcards and sizes settled, and its records."""
+    # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
+    gc.set_threshold(1_000_000)
+    fresh_process = "torch" not in sys.modules
+    from vitbench.api import counting
+    from vitbench.sources import completion
+
+    loaded = completion.complete(loaded)
+    records = counting.records(loaded, every_module, fork=fresh_process)
+    gc.freeze()
+    return loaded, records
 
 
 @options.with_axes("mode", "attention", "fuse", "batch_size", "precision", "cast")
@@ -50,17 +70,13 @@ def count(
         metrics=["macs", *["fvcore"] * fvcore, *["predicted_memory"] * predicts],
         **axes,
     )
-    # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
-    gc.set_threshold(1_000_000)
-    fresh_process = "torch" not in sys.modules
-    from vitbench.api import counting
     from vitbench.report import count_tables, terminal
     from vitbench.runs import rows
-    from vitbench.sources import completion
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
-        loaded = completion.complete(loaded)
-        records = counting.records(loaded, every_module=by_module > 0, fork=fresh_process)
+        loaded, records = counted(loaded, every_module=by_module > 0)
+        from vitbench.api import counting
+
         laws = counting.laws(loaded, between) if law else None
     if all(record.status == "unsupported" for record in records) and not law:
         raise InputError(records[0].reason)
@@ -78,6 +94,5 @@ def count(
     for record in records:
         for reason in filter(None, [record.reason, *record.missing.values()]):
             terminal.warn(f"{record.case.label} at {record.case.size_text}: {reason}")
-    gc.freeze()
     if any(record.status == "error" for record in records):
         raise Exit(1)

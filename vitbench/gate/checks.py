@@ -59,7 +59,10 @@ class _Comparison:
             self.notices.append(
                 f"This change drops {', '.join(dropped)}, which gates until it is merged."
             )
-        case = case.model_copy(update={"metrics": (*case.metrics, *dropped)})
+        target = case.estimate_for or (self.earlier or {}).get(name, case).estimate_for
+        case = case.model_copy(
+            update={"metrics": (*case.metrics, *dropped), "estimate_for": target}
+        )
         return sides.untimed(case) if self._exact_only else case
 
     def _base_failed(self, name: str, old: Side) -> Change:

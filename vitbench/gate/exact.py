@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from vitbench.gate import estimates
 from vitbench.gate.outcomes import Change, Verdict, listed
 from vitbench.schema import metrics
 from vitbench.schema.costs import OPERATOR_METRICS, Counts, ModuleCounts
@@ -148,6 +149,7 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     changes += _uncounted_work(old, new, tolerances.macs)
     if before.status == after.status == "ok":
         changes += _memory_changes(before, after, old, new, tolerances.memory)
+        changes += estimates.compare(before, after, tolerances.estimate)
     return [doubted(change, before, after) for change in changes]
 
 

@@ -13,7 +13,7 @@ Verdict = Literal[
     "regressed", "not compared", "inconclusive", "accepted", "new", "improved", "unchanged"
 ]
 WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
-_HIGHER_IS_BETTER = ("throughput", "largest_batch")
+_HIGHER_IS_BETTER = ("throughput", "estimated_throughput", "largest_batch")
 _MOST_NAMED = 4
 
 

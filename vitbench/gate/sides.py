@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vitbench.estimate import profiles
 from vitbench.gate.snapshots import Snapshot
 from vitbench.host import resources
 from vitbench.launch.sweeps import Sweep
@@ -93,6 +94,8 @@ def _moved_model(model: str, folder: Path, redirect: Redirect) -> str:
 def data_files(case: Case, folder: Path) -> dict[str, Path]:
     """What the suite names beside the model, by the case's field."""
     named = {"weights": case.weights, "images": case.images}
+    if case.estimate_for and profiles.spelled(case.estimate_for.gpu) not in profiles.shipped():
+        named["estimate_for"] = case.estimate_for.gpu
     found = {key: names.file_of(text, folder) for key, text in named.items() if text}
     return {key: path for key, path in found.items() if path.exists() or named[key] != "pretrained"}
 
@@ -109,6 +112,11 @@ def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
     for key, path in data_files(case, job.folder).items():
         moved = redirect.moved(path)
         update[key] = str(moved if moved.exists() else path)  # data need not be committed
+    # Both sides are estimated with today's profile.
+    target, own = job.case.estimate_for, data_files(job.case, job.folder).get("estimate_for")
+    update["estimate_for"] = (
+        target.model_copy(update={"gpu": str(own.resolve())}) if target and own else target
+    )
     moved_case = case.model_copy(update=update)
     return replace(job, case=moved_case, folder=redirect.moved(job.folder), redirect=redirect)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from vitbench.gate.outcomes import Change, Outcome
 from vitbench.suite.check_keys import Accepted, Check
 
-_TOLERANCES = ("params", "macs", "memory", "latency")
+_TOLERANCES = ("params", "macs", "memory", "latency", "estimate")
 # The next timing will differ a little from this one.
 _TIMING_ROOM = 0.03
 

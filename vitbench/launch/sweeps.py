@@ -78,7 +78,13 @@ def _completed(server: ForkServer, loaded: LoadedSuite) -> LoadedSuite:
 def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
     # A formula's grid has many argument sets, and one that fails is a row, not bad input.
     distinct = {
-        (case.label, case.call and case.call.function, case.runtime, case.precision): case
+        (
+            case.label,
+            case.call and case.call.function,
+            case.runtime,
+            case.precision,
+            case.estimate_for,
+        ): case
         for case in reversed(loaded.plan.cases)
     }
     return _asked(server, Preflight(list(distinct.values()), loaded.folder))

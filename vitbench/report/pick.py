@@ -1,7 +1,7 @@
 """Which backbones fit a budget, best first, and why the others do not."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vitbench.report import published, tables
 from vitbench.report.entries import (
@@ -19,6 +19,8 @@ from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 
+_ESTIMATED = "estimated_throughput"
+
 
 class Choice(NamedTuple):
     """`ranked` has a table for each kind of pretraining, since their accuracies are not alike."""
@@ -26,6 +28,22 @@ class Choice(NamedTuple):
     heading: str
     ranked: dict[str, Table]
     rejected: Table
+    #: Every candidate, for `--json`: those that fit, in order, and then the others.
+    rows: list[dict[str, Any]]
+
+
+def _speed(entry: Entry) -> str:
+    """An estimate stands in for throughput only where all of timm is ranked, which has no settings."""
+    return _ESTIMATED if _ESTIMATED in entry.figures and not entry.settings else "throughput"
+
+
+def _cost_of_a_million(entry: Entry, price: float | None) -> float | None:
+    speed = _speed(entry)
+    return (
+        price * 1e6 / 3600 / entry.figures[speed].value
+        if price and speed in entry.figures
+        else None
+    )
 
 
 def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
@@ -34,7 +52,8 @@ def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
     if wrong := [mark.text for mark in entry.marks if "output_error" in mark.metrics]:
         return [f"It is marked, and decides nothing: {'; '.join(wrong)}."]
     found = []
-    for metric, limit in limits.items():
+    for limited, limit in limits.items():
+        metric = _speed(entry) if limited == "throughput" else limited
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
         if (estimate := entry.figures.get(metric)) is None:
             found.append(f"{name} was not measured. {entry.reason or ''}".strip())
@@ -87,47 +106,94 @@ def _by_cost(entries: Sequence[Entry], first_rank: int) -> list[tuple[Cell, Entr
     return ranked + [(Cell("unranked"), entry) for entry in entries if id(entry) not in placed]
 
 
-def _ranking(entries: Sequence[Entry], shown: Sequence[str]) -> Table:
+def _ranked(entries: Sequence[Entry]) -> list[tuple[Cell, Entry]]:
     by_top1 = grouped(entries, lambda e: getattr(published.accuracy(e.case), "top1", 0))
     ranked: list[tuple[Cell, Entry]] = []
     for top1 in sorted(by_top1, reverse=True):
         ranked += _by_cost(by_top1[top1], len(ranked) + 1)
+    return ranked
+
+
+def _table(
+    ranked: Sequence[tuple[Cell, Entry]],
+    shown: Sequence[str],
+    price: float | None,
+    most: int | None,
+) -> Table:
+    def cost(entry: Entry) -> Cell:
+        if (value := _cost_of_a_million(entry, price)) is None:
+            return Cell()
+        return Cell(
+            "~" * (_speed(entry) == _ESTIMATED)
+            + metrics.number(value)
+            + entry.dagger(_speed(entry)),
+            value,
+        )
+
+    entries = [entry for _, entry in ranked[:most]]
+    sized = len({entry.case.size for entry in entries}) > 1 or most is not None
     body = [
         [
             rank,
             Cell(entry.title),
-            *tables.top1_cells(entry),
+            *[Cell(entry.case.size_text)] * sized,
+            *tables.top1_cells(entry)[: 1 if sized else 2],
             *(tables.figure_cell(entry, metric) for metric in shown),
+            *[cost(entry)] * bool(price),
             Cell("; ".join(entry.warnings)),
         ]
-        for rank, entry in ranked
+        for rank, entry in ranked[:most]
     ]
-    return Table(
-        ["Rank", "Model", *tables.TOP1_HEADER, *(METRICS[m].heading for m in shown), "Warnings"],
-        body,
-        [*mark_notes(entries, *shown), *plain_notes(entries)],
+    header = ["Rank", "Model", *["Size"] * sized, *tables.TOP1_HEADER[: 1 if sized else 2]]
+    header += [
+        *(METRICS[m].heading for m in shown),
+        *["Cost of a million images"] * bool(price),
+        "Warnings",
+    ]
+    notes = [*mark_notes(entries, *shown), *plain_notes(entries)]
+    if len(ranked) > len(entries):
+        notes.append(f"{len(ranked) - len(entries):,} more fit. --top or --json shows them.")
+    return Table(header, body, notes)
+
+
+def _row(
+    entry: Entry, rank: float | None, objections: Sequence[str], price: float | None
+) -> dict[str, Any]:
+    case, accuracy, estimate = (
+        entry.case,
+        published.accuracy(entry.case),
+        entry.figures.get(_ESTIMATED),
     )
+    always = {"throughput": None, _ESTIMATED: None}
+    return {
+        "model": case.model,
+        "label": entry.title,
+        "height": case.height,
+        "width": case.width,
+        "batch_size": entry.batch_size,
+        "fits": not objections,
+        "rank": rank,
+        "why_not": " ".join(objections) or None,
+        **{key: getattr(accuracy, key, None) for key in ("top1", "pretraining", "weights")},
+        "top1_source": accuracy and accuracy.source,
+        **{METRICS[m].column: q and q.value for m, q in {**always, **entry.figures}.items()},
+        "estimated_low_ips": estimate and estimate.low,
+        "estimated_high_ips": estimate and estimate.high,
+        "cost_per_million_images": _cost_of_a_million(entry, price),
+        "warnings": "; ".join(entry.warnings) or None,
+    }
 
 
-def pick(
-    entries: Sequence[Entry],
-    size: tuple[int, int] | None,
-    batch: int | None,
+def choose(
+    candidates: Sequence[Entry],
+    heading: str,
+    shown: Sequence[str],
     limits: Mapping[str, float],
+    price: float | None = None,
+    most: int | None = None,
 ) -> Choice:
-    """`limits` are ceilings on figures, except that for throughput it is a floor."""
-    usable = [
-        entry
-        for entry in entries
-        if (entry.case.kind, entry.case.mode) == ("model", "inference")
-        and batch in (None, entry.batch_size)
-    ]
-    candidates = with_variants(_at_size(usable, size))
+    """`limits` are ceilings on figures, except that for throughput it is a floor. `price` is for an hour."""
     judged = [(entry, _objections(entry, limits)) for entry in candidates]
-    wanted = dict.fromkeys(["latency", "memory", "macs", *limits])
-    if not all(entry.case.is_reference for entry in candidates):
-        wanted |= dict.fromkeys(["output_error", "top_class_agreement"])
-    shown = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
     groups = grouped(
         (entry for entry, objections in judged if not objections),
         lambda entry: getattr(published.accuracy(entry.case), "pretraining", None),
@@ -139,13 +205,44 @@ def pick(
         },
         None: "No published top-1, cheapest first",
     }
-    rejected = [
-        [Cell(entry.title), Cell(" ".join(objections))]
-        for entry, objections in judged
-        if objections
-    ]
+    ranked = {title: _ranked(groups[key]) for key, title in titles.items() if key in groups}
+    rejected = [(entry, objections) for entry, objections in judged if objections]
+    rows = [_row(entry, rank.value, (), price) for own in ranked.values() for rank, entry in own]
     return Choice(
-        f"At {candidates[0].case.size_text}: {shared_settings(candidates)}.",
-        {title: _ranking(groups[key], shown) for key, title in titles.items() if key in groups},
-        Table(["Model", "Why not"], rejected),
+        heading,
+        {title: _table(own, shown, price, most) for title, own in ranked.items()},
+        Table(
+            ["Model", "Why not"],
+            [[Cell(entry.title), Cell(" ".join(why))] for entry, why in rejected],
+        ),
+        rows + [_row(entry, None, why, price) for entry, why in rejected],
     )
+
+
+def pick(
+    entries: Sequence[Entry],
+    size: tuple[int, int] | None,
+    batch: int | None,
+    limits: Mapping[str, float],
+    price: float | None = None,
+    most: int | None = None,
+) -> Choice:
+    """Among the cases of a run."""
+    usable = [
+        entry
+        for entry in entries
+        if (entry.case.kind, entry.case.mode) == ("model", "inference")
+        and batch in (None, entry.batch_size)
+    ]
+    candidates = with_variants(_at_size(usable, size))
+    wanted = dict.fromkeys(
+        ["latency", "memory", "macs", *limits, *["throughput"] * bool(price), _ESTIMATED]
+    )
+    if not all(entry.case.is_reference for entry in candidates):
+        wanted |= dict.fromkeys(["output_error", "top_class_agreement"])
+    shown = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
+    heading = f"At {candidates[0].case.size_text}: {shared_settings(candidates)}."
+    accuracies = filter(None, (published.accuracy(entry.case) for entry in candidates))
+    if sources := sorted({each.source for each in accuracies if each.weights}):
+        heading += f" Libraries' top-1 is from {' and '.join(sources)}."
+    return choose(candidates, heading, shown, limits, price, most)

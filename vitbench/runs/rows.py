@@ -122,6 +122,10 @@ def row(record: Record) -> dict[str, Any]:
         ),
         **_timing_columns(record, found),
         **_fields(record, "compile_s outputs_finite cpu_contended property_error"),
+        "estimated_throughput_ips": None,
+        **_fields(
+            record.estimate, "low_ips high_ips batch_size settings source", prefix="estimated_"
+        ),
         **_fields(record.deployment, "provider"),
         **_fields(record.fidelity, "method", prefix="output_error_"),
         **_fields(record.telemetry, " ".join(Telemetry.model_fields)),

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from vitbench.analysis import intervals
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
-from vitbench.schema.errors import InputError
+from vitbench.schema.errors import InputError, first_problem
 from vitbench.schema.record import Record
 
 FORMAT_VERSION = 2
@@ -99,13 +99,6 @@ def _merged(rounds: list[Record]) -> Record:
         reason = f"Round {failed[0].round + 1} of {len(rounds)}: {failed[0].reason}"
         update |= {"status": failed[0].status, "reason": reason}
     return first.model_copy(update=update)
-
-
-def first_problem(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
 
 
 def read(folder: Path) -> Run:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from vitbench.schema.axes import Frozen, Settings
+from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import TRACKERS
 
 
@@ -37,6 +38,7 @@ class Case(Settings):
     metrics: tuple[str, ...] = ("macs",)
     #: Patterns of the modules whose own figures are kept.
     modules: tuple[str, ...] = ()
+    estimate_for: Target | None = None
     #: A case that is restated as it really ran keeps its id.
     planned_id: Annotated[str | None, Field(exclude=True)] = None
 
@@ -46,7 +48,9 @@ class Case(Settings):
         if self.planned_id:
             return self.planned_id
         incidental = {"kind", "family", "metrics", "modules"}
-        identity = self.model_dump(exclude=incidental, exclude_defaults=True)
+        identity = self.model_dump(exclude={*incidental, "estimate_for"}, exclude_defaults=True)
+        if self.estimate_for and self.estimate_for.apart:
+            identity["estimate_for"] = self.estimate_for.gpu
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         name = re.sub(r"[^A-Za-z0-9_]+", "-", self.label).strip("-")[-40:] or "model"
         return f"{name.lstrip('-')}-{self.height}x{self.width}-{digest}"
@@ -73,10 +77,18 @@ class Case(Settings):
     def is_timed(self) -> bool:
         return any(TRACKERS[word].needs == "quiet" for word in self.metrics)
 
-    def describe(self) -> str:
-        return ", ".join(
-            filter(None, [f"{self.label} at {self.size_text}", *self.settings().values()])
+    def settings(self) -> dict[str, str]:
+        target = self.estimate_for
+        return super().settings() | (
+            {"estimate_for": f"estimated for {target.gpu}"} if target else {}
         )
+
+    def describe(self) -> str:
+        """The gate finds a case by this, so adding an estimate to a case does not change it."""
+        words = (
+            self.settings() if self.estimate_for and self.estimate_for.apart else super().settings()
+        )
+        return ", ".join(filter(None, [f"{self.label} at {self.size_text}", *words.values()]))
 
 
 class Point(NamedTuple):

@@ -35,6 +35,14 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {text[:600]}" if text else type(error).__name__
 
 
+def first_problem(error: ValueError) -> str:
+    """Of those that pydantic found, if it is one of its errors."""
+    if not hasattr(error, "errors"):
+        return str(error)
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+
+
 def is_unsupported(error: BaseException) -> bool:
     """By name, since a check imports `vitbench_models` afresh, perhaps from another commit."""
     return type(error).__name__ == "UnsupportedError"

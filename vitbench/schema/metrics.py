@@ -48,8 +48,8 @@ class Metric(NamedTuple):
     column: str
     #: From a record to the figure, or its dotted field. By default, the record's scalar.
     read: Callable[[Record], Quantity | None] | str | None = None
-    #: A whole number that no machine changes, a size that the device may, or a timing.
-    kind: Literal["counted", "sized", "timed"] = "sized"
+    #: A whole number that no machine changes, a size that the device may, a timing, or a guess at one.
+    kind: Literal["counted", "sized", "timed", "estimated"] = "sized"
     per_batch: bool = False
     higher_is_better: bool = False
     #: Where it appears without being asked for: "table", "plot", "gate".
@@ -74,6 +74,11 @@ def _images_a_second(record: Record) -> Quantity | None:
     return None
 
 
+def _estimated(record: Record) -> Quantity | None:
+    found = record.estimate
+    return Quantity(found.throughput_ips, found.low_ips, found.high_ips) if found else None
+
+
 _BYTES, _MS, _GIGA = Unit("bytes", "MiB", 2**20), Unit("ms", "ms"), Unit("MACs", "G", 1e9)
 _COUNT, _MEMORY = Tracker("macs", "shapes"), Tracker("memory", "device")
 _FVCORE = Tracker("fvcore", "shapes", "vitbench.trackers.unrun:fvcore")
@@ -81,6 +86,8 @@ _PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.unrun:pre
 _SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.unrun:shapes")
 _LATENCY = Tracker("latency", "quiet", "vitbench.trackers.timing:latency")
 _THROUGHPUT = Tracker("throughput", "quiet", "vitbench.trackers.timing:throughput")
+_ESTIMATE = Tracker("estimate", "shapes", "vitbench.trackers.estimates:estimate")
+_KERNELS = Tracker("kernels", "shapes", "vitbench.trackers.estimates:kernels")
 _FIDELITY = Tracker("output_error", "device")
 _SECONDS, _SHARE = Unit("s", "s"), Unit("share", "%", 0.01)
 _ENERGY = Tracker("energy", "quiet", "vitbench.trackers.timing:energy")
@@ -111,6 +118,9 @@ METRICS = {
                          _images_a_second, "timed", higher_is_better=True, shown="table plot"),
     "energy": Metric("Energy", Unit("J/image", "J/image"), _ENERGY, "joules_per_image",
                      "telemetry.joules_per_image", shown="table plot"),
+    "estimated_throughput": Metric("Estimated throughput", Unit("images/s", "images/s"), _ESTIMATE,
+                                   "estimated_throughput_ips", _estimated, "estimated",
+                                   higher_is_better=True, shown="table plot"),
     "output_error": Metric("Output error", Unit("relative", "relative"), _FIDELITY, "output_error",
                            "fidelity.error", shown="table"),
     "top_class_agreement": Metric("Same top class", _SHARE, _FIDELITY, "top_class_agreement",
@@ -124,10 +134,10 @@ METRICS = {
     "file_size": Metric("File", _BYTES, _FIDELITY, "file_bytes", "deployment.file_bytes", shown=""),
 }
 # fmt: on
-TRACKERS = {each.word: each for each in (*(m.tracker for m in METRICS.values()), _SHAPES)}
+TRACKERS = {each.word: each for each in (*(m.tracker for m in METRICS.values()), _SHAPES, _KERNELS)}
 COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "counted")
 TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
-MEASURED = tuple(name for name in METRICS if name not in COUNTED)
+MEASURED = tuple(name for name, metric in METRICS.items() if metric.kind in ("sized", "timed"))
 PER_BATCH = tuple(name for name, metric in METRICS.items() if metric.per_batch)
 
 

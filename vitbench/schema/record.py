@@ -11,6 +11,8 @@ from pydantic import Field, PositiveFloat
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts, FvcoreCount, Mark, Memory
+from vitbench.schema.estimates import Estimate
+from vitbench.schema.kernels import Kernels
 from vitbench.schema.metrics import TIMED
 from vitbench.schema.turns import Paired, TurnSummary
 
@@ -125,6 +127,9 @@ class Record(Frozen):
     throughput: Series | None = None
     warmup: Warmup | None = None
     compile_s: float | None = None
+    estimate: Estimate | None = None
+    #: What `calibrate` needs of the model, so that it needs no torch.
+    kernels: Kernels | None = None
     deployment: Deployment | None = None
     fidelity: Fidelity | None = None
     #: Whether it ran in fp32 and still did not give the reference's outputs.

@@ -58,6 +58,8 @@ class Check(Section):
     memory: Share = 0.01
     latency: Annotated[Share, Field(gt=0)] = 0.03
     """The slowdown that counts, in latency or in throughput."""
+    estimate: Share = 0.01
+    """The fall in estimated throughput that counts."""
     seconds: Seconds = 20.0
     """The budget for timing one case."""
     accept: tuple[Accepted, ...] = ()

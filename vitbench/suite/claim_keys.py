@@ -7,12 +7,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
-from vitbench.schema.metrics import METRICS
+from vitbench.schema.metrics import COUNTED, MEASURED, METRICS
 from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, SizeOrNative, Sizes, choice
 from vitbench.suite.values import Model, Section
 
 MODULE_FIGURES = ("macs", "flops", "params", "activations", "shape", "tokens")
-_MetricName: Any = choice(*METRICS, parameters="params")
+_MetricName: Any = choice(*COUNTED, *MEASURED, parameters="params")  # an estimate decides no claim
 _Observable: Any = choice(*MODULE_FIGURES)
 _Expectation: Any = choice("holds", "refuted", "inconclusive", "any")
 _Relation: Any = choice("less", "more", "ratio", "overtakes")

@@ -53,6 +53,8 @@ class Suite(_Axes):
     lengths: Several[Annotated[int, Field(ge=1, le=2**20)]] = (1024,)
     """Sequence lengths, for `attention:` models."""
     metrics: Several[_MetricWord] = ("macs", "memory", "latency", "throughput")
+    estimate_for: Several[str] | None = None
+    """GPUs to estimate throughput for, such as rtx4090, or files from `vitbench calibrate`."""
     gpus: Several[Annotated[int, Field(ge=0)]] | None = None
     """GPU numbers that share the `cuda` cases, each running one at a time."""
     memory_limit: Bytes | None = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from vitbench.schema import names
 from vitbench.schema.case import Call, Case, Plan, Point
 from vitbench.schema.errors import did_you_mean
+from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import MOST_CASES
 from vitbench.suite import claim_keys, expressions
@@ -69,18 +70,28 @@ def _axes(suite: Suite, model: Model) -> dict[str, tuple[Any, ...]]:
     return axes
 
 
+def _with_estimates(suite: Suite, case: Case) -> Iterator[Case]:
+    if not suite.estimate_for:
+        yield case
+    for number, gpu in enumerate(suite.estimate_for or ()):
+        target = Target(
+            gpu=gpu,
+            batch_is_given="batch_sizes" in suite.model_fields_set and case.batch_size != "max",
+            precision_is_given="precision" in suite.model_fields_set,
+            apart=number > 0,
+        )
+        wanted = dict.fromkeys([*(("macs",) if number else case.metrics), "estimate"])
+        yield case.model_copy(update={"estimate_for": target, "metrics": tuple(wanted)})
+
+
 def _sweep(suite: Suite, native: NativeSizes) -> Iterator[Case]:
     for model in suite.models:
         kind, axes = "attention" if _is_operation(model) else "model", _axes(suite, model)
         for *values, size in itertools.product(*axes.values(), _sizes(suite, model)):
             settings = dict(zip(axes, values, strict=True))
-            yield _case(
-                model,
-                _settled(size, model, native),
-                kind=kind,
-                metrics=suite.metrics,
-                images=suite.images,
-                **settings,
+            settings |= {"kind": kind, "metrics": suite.metrics, "images": suite.images}
+            yield from _with_estimates(
+                suite, _case(model, _settled(size, model, native), **settings)
             )
 
 
@@ -165,7 +176,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
 
 def _planned_count(suite: Suite) -> int:
     sizes = sum(len(_sizes(suite, model)) for model in suite.models)
-    total = sizes * math.prod(map(len, suite.axes().values()))
+    total = sizes * math.prod(map(len, suite.axes().values())) * len(suite.estimate_for or [None])
     for index, claim in enumerate(suite.claims):
         with blamed_on("claims", index):
             grid = math.prod(map(len, getattr(claim, "over", {}).values()))

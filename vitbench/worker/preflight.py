@@ -11,6 +11,7 @@ import psutil
 import torch
 
 from vitbench import devices, runtimes
+from vitbench.estimate import profiles
 from vitbench.host import resources
 from vitbench.runs.store import Machine
 from vitbench.schema import names
@@ -27,6 +28,8 @@ _RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
 def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     preloaded, files = set(sys.modules), {}
     for case in cases:
+        if case.estimate_for:
+            profiles.load(case.estimate_for.gpu, folder)
         if case.uses_device and isinstance(
             runtime := runtimes.named(case.runtime), runtimes.FromFile
         ):

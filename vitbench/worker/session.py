@@ -70,7 +70,9 @@ class Session(ExitStack):
         if self.job.exports is None:
             return Path(self.enter_context(tempfile.TemporaryDirectory()))
         how = {name for name, axis in AXES.items() if not axis.transform} - {"attention"}
-        what = self.case.model_dump(exclude={*how, "label", "kind", "metrics", "modules"})
+        what = self.case.model_dump(
+            exclude={*how, "label", "kind", "metrics", "modules", "estimate_for"}
+        )
         key = repr((what, self.job.folder, self.job.redirect))
         return self.job.exports / hashlib.sha256(key.encode()).hexdigest()[:16]
 

@@ -1,0 +1,160 @@
+"""timm's tables and our own runs become the steps that a profile is fitted on."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vitbench.estimate import calibration, catalogue
+from vitbench.estimate.catalogue import Traced
+from vitbench.estimate.fitting import Step
+from vitbench.estimate.profiles import Profile, Settings
+from vitbench.report import timm_csv
+from vitbench.runs import store
+from vitbench.schema import metrics, names
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import Record
+
+# How timm's file names say the precision.
+_PRECISIONS = {
+    "amp_bf16": ("bf16", "autocast"),
+    "amp": ("fp16", "autocast"),
+    "bf16": ("bf16", "weights"),
+}
+_PRECISIONS |= {"fp16": ("fp16", "weights"), "fp32": ("fp32", ""), "float32": ("fp32", "")}
+#: A step with its settings, or why a row cannot be used.
+Row = tuple[Step, Settings] | str
+
+
+class Calibrated(NamedTuple):
+    profile: Profile
+    #: How many rows were left out, by reason.
+    left_out: Counter[str]
+    #: Whether a table's name did not say its precision, so that timm's usual one was taken.
+    assumed: bool
+
+
+def trace_timm(name: str, side: int) -> Traced:
+    import timm
+
+    from vitbench.api.counting import source_of
+    from vitbench.counting import kernels
+
+    found = kernels.trace(source_of(f"timm:{name}", side, {}))
+    family = timm.models.model_entrypoint(name).__module__.rpartition(".")[2]
+    return Traced(name, side, family, found.params, found.kernels)
+
+
+def _timm_model(name: str, side: int) -> Traced | None:
+    if known := catalogue.models().get((name, side)):
+        return known
+    try:
+        return trace_timm(name, side)
+    except Exception:  # timm may be missing, or lack this model, or refuse this size
+        return None
+
+
+def _stated_precision(file: Path) -> tuple[str, str] | None:
+    return next(
+        (own for word, own in _PRECISIONS.items() if re.search(rf"\b{word}\b", file.stem)), None
+    )
+
+
+def _of_table(file: Path, hardware: str | None) -> Iterator[Row]:
+    words = file.stem.lower().split("-")
+    precision, cast = _stated_precision(file) or _PRECISIONS["amp"]
+    settings = Settings(
+        hardware=hardware or file.stem.removesuffix("-dynamo").rpartition("-")[2],
+        precision=precision,
+        cast=cast or None,
+        compile="dynamo" in words,
+        channels_last="nhwc" in words,
+    )
+    for entry in timm_csv.read(file):
+        case, batch, figures = entry.case, entry.batch_size or 1, entry.figures
+        if case.mode != "inference" or "throughput" not in figures:
+            yield "they have no throughput in inference"
+        elif (model := _timm_model(case.label.partition(".")[0], case.width)) is None:
+            yield "timm does not have that model, or cannot build it at that size"
+        elif not model.has_params(figures["params"].value if "params" in figures else None):
+            yield "timm's model has other parameters than the one that was measured"
+        else:
+            seconds = batch / figures["throughput"].value
+            yield (
+                Step(model.kernels, batch, seconds, model.name, model.family, case.pixels),
+                settings,
+            )
+
+
+def _family(record: Record) -> str:
+    scheme, target = names.split(record.case.model)
+    if scheme != "timm":
+        return record.case.family or record.case.model
+    stem = target.partition(".")[0]
+    return next((each.family for each in catalogue.models().values() if each.name == stem), stem)
+
+
+def _of_record(record: Record, hardware: str | None) -> Row:
+    case, figures = record.ran, metrics.of(record)
+    if (
+        record.status != "ok"
+        or "throughput" not in figures
+        or not (record.batch_size and record.conditions)
+    ):
+        return "they have no throughput"
+    if (
+        case.mode == "train"
+        or case.runtime != "torch"
+        or case.precision == "int8"
+        or case.cuda_graphs
+    ):
+        return "they are not torch's inference in floats, launched as usual"
+    if record.doubts("throughput"):
+        return "their throughput is marked"
+    if not record.kernels:
+        return "they have no list of kernels: add `kernels` to the suite's `metrics`"
+    own = case.model_dump(include={"precision", "cast", "compile", "channels_last"})
+    threads = f", {record.conditions.threads} threads" if case.device == "cpu" else ""
+    seconds = record.batch_size / figures["throughput"].value
+    step = Step(
+        record.kernels, record.batch_size, seconds, case.label, _family(record), case.pixels
+    )
+    return step, Settings(hardware=hardware or record.conditions.hardware + threads, **own)
+
+
+def _source(path: Path) -> str:
+    if not path.is_dir():
+        ours = (catalogue.FOLDER / path.name).is_file()
+        return f"{path.name} in {catalogue.CREDIT}" if ours else f"the table {path.name}"
+    info = store.read(path).info
+    return f"the run {info.suite.get('name')} of {info.started[:10]}, with torch {info.versions.get('torch')}"
+
+
+def calibrate(paths: Sequence[Path], hardware: str | None = None) -> Calibrated:
+    rows: list[Row] = []
+    for path in dict.fromkeys(paths):
+        if path.is_dir():
+            rows += (_of_record(record, hardware) for record in store.read(path).results.values())
+        elif path.is_file():
+            rows += _of_table(path, hardware)
+        else:
+            raise InputError(f"There is no table or run folder {path}.")
+    left_out = Counter(row for row in rows if isinstance(row, str))
+    known = [row for row in rows if not isinstance(row, str)]
+    usable = [row for row in known if all(kernel.kind != "unknown" for kernel, _ in row[0].kernels)]
+    left_out += Counter({"they run an operator that has no cost here": len(known) - len(usable)})
+    if len(settings := {own for _, own in usable}) > 1:
+        mixed = "; ".join(sorted(each.describe() for each in settings))
+        raise InputError(
+            f"A profile is for one device and one set of settings, and these have: {mixed}."
+        )
+    steps = [step for step, _ in usable]
+    calibration.check_enough(
+        steps, "".join(f" {n:,} were left out: {why}." for why, n in left_out.items())
+    )
+    profile = calibration.calibrate(
+        steps, settings.pop(), " and ".join(dict.fromkeys(map(_source, paths)))
+    )
+    assumed = any(path.is_file() and not _stated_precision(path) for path in paths)
+    return Calibrated(profile, left_out, assumed)

@@ -1,0 +1,76 @@
+"""A case's kernels, and its estimated throughput on a device that need not be here."""
+
+from collections.abc import Iterator
+
+from vitbench.counting import kernels as kernel_tracing
+from vitbench.devices import Fields
+from vitbench.estimate import profiles
+from vitbench.estimate.pricing import Pricer
+from vitbench.estimate.profiles import Settings
+from vitbench.schema.case import Case
+from vitbench.schema.costs import Mark
+from vitbench.trackers import Session
+
+_OUTER_PARTS = 2
+
+
+def kernels(session: Session) -> Iterator[Fields]:
+    yield {"kernels": kernel_tracing.trace(session.source).kernels}
+
+
+def _unlike(case: Case, settings: Settings) -> Iterator[str]:
+    """The settings that the case states and the profile does not have."""
+    stated = case.estimate_for and case.estimate_for.precision_is_given
+    if stated and (case.precision, case.cast) != (settings.precision, settings.cast):
+        yield case.settings()["precision"]
+    for axis in ("compile", "channels_last", "cuda_graphs"):
+        if getattr(case, axis) and not getattr(settings, axis, False):
+            yield case.settings()[axis]
+
+
+def _outer(by_module: dict[str, float]) -> dict[str, float]:
+    kept: dict[str, float] = {}
+    for name, seconds in by_module.items():
+        outer = ".".join(name.split(".")[:_OUTER_PARTS])
+        kept[outer] = kept.get(outer, 0) + seconds
+    return kept
+
+
+def estimate(session: Session) -> Iterator[Fields]:
+    case, target = session.source.case, session.source.case.estimate_for
+    if (
+        target is None
+        or case.mode == "train"
+        or case.runtime != "torch"
+        or case.precision == "int8"
+    ):
+        reason = (
+            "Only torch's inference in floats is estimated."
+            if target
+            else "Name a GPU in `estimate_for`."
+        )
+        yield {"missing": {"estimate": reason}}
+        return
+    compiled = f"{profiles.spelled(target.gpu)}-compiled"
+    gpu = compiled if case.compile and compiled in profiles.shipped() else target.gpu
+    profile = profiles.load(gpu, session.source.folder)
+    pricer = Pricer(profile, session.batch if target.batch_is_given else None)
+    traced = kernel_tracing.trace(session.source).by_module
+    runs = [(module, kernel, count) for (module, kernel), count in traced.items()]
+    found = pricer.estimate(runs)
+    doubts = list(pricer.doubts(runs, session.record.ran.pixels, found))
+    doubts += [
+        f"the estimate is for {found.settings}, and not {words}"
+        for words in _unlike(case, profile.settings)
+    ]
+    if session.record.counts and session.record.counts.uncounted and not doubts:
+        doubts.append(f"the estimate leaves out {', '.join(session.record.counts.uncounted)}")
+    if "**" not in case.modules:
+        found = found.model_copy(update={"by_module": _outer(found.by_module)})
+    yield {
+        "estimate": found,
+        "marks": tuple(Mark(text=text, metrics=("estimated_throughput",)) for text in doubts),
+        "notes": (
+            f"estimated, with a 90% interval, for {found.settings}, batch {found.batch_size}, from {found.source}",
+        ),
+    }
