@@ -1,7 +1,8 @@
 """Values in the spellings that people use. Suites and flags share them."""
 
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -23,14 +24,60 @@ MOST_CASES = 100_000
 T = TypeVar("T")
 
 
+def refuse_thousands(value: Any) -> None:
+    """For a place that takes whole numbers, where 1.000 would pass for 1."""
+    if match := re.match(r"([1-9]\d{0,2})[.,](\d{3})(?!\d)", str(value).strip()):
+        raise ValueError(
+            f"{value!r} can be read in two ways. For thousands, write {match[1]}{match[2]}."
+        )
+
+
 def whole_number(value: Any, what: str, most: int) -> int:
     text = str(value).strip()
+    refuse_thousands(text)
+    if re.fullmatch(r"0\d\d", text):  # what is left of 1,024 in a list
+        raise ValueError(f"{text!r} is not {what}. Write thousands without a comma.")
     if not re.fullmatch(r"[+-]?\d{1,30}(\.0*)?", text):
         raise ValueError(f"{value!r} is not {what}: write a whole number.")
     number = int(text.partition(".")[0])
     if not 1 <= number <= most:
         raise ValueError(f"{what} must be from 1 to {most}, not {number}.")
     return number
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The number that `text` is, under each decimal mark that makes it one."""
+    plain = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", text.strip().removesuffix("%").strip())
+    plain, found = plain.replace("−", "-"), {}
+    for mark, separator in (".,", ",."):
+        whole = rf"\d*|[1-9]\d{{0,2}}([{separator}]\d{{3}})+"
+        if re.fullmatch(rf"[+-]?(?=[{mark}]?\d)({whole})([{mark}]\d*)?([eE][+-]?\d\d?)?", plain):
+            found[mark] = float(plain.replace(separator, "").replace(mark, "."))
+    return {mark: number for mark, number in found.items() if math.isfinite(number)}
+
+
+def is_number(text: str) -> bool:
+    return bool(_readings(text))
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """The marks that these numbers prove. 81,9 proves the comma, and 1,234 proves nothing."""
+    return {mark for found in map(_readings, texts) if len(found) == 1 for mark in found}
+
+
+def parse_number(text: str, decimal_mark: str | None = None) -> float:
+    """81.9, 81,9 or 81.9%. `decimal_mark` settles 1,234, which is otherwise refused."""
+    found = _readings(text)
+    if not found:
+        raise ValueError(f"{text!r} is not a number.")
+    if len(set(found.values())) == 1:
+        return next(iter(found.values()))
+    if decimal_mark is None:
+        small, large = sorted(found.values(), key=abs)
+        raise ValueError(
+            f"{text!r} could be {small:g} or {large:g}. Write {small:.4f} or {large:g}."
+        )
+    return found[decimal_mark]
 
 
 def parse_size(value: Any) -> tuple[int, int]:
@@ -116,6 +163,7 @@ def _parse_share(given: Any) -> float:
 
 
 def parse_bytes(given: Any) -> int:
+    refuse_thousands(given)
     try:
         size = int(TypeAdapter(ByteSize).validate_python(given))
     except ValueError:

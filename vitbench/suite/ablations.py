@@ -45,16 +45,39 @@ def _combinations(model: Model) -> Iterator[Model]:
         yield model.model_copy(update={"args": model.args | chosen, "over": {}, "label": label})
 
 
+def _with_own_scores(entry: Model, models: list[Model]) -> Iterator[Model]:
+    """One accuracy is never handed to several models."""
+    if entry.scores and names.is_wildcard(entry.name):
+        raise ValueError("a wildcard takes no `scores`. Name each model, or use a scores.csv.")
+    for name, values in (entry.scores or {}).items():
+        if len(values) != len(models):
+            raise ValueError(
+                f"{name} needs one number for each model of this entry: {len(models)}, not "
+                f"{len(values)}. Write decimals with a point, and null where there is none."
+            )
+    for index, model in enumerate(models):
+        own = entry.scores and {name: (values[index],) for name, values in entry.scores.items()}
+        yield model.model_copy(update={"scores": own})
+
+
+def _one_of(known: Model, again: Model) -> Model:
+    """The entry that names a model may give it scores, and the wildcard that matches it a group."""
+    said = {key: getattr(known, key) or getattr(again, key) for key in ("scores", "group")}
+    scores_differ = again.scores and again.scores != said["scores"]
+    if scores_differ or known.model_copy(update=said) != again.model_copy(update=said):
+        raise ValueError(f"two models are called {known.title!r}. Give one a label.")
+    return known.model_copy(update=said)
+
+
 def expanded(suite: Suite, catalogue: Catalogue = None) -> Suite:
     """A model that is both named and matched appears once."""
     models: dict[str, Model] = {}
     for index, entry in enumerate(suite.models):
         with blamed_on("models", index):
-            for model in itertools.chain.from_iterable(
-                map(_combinations, _matches(entry, catalogue))
-            ):
-                if models.setdefault(model.title, model) != model:
-                    raise ValueError(f"two models are called {model.title!r}. Give one a label.")
+            for match in _matches(entry, catalogue):
+                for model in _with_own_scores(entry, list(_combinations(match))):
+                    known = models.get(model.title)
+                    models[model.title] = _one_of(known, model) if known else model
                 if len(models) > MOST_CASES:
                     raise ValueError(f"this makes more than {MOST_CASES:,} models.")
     return suite.model_copy(update={"models": tuple(models.values())})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,13 +10,15 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     model_validator,
 )
 
 from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
-from vitbench.schema.spellings import Several
+from vitbench.schema.spellings import Several, refuse_thousands
 from vitbench.suite.input_keys import Inputs
+from vitbench.suite.score_keys import Scores
 
 
 class BadKey(ValueError):
@@ -59,6 +61,19 @@ class Section(BaseModel):
                 raise BadKey((key,), f"unknown key {key!r}.{hint}")
         return {key: value for key, value in given.items() if value is not None}
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _no_thousands(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """pydantic reads 1.000 as the whole number 1."""
+        section = validate(given)
+        for key, typed in given.items() if isinstance(given, Mapping) else ():
+            value = getattr(section, key, None)
+            if type(value[0] if isinstance(value, tuple) and value else value) is int:
+                with blamed_on(key):
+                    for each in typed if isinstance(typed, list) else [typed]:
+                        refuse_thousands(each)
+        return section
+
 
 class Model(Section):
     """A model's name, or a mapping with its arguments and a label."""
@@ -74,6 +89,10 @@ class Model(Section):
     """One sample's shapes, in H and W. A list is positional and a mapping is keywords."""
     weights: str | None = None
     """A checkpoint file, or `pretrained`."""
+    scores: Scores | None = None
+    """Your own figures, such as {top1: 81.9}. With `over`, a list with one for each model."""
+    group: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """The models of a group share a colour and a line in plots, and stand together in tables."""
 
     @property
     def title(self) -> str:
