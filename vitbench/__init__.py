@@ -14,11 +14,12 @@ from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
     from torch import nn
 
     from vitbench.schema.costs import Counts
 
-__all__ = ["InputError", "count", "load", "run"]
+__all__ = ["InputError", "count", "load", "plot", "run"]
 
 
 def count(
@@ -58,9 +59,48 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     """A row for each case of a run, with the columns of results.csv. Needs no torch."""
     import warnings
 
+    from vitbench.report import scores
     from vitbench.runs import rows, store
 
     stored = store.read(Path(folder))
-    for notice in stored.notices():
+    scored = scores.of(stored)
+    for notice in (*stored.notices(), *scored.notices):
         warnings.warn(f"{folder}: {notice}", stacklevel=2)
-    return rows.frame(stored.results.values())
+    own = scores.extra_columns(scored.entries, list(stored.results))
+    return rows.frame(stored.results.values()).assign(**own)
+
+
+def plot(
+    runs: str | PathLike[str] | Sequence[str | PathLike[str]],
+    x: str,
+    y: str,
+    *,
+    where: str | Sequence[str] = (),
+    size_by: str | None = None,
+    log: str = "",
+    front: bool | None = None,
+    labels: bool = True,
+    width: float = 1,
+    scores: str | PathLike[str] | None = None,
+) -> Figure:
+    """The figure of `vitbench plot`, whose `savefig` embeds fonts as conferences ask.
+
+    `x`, `y` and `size_by` are metrics, scores, "size" or "batch_size". `where` takes tests such as
+    "size=224". `log` is "x", "y" or "xy". `width` is 1 or 2 columns, or else inches. The Pareto
+    front is drawn by default if an axis is a score. What is left out is given as a warning.
+    """
+    import warnings
+
+    from vitbench.api import plotting
+    from vitbench.report.figures import Options
+
+    drawn = plotting.plot(
+        [Path(run) for run in ([runs] if isinstance(runs, str | PathLike) else runs)],
+        (x, y, size_by),
+        [where] if isinstance(where, str) else where,
+        Options(log, front, labels, width),
+        None if scores is None else Path(scores),
+    )
+    for notice in drawn.notices:
+        warnings.warn(notice, stacklevel=2)
+    return drawn.figure

@@ -5,7 +5,19 @@ import csv
 import pytest
 from helpers import made_up, stored_run
 
-from vitbench.report import compare, entries, findings, pages, pick, plots, published, style, tables
+from vitbench.report import (
+    compare,
+    efficiency,
+    entries,
+    findings,
+    latex,
+    pages,
+    paper_table,
+    pick,
+    plots,
+    published,
+    style,
+)
 from vitbench.schema.costs import Mark
 from vitbench.schema.turns import Paired
 
@@ -40,7 +52,7 @@ def test_ratios_decide_where_absolute_times_could_not(tmp_path):
     assert "tied" in report.verdicts[0].evidence["summary"]
     (leader,) = findings.in_words(report.entries)["Cheapest and fastest"]
     assert "timm:a and timm:b are tied for fastest" in leader
-    relative = tables.efficiency(report.entries, ["latency"], "timm:a")
+    relative = efficiency.table(report.entries, ["latency"], "timm:a")
     expected = ["1.00×", "1.01× (0.98 to 1.04, tied)", "1.10× (1.07 to 1.13)"]
     assert [row[3].text for row in relative.body] == expected
     assert expected[2] in (tmp_path / "report.md").read_text()
@@ -73,12 +85,15 @@ def test_a_marked_figure_shows_its_mark_everywhere_and_decides_nothing(tmp_path,
 
     run = stored_run(tmp_path, make, models=list(MILLISECONDS), resolutions=[224, 448])
     found = entries.of_run(run)
-    table = tables.efficiency(found, [metric], "timm:a")
+    table = efficiency.table(found, [metric], "timm:a")
     assert [cell.text[-1] == "†" for cell in (*table.body[0][2:4], *table.body[2][2:4])] == [
         *(True, True, False, True)
     ]
     assert table.notes[-2:] == ["† timm:a: it is in doubt.", "timm:a: It pads."]
-    assert r"$^\dagger$ timm:a: it is in doubt" in table.latex() and "in doubt" in table.csv()
+    assert "in doubt" in table.csv()
+    for_a_paper = paper_table.table(found, [metric], "timm:a")
+    assert r"Not compared: it is in doubt." in latex.floats(for_a_paper, "costs")
+    assert [row[0].text for row in for_a_paper.body if row[2].look == "best"] == ["b", "b"]
     with style.drawing():
         assert "it is in doubt" in plots.against_size(found, metric, tmp_path).caption
     limit = 1e-9 if metric == "throughput" else 1e15

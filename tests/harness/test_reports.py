@@ -1,13 +1,20 @@
 import csv
-import os
-import shutil
-import subprocess
 
 import pytest
 from helpers import AWKWARD, cli, made_up, stored_run
 
 from vitbench import InputError
-from vitbench.report import compare, entries, findings, pages, pick, plots, style, tables, timm_csv
+from vitbench.report import (
+    compare,
+    efficiency,
+    entries,
+    findings,
+    pages,
+    pick,
+    plots,
+    style,
+    timm_csv,
+)
 
 MODELS = [
     {"name": "swin_tiny", "label": AWKWARD},
@@ -57,63 +64,12 @@ def test_labels_stay_text_in_csv_markdown_and_plots(report):
     assert {file.suffix for file in folder.glob("plots/macs.*")} == {".png", ".svg", ".pdf"}
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_latex_table_compiles(report, tmp_path):
-    table = tables.efficiency(
-        report.entries, ["macs", "latency", "top1"], relative_to="swin_tiny"
-    ).latex()
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{preamble}\n{table}\\end{{document}}")
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout
-
-
-def test_latex_escapes_and_ratios(report):
-    table = tables.efficiency(report.entries, ["macs"], relative_to="=1+1")
+def test_ratios_and_escapes_in_csv(report):
+    table = efficiency.table(report.entries, ["macs"], relative_to="=1+1")
     assert table.body[0][3].value == len(AWKWARD) / len("=1+1")
-    assert r"\textless{}b\textgreater{}R\&D\_50\% \$x\$ \textbar{}" in table.latex()
     assert "'=1+1" in table.csv()
     with pytest.raises(InputError, match="Did you mean latency"):
-        tables.efficiency(report.entries, ["latncy"])
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_in_a_browser(report):
-    from playwright.sync_api import sync_playwright
-
-    errors, requests = [], []
-    address = (report.run.folder / "report.html").as_uri()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), env=dict(os.environ)
-        )
-        page = browser.new_page(viewport={"width": 375, "height": 700})
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(address)
-
-        def column(number):
-            return page.locator(
-                f"#results tbody tr:visible td:nth-child({number})"
-            ).all_inner_texts()
-
-        assert page.inner_text("h1") == column(1)[0] == AWKWARD
-        assert page.locator("b, i, u").count() == 0
-        for descending in (False, True):
-            page.get_by_role("button", name="Latency (ms)").click()
-            *measured, empty = column(6)
-            values = [float(text.split()[0]) for text in measured]
-            assert (values, empty) == (sorted(values, reverse=descending), "")
-        page.fill("#filter", "r&d 448")
-        assert (column(1), column(2)) == ([AWKWARD], ["448x448"])
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        browser.close()
-    assert errors == []
-    assert [url for url in requests if not url.startswith("data:")] == [address]
+        efficiency.table(report.entries, ["latncy"])
 
 
 def test_findings_in_words(tmp_path):
@@ -149,21 +105,6 @@ def test_unlike_settings_and_gpus_never_share_a_line(tmp_path, monkeypatch):
     assert sorted(len(line.get_xdata()) for line in lines) == [1] * 4 + [2] * 4
 
 
-def test_compare_says_what_differs_then_gives_ratios(tmp_path):
-    keys = {"models": ["swin_tiny", "deit_small"], "batch_sizes": [1, 8]}
-    stored_run(tmp_path / "eager", lambda case: made_up(case, ms=20), **keys)
-    stored_run(
-        tmp_path / "compiled",
-        lambda case: made_up(case, ms=10, hardware="Other"),
-        compile=True,
-        **keys,
-    )
-    done = cli("compare", tmp_path / "eager", tmp_path / "compiled", "--out", tmp_path / "out")
-    assert done.stdout.index("Other") < done.stdout.index("0.50× (0.49 to 0.51)")
-    assert len((tmp_path / "out/compare.csv").read_text().splitlines()) == 1 + 4
-    assert "compile: default against compiled" in (tmp_path / "out/compare.html").read_text()
-
-
 def test_timms_table_is_read_and_written(tmp_path):
     run = stored_run(
         tmp_path / "run", lambda case: made_up(case, ms=10), models=["swin_tiny", "timm:resnet50"]
@@ -173,7 +114,7 @@ def test_timms_table_is_read_and_written(tmp_path):
         "224,swin_tiny_patch4_window7_224,1024.0,5000,204.8,\r\n224,resnet50,1,200,5,25.56\r\n224,other,1,,,\r\n"
     )
     ratios = compare.compare([run.folder, tmp_path / "timm.csv"]).ratios
-    assert [[cell.text for cell in row[3:]] for row in ratios.body] == [
+    assert [[cell.text for cell in row[5:]] for row in ratios.body] == [
         ["205", "", "5,000", "50.00×", "batch 1024 against 1"],
         ["5.00", "0.50×", "200", "2.00×", ""],
     ]

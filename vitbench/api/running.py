@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vitbench.api.progress import Progress
 from vitbench.launch import sweeps
-from vitbench.report import terminal
-from vitbench.runs import journal, store
+from vitbench.report import scores, terminal
+from vitbench.runs import store
 from vitbench.schema.errors import InputError
-from vitbench.schema.record import Record
 from vitbench.suite.loading import LoadedSuite
 
 if TYPE_CHECKING:
     from vitbench.report.pages import Report
+
+
+def _with_stored_scores(sweep: sweeps.Sweep, folder: Path) -> sweeps.Sweep:
+    """Scores and groups change no measurement, so a new one must not stop a run from resuming."""
+    then = scores.models_of(store.read(folder))
+    models = tuple(
+        model.model_copy(update={"scores": old.scores, "group": old.group})
+        if (old := then.get(model.title))
+        else model
+        for model in sweep.suite.models
+    )
+    return replace(sweep, suite=sweep.suite.model_copy(update={"models": models}))
+
+
+def _store_scores(sweep: sweeps.Sweep, folder: Path) -> None:
+    with store.writing(folder) as writer:
+        info = store.read(folder).info
+        suite = info.suite | {"models": sweep.suite.stored()["models"]}
+        writer.describe(info.model_copy(update={"suite": suite}))
 
 
 def run(
@@ -26,33 +46,21 @@ def run(
     if resume and out is None:
         raise InputError("--resume needs --out: the folder of the run to finish.")
     folder = out or sweeps.new_folder(loaded.suite.name)
-    if not (resume and (folder / store.INFO_FILE).exists()):
+    resuming = resume and (folder / store.INFO_FILE).exists()
+    if not resuming:
         store.check_unused(folder)
     with sweeps.opened(loaded, executor) as sweep, terminal.progress_bar() as show:
-        counted = (0, 0)
-
-        def progress(done: int, total: int, latest: Record | None) -> None:
-            nonlocal counted
-            counted = done, total
-            what = (
-                f"{latest.case.describe()}: {latest.status}" if latest else f"Writing to {folder}"
-            )
-            show(done, total, what)
-
-        def working(entry: journal.Entry) -> None:
-            if isinstance(entry, journal.SetUp):
-                show(*counted, f"{entry.record.case.describe()}: ready to time")
-            elif isinstance(entry, journal.Round) and entry.sittings:
-                number = next(iter(entry.sittings.values())).turns[0].round + 1
-                show(*counted, f"Taking turns, {len(entry.sittings)} at once: round {number} done")
-
+        progress = Progress(sweep, folder, show)
         try:
-            sweeps.run(sweep, folder, resume, progress, working)
+            as_begun = _with_stored_scores(sweep, folder) if resuming else sweep
+            sweeps.run(as_begun, folder, resume, progress.recorded, progress.working)
         except (KeyboardInterrupt, SystemExit, OSError):
             terminal.warn(
                 f"Stopped. Finished cases and rounds are kept: to do the rest, add --out {folder} --resume"
             )
             raise
+        if as_begun.suite != sweep.suite:
+            _store_scores(sweep, folder)
 
     from vitbench.report import pages
 

@@ -1,12 +1,14 @@
 """The command line. Commands import what they need when they run, so `--help` needs no torch."""
 
+import io
 import os
 import signal
 import sys
+from pathlib import Path
 
 import typer
 
-from vitbench.cli import check, count, estimate, history, pick, read, run
+from vitbench.cli import check, count, estimate, history, pick, plot, read, run
 from vitbench.schema.errors import Failure, InputError
 
 app = typer.Typer(
@@ -28,16 +30,33 @@ for _command in (
     app.command()(_command)
 for _reader in (read.report, read.compare, pick.pick, check.check, history.history, read.schema):
     app.command()(_reader)
+app.command()(plot.plot)
 app.command("list")(read.list_builtins)
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # the shell closed it
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or torch's profiler chatters on stderr
+    _prepare_streams()
     try:
-        app(prog_name="vitbench")
+        try:
+            app(prog_name="vitbench")
+        finally:
+            sys.stdout.flush()
     except (InputError, Failure, OSError) as error:
-        print(f"vitbench: {error}", file=sys.stderr)
+        # Python flushes once more as it exits, and must not fail then.
+        sys.stdout = io.StringIO()
+        if not isinstance(error, BrokenPipeError):
+            print(f"vitbench: {error}", file=sys.stderr)
         refused = isinstance(error, InputError) or getattr(error, "status", "") == "unsupported"
         sys.exit(2 if refused else 1)
     except KeyboardInterrupt:

@@ -13,10 +13,21 @@ from vitbench.cli import options
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
+    from vitbench.report.entries import Entry
     from vitbench.report.pages import Report
     from vitbench.runs.store import Run
 
-_MOST_REASONS = 6
+_MOST_REASONS, _MOST_CHANGES = 6, 30
+Where = Annotated[
+    options.Words,
+    Option(
+        metavar="TEST",
+        help="Keep the cases that pass, such as model=swin*, precision=fp32 or macs<5. May be repeated.",
+    ),
+]
+ScoresFile = Annotated[
+    Path | None, Option("--scores", metavar="FILE", help="A CSV file of your own scores.")
+]
 
 
 class TableFormat(enum.StrEnum):
@@ -24,6 +35,9 @@ class TableFormat(enum.StrEnum):
     markdown = "markdown"
     csv = "csv"
     timm = "timm"
+
+
+_BY_SUFFIX = {".tex": TableFormat.latex, ".csv": TableFormat.csv}
 
 
 def open_run(folder: Path) -> Run:
@@ -36,52 +50,114 @@ def open_run(folder: Path) -> Run:
     return run
 
 
-def show_report(report: Report) -> None:
-    """Print the table, the verdicts and where the report is. Exit 1 if the run has a problem."""
-    from vitbench.report import pages, tables, terminal
+def conditions(where: options.Words, resolution: options.Words) -> list[str]:
+    """`-r 224` is `--where size=224`."""
+    sizes = ",".join("{}x{}".format(*options.size(text)) for text in options.split(resolution))
+    return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
-    terminal.show(tables.efficiency(report.entries))
-    failed = [record for record in report.run.results.values() if record.status != "ok"]
-    failed.sort(key=lambda record: record.status == "skipped")
-    for record in failed[:_MOST_REASONS]:
-        terminal.warn(f"{record.case.describe()}: {record.status}. {record.reason}")
-    if len(failed) > _MOST_REASONS:
-        terminal.warn(f"The report gives the reasons for {len(failed) - _MOST_REASONS} more.")
-    terminal.show(pages.verdict_table(report.verdicts))
+
+def scored_entries(folder: Path, scores_file: Path | None) -> list[Entry]:
+    from vitbench.report import scores, terminal
+
+    scored = scores.of(open_run(folder), scores_file)
+    for notice in scored.notices:
+        terminal.warn(notice)
+    return scored.entries
+
+
+def _next_steps(report: Report) -> dict[str, list[object]]:
+    from vitbench.report import fronts, scores
+
+    folder, entries = report.run.folder, report.entries
+    if not report.run.info.finished or not any(entry.figures for entry in entries):
+        return {}
+    cost, source = (
+        fronts.main_cost(entries),
+        [folder, *(["--scores", report.scores_file] if report.scores_file else [])],
+    )
+    axes, table = ["-x", "params", "-y", cost], ["--table", "latex"]
+    if len({entry.case.size for entry in entries}) > 1:
+        axes, table = ["-x", "size", "-y", cost], [*table, "--by-size"]
+    if named := scores.names(entries):
+        axes = ["-x", cost, "-y", named[0]]
+    return {
+        "For a paper's table": ["report", *source, *table],
+        "For a figure": ["plot", *source, *axes, "--out", "figure.pdf"],
+    }
+
+
+def show_report(report: Report) -> None:
+    """Print the table, the verdicts and what to do next. Exit 1 if the run has a problem."""
+    from vitbench.report import efficiency, gaps, terminal, words
+
+    terminal.show(efficiency.brief(report.entries))
+    # The table's footnotes have the marks.
+    causes = [row for row in report.gaps.body if not row[0].text.startswith(gaps.MARKED)]
+    for cause, cases, reason in causes[:_MOST_REASONS]:
+        terminal.warn(f"{cause.text}: {cases.text}.\n  {reason.text}")
+    if (rest := len(causes) - _MOST_REASONS) > 0:
+        terminal.warn(f"The report gives {words.counted(rest, 'more reason')}.")
+    for claim in report.claims:
+        terminal.say(
+            f"{claim.outcome}: {claim.title}", "" if claim.verdict.as_expected else "bold red"
+        )
+        terminal.say(f"  {claim.subject}. {claim.reason}", "dim")
+    if report.claims:
+        terminal.say()
+    for line in (*report.notices, *(f"vitbench: {problem}" for problem in report.problems())):
+        terminal.warn(line)
     terminal.say(f"Report: {report.run.folder / 'report.html'} (also report.md and results.csv)")
-    for problem in report.problems():
-        terminal.warn(f"vitbench: {problem}")
+    terminal.next_steps(_next_steps(report))
     if report.problems():
         raise Exit(1)
 
 
 def report(
     folder: options.RunFolder,
-    table: Annotated[TableFormat | None, Option(help="Print this table and write nothing.")] = None,
+    table: Annotated[
+        TableFormat | None, Option(help="Print this table, and leave the report as it is.")
+    ] = None,
     columns: Annotated[options.Words, Option(help="For --table, such as params,macs,top1.")] = None,
     relative_to: Annotated[
         str | None, Option(help="For --table: add ratios to this model.")
     ] = None,
     resolution: options.Resolutions = None,
+    where: Where = None,
+    by_size: Annotated[
+        bool, Option("--by-size", help="For --table: a column for each size.")
+    ] = False,
+    scores: ScoresFile = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="FILE", help="For --table: write it here.")
+    ] = None,
 ) -> None:
-    """Judge a stored run again and rewrite its report, or print its efficiency table."""
-    from vitbench.report import entries, tables, timm_csv
+    """Judge a stored run again and rewrite its report, or make a paper's table of it."""
+    from vitbench.report import efficiency, files, latex, paper_table, selection, terminal, timm_csv
 
-    run = open_run(folder)
-    if table is None and not (columns or relative_to or resolution):
+    if table is None and not (columns or relative_to or resolution or where or by_size or out):
         from vitbench.report import pages
 
-        show_report(pages.write(run))
+        show_report(pages.write(open_run(folder), scores))
         return
-    sizes = [options.size(text) for text in options.split(resolution)]
-    chosen = [entry for entry in entries.of_run(run) if not sizes or entry.case.size in sizes]
-    if not chosen:
-        raise InputError(f"{folder} has no case of a model{' at that size' * bool(sizes)}.")
+    table = table or _BY_SUFFIX.get(out.suffix if out else "", TableFormat.markdown)
+    if by_size and table in (TableFormat.csv, TableFormat.timm):
+        raise InputError("--by-size is for --table latex and --table markdown.")
+    chosen = selection.where(scored_entries(folder, scores), conditions(where, resolution))
     if table is TableFormat.timm:
-        print(timm_csv.write(chosen), end="")
+        text = timm_csv.write(chosen)
+    elif table is TableFormat.csv:
+        text = efficiency.table(chosen, options.split(columns), relative_to).csv()
+    else:
+        made = paper_table.table(chosen, options.split(columns), relative_to, by_size)
+        name = out.stem if out else folder.resolve().name
+        text = latex.floats(made, name) if table is TableFormat.latex else made.markdown()
+    if out is None:
+        print(text, end="")
         return
-    made = tables.efficiency(chosen, options.split(columns), relative_to)
-    print(getattr(made, table or TableFormat.markdown)(), end="")
+    files.write(out, text)
+    terminal.say(f"Table: {out}")
+    if table is TableFormat.latex:
+        terminal.say(rf"In the paper: \usepackage{{booktabs,graphicx}} and \input{{{out}}}")
 
 
 def compare(
@@ -90,7 +166,9 @@ def compare(
     ],
     out: options.Out = None,
 ) -> None:
-    """Overlay runs, with each figure as a ratio to the first run's."""
+    """Say what changed from the first run to each of the others, largest first."""
+    from dataclasses import replace
+
     from vitbench.launch import sweeps
     from vitbench.report import compare as comparing
     from vitbench.report import terminal
@@ -98,13 +176,15 @@ def compare(
     comparison = comparing.compare(runs)
     folder = out or sweeps.new_folder("compare")
     comparing.write(comparison, folder)
-    terminal.show(comparison.conditions, "Conditions that differ")
-    if not comparison.conditions.body:
-        terminal.say("No recorded condition differs.\n")
-    terminal.show(comparison.ratios)
+    terminal.say("\n".join([*comparison.summary, ""]))
+    for title, table in comparison.tables.items():
+        if (rest := len(table.body) - _MOST_CHANGES) > 0:
+            more = f"The page has {rest:,} more."
+            table = replace(table, body=table.body[:_MOST_CHANGES], notes=[more, *table.notes])
+        terminal.show(table, title)
     for notice in comparison.notices:
         terminal.warn(notice)
-    terminal.say(f"Plots: {folder / 'compare.html'}")
+    terminal.say(f"Every figure, with plots: {folder / 'compare.html'}")
 
 
 def list_builtins() -> None:
@@ -127,6 +207,9 @@ def list_builtins() -> None:
         for name, file in loading.builtin_suites().items()
     ]
     terminal.show(Table(["Suite", "What it does"], suites))
+    terminal.next_steps(
+        {"To count a model": ["count", "swin_tiny"], "To run a suite": ["run", "complexity"]}
+    )
 
 
 def schema() -> None:

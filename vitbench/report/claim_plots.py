@@ -6,12 +6,13 @@ from pathlib import Path
 
 from vitbench.claims.evidence import Verdict
 from vitbench.report import style
+from vitbench.report.sheets import unmeasured
 from vitbench.report.style import Plot
 from vitbench.schema.metrics import METRICS
 
 
-def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: Path) -> Plot | None:
-    """Cost per pixel, on which linear is flat. `models` gives the model behind each label."""
+def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str], folder: Path) -> Plot | None:
+    """Cost per pixel, on which linear is flat. `kins` gives each label's group or family."""
     points, metric = verdict.evidence.get("points", []), verdict.evidence.get("metric")
     if (
         metric is None
@@ -24,7 +25,7 @@ def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: P
         figure, (axes,) = style.panels(
             [f"{style.short(verdict.id)}: {verdict.verdict}"], height=1.6
         )
-        looks = style.looks((point["model"], models[point["model"]]) for point in points)
+        looks = style.looks((point["model"], kins[point["model"]]) for point in points)
         for label, look in looks.items():
             own = [point for point in points if point["model"] == label]
             xs = [point["pixels"] ** 0.5 for point in own]
@@ -37,9 +38,7 @@ def of_claim(verdict: Verdict, number: int, models: Mapping[str, str], folder: P
                 ]
                 for end in ("value", "low", "high")
             )
-            axes.plot(
-                xs, values, **look | (style.PREDICTED if metric == "predicted_memory" else {})
-            )
+            axes.plot(xs, values, **look | unmeasured(metric))
             axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
         ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}
         style.ticks_at(axes, ticks, "Image side (px)")

@@ -1,150 +1,164 @@
-"""Runs side by side: which conditions differ, then each figure as a ratio to the first run's."""
+"""Runs side by side: what changed from the first to each other, and then every figure."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.report import entries, pages, plots, tables, timm_csv
+from vitbench.report import changes, entries, files, plots, rendering, sides, tables, words
+from vitbench.report.changes import Change
 from vitbench.report.entries import Entry
+from vitbench.report.sides import Matched, Side
 from vitbench.report.tables import Cell, Table
 from vitbench.runs import store
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 
-_COMPARED = ("macs", "memory", "latency", "throughput")
+_COMPARED = ("params", "macs", "memory", "latency", "throughput")
 _UNKNOWN = "not stated"
-
-
-class Side(NamedTuple):
-    name: str
-    entries: list[Entry]
-    conditions: dict[str, str]
-    notices: list[str]
+_MOST_NAMED = 5
 
 
 class Comparison(NamedTuple):
     sides: list[Side]
-    conditions: Table
+    #: The first side with each other.
+    matches: list[Matched]
+    summary: list[str]
+    #: What changed, by title. None is empty.
+    tables: dict[str, Table]
     ratios: Table
     notices: list[str]
 
 
-def _side(path: Path, name: str) -> Side:
-    if path.is_file():
-        note = "timm's table has no intervals, device or precision, and its MACs may leave attention out."
-        found, facts, notices = timm_csv.read(path), {"measured by": "timm"}, [note]
-    else:
-        run = store.read(path)
-        found, notices = entries.of_run(run), run.notices()
-        threads = {r.conditions.threads for r in run.records if r.conditions}
-        facts = {
-            "measured by": "vitbench",
-            **run.info.machine.model_dump(include={"cpu", "cores", "system"}),
-            "threads used": ", ".join(map(str, sorted(threads))),
-            **run.info.versions,
-            "commit": (run.info.git_commit or "")[:10]
-            + "-dirty" * ("dirty" in (run.info.git_commit or "")),
-        }
-    for key in ("weights", "images"):
-        if given := sorted({getattr(entry.case, key) or "" for entry in found} - {""}):
-            facts[key] = ", ".join(given)
-    for axis in dict.fromkeys(axis for entry in found for axis in entry.settings):
-        values = dict.fromkeys(entry.settings[axis] for entry in found if entry.settings.get(axis))
-        facts[axis.replace("_", " ")] = ", ".join(values) or "default"
-    return Side(name, found, facts, [f"{name}: {notice}" for notice in notices])
+def _conditions(every: Sequence[Side]) -> Table:
+    body = []
+    for key in dict.fromkeys(key for side in every for key in side.conditions):
+        values = [str(side.conditions.get(key) or _UNKNOWN) for side in every]
+        if len(set(values)) > 1:
+            body.append([Cell(key), *map(Cell, values)])
+    return Table(["Condition", *(side.name for side in every)], body)
 
 
-def _identity(entry: Entry, against_timm: bool) -> tuple[object, ...]:
-    case = entry.case
-    name = case.model
-    if against_timm:  # our own tables in timm's format keep our names
-        name = timm_csv.timm_name(name.removeprefix("timm:"), case.width)
-    own_weights = None if case.weights == "pretrained" else case.weights
-    return name, json.dumps([case.args, case.inputs, own_weights], sort_keys=True), case.size
+def _largest(found: Sequence[Change], what: str) -> str:
+    first = found[0]
+    old, new = (cell.text for cell in first.amounts())
+    return (
+        f"The largest {what} is in {first.after.title} at {first.after.case.size_text}: "
+        f"{first.column.title} from {old} to {new}, {first.in_words()}."
+    )
 
 
-def _matches(base: Side, other: Side) -> list[tuple[Entry, Entry]]:
-    """The same model and size, agreeing in each setting that either run swept."""
-    against_timm = "timm" in (base.conditions["measured by"], other.conditions["measured by"])
-    theirs = entries.grouped(other.entries, lambda entry: _identity(entry, against_timm))
-    pairs = []
-    for key, group in entries.grouped(base.entries, lambda e: _identity(e, against_timm)).items():
-        rivals = theirs.get(key, [])
-        swept = {"mode", *entries.varying_axes(group), *entries.varying_axes(rivals)}
-        pairs += [
-            (ours, rival)
-            for ours in group
-            for rival in rivals
-            if all(
-                ours.settings[a] == rival.settings[a]
-                for a in swept & {*ours.settings} & {*rival.settings}
-            )
-        ]
-    return pairs
+def _summary(
+    matched: Matched, found: Sequence[Change], verdicts: Table, models: Table
+) -> Iterator[str]:
+    if failing := [after for _, after in changes.newly_failing(matched)]:
+        for outcome, own in entries.grouped(failing, lambda entry: entry.outcome).items():
+            yield f"Now {outcome}: {entries.named(own)}."
+    flipped = [
+        f"{c.text} (now {now.text})" for c, _, now, _ in verdicts.body if now.look == "alarm"
+    ]
+    if flipped:
+        yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}."
+    exact, timing, noise, undecided = (
+        [change for change in found if change.kind == kind]
+        for kind in ("exact", "timing", "noise", "undecided")
+    )
+    yield _largest(exact, "exact change") if exact else "No exact figure changed."
+    if timing:
+        yield _largest(timing, "change in time")
+    if noise:
+        yield f"{words.counted(len(noise), 'timing')} changed by no more than noise."
+    if undecided:
+        yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
+    for word in ("changed", "added", "removed"):
+        if names := [name.text for name, change, _ in models.body if change.text == word]:
+            yield f"Models {word}: {words.listed(names, _MOST_NAMED)}."
+
+
+def _changes(base: Side, other: Side, matched: Matched) -> tuple[list[str], dict[str, Table]]:
+    found = changes.figures(base, other, matched)
+    verdicts, models = changes.verdict_table(base, other), changes.model_table(base, other, matched)
+    return list(_summary(matched, found, verdicts, models)), {
+        "Cases that now fail, or now work": changes.status_table(matched),
+        "Verdicts that changed": verdicts,
+        "Exact figures that changed": changes.figure_table(found, "exact"),
+        "Timings that changed beyond noise": changes.figure_table(found, "timing"),
+        "Models changed, added or removed": models,
+        "Differences that prove nothing": changes.figure_table(found, "undecided"),
+    }
 
 
 def _row(base: Entry, other: Entry, name: str, metrics: Sequence[str]) -> list[Cell]:
-    row = [Cell(base.title), Cell(base.case.size_text), Cell(name)]
-    same_batch = base.batch_size == other.batch_size
+    row = [Cell(other.title), Cell(base.case.size_text), Cell(name)]
     for metric in metrics:
         ratio = tables.ratio_cell(other, base, metric, one_run=False)
         row += [tables.figure_cell(other, metric), ratio]
-    remarks = [
-        f"{e.status} in {n}"
-        for e, n in ((base, "the first run"), (other, name))
-        if e.status != "ok"
-    ]
-    remarks += [f"batch {other.batch_size} against {base.batch_size}"] * (not same_batch)
+    both = ((base, "the first run"), (other, name))
+    remarks = [f"{entry.outcome} in {run}" for entry, run in both if entry.status != "ok"]
+    if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
+        remarks.append(f"batch {other.batch_size} against {base.batch_size}")
     return [*row, Cell("; ".join(dict.fromkeys([*remarks, *base.warnings, *other.warnings])))]
+
+
+def _ratios(every: Sequence[Side], matches: Sequence[Matched]) -> Table:
+    others = zip(every[1:], matches, strict=True)
+    pairs = [(a, b, side.name) for side, matched in others for a, b in matched.pairs]
+    metrics = [m for m in _COMPARED if any(m in a.figures and m in b.figures for a, b, _ in pairs)]
+    headings = (h for m in metrics for h in (METRICS[m].heading, f"{METRICS[m].title} ratio"))
+    note = (
+        f"Each ratio is to {every[0].name}. Its 95% interval holds only the drift that each run "
+        "saw: for a tight ratio, time both cases in one run."
+    )
+    marks = entries.mark_notes((entry for pair in pairs for entry in pair[:2]), *metrics)
+    body = [_row(*pair, metrics) for pair in pairs]
+    keywords = [after.case.model for _, after, _ in pairs]
+    return Table(
+        ["Model", "Size", "Run", *headings, "Remarks"], body, [note, *marks], keywords=keywords
+    )
 
 
 def compare(paths: Sequence[Path]) -> Comparison:
     if len(paths) < 2:
         raise InputError("Give at least two run folders or timm tables to compare.")
-    short = [path.resolve().name for path in paths]
-    names = (
-        short if len(set(short)) == len(short) else [f"{i}: {p}" for i, p in enumerate(paths, 1)]
-    )
-    sides = [_side(path, name) for path, name in zip(paths, names, strict=True)]
-    base, notices = sides[0], [notice for side in sides for notice in side.notices]
-    differing = [
-        [Cell(key), *map(Cell, values)]
-        for key in dict.fromkeys(key for side in sides for key in side.conditions)
-        if len(set(values := [str(side.conditions.get(key) or _UNKNOWN) for side in sides])) > 1
-    ]
-    pairs = []
-    for side in sides[1:]:
-        matched = _matches(base, side)
-        pairs += [(ours, theirs, side.name) for ours, theirs in matched]
-        alone = [
-            len(each.entries) - len({id(pair[i]) for pair in matched})
-            for i, each in enumerate((base, side))
-        ]
-        if any(alone):
-            notices.append(
-                f"Cases with no counterpart: {alone[0]} in {base.name}, {alone[1]} in {side.name}."
-            )
-    if not pairs:
-        raise InputError(
-            f"{' and '.join(names)} have no model at the same size and mode in common."
+    base, *others = every = list(map(sides.read, paths, sides.names(paths)))
+    matches = [sides.match(base, other) for other in others]
+    if not any(matched.pairs for matched in matches):
+        held = " ".join(
+            f"{side.name} has {entries.named(side.entries) or 'none'}." for side in every
         )
-    metrics = [m for m in _COMPARED if any(m in a.figures and m in b.figures for a, b, _ in pairs)]
-    header = [
-        "Model",
-        "Size",
-        "Run",
-        *(h for m in metrics for h in (METRICS[m].heading, "Ratio")),
-        "Remarks",
-    ]
-    note = (
-        f"Each ratio is to {base.name}, with a 95% interval from the runs' absolute intervals. They "
-        "hold only the drift that each run saw: for a tight ratio, time both cases in one run."
-    )
-    marks = entries.mark_notes((entry for pair in pairs for entry in pair[:2]), *metrics)
-    ratios = Table(header, [_row(*pair, metrics) for pair in pairs], [note, *marks])
-    return Comparison(sides, Table(["Condition", *names], differing), ratios, notices)
+        raise InputError(f"These have no model at the same size and mode in common. {held}")
+    summary: list[str] = []
+    found: dict[str, Table] = {}
+    for other, matched in zip(others, matches, strict=True):
+        sentences, own = _changes(base, other, matched)
+        prefix = f"{other.name}: " if len(others) > 1 else ""
+        summary += [prefix + sentence for sentence in sentences]
+        found |= {prefix + title: table for title, table in own.items() if table.body}
+    if (conditions := _conditions(every)).body:
+        found["Conditions that differ"] = conditions
+        summary.append(
+            f"Conditions that differ: {words.listed(r[0].text for r in conditions.body)}."
+        )
+    else:
+        summary.append("No recorded condition differs.")
+    notices = [notice for side in every for notice in side.notices]
+    return Comparison(every, matches, summary, found, _ratios(every, matches), notices)
+
+
+def _overlaid(comparison: Comparison) -> list[Entry]:
+    """The cases in common, each under the name that it has in the first run."""
+    base, *others = comparison.sides
+    found = {}
+    for side, matched in zip(others, comparison.matches, strict=True):
+        for ours, theirs in matched.pairs:
+            same = ours.case.model_dump(include={"model", "label", "family"})
+            for run, entry in ((base.name, ours), (side.name, theirs)):
+                case, settings = entry.case.model_copy(update=same), {"run": run, **entry.settings}
+                found[id(entry)] = replace(entry, case=case, settings=settings, paired={})
+    within = {axis for side in comparison.sides for axis in entries.varying_axes(side.entries)}
+    overlaid = list(found.values())
+    between = [axis for axis in entries.varying_axes(overlaid) if axis not in {"run", *within}]
+    return entries.with_variants(overlaid, between)
 
 
 def write(comparison: Comparison, folder: Path) -> None:
@@ -153,37 +167,14 @@ def write(comparison: Comparison, folder: Path) -> None:
         raise InputError(
             f"{folder} holds a run, whose plots this would replace. Choose another --out."
         )
-    base, overlaid = comparison.sides[0], []
-    for side in comparison.sides:
-        # timm's tables have a thousand models; those in common are drawn, under one name.
-        pairs = (
-            _matches(base, side)
-            if side is not base
-            else [
-                (ours, ours) for other in comparison.sides[1:] for ours, _ in _matches(base, other)
-            ]
-        )
-        for ours, entry in {id(theirs): (ours, theirs) for ours, theirs in pairs}.values():
-            case = entry.case.model_copy(
-                update={"model": ours.case.model, "label": ours.case.label}
-            )
-            overlaid.append(
-                replace(entry, case=case, settings={"run": side.name, **entry.settings})
-            )
-    within = {axis for side in comparison.sides for axis in entries.varying_axes(side.entries)}
-    between = [axis for axis in entries.varying_axes(overlaid) if axis not in {"run", *within}]
-    folder.mkdir(parents=True, exist_ok=True)
-    differences = [
-        f"{row[0].text}: {' against '.join(cell.text for cell in row[1:])}."
-        for row in comparison.conditions.body
-    ]
+    base, *others = comparison.sides
     context = {
-        "title": " against ".join(side.name for side in comparison.sides),
+        "title": f"From {base.name} to {words.listed(side.name for side in others)}",
+        "answer": [Cell(sentence) for sentence in comparison.summary],
         "notices": comparison.notices,
-        "findings": {"Conditions that differ": differences or ["None that were recorded."]},
-        "plots": plots.of_entries(entries.with_variants(overlaid, between), folder / "plots"),
+        "changes": comparison.tables,
+        "plots": plots.of_entries(_overlaid(comparison), folder / "plots"),
         "results": comparison.ratios,
-        "closing": {},
     }
-    pages.render(folder, "compare", context)
-    (folder / "compare.csv").write_text(comparison.ratios.csv(), encoding="utf-8")
+    rendering.render(folder, "compare", context)
+    files.write(folder / "compare.csv", comparison.ratios.csv())

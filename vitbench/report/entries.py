@@ -1,13 +1,15 @@
 """Results as reports see them, whether they come from our records or from timm's tables."""
 
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from vitbench.analysis import ratios
+from vitbench.report import words
 from vitbench.runs.store import Run
-from vitbench.schema import metrics
+from vitbench.schema import metrics, names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.costs import Mark
 from vitbench.schema.metrics import Quantity
@@ -16,7 +18,8 @@ from vitbench.schema.turns import Paired
 from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)
-_MOST_NOTES, _MOST_NAMED = 8, 4
+_MOST_NOTES = 8
+STATUSES = {"oom": "out of memory", "timeout": "timed out", "error": "failed"}
 
 
 @dataclass(frozen=True)
@@ -36,21 +39,47 @@ class Entry:
     notes: Sequence[str] = ()
     #: How each timed figure was paired with others of its run.
     paired: Mapping[str, Paired] = field(default_factory=dict)
+    #: Why a figure that was asked for is empty, by metric.
+    missing: Mapping[str, str] = field(default_factory=dict)
+    #: Whether its memory was counted allocation by allocation, and not sampled from the system.
+    exact_memory: bool = False
+    threads_used: int | None = None
+    #: The user's own figures and group.
+    scores: Mapping[str, float] = field(default_factory=dict)
+    group: str | None = None
     #: The settings in which it differs from others in its report.
     variant: str = ""
 
     @property
     def name(self) -> str:
         """The label on one line."""
-        return " ".join(self.case.label.split())
+        return words.one_line(self.case.label)
 
-    def doubts(self, *names: str) -> list[str]:
+    @property
+    def kin(self) -> str:
+        """What gives it its colour and marker."""
+        return f"the group {self.group}" if self.group else family(self.case)
+
+    @property
+    def outcome(self) -> str:
+        return STATUSES.get(self.status, self.status)
+
+    def why_empty(self, metric: str) -> str:
+        """In a word or two, for a cell."""
+        word = metrics.METRICS[metric].tracker.word
+        if metric in self.missing or word in self.missing:
+            return "unavailable"
+        if word not in (*self.case.metrics, "macs", "output_error"):
+            return "not asked"
+        return "n/a" if self.status == "ok" else self.outcome
+
+    def doubts(self, *figures: str) -> list[str]:
         """Why any of these figures that it has must decide nothing."""
-        present = self.figures.keys() & names
+        present = self.figures.keys() & figures
         return [mark.text for mark in self.marks if present & set(mark.metrics)]
 
-    def dagger(self, *names: str) -> str:
-        return "†" if self.doubts(*names) else ""
+    def dagger(self, *figures: str) -> str:
+        return "†" if self.doubts(*figures) else ""
 
     def decides(self, metric: str) -> bool:
         """A timing of a case that then failed is no better than a marked one."""
@@ -70,9 +99,16 @@ class Entry:
         return self.case.height if self.case.kind == "attention" else math.sqrt(self.case.pixels)
 
 
+def family(case: Case) -> str:
+    """A model of no built-in family is a family of its own."""
+    return case.family or names.family(case.model) or case.model
+
+
 def _entry(record: Record, hardware: str | None) -> Entry:
     counts, settings = record.counts, record.ran.settings()
     hardware = record.conditions.hardware if record.conditions else hardware
+    if record.ran.threads:
+        settings["threads"] = words.counted(record.ran.threads, "thread")
     return Entry(
         record.ran,
         record.batch_size,
@@ -86,6 +122,9 @@ def _entry(record: Record, hardware: str | None) -> Entry:
         record.every_mark,
         record.every_note,
         {metric: paired for metric in metrics.TIMED if (paired := record.paired(metric))},
+        record.missing,
+        record.memory is not None and record.memory.weight_bytes is not None,
+        record.conditions.threads if record.conditions else None,
     )
 
 
@@ -121,8 +160,8 @@ def with_variants(entries: Sequence[Entry], ignoring: Sequence[str] = ()) -> lis
 
     def variant(entry: Entry) -> str:
         settings = {**entry.settings, "runtime": entry.case.runtime}  # torch too has its name here
-        words = ", ".join(filter(None, map(settings.get, axes)))
-        return words or ("default" if axes else "")
+        stated = ", ".join(filter(None, map(settings.get, axes)))
+        return stated or ("default" if axes else "")
 
     return [replace(entry, variant=variant(entry)) for entry in entries]
 
@@ -132,6 +171,39 @@ def shared_settings(entries: Sequence[Entry]) -> str:
     axes = dict.fromkeys(axis for entry in entries for axis in entry.settings)
     shared = [_values(entries, axis) for axis in sorted(axes, key=lambda axis: axis != "hardware")]
     return ", ".join(word for values in shared if len(values) == 1 for word in values if word)
+
+
+def conditions(entries: Sequence[Entry]) -> str:
+    """`shared_settings` for a caption, which must also say how many threads a CPU used."""
+    shared = shared_settings(entries)
+    threads = {entry.threads_used for entry in entries} - {None}
+    on_a_cpu = {entry.case.device for entry in entries} == {"cpu"}
+    if on_a_cpu and len(threads) == 1 and not entries[0].case.threads:
+        return f"{shared}, {words.counted(threads.pop() or 1, 'thread')}"
+    return shared
+
+
+def once_per_count(entries: Sequence[Entry]) -> list[Entry]:
+    """Counts do not depend on the device, the precision or the batch."""
+    axes = {axis for entry in entries for axis in entry.settings} - {"mode", "fuse", "run"}
+    counted = with_variants([entry for entry in entries if "macs" in entry.figures], list(axes))
+    same = grouped(counted, lambda e: (e.title, e.case.size, e.figures["macs"]))
+    return [min(alike, key=lambda entry: len(entry.marks)) for alike in same.values()]
+
+
+def without_prefixes(entries: Sequence[Entry]) -> list[Entry]:
+    """For a paper, timm:resnet50 is resnet50, unless two models would then share a name."""
+
+    def bare(label: str) -> str:
+        return re.sub("^(timm|torchvision|hf):", "", label)
+
+    labels = {entry.case.label for entry in entries}
+    if len(set(map(bare, labels))) < len(labels):
+        return list(entries)
+    return [
+        replace(entry, case=entry.case.model_copy(update={"label": bare(entry.case.label)}))
+        for entry in entries
+    ]
 
 
 def grouped(entries: Iterable[Entry], key: Callable[[Entry], K]) -> dict[K, list[Entry]]:
@@ -165,6 +237,18 @@ def order(first: Entry, second: Entry, metric: str) -> int | None:
     return ratios.order(first.figure(metric), second.figure(metric), metric)
 
 
+def named(entries: Iterable[Entry], most: int = 5) -> str:
+    """Some cases in a sentence. Models that are there at the same sizes are named together."""
+    models: dict[str, list[str]] = {}
+    for title, own in grouped(entries, lambda entry: entry.title).items():
+        models.setdefault(words.listed((e.case.size_text for e in own), most), []).append(title)
+    parts = [f"{words.listed(titles, most)} at {sizes}" for sizes, titles in models.items()]
+    if len(parts) > most:
+        rest = sum(map(len, list(models.values())[most:]))
+        parts[most:] = [words.counted(rest, "more model")]
+    return "; ".join(parts)
+
+
 def _attributed(texts: Iterable[tuple[Entry, str]]) -> list[str]:
     """Each text once, after the models that it is about."""
     about: dict[str, dict[str, None]] = {}
@@ -172,28 +256,17 @@ def _attributed(texts: Iterable[tuple[Entry, str]]) -> list[str]:
         about.setdefault(text.rstrip("."), {})[entry.name] = None
     lines = []
     for text, models in list(about.items())[:_MOST_NOTES]:
-        named = ", ".join(list(models)[:_MOST_NAMED])
-        more = f" and {len(models) - _MOST_NAMED} more" if len(models) > _MOST_NAMED else ""
-        lines.append(f"{named}{more}: {text}.")
+        lines.append(f"{words.listed(models, most=5)}: {text}.")
     if len(about) > _MOST_NOTES:
         lines.append(f"results.csv has {len(about) - _MOST_NOTES} more.")
     return lines
 
 
-def mark_notes(entries: Iterable[Entry], *names: str) -> list[str]:
+def mark_notes(entries: Iterable[Entry], *figures: str) -> list[str]:
     """The footnotes for the daggers on these figures."""
-    doubts = ((entry, text) for entry in entries for text in entry.doubts(*names))
+    doubts = ((entry, text) for entry in entries for text in entry.doubts(*figures))
     return [f"† {line}" for line in _attributed(doubts)]
 
 
 def plain_notes(entries: Iterable[Entry]) -> list[str]:
     return _attributed((entry, text) for entry in entries for text in entry.notes)
-
-
-def uncounted_note(entries: Iterable[Entry]) -> str | None:
-    operators = sorted({name for entry in entries for name in entry.uncounted})
-    return (
-        f"† MACs leave out work that cannot be counted: {', '.join(operators)}."
-        if operators
-        else None
-    )

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from vitbench.analysis import laws, ratios
-from vitbench.report import rankings
+from vitbench.report import columns, rankings, words
 from vitbench.report.entries import Entry, best_first, grouped, order, rivals
 from vitbench.schema import metrics
 
-_MOST_SENTENCES, _MOST_TIED = 12, 3
+_MOST_SENTENCES, _MOST_TIED = 12, 10
 # Every pair is compared, so the work grows with the square of this.
 _MOST_MODELS_PAIRED = 40
 
@@ -24,32 +24,42 @@ def _rivals(entries: Sequence[Entry]) -> list[tuple[str, list[Entry]]]:
     ]
 
 
-def _leader(group: Sequence[Entry], metric: str, superlative: str) -> str | None:
-    ranked = best_first(group, metric)
-    if len(ranked) < 2:
+_SUPERLATIVES = {
+    "macs": ("has the fewest MACs", "are tied for the fewest MACs"),
+    "latency": ("is fastest", "are tied for fastest"),
+    "throughput": ("is fastest", "are tied for fastest"),
+    "memory": ("needs the least memory", "are tied for the least memory"),
+}
+
+
+def _leader(group: Sequence[Entry], metric: str) -> str | None:
+    deciding = _having(group, metric)
+    if len(deciding) < 2:
         return None
-    best, *others = ranked
-    figure = metrics.with_unit(metric, best.figures[metric].value)
-    level = [entry.name for entry in others if not order(entry, best, metric)]
-    if len(level) > _MOST_TIED:
-        level[_MOST_TIED:] = [f"{len(level) - _MOST_TIED} more"]
-    text = f"{best.name} {superlative} ({figure})"
-    if level and metric in metrics.TIMED:
-        tied = " and ".join([best.name, *level])
-        text = f"{tied} are tied for fastest (about {figure}, and not told apart)"
-    elif level:
-        text += f", as has {' and '.join(level)}"
+    best = columns.of_metric(metric).best(deciding)
+    figure = metrics.with_unit(metric, best[0].figures[metric].value)
+    alone, together = _SUPERLATIVES[metric]
+    if metric == "memory":
+        exact = all(entry.exact_memory for entry in deciding)
+        figure += ", counted exactly" if exact else ", as the system reports it, so not exact"
+    if len(best) == 1:
+        text = f"{best[0].name} {alone} ({figure})"
+    else:
+        if metric in metrics.TIMED:
+            figure = f"about {figure}, and not told apart"
+        text = f"{words.listed((entry.name for entry in best), _MOST_TIED)} {together} ({figure})"
     if any(entry.doubts(metric) for entry in group):
-        return f"{text}, of the {len(ranked)} whose figure is not marked"
-    return text + f", of the {len(ranked)} that have this figure" * (len(ranked) < len(group))
+        return f"{text}, of the {len(deciding)} whose figure is not marked"
+    if len(deciding) < len(group):
+        return f"{text}, of the {len(deciding)} that have this figure"
+    return text
 
 
-def _leaders(entries: Sequence[Entry]) -> Iterator[str]:
+def leaders(entries: Sequence[Entry]) -> Iterator[str]:
     for place, group in _rivals(entries):
-        fastest = _leader(group, "latency", "is fastest") or _leader(
-            group, "throughput", "is fastest"
-        )
-        if parts := list(filter(None, [_leader(group, "macs", "has the fewest MACs"), fastest])):
+        fastest = _leader(group, "latency") or _leader(group, "throughput")
+        parts = list(filter(None, [_leader(group, "macs"), fastest, _leader(group, "memory")]))
+        if parts:
             yield f"At {place}: {'; '.join(parts)}."
 
 
@@ -73,7 +83,7 @@ def _crossings(entries: Sequence[Entry]) -> Iterator[str]:
                     )
 
 
-def _disagreements(entries: Sequence[Entry]) -> Iterator[str]:
+def disagreements(entries: Sequence[Entry]) -> Iterator[str]:
     """At each size, the largest slowdown of a model against one with more MACs."""
     for place, group in _rivals(_having(entries, "macs", "latency")):
         slowest_so_far: Entry | None = None
@@ -97,10 +107,9 @@ def _disagreements(entries: Sequence[Entry]) -> Iterator[str]:
 
 def _shortened(sentences: Iterator[str]) -> list[str]:
     unique = list(dict.fromkeys(sentences))
-    rest = len(unique) - _MOST_SENTENCES
-    return unique[:_MOST_SENTENCES] + [f"There are {rest} more; the table has their figures."] * (
-        rest > 0
-    )
+    if (rest := len(unique) - _MOST_SENTENCES) > 1:
+        unique[_MOST_SENTENCES:] = [f"There are {rest} more; the table has their figures."]
+    return unique
 
 
 def in_words(entries: Sequence[Entry]) -> dict[str, list[str]]:
@@ -108,12 +117,13 @@ def in_words(entries: Sequence[Entry]) -> dict[str, list[str]]:
     crossing_title = "Where models cross"
     if len({entry.name for entry in entries}) > _MOST_MODELS_PAIRED:
         crossing_title += f" (among the first {_MOST_MODELS_PAIRED})"
+    timed = any(metric in entry.figures for entry in entries for metric in metrics.TIMED)
     sections = {
         "Where the ranking changes with the runtime or precision": rankings.reversals(entries),
         "Latency in order, with ≈ for a tie": rankings.orders(entries),
-        "Cheapest and fastest": _leaders(entries),
+        "Cheapest and fastest" if timed else "Cheapest": leaders(entries),
         crossing_title: _crossings(entries),
-        "Where MACs and speed disagree": _disagreements(entries),
+        "Where MACs and speed disagree": disagreements(entries),
     }
     return {
         title: found for title, sentences in sections.items() if (found := _shortened(sentences))

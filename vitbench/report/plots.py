@@ -3,17 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vitbench.report import published, style
-from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings, with_variants
+from vitbench.report import columns, figures, style, tables, words
+from vitbench.report.columns import Column
+from vitbench.report.entries import (
+    Entry,
+    grouped,
+    mark_notes,
+    once_per_count,
+    shared_settings,
+    with_variants,
+)
+from vitbench.report.fronts import first_size, main_cost
 from vitbench.report.sheets import (
     DASH,
     GUIDE,
-    MOST_LINES,
     counts_heading,
     curves,
     draw,
@@ -21,11 +28,14 @@ from vitbench.report.sheets import (
     drawable,
     mark_out_of_memory,
     new_sheet,
+    unmeasured,
 )
 from vitbench.report.style import Plot
 from vitbench.schema import metrics
 from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS
+
+_MOST_ROWS, _AT_EACH_END = 64, 20
 
 
 def _size_tick(entry: Entry) -> str:
@@ -37,7 +47,7 @@ def against_size(
     entries: Sequence[Entry], metric: str, folder: Path, prefix: str = ""
 ) -> Plot | None:
     if metric in metrics.COUNTED:
-        entries = _once_per_count(entries)
+        entries = once_per_count(entries)
     entries = [
         e
         for e in entries
@@ -45,7 +55,9 @@ def against_size(
     ]
     if not any(drawable(entry, metric) for entry in entries):
         return None
-    name, timed = prefix + metric, " Bars are absolute 95% intervals." * (metric in metrics.TIMED)
+    name, timed = prefix + metric, " Bars are 95% intervals." if metric in metrics.TIMED else ""
+    if tables.is_estimate(metric):
+        timed = " Hollow markers are estimates, not measurements. Bars are 90% intervals."
     if len({entry.side for entry in entries}) == 1:
         caption = f"{METRICS[metric].title} at {entries[0].case.size_text}.{timed}"
         return _ranking(entries, metric, folder, name, caption)
@@ -67,54 +79,47 @@ def against_size(
     return sheet.save(folder, name, f"{METRICS[metric].title} against size.{timed}")
 
 
-def _once_per_count(entries: Sequence[Entry]) -> list[Entry]:
-    """Counts do not depend on the device, the precision or the batch."""
-    axes = {axis for entry in entries for axis in entry.settings} - {"mode", "fuse", "run"}
-    counted = with_variants([entry for entry in entries if "macs" in entry.figures], list(axes))
-    return list({(entry.title, entry.case.size): entry for entry in counted}.values())
-
-
 def _rows(entries: Sequence[Entry], metric: str, heading: str) -> tuple[Figure, Axes]:
-    figure, (axes,) = style.panels([heading], height=max(0.17 * len(entries) + 0.15, 0.6))
-    labels = [style.short(entry.title, 40) + entry.dagger(metric) for entry in entries]
+    figure, (axes,) = style.panels([heading], height=max(0.14 * len(entries) + 0.15, 0.6))
+    labels = [style.short(entry.title) + entry.dagger(metric) for entry in entries]
     axes.set_yticks(range(len(entries)), labels, fontsize=6.5)
     axes.set_ylim(len(entries) - 0.4, -0.6)
     return figure, axes
 
 
-def _left_out(entries: Sequence[Entry], metric: str) -> str:
-    notes = [
-        *mark_notes(entries, metric),
-        f"Only the first {MOST_LINES} are drawn." * (len(entries) > MOST_LINES),
-    ]
-    return "".join(f" {note}" for note in notes if note)
+def _both_ends(entries: Sequence[Entry], metric: str) -> tuple[list[Entry], str]:
+    """In order, and a caption's words on what is marked or left out."""
+    ranked = sorted((e for e in entries if metric in e.figures), key=lambda e: e.figures[metric])
+    notes = mark_notes(entries, metric)
+    if len(ranked) > _MOST_ROWS:
+        notes.append(
+            f"Of {len(ranked)} cases, these are the {_AT_EACH_END} lowest and the {_AT_EACH_END} "
+            "highest. The table has them all."
+        )
+        del ranked[_AT_EACH_END:-_AT_EACH_END]
+    return ranked, "".join(f" {note}" for note in notes)
+
+
+def _mark_the_break(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
+    if sum(metric in entry.figures for entry in entries) > _MOST_ROWS:
+        axes.axhline(_AT_EACH_END - 0.5, color="#444444", linewidth=0.6, dashes=(3, 2))
 
 
 def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, caption: str) -> Plot:
     """With one size there is no curve to draw, so the models are listed in order."""
-    ranked = sorted(
-        entries[:MOST_LINES], key=lambda e: (metric not in e.figures, e.figures.get(metric))
-    )
+    ranked, remarks = _both_ends(entries, metric)
     settings = "" if metric in metrics.COUNTED else f", {shared_settings(entries)}"
     figure, axes = _rows(ranked, metric, entries[0].case.size_text + settings)
-    looks = style.looks((entry.title, entry.case.model) for entry in ranked)
+    looks = style.looks((entry.kin, entry.kin) for entry in entries)
     for row, entry in enumerate(ranked):
-        if metric not in entry.figures:
-            axes.text(
-                0.98,
-                row,
-                "out of memory",
-                transform=axes.get_yaxis_transform(),
-                ha="right",
-                va="center",
-            )
-            continue
         value, low, high = (end / METRICS[metric].unit.scale for end in entry.figures[metric])
-        look: dict[str, Any] = looks[entry.title] | {"fillstyle": "full", "markersize": 4.6}
-        axes.hlines(row, low, high, color=look["color"])
-        axes.plot(value, row, **look | (style.PREDICTED if metric == "predicted_memory" else {}))
+        axes.hlines(row, low, high, color=looks[entry.kin]["color"])
+        axes.plot(value, row, **looks[entry.kin] | unmeasured(metric))
+    _mark_the_break(axes, entries, metric)
     style.log_axis(axes, "x", METRICS[metric].heading)
-    return style.save(figure, folder, name, caption + _left_out(entries, metric))
+    if too_large := [entry.title for entry in entries if metric not in entry.figures]:
+        remarks += f" Out of memory: {words.listed(too_large, 8)}."
+    return style.save(figure, folder, name, caption + remarks)
 
 
 def _against_batch(entries: Sequence[Entry], folder: Path, prefix: str) -> Plot | None:
@@ -140,7 +145,7 @@ def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None
     both = [entry for entry in entries if drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
-    sheet = new_sheet(both, ["latency"])
+    sheet = new_sheet(both, "latency")
     for axes, lines in sheet.lines:
         for title, line in lines.items():
             draw(axes, line, lambda e: e.figures["macs"].value / 1e9, "latency", sheet.looks[title])
@@ -152,12 +157,12 @@ def _latency_against_macs(entries: Sequence[Entry], folder: Path) -> Plot | None
 
 
 def _by_kind(entries: Sequence[Entry], folder: Path) -> Plot | None:
-    counted = [entry for entry in _once_per_count(entries) if drawable(entry, "macs")]
+    counted = [entry for entry in once_per_count(entries) if drawable(entry, "macs")]
     if not counted:
         return None
     # The largest size that most models reach: that is where attention shows.
     group = max(grouped(counted, lambda e: e.case.size).values(), key=lambda g: (len(g), g[0].side))
-    shown = group[:MOST_LINES]
+    shown, remarks = _both_ends(group, "macs")
     figure, axes = _rows(
         shown, "macs", counts_heading(shown, "macs", f"at {group[0].case.size_text}") or ""
     )
@@ -172,52 +177,26 @@ def _by_kind(entries: Sequence[Entry], folder: Path) -> Plot | None:
             keys[kind.replace("_", " ").replace("mlp", "MLP")] = {"color": colour, "linewidth": 5}
     axes.set(xlim=(0, 100), xlabel="Share of MACs (%)")
     axes.grid(False)
+    _mark_the_break(axes, group, "macs")
     style.legend(figure, keys)
     return style.save(
-        figure, folder, "macs_by_kind", "Cost by kind of operation." + _left_out(group, "macs")
+        figure, folder, "macs_by_kind", "MACs by kind of operation, cheapest model first." + remarks
     )
 
 
-def _accuracy(entries: Sequence[Entry], folder: Path) -> Plot | None:
-    metric = next((m for m in ("latency", "macs") if any(m in e.figures for e in entries)), "macs")
-    usable = [e for e in entries if e.decides(metric) and e.case.mode == "inference"]
-    usable = [entry for entry in usable if entry.variant == usable[0].variant]
-    known = [
-        (entry, found)
-        for entry in usable
-        if (found := published.accuracy(entry.case, same_size=True))
-    ]
-    if len(known) < 2:
+def _against_cost(entries: Sequence[Entry], score: Column, folder: Path, name: str) -> Plot | None:
+    usable = [entry for entry in entries if entry.case.mode == "inference" and score.read(entry)]
+    cost = columns.of_metric(main_cost(usable))
+    if len({entry.name for entry in usable if cost.read(entry)}) < 2:
         return None
-    # Larger pretraining sets get panels of their own, never a place on ImageNet-1k's front.
-    kinds = [kind for kind in published.PRETRAINING if any(a.pretraining == kind for _, a in known)]
-    figure, panels = style.panels([f"Trained on {published.PRETRAINING[kind]}" for kind in kinds])
-    looks = style.looks((entry.name, entry.case.model) for entry, _ in known)
-    looks = {name: look | {"linestyle": ""} for name, look in looks.items()}
-    for axes, kind in zip(panels, kinds, strict=True):
-        points = [
-            (e.figures[metric].value / METRICS[metric].unit.scale, a.top1, e.name)
-            for e, a in known
-            if a.pretraining == kind
-        ]
-        front: list[tuple[float, float]] = []
-        for cost, top1, name in sorted(points, key=lambda point: (point[0], -point[1])):
-            axes.plot(cost, top1, **looks[name])
-            front += [(cost, top1)] * (not front or top1 > front[-1][1])
-        axes.step(*zip(*front, strict=True), where="post", **GUIDE)
-        axes.set_ylabel("Published top-1 (%)")
-        if axes is not panels[0]:
-            axes.sharex(panels[0])
-    for axes in panels:
-        style.log_axis(axes, "x", METRICS[metric].heading)
-    style.legend(figure, looks | {"Pareto front": GUIDE})
-    caption = (
-        "ImageNet top-1 as published, not measured here, against cost at the resolution that it was "
-        f"published for ({shared_settings(usable)})."
-    )
-    if any(entry.doubts(metric) for entry in entries):
-        caption += " Cases whose cost is marked are left out."
-    return style.save(figure, folder, "top1_by_cost", caption)
+    drawn = figures.draw(usable, cost, score, figures.Options(log="x"))
+    return style.save(drawn.figure, folder, name, " ".join([drawn.caption, *drawn.notices]))
+
+
+def _scores(entries: Sequence[Entry], folder: Path) -> Iterator[Plot | None]:
+    for number, score in enumerate(columns.scores(entries), 1):
+        yield _against_cost(first_size(entries, score), score, folder, f"score_{number}_by_cost")
+    yield _against_cost(entries, columns.PUBLISHED, folder, "top1_by_cost")
 
 
 def of_entries(entries: Sequence[Entry], folder: Path) -> list[Plot]:
@@ -225,13 +204,13 @@ def of_entries(entries: Sequence[Entry], folder: Path) -> list[Plot]:
 
     def every_plot() -> Iterator[Plot | None]:
         for kind, group in grouped(entries, lambda entry: entry.case.kind).items():
-            prefix = "attention_" * (kind == "attention")
+            prefix = "attention_" if kind == "attention" else ""
             yield from (against_size(group, metric, folder, prefix) for metric in plotted)
             yield _against_batch(group, folder, prefix)
             if kind == "model":
                 yield _latency_against_macs(group, folder)
                 yield _by_kind([entry for entry in group if entry.by_kind], folder)
-                yield _accuracy(group, folder)
+                yield from _scores(group, folder)
 
     with style.drawing():
         return list(filter(None, every_plot()))

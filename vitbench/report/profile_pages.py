@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vitbench.report import style
+from vitbench.report import files, style
 from vitbench.report.tables import Cell, Table, markdown_text
 from vitbench.schema.metrics import number
 from vitbench.schema.profile import OUTSIDE, Profile, Share
@@ -101,5 +101,5 @@ def write(profile: Profile, folder: Path, depth: int) -> None:
         by_kind(profile).markdown(),
         by_module(profile, depth).markdown(),
     ]
-    (folder / "profile.md").write_text("\n\n".join(parts), encoding="utf-8")
-    (folder / "profile.json").write_text(profile.model_dump_json(indent=1), encoding="utf-8")
+    files.write(folder / "profile.md", "\n\n".join(parts))
+    files.write(folder / "profile.json", profile.model_dump_json(indent=1))

@@ -52,6 +52,8 @@ def reversals(entries: Sequence[Entry]) -> Iterator[str]:
             )
         if len(by_variant) > 1 and not swings:
             yield f"At {place}, no two models change places beyond noise."
+        if any(len(own) > _MOST_MODELS for own in by_variant.values()):
+            yield f"At {place}, only the first {_MOST_MODELS} models were set against one another."
 
 
 def orders(entries: Sequence[Entry]) -> Iterator[str]:

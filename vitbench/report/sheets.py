@@ -9,13 +9,13 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vitbench.report import style
+from vitbench.report import style, tables, words
 from vitbench.report.entries import Entry, grouped, mark_notes, shared_settings
 from vitbench.report.style import Plot
-from vitbench.schema import metrics, names
+from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 
-MOST_LINES, _MOST_OVERLAID, _MOST_PANELS = 48, 14, 8
+_MOST_NAMED, _EXTREMES, _MOST_PANELS = 14, 4, 8
 _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
 _OUT_OF_MEMORY: dict[str, Any] = {
     "marker": "x",
@@ -23,6 +23,7 @@ _OUT_OF_MEMORY: dict[str, Any] = {
     "markeredgewidth": 1.3,
     "clip_on": False,
 }
+_CROWD: dict[str, Any] = {"color": "#bbbbbb", "linewidth": 0.5, "marker": ".", "zorder": 1.8}
 GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.6, "zorder": 1}
 
 
@@ -36,37 +37,53 @@ class Sheet:
     footnote: str
 
     def save(self, folder: Path, name: str, caption: str) -> Plot:
-        style.legend(self.figure, self.looks)
+        named = {title: look for title, look in self.looks.items() if look is not _CROWD}
+        if crowd := len(self.looks) - len(named):
+            named[words.counted(crowd, "other model")] = _CROWD
+        style.legend(self.figure, named)
         return style.save(self.figure, folder, name, caption + self.footnote)
 
 
-def new_sheet(entries: Sequence[Entry], drawn: Sequence[str], heading: str | None = None) -> Sheet:
+def unmeasured(metric: str) -> dict[str, Any]:
+    """What sets a prediction or an estimate apart from a measurement."""
+    if tables.is_estimate(metric):
+        return style.ESTIMATED
+    return style.PREDICTED if metric == "predicted_memory" else {}
+
+
+def _extremes(lines: Mapping[str, Sequence[Entry]], metric: str) -> set[str]:
+    """The lowest and the highest lines, at the size that most of them have."""
+    placed = [(title, e) for title, line in lines.items() for e in line if drawable(e, metric)]
+    size, _ = Counter(entry.case.size for _, entry in placed).most_common(1)[0]
+    values = {title: e.figures[metric].value for title, e in placed if e.case.size == size}
+    ranked = sorted(values, key=values.__getitem__)
+    return {*ranked[:_EXTREMES], *ranked[-_EXTREMES:]}
+
+
+def new_sheet(entries: Sequence[Entry], metric: str, heading: str | None = None) -> Sheet:
     """Unlike settings never share a line. They share a panel while the lines stay tellable."""
-    lines = {entry.title: entry.case.model for entry in entries}
-    crowded = max(Counter(names.family(model) or model for model in lines.values()).values())
-    overlay = len(lines) <= _MOST_OVERLAID and crowded <= style.VARIANTS
+    kins = {entry.title: entry.kin for entry in entries}
+    overlay = len(kins) <= _MOST_NAMED and max(Counter(kins.values()).values()) <= style.VARIANTS
     plain: Callable[[Entry], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
     # A doubt about the counts is a doubt about what the model is, so every plot shows it.
-    flagged = (*drawn, "macs")
-    marked = {plain(entry) for entry in entries if entry.doubts(*flagged)}
+    marked = {plain(entry) for entry in entries if entry.doubts(metric, "macs")}
 
     def title(entry: Entry) -> str:
         return plain(entry) + ("†" if plain(entry) in marked else "")
 
-    every = dict.fromkeys(map(title, entries))
-    kept = set(list(every)[:MOST_LINES])
-    groups = grouped(
-        (e for e in entries if title(e) in kept), lambda e: "" if overlay else e.variant
-    )
-    shown = list(groups.values())[:_MOST_PANELS]
-    titles = [heading or shared_settings(group) for group in shown]
-    figure, axes = style.panels(titles, height=2.2 if len(kept) <= _MOST_OVERLAID else 4.0)
-    looks = style.looks((title(entry), entry.case.model) for group in shown for entry in group)
-    notes = mark_notes(entries, *flagged)
-    if len(every) > MOST_LINES or len(groups) > _MOST_PANELS:
-        notes.append(f"Only the first {len(kept)} models and {len(shown)} settings are drawn.")
+    groups = grouped(entries, lambda entry: "" if overlay else entry.variant)
+    shown, lines = list(groups.values())[:_MOST_PANELS], grouped(entries, title)
+    figure, axes = style.panels([heading or shared_settings(group) for group in shown])
+    named = set(lines) if len(lines) <= _MOST_NAMED else _extremes(lines, metric)
+    own = style.looks((name, line[0].kin) for name, line in lines.items() if name in named)
+    looks = {name: own[name] | unmeasured(metric) if name in own else _CROWD for name in lines}
+    notes = mark_notes(entries, metric, "macs")
+    if len(named) < len(lines):
+        notes.append(f"All {len(lines)} models are drawn, and the lowest and highest are named.")
+    if undrawn := list(groups)[_MOST_PANELS:]:
+        notes.append(f"Only in the table, for lack of room: {'; '.join(undrawn)}.")
     panels = [(panel, grouped(group, title)) for panel, group in zip(axes, shown, strict=True)]
-    return Sheet(figure, panels, looks, "".join(f" {note}" for note in notes if note))
+    return Sheet(figure, panels, looks, "".join(f" {note}" for note in notes))
 
 
 def drawable(entry: Entry, metric: str) -> bool:
@@ -130,9 +147,7 @@ def curves(
     tick: Callable[[Entry], str],
     x_label: str,
 ) -> Sheet:
-    sheet = new_sheet(entries, [metric], counts_heading(entries, metric, "for one image"))
-    if metric == "predicted_memory":
-        sheet.looks = {title: look | style.PREDICTED for title, look in sheet.looks.items()}
+    sheet = new_sheet(entries, metric, counts_heading(entries, metric, "for one image"))
     for axes, lines in sheet.lines:
         for title, line in lines.items():
             draw(axes, line, x, metric, sheet.looks[title])

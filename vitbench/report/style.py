@@ -1,9 +1,9 @@
-"""How every plot looks: one column wide, a colour and a marker for each family."""
+"""How every plot looks: one column wide, a colour and a marker for each group or family."""
 
+import functools
+import itertools
 import math
 import textwrap
-import warnings
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
-from matplotlib import ticker
+from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vitbench.schema import names
+from vitbench.report import files, words
 
 # Okabe and Ito's colours, with Tol's indigo in place of yellow, which fades on white.
 _FAMILIES = {
@@ -30,13 +30,16 @@ _FAMILIES = {
     "ConvMixer": ("#000000", "h"),
     "MaxViT": ("#332288", "X"),
 }
-_OTHER_COLOURS = ("#882255", "#117733", "#777777", "#999933", "#AA4499")
-_OTHER_MARKERS = ("*", "<", ">", "p", "d")
+# For groups and other models, in order. The markers alone tell them apart, as in greyscale.
+_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#332288")
+_COLOURS_AFTER = ("#882255", "#117733", "#777777", "#999933", "#AA4499")
+_MARKERS = "os^DvPhX*<>pd"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (8, 3)), (0, (3, 1, 1, 1, 1, 1)))
 _FILLS = ("full", "left", "top", "right", "bottom", "full")
 VARIANTS = len(_DASHES)
 CATEGORY_COLOURS = ("#D55E00", "#E69F00", "#0072B2", "#56B4E9", "#009E73", "#777777", "#CC79A7")
 PREDICTED: dict[str, Any] = {"fillstyle": "none", "alpha": 0.75}
+ESTIMATED: dict[str, Any] = {"fillstyle": "none", "linestyle": (0, (2, 2))}
 FORMATS = ("png", "svg", "pdf")
 _RC: dict[Any, Any] = {
     "font.size": 7.5,
@@ -54,9 +57,15 @@ _RC: dict[Any, Any] = {
     "lines.markersize": 4.2,
     "lines.markeredgewidth": 0.6,
     "text.parse_math": False,
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # conferences refuse Type 3
+    "ps.fonttype": 42,
+    "text.usetex": False,
     "svg.hashsalt": "vitbench",
 }
+_CJK_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "Droid Sans Fallback"),
+    *("WenQuanYi Zen Hei", "WenQuanYi Micro Hei", "PingFang SC", "Microsoft YaHei"),
+)
 _PANEL_INCHES = (2.9, 2.2)
 
 
@@ -67,26 +76,53 @@ class Plot(NamedTuple):
     caption: str
 
 
+@functools.cache
+def _fonts() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
+
+
+@functools.cache
+def _drawable() -> set[int]:
+    found = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in _fonts())
+    return {code for file in found for code in font_manager.get_font(file).get_charmap()}
+
+
+def legible(text: str) -> str:
+    """A character that no font here has is written as its number, since all boxes look alike."""
+    line = words.one_line(text)
+    if line.isascii():
+        return line
+    return "".join(each if ord(each) in _drawable() else f"[U+{ord(each):04X}]" for each in line)
+
+
 @contextmanager
 def drawing() -> Iterator[None]:
-    with matplotlib.rc_context(_RC), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context(_RC | {"font.family": _fonts()}):
         yield
 
 
+def _colours_and_markers(kins: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """A built-in family always has its own. Others take what is left, in their order."""
+    unique = list(dict.fromkeys(kins))
+    own = {kin: _FAMILIES[kin] for kin in unique if kin in _FAMILIES}
+    taken = {part for look in own.values() for part in look}
+    colours = [each for each in (*_COLOURS, *_COLOURS_AFTER) if each not in taken]
+    markers = [each for each in _MARKERS if each not in taken]
+    # After each pass the markers move on by one, so that a pair comes again as late as it can.
+    shifted = (markers[(i + i // len(markers)) % len(markers)] for i in itertools.count())
+    free = zip(itertools.cycle(colours), shifted)
+    return {kin: own.get(kin) or next(free) for kin in unique}
+
+
 def looks(lines: Iterable[tuple[str, str]]) -> dict[str, dict[str, Any]]:
-    """For (title, model) pairs: the family's colour and marker, and a dash and fill of its own."""
+    """For (title, kin) pairs: the kin's colour and marker, and a dash and fill of its own."""
     seen: Counter[tuple[str, str]] = Counter()
     styles: dict[str, dict[str, Any]] = {}
-    for title, model in dict(lines).items():
-        scheme, target = names.split(model)
-        code = (
-            names.ATTENTION_MASKS.index(target) * 6
-            if scheme == "attention"
-            else zlib.crc32(model.encode())
-        )
-        other = _OTHER_COLOURS[code % 5], _OTHER_MARKERS[code // 5 % 5]
-        colour, marker = _FAMILIES.get(names.family(model) or "", other)
+    kins = dict(lines)
+    shared = _colours_and_markers(kins.values())
+    for title, kin in kins.items():
+        colour, marker = shared[kin]
         variant = seen[colour, marker] % VARIANTS
         seen[colour, marker] += 1
         styles[title] = {
@@ -120,7 +156,7 @@ def panels(titles: Sequence[str], height: float = _PANEL_INCHES[1]) -> tuple[Fig
     axes: list[Axes] = []
     for index, title in enumerate(titles):
         axes.append(figure.add_subplot(grid[index], sharey=axes[0] if axes else None))
-        axes[-1].set_title(textwrap.fill(title, 56))
+        axes[-1].set_title(textwrap.fill(legible(title), 56))
     return figure, axes
 
 
@@ -153,6 +189,7 @@ def ticks_at(axes: Axes, places: Mapping[float, str], label: str) -> None:
 
 
 def short(label: str, most: int = 60) -> str:
+    label = legible(label)
     return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-most // 2 :]}"
 
 
@@ -172,13 +209,16 @@ def legend(figure: Figure, styles: Mapping[str, Mapping[str, Any]]) -> None:
     )
 
 
-def save(figure: Figure, folder: Path, name: str, caption: str) -> Plot:
-    folder.mkdir(parents=True, exist_ok=True)
-    box = figure.get_tightbbox().padded(0.06)
-    # Without dates, drawing a run again gives the same files.
+def write(figure: Figure, path: Path, **options: Any) -> None:
+    """In the format of the file's suffix. Without dates, drawing again gives the same file."""
+    kind = path.suffix[1:].lower()
     undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    with files.replacing(path) as draft:
+        figure.savefig(draft, format=kind, metadata=undated.get(kind), **options)
+
+
+def save(figure: Figure, folder: Path, name: str, caption: str) -> Plot:
+    box = figure.get_tightbbox().padded(0.06)
     for kind in FORMATS:
-        figure.savefig(
-            folder / f"{name}.{kind}", dpi=220, bbox_inches=box, metadata=undated.get(kind)
-        )
+        write(figure, folder / f"{name}.{kind}", dpi=220, bbox_inches=box)
     return Plot(name, caption)

@@ -2,88 +2,128 @@
 
 from __future__ import annotations
 
-import re
+import os
+import shlex
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from rich import box, progress
-from rich import table as rich_table
+from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-if TYPE_CHECKING:
-    from vitbench.report.tables import Table
+from vitbench.report import text_tables, words
+from vitbench.report.tables import Table
+from vitbench.report.words import printable
+
+__all__ = ["next_steps", "printable", "progress_bar", "say", "show", "warn"]
 
 _COLOURS = {
-    **dict.fromkeys(("holds", "unchanged", "improved"), "green"),
-    **dict.fromkeys(("refuted", "regressed", "error"), "red"),
+    "holds|unchanged|improved": "green",
+    "refuted|regressed|error": "red",
     "inconclusive": "yellow",
 }
-_PIPED_WIDTH = 180
 
 
-def printable(text: str) -> str:
-    """Without control sequences."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+def _width() -> int:
+    return shutil.get_terminal_size().columns
 
 
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style or _COLOURS.get(text, ""))
-
-
-def _console() -> Console:
-    return Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False)
+def _print(text: str, style: str = "", stderr: bool = False) -> None:
+    """Sentences in a log stay on one line, where a search can find them."""
+    lines = printable(text).split("\n")
+    if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ:
+        lines = [part for line in lines for part in text_tables.wrapped(line, _width(), "  ")]
+    Console(stderr=stderr).print(Text("\n".join(lines), style), soft_wrap=True)
 
 
 def say(text: str = "", style: str = "") -> None:
-    _console().print(_text(text, style), soft_wrap=True)
+    _print(text, style)
 
 
 def warn(text: str) -> None:
-    Console(stderr=True, highlight=False).print(_text(text), soft_wrap=True)
+    _print(text, stderr=True)
 
 
 def show(table: Table, title: str | None = None) -> None:
-    """Columns in which every cell is empty are left out."""
     if not table.body:
         return
     if title:
         say(title, "bold")
-    filled = [i for i in range(len(table.header)) if any(row[i].text for row in table.body)]
-    grid, numeric = (
-        rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False),
-        table.numeric,
-    )
-    for i in filled:
-        grid.add_column(
-            _text(table.header[i]), justify="right" if numeric[i] else "left", overflow="fold"
-        )
-    for row in table.body:
-        grid.add_row(*(_text(row[i].text) for i in filled))
-    _console().print(grid)
+    text = Text("\n".join(text_tables.lines(table, _width())))
+    for pattern, colour in _COLOURS.items():
+        text.highlight_regex(rf"(?m)(?<=  )({pattern})(?=  |$)", colour)
+    Console().print(text, soft_wrap=True)
     for note in table.notes:
         say(note, "dim")
     say()
 
 
+def _command(arguments: Sequence[object]) -> str:
+    """Ready to paste into a shell, with a backslash where it goes on to another line."""
+    lines = ["  vitbench"]
+    for word in (shlex.quote(printable(str(argument))) for argument in arguments):
+        if len(lines[-1]) + len(word) + 3 > _width():
+            lines[-1] += " \\"
+            lines.append("   ")
+        lines[-1] += f" {word}"
+    return "\n".join(lines)
+
+
+def next_steps(commands: Mapping[str, Sequence[object]]) -> None:
+    """Each purpose, with the arguments of the command that serves it."""
+    for purpose, arguments in commands.items():
+        say(f"{purpose}:")
+        print(_command(arguments))
+
+
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
+        """`left` is in seconds. By default the steps to come are taken to be like those so far."""
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None or seconds < 1:
+        return ""
+    if seconds < 55:
+        return f"about {max(5 * round(seconds / 5), 5)} s left"
+    if seconds < 5400:
+        return f"about {round(seconds / 60)} min left"
+    return f"about {seconds / 3600:.1f} h left"
+
+
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int, str], None]]:
-    """Gives a function of (done, total, what just ended). A log gets a line for each."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda done, total, latest: warn(f"[{done}/{total}] {latest}".strip())
-        return
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal, and a line for each step in a log."""
+    console, first = Console(stderr=True), list[tuple[float, int]]()
     columns = (
-        progress.BarColumn(),
+        progress.BarColumn(10),
         progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
         progress.TextColumn("{task.description}", markup=False),
     )
     # It is drawn only between cases: a refreshing thread would compete with the timing.
-    with progress.Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("")
-        yield lambda done, total, latest: bar.update(
-            task, completed=done, total=total, description=printable(latest)[:60], refresh=True
-        )
+    bar = progress.Progress(*columns, console=console, transient=True, auto_refresh=False)
+    task = bar.add_task("")
+
+    def step(done: int, total: int, latest: str, left: float | None = None, /) -> None:
+        if not first:
+            first.append((time.monotonic(), done))
+        began, done_then = first[0]
+        if left is None and done > done_then:
+            left = (time.monotonic() - began) / (done - done_then) * (total - done)
+        remaining = _time_left(left)
+        if not console.is_terminal:
+            warn(f"[{done}/{total}] {latest}".strip() + (remaining and f" ({remaining})"))
+            return
+        text = ": ".join(filter(None, [remaining, words.one_line(latest)]))
+        fitting = text_tables.wrapped(text, max(console.width - 24, 20))[0]
+        bar.update(task, completed=done, total=total, description=fitting, refresh=True)
+
+    if not console.is_terminal:
+        yield step
+        return
+    with bar:
+        yield step

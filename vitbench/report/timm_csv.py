@@ -1,11 +1,10 @@
 """timm's benchmark tables, read and written."""
 
-import csv
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from vitbench.report import spreadsheets
 from vitbench.report.entries import Entry, with_variants
 from vitbench.runs import rows
 from vitbench.schema.case import Case
@@ -36,52 +35,36 @@ def timm_name(model: str, side: int = 224) -> str:
     return known.get(family, model)
 
 
-def _number(path: Path, line: int, row: dict[str, str], column: str) -> float | None:
-    text = (row.get(column) or "").strip()
-    try:
-        number = float(text) if text else math.nan
-    except ValueError:
-        raise InputError(f"{path}:{line}: {column} is {text!r}, which is not a number.") from None
-    return number if 0 < number < math.inf else None
+def _positive(row: spreadsheets.Row, column: str) -> float | None:
+    number = row.number(column)
+    return number if number and number > 0 else None
 
 
 def read(path: Path) -> list[Entry]:
     """The file says nothing of device, precision or intervals, so the entries do not either."""
-    try:
-        reader = csv.DictReader(
-            path.read_text(encoding="utf-8-sig").splitlines(), skipinitialspace=True
-        )
-        reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
-        table = [(reader.line_num, row) for row in reader]
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a UTF-8 CSV file: {error}") from None
-    modes = [
-        mode for mode, prefix in _PREFIXES.items() if f"{prefix}_img_size" in reader.fieldnames
-    ]
-    if "model" not in reader.fieldnames or not modes:
+    headings, table = spreadsheets.read(path, lambda heading: heading.lower().replace(" ", "_"))
+    modes = [mode for mode, prefix in _PREFIXES.items() if f"{prefix}_img_size" in headings]
+    if not modes:
         raise InputError(
-            f"{path} is not a timm benchmark table: its first line must name the columns model and "
-            "infer_img_size or train_img_size, separated by commas."
+            f"{path} is not a timm benchmark table: it has no column infer_img_size or "
+            "train_img_size."
         )
     found = []
-    for line, row in table:
-        if None in row and any(row[None]):
-            raise InputError(f"{path}:{line}: this row has more cells than the header.")
+    for row in table:
         for mode in modes:
-            prefix = _PREFIXES[mode]
-            side, batch = (
-                _number(path, line, row, f"{prefix}_{key}") for key in ("img_size", "batch_size")
-            )
-            label = (row["model"] or "").strip()
-            if not (label and side and batch):
+            prefix, label = _PREFIXES[mode], row.model
+            side, batch = (_positive(row, f"{prefix}_{key}") for key in ("img_size", "batch_size"))
+            if not (side and batch):
                 continue
+            if not (side.is_integer() and batch.is_integer()):
+                raise InputError(f"{row.place}: a size and a batch size must be whole numbers.")
             columns = [
                 (m, f"{prefix}_{key}", scale) for m, key, scale in (*_COLUMNS, *_COUNT_COLUMNS)
             ]
             figures = {
                 metric: Quantity(*[value * scale] * 3)
                 for metric, column, scale in [*columns, ("params", "param_count", 1e6)]
-                if (value := _number(path, line, row, column))
+                if (value := _positive(row, column))
             }
             size = {"height": int(side), "width": int(side), "batch_size": int(batch)}
             case = Case.model_validate(

@@ -1,0 +1,97 @@
+"""What the terminal shows, and how the command starts and ends."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from helpers import COMMAND, cli, made_up, suite_of
+from papers import costed, output_of, paper_run
+
+from vitbench.api.progress import Progress
+from vitbench.report import files, plots, text_tables
+from vitbench.report.tables import Cell, Table
+from vitbench.runs import journal
+from vitbench.schema.costs import Mark
+
+
+@pytest.mark.parametrize("name", ["short", "a name of (several) words", "x" * 50, "y" * 75])
+def test_a_table_fits_80_columns_and_cuts_nothing(name):
+    figures = [Cell(f"{10**10 + i:,} ±3%", i) for i in range(9)]
+    table = Table(["Model", *(f"Figure {i} (ms)" for i in range(9))], [[Cell(name), *figures]])
+    lines = text_tables.lines(table, 80)
+    assert max(map(len, lines)) <= 80
+    assert all(any(cell.text in line for line in lines) for cell in table.body[0])
+
+
+def test_a_report_ends_with_commands_that_work(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plots, "of_entries", lambda *_: [])
+    paper_run(tmp_path / "my run; $x", threads=1)
+    said = output_of("report", "my run; $x")
+    assert max(map(len, said.splitlines())) <= 80 and "1 threads" not in said
+    commands = [
+        line for line in said.replace("\\\n", "").splitlines() if line.startswith("  vitbench")
+    ]
+    table, figure = (output_of(*shlex.split(command)[1:]) for command in commands)
+    assert r"\begin{tabular}" in table and "Figure: figure.pdf" in figure
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_time_left_counts_the_turns_to_come():
+    loaded = suite_of(models=["timm:a", "timm:b"], metrics="latency", timing={"seconds": 30})
+    sweep = SimpleNamespace(suite=loaded.suite, plan=loaded.plan, executor="local")
+    now, left = [0], []
+    progress = Progress(sweep, None, lambda *shown: left.append(shown[3]), lambda: now[0])
+    records = list(map(made_up, loaded.plan.cases))
+    progress.recorded(0, 2, None)
+    for record in records:
+        now[0] += 5
+        progress.working(journal.SetUp.model_construct(record=record))
+    now[0] += 20
+    sitting = SimpleNamespace(turns=[SimpleNamespace(round=0)])
+    progress.working(journal.Round.model_construct(sittings={r.case.id: sitting for r in records}))
+    for done, record in enumerate(records, 1):
+        progress.recorded(done, 2, record)
+    assert left == [0, 65, 60, 40, 0, 0]
+
+
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+    (tmp_path / "results.csv").write_text("old")
+    with (
+        pytest.raises(OSError, match=r"results\.csv"),
+        files.replacing(tmp_path / "results.csv") as draft,
+    ):
+        draft.write_text("ne")
+        raise OSError(28, "No space left on device")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"results.csv": "old"}
+
+
+def test_a_terminal_that_is_not_utf8(tmp_path):
+    paper_run(tmp_path, lambda case: costed(case, marks=[Mark(text="模型", metrics=("macs",))]))
+    latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    done = cli("report", tmp_path, "--table", "markdown", env=latin, encoding="latin-1")
+    assert done.returncode == 0 and r"0.60\u2020" in done.stdout
+
+
+def test_a_closed_output_gives_no_traceback():
+    closed = subprocess.run(
+        [*COMMAND, "list"], stderr=subprocess.PIPE, preexec_fn=lambda: os.close(1)
+    )
+    reader, writer = os.pipe()
+    os.close(reader)
+    broken = subprocess.run([*COMMAND, "list"], stderr=subprocess.PIPE, stdout=writer)
+    os.close(writer)
+    assert (closed.returncode, closed.stderr, broken.stderr) == (0, b"", b"")
+
+
+def test_ctrl_c_during_imports_gives_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    done = subprocess.run(
+        [sys.executable, "-m", "vitbench", "list"], cwd=tmp_path, capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")

@@ -1,0 +1,47 @@
+"""From run folders to a paper's figure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vitbench.report import columns, entries, figures, scores, selection, sides
+from vitbench.report.entries import Entry
+from vitbench.runs import store
+
+
+def _gathered(folders: Sequence[Path], scores_file: Path | None) -> scores.Scored:
+    found: list[Entry] = []
+    notices: list[str] = []
+    for folder, name in zip(folders, sides.names(folders), strict=True):
+        run = store.read(folder)
+        own = scores.of(run)
+        notices += [f"{folder}: {notice}" for notice in (*run.notices(), *own.notices)]
+        if len(folders) == 1:
+            found += own.entries
+        else:  # runs share no turns
+            found += [
+                replace(e, paired={}, settings={**e.settings, "run": name}) for e in own.entries
+            ]
+    untold = [replace(e, settings={**e.settings, "run": ""}) for e in found]
+    if len({(e.title, e.case.size) for e in entries.with_variants(untold)}) == len(found):
+        found = untold  # no case is in two runs, so the runs need no names
+    if scores_file:
+        found, more = scores.with_file(found, scores_file)
+        notices += more
+    return scores.Scored(scores.with_one_spelling(found), notices)
+
+
+def plot(
+    folders: Sequence[Path],
+    axes: tuple[str, str, str | None],
+    where: Sequence[str],
+    options: figures.Options,
+    scores_file: Path | None = None,
+) -> figures.Drawn:
+    """`axes` names the columns for x, y and the markers' size."""
+    every, notices = _gathered(folders, scores_file)
+    chosen = entries.without_prefixes(selection.where(every, where))
+    x, y = (columns.named(word, every) for word in axes[:2])
+    size_by = columns.named(axes[2], every) if axes[2] else None
+    drawn = figures.draw(chosen, x, y, options, size_by)
+    return drawn._replace(notices=[*notices, *drawn.notices])

@@ -1,0 +1,44 @@
+"""`plot`: a paper's figure."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from vitbench.cli import options
+from vitbench.cli.read import ScoresFile, Where, conditions
+from vitbench.schema.errors import InputError
+
+_COLUMN = "A metric, one of your scores, size or batch_size."
+
+
+def plot(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    x: Annotated[str, Option("-x", metavar="COLUMN", help=_COLUMN)],
+    y: Annotated[str, Option("-y", metavar="COLUMN", help=_COLUMN)],
+    out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="A .pdf, .svg or .png file.")],
+    resolution: options.Resolutions = None,
+    where: Where = None,
+    size_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Give each marker an area by this column.")
+    ] = None,
+    log: Annotated[str, Option(metavar="x|y|xy", help="The logarithmic axes.")] = "",
+    front: Annotated[
+        bool | None, Option(help="Draw the Pareto front. By default, if an axis is a score.")
+    ] = None,
+    labels: Annotated[bool, Option(help="Name the points.")] = True,
+    width: Annotated[float, Option(help="1 or 2 columns of a paper. Above 2, inches.")] = 1,
+    scores: ScoresFile = None,
+) -> None:
+    """Plot one column against another, such as your accuracy against latency."""
+    from vitbench.api import plotting
+    from vitbench.report import figures, style, terminal
+
+    if out.suffix[1:].lower() not in style.FORMATS:
+        raise InputError(f"--out {out}: the name must end in .pdf, .svg or .png.")
+    chosen = figures.Options(log, front, labels, width)
+    drawn = plotting.plot(runs, (x, y, size_by), conditions(where, resolution), chosen, scores)
+    style.write(drawn.figure, out, dpi=300)
+    for notice in drawn.notices:
+        terminal.warn(notice)
+    terminal.say(f"Figure: {out}\nA caption for it: {drawn.caption}")

@@ -1,0 +1,101 @@
+"""Choosing cases by their model, group, size, settings or figures: `--where`."""
+
+import fnmatch
+import functools
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from vitbench.report import columns, words
+from vitbench.report.entries import Entry, with_variants
+from vitbench.schema import names, spellings
+from vitbench.schema.axes import AXES
+from vitbench.schema.errors import InputError, did_you_mean
+
+_SIZES = ("size", "resolution", "img_size", "image_size")
+_BOUNDS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def setting(word: str) -> str | None:
+    """`size`, or the axis that a word names."""
+    word = re.sub("[- ]", "_", word.strip().casefold())
+    if word in _SIZES:
+        return "size"
+    word = {"batch": "batch_size"}.get(word, word)
+    return word if word in AXES else None
+
+
+def names_of(entry: Entry) -> set[str]:
+    model = entry.case.model
+    return {name.casefold() for name in (entry.name, model, names.split(model)[1])}
+
+
+@functools.cache
+def _parsed(key: str, text: str) -> Any:
+    if key == "size":
+        return spellings.parse_size(text)
+    try:
+        return TypeAdapter(AXES[key].typed).validate_python(text)
+    except ValidationError as error:
+        message = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ValueError(f"{key}: {words.sentence(message)}") from None
+
+
+def has(entry: Entry, key: str, text: str) -> bool:
+    """Raises ValueError if `text` is no value of that key."""
+    if key in ("model", "group"):
+        own = names_of(entry) if key == "model" else {(entry.group or "").casefold()}
+        return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
+    if key == "size" and entry.case.kind == "attention":
+        return entry.case.height == _parsed(key, text)[0]
+    return getattr(entry.case, key) == _parsed(key, text)
+
+
+def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
+    if not (match := re.fullmatch(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", condition)):
+        raise ValueError("write it as size=224, model=swin*,deit*, group!=Ours or macs<5.")
+    word, sign, text = match.groups()
+    if sign in _BOUNDS:
+        column, bound = columns.named(word, entries), spellings.parse_number(text, ".")
+        return lambda entry: (
+            (value := column.shown(entry)) is not None
+            and column.decides(entry)
+            and _BOUNDS[sign](value, bound)
+        )
+    key = word.casefold() if word.casefold() in ("model", "group") else setting(word)
+    if key is None:
+        keys = ["model", "group", "size", *AXES]
+        hint = did_you_mean(word, keys) or f" The keys are {', '.join(keys)}."
+        raise ValueError(f"there is no key {word!r}.{hint}")
+    is_a_label = key == "model" and any(has(entry, key, text) for entry in entries)
+    wanted = [text] if is_a_label else [part.strip() for part in text.split(",")]
+    for each in wanted:
+        if not any(has(entry, key, each) for entry in entries):
+            raise ValueError(f"no case has {key} {each}. There is {_present(entries, key)}.")
+    return lambda entry: any(has(entry, key, each) for each in wanted) != (sign == "!=")
+
+
+def _present(entries: Sequence[Entry], key: str) -> str:
+    def value(entry: Entry) -> object:
+        own = {"model": entry.name, "group": entry.group, "size": entry.case.size_text}
+        return own[key] if key in own else getattr(entry.case, key)
+
+    return words.listed((str(value(entry)) for entry in entries), 8)
+
+
+def where(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Entry]:
+    """The cases that meet every condition."""
+    if not entries:
+        raise InputError("There is no case of a model here.")
+    chosen = list(entries)
+    for condition in conditions:
+        try:
+            chosen = list(filter(_test(condition, entries), chosen))
+        except ValueError as error:
+            raise InputError(f"{condition}: {error}") from None
+    if not chosen:
+        raise InputError(f"No case has {' and '.join(conditions)}.")
+    return with_variants(chosen)

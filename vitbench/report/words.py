@@ -1,0 +1,29 @@
+"""Small pieces of English."""
+
+import re
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Without control sequences, or what XML cannot hold."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listed(names: Iterable[str], most: int | None = None) -> str:
+    """Each name once, as in "a, b and c". Past `most`, it says how many more there are."""
+    unique = list(dict.fromkeys(names))
+    if most and len(unique) > most + 1:
+        unique[most:] = [f"{len(unique) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return text.rstrip(". ") + "."
