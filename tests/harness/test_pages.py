@@ -70,7 +70,7 @@ def column(page, number):
 def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
     first, tally, *_, missing = answer.sentences(report.entries, report.claims)
     assert (first.look, first.link) == ("alarm", "claim-2") and "MACs of net_224" in first.text
-    assert "2 refuted" in tally.text and "10 skipped" in missing.text
+    assert "2 are refuted" in tally.text and "10 skipped" in missing.text
     assert "25.0% more at 256x256 than at 224x224" in report.claims[0].reason
     assert report.claims[0].points.header == ["Model", "Size", "Pixels", "MACs"]
     ((what, where, _),) = report.gaps.body
@@ -178,4 +178,5 @@ def test_a_print_has_every_row_and_column_and_the_evidence(page, tmp_path):
     printed = "".join(text_of("pdftotext", "-raw", tmp_path / "report.pdf", "-").split())
     for row in set(rows):
         assert printed.count("".join(row.split())) == rows.count(row), row
+    assert printed.count("ModelSizeParameters") >= 2  # the header is on each page
     assert printed.count("net_224896x896802,816") == 2

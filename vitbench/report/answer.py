@@ -13,6 +13,11 @@ from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 
 _MOST_SURPRISES, _MOST_REVERSALS = 3, 2
+_TALLIED = {
+    "holds": ("holds", "hold"),
+    "refuted": ("is refuted", "are refuted"),
+    "inconclusive": ("is inconclusive", "are inconclusive"),
+}
 
 
 def _claims(claims: Sequence[Claim]) -> Iterator[Cell]:
@@ -22,8 +27,7 @@ def _claims(claims: Sequence[Claim]) -> Iterator[Cell]:
         yield Cell(text, look="alarm", link=claim.anchor)
     if claims:
         tally = Counter(claim.verdict.verdict for claim in claims)
-        outcomes = words.listed(f"{count} {word}" for word, count in tally.items())
-        outcomes = outcomes.replace("holds", "holding")
+        outcomes = words.listed(f"{n} {_TALLIED[word][n > 1]}" for word, n in tally.items())
         expected = (
             f"Not as the suite expects: {len(surprises)}"
             if surprises
@@ -104,7 +108,7 @@ def sentences(entries: Sequence[Entry], claims: Sequence[Claim]) -> list[Cell]:
     found = [*_claims(claims), *map(Cell, _figures(entries))]
     if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
         causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
-        text = f"Of {words.counted(len(entries), 'case')}, not all have every figure: {causes}."
+        text = f"Of {words.counted(len(entries), 'case')}, some lack figures: {causes}."
         found.append(Cell(text, look="alarm" if "failed" in unfinished else "", link="missing"))
     return found
 

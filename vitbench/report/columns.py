@@ -138,12 +138,17 @@ def named(word: str, entries: Sequence[Entry]) -> Column:
     raise InputError(f"There is no column {word!r}.{hint}")
 
 
+def estimate_note(entries: Sequence[Entry]) -> str:
+    gpus = "; ".join(dict.fromkeys(filter(None, (entry.estimated_for for entry in entries))))
+    return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
+
+
 def provenance(chosen: Sequence[Column], entries: Sequence[Entry]) -> list[str]:
     """Sentences on the columns that vitbench did not measure."""
     found = []
     for column in chosen:
         if column.is_estimate:
-            found.append(f"{column.title} is an estimate, not a measurement; its interval is 90%.")
+            found.append(estimate_note(entries))
         if column.source == "supplied":
             found.append(f"{column.name} is supplied by the user, and not measured by vitbench.")
             cases = entries_of.grouped(filter(column.read, entries), lambda entry: entry.name)

@@ -44,6 +44,8 @@ class Entry:
     #: Whether its memory was counted allocation by allocation, and not sampled from the system.
     exact_memory: bool = False
     threads_used: int | None = None
+    #: The GPU and settings that its estimate is for.
+    estimated_for: str | None = None
     #: The user's own figures and group.
     scores: Mapping[str, float] = field(default_factory=dict)
     group: str | None = None
@@ -125,6 +127,7 @@ def _entry(record: Record, hardware: str | None) -> Entry:
         record.missing,
         record.memory is not None and record.memory.weight_bytes is not None,
         record.conditions.threads if record.conditions else None,
+        record.estimate.settings if record.estimate else None,
     )
 
 

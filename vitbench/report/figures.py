@@ -14,7 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vitbench.report import columns, fronts, labels, style, words
+from vitbench.report import columns, fronts, labels, sheets, style, words
 from vitbench.report import entries as entries_of
 from vitbench.report.columns import Column
 from vitbench.report.entries import Entry, grouped
@@ -233,6 +233,7 @@ def _conditions(entries: Sequence[Entry], used: Sequence[Column]) -> str:
         parts.append(entries_of.conditions(entries))
     elif {entry.case.mode for entry in entries} == {"train"}:
         parts.append("train")
+    parts += [sheets.heading_of(entries, column.name) for column in used if column.is_estimate]
     return ", ".join(parts)
 
 

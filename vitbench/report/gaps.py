@@ -29,10 +29,14 @@ def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
     """Models that lack it in the same cases are named together."""
     settings = {r.case.id: r.case.settings() for r in every}
     axes = [
-        axis for axis in every[0].case.settings() if len({s[axis] for s in settings.values()}) > 1
+        axis
+        for axis in every[0].case.settings()
+        if len({s.get(axis) for s in settings.values()}) > 1
     ]
     # A setting is named if all these cases share it, and other cases do not.
-    shared = ({settings[r.case.id][axis] for r in records} for axis in axes if axis != "attention")
+    shared = (
+        {settings[r.case.id].get(axis) for r in records} for axis in axes if axis != "attention"
+    )
     setting = ", ".join(filter(None, (values.pop() for values in shared if len(values) == 1)))
     sizes: dict[str, list[str]] = {}
     for record in records:

@@ -14,7 +14,6 @@ from vitbench.report.entries import (
     grouped,
     mark_notes,
     once_per_count,
-    shared_settings,
     with_variants,
 )
 from vitbench.report.fronts import first_size, main_cost
@@ -26,6 +25,7 @@ from vitbench.report.sheets import (
     draw,
     draw_guides,
     drawable,
+    heading_of,
     mark_out_of_memory,
     new_sheet,
     unmeasured,
@@ -57,7 +57,7 @@ def against_size(
         return None
     name, timed = prefix + metric, " Bars are 95% intervals." if metric in metrics.TIMED else ""
     if tables.is_estimate(metric):
-        timed = " Hollow markers are estimates, not measurements. Bars are 90% intervals."
+        timed = f" {columns.estimate_note(entries)}"
     if len({entry.side for entry in entries}) == 1:
         caption = f"{METRICS[metric].title} at {entries[0].case.size_text}.{timed}"
         return _ranking(entries, metric, folder, name, caption)
@@ -108,7 +108,7 @@ def _mark_the_break(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
 def _ranking(entries: Sequence[Entry], metric: str, folder: Path, name: str, caption: str) -> Plot:
     """With one size there is no curve to draw, so the models are listed in order."""
     ranked, remarks = _both_ends(entries, metric)
-    settings = "" if metric in metrics.COUNTED else f", {shared_settings(entries)}"
+    settings = "" if metric in metrics.COUNTED else f", {heading_of(entries, metric)}"
     figure, axes = _rows(ranked, metric, entries[0].case.size_text + settings)
     looks = style.looks((entry.kin, entry.kin) for entry in entries)
     for row, entry in enumerate(ranked):

@@ -12,7 +12,7 @@ from vitbench.report.entries import Entry, grouped, of_run
 from vitbench.runs import store
 from vitbench.runs.store import Run
 from vitbench.schema import spellings
-from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.schema.errors import InputError, did_you_mean, first_problem
 from vitbench.suite import score_keys
 from vitbench.suite.values import Model
 
@@ -44,7 +44,7 @@ def models_of(run: Run) -> dict[str, Model]:
     try:
         listed = TypeAdapter(list[Model]).validate_python(run.info.suite.get("models", []))
     except ValueError as error:
-        problem = store.first_problem(error)
+        problem = first_problem(error)
         raise InputError(f"{run.folder / store.INFO_FILE} is damaged: {problem}") from None
     return {model.title: model for model in listed}
 

@@ -16,6 +16,11 @@ from vitbench.schema.axes import AXES
 from vitbench.schema.errors import InputError, did_you_mean
 
 _SIZES = ("size", "resolution", "img_size", "image_size")
+_WORDS: dict[str, Callable[[Entry], str]] = {
+    "model": lambda entry: entry.name,
+    "group": lambda entry: entry.group or "",
+    "estimate_for": lambda entry: entry.case.estimate_for.gpu if entry.case.estimate_for else "",
+}
 _BOUNDS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -46,8 +51,8 @@ def _parsed(key: str, text: str) -> Any:
 
 def has(entry: Entry, key: str, text: str) -> bool:
     """Raises ValueError if `text` is no value of that key."""
-    if key in ("model", "group"):
-        own = names_of(entry) if key == "model" else {(entry.group or "").casefold()}
+    if key in _WORDS:
+        own = names_of(entry) if key == "model" else {_WORDS[key](entry).casefold()}
         return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
     if key == "size" and entry.case.kind == "attention":
         return entry.case.height == _parsed(key, text)[0]
@@ -65,9 +70,9 @@ def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
             and column.decides(entry)
             and _BOUNDS[sign](value, bound)
         )
-    key = word.casefold() if word.casefold() in ("model", "group") else setting(word)
+    key = word.casefold() if word.casefold() in _WORDS else setting(word)
     if key is None:
-        keys = ["model", "group", "size", *AXES]
+        keys = [*_WORDS, "size", *AXES]
         hint = did_you_mean(word, keys) or f" The keys are {', '.join(keys)}."
         raise ValueError(f"there is no key {word!r}.{hint}")
     is_a_label = key == "model" and any(has(entry, key, text) for entry in entries)
@@ -80,8 +85,9 @@ def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
 
 def _present(entries: Sequence[Entry], key: str) -> str:
     def value(entry: Entry) -> object:
-        own = {"model": entry.name, "group": entry.group, "size": entry.case.size_text}
-        return own[key] if key in own else getattr(entry.case, key)
+        if key in _WORDS:
+            return _WORDS[key](entry) or "none"
+        return entry.case.size_text if key == "size" else getattr(entry.case, key)
 
     return words.listed((str(value(entry)) for entry in entries), 8)
 

@@ -51,6 +51,14 @@ def unmeasured(metric: str) -> dict[str, Any]:
     return style.PREDICTED if metric == "predicted_memory" else {}
 
 
+def heading_of(entries: Sequence[Entry], metric: str) -> str:
+    """An estimate is for its own GPU, and not for the device that the run used."""
+    if not tables.is_estimate(metric):
+        return shared_settings(entries)
+    gpus = dict.fromkeys(filter(None, (entry.estimated_for for entry in entries)))
+    return f"estimated for {'; '.join(gpus)}"
+
+
 def _extremes(lines: Mapping[str, Sequence[Entry]], metric: str) -> set[str]:
     """The lowest and the highest lines, at the size that most of them have."""
     placed = [(title, e) for title, line in lines.items() for e in line if drawable(e, metric)]
@@ -73,7 +81,7 @@ def new_sheet(entries: Sequence[Entry], metric: str, heading: str | None = None)
 
     groups = grouped(entries, lambda entry: "" if overlay else entry.variant)
     shown, lines = list(groups.values())[:_MOST_PANELS], grouped(entries, title)
-    figure, axes = style.panels([heading or shared_settings(group) for group in shown])
+    figure, axes = style.panels([heading or heading_of(group, metric) for group in shown])
     named = set(lines) if len(lines) <= _MOST_NAMED else _extremes(lines, metric)
     own = style.looks((name, line[0].kin) for name, line in lines.items() if name in named)
     looks = {name: own[name] | unmeasured(metric) if name in own else _CROWD for name in lines}

@@ -99,7 +99,7 @@ def markdown_text(text: object) -> str:
 
 
 def is_estimate(metric: str) -> bool:
-    return str(METRICS[metric].kind) == "estimated"
+    return METRICS[metric].kind == "estimated"
 
 
 def figure_cell(entry: Entry, metric: str) -> Cell:

@@ -23,6 +23,12 @@ headings.forEach((heading, column) => {
   });
 });
 
+// On a narrow screen only the first column stays in view, so it repeats the size and the settings.
+for (const row of rows) {
+  const settings = headings[2]?.textContent === "Settings" ? [row.cells[2].textContent] : [];
+  row.cells[0].dataset.case = [row.cells[1].textContent, ...settings].join(", ");
+}
+
 const sidesOf = (row) => row.cells[1].textContent.match(/\d+/g);
 const sides = new Set(rows.flatMap(sidesOf));
 
