@@ -49,6 +49,12 @@ class Noisy(Conv):
         return super().forward(x + torch.randn_like(x))
 
 
+class OnlyInHalf(Conv):
+    def forward(self, x):
+        assert x.is_meta or x.dtype == torch.bfloat16, "no fp32 kernel"
+        return super().forward(x)
+
+
 class Keywords(nn.Module):
     def __init__(self):
         super().__init__()

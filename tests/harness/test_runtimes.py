@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from helpers import HERE, cli, jobs_of, made_up, stored_run, suite_of
 from PIL import Image
+from test_gate import git
 
 from vitbench import InputError, devices, runtimes
 from vitbench.gate import exact
@@ -120,6 +121,11 @@ def test_random_outputs_are_not_called_wrong(records):
     assert "random" in record.missing["output_error"]
 
 
+def test_a_reference_that_fails_costs_only_the_output_error(records):
+    (record,) = records("OnlyInHalf", precision="bf16", cast="weights")
+    assert record.status == "ok" and "no fp32 kernel" in record.missing["output_error"]
+
+
 def test_keywords_nested_outputs_and_a_batch_that_cannot_be_free(records):
     inputs = {"ids": {"shape": [5], "dtype": "int64"}, "colour": [3, "H", "W"]}
     keywords = {"name": "deployed_nets.py:Keywords", "inputs": inputs}
@@ -166,6 +172,7 @@ def test_a_provider_that_fell_back_is_refused_and_binding_reads_the_inputs(expor
     ]
 
 
+@pytest.mark.slow
 def test_a_run_exports_once_times_in_turns_and_leaves_no_file(tmp_path):
     done = cli(
         *("bench", f"{HERE}/deployed_nets.py:Logs", "-r", 32, "-b", "1,2", "--device", "cpu"),
@@ -179,6 +186,23 @@ def test_a_run_exports_once_times_in_turns_and_leaves_no_file(tmp_path):
     # Before either library reports anything, it stores an id for the machine under HOME.
     left = {file.name.lower() for file in tmp_path.rglob("*")}
     assert not {"exports", "intel", "microsoft"} & left
+
+
+@pytest.mark.slow
+def test_the_gate_exports_each_side_apart(tmp_path):
+    net = "from torch import nn\ndef build(): return nn.Conv2d(3, {}, 3)\n"
+    (tmp_path / "net.py").write_text(net.format(8))
+    keys = (
+        "models: net.py:build\ndevice: cpu\nruntime: onnxruntime\nmetrics: memory\nbatch_sizes: 4\n"
+    )
+    (tmp_path / "s.yaml").write_text(keys)
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(tmp_path, *command)
+    assert cli("check", "s.yaml", "--against", "HEAD", cwd=tmp_path).returncode == 0
+    (tmp_path / "net.py").write_text(net.format(128))
+    done = cli("check", "s.yaml", "--against", "HEAD", "--junit", "out.xml", cwd=tmp_path)
+    failure = (tmp_path / "out.xml").read_text()
+    assert done.returncode == 1 and "; memory " in failure and "output error" not in failure
 
 
 def test_neither_library_can_report_to_its_makers():

@@ -8,8 +8,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from vitbench.counting.counts import Counted
 from vitbench.devices import Fields
+from vitbench.host.resources import available_bytes
 from vitbench.schema.costs import Mark
+from vitbench.schema.errors import summary
 from vitbench.schema.metrics import MEASURED
 from vitbench.schema.names import is_onnx
 from vitbench.schema.record import MOST_FP32_ERROR, Fidelity
@@ -20,9 +23,13 @@ from vitbench.torch_access.tensors import outputs_in
 from vitbench.trackers import Session
 
 # The reference runs on the CPU, so of a large batch it checks only the first rows.
-_MOST_ROWS = 8
+_MOST_ROWS, _MACS_FOR_ROWS, _MOST_MACS = 8, 10**11, 2 * 10**12
 _ON_RANDOM_WEIGHTS = "an output error on random weights tells little about accuracy"
 _OF_THE_REFERENCE = Fidelity(error=0, method="this is eager fp32, the reference itself")
+
+
+class _NoReference(Exception):
+    """The model does not run in eager fp32 on a CPU, which is no fault of the case."""
 
 
 class _Unlike(Exception):
@@ -40,14 +47,19 @@ def _reference(subject: Subject, inputs: Inputs) -> list[Tensor]:
         kind = torch.float32 if tensor.is_floating_point() else tensor.dtype
         return tensor.to("cpu", kind, copy=True)
 
-    with torch.no_grad():
-        return outputs_in(inputs.map(widened).feed(subject.model))
+    try:
+        with torch.no_grad():
+            return outputs_in(inputs.map(widened).feed(subject.model))
+    except Exception as error:
+        raise _NoReference(summary(error)) from None
 
 
 def _pairs(session: Session, subject: Subject) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
     """The case's outputs and the reference's, for each batch. The step reads its own inputs."""
     workload, batch = session.workload, session.batch
-    rows = min(batch, max(_MOST_ROWS, len(subject.images or ())))
+    counts = session.record.counts
+    affordable = min(_MOST_ROWS, _MACS_FOR_ROWS // (counts.macs + 1)) if counts else 1
+    rows = min(batch, max(affordable, len(subject.images or ()), 1))
     own, first = workload.inputs.tensors(), workload.fresh_inputs()
     restores_its_inputs = getattr(workload.eager, "overwritten", None)
     batches = (
@@ -116,13 +128,23 @@ def _compared(session: Session, subject: Subject) -> Fidelity:
     )
 
 
-def check(session: Session, reference: Source) -> Fields:
+def check(session: Session, reference: Source, counted: Counted) -> Fields:
     case = session.source.case
     if case.mode == "train":
         return {}
     if case.is_reference:
         return {"fidelity": _OF_THE_REFERENCE}
-    subject = reference.build()
+    too_large = counted.counts.macs > _MOST_MACS or counted.bytes_moved > 4 * available_bytes()
+    if too_large and not session.device.is_host:
+        return {"missing": {"output_error": "Its reference is too large to run on the CPU."}}
+    try:
+        return _judged(session, reference.build())
+    except _NoReference as error:
+        return {"missing": {"output_error": f"Its reference does not run on the CPU. {error}"}}
+
+
+def _judged(session: Session, subject: Subject) -> Fields:
+    case = session.source.case
     subject.materialise()
     holdings.set_mode(subject.model.cpu().float(), training=False)
     in_fp32, found = session.record.ran.precision == "fp32", dict[str, object]()

@@ -180,7 +180,7 @@ class Session(ExitStack):
         if case.is_timed:
             limits.check_time(self.job, seen.seconds_per_call, "at the speed of its second call")
         self.note(readback.check(self, counted, seen.operators))
-        self.note(fidelity.check(self, reference))
+        self.note(fidelity.check(self, reference, counted))
         if case.is_timed and timed:
             self.warm_up(self.timing.seconds / 4)
             with self.device.watch() as watched:
