@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint regression wheel-check slow-check slurm-check gpu-check
+.PHONY: run test lint regression wheel-check slow-check slurm-check floor-check gpu-check
 
 run: $(READY)
 	$(BIN)/vitbench run suites/complexity.yaml
@@ -28,13 +28,19 @@ slow-check: $(READY)
 slurm-check: $(READY)
 	bash tests/with_slurm.sh $(abspath $(BIN))/pytest -m slurm tests/harness/test_slurm.py
 
+# The lowest version of each dependency that pyproject.toml allows, in an environment of its own.
+floor-check:
+	test -x .venv-floor/bin/python || $(PYTHON) -m venv .venv-floor
+	grep -oE '"[A-Za-z0-9_.-]+>=[0-9][^"]*"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .venv-floor/floors.txt
+	.venv-floor/bin/python -m pip install --quiet --no-compile -c .venv-floor/floors.txt -e ".[dev]"
+	.venv-floor/bin/pytest -n 2 -m "not slow and not slurm"
+
 # GPU machines often bring their own torch and have no network, so this installs nothing.
 GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/models$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu-check:
 	$(GPU_PYTHON) -c "import torch, sys; sys.exit(None if torch.cuda.is_available() else 'No CUDA device.')"
-	$(GPU_PYTHON) -m pytest -m gpu tests/harness/test_gpu.py tests/harness/test_private.py
-	$(GPU_PYTHON) -m vitbench run suites/gpu.yaml $(if $(OUT),--out $(OUT)/gpu)
+	$(GPU_PYTHON) benchmarks/gpu_check.py $(if $(OUT),--out $(OUT))
 
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

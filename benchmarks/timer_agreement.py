@@ -1,9 +1,13 @@
-"""Our median latency against torch.utils.benchmark's, taking turns on the same model."""
+"""Our median latency against torch.utils.benchmark's, taking turns on the same model.
+
+python benchmarks/timer_agreement.py [DEVICE]
+"""
 
 from __future__ import annotations
 
 import random
 import statistics
+import sys
 
 import torch
 from torch.utils.benchmark import Timer
@@ -17,20 +21,29 @@ from vitbench.worker.session import Session
 TURNS, SECONDS = 30, 0.15
 
 
-def ratio(name: str) -> float:
-    loaded = loading.of_keys({"models": name, "resolutions": 96, "device": "cpu"})
+def compare(name: str, device: str) -> str:
+    keys = {"models": name, "resolutions": 96, "device": device, "metrics": "memory"}
+    loaded = loading.of_keys(keys)
     session = Session(Job(loaded.plan.cases[0], Timing(seconds=SECONDS), loaded.folder))
+    session.measure()
     session.warm_up(1)
-    step = session.workload.step
+    step, memory = session.workload.step, session.record.memory
     timer = Timer("step()", globals={"step": step}, num_threads=torch.get_num_threads())
     timers = {
         "ours": lambda: timing.single_calls(session).median_s,
         "torch": lambda: timer.blocked_autorange(min_run_time=SECONDS).median,
     }
-    turns = [{who: timers[who]() for who in random.sample(list(timers), 2)} for _ in range(TURNS)]
-    return statistics.median(turn["ours"] / turn["torch"] for turn in turns)
+    count = TURNS if session.device.is_host else TURNS // 3
+    turns = [{who: timers[who]() for who in random.sample(list(timers), 2)} for _ in range(count)]
+    ratio = statistics.median(turn["ours"] / turn["torch"] for turn in turns)
+    found = f"{name}: ours is {ratio - 1:+.1%} from torch.utils.benchmark"
+    if device.startswith("cuda") and memory:
+        torch.cuda.reset_peak_memory_stats()
+        step()
+        found += f"; our peak is {memory.peak_bytes:,} bytes, and the allocator's {torch.cuda.max_memory_allocated():,}"
+    return found
 
 
 if __name__ == "__main__":
     for model in ("deit_tiny", "mixer_s32", "convit_tiny"):
-        print(f"{model}: ours is {ratio(model) - 1:+.1%} from torch.utils.benchmark")
+        print(compare(model, sys.argv[1] if sys.argv[1:] else "cpu"), flush=True)

@@ -10,14 +10,15 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 import torch
-from helpers import jobs_of, suite_of
+from helpers import jobs_of, made_up, suite_of
 
 from vitbench import devices
 from vitbench.devices.cpu import Cpu
-from vitbench.devices.cuda import Cuda, nvml
+from vitbench.devices.cuda import Cuda, busy_seconds, nvml
 from vitbench.launch import local
+from vitbench.runs import rows
 from vitbench.schema.record import Record
-from vitbench.torch_access import private
+from vitbench.torch_access import float32, private
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
@@ -25,8 +26,8 @@ from vitbench.worker.session import Session
 class FakeCuda:
     """Logs the calls made to it, in order."""
 
-    def __init__(self, major=9):
-        self.log, self.major = [], major
+    def __init__(self, major=9, rocm=False):
+        self.log, self.major, self.rocm = [], major, rocm
 
     def memory_allocated(self, index):
         return 0 if self.log[-1] == "clear_cublas" else 2**20
@@ -34,6 +35,9 @@ class FakeCuda:
     def __getattr__(self, name):
         answers = {
             "device_count": 2,
+            "is_available": True,
+            "is_tf32_supported": self.major >= 8 and not self.rocm,
+            "is_bf16_supported": self.major >= 8,
             "max_memory_allocated": 5 * 2**20,
             "max_memory_reserved": 6 * 2**20,
         }
@@ -150,6 +154,27 @@ def test_a_gpu_record_keeps_three_timings_memory_and_telemetry_apart(on_fake_gpu
 def test_tf32_is_on_only_when_asked_and_only_where_it_exists(on_fake_gpu):
     assert on_fake_gpu(FakeCuda(), precision="tf32")[1] == (True, True)
     assert on_fake_gpu(FakeCuda(major=7), precision="bf16")[0].status == "unsupported"
+    assert on_fake_gpu(FakeCuda(rocm=True), precision="tf32")[0].status == "unsupported"
+
+
+def test_fp32_is_fp32_though_other_code_has_set_the_newer_flags(on_fake_gpu, monkeypatch):
+    seen, backends = set(), torch.backends
+
+    def conv(self, x):
+        if not x.is_meta:
+            seen.update(
+                b.fp32_precision
+                for b in (backends.cudnn.conv, backends.cuda.matmul, backends.mkldnn.conv)
+            )
+        return self._conv_forward(x, self.weight, self.bias)
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", conv)
+    with float32.computed_in(tf32=False):  # which puts the flags back for later tests
+        backends.fp32_precision = backends.cuda.matmul.fp32_precision = "tf32"
+        job = jobs_of(suite_of(models="nets.py:tiny", resolutions=8, metrics="memory"))[0]
+        assert Session(job).run().status == "ok" and seen <= {"none", "ieee"}
+        assert backends.fp32_precision == backends.cuda.matmul.fp32_precision == "tf32"
+    assert seen and backends.cudnn.allow_tf32 and not backends.cuda.matmul.allow_tf32
 
 
 def test_a_graphs_memory_covers_its_capture_and_its_replays_are_timed(on_fake_gpu):
@@ -166,8 +191,70 @@ def test_the_largest_batch_is_found_by_running(on_fake_gpu, monkeypatch):
         return self._conv_forward(x, self.weight, self.bias)
 
     monkeypatch.setattr(torch.nn.Conv2d, "forward", conv)
-    assert on_fake_gpu(FakeCuda(), batch_sizes="max")[0].batch_size == 37
+    record = on_fake_gpu(FakeCuda(), batch_sizes="max")[0]
+    assert (record.batch_size, record.notes) == (
+        37,
+        ("its largest batch was set by the GPU's memory",),
+    )
     assert on_fake_gpu(FakeCuda(), batch_sizes=38)[0].status == "oom"
+
+
+def test_the_search_steps_back_from_a_kernels_limit_and_from_nothing_else(monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: None)
+    device = Cuda("cuda:1", FakeCuda(), FakeNvml())
+
+    def search(message):
+        def run(batch):
+            if 64 * batch > 65_535:  # Swin-T's windows
+                raise RuntimeError(message)
+
+        return device.largest_batch(run, None)
+
+    assert search("CUDA error: invalid configuration argument") == 1023
+    assert device.batch_stopped_by == "a kernel's limit (invalid configuration argument)"
+    assert search("Expected canUse32BitIndexMath(input) to be true") == 1023
+    with pytest.raises(RuntimeError, match="illegal"):
+        search("CUDA error: an illegal memory access was encountered")
+
+
+def test_a_row_says_when_its_latency_is_the_hosts():
+    def event(start, end, device="CUDA", annotation=False):
+        return SimpleNamespace(
+            start_ns=lambda: start * 10**6,
+            end_ns=lambda: end * 10**6,
+            device_type=lambda: SimpleNamespace(name=device),
+            is_user_annotation=lambda: annotation,
+        )
+
+    events = [
+        event(0, 9, "CPU"),
+        event(0, 9, annotation=True),
+        event(1, 3),
+        event(2, 4),
+        event(2, 3),
+        event(8, 9),
+    ]
+    assert (busy_seconds(events), busy_seconds(events[:1])) == (0.004, None)
+    case = suite_of(models="deit_tiny").plan.cases[0]
+    waiting, working = (rows.row(made_up(case, ms=ms, busy_s=0.004)) for ms in (10, 4.2))
+    assert (waiting["gpu_busy_ms"], waiting["launch_bound"], working["launch_bound"]) == (
+        4,
+        True,
+        False,
+    )
+    assert "cuda_graphs" in waiting["warnings"] and working["warnings"] is None
+
+
+def test_neither_another_slice_nor_our_own_early_context_is_a_stranger():
+    class Sliced(FakeNvml):
+        def nvmlDeviceGetComputeRunningProcesses(self, handle):
+            return ["ours", "another slice's"] if handle == "parent" else ["ours"]
+
+    api = FakeCuda()
+    api.is_initialized = lambda: True
+    with Cuda("cuda:1", api, Sliced(prefix="MIG")).watch() as found:
+        pass
+    assert found["telemetry"].other_processes == 0
 
 
 def watched(fake):

@@ -61,6 +61,7 @@ def test_timings_kernel_and_telemetry(server):
     )
     assert record.status == "ok", record.reason
     assert min(record.device_time.samples_s) <= record.latency.high_s
+    assert 0 < record.busy_s < 1.2 * record.latency.high_s
     assert set(record.attention_kernels) <= {"flash", "cuDNN", "efficient"}
     for figure, reason in (("sm_clock_mhz", "sm_clock_mhz"), ("power_w", "energy")):
         assert getattr(record.telemetry, figure) or record.missing.keys() & {reason, "telemetry"}

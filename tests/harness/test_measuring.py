@@ -199,7 +199,8 @@ def test_the_kernel_that_ran_is_recorded(settings, kernel):
     ("others", "threads", "crowded"), [(1, 4, False), (9, 4, True), (9, 3, False)]
 )
 def test_competition_for_the_cpu_is_noticed(monkeypatch, others, threads, crowded):
-    monkeypatch.setattr(resources.os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(resources.os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(resources, "allowed_cores", lambda: [4, 5, 6, 7])
     monkeypatch.setattr(resources, "time", SimpleNamespace(monotonic=iter([0, 10]).__next__))
     monkeypatch.setattr(resources.Contention, "_others_seconds", iter([0, others]).__next__)
     assert resources.Contention().crowded_out(threads) is crowded

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from vitbench.cli import check, count, estimate, history, pick, plot, read, run
+from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run
 from vitbench.schema.errors import Failure, InputError
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for _command in (
 for _reader in (read.report, read.compare, pick.pick, check.check, history.history, read.schema):
     app.command()(_reader)
 app.command()(plot.plot)
+app.command()(doctor.doctor)
 app.command("list")(read.list_builtins)
 
 

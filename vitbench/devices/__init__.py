@@ -21,6 +21,8 @@ class FirstCalls(NamedTuple):
     operators: set[str]
     outputs: Any
     seconds_per_call: float
+    #: For how much of a call a device with a queue was working.
+    busy_seconds: float | None = None
 
 
 class Device(Protocol):
@@ -50,7 +52,10 @@ class Device(Protocol):
         """
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
-        """By trying batches with `run`, where running out of memory is safe; else `predict`."""
+        """By trying batches with `run`, where running out of memory is safe; else `predict`.
+
+        It may leave what stopped it, in words, in an attribute `batch_stopped_by`.
+        """
 
     def device_seconds(self, step: Step) -> float:
         """By the device's own clock. The host has none."""

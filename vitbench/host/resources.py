@@ -2,29 +2,30 @@
 
 import ctypes
 import gc
+import math
 import os
 import platform
 import random
 import subprocess
+import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from vitbench.host import cgroups
+
 # The system counts CPU time in hundredths of a second.
 _SHORTEST_CONTENTION_SECONDS = 0.5
 _IDLENESS_SECONDS = 0.03
-_CGROUP = Path("/sys/fs/cgroup")
 
 
 def available_bytes() -> int:
     """Free memory, within the limit of the container if there is one."""
-    available = psutil.virtual_memory().available
-    with suppress(OSError, ValueError, KeyError):  # no cgroup, or its limit is "max"
-        usage = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
-        available = min(available, int((_CGROUP / "memory.max").read_text()) - int(usage["anon"]))
-    return available
+    available, left = psutil.virtual_memory().available, cgroups.memory_left()
+    return available if left is None else min(available, int(left))
 
 
 def _own_status(field: str) -> int:
@@ -44,8 +45,18 @@ def peak_resident_bytes() -> int:
     return _own_status("VmHWM")
 
 
+def allowed_cores() -> list[int]:
+    """The numbers of those that this process may run on."""
+    return (
+        sorted(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else [*range(os.cpu_count() or 1)]
+    )
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many it can keep busy, within a container's quota."""
+    return min(len(allowed_cores()), math.ceil(cgroups.cpu_quota() or sys.maxsize))
 
 
 def idlest_core() -> int:
@@ -53,7 +64,7 @@ def idlest_core() -> int:
     before = psutil.cpu_times(percpu=True)
     time.sleep(_IDLENESS_SECONDS)
     idle = [b.idle - a.idle for a, b in zip(before, psutil.cpu_times(percpu=True), strict=False)]
-    allowed = sorted(os.sched_getaffinity(0))
+    allowed = allowed_cores()
     most = max((idle[core] for core in allowed if core < len(idle)), default=0)
     return random.choice([core for core in allowed if core >= len(idle) or idle[core] >= most / 2])
 
@@ -67,9 +78,10 @@ def _waiting_seconds() -> float | None:
 
 
 class Contention:
-    """The CPU time that other processes have used since this was made."""
+    """The time that other processes have had on our cores since this was made."""
 
-    def __init__(self) -> None:
+    def __init__(self, cores: Sequence[int] | None = None) -> None:
+        self._cores = cores or allowed_cores()
         self._others, self._waiting = self._others_seconds(), _waiting_seconds()
         self._start = time.monotonic()
 
@@ -79,17 +91,18 @@ class Contention:
         waited = None if waiting is None or self._waiting is None else waiting - self._waiting
         return elapsed, waited, self._others_seconds() - self._others
 
-    @staticmethod
-    def _others_seconds() -> float:
-        machine, own = psutil.cpu_times(), os.times()
-        return machine.user + machine.system + machine.nice - own.user - own.system
+    def _others_seconds(self) -> float:
+        every, own = psutil.cpu_times(percpu=True), os.times()
+        # A container may be shown its own cores alone, under other numbers.
+        ours = every if len(every) <= max(self._cores) else [every[core] for core in self._cores]
+        return sum(core.user + core.system + core.nice for core in ours) - own.user - own.system
 
     def crowded_out(self, threads: int) -> bool | None:
         """Whether they took a quarter of a core that `threads` needed. None if it is too soon."""
         elapsed = time.monotonic() - self._start
         if elapsed < _SHORTEST_CONTENTION_SECONDS:
             return None
-        spare_cores = max((os.cpu_count() or 1) - threads, 0)
+        spare_cores = max(len(self._cores) - threads, 0)
         return (self._others_seconds() - self._others) / elapsed > spare_cores + 0.25
 
 

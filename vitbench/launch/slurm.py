@@ -1,6 +1,7 @@
 """Runs jobs as Slurm job arrays, through submitit."""
 
 import getpass
+import math
 import os
 import shutil
 import signal
@@ -20,8 +21,8 @@ from vitbench.worker.requests import Job
 _POLL_SECONDS = 2.0
 # A shared file system can show a task's file some time after the task has left the queue.
 _GRACE_SECONDS = 20.0
-# Slurm's default MaxArraySize is 1001.
-_MOST_IN_ARRAY = 1000
+# A user's own defaults for these commands could hide our tasks from them.
+_FILTERS = ("SQUEUE_", "SCANCEL_")
 
 
 def check_available() -> None:
@@ -52,20 +53,21 @@ def _task(job: Job, mailbox: Path) -> None:
 
 
 def _slurm(*command: str) -> str | None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(_FILTERS)}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=plain)
     return None if done.returncode else done.stdout
 
 
 def _queued() -> set[str] | None:
     """submitit asks sacct, which a cluster without accounting lacks, so ask the queue itself."""
     listing = _slurm(
-        "squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"
+        "squeue", "--all", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"
     )
     return None if listing is None else set(listing.split())
 
 
 def _lost(job: Job, task_id: str) -> Record:
-    words = (_slurm("scontrol", "show", "job", task_id) or "").split()
+    words = (_slurm("scontrol", "--all", "show", "job", task_id) or "").split()
     facts = dict(word.partition("=")[::2] for word in words)
     state = facts.get("JobState", "no longer known to Slurm")
     details = [f"{key} {facts[key]}" for key in ("ExitCode", "NodeList") if key in facts]
@@ -87,6 +89,10 @@ def _executor(settings: Slurm, mailbox: Path) -> Any:
         array_parallelism=settings.parallel,
         partition=settings.partition,
         account=settings.account,
+        qos=settings.qos,
+        mem=settings.memory and f"{math.ceil(settings.memory / 2**20)}M",
+        # In Slurm 22.05, srun does not take this from sbatch.
+        srun_args=[f"--cpus-per-task={settings.cpus}"],
         constraint=settings.constraint,
         gres=f"gpu:{settings.gpus}" if settings.gpus else None,
         # Without submitit's early warning signal, a task has its whole limit and is not requeued.
@@ -132,12 +138,14 @@ def execute(
         else:
             waiting.append(job)
     executor = _executor(settings, mailbox)
-    for start in range(0, len(waiting), _MOST_IN_ARRAY):
-        array = waiting[start : start + _MOST_IN_ARRAY]
+    for start in range(0, len(waiting), settings.queued):
+        array = waiting[start : start + settings.queued]
         try:
             submitted = executor.map_array(_task, array, [mailbox] * len(array))
         except FailedJobError as error:
-            raise InputError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
+            said = " ".join(str(error).split())
+            hint = " Lower `slurm: {queued: N}`, and add --resume." if "MaxSubmit" in said else ""
+            raise InputError(f"Slurm refused the jobs: {said}{hint}") from None
         tasks = {task.job_id: job for task, job in zip(submitted, array, strict=True)}
         try:
             yield from _collected(tasks, mailbox)

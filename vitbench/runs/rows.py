@@ -121,7 +121,7 @@ def row(record: Record) -> dict[str, Any]:
             prefix="predicted_",
         ),
         **_timing_columns(record, found),
-        **_fields(record, "compile_s outputs_finite cpu_contended property_error"),
+        **_fields(record, "launch_bound compile_s outputs_finite cpu_contended property_error"),
         "estimated_throughput_ips": None,
         **_fields(
             record.estimate, "low_ips high_ips batch_size settings source", prefix="estimated_"

@@ -74,6 +74,10 @@ def _images_a_second(record: Record) -> Quantity | None:
     return None
 
 
+def _busy(record: Record) -> Quantity | None:
+    return Quantity(*[1e3 * record.busy_s] * 3) if record.busy_s else None
+
+
 def _estimated(record: Record) -> Quantity | None:
     found = record.estimate
     return Quantity(found.throughput_ips, found.low_ips, found.high_ips) if found else None
@@ -114,6 +118,7 @@ METRICS = {
                       per_batch=True),
     "device_time": Metric("Device time", _MS, _LATENCY, "device_time_ms",
                           _milliseconds("device_time"), "timed", per_batch=True, shown="plot"),
+    "busy_time": Metric("GPU busy", _MS, _LATENCY, "gpu_busy_ms", _busy, per_batch=True, shown="table"),
     "throughput": Metric("Throughput", Unit("images/s", "images/s"), _THROUGHPUT, "throughput_ips",
                          _images_a_second, "timed", higher_is_better=True, shown="table plot"),
     "energy": Metric("Energy", Unit("J/image", "J/image"), _ENERGY, "joules_per_image",

@@ -20,6 +20,7 @@ Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 StopReason = Literal["interval", "budget", "sample limit"]
 #: Reordered fp32 sums stay a hundred times below this, and bf16 is several times above it.
 MOST_FP32_ERROR = 1e-3
+_LEAST_BUSY_SHARE = 0.6
 
 
 class Series(Frozen):
@@ -126,6 +127,8 @@ class Record(Frozen):
     device_time: Series | None = None
     throughput: Series | None = None
     warmup: Warmup | None = None
+    #: For how much of one call the GPU's kernels were running.
+    busy_s: float | None = None
     compile_s: float | None = None
     estimate: Estimate | None = None
     #: What `calibrate` needs of the model, so that it needs no torch.
@@ -181,9 +184,23 @@ class Record(Frozen):
         return [text for text, applies in doubts.items() if applies]
 
     @property
+    def launch_bound(self) -> bool | None:
+        """Whether the GPU mostly waited for the host, so that the latency is the host's."""
+        if self.busy_s is None or self.latency is None:
+            return None
+        return self.busy_s < _LEAST_BUSY_SHARE * self.latency.median_s
+
+    @property
     def every_mark(self) -> list[Mark]:
-        disturbed = (Mark(text=text, metrics=TIMED) for text in self.disturbances())
-        return [*(self.counts.every_mark if self.counts else ()), *self.marks, *disturbed]
+        marks = [*(self.counts.every_mark if self.counts else ()), *self.marks]
+        marks += (Mark(text=text, metrics=TIMED) for text in self.disturbances())
+        if self.launch_bound:  # the latency is true, so it still decides
+            remedy = (
+                "a larger batch" if self.case.cuda_graphs else "`cuda_graphs` or a larger batch"
+            )
+            text = f"launch-bound: the GPU mostly waits for the host, and {remedy} would help"
+            marks.append(Mark(text=text, metrics=()))
+        return marks
 
     @property
     def every_note(self) -> tuple[str, ...]:

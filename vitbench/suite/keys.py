@@ -24,6 +24,11 @@ class Slurm(Section):
     """The time limit of each task."""
     parallel: Annotated[int, Field(ge=1)] = 32
     """The most tasks that run at once."""
+    queued: Annotated[int, Field(ge=1, le=1000)] = 100
+    """The most tasks that are submitted at once. Many sites limit that."""
+    memory: Bytes | None = None
+    """For each task, such as 32GiB."""
+    qos: str | None = None
     account: str | None = None
     constraint: str | None = None
 

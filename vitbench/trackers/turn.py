@@ -52,7 +52,7 @@ class TurnTaker:
         self.warmup, self._call_seconds = warm_up(
             lambda: wall_seconds(device, step), session.timing.seconds / 8
         )
-        self._cores = resources.cores()
+        self._cores = resources.allowed_cores()
         if core is not None:  # the thread pool exists by now, and keeps every core
             os.sched_setaffinity(0, {core})
 
@@ -87,16 +87,16 @@ class TurnTaker:
         if is_quick:
             wall_seconds(device, self._session.workload.step)
         with device.watch() as watched:
-            rivals = resources.Contention()
+            rivals = resources.Contention(self._cores)
             samples, methods = self._samples(calls)
             elapsed, waited, others = rivals.so_far()
         # More threads than cores wait for one another, which is part of the case.
-        can_tell = device.is_host and threads <= self._cores
+        can_tell = device.is_host and threads <= len(self._cores)
         turn = Turn(
             samples_s=samples,
             elapsed_s=elapsed,
             waited_s=waited if can_tell else None,
             others_s=others,
-            spare_cores=max((os.cpu_count() or 1) - threads, 0),
+            spare_cores=max(len(self._cores) - threads, 0),
         )
         return turn, methods, watched

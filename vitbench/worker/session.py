@@ -17,15 +17,18 @@ from vitbench import devices, runtimes
 from vitbench.counting import counts
 from vitbench.counting.counts import Counted
 from vitbench.devices import Device, Fields, wall_seconds
+from vitbench.host import cgroups
 from vitbench.runtimes import Workload
 from vitbench.schema import names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Call
+from vitbench.schema.costs import Mark
 from vitbench.schema.errors import Failure, summary
-from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.metrics import TIMED, TRACKERS
 from vitbench.schema.record import Conditions, Record
 from vitbench.sources import Source, user_code
 from vitbench.sources.subject import Subject
+from vitbench.torch_access import float32
 from vitbench.trackers import fidelity, memory, readback, timing
 from vitbench.worker import limits
 from vitbench.worker.requests import Job
@@ -62,7 +65,10 @@ class Session(ExitStack):
     def _subject(self) -> Subject:
         torch.manual_seed(0)  # a GPU's generator too
         first_image = self.counted.image if self.case.images else 0
-        return replace(replace(self.source, first_image=first_image).build(), exports=self._exports)
+        subject = replace(self.source, first_image=first_image).build()
+        # After the build, since a model's own code may have changed it.
+        self.enter_context(float32.computed_in(tf32=self.case.precision == "tf32"))
+        return replace(subject, exports=self._exports)
 
     @cached_property
     def _exports(self) -> Path:
@@ -89,6 +95,13 @@ class Session(ExitStack):
         self.enter_context(device.configured(self.case, self.job.memory_limit))
         if self.case.threads:
             torch.set_num_threads(self.case.threads)
+        if (
+            device.is_host
+            and (quota := cgroups.cpu_quota())
+            and torch.get_num_threads() > math.ceil(quota)
+        ):
+            text = f"{torch.get_num_threads()} threads share a container's quota of {quota:g} cores: set `threads`"
+            self.note({"marks": (Mark(text=text, metrics=TIMED),)})
         conditions = Conditions(
             node=socket.gethostname(),
             hardware=device.hardware,
@@ -116,6 +129,8 @@ class Session(ExitStack):
         if not self.case.uses_device:
             return predict()
         largest = self.device.largest_batch(run, predict)
+        if limit := getattr(self.device, "batch_stopped_by", None):
+            self.note({"notes": (f"its largest batch was set by {limit}",)})
         # Compiled kernels and a graph's own pool need room that eager steps did not show.
         return largest if eager == self.case else max(largest * 9 // 10, 1)
 

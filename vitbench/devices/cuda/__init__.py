@@ -1,7 +1,8 @@
 """An NVIDIA GPU. CUDA's and NVML's interfaces come in, so that tests can log the calls."""
 
 import gc
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,6 +25,29 @@ _GROWTH = (
 )
 # The allocator does not see the context and the kernels loaded into it. This is generous.
 _CONTEXT_BYTES = 2**30
+# A grid has at most 65,535 blocks on two of its axes, and many kernels index with 32 bits.
+_KERNEL_LIMIT = re.compile(
+    r"invalid configuration argument|65,?535|canUse32BitIndexMath|32-bit index\w*|INT_MAX"
+    r"|integer out of range|CUDNN_STATUS_NOT_SUPPORTED"
+)
+
+
+def busy_seconds(events: Iterable[Any]) -> float | None:
+    """How long some kernel or copy was running. None if the profiler could not see the GPU."""
+    busy = end = 0
+    for event in events:  # in order of their starts
+        if event.device_type().name == "CUDA" and not event.is_user_annotation():
+            busy += max(event.end_ns() - max(event.start_ns(), end), 0)
+            end = max(end, event.end_ns())
+    return busy / 1e9 or None
+
+
+def _limit_met(error: RuntimeError) -> str | None:
+    """What a smaller batch would avoid. Neither spoils the CUDA context."""
+    if is_out_of_memory(error):
+        return "the GPU's memory"
+    said = _KERNEL_LIMIT.search(str(error))
+    return f"a kernel's limit ({said[0]})" if said else None
 
 
 class Cuda:
@@ -33,34 +57,38 @@ class Cuda:
         self.api, self.index = api, int(name.partition(":")[2] or 0)
         if self.index >= api.device_count():
             raise UnsupportedError(f"There is no {name}: torch sees {api.device_count()} GPUs.")
+        has_context = bool(api.is_initialized())  # a model's factory may have called .cuda()
         self._properties = api.get_device_properties(self.index)
         self.name, self.hardware = f"cuda:{self.index}", self._properties.name
         self.uuid: str | None = str(self._properties.uuid)
-        self._monitor = Monitor(str(self.uuid), nvml)
+        self._monitor = Monitor(str(self.uuid), nvml, has_context)
         self._workspace_bytes = 0
+        self.batch_stopped_by: str | None = None
 
     @contextmanager
     def configured(self, case: Case, memory_limit: int | None) -> Iterator[None]:
-        if case.precision in ("tf32", "bf16") and self._properties.major < 8:
-            raise UnsupportedError(f"{case.precision} needs Ampere or newer, not {self.hardware}.")
+        self.api.set_device(self.index)
+        if not self._has(case.precision):
+            raise UnsupportedError(f"{self.hardware} has no {case.precision}.")
         scaled = (case.mode, case.precision, case.cast) == ("train", "fp16", "autocast")
         if case.cuda_graphs and scaled:
             raise UnsupportedError(
                 "fp16 loss scaling cannot be captured in a CUDA graph. Use bf16."
             )
-        self.api.set_device(self.index)
         if memory_limit:
             share = min(memory_limit / self._properties.total_memory, 1.0)
             self.api.set_per_process_memory_fraction(share, self.index)
-        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-        saved = matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark
-        # By default convolutions use TF32 even in "fp32". Mixing in the newer flags breaks compile.
-        matmul.allow_tf32 = cudnn.allow_tf32 = case.precision == "tf32"
-        cudnn.benchmark = True
+        searched, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
         try:
             yield
         finally:
-            matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = saved
+            torch.backends.cudnn.benchmark = searched
+
+    def _has(self, precision: str) -> bool:
+        """torch knows which chips do, on ROCm too, where the capability's number does not say."""
+        if precision == "bf16":
+            return self.api.is_bf16_supported(False)
+        return precision != "tf32" or self.api.is_tf32_supported()
 
     def synchronize(self) -> None:
         self.api.synchronize(self.index)
@@ -121,10 +149,11 @@ class Cuda:
             "workspace_bytes": self._workspace_bytes,
             "method": _METHOD,
         }
-        with profiler.profile(use_kineto=True) as profile:
-            eager()
-        operators = {event.name() for event in private.profiler_events(profile)}
-        return FirstCalls(memory, operators, step(), seconds)
+        with profiler.profile(use_kineto=True, use_device=torch.device(self.name).type) as profile:
+            wall_seconds(self, eager)
+        events = private.profiler_events(profile)
+        operators = {event.name() for event in events}
+        return FirstCalls(memory, operators, step(), seconds, busy_seconds(events))
 
     def growth(self) -> Callable[[Step], Fields]:
         self._reset_peak()
@@ -141,15 +170,16 @@ class Cuda:
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
         good, bad = 0, MOST_BATCH + 1
+        self.batch_stopped_by = f"the search's own limit of {MOST_BATCH:,}"
         while bad - good > 1:
             batch = min(max(2 * good, 1), (good + bad) // 2)
             try:
                 run(batch)
                 good = batch
             except RuntimeError as error:
-                if not is_out_of_memory(error):
+                if (limit := _limit_met(error)) is None:
                     raise
-                bad = batch
+                bad, self.batch_stopped_by = batch, limit
             # Only outside the handler does the traceback let go of the tensors.
             gc.collect()
             self._reset_peak()

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import pynvml
 
@@ -24,6 +24,7 @@ _CLOCK_EVENTS = {
     0x200: "board limit",
     0x400: "reliability",
 }
+_COMPUTE_MODES = {0: "default", 2: "prohibited"}
 # A power cap is normal under full load, so it is recorded but does not mark the record.
 _THROTTLING = 0xE8
 _POLL_SECONDS = 0.1
@@ -31,17 +32,24 @@ _POLL_SECONDS = 0.1
 ENERGY_SECONDS = 5.0
 
 
-class Monitor:
-    """One GPU, found by UUID. Make it before the process has a CUDA context of its own."""
+class Setup(NamedTuple):
+    driver: str | None = None
+    is_mig_slice: bool | None = None
+    compute_mode: str | None = None
+    most_sm_clock_mhz: int | None = None
 
-    def __init__(self, uuid: str, nvml: Any = pynvml) -> None:
+
+class Monitor:
+    """One GPU or MIG slice, found by UUID. `has_context` says whether this process is on it yet."""
+
+    def __init__(self, uuid: str, nvml: Any = pynvml, has_context: bool = False) -> None:
         self.missing: dict[str, str] = {}
-        self._nvml, self._is_slice = nvml, False
+        self._nvml, self._slice = nvml, None
         self._readings: dict[str, list[int]] = {}
         self._companions: int | None = None
         self._energy: dict[str, float] = {}
         self._handle = self._query("telemetry", lambda: self._open(uuid))
-        self._read("other_processes", self._processes)
+        self._read("other_processes", lambda: max(self._processes() - has_context, 0))
 
     def expect(self, companions: int) -> None:
         if self._companions is None:  # the first count was taken as they were starting
@@ -53,9 +61,8 @@ class Monitor:
         try:
             return self._nvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
         except self._nvml.NVMLError:
-            piece = self._nvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
-            self._is_slice = True
-            return self._nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(piece)
+            self._slice = self._nvml.nvmlDeviceGetHandleByUUID(f"MIG-{uuid}")
+            return self._nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self._slice)
 
     def _query(self, figure: str, ask: Callable[[], Any]) -> Any:
         try:
@@ -70,7 +77,9 @@ class Monitor:
 
     def _processes(self) -> int:
         # In a container the PIDs may be the host's, so processes are counted and never matched.
-        return len(self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle))
+        # A slice's parent would list every slice's.
+        own = self._handle if self._slice is None else self._slice
+        return len(self._nvml.nvmlDeviceGetComputeRunningProcesses(own))
 
     def _clock_events(self) -> int:
         try:
@@ -112,7 +121,7 @@ class Monitor:
     def measure_energy(
         self, step: Step, device: Device, batch: int, clock: Callable[[], float] = time.perf_counter
     ) -> None:
-        if self._handle is None or self._is_slice:
+        if self._handle is None or self._slice is not None:
             reason = self.missing.get(
                 "telemetry", "The hardware does not split power by MIG slice."
             )
@@ -134,6 +143,21 @@ class Monitor:
             return
         joules = (after - before) / 1e3
         self._energy = {"power_w": joules / seconds, "joules_per_image": joules / (calls * batch)}
+
+    def setup(self) -> Setup:
+        """How the GPU is configured. What NVML cannot give is None."""
+        nvml, gpu = self._nvml, self._handle
+        if gpu is None:
+            return Setup()
+        mode = self._query("compute_mode", lambda: nvml.nvmlDeviceGetComputeMode(gpu))
+        return Setup(
+            self._query("driver", nvml.nvmlSystemGetDriverVersion),
+            self._slice is not None,
+            None if mode is None else _COMPUTE_MODES.get(mode, "exclusive"),
+            self._query(
+                "most_clock", lambda: nvml.nvmlDeviceGetMaxClockInfo(gpu, pynvml.NVML_CLOCK_SM)
+            ),
+        )
 
     def summary(self) -> Telemetry:
         """Median clocks, and the worst of everything else."""

@@ -1,0 +1,111 @@
+"""Every family on CUDA tensors without data, held to the documented limits of the fused kernels."""
+
+import contextlib
+
+import pytest
+import torch
+from test_families import SIZE, SMALL, every_family
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from vitbench.counting.stand_in import stand_in
+from vitbench.sources.user_code import without_data
+from vitbench_models import create, names, registry
+
+MOST_BLOCKS = 65_535
+PRECISIONS = [
+    (torch.float32, False),
+    (torch.bfloat16, False),
+    (torch.float16, True),
+    (torch.bfloat16, True),
+]
+
+
+class AttentionCalls(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func is functional.scaled_dot_product_attention:
+            self.calls.append(args[:4])
+        return func(*args, **kwargs or {})
+
+
+def faults(q, k, v, mask, dtype):
+    """What would keep the memory-efficient kernel, which takes the most, from running."""
+    multiple = 4 if dtype == torch.float32 else 8
+    checks = {
+        "not four axes": q.ndim == k.ndim == v.ndim == 4,
+        "a strided last axis": all(t.stride(-1) == 1 for t in (q, k, v, mask) if t is not None),
+        "an unaligned head": q.shape[-1] % multiple == v.shape[-1] % multiple == 0,
+        "too many blocks": max(q.shape[:2]) <= MOST_BLOCKS,
+        "a mask without four axes": mask is None or mask.ndim == 4,
+    }
+    return {fault for fault, passes in checks.items() if not passes}
+
+
+@contextlib.contextmanager
+def autocast(dtype, enabled):
+    """torch.autocast turns itself off where there is no GPU."""
+    before = torch.get_autocast_dtype("cuda")
+    torch.set_autocast_dtype("cuda", dtype if enabled else before)
+    torch.set_autocast_enabled("cuda", enabled)
+    try:
+        yield
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+        torch.set_autocast_dtype("cuda", before)
+        torch.clear_autocast_cache()
+
+
+def run(name, attention, dtype, casts, training, device="cuda"):
+    with without_data():
+        model = create(name, SIZE, attention, **SMALL[name]).train(training)
+    mode, stored = FakeTensorMode(), torch.float32 if casts else dtype
+
+    def fake(tensor):
+        with mode:
+            return torch.empty(
+                tensor.shape,
+                dtype=stored if tensor.is_floating_point() else tensor.dtype,
+                device=device,
+            )
+
+    # Without a GPU, autograd cannot record CUDA tensors, so training is its forward pass alone.
+    with (
+        stand_in(model, fake),
+        mode,
+        torch.no_grad(),
+        autocast(dtype, casts),
+        AttentionCalls() as seen,
+    ):
+        outputs = model(torch.empty(2, 3, *SIZE, dtype=stored, device=device))
+    return outputs if isinstance(outputs, tuple) else (outputs,), seen.calls
+
+
+@pytest.mark.slow
+@every_family
+@pytest.mark.parametrize("attention", ["sdpa", "math"])
+def test_no_tensor_strays_to_the_cpu_and_attention_can_be_fused(name, attention):
+    for dtype, casts in PRECISIONS:
+        for training in (False, True):
+            outputs, calls = run(name, attention, dtype, casts, training)
+            assert {(out.device.type, out.shape) for out in outputs} == {("cuda", (2, 1000))}
+            assert not set().union(*(faults(*call, dtype) for call in calls))
+            assert casts or all(
+                m is None or m.dtype in (q.dtype, torch.bool) for q, _, _, m in calls
+            )
+            assert bool(calls) == (attention == "sdpa" and "mixer" not in name)
+
+
+@pytest.mark.slow
+def test_every_size_has_heads_that_a_fused_kernel_takes():
+    found = {}
+    for name in names():
+        side = registry.ENTRIES[name].native_side
+        with without_data(), torch.no_grad(), AttentionCalls() as seen:
+            create(name, side).eval()(torch.empty(64, 3, side, side))
+        found[name] = set().union(*(faults(*call, torch.float16) for call in seen.calls))
+    assert {name: own for name, own in found.items() if own} == {}

@@ -1,0 +1,46 @@
+"""What float32 products really run in, whatever other code has told torch."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import torch
+
+
+def _newer_settings() -> list[Any]:
+    """Parents first. One that is "none" follows its parent."""
+    backends: Any = torch.backends
+    cudnn, onednn = backends.cudnn, backends.mkldnn
+    return [
+        backends,
+        cudnn,
+        backends.cuda.matmul,
+        cudnn.conv,
+        cudnn.rnn,
+        onednn.matmul,
+        onednn.conv,
+        onednn.rnn,
+    ]
+
+
+@contextmanager
+def computed_in(tf32: bool) -> Iterator[None]:
+    """By default convolutions use TF32 even in "fp32".
+
+    Only the older switches are set, since torch.compile reads them, and reading them raises while
+    the newer `fp32_precision` disagrees.
+    """
+    switches: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn]
+    older = []
+    for switch in switches:
+        with suppress(RuntimeError):
+            older.append((switch, switch.allow_tf32))
+    with ExitStack() as restore:
+        for setting in _newer_settings():
+            restore.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+            setting.fp32_precision = "none"
+        for switch, allowed in older:
+            restore.callback(setattr, switch, "allow_tf32", allowed)
+        for switch in switches:
+            switch.allow_tf32 = tf32
+        yield
