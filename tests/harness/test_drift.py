@@ -62,7 +62,7 @@ def test_drift_cancels_from_ratios_and_both_intervals_hold(cases, rounds, luck):
         absolute_held.append(found["medium"].absolute.low <= 0.02 <= found["medium"].absolute.high)
         widths.append(ratio.half_width / found["medium"].absolute.half_width)
     assert np.mean(ratio_held) >= 0.9 and np.mean(absolute_held) >= 0.9
-    assert np.median(widths) < (0.3 if luck == 0.02 else 0.8)
+    assert np.median(widths) < (0.45 if luck == 0.02 else 0.8)
 
 
 def test_a_yardstick_links_groups_that_ran_at_unlike_speeds():

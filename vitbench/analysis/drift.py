@@ -18,6 +18,8 @@ _FULL_WEIGHT = 1.0
 _LEAST_SPREAD = 0.002
 # A case has few processes, so what the group's processes show counts as this many more.
 _BORROWED_DEGREES = 3
+# What slows a machine does not slow all models alike, so this share of its drift stays in a ratio.
+_UNSHARED = 0.2
 # Turns without a rival tell nothing of a ratio, and a lone process nothing of the next.
 _UNKNOWN_MARGIN = math.log(2)
 
@@ -148,7 +150,7 @@ def fit(turns: Sequence[Observed]) -> Fit:
 
     def estimates(seconds: Floats, margins: Floats) -> dict[str, Estimate]:
         return {
-            name: Estimate(float(value), float(margin), math.hypot(margin, drift))
+            name: Estimate(float(value), math.hypot(margin, _UNSHARED * drift), math.hypot(margin, drift))
             for name, value, margin in zip(names, seconds, margins, strict=True)
         }
 
