@@ -84,7 +84,7 @@ def hf_models() -> Iterator[Entry]:
 
 def macs_by_operator(source: Source, device: str) -> tuple[Counter[str], Counter[str]]:
     """FlopCounterMode's, and ours for the operators for which it has no formula."""
-    with counts.disposable(source, device) as subject, counts.plain_kernels():
+    with counts.disposable(source, device) as subject, counts.plain_kernels(subject.model):
         model, inputs = subject.model, subject.inputs(1, device)
         holdings.set_mode(model, training=False)
         model.requires_grad_(False)

@@ -26,10 +26,20 @@ from vitbench.suite import loading
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
-OURS = "vit_tiny_patch16 deit_tiny mixer_s32 swin_tiny t2t_vit_7 convit_tiny convmixer_768_32 maxvit_tiny"
+# Exporting takes seconds for each block, so each family has one block of each kind.
+OURS: dict[str, dict[str, Any]] = {
+    "vit_tiny_patch16": {"depth": 1},
+    "deit_tiny_distilled": {"depth": 1},
+    "mixer_s32": {"depth": 1},
+    "swin_tiny": {"depths": [2, 2], "heads": [3, 6]},
+    "t2t_vit_7": {"depth": 1},
+    "convit_tiny": {"depth": 2, "plain_depth": 1},
+    "convmixer_1024_20": {"depth": 1},
+    "maxvit_tiny": {"depths": [1, 1], "widths": [64, 128], "partition": 7},
+}
 TIMM = (
-    "resnet18 mobilenetv3_small_100 efficientnet_b0 regnety_002 convnext_atto poolformer_s12 "
-    "pvt_v2_b0 edgenext_xx_small mobilevit_xxs xcit_nano_12_p16_224"
+    "resnet18 mobilenetv3_small_100 tinynet_e regnety_002 convnext_atto poolformer_s12 "
+    "pvt_v2_b0 edgenext_xx_small mobilevitv2_050 efficientvit_b0"
 )
 RUNTIMES = ["onnxruntime", "openvino"]
 MOST_ERROR = 1e-4
@@ -53,10 +63,11 @@ def error_of(record: Record) -> float:
 def zoo(names: list[str]) -> bool:
     """At 224 px with batches of 1 and 8, and at 224x448."""
     worst = 0.0
-    for name in names or [*OURS.split(), *(f"timm:{name}" for name in TIMM.split())]:
+    for name in names or [*OURS, *(f"timm:{name}" for name in TIMM.split())]:
         with tempfile.TemporaryDirectory() as folder:
-            square = sessions(Path(folder, "square"), models=name, batch_sizes=[1, 8])
-            oblong = sessions(Path(folder, "oblong"), models=name, resolutions="224x448")
+            model = {"name": name, "args": OURS.get(name, {})}
+            square = sessions(Path(folder, "square"), models=model, batch_sizes=[1, 8])
+            oblong = sessions(Path(folder, "oblong"), models=model, resolutions="224x448")
             records = [session.run() for session in square + oblong]
             file = vitbench.count(str(next(Path(folder).glob("square/*/*/*.onnx"))))
         errors, counts = list(map(error_of, records)), records[0].counts

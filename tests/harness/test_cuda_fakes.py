@@ -22,6 +22,8 @@ from vitbench.torch_access import float32, private
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
+pytestmark = pytest.mark.filterwarnings("ignore:The cpu is not a valid device")
+
 
 class FakeCuda:
     """Logs the calls made to it, in order."""

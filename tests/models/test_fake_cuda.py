@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.stand_in import stand_in
+from vitbench.counting.tracing import Trace
 from vitbench.sources.user_code import without_data
 from vitbench_models import create, names, registry
 
@@ -105,7 +106,10 @@ def test_every_size_has_heads_that_a_fused_kernel_takes():
     found = {}
     for name in names():
         side = registry.ENTRIES[name].native_side
-        with without_data(), torch.no_grad(), AttentionCalls() as seen:
-            create(name, side).eval()(torch.empty(64, 3, side, side))
+        shallow = {"depth": 3} if "depth" in registry.ENTRIES[name].config else {}
+        with without_data():
+            model, images = create(name, side, **shallow).eval(), torch.empty(64, 3, side, side)
+        with torch.no_grad(), Trace(model), AttentionCalls() as seen:  # a trace remembers shapes
+            model(images)
         found[name] = set().union(*(faults(*call, torch.float16) for call in seen.calls))
     assert {name: own for name, own in found.items() if own} == {}

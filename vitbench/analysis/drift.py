@@ -150,7 +150,9 @@ def fit(turns: Sequence[Observed]) -> Fit:
 
     def estimates(seconds: Floats, margins: Floats) -> dict[str, Estimate]:
         return {
-            name: Estimate(float(value), math.hypot(margin, _UNSHARED * drift), math.hypot(margin, drift))
+            name: Estimate(
+                float(value), math.hypot(margin, _UNSHARED * drift), math.hypot(margin, drift)
+            )
             for name, value, margin in zip(names, seconds, margins, strict=True)
         }
 

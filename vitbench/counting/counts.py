@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vitbench.counting import onnx_graph
 from vitbench.counting.stand_in import stand_in
@@ -23,6 +23,7 @@ from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import tensors_in
 from vitbench_models import UnsupportedError
 
+_MAY_RECUR = (nn.RNNBase, torch.jit.ScriptModule, torch.fx.GraphModule)
 _ALL_BUT_PARAMETERS = tuple(name for name in METRICS if name != "params")
 
 
@@ -143,14 +144,16 @@ def eager_code() -> Iterator[None]:
 
 
 @contextmanager
-def plain_kernels() -> Iterator[None]:
+def plain_kernels(model: nn.Module) -> Iterator[None]:
     """Turn off what would hide products: whole-layer fused kernels and compiled code."""
     with ExitStack() as stack:
         stack.callback(
             torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
         )
         torch.backends.mha.set_fastpath_enabled(False)
-        stack.enter_context(private.without_onednn())
+        # oneDNN runs a recurrent layer as one operator. Without it, convolutions are many times slower.
+        if any(isinstance(each, _MAY_RECUR) for each in holdings.named_modules(model).values()):
+            stack.enter_context(private.without_onednn())
         stack.enter_context(eager_code())
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         yield
@@ -160,7 +163,7 @@ def _traced(subject: Subject, device: str) -> Trace:
     model, inputs, training = subject.model, subject.inputs(1, device), subject.training
     trace = Trace(model)
     seeding.seed()  # so that a model that drops layers at random counts the same each time
-    with plain_kernels(), torch.set_grad_enabled(training), trace.watching(inputs.tensors()):
+    with plain_kernels(model), torch.set_grad_enabled(training), trace.watching(inputs.tensors()):
         outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]
         if training and outputs:
             torch.autograd.backward(outputs, [torch.ones_like(out) for out in outputs])

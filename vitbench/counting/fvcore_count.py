@@ -57,7 +57,7 @@ def analyse(
         _UnfusedModel(model, inputs), tuple(inputs.tensors())
     ).set_op_handle(**handlers or {})
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
-    with plain_kernels(), torch.enable_grad():
+    with plain_kernels(model), torch.enable_grad():
         total = math.floor(analysis.total())
     return FvcoreCount(total=total, skipped=tuple(sorted(analysis.unsupported_ops())))
 

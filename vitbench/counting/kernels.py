@@ -195,7 +195,7 @@ def _traced(source: Source, device: str) -> Traced:
             inputs.feed(subject.model)
         seeding.seed()
         # In inference mode attention arrives as one operator, as it would run.
-        with plain_kernels(), torch.inference_mode(), trace.watching(inputs.tensors()):
+        with plain_kernels(subject.model), torch.inference_mode(), trace.watching(inputs.tensors()):
             inputs.feed(subject.model)
         return Traced(trace.found, sum(each.numel() for each in subject.model.parameters()))
 

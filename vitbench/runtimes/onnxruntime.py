@@ -103,9 +103,12 @@ def _bound(session: Any, feed: Feed, device: Device) -> Step:
 
 def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
     """From the graph that it runs: a quantised product that it cannot fuse runs in floats."""
-    given = onnx_graph.Graph(file, feed)
-    if "int8" not in given.stored_precisions():
+    nodes = onnx_file.read(file).graph.node
+    if not any(
+        onnx_operators.is_int8(node) or node.op_type == "DequantizeLinear" for node in nodes
+    ):
         return 0.0
+    given = onnx_graph.Graph(file, feed)
     options = _options(file, feed)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     with tempfile.TemporaryDirectory() as folder:

@@ -87,7 +87,7 @@ def profile(session: Session, trace_file: Path) -> Profile:
     trace = Trace(workload.model)
     with (
         torch.compiler.set_stance("force_eager"),
-        plain_kernels(),
+        plain_kernels(workload.model),
         trace.watching(workload.inputs.tensors()),
     ):
         workload.eager()

@@ -34,7 +34,7 @@ def _traced(session: Session) -> Trace:
     kind = session.device.name.partition(":")[0]
     trace, inputs = Trace(workload.model), workload.fresh_inputs()
     seeding.seed()
-    with counts.plain_kernels(), trace.watching(inputs.tensors()):
+    with counts.plain_kernels(workload.model), trace.watching(inputs.tensors()):
         computation(workload.model, inputs, case, kind)()
     workload.model.zero_grad()
     return trace
