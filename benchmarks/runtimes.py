@@ -4,6 +4,7 @@ python benchmarks/runtimes.py zoo        # 18 models: output error, and the MACs
 python benchmarks/runtimes.py overhead   # our timed call against a bare loop, taking turns
 """
 
+import gc
 import logging
 import random
 import statistics
@@ -130,6 +131,7 @@ def overhead(names: list[str]) -> bool:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # each case collects garbage, which would take a second
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     if sys.argv[1:2] not in (["zoo"], ["overhead"]):
