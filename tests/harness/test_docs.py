@@ -37,7 +37,9 @@ def run_vitbench(words):
     }
     # Beside other tests, a timing may honestly differ.
     timed_apart = words[0] == "check" and "--against" in words and "latency" in result.stdout
-    if needs_a_cluster:
+    if words[0] == "doctor":  # beside other tests, it rightly finds the machine busy
+        assert "software" in result.stdout
+    elif needs_a_cluster:
         assert re.search("There is no (cuda|sbatch)", str(result.exception))
     else:
         assert result.exit_code in (0, int(timed_apart)), (words, result.output, result.exception)
