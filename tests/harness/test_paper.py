@@ -37,7 +37,7 @@ def test_rows_follow_groups_and_the_best_is_bold_with_its_ties(tmp_path):
     assert column(table, "MACs (G)") == ["*0.60", "1.80", "3.40", "1.80", "4.10"]
     assert column(table, "Latency (ms)") == ["*10.0", "20.0", "40.0", "*10.1", "60.0"]
     assert column(table, "top1 (supplied)") == ["74.60", "79.30", "*81.25", "71.50", "80.40"]
-    stated = ("224×224", "Test CPU", "batch 1", "fp32", "2 threads", "supplied by the user")
+    stated = ("224×224", "Test CPU", "batch 1", "fp32", "2 threads", "supplied by us")
     assert all(words in table.caption for words in stated)
 
 

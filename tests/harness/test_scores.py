@@ -6,7 +6,7 @@ from papers import paper_run
 
 import vitbench
 from vitbench import InputError
-from vitbench.report import columns, scores, timm_csv
+from vitbench.report import columns, pick, scores, timm_csv
 from vitbench.schema import spellings
 from vitbench.suite import loading
 
@@ -82,6 +82,20 @@ def test_the_folders_file_replaces_the_suites_scores_without_a_new_run(tmp_path)
         True,
         False,
     ]
+
+
+def test_pick_ranks_by_any_score(tmp_path):
+    (tmp_path / "mine.csv").write_text("model,FID ↓\nNet-T,9\nNet-S,4\nNet-B,2\n")
+    found = scores.of(paper_run(tmp_path / "run"), tmp_path / "mine.csv").entries
+
+    def ranked(by):
+        choice = pick.pick(found, None, None, {"latency": 30}, by=by)
+        return {title: [row[1].text for row in t.body] for title, t in choice.ranked.items()}
+
+    assert ranked(None) == {"By your own top1, highest first": ["Net-S", "Net-T", "Base-S"]}
+    assert list(ranked("fid").values()) == [["Net-S", "Net-T"], ["Base-S"]]
+    with pytest.raises(InputError, match="latency is a cost"):
+        ranked("latency")
 
 
 def test_scores_stay_out_of_ids_and_are_never_shared_between_models(tmp_path):

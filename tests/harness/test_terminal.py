@@ -27,6 +27,13 @@ def test_a_table_fits_80_columns_and_cuts_nothing(name):
     assert all(any(cell.text in line for line in lines) for cell in table.body[0])
 
 
+def test_a_long_name_gets_a_line_of_its_own():
+    name = "net.py:build at 64x64, cpu, batch 1, fp32, inference"
+    rows = [[Cell(first), *map(Cell, ["a" * 22, "b" * 22, "c" * 22])] for first in (name, "")]
+    *_, title, first, second = text_tables.lines(Table(["Case", "A", "B", "C"], rows), 80)
+    assert title == name and first == second == f"  {'a' * 22}  {'b' * 22}  {'c' * 22}"
+
+
 def test_a_report_ends_with_commands_that_work(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)

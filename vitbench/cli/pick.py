@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from vitbench.cli import options
-from vitbench.cli.read import open_run
+from vitbench.cli.read import ScoresFile, scored_entries
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,11 +66,15 @@ def pick(
     max_gmacs: Annotated[float | None, Option(min=0)] = None,
     price: Annotated[float | None, Option(min=0, help="Of the device for an hour.")] = None,
     top: Annotated[int | None, Option(min=1, help="Rows in each table. With --gpu, 5.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="SCORE", help="By default your first score, or else top1.")
+    ] = None,
+    scores: ScoresFile = None,
     as_json: options.Json = False,
 ) -> None:
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
-    from vitbench.report import entries, terminal
     from vitbench.report import pick as picking
+    from vitbench.report import terminal
 
     limits = options.given(
         latency=max_latency and _milliseconds(max_latency),
@@ -83,13 +87,14 @@ def pick(
     size = options.size(resolution) if resolution else None
     if folder and not gpu:
         choice = picking.pick(
-            entries.of_run(open_run(folder)), size, batch_size, limits, price, top
+            scored_entries(folder, scores), size, batch_size, limits, price, top, by
         )
-    elif gpu and not (folder or batch_size):
+    elif gpu and not (folder or batch_size or by or scores):
         choice = _among_timm(gpu, size, limits, price, top or _USUAL_TOP)
     else:
         raise InputError(
-            "Give either a run folder, or --gpu without --batch-size, such as --gpu rtx4090."
+            "Give either a run folder, or --gpu without --batch-size, --by and --scores, such as "
+            "--gpu rtx4090."
         )
     if as_json:
         print(json.dumps(choice.rows, indent=1))

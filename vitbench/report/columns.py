@@ -143,14 +143,16 @@ def estimate_note(entries: Sequence[Entry]) -> str:
     return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
 
 
-def provenance(chosen: Sequence[Column], entries: Sequence[Entry]) -> list[str]:
+def provenance(
+    chosen: Sequence[Column], entries: Sequence[Entry], who: str = "the user"
+) -> list[str]:
     """Sentences on the columns that vitbench did not measure."""
     found = []
     for column in chosen:
         if column.is_estimate:
             found.append(estimate_note(entries))
         if column.source == "supplied":
-            found.append(f"{column.name} is supplied by the user, and not measured by vitbench.")
+            found.append(f"{column.name} is supplied by {who}, and not measured by vitbench.")
             cases = entries_of.grouped(filter(column.read, entries), lambda entry: entry.name)
             repeated = any(
                 len(own) > 1 and len({column.read(entry) for entry in own}) == 1

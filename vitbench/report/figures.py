@@ -184,7 +184,8 @@ def _legend(figure: Figure, keys: dict[str, dict[str, Any]]) -> None:
     width, height = figure.get_size_inches()
     titles = [style.short(title) for title in keys]
     across = max(1, min(int(width / (0.45 + 0.052 * max(map(len, titles)))), len(titles)))
-    rows = math.ceil(len(titles) / across)
+    in_one_row = sum(0.4 + 0.05 * len(title) for title in titles) <= width
+    rows = 1 if in_one_row else math.ceil(len(titles) / across)
     figure.set_size_inches(width, height + rows * _LEGEND_ROW_INCHES)
     roomy = any(look.get("markersize", 0) > 8 for look in keys.values())
     figure.legend(

@@ -51,9 +51,7 @@ def place(axes: Axes, texts: Mapping[int, str], points: Mapping[int, Point]) -> 
     if not texts:
         return set()
     pixels, named = figure.dpi / 72, [points[key] for key in texts]
-    # The thin lines are the data's. A name may lie on the front's pale band.
-    joins = [line for line in axes.lines if line.get_drawstyle() == "default"]
-    paths = [np.asarray(line.get_xydata()) for line in joins]
+    paths = [np.asarray(line.get_path().vertices) for line in axes.lines]
     paths += [np.asarray(path.vertices) for bars in axes.collections for path in bars.get_paths()]
     paths = [path for path in paths if len(path) > 1]
     with contextlib.redirect_stdout(io.StringIO()):  # it prints when nothing fits

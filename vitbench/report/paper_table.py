@@ -175,7 +175,7 @@ def _caption(entries: Sequence[Entry], columns: Sequence[Column], has_bold: bool
             parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
         if column.source == "published":
             parts.append("Top-1 is on ImageNet-1k, as each model's authors published it.")
-    parts += columns_of.provenance(columns, entries)
+    parts += columns_of.provenance(columns, entries, who="us")
     if has_bold:
         contests = {(entry.case.size, entry.variant) for entry in entries}
         several = len(contests) > 1 and len(entries) > len({entry.name for entry in entries})

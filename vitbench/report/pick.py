@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from vitbench.report import published, tables
+from vitbench.report import columns, published, tables
+from vitbench.report.columns import Column
 from vitbench.report.entries import (
     Entry,
     best_first,
@@ -106,11 +107,16 @@ def _by_cost(entries: Sequence[Entry], first_rank: int) -> list[tuple[Cell, Entr
     return ranked + [(Cell("unranked"), entry) for entry in entries if id(entry) not in placed]
 
 
-def _ranked(entries: Sequence[Entry]) -> list[tuple[Cell, Entry]]:
-    by_top1 = grouped(entries, lambda e: getattr(published.accuracy(e.case), "top1", 0))
+def _ranked(entries: Sequence[Entry], score: Column | None) -> list[tuple[Cell, Entry]]:
+    def merit(entry: Entry) -> float:
+        if score is None:
+            return getattr(published.accuracy(entry.case), "top1", 0)
+        return (score.shown(entry) or 0) * (1 if score.higher_is_better else -1)
+
+    by_merit = grouped(entries, merit)
     ranked: list[tuple[Cell, Entry]] = []
-    for top1 in sorted(by_top1, reverse=True):
-        ranked += _by_cost(by_top1[top1], len(ranked) + 1)
+    for each in sorted(by_merit, reverse=True):
+        ranked += _by_cost(by_merit[each], len(ranked) + 1)
     return ranked
 
 
@@ -119,7 +125,14 @@ def _table(
     shown: Sequence[str],
     price: float | None,
     most: int | None,
+    score: Column | None,
 ) -> Table:
+    def accuracy(entry: Entry) -> list[Cell]:
+        if score is None:
+            return tables.top1_cells(entry)[: 1 if sized else 2]
+        value = score.shown(entry)
+        return [Cell() if value is None else Cell(f"{value:g}", value)]
+
     def cost(entry: Entry) -> Cell:
         if (value := _cost_of_a_million(entry, price)) is None:
             return Cell()
@@ -137,14 +150,15 @@ def _table(
             rank,
             Cell(entry.title),
             *[Cell(entry.case.size_text)] * sized,
-            *tables.top1_cells(entry)[: 1 if sized else 2],
+            *accuracy(entry),
             *(tables.figure_cell(entry, metric) for metric in shown),
             *[cost(entry)] * bool(price),
             Cell("; ".join(entry.warnings)),
         ]
         for rank, entry in ranked[:most]
     ]
-    header = ["Rank", "Model", *["Size"] * sized, *tables.TOP1_HEADER[: 1 if sized else 2]]
+    header = ["Rank", "Model", *["Size"] * sized]
+    header += [score.heading] if score else tables.TOP1_HEADER[: 1 if sized else 2]
     header += [
         *(METRICS[m].heading for m in shown),
         *["Cost of a million images"] * bool(price),
@@ -176,12 +190,43 @@ def _row(
         "why_not": " ".join(objections) or None,
         **{key: getattr(accuracy, key, None) for key in ("top1", "pretraining", "weights")},
         "top1_source": accuracy and accuracy.source,
+        **{f"score_{name}": value for name, value in entry.scores.items()},
         **{METRICS[m].column: q and q.value for m, q in {**always, **entry.figures}.items()},
         "estimated_low_ips": estimate and estimate.low,
         "estimated_high_ips": estimate and estimate.high,
         "cost_per_million_images": _cost_of_a_million(entry, price),
         "warnings": "; ".join(entry.warnings) or None,
     }
+
+
+def _lists(entries: Sequence[Entry], score: Column | None) -> dict[str, list[Entry]]:
+    """Those that may be ranked against one another, by the title of their table."""
+    if score:
+        best = "highest" if score.higher_is_better else "lowest"
+        lists = {
+            f"By your own {score.name}, {best} first": [e for e in entries if score.read(e)],
+            f"No {score.name} given, cheapest first": [e for e in entries if not score.read(e)],
+        }
+    else:
+        groups = grouped(
+            entries, lambda e: getattr(published.accuracy(e.case), "pretraining", None)
+        )
+        lists = {
+            f"Trained on {name}, by published top-1": groups.get(key, [])
+            for key, name in published.PRETRAINING.items()
+        }
+        lists["No published top-1, cheapest first"] = groups.get(None, [])
+    return {title: own for title, own in lists.items() if own}
+
+
+def _own_score(entries: Sequence[Entry], name: str | None) -> Column | None:
+    """The score that is named, or else the run's first. None stands for the published top-1."""
+    if name is None:
+        return next(iter(columns.scores(entries)), None)
+    column = columns.named(name, entries)
+    if not column.is_score:
+        raise InputError(f"--by takes a score, and {name} is a cost. Give costs a limit instead.")
+    return column if column.source == "supplied" else None
 
 
 def choose(
@@ -191,26 +236,17 @@ def choose(
     limits: Mapping[str, float],
     price: float | None = None,
     most: int | None = None,
+    score: Column | None = None,
 ) -> Choice:
     """`limits` are ceilings on figures, except that for throughput it is a floor. `price` is for an hour."""
     judged = [(entry, _objections(entry, limits)) for entry in candidates]
-    groups = grouped(
-        (entry for entry, objections in judged if not objections),
-        lambda entry: getattr(published.accuracy(entry.case), "pretraining", None),
-    )
-    titles: dict[str | None, str] = {
-        **{
-            key: f"Trained on {name}, by published top-1"
-            for key, name in published.PRETRAINING.items()
-        },
-        None: "No published top-1, cheapest first",
-    }
-    ranked = {title: _ranked(groups[key]) for key, title in titles.items() if key in groups}
+    fitting = [entry for entry, objections in judged if not objections]
+    ranked = {title: _ranked(own, score) for title, own in _lists(fitting, score).items()}
     rejected = [(entry, objections) for entry, objections in judged if objections]
     rows = [_row(entry, rank.value, (), price) for own in ranked.values() for rank, entry in own]
     return Choice(
         heading,
-        {title: _table(own, shown, price, most) for title, own in ranked.items()},
+        {title: _table(own, shown, price, most, score) for title, own in ranked.items()},
         Table(
             ["Model", "Why not"],
             [[Cell(entry.title), Cell(" ".join(why))] for entry, why in rejected],
@@ -226,6 +262,7 @@ def pick(
     limits: Mapping[str, float],
     price: float | None = None,
     most: int | None = None,
+    by: str | None = None,
 ) -> Choice:
     """Among the cases of a run."""
     usable = [
@@ -243,6 +280,8 @@ def pick(
     shown = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
     heading = f"At {candidates[0].case.size_text}: {shared_settings(candidates)}."
     accuracies = filter(None, (published.accuracy(entry.case) for entry in candidates))
-    if sources := sorted({each.source for each in accuracies if each.weights}):
+    if score := _own_score(entries, by):
+        heading = " ".join([heading, *columns.provenance([score], usable)])
+    elif sources := sorted({each.source for each in accuracies if each.weights}):
         heading += f" Libraries' top-1 is from {' and '.join(sources)}."
-    return choose(candidates, heading, shown, limits, price, most)
+    return choose(candidates, heading, shown, limits, price, most, score)

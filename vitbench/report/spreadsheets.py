@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vitbench.report import words
 from vitbench.schema import spellings
 from vitbench.schema.errors import InputError
 
@@ -36,7 +37,7 @@ def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[st
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, [" ".join(cell.split()) for cell in cells]
+            yield reader.line_num, [words.one_line(cell) for cell in cells]
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: this is not CSV: {error}.") from None
 

@@ -60,11 +60,14 @@ def _widths(columns: Sequence[_Column], width: int) -> list[int]:
     return roomy if _total(roomy) <= width else widths
 
 
-def _grid(columns: Sequence[_Column], width: int) -> Iterator[str]:
+def _grid(columns: Sequence[_Column], width: int, titles: Sequence[str] = ()) -> Iterator[str]:
+    """A row's title, if it has one, is a line above it."""
     widths = _widths(columns, width)
 
     def lines(texts: Sequence[str]) -> Iterator[str]:
-        for parts in itertools.zip_longest(*map(wrapped, texts, widths), fillvalue=""):
+        for parts in itertools.zip_longest(
+            *map(wrapped, texts, (own or 1 for own in widths)), fillvalue=""
+        ):
             padded = []
             for part, own, column in zip(parts, widths, columns, strict=True):
                 room = " " * (own - cell_len(part))
@@ -73,7 +76,9 @@ def _grid(columns: Sequence[_Column], width: int) -> Iterator[str]:
 
     yield from lines([column.heading for column in columns])
     yield "-" * _total(widths)
-    for texts in zip(*(column.texts for column in columns), strict=True):
+    for index, texts in enumerate(zip(*(column.texts for column in columns), strict=True)):
+        if titles and titles[index]:
+            yield from wrapped(titles[index], width)
         yield from lines(texts)
 
 
@@ -106,6 +111,9 @@ def lines(table: Table, width: int) -> list[str]:
     names = [columns[0], *itertools.takewhile(lambda column: not column.numeric, columns[1:])]
     rest = columns[len(names) :]
     if not rest or not all(_fits([*names, column], width) for column in rest):
+        indented = [_Column("", [""] * len(table.body), False), *columns[1:]]
+        if len(columns) > 1 and _fits(indented, width):
+            return list(_grid(indented, width, columns[0].texts))
         return list(_records(columns, width))
     blocks = [list(names)]
     for column in rest:
