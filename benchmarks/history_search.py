@@ -49,8 +49,11 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", *command], cwd=repository, check=True)
         seconds = time.monotonic() - start
         findings = (out / "history.md").read_text().partition("\n## ")[0]
-    named, expected = set(re.findall(r"\b[0-9a-f]{10}\b", findings)), {ids[n] for n in planted}
+    # A stretch that could not be timed well enough is reported, and is not blamed.
+    blame, unsure = re.subn(".*could not tell.*", "", findings)
+    named, expected = set(re.findall(r"\b[0-9a-f]{10}\b", blame)), {ids[n] for n in planted}
     print(f"Planted {sorted(expected)}, named {sorted(named)}, in {seconds:.0f} s.")
+    print(f"Stretches whose timing could not tell: {unsure}.")
     sys.exit(named != expected)
 
 
