@@ -45,6 +45,22 @@ def run_vitbench(words):
         assert result.exit_code in (0, int(timed_apart)), (words, result.output, result.exception)
 
 
+def check_the_worked_example(text):
+    suite, commands, table = (
+        re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
+        for language in ("yaml", "sh", "latex")
+    )
+    assert len(suite.splitlines()) <= 15 and len(commands.splitlines()) <= 3
+    assert Path("table.tex").read_text() == table
+    assert b"/Type3" not in Path("figure.pdf").read_bytes()
+    if shutil.which("pdflatex"):
+        Path("paper.tex").write_text(
+            r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+            r"\input{table}\includegraphics{figure}\end{document}"
+        )
+        subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```sh" in p.read_text()], ids=lambda p: p.name
@@ -75,6 +91,8 @@ def test_the_commands_work(page, server, tmp_path, monkeypatch):
                 subprocess.run(command, shell=True, check=True, env=environment)
             else:
                 assert program in ("make", "pip")
+    if page.name == "paper.md":
+        check_the_worked_example(page.read_text())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

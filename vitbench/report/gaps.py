@@ -10,7 +10,7 @@ from vitbench.schema.record import Record
 
 MARKED = "Marked"
 _MOST_MODELS = 12
-_NOT_ASKED = "Only a claim needed these cases, and it did not need this figure."
+_NOT_ASKED = "The suite does not ask for it. Other cases have it because a claim needs it."
 
 
 def _causes(record: Record, asked: set[str]) -> Iterator[tuple[str, str]]:
