@@ -64,6 +64,14 @@ class Keywords(nn.Module):
         return {"map": self.colour(colour), "rest": (None, self.words(ids))}
 
 
+class AsksForADtype(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv2d(3, 4, 4, 4), nn.Flatten(), nn.Linear(256, 2))
+
+    def forward(self, x):
+        return super().forward(x.to(self[0].weight.dtype))
+
+
 class OnlyPairs(nn.Module):
     """No weight takes part in its product, so a quantiser of weights leaves it as it is."""
 

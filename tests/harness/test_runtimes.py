@@ -85,6 +85,10 @@ def test_int8_reaches_convolutions_and_products(runtime, records, photos):
     assert (vit.fidelity.top_class_agreement, net.fidelity.top_class_agreement) == (None, 1)
 
 
+def test_a_model_may_ask_a_quantised_convolution_for_its_dtype(records):
+    assert records("AsksForADtype", precision="int8")[0].int8_share == 1
+
+
 def test_int8_that_changed_nothing_is_not_called_int8(records):
     for record in records("OnlyPairs", runtime=["torch", "onnxruntime"], precision="int8"):
         assert (record.ran.precision, record.int8_share) == ("fp32", 0)

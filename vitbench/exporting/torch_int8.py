@@ -38,6 +38,7 @@ def _layer_by_layer(subject: Subject, engine: str) -> nn.Module:
             if type(layer) in _CONVOLUTIONS and not isinstance(layer.padding, str):
                 wrapped = quantization.QuantWrapper(layer)
                 wrapped.qconfig = quantization.get_default_qconfig(engine)
+                wrapped.weight = torch.empty(0)  # transformers' models ask for its dtype
                 setattr(parent, name, wrapped.eval())
     quantization.prepare(holder, inplace=True)
     _calibrate(holder[0], subject)
