@@ -1,6 +1,6 @@
 """The peak memory and the time of whole runs, with all their processes.
 
-    python benchmarks/sweep_memory.py            # 48 small cases, and then ten times as many
+    python benchmarks/sweep_memory.py            # 24 small cases, and then ten times as many
     python benchmarks/sweep_memory.py SUITE [ARGUMENTS OF `vitbench run`...]
 
 Shared pages count once: the figure is the sum of proportional set sizes, read twice a second.
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-FEW_CASES = 48
+FEW_CASES = 24  # as many as `complexity` times on a CPU
 
 
 def family_bytes(parent: psutil.Process) -> int:

@@ -116,3 +116,13 @@ def test_torchvisions_video_and_flow():
     assert (video.inputs, round(video.macs / 1e9, 2)) == ("3x16x112x112", 40.70)  # as published
     flow = vitbench.count("torchvision:raft_small", 128)
     assert (flow.inputs, flow.every_mark) == ("3x128x128, 3x128x128", ())
+
+
+def test_a_video_transformer_of_one_size():
+    # torchvision publishes 70.6 G and 36.6 M.
+    counts = vitbench.count("torchvision:mvit_v1_b")
+    assert (round(counts.macs / 1e9, 1), counts.params, counts.inputs) == (
+        70.6,
+        36_610_672,
+        "3x16x224x224",
+    )

@@ -33,7 +33,10 @@ class Entry(Frozen):
 def conditions_of(sweep: Sweep) -> str:
     """A figure is used again only for the same suite, in the same place, on the same machine."""
     found = sweep.findings
-    facts = [sweep.suite.stored(), str(sweep.folder), found.machine.model_dump(), found.versions]
+    suite = sweep.suite.model_dump(
+        mode="json", exclude={"models": {"__all__": {"scores", "group"}}}
+    )
+    facts = [suite, str(sweep.folder), found.machine.model_dump(), found.versions]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -55,8 +55,6 @@ def build(name: str, case: Case) -> Built:
         keywords["image_size"] = size[0]
     elif name.startswith("maxvit"):
         keywords["input_size"] = size
-    elif name.startswith("mvit"):
-        keywords["spatial_size"] = size
     elif name.endswith(("googlenet", "inception_v3")) and not pretrained:
         keywords["init_weights"] = True  # the default, which warns unless it is stated
     model = builder(**keywords | case.args)
