@@ -2,6 +2,7 @@
 
 import multiprocessing
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -93,8 +94,9 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
     if lanes < 2 or not fork or any(case.fuse or case.weights or not case.family for case in cases):
         return list(map(_counted, jobs))
     first = _counted(jobs[0])  # so that torch's late imports happen once
-    with multiprocessing.get_context("fork").Pool(lanes) as pool:
-        return [first, *pool.map(_counted, jobs[1:], chunksize=1)]
+    # multiprocessing's own pool ends its workers with a signal, and hangs if one of them misses it.
+    with ProcessPoolExecutor(lanes, multiprocessing.get_context("fork")) as pool:
+        return [first, *pool.map(_counted, jobs[1:])]
 
 
 def _counted(job: Job) -> Record:
