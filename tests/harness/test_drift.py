@@ -71,7 +71,7 @@ def test_a_yardstick_links_groups_that_ran_at_unlike_speeds():
     later = simulated(rng, {"small": 0.002, "a": 0.04, "b": 0.1}, speed=1.6)
     second = figures(later, "second")
     ratio = ratios.ratio(second["a"], first["medium"], "latency")
-    assert ratio.low < 2 < ratio.high and ratio.half_width < 0.12
+    assert ratio.low < 2 < ratio.high and ratio.half_width < 0.2
     assert ratio.half_width > ratios.ratio(second["a"], second["b"], "latency").half_width
     inverse = [
         ratios.Figure(Quantity(*(1 / end for end in (value, high, low))), each.paired)

@@ -54,7 +54,7 @@ class Traced(NamedTuple):
 def models() -> dict[tuple[str, int], Traced]:
     """By name and side."""
     kernels, listed = json.loads(lzma.decompress(_FILE.read_bytes()))
-    known = [Kernel._make([*fields, tuple(lengths)]) for *fields, lengths in kernels]
+    known = [Kernel(*[*fields, tuple(lengths)]) for *fields, lengths in kernels]
     return {
         (name, side): Traced(
             name,
