@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from vitbench import claims
-from vitbench.analysis import intervals
+from vitbench.analysis import intervals, turn_series
+from vitbench.host.resources import Contention
 from vitbench.runs import store
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
@@ -42,6 +45,17 @@ def source_of(name, size=224):
     return Source(suite_of(models=name, resolutions=[size]).plan.cases[0], HERE)
 
 
+@contextmanager
+def calm():
+    """Other tests run beside this one, and must not get its timings marked."""
+    with (
+        patch.object(turn_series, "unevenness", lambda samples: ()),
+        patch.object(Contention, "crowded_out", lambda self, threads: False),
+    ):
+        yield
+
+
+@calm()
 def measure(loaded):
     """Every case, in this process."""
     from vitbench.worker.session import Session

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 import torch
-from helpers import jobs_of, made_up, suite_of
+from helpers import calm, jobs_of, made_up, suite_of
 
 from vitbench import devices
 from vitbench.devices.cpu import Cpu
@@ -110,6 +110,7 @@ def on_fake_gpu(monkeypatch):
     """Tensors stay on the CPU; clocks, memory statistics and NVML are the fakes."""
     monkeypatch.setattr(nvml, "ENERGY_SECONDS", 0.01)
 
+    @calm()
     def run(api, **keys):
         keys = {"models": "nets.py:tiny", "resolutions": 8, "timing": {"seconds": 0.01}} | keys
         device = Cuda("cuda:1", api, FakeNvml())

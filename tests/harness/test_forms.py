@@ -236,7 +236,7 @@ def test_a_forms_row(name, params, macs, weight_bytes, precision, marked):
         precision,
     )
     assert row["weight_bytes"] == weight_bytes and row["activation_bytes"] < 2**16
-    assert bool(row["warnings"] and "competed" not in row["warnings"]) == marked
+    assert bool(row["warnings"]) == marked
 
 
 @pytest.mark.parametrize(
