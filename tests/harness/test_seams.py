@@ -78,7 +78,8 @@ class Spy(torch.nn.Module):
         self.net = vitbench_models.create("maxvit_tiny", 32, depths=[1], widths=[32], stem_width=8)
 
     def forward(self, x):
-        if len(x) != 2 or type(x) is not torch.Tensor:  # counting uses one image
+        # Counting uses one image, and the reference for `output_error` is in fp32.
+        if len(x) != 2 or type(x) is not torch.Tensor or not torch.is_autocast_enabled("cpu"):
             return self.net(x)
         log = Log()
         log.seen = []
