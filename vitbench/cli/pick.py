@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import math
 import re
@@ -38,6 +39,7 @@ def _among_timm(
             "--gpu knows throughput at large batches, and no latency or memory. Shortlist with "
             "--min-throughput, measure those models with `vitbench bench`, and pick from that run."
         )
+    gc.set_threshold(1_000_000)  # the catalogue is many small objects, and none is garbage
     candidates = [entry for entry in timm_catalogue.entries(gpu) if size in (None, entry.case.size)]
     if not candidates:
         raise InputError(

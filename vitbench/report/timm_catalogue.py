@@ -1,30 +1,33 @@
 """All of timm on one GPU, as entries: published throughput where there is one, and else an estimate."""
 
+import csv
 from collections.abc import Iterator
 from pathlib import Path
 
 from vitbench.estimate import catalogue, profiles
 from vitbench.estimate.catalogue import Traced
 from vitbench.estimate.pricing import Pricer
-from vitbench.report import published, timm_csv
+from vitbench.report import published
 from vitbench.report.entries import Entry
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Mark
 from vitbench.schema.metrics import Quantity
 
 
-def _measured(gpu: str) -> dict[tuple[str, int], Entry]:
+def _measured(gpu: str) -> dict[tuple[str, int], dict[str, str]]:
+    """Our own copy of a table is clean, and reading it as a user's would double pick's time."""
     table = catalogue.TABLES.get(profiles.spelled(gpu))
-    return {(e.case.label, e.case.width): e for e in (timm_csv.read(table[0]) if table else ())}
+    rows = csv.DictReader(table[0].read_text(encoding="utf-8").splitlines() if table else ())
+    return {(row["model"], int(float(row["infer_img_size"]))): row for row in rows}
 
 
 def _speed(
-    model: Traced, row: Entry | None, pricer: Pricer
+    model: Traced, row: dict[str, str] | None, pricer: Pricer
 ) -> tuple[int | None, dict[str, Quantity], list[str]]:
     """The batch size, the figure by its metric, and any doubts."""
-    params = row.figures.get("params") if row else None
-    if row and "throughput" in row.figures and model.has_params(params and params.value):
-        return row.batch_size, {"throughput": row.figures["throughput"]}, []
+    if row and row["infer_samples_per_sec"] and model.has_params(1e6 * float(row["param_count"])):
+        figure = Quantity(*[float(row["infer_samples_per_sec"])] * 3)
+        return int(float(row["infer_batch_size"])), {"throughput": figure}, []
     runs = [("", kernel, count) for kernel, count in model.kernels]
     found = pricer.estimate(runs)
     figure = Quantity(found.throughput_ips, found.low_ips, found.high_ips)
