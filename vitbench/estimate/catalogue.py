@@ -54,7 +54,9 @@ class Traced(NamedTuple):
 def models() -> dict[tuple[str, int], Traced]:
     """By name and side."""
     kernels, listed = json.loads(lzma.decompress(_FILE.read_bytes()))
-    known = [Kernel(*[*fields, tuple(lengths)]) for *fields, lengths in kernels]
+    for fields in kernels:
+        fields[-1] = tuple(fields[-1])
+    known = [Kernel(*fields) for fields in kernels]
     return {
         (name, side): Traced(
             name,
