@@ -46,7 +46,7 @@ def estimate(
         table = [rows.row(record) for record in records]
         for row, found in zip(table, (record.estimate for record in records), strict=True):
             row["estimated_seconds_by_kind"] = found and found.by_kind
-            row["estimated_seconds_by_module"] = found and estimate_tables.by_module(found, depth)
+            row["estimated_seconds_by_module"] = found and found.down_to(depth)
         print(json.dumps(table, indent=1))
     else:
         for record, found in ((record, record.estimate) for record in records):

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.schema.kernels import Kernel, Kernels
+from vitbench.schema.kernels import Kernel, Kernels, total_macs
 
 FOLDER = Path(str(resources.files("vitbench") / "data" / "timm"))
 _FILE = FOLDER / "models.json.xz"
@@ -40,7 +40,7 @@ class Traced(NamedTuple):
 
     @property
     def macs(self) -> int:
-        return sum(kernel.macs * count for kernel, count in self.kernels)
+        return total_macs(self.kernels)
 
     def has_params(self, published: float | None) -> bool:
         """Whether it is still the model that a table measured."""

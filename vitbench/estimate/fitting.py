@@ -9,7 +9,7 @@ from scipy import sparse
 
 from vitbench.estimate import terms
 from vitbench.estimate.profiles import Cost, Costs
-from vitbench.schema.kernels import Kernel, Kernels
+from vitbench.schema.kernels import Kernel, Kernels, total_macs
 
 Floats = NDArray[np.float64]
 #: Row, column and value.
@@ -39,7 +39,7 @@ class Step(NamedTuple):
 
     @property
     def macs(self) -> int:
-        return sum(kernel.macs * count for kernel, count in self.kernels)
+        return total_macs(self.kernels)
 
 
 def _matrix(cells: Cells, shape: tuple[int, int]) -> sparse.csr_array:

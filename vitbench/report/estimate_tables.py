@@ -44,15 +44,6 @@ def totals(records: Sequence[Record]) -> dict[str, Table]:
     return tables
 
 
-def by_module(found: Estimate, depth: int) -> dict[str, float]:
-    """Seconds for each image, of the modules this deep with their children."""
-    totals: dict[str, float] = {}
-    for name, seconds in found.by_module.items():
-        outer = ".".join(name.split(".")[:depth])
-        totals[outer] = totals.get(outer, 0) + seconds
-    return totals
-
-
 def _largest(seconds: Mapping[str, float]) -> list[tuple[str, float]]:
     total = sum(seconds.values())
     shares = sorted(
@@ -69,7 +60,7 @@ def breakdown(found: Estimate, depth: int) -> Table:
     kinds = [(name.replace("_", " "), share) for name, share in _largest(found.by_kind)]
     sides = [
         [[Cell(name or "the model itself"), Cell(f"{share:.0%}", share)] for name, share in shares]
-        for shares in (kinds, _largest(by_module(found, depth)))
+        for shares in (kinds, _largest(found.down_to(depth)))
     ]
     rows = range(max(map(len, sides)))
     body = [

@@ -28,3 +28,11 @@ class Estimate(Frozen):
     #: Seconds for each image. A module's are its own, without its children's.
     by_kind: dict[str, float]
     by_module: dict[str, float] = {}
+
+    def down_to(self, depth: int) -> dict[str, float]:
+        """Seconds for each image, of the modules this deep with their children."""
+        totals: dict[str, float] = {}
+        for name, seconds in self.by_module.items():
+            outer = ".".join(name.split(".")[:depth])
+            totals[outer] = totals.get(outer, 0) + seconds
+        return totals

@@ -27,3 +27,7 @@ class Kernel(NamedTuple):
 
 #: How many times each kernel runs.
 Kernels = tuple[tuple[Kernel, int], ...]
+
+
+def total_macs(kernels: Kernels) -> int:
+    return sum(kernel.macs * count for kernel, count in kernels)

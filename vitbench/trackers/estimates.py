@@ -28,14 +28,6 @@ def _unlike(case: Case, settings: Settings) -> Iterator[str]:
             yield case.settings()[axis]
 
 
-def _outer(by_module: dict[str, float]) -> dict[str, float]:
-    kept: dict[str, float] = {}
-    for name, seconds in by_module.items():
-        outer = ".".join(name.split(".")[:_OUTER_PARTS])
-        kept[outer] = kept.get(outer, 0) + seconds
-    return kept
-
-
 def estimate(session: Session) -> Iterator[Fields]:
     case, target = session.source.case, session.source.case.estimate_for
     if (
@@ -66,7 +58,7 @@ def estimate(session: Session) -> Iterator[Fields]:
     if session.record.counts and session.record.counts.uncounted and not doubts:
         doubts.append(f"the estimate leaves out {', '.join(session.record.counts.uncounted)}")
     if "**" not in case.modules:
-        found = found.model_copy(update={"by_module": _outer(found.by_module)})
+        found = found.model_copy(update={"by_module": found.down_to(_OUTER_PARTS)})
     yield {
         "estimate": found,
         "marks": tuple(Mark(text=text, metrics=("estimated_throughput",)) for text in doubts),
