@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# The installs compile nothing. Without bytecode, each of the tests' processes would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint regression wheel-check slow-check slurm-check floor-check gpu-check
 
