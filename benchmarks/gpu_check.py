@@ -12,11 +12,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
 _GRACE_SECONDS = 3
@@ -36,41 +39,36 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def steps(device: str, folder: Path) -> list[Step]:
-    def suite(name: str, weight: float) -> list[Step]:
-        out = str(folder / name)
-        run = ["-m", "vitbench", "run", name, "--device", device, "--out", out]
-        return [
-            Step(name, weight, run),
-            Step(f"{name}-report", 0.25, ["-m", "vitbench", "report", out]),
-        ]
+#: Whole, each suite would take the loan. Without turns, a run that is cut short keeps every case.
+SHORTENED: dict[str, dict[str, Any]] = {
+    "complexity": {
+        "resolutions": [224, 448, 896, 1792],
+        "timing": {"seconds": 0.3, "turns": False, "skip_over_seconds": 6},
+    },
+    "gpu": {"resolutions": 224, "timing": {"seconds": 0.3}, "claims": []},
+}
 
-    tests = [
-        "-m",
-        "pytest",
-        "-q",
-        "-m",
-        "gpu",
-        "tests/harness/test_gpu.py",
-        "tests/harness/test_private.py",
+
+def _suite_steps(name: str, weight: float, device: str, folder: Path) -> list[Step]:
+    keys = yaml.safe_load((ROOT / f"suites/{name}.yaml").read_bytes()) | SHORTENED[name]
+    suite, out = folder / f"{name}.yaml", str(folder / name)
+    suite.write_text(yaml.safe_dump(keys, sort_keys=False))
+    return [
+        Step(name, weight, ["-m", "vitbench", "run", str(suite), "--device", device, "--out", out]),
+        Step(f"{name}-report", 0.25, ["-m", "vitbench", "report", out]),
     ]
-    timm = [
-        "--device",
-        device,
-        "--batch",
-        "64",
-        "--seconds",
-        "3",
-        "vit_small_patch16@224",
-        "swin_tiny@224",
-    ]
+
+
+def steps(device: str, folder: Path) -> list[Step]:
+    tests = "-m pytest -v -m gpu tests/harness/test_private.py tests/harness/test_gpu.py"
+    timm = "benchmarks/versus_timm.py --batch 64 --seconds 3 vit_small_patch16@224 swin_tiny@224"
     return [
         Step("doctor", 0.3, ["-m", "vitbench", "doctor"]),
-        Step("tests", 2, tests),
-        *suite("complexity", 2.2),
-        *suite("gpu", 2),
+        Step("tests", 2, tests.split()),
+        *_suite_steps("complexity", 2.2, device, folder),
+        *_suite_steps("gpu", 2, device, folder),
         Step("timer-and-memory", 0.5, ["benchmarks/timer_agreement.py", device]),
-        Step("versus-timm", 0.6, ["benchmarks/versus_timm.py", *timm]),
+        Step("versus-timm", 0.6, [*timm.split(), "--device", device]),
     ]
 
 
@@ -89,18 +87,19 @@ def take(step: Step, seconds: float, log: Path) -> Outcome:
         result = f"failed with exit code {code}" if code else "passed"
     except subprocess.TimeoutExpired:
         result = "ran out of time"
-        process.terminate()
+        process.send_signal(signal.SIGINT)  # on which pytest still prints its failures
         with suppress(subprocess.TimeoutExpired):
             process.wait(min(_GRACE_SECONDS, seconds / 2))
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     return Outcome(step.name, result, time.monotonic() - start)
 
 
-def check(todo: Sequence[Step], folder: Path, seconds: float) -> list[Outcome]:
+def check(todo: Sequence[Step], folder: Path, out: Path, seconds: float) -> list[Outcome]:
     """The page and the archive are made again after each step, in case the loan ends first."""
-    (folder / "logs").mkdir(parents=True)
+    (folder / "logs").mkdir()
     outcomes, deadline = [], time.monotonic() + seconds
     for number, step in enumerate(todo):
         share = step.weight / sum(later.weight for later in todo[number:])
@@ -119,7 +118,7 @@ def check(todo: Sequence[Step], folder: Path, seconds: float) -> list[Outcome]:
             for page in sorted(folder.glob("*/report.md"))
         ]
         (folder / "README.md").write_text("\n".join(lines) + "\n")
-        shutil.make_archive(str(folder), "gztar", folder.parent, folder.name)
+        shutil.make_archive(str(out / folder.name), "gztar", folder.parent, folder.name)
     return outcomes
 
 
@@ -131,9 +130,13 @@ def main() -> bool:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--minutes", type=float, default=8.5)
     given = parser.parse_args()
-    folder = given.out.resolve() / time.strftime("gpu-check-%Y%m%d-%H%M%S")
-    outcomes = check(steps(given.device, folder), folder, 60 * given.minutes)
-    print(f"Everything is in {folder}.tar.gz")
+    # A background job ignores SIGINT, and its steps would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, out = Path(scratch, time.strftime("gpu-check-%Y%m%d-%H%M%S")), given.out.resolve()
+        folder.mkdir()
+        outcomes = check(steps(given.device, folder), folder, out, 60 * given.minutes)
+    print(f"Everything is in {out / folder.name}.tar.gz")
     return all(outcome.result == "passed" for outcome in outcomes)
 
 

@@ -28,12 +28,16 @@ def compare(name: str, device: str) -> str:
     session.measure()
     session.warm_up(1)
     step, memory = session.workload.step, session.record.memory
-    timer = Timer("step()", globals={"step": step}, num_threads=torch.get_num_threads())
+    # A latency waits for each call. Left alone, torch's timer waits once for a whole block.
+    names = {"step": step, "wait": session.device.synchronize}
+    timer = Timer("step(); wait()", globals=names, num_threads=torch.get_num_threads())
     timers = {
         "ours": lambda: timing.single_calls(session).median_s,
         "torch": lambda: timer.blocked_autorange(min_run_time=SECONDS).median,
     }
     count = TURNS if session.device.is_host else TURNS // 3
+    if not session.device.is_host:  # sizing its own blocks would take most of the time
+        timers["torch"] = lambda: timer.timeit(20).median
     turns = [{who: timers[who]() for who in random.sample(list(timers), 2)} for _ in range(count)]
     ratio = statistics.median(turn["ours"] / turn["torch"] for turn in turns)
     found = f"{name}: ours is {ratio - 1:+.1%} from torch.utils.benchmark"

@@ -95,7 +95,8 @@ def race(name: str, side: int, options: argparse.Namespace, device: Device) -> l
     images = torch.randn(options.batch, 3, side, side, device=options.device)
     ours = vitbench_models.create(name, side).eval().to(options.device)
     step, resident = partial(ours, images), storage_bytes([images, *held_tensors(ours)])
-    activation_bytes = device.peak_memory(step, step, resident).memory["peak_bytes"] - resident
+    memory = device.peak_memory(step, step, resident).memory
+    activation_bytes = memory["peak_bytes"] - memory.get("workspace_bytes", 0) - resident
     rivals = timm_variants(name, side, images)
     # The heats choose timm's setting. Fresh samples then compare it, so the choice adds no bias.
     heats = take_turns(rivals, options.seconds / 3, FEWEST_HEATS, device)

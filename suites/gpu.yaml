@@ -17,10 +17,11 @@ precision: bf16
 metrics: [macs, memory, latency, throughput]
 timing: {seconds: 0.8}
 
+# At 896 px, a batch of 64 would give Swin 65,536 windows: one more than some kernels take.
 claims:
   - {id: swin-memory-linear, kind: scaling, model: Swin-T, metric: activation_memory, degree: 1,
-     batch_size: 64, resolutions: [224, 448, 672, 896], expect: any,
+     batch_size: 32, resolutions: [224, 448, 672, 896], expect: any,
      statement: Swin's measured activation memory is linear in the pixels.}
   - {id: swin-overtakes-deit, kind: comparison, model: Swin-T, relation: overtakes, than: DeiT-S,
-     metric: latency, batch_size: 64, resolutions: [224, 448, 896], expect: any,
+     metric: latency, batch_size: 32, resolutions: [224, 448, 896], expect: any,
      statement: Swin-T is slower than DeiT-S at 224 px and overtakes it as images grow.}

@@ -97,7 +97,10 @@ def _measure(
 
     if keys["device"] == "auto":
         keys["device"] = "cuda" if torch.cuda.is_available() else "cpu"
-    source = source_of(copy.deepcopy(model), resolution, {}, metrics="memory", **keys)
+    model = copy.deepcopy(model)
+    if isinstance(model, torch.nn.Module) and any(each.is_cuda for each in model.parameters()):
+        model.cpu()  # or the GPU's peak would hold the copy that is kept as a reference
+    source = source_of(model, resolution, {}, metrics="memory", **keys)
     case = source.case
     with Session(Job(case, Timing(), source.folder), source=source) as session:
         session.measure()

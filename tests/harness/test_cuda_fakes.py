@@ -13,12 +13,15 @@ import torch
 from helpers import calm, jobs_of, made_up, suite_of
 
 from vitbench import devices
+from vitbench.counting.tracing import Trace
 from vitbench.devices.cpu import Cpu
-from vitbench.devices.cuda import Cuda, busy_seconds, nvml
+from vitbench.devices.cuda import Cuda, kernel_seconds, nvml
 from vitbench.launch import local
 from vitbench.runs import rows
+from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.torch_access import float32, private
+from vitbench.trackers import turn
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
@@ -28,20 +31,21 @@ pytestmark = pytest.mark.filterwarnings("ignore:The cpu is not a valid device")
 class FakeCuda:
     """Logs the calls made to it, in order."""
 
-    def __init__(self, major=9, rocm=False):
-        self.log, self.major, self.rocm = [], major, rocm
+    def __init__(self, major=9, rocm=False, strangers=0):
+        self.log, self.major, self.rocm, self.strangers = [], major, rocm, strangers
 
     def memory_allocated(self, index):
-        return 0 if self.log[-1] == "clear_cublas" else 2**20
+        return self.strangers + (0 if self.log[-1] == "clear_cublas" else 2**20)
 
     def __getattr__(self, name):
         answers = {
             "device_count": 2,
             "is_available": True,
+            "is_initialized": self.strangers > 0,
             "is_tf32_supported": self.major >= 8 and not self.rocm,
             "is_bf16_supported": self.major >= 8,
-            "max_memory_allocated": 5 * 2**20,
-            "max_memory_reserved": 6 * 2**20,
+            "max_memory_allocated": self.strangers + 5 * 2**20,
+            "max_memory_reserved": self.strangers + 6 * 2**20,
         }
         return lambda *args: self.log.append(name) or answers.get(name)
 
@@ -187,6 +191,43 @@ def test_a_graphs_memory_covers_its_capture_and_its_replays_are_timed(on_fake_gp
     assert api.log.count("replay") > len(record.latency.samples_s)
 
 
+def test_tensors_that_were_on_the_gpu_before_are_not_the_cases(on_fake_gpu):
+    memory = on_fake_gpu(FakeCuda(strangers=2**28), metrics="memory")[0].memory
+    assert (memory.peak_bytes, memory.reserved_bytes) == (5 * 2**20, 6 * 2**20)
+
+
+def test_kernels_are_profiled_only_after_the_timing(on_fake_gpu, monkeypatch):
+    api = FakeCuda()
+    monkeypatch.setattr(Cuda, "busy_seconds", lambda self, step: api.log.append("profile"))
+    record, _ = on_fake_gpu(api)
+    assert api.log[-1] == "profile" and api.log.count("profile") == 1
+    assert record.launch_bound is None and "no kernel" in record.missing["busy_time"]
+
+
+@pytest.mark.parametrize("mode", ["inference", "train"])
+def test_a_step_that_fits_is_not_lost_for_want_of_room_to_check_it(on_fake_gpu, monkeypatch, mode):
+    def watching(self, inputs):
+        if len(inputs[0]) > 1:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return usual(self, inputs)
+
+    usual = Trace.watching
+    monkeypatch.setattr(Trace, "watching", watching)
+    record, _ = on_fake_gpu(FakeCuda(), batch_sizes=4, mode=mode, precision="bf16")
+    assert (record.status, record.batch_size, record.warnings()) == ("ok", 4, [])
+
+
+def test_a_gpus_cold_first_call_is_not_taken_for_its_speed(monkeypatch):
+    seconds = itertools.chain([0.8], itertools.repeat(0.003))
+    monkeypatch.setattr(turn, "wall_seconds", lambda device, step: next(seconds))
+    session = SimpleNamespace(
+        device=SimpleNamespace(is_host=False),
+        workload=SimpleNamespace(step=None),
+        timing=SimpleNamespace(seconds=0.8),
+    )
+    assert TurnTaker(session, None).warmup.steady
+
+
 def test_the_largest_batch_is_found_by_running(on_fake_gpu, monkeypatch):
     def conv(self, x):
         if len(x) > 37:
@@ -215,7 +256,16 @@ def test_the_search_steps_back_from_a_kernels_limit_and_from_nothing_else(monkey
 
     assert search("CUDA error: invalid configuration argument") == 1023
     assert device.batch_stopped_by == "a kernel's limit (invalid configuration argument)"
-    assert search("Expected canUse32BitIndexMath(input) to be true") == 1023
+    for message in (
+        "Expected canUse32BitIndexMath(input) to be true",
+        "Expected mha_graph.execute(handle, variant_pack, workspace_ptr.get()).is_good() to be true",
+        "FIND was unable to find an engine to execute this computation",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "CUDA error: invalid argument",
+        "Triton Error [CUDA]: invalid argument",
+    ):
+        assert search(message) == 1023
+    assert "smaller batch" in Failure.of(RuntimeError(message)).reason
     with pytest.raises(RuntimeError, match="illegal"):
         search("CUDA error: an illegal memory access was encountered")
 
@@ -237,7 +287,7 @@ def test_a_row_says_when_its_latency_is_the_hosts():
         event(2, 3),
         event(8, 9),
     ]
-    assert (busy_seconds(events), busy_seconds(events[:1])) == (0.004, None)
+    assert (kernel_seconds(events), kernel_seconds(events[:1])) == (0.004, None)
     case = suite_of(models="deit_tiny").plan.cases[0]
     waiting, working = (rows.row(made_up(case, ms=ms, busy_s=0.004)) for ms in (10, 4.2))
     assert (waiting["gpu_busy_ms"], waiting["launch_bound"], working["launch_bound"]) == (
@@ -347,9 +397,9 @@ def test_a_turn_on_a_gpu_gives_three_figures_and_knows_its_companions(
     monkeypatch.setattr(devices, "open_device", lambda name: device)
     (job,) = jobs_of(suite_of(models="nets.py:tiny", resolutions=8, device="cuda:1"))
     with Session(job) as session:
-        turn, _, watched = TurnTaker(session, None).take(0, 2, companions=3)
-    assert turn.samples_s["device_time"] == (0.0025, 0.0025)
-    assert (len(turn.samples_s["latency"]), len(turn.samples_s["throughput"])) == (2, 1)
-    assert (watched["telemetry"].other_processes, turn.waited_s) == (strangers, None)
+        taken, _, watched = TurnTaker(session, None).take(0, 2, companions=3)
+    assert taken.samples_s["device_time"] == (0.0025, 0.0025)
+    assert (len(taken.samples_s["latency"]), len(taken.samples_s["throughput"])) == (2, 1)
+    assert (watched["telemetry"].other_processes, taken.waited_s) == (strangers, None)
     assert api.log[-1] == "synchronize"  # nothing is left queued for the next worker's turn
     assert device.occupancy() == (6 * 2**20 + 2**30, 2**30)

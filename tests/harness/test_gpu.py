@@ -7,6 +7,7 @@ from helpers import jobs_of, suite_of
 import vitbench_models
 from vitbench.launch import jobs
 from vitbench.launch.workers import ForkServer
+from vitbench.schema.errors import kernel_limit
 from vitbench.worker.requests import MeasureProfile
 from vitbench_models.attention import Softmax, attend, masks
 
@@ -82,8 +83,8 @@ def test_memory_on_known_allocations(server):
         {"precision": "fp16", "mode": "train"},
         {"precision": "bf16", "cast": "weights", "cuda_graphs": True, "models": "swin_tiny"},
         {"precision": "bf16", "mode": "train", "cuda_graphs": True},
-        {"precision": "bf16", "compile": True},
         {"batch_sizes": "max", "memory_limit": "1GiB"},
+        {"batch_sizes": "max", "memory_limit": "1GiB", "cuda_graphs": True},
     ],
     ids=str,
 )
@@ -109,3 +110,20 @@ def test_profile(server, tmp_path):
     assert (
         0 < 2 * found.by_kind["mlp"].macs / found.by_kind["mlp"].seconds < 1.2 * found.ceiling_flops
     )
+
+
+def test_a_kernels_limit_on_windows_is_known_by_its_words():
+    """Where this GPU's kernel has the limit at all."""
+    q = torch.randn(65_536, 1, 49, 32, device="cuda", dtype=torch.bfloat16)
+    try:
+        out = torch.nn.functional.scaled_dot_product_attention(q, q, q, q.new_zeros(1, 1, 49, 49))
+    except RuntimeError as error:
+        assert kernel_limit(error), error
+        out = torch.nn.functional.scaled_dot_product_attention(q[:2], q[:2], q[:2])
+    assert out.isfinite().all()
+
+
+def test_compiled(server):
+    """Last, since it is the likeliest to run out of a short loan's time."""
+    record = jobs.run(job_of(precision="bf16", compile=True), server)
+    assert (record.status, record.reason, record.observed) == ("ok", None, {})

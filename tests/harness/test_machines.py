@@ -5,15 +5,17 @@ import os
 import runpy
 import shutil
 import tarfile
+from unittest.mock import Mock
 
 import pynvml
 import pytest
 from helpers import HERE, ROOT, cli, only, suite_of
 from test_cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml
 
-from vitbench.api import doctor
+from vitbench.api.doctor import gpus, host
 from vitbench.host import cgroups, resources
 from vitbench.launch import slurm
+from vitbench.suite import loading
 
 GIB = 2**30
 NO_LIBRARY = pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
@@ -87,7 +89,7 @@ def gpu_findings(api=None, **answers):
         "nvmlDeviceGetComputeMode": 0,
         "nvmlDeviceGetMaxClockInfo": 2000,
     }
-    found = doctor.of_gpus(api or FakeCuda(), FakeNvml(**usual | answers))
+    found = gpus.of_gpus(api or FakeCuda(), FakeNvml(**usual | answers))
     return {
         f.subject: (f.level, bool(f.advice))
         for f in found
@@ -105,6 +107,9 @@ def gpu_findings(api=None, **answers):
         ({"nvmlDeviceGetComputeRunningProcesses": ["another"]}, "load", "problem"),
         ({"nvmlDeviceGetComputeRunningProcesses": NOT_SUPPORTED}, "load", "note"),
         ({"nvmlDeviceGetCurrentClocksEventReasons": 0x40}, "clocks", "problem"),
+        ({"nvmlDeviceGetCurrentClocksEventReasons": 0x2}, "clocks", "note"),
+        ({"nvmlDeviceGetClockInfo": NOT_SUPPORTED}, "clocks", "note"),
+        ({"nvmlDeviceGetComputeMode": NOT_SUPPORTED}, "mode", "note"),
     ],
 )
 def test_doctor_finds_each_fault_of_a_gpu(answers, subject, level):
@@ -119,17 +124,23 @@ def test_doctor_tells_no_gpu_from_one_that_torch_cannot_use():
     assert gpu_findings(blind, nvmlDeviceGetCount=1) == {"gpu": ("problem", True)}
 
 
+def test_doctor_reports_a_gpu_that_torch_cannot_open():
+    broken = FakeCuda()
+    broken.get_device_properties = Mock(side_effect=RuntimeError("CUDA unknown error"))
+    assert gpu_findings(broken) == {"cuda:1": ("problem", True)}
+
+
 def test_doctor_finds_each_fault_of_a_host():
-    assert [doctor.of_cpu(*each).level for each in ((2, 2, None), (64, 64, 2.0), (4, 2, None))] == [
+    assert [host.of_cpu(*each).level for each in ((2, 2, None), (64, 64, 2.0), (4, 2, None))] == [
         "ok",
         "problem",
         "problem",
     ]
-    assert "threads: 2" in doctor.of_cpu(64, 64, 2.0).advice
-    assert [doctor.of_memory(n * GIB, 16 * GIB).level for n in (1, 8)] == ["note", "ok"]
-    assert [f.level for f in doctor.of_noise([1, 1.02], 0.1, 0)] == ["ok", "ok"]
-    assert [f.level for f in doctor.of_noise([1, 1.4], 1, 0)] == ["note", "problem"]
-    assert [f.level for f in doctor.of_noise([1, 1], 1, 4)] == ["ok", "ok"]
+    assert "threads: 2" in host.of_cpu(64, 64, 2.0).advice
+    assert [host.of_memory(n * GIB, 16 * GIB).level for n in (1, 8)] == ["note", "ok"]
+    assert [f.level for f in host.of_noise([1, 1.02], 0.1, 0)] == ["ok", "ok"]
+    assert [f.level for f in host.of_noise([1, 1.4], 1, 0)] == ["note", "problem"]
+    assert [f.level for f in host.of_noise([1, 1], 1, 4)] == ["ok", "ok"]
 
 
 @pytest.mark.slow
@@ -148,7 +159,8 @@ def test_a_gpu_check_goes_on_past_a_failure_and_a_hang(tmp_path):
         "works": (1, "print('done')"),
     }
     todo = [script["Step"](name, weight, ["-c", code]) for name, (weight, code) in codes.items()]
-    outcomes = script["check"](todo, tmp_path / "check", 60)
+    (tmp_path / "check").mkdir()
+    outcomes = script["check"](todo, tmp_path / "check", tmp_path, 60)
     assert [each.result for each in outcomes] == [
         "failed with exit code 3",
         "ran out of time",
@@ -164,15 +176,27 @@ def test_a_gpu_check_is_rehearsed_on_the_fake_device(tmp_path):
     for folder in ("vitbench", "suites", "benchmarks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(HERE / "toys/fake_device.py", tmp_path / "vitbench/devices/fake.py")
-    keys = "models: {name: deit_tiny, args: {depth: 1}}\nresolutions: 32\ntiming: {seconds: 0.02}\n"
-    (tmp_path / "suites/gpu.yaml").write_text(keys)
+    for name in ("complexity", "gpu"):
+        (tmp_path / f"suites/{name}.yaml").write_text(
+            "models: {name: mixer_s32, args: {depth: 1, width: 16}}\nbatch_sizes: 1"
+        )
     script = runpy.run_path(tmp_path / "benchmarks/gpu_check.py")
-    todo = [
-        step for step in script["steps"]("fake", tmp_path / "out") if step.name.startswith("gpu")
-    ]
+    (folder := tmp_path / "check").mkdir()
+    # The rest need a device that torch knows.
+    todo = [step for step in script["steps"]("fake", folder) if "vitbench" in step.arguments]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
-        outcomes = script["check"](todo, tmp_path / "out", 600)
-    assert [each.result for each in outcomes] == ["passed", "passed"]
-    assert "Fake accelerator" in (tmp_path / "out/gpu/results.csv").read_text()
-    assert "(gpu/report.md)" in (tmp_path / "out/README.md").read_text()
+        outcomes = script["check"](todo, folder, tmp_path / "out", 1200)
+    assert [each.result for each in outcomes[1:]] == ["passed"] * 4
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["check.tar.gz"]
+    with tarfile.open(tmp_path / "out/check.tar.gz") as archive:
+        assert b"software" in archive.extractfile("check/logs/doctor.txt").read()
+        assert b"Fake accelerator" in archive.extractfile("check/gpu/results.csv").read()
+        assert b"(complexity/report.md)" in archive.extractfile("check/README.md").read()
+
+
+def test_a_gpu_checks_shortened_suites_keep_all_eight_families(tmp_path):
+    runpy.run_path(ROOT / "benchmarks/gpu_check.py")["steps"]("cuda", tmp_path)
+    for name, timed in (("complexity", 32), ("gpu", 16)):
+        cases = [c for c in loading.load(tmp_path / f"{name}.yaml").plan.cases if c.is_timed]
+        assert (len(cases), len({case.family for case in cases})) == (timed, 8)

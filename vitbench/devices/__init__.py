@@ -21,8 +21,6 @@ class FirstCalls(NamedTuple):
     operators: set[str]
     outputs: Any
     seconds_per_call: float
-    #: For how much of a call a device with a queue was working.
-    busy_seconds: float | None = None
 
 
 class Device(Protocol):
@@ -76,6 +74,14 @@ class Shared(Protocol):
 
     def expect(self, companions: int) -> None:
         """This many other processes on it are our own, frozen, and are not to be reported."""
+
+
+@runtime_checkable
+class Launched(Protocol):
+    """A device that runs the kernels that the host launches, and may be left waiting for them."""
+
+    def busy_seconds(self, step: Step) -> float | None:
+        """For how much of one call it worked. Call this last: later launches are slower."""
 
 
 def open_device(name: str) -> Device:

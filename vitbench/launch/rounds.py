@@ -161,7 +161,10 @@ class _Round:
             )
 
     def _start(self) -> None:
-        seats, width = self._seats(), resources.cores()
+        cases = [job.case for job in self._group.jobs.values()]
+        # These choose their kernels by timing them as they are built, and need the GPU alone.
+        tunes = any(c.device != "cpu" and (c.compile or c.cuda_graphs) for c in cases)
+        seats, width = self._seats(), 1 if tunes else resources.cores()
         for first in range(0, len(seats), width):
             self._turns.build_together(seats[first : first + width])
         for seat in seats:

@@ -50,9 +50,24 @@ def is_unsupported(error: BaseException) -> bool:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """The CPU allocator, the CUDA runtime, cuBLAS and cuDNN each say it in their own way."""
-    said = re.search("t allocate memory|out of memory|_ALLOC_FAILED", str(error))
+    said = re.search("t allocate memory|out of memory|_ALLOC(ATION)?_FAILED", str(error))
     named = type(error).__name__ in ("OutOfMemoryError", "MemoryError")
     return named or (isinstance(error, RuntimeError) and bool(said))
+
+
+def kernel_limit(error: BaseException) -> str | None:
+    """The words in which a GPU kernel may be refusing so large a batch. The context survives it.
+
+    A grid has at most 65,535 blocks on two of its axes, and many kernels index with 32 bits. cuDNN
+    says only that it has no way to run the call.
+    """
+    said = re.search(
+        r"invalid configuration argument|CUDA.{0,6}: invalid argument|65,?535"
+        r"|canUse32BitIndexMath|32-bit index\w*|INT_MAX|integer out of range"
+        r"|CUDNN_STATUS_NOT_SUPPORTED|unable to find an engine|mha_graph",
+        str(error),
+    )
+    return said[0] if said and isinstance(error, RuntimeError) else None
 
 
 class Failure(Exception):
@@ -74,4 +89,7 @@ class Failure(Exception):
             return error
         if isinstance(error, NotImplementedError) and "not implemented for" in str(error):
             return cls("unsupported", summary(error))  # a kernel that lacks this precision
-        return cls("oom" if is_out_of_memory(error) else "error", summary(error))
+        if is_out_of_memory(error):
+            return cls("oom", summary(error))
+        hint = " This may be a kernel's limit: try a smaller batch." if kernel_limit(error) else ""
+        return cls("error", summary(error) + hint)

@@ -32,6 +32,9 @@ class Inputs(NamedTuple):
     def map(self, change: Callable[[Tensor], Tensor]) -> Inputs:
         return private.tree_map_only(Tensor, change, self)
 
+    def first(self, rows: int, batch: int) -> Inputs:
+        return self.map(lambda tensor: first_rows(tensor, rows, batch))
+
     def feed(self, model: Callable[..., Any]) -> Any:
         return model(*self.args, **self.kwargs)
 
@@ -148,6 +151,10 @@ class Flattened(nn.Module):
 
 def has_batch(sample: Tensor) -> bool:
     return sample.shape[:1] == (1,)
+
+
+def first_rows(tensor: Tensor, rows: int, batch: int) -> Tensor:
+    return tensor[:rows] if tensor.shape[:1] == (batch,) else tensor
 
 
 def weight_dtype(case: Case) -> torch.dtype:

@@ -17,7 +17,7 @@ from vitbench.schema.metrics import MEASURED
 from vitbench.schema.names import is_onnx
 from vitbench.schema.record import MOST_FP32_ERROR, Fidelity
 from vitbench.sources import Source, seeding
-from vitbench.sources.subject import Inputs, Subject
+from vitbench.sources.subject import Inputs, Subject, first_rows
 from vitbench.torch_access import holdings
 from vitbench.torch_access.tensors import outputs_in
 from vitbench.trackers import Session
@@ -60,14 +60,12 @@ def _pairs(session: Session, subject: Subject) -> Iterator[tuple[list[Tensor], l
     counts = session.record.counts
     affordable = min(_MOST_ROWS, _MACS_FOR_ROWS // (counts.macs + 1)) if counts else 1
     rows = min(batch, max(affordable, len(subject.images or ()), 1))
-    own, first = workload.inputs.tensors(), workload.fresh_inputs()
+    # The device may have no room for a second batch.
+    own, first = workload.inputs.tensors(), workload.fresh_inputs().map(Tensor.cpu)
     restores_its_inputs = getattr(workload.eager, "overwritten", None)
     batches = (
         subject.batches(batch, "cpu") if subject.images and not restores_its_inputs else [first]
     )
-
-    def cut(tensor: Tensor) -> Tensor:
-        return tensor[:rows] if tensor.shape[:1] == (batch,) else tensor
 
     def put(inputs: Inputs) -> None:
         for tensor, values in zip(own, inputs.tensors(), strict=True):
@@ -77,9 +75,12 @@ def _pairs(session: Session, subject: Subject) -> Iterator[tuple[list[Tensor], l
         for inputs in batches:
             put(inputs)
             seeding.seed()
-            found = [cut(out).to("cpu", copy=True) for out in outputs_in(workload.step())]
+            found = [
+                first_rows(out, rows, batch).to("cpu", copy=True)
+                for out in outputs_in(workload.step())
+            ]
             seeding.seed()
-            yield found, _reference(subject, inputs.map(cut))
+            yield found, _reference(subject, inputs.first(rows, batch))
     finally:
         put(first)
 

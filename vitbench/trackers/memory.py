@@ -40,7 +40,7 @@ def observe(session: Session) -> Observed:
         gradient_bytes=storage_bytes(state),
         **seen.memory,
     )
-    fields = _fields(session, memory, seen.outputs) | {"busy_s": seen.busy_seconds}
+    fields = _fields(session, memory, seen.outputs)
     return Observed(fields, memory.peak_bytes, seen.seconds_per_call, seen.operators)
 
 

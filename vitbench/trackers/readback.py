@@ -1,5 +1,6 @@
 """The harness checks itself: did the model that is timed do what was counted and asked for?"""
 
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,15 +30,30 @@ _UNFUSED = _KERNELS["aten::_scaled_dot_product_attention_math"]
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction")
 
 
-def _traced(session: Session) -> Trace:
+def _traced(session: Session, rows: int) -> Trace:
     workload, case = session.workload, session.source.case
     kind = session.device.name.partition(":")[0]
     trace, inputs = Trace(workload.model), workload.fresh_inputs()
+    if rows < session.batch:
+        inputs = inputs.first(rows, session.batch).map(
+            lambda tensor: tensor.detach().clone().requires_grad_(tensor.requires_grad)
+        )
     seeding.seed()
     with counts.plain_kernels(workload.model), trace.watching(inputs.tensors()):
         computation(workload.model, inputs, case, kind)()
     workload.model.zero_grad()
     return trace
+
+
+def _largest_trace(session: Session) -> tuple[Trace, int]:
+    """Of the batch; or of one sample, where a step that fits leaves no room to trace another."""
+    try:
+        return _traced(session, session.batch), session.batch
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+    gc.collect()  # only outside the handler does the traceback let go of the tensors
+    return _traced(session, 1), 1
 
 
 def _attention_kernels(
@@ -136,11 +152,9 @@ def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
         return _of_a_runtime(session, counted, served.read_back())
     case, marks, trace = session.source.case, [], None
     try:
-        trace = _traced(session)
-        on_counts = list(_count_marks(counted, trace, session.batch))
+        trace, rows = _largest_trace(session)
+        on_counts = list(_count_marks(counted, trace, rows))
     except Exception as error:
-        if is_out_of_memory(error):
-            raise
         on_counts = [f"the count could not be checked against the real run ({summary(error)})"]
     marks += [Mark(text=text, metrics=OPERATOR_METRICS) for text in on_counts]
     observed = _observed(case, counted, operators, trace)

@@ -49,6 +49,8 @@ class TurnTaker:
     def __init__(self, session: Session, core: int | None) -> None:
         self._session = session
         device, step = session.device, session.workload.step
+        if not device.is_host:  # the first call loads libraries and tries algorithms
+            wall_seconds(device, step)
         self.warmup, self._call_seconds = warm_up(
             lambda: wall_seconds(device, step), session.timing.seconds / 8
         )

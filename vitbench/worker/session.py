@@ -1,5 +1,6 @@
 """The one set-up, which the sweep, the profile, the gate and the pytest fixture all use."""
 
+import gc
 import hashlib
 import math
 import socket
@@ -16,7 +17,7 @@ import torch
 from vitbench import devices, runtimes
 from vitbench.counting import counts
 from vitbench.counting.counts import Counted
-from vitbench.devices import Device, Fields, wall_seconds
+from vitbench.devices import Device, Fields, Launched, wall_seconds
 from vitbench.host import cgroups
 from vitbench.runtimes import Workload
 from vitbench.schema import names
@@ -129,6 +130,8 @@ class Session(ExitStack):
         if not self.case.uses_device:
             return predict()
         largest = self.device.largest_batch(run, predict)
+        subject.cache_clear()
+        gc.collect()  # the search's copy of the model must not stay beside the one to be measured
         if limit := getattr(self.device, "batch_stopped_by", None):
             self.note({"notes": (f"its largest batch was set by {limit}",)})
         # Compiled kernels and a graph's own pool need room that eager steps did not show.
@@ -201,6 +204,14 @@ class Session(ExitStack):
             with self.device.watch() as watched:
                 self.track("quiet")
             self.note(watched)
+            self.note_busy_time()
+
+    def note_busy_time(self) -> None:
+        """After every timing in this process."""
+        if isinstance(self.device, Launched) and not self.workload.served:
+            seconds = self.device.busy_seconds(self.workload.step)
+            unseen = {} if seconds else {"busy_time": "The profiler saw no kernel on the GPU."}
+            self.note({"busy_s": seconds, "missing": unseen})
 
     def _within_the_memory_limit(self) -> memory.Observed:
         """A prediction leaves out scratch space, so the largest batch steps back until it fits."""

@@ -19,6 +19,7 @@ class UntimedSession(Session):
         inherited = psutil.Process().memory_info().rss  # shared with the fork server
         super().measure(timed=False)
         self._track_alone()
+        self.note_busy_time()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         peak *= 1 if sys.platform == "darwin" else 1024
         held, capacity = self.device.occupancy() if isinstance(self.device, Shared) else (0, None)

@@ -1,7 +1,6 @@
 """An NVIDIA GPU. CUDA's and NVML's interfaces come in, so that tests can log the calls."""
 
 import gc
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ from vitbench.counting.prediction import MOST_BATCH
 from vitbench.devices import Fields, FirstCalls, wall_seconds
 from vitbench.devices.cuda.nvml import Monitor
 from vitbench.schema.case import Case
-from vitbench.schema.errors import is_out_of_memory
+from vitbench.schema.errors import is_out_of_memory, kernel_limit
 from vitbench.sources.subject import Step
 from vitbench.torch_access import private
 from vitbench_models import UnsupportedError
@@ -25,14 +24,9 @@ _GROWTH = (
 )
 # The allocator does not see the context and the kernels loaded into it. This is generous.
 _CONTEXT_BYTES = 2**30
-# A grid has at most 65,535 blocks on two of its axes, and many kernels index with 32 bits.
-_KERNEL_LIMIT = re.compile(
-    r"invalid configuration argument|65,?535|canUse32BitIndexMath|32-bit index\w*|INT_MAX"
-    r"|integer out of range|CUDNN_STATUS_NOT_SUPPORTED"
-)
 
 
-def busy_seconds(events: Iterable[Any]) -> float | None:
+def kernel_seconds(events: Iterable[Any]) -> float | None:
     """How long some kernel or copy was running. None if the profiler could not see the GPU."""
     busy = end = 0
     for event in events:  # in order of their starts
@@ -46,8 +40,14 @@ def _limit_met(error: RuntimeError) -> str | None:
     """What a smaller batch would avoid. Neither spoils the CUDA context."""
     if is_out_of_memory(error):
         return "the GPU's memory"
-    said = _KERNEL_LIMIT.search(str(error))
-    return f"a kernel's limit ({said[0]})" if said else None
+    said = kernel_limit(error)
+    return said and f"a kernel's limit ({said})"
+
+
+def _operators(step: Step) -> set[str]:
+    with profiler.profile(use_kineto=True) as profile:
+        step()
+    return {event.name() for event in private.profiler_events(profile)}
 
 
 class Cuda:
@@ -57,12 +57,14 @@ class Cuda:
         self.api, self.index = api, int(name.partition(":")[2] or 0)
         if self.index >= api.device_count():
             raise UnsupportedError(f"There is no {name}: torch sees {api.device_count()} GPUs.")
-        has_context = bool(api.is_initialized())  # a model's factory may have called .cuda()
+        # A model's factory may have called .cuda(), and pytest's process has run other tests.
+        self._had_context = bool(api.is_initialized())
         self._properties = api.get_device_properties(self.index)
         self.name, self.hardware = f"cuda:{self.index}", self._properties.name
         self.uuid: str | None = str(self._properties.uuid)
-        self._monitor = Monitor(str(self.uuid), nvml, has_context)
-        self._workspace_bytes = 0
+        self._monitor = Monitor(str(self.uuid), nvml, self._had_context)
+        self._workspace_bytes = self._others_bytes = 0
+        self._captured_operators: set[str] = set()
         self.batch_stopped_by: str | None = None
 
     @contextmanager
@@ -78,6 +80,10 @@ class Cuda:
         if memory_limit:
             share = min(memory_limit / self._properties.total_memory, 1.0)
             self.api.set_per_process_memory_fraction(share, self.index)
+        if self._had_context:
+            gc.collect()
+            self._free_workspaces()
+            self._others_bytes = self.api.memory_allocated(self.index)
         searched, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
         try:
             yield
@@ -106,6 +112,8 @@ class Cuda:
     def capture(self, step: Step) -> Step:
         """`step` as a CUDA graph. The allocator's peak is reset so that it covers the capture."""
         step()
+        # Now, since the graph's pool may leave no room for an eager step beside it.
+        self._captured_operators = _operators(step)
         self._free_workspaces()
         side = self.api.Stream()
         side.wait_stream(self.api.current_stream())
@@ -144,16 +152,19 @@ class Cuda:
             self._reset_peak()
         seconds = wall_seconds(self, step)
         memory = {
-            "peak_bytes": self.api.max_memory_allocated(self.index),
-            "reserved_bytes": self.api.max_memory_reserved(self.index),
+            "peak_bytes": self.api.max_memory_allocated(self.index) - self._others_bytes,
+            "reserved_bytes": self.api.max_memory_reserved(self.index) - self._others_bytes,
             "workspace_bytes": self._workspace_bytes,
             "method": _METHOD,
         }
+        operators = _operators(step) if step is eager else self._captured_operators
+        return FirstCalls(memory, operators, step(), seconds)
+
+    def busy_seconds(self, step: Step) -> float | None:
+        """CUPTI stays attached to the process afterwards, and slows every launch."""
         with profiler.profile(use_kineto=True, use_device=torch.device(self.name).type) as profile:
-            wall_seconds(self, eager)
-        events = private.profiler_events(profile)
-        operators = {event.name() for event in events}
-        return FirstCalls(memory, operators, step(), seconds, busy_seconds(events))
+            wall_seconds(self, step)
+        return kernel_seconds(private.profiler_events(profile))
 
     def growth(self) -> Callable[[Step], Fields]:
         self._reset_peak()

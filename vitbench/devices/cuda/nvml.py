@@ -87,7 +87,7 @@ class Monitor:
         except (AttributeError, self._nvml.NVMLError):  # older bindings and drivers
             return self._nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)
 
-    def _poll(self) -> None:
+    def poll(self) -> None:
         nvml, gpu = self._nvml, self._handle
         self._read("sm_clock_mhz", lambda: nvml.nvmlDeviceGetClockInfo(gpu, pynvml.NVML_CLOCK_SM))
         self._read(
@@ -107,10 +107,10 @@ class Monitor:
 
         def poll_until_done() -> None:
             while not done.wait(_POLL_SECONDS):
-                self._poll()
+                self.poll()
 
         thread = threading.Thread(target=poll_until_done, daemon=True)
-        self._poll()
+        self.poll()
         thread.start()
         try:
             yield

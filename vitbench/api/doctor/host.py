@@ -1,0 +1,102 @@
+"""The software, and the cores and memory that this process may use."""
+
+import itertools
+import math
+import platform
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+
+import torch
+
+from vitbench.api.doctor.findings import Finding
+from vitbench.host import cgroups, resources
+
+_NOISE_SECONDS, _STRETCHES = 1.5, 10
+_MOST_DRIFT, _MOST_RIVAL_CORES = 0.1, 0.25
+_LEAST_MEMORY = 4 * 2**30
+
+
+def _software() -> Finding:
+    versions = (
+        f"vitbench {metadata.version('vitbench')}"
+        if any(metadata.distributions(name="vitbench"))
+        else "vitbench"
+    )
+    return Finding(
+        "software",
+        "ok",
+        f"{versions}, Python {platform.python_version()}, torch {torch.__version__}, {platform.platform()}",
+    )
+
+
+def of_cpu(threads: int, allowed: int, quota: float | None) -> Finding:
+    found = f"{resources.cpu_name()}; cores allowed: {allowed}; torch's threads: {threads}"
+    usable = min(allowed, math.ceil(quota or allowed))
+    if quota:
+        found += f"; the container's quota: {quota:g}"
+    if threads > usable:
+        advice = f"Threads will wait for one another. Set `threads: {usable}` or OMP_NUM_THREADS={usable}."
+        return Finding("cpu", "problem", found, advice)
+    return Finding("cpu", "ok", found)
+
+
+def of_memory(available: int, limit: float | None) -> Finding:
+    found = f"{available / 2**30:.1f} GiB available"
+    found += (
+        f", of the container's {limit / 2**30:.1f} GiB" if limit else ", with no container's limit"
+    )
+    if available < _LEAST_MEMORY:
+        return Finding(
+            "memory", "note", found, "Large cases will be skipped. Free some, or raise the limit."
+        )
+    return Finding("memory", "ok", found)
+
+
+def _sample_noise() -> tuple[list[float], float]:
+    """The median time of one product in each stretch, and the cores that other processes took."""
+    matrix, medians = torch.randn(256, 256), []
+    rivals = resources.Contention()
+    for _ in range(_STRETCHES + 1):
+        ticks = [time.perf_counter()]
+        while ticks[-1] - ticks[0] < _NOISE_SECONDS / _STRETCHES:
+            torch.mm(matrix, matrix)
+            ticks.append(time.perf_counter())
+        medians.append(statistics.median(b - a for a, b in itertools.pairwise(ticks)))
+    elapsed, _, others = rivals.so_far()
+    return medians[1:], others / elapsed
+
+
+def of_noise(medians: Sequence[float], rival_cores: float, spare_cores: int) -> Iterator[Finding]:
+    drift = max(medians) / min(medians) - 1
+    found = f"the CPU's speed moved by {drift:.0%} within {_NOISE_SECONDS:g} s"
+    if drift > _MOST_DRIFT:
+        yield Finding(
+            "noise",
+            "note",
+            found,
+            "Times will have wide intervals. Compare models by their ratios within one run.",
+        )
+    else:
+        yield Finding("noise", "ok", found)
+    found = f"other processes took {max(rival_cores, 0):.1f} of the allowed cores"
+    if rival_cores > spare_cores + _MOST_RIVAL_CORES:
+        yield Finding(
+            "load",
+            "problem",
+            found,
+            "Stop them, or use fewer `threads`. Disturbed timings are marked.",
+        )
+    else:
+        yield Finding("load", "ok", found)
+
+
+def of_host() -> list[Finding]:
+    threads, allowed = torch.get_num_threads(), len(resources.allowed_cores())
+    return [
+        _software(),
+        of_cpu(threads, allowed, cgroups.cpu_quota()),
+        of_memory(resources.available_bytes(), cgroups.memory_limit()),
+        *of_noise(*_sample_noise(), spare_cores=max(allowed - threads, 0)),
+    ]
