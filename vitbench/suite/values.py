@@ -10,9 +10,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ModelWrapValidatorHandler,
     model_validator,
 )
+from pydantic.functional_validators import ModelWrapValidatorHandler
 
 from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
