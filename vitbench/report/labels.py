@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import textalloc
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from vitbench.report import style
@@ -43,8 +44,8 @@ def _is_plainly_about(label: Text, point: Point, every: Iterable[Point]) -> bool
 
 def place(axes: Axes, texts: Mapping[int, str], points: Mapping[int, Point]) -> set[int]:
     """Gives the keys of the names that had room. Call it last, since it fixes the layout."""
-    figure = axes.get_figure(root=True)
-    assert figure is not None
+    figure = axes.figure
+    assert isinstance(figure, Figure)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
