@@ -78,3 +78,20 @@ def test_a_partition_that_does_not_exist_is_bad_input(tmp_path):
         "run", suite, "--out", tmp_path / "out", "--executor", "slurm", "--partition", "nowhere"
     )
     assert done.returncode == 2 and "partition" in done.stderr
+
+
+def test_memory_and_cpus_are_granted_though_the_user_filters_the_queue(tmp_path, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "another")
+    monkeypatch.setenv("SCANCEL_PARTITION", "another")
+    marker, slurm = tmp_path / "marker", {"memory": "3GiB", "cpus": 2}
+    suite = write_suite(tmp_path, models=[faulty("hangs_once", marker=str(marker))], slurm=slurm)
+    run = start(suite, tmp_path / "out")
+    wait_until(marker.exists)
+    granted = psutil.Process(int(marker.read_text().split()[0])).environ()
+    assert (granted["SLURM_MEM_PER_NODE"], granted["SLURM_CPUS_PER_TASK"]) == ("3072", "2")
+    with pytest.raises(subprocess.TimeoutExpired):  # a task that it could not see would be an error
+        run.wait(30)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(60) == 130
+    monkeypatch.delenv("SQUEUE_PARTITION")
+    wait_until(lambda: not queue())

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 import torch
-from test_families import SIZE, SMALL, every_family
+from test_families import SIZE, SMALL, every_family, logits_of
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
@@ -12,9 +12,11 @@ from torch.overrides import TorchFunctionMode
 from vitbench.counting.stand_in import stand_in
 from vitbench.counting.tracing import Trace
 from vitbench.sources.user_code import without_data
+from vitbench.suite import loading
 from vitbench_models import create, names, registry
+from vitbench_models.attention.indexing import Extent
 
-MOST_BLOCKS = 65_535
+MOST_BLOCKS, SMALLEST_FLEX_HEAD = 65_535, 16
 PRECISIONS = [
     (torch.float32, False),
     (torch.bfloat16, False),
@@ -61,28 +63,30 @@ def autocast(dtype, enabled):
         torch.clear_autocast_cache()
 
 
-def run(name, attention, dtype, casts, training, device="cuda"):
+@contextlib.contextmanager
+def faked(name, attention, dtype, casts, device):
     with without_data():
-        model = create(name, SIZE, attention, **SMALL[name]).train(training)
+        model = create(name, SIZE, attention, **SMALL[name])
     mode, stored = FakeTensorMode(), torch.float32 if casts else dtype
 
     def fake(tensor):
+        kind = stored if tensor.is_floating_point() else tensor.dtype
         with mode:
-            return torch.empty(
-                tensor.shape,
-                dtype=stored if tensor.is_floating_point() else tensor.dtype,
-                device=device,
-            )
+            return torch.empty(tensor.shape, dtype=kind, device=device)
 
-    # Without a GPU, autograd cannot record CUDA tensors, so training is its forward pass alone.
+    with stand_in(model, fake), mode:
+        yield model, torch.empty(2, 3, *SIZE, dtype=stored, device=device)
+
+
+def run(name, attention, dtype, casts, training):
+    """Forward alone."""
     with (
-        stand_in(model, fake),
-        mode,
+        faked(name, attention, dtype, casts, "cuda") as (model, images),
         torch.no_grad(),
         autocast(dtype, casts),
         AttentionCalls() as seen,
     ):
-        outputs = model(torch.empty(2, 3, *SIZE, dtype=stored, device=device))
+        outputs = model.train(training)(images)
     return outputs if isinstance(outputs, tuple) else (outputs,), seen.calls
 
 
@@ -99,6 +103,57 @@ def test_no_tensor_strays_to_the_cpu_and_attention_can_be_fused(name, attention)
                 m is None or m.dtype in (q.dtype, torch.bool) for q, _, _, m in calls
             )
             assert bool(calls) == (attention == "sdpa" and "mixer" not in name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in SMALL if "mixer" not in name])
+def test_flex_is_given_what_its_gpu_kernels_take(name, monkeypatch):
+    """flex compiles even when eager, which needs a GPU. So its functions are called here instead."""
+    calls = []
+
+    def flex_attention(q, k, v, score_mod, **options):
+        calls.append((q, k, v))
+        if score_mod:
+            extent, score = Extent.of(q, k), q.new_zeros((), dtype=torch.float32)
+            scores = extent.evaluate(lambda *indices: score_mod(score, *indices))
+            assert (scores.device.type, scores.dtype) == ("cuda", torch.float32)
+        return q.new_empty(*q.shape[:3], v.shape[3])
+
+    monkeypatch.setattr("torch.nn.attention.flex_attention.flex_attention", flex_attention)
+    for dtype, casts in PRECISIONS:
+        for training in (False, True):
+            outputs, _ = run(name, "flex", dtype, casts, training)
+            assert {out.device.type for out in outputs} == {"cuda"}
+    assert calls
+    for q, k, v in calls:
+        assert q.ndim == 4 and q.dtype == k.dtype == v.dtype
+        assert min(q.shape[3], v.shape[3]) >= SMALLEST_FLEX_HEAD
+
+
+@pytest.mark.slow
+@every_family
+@pytest.mark.parametrize("attention", ["sdpa", "math"])
+def test_every_weight_gets_a_gradient_in_each_precision(name, attention):
+    """On fake CPU tensors, since autograd needs a GPU even for CUDA tensors without data."""
+    for dtype, casts in PRECISIONS:
+        with faked(name, attention, dtype, casts, "cpu") as (model, images):
+            with torch.autocast("cpu", dtype if casts else None, enabled=casts):
+                loss = logits_of(model.train()(images)).float().sum()
+            loss.backward()
+            trained = [weight for weight in model.parameters() if weight.requires_grad]
+            assert {weight.grad.dtype for weight in trained} == {images.dtype}
+
+
+@pytest.mark.slow
+def test_the_gpu_suite_stays_within_the_kernels_limit_on_windows():
+    for case in loading.load("gpu").plan.cases:
+        if case.family in ("swin", "maxvit"):
+            with without_data():
+                model = create(case.model, case.size, **case.args).eval()
+                images = torch.empty(case.batch_size, 3, *case.size)
+            with torch.no_grad(), Trace(model), AttentionCalls() as seen:
+                model(images)
+            assert max(len(call[0]) for call in seen.calls) <= MOST_BLOCKS, case.describe()
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,12 +88,17 @@ def _of_table(file: Path, hardware: str | None) -> Iterator[Row]:
             )
 
 
+@cache
+def _timm_families() -> dict[str, str]:
+    return {model.name: model.family for model in catalogue.models().values()}
+
+
 def _family(record: Record) -> str:
     scheme, target = names.split(record.case.model)
     if scheme != "timm":
         return record.case.family or record.case.model
     stem = target.partition(".")[0]
-    return next((each.family for each in catalogue.models().values() if each.name == stem), stem)
+    return _timm_families().get(stem, stem)
 
 
 def _of_record(record: Record, hardware: str | None) -> Row:

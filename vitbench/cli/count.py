@@ -6,6 +6,7 @@ import gc
 import json
 import sys
 from contextlib import redirect_stdout
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -96,3 +97,6 @@ def count(
             terminal.warn(f"{record.case.label} at {record.case.size_text}: {reason}")
     if any(record.status == "error" for record in records):
         raise Exit(1)
+    if not (as_json or predicts or law or any(axes.values())):
+        flags = [("-r", size) for size in resolution or ()] + [("--arg", a) for a in arg or ()]
+        terminal.next_steps({"To measure time and memory": ["bench", *models, *chain(*flags)]})

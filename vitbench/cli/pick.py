@@ -110,4 +110,18 @@ def pick(
             terminal.show(choice.rejected, "Out of the running")
         if not choice.ranked:
             terminal.say("No model fits." if gpu else "No model of this run fits.")
+        elif gpu:
+            best = choice.rows[0]
+            bench = ["bench", best["model"], "-r", f"{best['height']}x{best['width']}", "-b", "max"]
+            terminal.next_steps(
+                {
+                    "To measure the first on your own GPU": [
+                        *bench,
+                        "--precision",
+                        "fp16",
+                        "--device",
+                        "cuda",
+                    ]
+                }
+            )
     raise Exit(0 if choice.ranked else 1)
