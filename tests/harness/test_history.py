@@ -1,6 +1,7 @@
 """`history`: the search on made-up timings, and the command on counts. Nothing here is timed."""
 
 import csv
+import re
 
 import pytest
 from repositories import commit, conv, counts_of, git, one_server, write
@@ -64,7 +65,8 @@ def root(server, tmp_path, monkeypatch):
 
 def history(span):
     done = CliRunner().invoke(app, ["history", "s.yaml", span], catch_exceptions=False)
-    return done.stdout
+    # Before click 8.2, standard output has the progress too.
+    return re.sub(r"(?m)^\[\d+/\d+\].*\n", "", done.stdout)
 
 
 def test_it_names_the_commits_leaves_the_repository_alone_and_resumes(root, monkeypatch):

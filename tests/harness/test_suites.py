@@ -154,7 +154,20 @@ def test_builtin_suites_load_survive_storage_and_fit_the_schema(name):
 
 
 def test_the_published_schema_is_current_and_rejects_a_wrong_key():
-    assert json.loads((ROOT / "docs/suite.schema.json").read_text()) == json_schema()
+    def meaning(text):
+        """Without what some versions of pydantic spell out, and others leave implied."""
+        return json.loads(
+            text,
+            object_hook=lambda node: {
+                key: value
+                for key, value in node.items()
+                if not (key == "enum" and "const" in node)
+                and (key, value) != ("additionalProperties", True)
+            },
+        )
+
+    published = (ROOT / "docs/suite.schema.json").read_text()
+    assert meaning(published) == meaning(json.dumps(json_schema()))
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"models": "swin_tiny", "resolutons": 224}, json_schema())
 

@@ -46,7 +46,8 @@ def randomise(model, size=(224, 224)):
     [(name, reference, size) for name, reference, sizes in TIMM_CASES for size in sizes],
 )
 def test_logits_match_timm(name, reference, size, record_property):
-    timm = pytest.importorskip("timm")
+    # Older versions of timm build Swin's masks for maps that are rounded down.
+    timm = pytest.importorskip("timm", minversion="1.0.31" if size == (250, 300) else None)
     torch.manual_seed(0)
     sized = {} if "convmixer" in name else {"img_size": size}
     theirs = randomise(timm.create_model(reference, **sized), size)

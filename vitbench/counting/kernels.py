@@ -67,6 +67,8 @@ class _KernelTrace(Trace):
         name, kwargs = operators.name_of(func), kwargs or {}
         if name == _ATTENTION:
             return self._attend(func, args, kwargs)
+        if name == "aten::dropout" and not args[2]:
+            return args[0]  # as the real operator does. torch 2.11 would take it apart into a copy
         if not _KEPT_WHOLE.search(name):
             outer = self._in_a_product
             self._in_a_product |= name in _WHOLE_PRODUCTS

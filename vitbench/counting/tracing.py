@@ -217,7 +217,11 @@ class Trace(private.OperatorMode):
         if left.from_input == right.from_input:
             return "other"  # scores, if a softmax turns out to follow
         nearby = [*self.module.split(".")[-2:], *(type(m).__name__ for m in self._stack[1:][-2:])]
-        return "mlp" if any(map(_MLP.search, nearby)) else "projection"
+        # In BERT's layout, which transformers' vision models share, `output` follows `intermediate`.
+        ends_an_mlp = nearby[:2] == ["output", "dense"] and hasattr(
+            self._stack[-3:][0], "intermediate"
+        )
+        return "mlp" if ends_an_mlp or any(map(_MLP.search, nearby)) else "projection"
 
     def _promise_backward(self, done: list[Work], products: list[operators.Product]) -> None:
         node_number = private.latest_node_number()  # made just before this operator

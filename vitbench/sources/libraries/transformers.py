@@ -41,9 +41,9 @@ def _config(name: str, case: Case) -> Any:
     settings = stored.to_dict() | case.args
     if settings.get("use_pretrained_backbone"):
         settings["use_pretrained_backbone"] = False  # it would be a download
-    if case.attention:
-        settings["attn_implementation"] = _BACKENDS[case.attention]
-    return type(stored).from_dict(settings)
+    backend = {"attn_implementation": _BACKENDS[case.attention]} if case.attention else {}
+    # As a keyword, since transformers 4 lets a stored value win over one in the dictionary.
+    return type(stored).from_dict(settings, **backend)
 
 
 def _class(name: str, config: Any) -> Any:
