@@ -224,3 +224,22 @@ def tied():
     for block in model[1]:
         block.weight = model[1][0].weight
     return model
+
+
+class SetsTorch(nn.Conv2d):
+    """Changes torch's global settings as it is built, or as it runs."""
+
+    def __init__(self, when):
+        super().__init__(3, 4, 1)
+        self.when = when
+        if when == "built":
+            self.meddle()
+
+    def meddle(self):
+        torch.set_float32_matmul_precision("medium")
+        torch.set_num_threads(3)
+
+    def forward(self, x):
+        if self.when == "run" and not x.is_meta:
+            self.meddle()
+        return super().forward(x)

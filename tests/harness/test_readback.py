@@ -9,10 +9,12 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import HERE, only, verdict_on
+from helpers import HERE, jobs_of, only, suite_of, verdict_on
 
 import vitbench
 from vitbench.runs import rows
+from vitbench.torch_access import float32
+from vitbench.worker.session import Session
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -21,6 +23,26 @@ def of(name, args=None, **keys):
     return only(
         **{"models": {"name": f"research_nets.py:{name}", "args": args}, "metrics": "memory"} | keys
     )
+
+
+@pytest.mark.parametrize(("when", "doubts"), [("built", 0), ("run", 2)])
+def test_global_settings_that_a_model_changes_are_put_back_or_marked(when, doubts):
+    threads = torch.get_num_threads()
+    job = jobs_of(
+        suite_of(
+            models={"name": "research_nets.py:SetsTorch", "args": {"when": when}},
+            resolutions=8,
+            metrics="memory",
+            threads=1,
+            fuse=True,  # so that a reference is built too
+        )
+    )[0]
+    with float32.computed_in(tf32=False), Session(job) as session:
+        session.measure()
+        left = float32.allowed(on_the_host=True), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    assert len(session.record.doubts("memory")) == doubts
+    assert doubts or left == ({"fp32"}, 1)
 
 
 def test_a_branch_on_the_device_is_followed_or_else_marked():

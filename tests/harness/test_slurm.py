@@ -80,9 +80,9 @@ def test_a_partition_that_does_not_exist_is_bad_input(tmp_path):
     assert done.returncode == 2 and "partition" in done.stderr
 
 
-def test_memory_and_cpus_are_granted_though_the_user_filters_the_queue(tmp_path, monkeypatch):
-    monkeypatch.setenv("SQUEUE_PARTITION", "another")
-    monkeypatch.setenv("SCANCEL_PARTITION", "another")
+def test_memory_and_cpus_are_granted_whatever_the_users_own_defaults(tmp_path, monkeypatch):
+    for command in ("SBATCH", "SQUEUE", "SCANCEL"):
+        monkeypatch.setenv(f"{command}_PARTITION", "another")
     marker, slurm = tmp_path / "marker", {"memory": "3GiB", "cpus": 2}
     suite = write_suite(tmp_path, models=[faulty("hangs_once", marker=str(marker))], slurm=slurm)
     run = start(suite, tmp_path / "out")

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,16 @@ _POLL_SECONDS = 2.0
 _GRACE_SECONDS = 20.0
 # A user's own defaults for these commands could hide our tasks from them.
 _FILTERS = ("SQUEUE_", "SCANCEL_")
+# sbatch lets these win over a script's own options.
+_DEFAULTS = {
+    "partition": "SBATCH_PARTITION",
+    "account": "SBATCH_ACCOUNT",
+    "qos": "SBATCH_QOS",
+    "constraint": "SBATCH_CONSTRAINT",
+    "memory": "SBATCH_MEM_PER_NODE",
+    "minutes": "SBATCH_TIMELIMIT",
+    "gpus": "SBATCH_GRES",
+}
 
 
 def check_available() -> None:
@@ -101,6 +112,16 @@ def _executor(settings: Slurm, mailbox: Path) -> Any:
     return executor
 
 
+@contextmanager
+def _without_overridden_defaults(settings: Slurm) -> Iterator[None]:
+    stated = (name for key, name in _DEFAULTS.items() if getattr(settings, key))
+    hidden = {name: os.environ.pop(name) for name in stated if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
 def _collected(tasks: dict[str, Job], mailbox: Path) -> Iterator[Record]:
     gone_since: dict[str, float] = {}
     while tasks:
@@ -141,7 +162,8 @@ def execute(
     for start in range(0, len(waiting), settings.queued):
         array = waiting[start : start + settings.queued]
         try:
-            submitted = executor.map_array(_task, array, [mailbox] * len(array))
+            with _without_overridden_defaults(settings):
+                submitted = executor.map_array(_task, array, [mailbox] * len(array))
         except FailedJobError as error:
             said = " ".join(str(error).split())
             hint = " Lower `slurm: {queued: N}`, and add --resume." if "MaxSubmit" in said else ""

@@ -44,3 +44,15 @@ def computed_in(tf32: bool) -> Iterator[None]:
         for switch in switches:
             switch.allow_tf32 = tf32
         yield
+
+
+def allowed(on_the_host: bool) -> set[str]:
+    """What products and convolutions may now run in: "fp32", "tf32" or "bf16"."""
+    backends: Any = torch.backends
+    settings = (
+        (backends.mkldnn.matmul, backends.mkldnn.conv)
+        if on_the_host
+        else (backends.cuda.matmul, backends.cudnn.conv)
+    )
+    words = (setting.fp32_precision for setting in settings)
+    return {"fp32" if word in ("none", "ieee") else word for word in words}

@@ -6,6 +6,7 @@ from vitbench.devices import Device
 from vitbench.runtimes import Workload
 from vitbench.schema.record import Record
 from vitbench.sources import Source
+from vitbench.sources.subject import Subject
 from vitbench.suite.timing_keys import Timing
 
 
@@ -23,3 +24,6 @@ class Session(Protocol):
     def device(self) -> Device: ...
     @property
     def workload(self) -> Workload: ...
+
+    def build(self, source: Source) -> Subject:
+        """Another model, built without disturbing the case's settings."""

@@ -139,7 +139,7 @@ def check(session: Session, reference: Source, counted: Counted) -> Fields:
     if too_large and not session.device.is_host:
         return {"missing": {"output_error": "Its reference is too large to run on the CPU."}}
     try:
-        return _judged(session, reference.build())
+        return _judged(session, session.build(reference))
     except _NoReference as error:
         return {"missing": {"output_error": f"Its reference does not run on the CPU. {error}"}}
 

@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+
 from vitbench.counting import counts
 from vitbench.counting.counts import Counted
 from vitbench.counting.tally import macs_by_precision, precisions
@@ -16,6 +18,7 @@ from vitbench.schema.errors import is_out_of_memory, summary
 from vitbench.schema.metrics import MEASURED
 from vitbench.sources import seeding
 from vitbench.sources.subject import computation
+from vitbench.torch_access import float32
 from vitbench.trackers import Session
 
 _KERNELS = {
@@ -122,6 +125,16 @@ def _unmet(case: Case, observed: dict[str, Any]) -> list[str]:
     ]
 
 
+def _changed_as_it_ran(session: Session) -> Iterator[str]:
+    """torch's global settings, which a forward pass is free to change."""
+    case, conditions = session.source.case, session.record.conditions
+    others = float32.allowed(session.device.is_host) - {case.precision}
+    if others and case.precision in ("fp32", "tf32"):
+        yield f"its own code let {case.precision} products run in {' and '.join(sorted(others))}"
+    if conditions and conditions.threads != torch.get_num_threads():
+        yield f"its own code changed the threads from {conditions.threads} to {torch.get_num_threads()}"
+
+
 def _of_a_runtime(session: Session, counted: Counted, ran: Ran) -> Fields:
     """Its own way to reach a precision is neither of torch's casts."""
     case, conditions = (
@@ -158,7 +171,7 @@ def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
         on_counts = [f"the count could not be checked against the real run ({summary(error)})"]
     marks += [Mark(text=text, metrics=OPERATOR_METRICS) for text in on_counts]
     observed = _observed(case, counted, operators, trace)
-    unmet = _unmet(case, observed)
+    unmet = [*_unmet(case, observed), *_changed_as_it_ran(session)]
     kernels = _attention_kernels(case, counted, operators, trace)
     fused = set(kernels) & set(_KERNELS.values())
     if (case.attention in ("math", "flex") and fused) or (

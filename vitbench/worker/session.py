@@ -66,10 +66,16 @@ class Session(ExitStack):
     def _subject(self) -> Subject:
         torch.manual_seed(0)  # a GPU's generator too
         first_image = self.counted.image if self.case.images else 0
-        subject = replace(self.source, first_image=first_image).build()
-        # After the build, since a model's own code may have changed it.
-        self.enter_context(float32.computed_in(tf32=self.case.precision == "tf32"))
+        subject = self.build(replace(self.source, first_image=first_image))
         return replace(subject, exports=self._exports)
+
+    def build(self, source: Source) -> Subject:
+        """A model's own code may change torch's settings, so the case's are set again after it."""
+        subject = source.build()
+        self.enter_context(float32.computed_in(tf32=self.case.precision == "tf32"))
+        if self.case.threads:
+            torch.set_num_threads(self.case.threads)
+        return subject
 
     @cached_property
     def _exports(self) -> Path:
