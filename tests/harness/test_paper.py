@@ -45,8 +45,8 @@ def test_a_column_for_each_size_with_marks_and_gaps_as_footnotes(tmp_path):
     found = entries_of(tmp_path, eventful, resolutions=[224, 448])
     table = paper_table.table(found, ["top1", "macs", "latency"], by_size=True)
     assert column(table, "MACs (G), 224×224") == ["0.60†", "*1.80", "3.40", "*1.80", "4.10"]
-    assert column(table, "Latency (ms), 448×448")[-1] == "–‡"
-    assert table.notes == ["† Not compared: it prunes tokens.", "‡ No figure: out of memory."]
+    assert column(table, "Latency (ms), 448×448")[-1] == "–§"
+    assert table.notes == ["† Not compared: it prunes tokens.", "§ No figure: out of memory."]
     assert len(table.header) == 6 and "repeated for all its sizes" in table.caption
 
 
@@ -163,3 +163,16 @@ def test_a_crowd_keeps_every_point_and_names_its_extremes(tmp_path):
     assert sum(len(line.get_xdata()) == 1 for line in figure.axes[0].lines) == 200
     assert "net0" in {text.get_text() for text in figure.axes[0].texts}
     assert_names_are_apart(figure)
+
+
+def test_a_bound_that_could_be_in_either_unit_is_refused(tmp_path):
+    def small(case):
+        return made_up(case, macs=10**6 * len(case.label))
+
+    entries = entries_of(tmp_path, small)
+    assert {entry.name for entry in selection.where(entries, ["macs>0.0055"])} == {
+        "Base-S",
+        "Base-L",
+    }
+    with pytest.raises(InputError, match=r"For 5.5 in MACs \(M\), write 0.0055"):
+        selection.where(entries, ["macs>5.5"])

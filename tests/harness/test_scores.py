@@ -154,3 +154,24 @@ def test_a_run_resumes_with_new_scores(tmp_path):
         folder = vitbench.run(tmp_path / "s.yaml", tmp_path / "out", resume=True)
         assert list(vitbench.load(folder)["score_top1"]) == [top1]
     assert len((folder / "records.jsonl").read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "higher"),
+    [
+        ("Top-1 error (%)", False),
+        ("val_loss", False),
+        ("FID", False),
+        ("Error ↑", True),
+        ("Top-1 with focal loss (ours)", True),
+        ("gloss", True),
+    ],
+)
+def test_which_way_is_better_follows_the_name(name, higher):
+    assert columns.of_score(name).higher_is_better is higher
+
+
+def test_top1_names_the_scores_where_nothing_is_published(run, tmp_path):
+    entries = read(run, tmp_path, "model,Accuracy\nNet-T,74.6\n").entries
+    with pytest.raises(InputError, match="Your own scores are: Accuracy"):
+        columns.named("top1", entries)

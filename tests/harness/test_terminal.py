@@ -12,10 +12,13 @@ from helpers import COMMAND, cli, made_up, suite_of
 from papers import costed, output_of, paper_run
 
 from vitbench.api.progress import Progress
+from vitbench.gate import summary
+from vitbench.gate.outcomes import Change, Outcome, Result
 from vitbench.report import files, plots, text_tables
 from vitbench.report.tables import Cell, Table
 from vitbench.runs import journal
 from vitbench.schema.costs import Mark
+from vitbench.schema.metrics import Quantity
 
 
 @pytest.mark.parametrize("name", ["short", "a name of (several) words", "x" * 50, "y" * 75])
@@ -102,3 +105,18 @@ def test_ctrl_c_during_imports_gives_no_traceback(tmp_path):
         [sys.executable, "-m", "vitbench", "list"], cwd=tmp_path, capture_output=True
     )
     assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
+
+
+def test_a_timed_check_too_wide_for_its_columns_is_a_line_for_each_figure():
+    ratio = Quantity(1.1, 1.05, 1.15)
+    changes = [
+        Change("latency", "regressed", 10, 11, ratio, "4 pairs of processes, and more words."),
+        Change("throughput", "inconclusive", 1000, 1100, ratio, gates=False),
+    ]
+    table = summary.table(Result("HEAD", [Outcome("net", changes)]))
+    assert text_tables.as_grid(table, 80) is None
+    name, latency, throughput = summary.sentences(table)
+    assert latency.startswith(
+        "- regressed: latency +10.0% (+5.0% to +15.0%), from 10.0 ms to 11.0 ms."
+    )
+    assert name == "net" and throughput.startswith("- inconclusive (advice): throughput")

@@ -148,7 +148,11 @@ def _show(result: Result) -> None:
     from vitbench.gate import summary
     from vitbench.report import terminal
 
-    terminal.show(summary.table(result))
+    table = summary.table(result)
+    if terminal.has_room_for(table):
+        terminal.show(table)
+    else:
+        terminal.say("\n".join([*summary.sentences(table), ""]))
     if entries := summary.acceptance(result):
         for line in (summary.ACCEPT, "", *entries, ""):
             terminal.say(line)

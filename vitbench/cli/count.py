@@ -96,6 +96,8 @@ def count(
         for reason in filter(None, [record.reason, *record.missing.values()]):
             terminal.warn(f"{record.case.label} at {record.case.size_text}: {reason}")
     if any(record.status == "error" for record in records):
+        if not resolution:
+            terminal.warn("If the model is built for one image size, give that with -r.")
         raise Exit(1)
     if not (as_json or predicts or law or any(axes.values())):
         flags = [("-r", size) for size in resolution or ()] + [("--arg", a) for a in arg or ()]

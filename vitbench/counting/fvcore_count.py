@@ -1,6 +1,7 @@
 """The figure that papers quote: stock fvcore, run on unfused attention."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -46,7 +47,8 @@ def analyse(
     handlers: Mapping[str, Callable[..., Any] | None] | None = None,
 ) -> FvcoreCount:
     """fvcore's total for a model that may be changed. `handlers` replace or add to its own."""
-    from fvcore.nn import FlopCountAnalysis
+    with warnings.catch_warnings(action="ignore"):  # it scripts functions, which torch deprecates
+        from fvcore.nn import FlopCountAnalysis
 
     holdings.set_mode(model, training=False)
     inspection.as_published(model)

@@ -87,6 +87,8 @@ def _resolved(root: Path, ref: str) -> str:
         )
     except GitError as error:
         said = f" git says: {error}" if str(error) else ""
+    if not git(root, "rev-list", "--all", "--max-count=1"):
+        raise InputError("This repository has no commit yet. Commit the model, and then change it.")
     if not _is_shallow(root):
         raise InputError(
             f"This repository has no commit {ref!r}. Check its spelling, or fetch it.{said}"

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from vitbench.gate import terms
 from vitbench.gate.outcomes import WORST_FIRST, Change, Outcome, Result
@@ -19,7 +19,7 @@ _MOST_DETAIL_CHARACTERS = 420
 _TITLES = {"macs": "MACs", "params": "parameters"}
 _PLAIN_UNITS = {"largest_batch": "", "uncounted_work": " elements"}
 _PREFIXES = {"params": ("", " k", " M", " B"), "macs": ("", " k", " M", " G", " T")}
-ACCEPT = "If this is intended, add it to the suite. It will count for this change alone."
+ACCEPT = "If this is intended, add it under the suite's `check`. It counts only once."
 
 
 def title(metric: str) -> str:
@@ -88,6 +88,18 @@ def _rows(outcome: Outcome) -> list[list[Cell]]:
 def table(result: Result) -> Table:
     header = ["Case", "Metric", "Before", "After", "Change", "Verdict", "Detail"]
     return Table(header, [row for each in result.outcomes for row in _rows(each)], _notes(result))
+
+
+def sentences(whole: Table) -> Iterator[str]:
+    """For a terminal on which a timing's interval leaves no room for the columns of `table`."""
+    for row in whole.body:
+        case, metric, before, after, change, verdict, detail = (cell.text for cell in row)
+        if case:
+            yield case
+        span = f"from {before} to {after}" if before and after else ""
+        found = ", ".join(filter(None, [f"{metric} {change}".strip(), span]))
+        yield f"- {verdict}: {found}. {detail}".rstrip()
+    yield from whole.notes
 
 
 def _rank(change: Change) -> tuple[int, float]:

@@ -1,7 +1,7 @@
 """Whatever can be a column of a table or an axis of a plot: a metric, a score or a setting."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from vitbench.analysis import intervals
@@ -14,6 +14,7 @@ from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.suite import score_keys
 
 Source = Literal["metric", "supplied", "published", "setting"]
+_SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,25 @@ def named(word: str, entries: Sequence[Entry]) -> Column:
     synonyms = {metric.column: offered[name] for name, metric in METRICS.items()}
     synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
     known = {score_keys.key(name): column for name, column in (*synonyms.items(), *offered.items())}
-    if found := known.get(score_keys.key(word.removeprefix("score_"))):
+    found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(entries)
+    if found is PUBLISHED and supplied and not any(published.accuracy(e.case) for e in entries):
+        theirs = ", ".join(column.name for column in supplied)
+        raise InputError(f"No model here has a published top-1. Your own scores are: {theirs}.")
+    if found:
         return found
     hint = did_you_mean(word, offered) or f" The columns are {', '.join(offered)}."
     raise InputError(f"There is no column {word!r}.{hint}")
+
+
+def in_a_fit_unit(column: Column, entries: Sequence[Entry]) -> Column:
+    """A small model has 40 M MACs, not 0.040 G."""
+    values = [value for entry in entries if (value := column.shown(entry))]
+    if column.source != "metric" or not values or max(values) >= 1:
+        return column
+    if smaller := _SMALLER_UNITS.get(METRICS[column.name].unit.symbol):
+        symbol, factor = smaller
+        return replace(column, heading=f"{column.title} ({symbol})", scale=column.scale / factor)
+    return column
 
 
 def estimate_note(entries: Sequence[Entry]) -> str:

@@ -11,14 +11,19 @@ from vitbench.schema.record import Record
 _MOST_ROWS, _LEAST_SHARE = 8, 0.005
 
 
+def _roughly(value: float) -> str:
+    """Three digits are more than an estimate is good for."""
+    return metrics.number(float(f"{value:.3g}"))
+
+
 def _row(record: Record, found: Estimate) -> list[Cell]:
     dagger = "†" if record.doubts("estimated_throughput") else ""
     return [
         Cell(record.case.label),
         Cell(record.ran.size_text),
         Cell(str(found.batch_size), found.batch_size),
-        Cell(f"~{metrics.number(found.throughput_ips)}{dagger}", found.throughput_ips),
-        Cell(f"{metrics.number(found.low_ips)} to {metrics.number(found.high_ips)}"),
+        Cell(f"~{_roughly(found.throughput_ips)}{dagger}", found.throughput_ips),
+        Cell(f"{_roughly(found.low_ips)} to {_roughly(found.high_ips)}"),
     ]
 
 

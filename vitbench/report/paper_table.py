@@ -13,21 +13,21 @@ from vitbench.report.columns import Column
 from vitbench.report.entries import Entry, grouped
 from vitbench.report.tables import Cell, Table
 from vitbench.schema import metrics
-from vitbench.schema.metrics import METRICS
 
 _DASH = "–"
 _MOST_DECIMALS = 6
-_SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}
-_SIGNS = "†‡§¶"
+# A dagger means everywhere that a figure is in doubt.
+_FOR_DOUBTS, _FOR_THE_REST = "†‡", "§¶"
 
 
 @dataclass
 class _Footnotes:
     signs: dict[str, str] = field(default_factory=dict)
 
-    def sign(self, text: str) -> str:
-        times, which = divmod(len(self.signs), len(_SIGNS))
-        return self.signs.setdefault(words.sentence(text), _SIGNS[which] * (times + 1))
+    def sign(self, text: str, series: str = _FOR_THE_REST) -> str:
+        used = sum(sign[0] in series for sign in self.signs.values())
+        times, which = divmod(used, len(series))
+        return self.signs.setdefault(words.sentence(text), series[which] * (times + 1))
 
     def lines(self) -> list[str]:
         return [f"{sign} {text}" for text, sign in self.signs.items()]
@@ -39,17 +39,6 @@ class _Printed(NamedTuple):
     span: str
     heading: str
     cells: list[Cell]
-
-
-def _in_a_fit_unit(column: Column, entries: Sequence[Entry]) -> Column:
-    """A small model has 40 M MACs, not 0.040 G."""
-    values = [value for entry in entries if (value := column.shown(entry))]
-    if column.source != "metric" or not values or max(values) >= 1:
-        return column
-    if smaller := _SMALLER_UNITS.get(METRICS[column.name].unit.symbol):
-        symbol, factor = smaller
-        return replace(column, heading=f"{column.title} ({symbol})", scale=column.scale / factor)
-    return column
 
 
 def _decimals(column: Column, values: Sequence[float], best: Sequence[float]) -> int:
@@ -84,7 +73,7 @@ def _signs(entry: Entry, column: Column, notes: _Footnotes) -> str:
     texts = [f"Not compared: {doubt}" for doubt in column.doubts(entry)]
     if not column.decides(entry) and not texts:
         texts = [f"Not compared: the case later ended as {entry.outcome}"]
-    return ",".join(map(notes.sign, texts))
+    return ",".join(notes.sign(text, _FOR_DOUBTS) for text in texts)
 
 
 def _empty(entry: Entry, column: Column, notes: _Footnotes) -> Cell:
@@ -195,7 +184,7 @@ def table(
     chosen = [columns_of.named(name, entries) for name in names] or columns_of.usual(entries)
     if any(entry.case.batch_size == "max" for entry in entries):
         chosen.insert(0, columns_of.named("batch_size", entries))
-    columns = [_in_a_fit_unit(column, entries) for column in chosen]
+    columns = [columns_of.in_a_fit_unit(column, entries) for column in chosen]
     rows: list[list[Entry]] = []
     sections, notes = {}, _Footnotes()
     for group, members in grouped(entries, lambda entry: entry.group).items():

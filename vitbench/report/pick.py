@@ -57,7 +57,11 @@ def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
         metric = _speed(entry) if limited == "throughput" else limited
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
         if (estimate := entry.figures.get(metric)) is None:
-            found.append(f"{name} was not measured. {entry.reason or ''}".strip())
+            unasked = entry.settings and entry.why_empty(metric) == "not asked"
+            remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
+            found.append(
+                f"{name} was not measured. {remedy if unasked else entry.reason or ''}".strip()
+            )
             continue
         if doubts := entry.doubts(metric):
             found.append(f"{name} is marked, and decides nothing: {'; '.join(doubts).rstrip('.')}.")

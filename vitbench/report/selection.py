@@ -65,6 +65,12 @@ def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
     word, sign, text = match.groups()
     if sign in _BOUNDS:
         column, bound = columns.named(word, entries), spellings.parse_number(text, ".")
+        tabled = columns.in_a_fit_unit(column, entries)
+        if tabled is not column and bound >= 1:  # it would keep all or none
+            raise ValueError(
+                f"a bound is on {column.heading}, and every case here is under 1. "
+                f"For {bound:g} in {tabled.heading}, write {bound * tabled.scale / column.scale:g}."
+            )
         return lambda entry: (
             (value := column.shown(entry)) is not None
             and column.decides(entry)

@@ -19,7 +19,7 @@ from vitbench.report import text_tables, words
 from vitbench.report.tables import Table
 from vitbench.report.words import printable
 
-__all__ = ["next_steps", "printable", "progress_bar", "say", "show", "warn"]
+__all__ = ["has_room_for", "next_steps", "printable", "progress_bar", "say", "show", "warn"]
 
 _COLOURS = {
     "holds|unchanged|improved": "green",
@@ -46,6 +46,10 @@ def say(text: str = "", style: str = "") -> None:
 
 def warn(text: str) -> None:
     _print(text, stderr=True)
+
+
+def has_room_for(table: Table) -> bool:
+    return text_tables.as_grid(table, _width()) is not None
 
 
 def show(table: Table, title: str | None = None) -> None:

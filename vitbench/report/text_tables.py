@@ -97,15 +97,25 @@ def _filled_rows(block: Sequence[_Column], names: int) -> list[_Column]:
     return [c._replace(texts=list(itertools.compress(c.texts, filled))) for c in block]
 
 
-def lines(table: Table, width: int) -> list[str]:
-    """A table that is too wide goes on below, under its names again. Empty columns are left out."""
+def _columns(table: Table) -> list[_Column]:
+    """Empty ones are left out."""
     every = (
         _Column(
             words.one_line(heading), [words.one_line(row[i].signed) for row in table.body], kind
         )
         for i, (heading, kind) in enumerate(zip(table.full_header, table.numeric, strict=True))
     )
-    columns = [column for column in every if any(column.texts)]
+    return [column for column in every if any(column.texts)]
+
+
+def lines(table: Table, width: int) -> list[str]:
+    grid = as_grid(table, width)
+    return list(_records(_columns(table), width)) if grid is None else grid
+
+
+def as_grid(table: Table, width: int) -> list[str] | None:
+    """A table that is too wide goes on below, under its names again. None if even that fails."""
+    columns = _columns(table)
     if _fits(columns, width):
         return list(_grid(columns, width)) if columns else []
     names = [columns[0], *itertools.takewhile(lambda column: not column.numeric, columns[1:])]
@@ -114,7 +124,7 @@ def lines(table: Table, width: int) -> list[str]:
         indented = [_Column("", [""] * len(table.body), False), *columns[1:]]
         if len(columns) > 1 and _fits(indented, width):
             return list(_grid(indented, width, columns[0].texts))
-        return list(_records(columns, width))
+        return None
     blocks = [list(names)]
     for column in rest:
         if not _fits([*blocks[-1], column], width):

@@ -60,6 +60,10 @@ def canonical(name: str) -> str:
     prefix, colon, rest = spelled(name).partition(":")
     if _is_a_file(spelled(name)):
         return spelled(name)
+    if not colon and prefix.endswith(".py"):
+        raise InputError(
+            f"{name}: name the function or class that builds the model, as {name}:build."
+        )
     if not colon:
         try:
             return registry.canonical_name(name)

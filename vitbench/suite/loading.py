@@ -70,7 +70,9 @@ def _explained(problem: Any) -> tuple[Place, str]:
     if cause is not None:
         return place + getattr(cause, "path", ()), str(cause)
     if problem["type"] == "missing":
-        return place, f"the key {place[-1]!r} is missing."
+        return place, f"the key {place[-1]!r} is missing or empty."
+    if problem["type"] == "float_parsing":
+        return place, f"{problem['input']!r:.80} is not a number. Write one as 110000 or 0.11e6."
     if problem["type"] == "too_short":
         return place, "this list is empty or too short."
     if problem["type"] in ("model_type", "model_attributes_type", "dict_type"):

@@ -10,11 +10,12 @@ from vitbench.schema import spellings
 from vitbench.schema.metrics import METRICS
 
 _LOWER = re.compile(r"↓|\blower is better\b", re.IGNORECASE)
+_A_COST = re.compile(r"(?<![a-z])(err(or)?( rate)?|loss|fid)\s*(\(%\)|%)?\s*$", re.IGNORECASE)
 _TAKEN = ("size", "batch_size", "published_top1", "model", "group")
 
 
 def lower_is_better(name: str) -> bool:
-    return bool(_LOWER.search(name))
+    return bool(_LOWER.search(name) or _A_COST.search(name))
 
 
 def key(name: str) -> str:
