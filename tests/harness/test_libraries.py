@@ -78,6 +78,8 @@ def test_transformers_swin_has_no_position_table_to_interpolate(hf):
     ],
 )
 def test_transformers_attention_is_read_back(hf, backend, kernel):
+    if backend == "flex":  # before that, its flex attention needs a GPU
+        pytest.importorskip("transformers", minversion="5")
     record = only(models=hf("ViTModel", **TOWER), attention=backend, metrics="memory")
     assert (record.reason, record.attention_kernels, record.warnings()) == (None, (kernel,), [])
 
