@@ -40,7 +40,7 @@ def test_a_metric_an_axis_a_runtime_and_a_device_are_each_one_file(tmp_path):
         *("bench", f"{NETS}:tiny", "-r", 8, "--seconds", 0.02, "--out", tmp_path / "out"),
         *("--metric", "outputs,latency", "--layers", "1,3", "--runtime", "twice"),
         *("--device", "fake", "--batch-size", "max"),
-        env=os.environ | {"PYTHONPATH": str(package.parent)},
+        env=os.environ | {"PYTHONPATH": str(package.parent), "COLUMNS": "400"},
     )
     assert done.returncode == 0, done.stderr
     rows = list(csv.DictReader((tmp_path / "out/results.csv").read_text().splitlines()))

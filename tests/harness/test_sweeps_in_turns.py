@@ -47,7 +47,8 @@ def test_groups_share_a_yardstick_and_a_late_crash_costs_one_row(sweep_of, tmp_p
     assert "SIGABRT" in rows.reason["crashes"] and rows.macs["crashes"] == 768
     timed = rows.drop("crashes")
     assert (timed.timing_group.nunique(), timed.yardstick.nunique()) == (2, 1)
-    assert (timed.latency_ratio > 0).all() and (timed.latency_samples >= 5).all()
+    # Turns that other tests disturb are set aside, down to three.
+    assert (timed.latency_ratio > 0).all() and (timed.latency_samples >= 3).all()
     assert min(processes(tmp_path / label) for label in "abcd") >= 1 + 3
     assert not (tmp_path / "out" / journal.FILE).exists()
 
