@@ -11,10 +11,12 @@ import yaml
 from helpers import AWKWARD, ROOT, made_up, suite_of
 
 from vitbench import InputError
+from vitbench.analysis import turn_series
 from vitbench.gate import exact, exports, pairing, summary, terms
 from vitbench.gate.outcomes import Outcome, Result
 from vitbench.schema.costs import Mark
 from vitbench.suite.check_keys import Check
+from vitbench.worker.requests import Calls
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,10 @@ def timed_verdict(seed, named, stall=0.0, bursts=0.0):
     for count in itertools.count(1):
         turns = [range(start, start + 2) for start in range(0, 40, 2)]
         pairs.append(
-            [{seat: [call(n, seat) for n in turn] for seat in pairing.SEATS} for turn in turns]
+            [
+                {seat: Calls([call(n, seat) for n in turn]) for seat in pairing.SEATS}
+                for turn in turns
+            ]
         )
         if count >= 4:
             changes = pairing.judge_pairs(pairs, named, 1, 0.03, 1, final=count == 20)
@@ -85,6 +90,18 @@ def test_throughput_sees_stalls_and_is_not_fooled_by_load():
         assert {timed_verdict(seed, named, stall=0.002) for seed in range(20)} == {"regressed"}
     loaded = [timed_verdict(seed, both, bursts=0.15) for seed in range(100)]
     assert loaded.count("unchanged") >= 95 and loaded.count("regressed") <= 2
+
+
+def test_turns_that_others_disturbed_are_no_stalls_though_they_fall_on_one_side():
+    def verdict(disturbed):
+        calm = dict.fromkeys(pairing.SEATS, Calls([0.01, 0.01]))
+        slow = calm | {pairing.NEW: Calls([0.01, 0.09], disturbed)}
+        changes = pairing.judge_pairs([[calm] * 9 + [slow]] * 4, ["throughput"], 1, 0.03, 1, False)
+        return Outcome("", changes).verdict
+
+    assert (verdict(disturbed=True), verdict(disturbed=False)) == ("unchanged", "regressed")
+    assert turn_series.was_disturbed(0.1, waited_s=0.08, others_s=0.07)
+    assert not turn_series.was_disturbed(0.1, waited_s=0.08, others_s=0)  # its own threads' doing
 
 
 def test_the_markdown_leads_with_the_worst_and_stays_short(case):

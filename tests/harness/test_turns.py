@@ -34,8 +34,8 @@ def test_waiting_workers_are_frozen_and_fresh_ones_follow(server, tmp_path):
     jobs = jobs_for(*(("Logs", {"file": str(log)}) for log in logs))
     with Turns(server, jobs, TimeCalls(2)) as turns:
         turns.build_together([0, 1])
-        seconds = turns.round({0: 3, 1: 4})
-        assert [len(seconds[0]), len(seconds[1]), len(turns.warmed[0])] == [3, 4, 2]
+        taken = turns.round({0: 3, 1: 4})
+        assert [len(each.seconds) for each in (taken[0], taken[1], turns.warmed[0])] == [3, 4, 2]
         turns.time(1, 200)
         assert psutil.Process(pids(logs[0])[0]).status() == psutil.STATUS_STOPPED
         turns.end_processes()
@@ -50,7 +50,7 @@ def test_a_failure_names_its_seat_and_spares_the_others(server):
         with pytest.raises(WorkerFailure, match="ValueError: worn out") as caught:
             turns.round({0: 2, 1: 2})
         assert (caught.value.seat, caught.value.status, turns.live) == (1, "error", {0})
-        assert len(turns.time(0, 2)) == 2
+        assert len(turns.time(0, 2).seconds) == 2
 
 
 @pytest.mark.parametrize("message", ["CUDA out of memory", "device(s) is/are busy or unavailable"])

@@ -17,12 +17,19 @@ GroupTurns = Mapping[str, Sequence[Turn]]
 _MOST_WAITING = 0.05
 _FEWEST_CALM_TURNS = 3
 # The system counts other processes' CPU time in hundredths of a second.
-_SHORTEST_CONTENTION_SECONDS = 0.5
+_TICK_SECONDS, _SHORTEST_CONTENTION_SECONDS = 0.01, 0.5
 _UNEVEN = 1.25
 
 
 def is_calm(turn: Turn) -> bool:
     return turn.waited_s is None or turn.waited_s <= _MOST_WAITING * turn.elapsed_s
+
+
+def was_disturbed(elapsed_s: float, waited_s: float | None, others_s: float) -> bool:
+    """A long wait counts only if other processes can explain it: it may be the model's own stall."""
+    if waited_s is None or waited_s <= _MOST_WAITING * elapsed_s:
+        return False
+    return others_s + _TICK_SECONDS >= waited_s / 2
 
 
 def usable(turns: Sequence[Turn]) -> list[Turn]:

@@ -15,17 +15,18 @@ from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Series
 from vitbench.suite.check_keys import Check
 from vitbench.worker.imports import Reads
-from vitbench.worker.requests import Job, ListReads, TimeCalls, TimeModules
+from vitbench.worker.requests import Calls, Job, ListReads, TimeCalls, TimeModules
 
 #: The seconds of the earlier code and of the new code, one straight after the other.
 Turn = tuple[float, float]
-#: The seconds of each call in each turn of one pair of processes, by seat.
-Pair = list[dict[int, list[float]]]
+#: The calls in each turn of one pair of processes, by seat.
+Pair = list[dict[int, Calls]]
 OLD, NEW = SEATS = (0, 1)
 
 _WARMUP_CALLS = 3
 _FEWEST_PAIRS = 4
 _FEWEST_TURNS, _MOST_TURNS = 4, 20
+_FEWEST_CALM_TURNS = 3
 _PAIR_SECONDS = 2.0
 _TURN_SECONDS = 0.02
 # Below the usual 5%, because the evidence is looked at again after every pair.
@@ -67,12 +68,19 @@ def judged(ratio: Quantity, threshold: float, final: bool) -> Verdict:
     return "unchanged" if faster <= low and high <= slower else "inconclusive"
 
 
+def _calm(pair: Pair) -> Pair:
+    """The turns in which neither side was disturbed, or all of them if those are too few."""
+    calm = [turn for turn in pair if not any(calls.disturbed for calls in turn.values())]
+    return calm if len(calm) >= _FEWEST_CALM_TURNS else pair
+
+
 def _typical_calls(pair: Pair) -> list[Turn]:
-    return [(statistics.median_low(turn[OLD]), statistics.median_low(turn[NEW])) for turn in pair]
+    typical = statistics.median_low
+    return [(typical(turn[OLD].seconds), typical(turn[NEW].seconds)) for turn in pair]
 
 
 def _mean_call(pair: Pair, seat: int) -> float:
-    return statistics.fmean(seconds for turn in pair for seconds in turn[seat])
+    return statistics.fmean(seconds for turn in _calm(pair) for seconds in turn[seat].seconds)
 
 
 def _latency(pairs: Sequence[Pair], threshold: float, cases: int, final: bool) -> Change:
@@ -84,9 +92,9 @@ def _latency(pairs: Sequence[Pair], threshold: float, cases: int, final: bool) -
 def _throughput(
     pairs: Sequence[Pair], threshold: float, cases: int, final: bool, batch: int, alone: bool
 ) -> Change:
-    """From the total time, so a stall counts in full, and so does a burst of another's load.
+    """From the total time, so a stall counts in full, and so does load that went unseen.
 
-    Beside latency, which passes over such bursts, it gates only on some sign of a slowdown.
+    Beside latency, which passes over such load, it gates only on some sign of a slowdown.
     """
     ratios = [_mean_call(pair, NEW) / _mean_call(pair, OLD) for pair in pairs]
     slowdown = overall_ratio(ratios, cases)
@@ -126,7 +134,7 @@ def _take_turns(turns: Turns, reads: dict[int, Reads]) -> Pair:
     if not (turns.by_process and turns.warmed):
         for seat in turns.shuffled():
             turns.time(seat, 1)
-    seconds_per_call = min(min(turns.warmed[seat]) for seat in SEATS)
+    seconds_per_call = min(min(turns.warmed[seat].seconds) for seat in SEATS)
     # A turn's first call meets caches and threads that the other side has just used.
     calls = max(2, round(_TURN_SECONDS / seconds_per_call))
     count = int(_PAIR_SECONDS / (2 * calls * seconds_per_call))
@@ -168,7 +176,9 @@ def _slower_modules(turns: Turns) -> str:
 def _explained(change: Change, pairs: Sequence[Pair], modules: str, budget: float) -> Change:
     detail = f"{len(pairs)} pairs of processes."
     if change.metric == "throughput":
-        old, new = (max(max(turn[seat]) for pair in pairs for turn in pair) for seat in SEATS)
+        old, new = (
+            max(max(turn[seat].seconds) for pair in pairs for turn in pair) for seat in SEATS
+        )
         detail += f" The slowest call took {1e3 * new:,.1f} ms, and before {1e3 * old:,.1f} ms."
     if change.verdict == "regressed":
         detail = modules + detail
@@ -198,7 +208,7 @@ def compare(
     if slower and not final:  # the other metric was not given the time to decide
         changes = [replace(c, gates=c.verdict != "inconclusive") for c in changes]
     series = intervals.series(
-        [seconds for pair in pairs for turn in pair for seconds in turn[NEW][1:]],
+        [seconds for pair in pairs for turn in pair for seconds in turn[NEW].seconds[1:]],
         "budget" if final else "interval",
         "wall time of one batch, in turns with the earlier code",
     )

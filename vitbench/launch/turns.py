@@ -9,7 +9,7 @@ from typing import Any, Self
 from vitbench.launch.workers import ForkServer, Worker
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
-from vitbench.worker.requests import Answer, Job, Prepare, Request, TimeCalls
+from vitbench.worker.requests import Answer, Calls, Job, Prepare, Request, TimeCalls
 
 # How CUDA refuses a second process on a GPU in exclusive mode.
 _GPU_TAKEN = re.compile("busy or unavailable|exclusive", re.IGNORECASE)
@@ -62,11 +62,11 @@ class Turns:
         self.by_process = True  # only now is it known that the others were to blame
         return answer
 
-    def time(self, seat: int, calls: int) -> list[float]:
+    def time(self, seat: int, calls: int) -> Calls:
         """One turn: the seconds of every call, in order. The first meets cold caches."""
         return self.ask(seat, TimeCalls(calls))
 
-    def round(self, calls: Mapping[int, int]) -> dict[int, list[float]]:
+    def round(self, calls: Mapping[int, int]) -> dict[int, Calls]:
         """A turn of that many calls for each of these seats, in random order."""
         return {seat: self.time(seat, calls[seat]) for seat in self.shuffled(calls)}
 

@@ -99,8 +99,14 @@ class Prepare(Request[None]):
     job: Job
 
 
+class Calls(NamedTuple):
+    seconds: list[float]
+    #: Whether other processes kept them waiting for a core.
+    disturbed: bool = False
+
+
 @dataclass(frozen=True)
-class TimeCalls(Request[list[float]]):
+class TimeCalls(Request[Calls]):
     calls: int
     #: Afterwards, keep the main thread on the core that rivals' main threads keep to.
     then_pin: bool = False

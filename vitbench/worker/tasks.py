@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vitbench import runtimes
+from vitbench.analysis import turn_series
 from vitbench.devices import wall_seconds
-from vitbench.host import code
+from vitbench.host import code, resources
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
@@ -49,6 +50,7 @@ class State:
 
     def __init__(self, channel: Connection) -> None:
         self._channel = channel
+        self.cores = resources.allowed_cores()  # before its main thread is kept to one
 
     def begin(self, job: requests.Job, kind: type[Kind]) -> Kind:
         """Before any model is imported."""
@@ -134,14 +136,16 @@ def _prepare(request: requests.Prepare, state: State) -> None:
 
 
 @answer.register
-def _time_calls(request: requests.TimeCalls, state: State) -> list[float]:
+def _time_calls(request: requests.TimeCalls, state: State) -> requests.Calls:
     device, step = state.session.device, state.session.workload.step
+    rivals = resources.Contention(state.cores)
     seconds = [wall_seconds(device, step) for _ in range(request.calls)]
+    calls = requests.Calls(seconds, turn_series.was_disturbed(*rivals.so_far()))
     # Cores differ in speed, and a resumed process stays on its own. The thread pool exists by now,
     # and keeps every core.
     if request.then_pin and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    return seconds
+    return calls
 
 
 @answer.register
