@@ -1,20 +1,18 @@
-"""The CUDA and NVML paths, against stand-ins. test_gpu.py runs the same paths on a real GPU."""
+"""The CUDA path, against stand-ins. test_gpu.py runs the same paths on a real GPU."""
 
-import contextlib
 import itertools
 import threading
 import time
 from collections import Counter
 from types import SimpleNamespace
 
-import pynvml
 import pytest
 import torch
+from cuda_fakes import FakeCuda, FakeNvml
 from helpers import calm, jobs_of, made_up, suite_of
 
 from vitbench import devices
 from vitbench.counting.tracing import Trace
-from vitbench.devices.cpu import Cpu
 from vitbench.devices.cuda import Cuda, kernel_seconds, nvml
 from vitbench.launch import local
 from vitbench.runs import rows
@@ -26,87 +24,6 @@ from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
 pytestmark = pytest.mark.filterwarnings("ignore:The cpu is not a valid device")
-
-
-class FakeCuda:
-    """Logs the calls made to it, in order."""
-
-    def __init__(self, major=9, rocm=False, strangers=0):
-        self.log, self.major, self.rocm, self.strangers = [], major, rocm, strangers
-
-    def memory_allocated(self, index):
-        return self.strangers + (0 if self.log[-1] == "clear_cublas" else 2**20)
-
-    def __getattr__(self, name):
-        answers = {
-            "device_count": 2,
-            "is_available": True,
-            "is_initialized": self.strangers > 0,
-            "is_tf32_supported": self.major >= 8 and not self.rocm,
-            "is_bf16_supported": self.major >= 8,
-            "max_memory_allocated": self.strangers + 5 * 2**20,
-            "max_memory_reserved": self.strangers + 6 * 2**20,
-        }
-        return lambda *args: self.log.append(name) or answers.get(name)
-
-    def get_device_properties(self, index):
-        return SimpleNamespace(
-            name="Fake GPU", uuid=f"id{index}", major=self.major, total_memory=2**30
-        )
-
-    def Event(self, enable_timing):
-        return SimpleNamespace(
-            record=lambda: self.log.append("record"), elapsed_time=lambda end: 2.5
-        )
-
-    def Stream(self):
-        return SimpleNamespace(wait_stream=lambda other: None)
-
-    current_stream = Stream
-
-    def CUDAGraph(self):
-        return SimpleNamespace(replay=lambda: self.log.append("replay"))
-
-    def stream(self, what):
-        return contextlib.nullcontext()
-
-    def graph(self, graph):
-        self.log.append("capture")
-        return contextlib.nullcontext()
-
-
-class FakeNvml:
-    NVMLError = pynvml.NVMLError
-
-    def __init__(self, prefix="GPU", **answers):
-        millijoules = itertools.count(0, 1_500_000)
-        self.prefix = prefix
-        self.answers = {
-            "nvmlInit": None,
-            "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": "parent",
-            "nvmlDeviceGetClockInfo": 1900,
-            "nvmlDeviceGetTemperature": 60,
-            "nvmlDeviceGetCurrentClocksEventReasons": 0x4,
-            "nvmlDeviceGetComputeRunningProcesses": [],
-            "nvmlDeviceGetTotalEnergyConsumption": lambda: next(millijoules),
-        } | answers
-
-    def nvmlDeviceGetHandleByUUID(self, uuid):
-        if uuid != f"{self.prefix}-id1":
-            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
-        return "gpu"
-
-    def __getattr__(self, name):
-        def call(*args):
-            answer = self.answers[name]
-            if isinstance(answer, Exception):
-                raise answer
-            return answer() if callable(answer) else answer
-
-        return call
-
-
-NOT_SUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
 
 
 @pytest.fixture
@@ -296,66 +213,6 @@ def test_a_row_says_when_its_latency_is_the_hosts():
         False,
     )
     assert "cuda_graphs" in waiting["warnings"] and working["warnings"] is None
-
-
-def test_neither_another_slice_nor_our_own_early_context_is_a_stranger():
-    class Sliced(FakeNvml):
-        def nvmlDeviceGetComputeRunningProcesses(self, handle):
-            return ["ours", "another slice's"] if handle == "parent" else ["ours"]
-
-    api = FakeCuda()
-    api.is_initialized = lambda: True
-    with Cuda("cuda:1", api, Sliced(prefix="MIG")).watch() as found:
-        pass
-    assert found["telemetry"].other_processes == 0
-
-
-def watched(fake):
-    monitor = nvml.Monitor("id1", fake)
-    with monitor.watching():
-        monitor.measure_energy(lambda: None, Cpu(), batch=10, clock=itertools.count().__next__)
-    return monitor
-
-
-def test_energy_is_in_joules_an_image():
-    found = watched(FakeNvml()).summary()
-    assert (found.joules_per_image, found.power_w) == (1500 / (4 * 10), 1500 / 6)
-    assert (found.clock_events, found.throttled, found.sm_clock_mhz) == (
-        ("power cap",),
-        False,
-        1900,
-    )
-
-
-def test_a_throttled_or_shared_gpu_marks_the_record():
-    nvml = FakeNvml(
-        nvmlDeviceGetCurrentClocksEventReasons=pynvml.NVMLError(
-            pynvml.NVML_ERROR_FUNCTION_NOT_FOUND
-        ),
-        nvmlDeviceGetCurrentClocksThrottleReasons=0x40,
-        nvmlDeviceGetComputeRunningProcesses=["another"],
-    )
-    case = suite_of(models="deit_tiny").plan.cases[0]
-    assert len(Record(case=case, telemetry=watched(nvml).summary()).warnings()) == 2
-
-
-@pytest.mark.parametrize(
-    ("nvml", "figure", "empty"),
-    [
-        (FakeNvml(nvmlDeviceGetTemperature=NOT_SUPPORTED), "temperature_c", "temperature_c"),
-        (FakeNvml(nvmlDeviceGetTotalEnergyConsumption=7), "energy", "power_w"),
-        (FakeNvml(prefix="MIG"), "energy", "joules_per_image"),
-        (
-            FakeNvml(nvmlInit=pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)),
-            "telemetry",
-            "throttled",
-        ),
-    ],
-)
-def test_what_nvml_cannot_give_is_empty_with_a_reason(nvml, figure, empty):
-    monitor = watched(nvml)
-    assert getattr(monitor.summary(), empty) is None
-    assert monitor.missing[figure]
 
 
 def test_gpus_run_side_by_side_with_one_case_each():

@@ -9,8 +9,8 @@ from unittest.mock import Mock
 
 import pynvml
 import pytest
+from cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml
 from helpers import HERE, ROOT, cli, only, suite_of
-from test_cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml
 
 from vitbench.api.doctor import gpus, host
 from vitbench.host import cgroups, resources

@@ -15,7 +15,7 @@ GroupTurns = Mapping[str, Sequence[Turn]]
 
 # A turn whose threads waited for a core for this share of it was disturbed.
 _MOST_WAITING = 0.05
-_FEWEST_CALM_TURNS = 3
+FEWEST_CALM_TURNS = 3
 # The system counts other processes' CPU time in hundredths of a second.
 _TICK_SECONDS, _SHORTEST_CONTENTION_SECONDS = 0.01, 0.5
 _UNEVEN = 1.25
@@ -35,7 +35,7 @@ def was_disturbed(elapsed_s: float, waited_s: float | None, others_s: float) -> 
 def usable(turns: Sequence[Turn]) -> list[Turn]:
     """The calm turns, or all of them if too few were calm."""
     calm = [turn for turn in turns if is_calm(turn)]
-    enough = len(calm) >= _FEWEST_CALM_TURNS and len({turn.round for turn in calm}) > 1
+    enough = len(calm) >= FEWEST_CALM_TURNS and len({turn.round for turn in calm}) > 1
     return calm if enough else list(turns)
 
 

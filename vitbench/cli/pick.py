@@ -112,16 +112,7 @@ def pick(
             terminal.say("No model fits." if gpu else "No model of this run fits.")
         elif gpu:
             best = choice.rows[0]
-            bench = ["bench", best["model"], "-r", f"{best['height']}x{best['width']}", "-b", "max"]
-            terminal.next_steps(
-                {
-                    "To measure the first on your own GPU": [
-                        *bench,
-                        "--precision",
-                        "fp16",
-                        "--device",
-                        "cuda",
-                    ]
-                }
-            )
+            bench = ["bench", best["model"], "-r", f"{best['height']}x{best['width']}"]
+            bench += ["-b", "max", "--precision", "fp16", "--device", "cuda"]
+            terminal.next_steps({"To measure the first on your own GPU": bench})
     raise Exit(0 if choice.ranked else 1)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from vitbench.analysis import intervals
+from vitbench.analysis import intervals, turn_series
 from vitbench.gate.outcomes import Change, Verdict
 from vitbench.launch.turns import Turns, WorkerFailure
 from vitbench.launch.workers import ForkServer
@@ -26,7 +26,6 @@ OLD, NEW = SEATS = (0, 1)
 _WARMUP_CALLS = 3
 _FEWEST_PAIRS = 4
 _FEWEST_TURNS, _MOST_TURNS = 4, 20
-_FEWEST_CALM_TURNS = 3
 _PAIR_SECONDS = 2.0
 _TURN_SECONDS = 0.02
 # Below the usual 5%, because the evidence is looked at again after every pair.
@@ -71,7 +70,7 @@ def judged(ratio: Quantity, threshold: float, final: bool) -> Verdict:
 def _calm(pair: Pair) -> Pair:
     """The turns in which neither side was disturbed, or all of them if those are too few."""
     calm = [turn for turn in pair if not any(calls.disturbed for calls in turn.values())]
-    return calm if len(calm) >= _FEWEST_CALM_TURNS else pair
+    return calm if len(calm) >= turn_series.FEWEST_CALM_TURNS else pair
 
 
 def _typical_calls(pair: Pair) -> list[Turn]:

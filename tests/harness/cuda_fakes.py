@@ -1,0 +1,88 @@
+"""Stand-ins for torch.cuda and pynvml."""
+
+import contextlib
+import itertools
+from types import SimpleNamespace
+
+import pynvml
+
+
+class FakeCuda:
+    """Logs the calls made to it, in order."""
+
+    def __init__(self, major=9, rocm=False, strangers=0):
+        self.log, self.major, self.rocm, self.strangers = [], major, rocm, strangers
+
+    def memory_allocated(self, index):
+        return self.strangers + (0 if self.log[-1] == "clear_cublas" else 2**20)
+
+    def __getattr__(self, name):
+        answers = {
+            "device_count": 2,
+            "is_available": True,
+            "is_initialized": self.strangers > 0,
+            "is_tf32_supported": self.major >= 8 and not self.rocm,
+            "is_bf16_supported": self.major >= 8,
+            "max_memory_allocated": self.strangers + 5 * 2**20,
+            "max_memory_reserved": self.strangers + 6 * 2**20,
+        }
+        return lambda *args: self.log.append(name) or answers.get(name)
+
+    def get_device_properties(self, index):
+        return SimpleNamespace(
+            name="Fake GPU", uuid=f"id{index}", major=self.major, total_memory=2**30
+        )
+
+    def Event(self, enable_timing):
+        return SimpleNamespace(
+            record=lambda: self.log.append("record"), elapsed_time=lambda end: 2.5
+        )
+
+    def Stream(self):
+        return SimpleNamespace(wait_stream=lambda other: None)
+
+    current_stream = Stream
+
+    def CUDAGraph(self):
+        return SimpleNamespace(replay=lambda: self.log.append("replay"))
+
+    def stream(self, what):
+        return contextlib.nullcontext()
+
+    def graph(self, graph):
+        self.log.append("capture")
+        return contextlib.nullcontext()
+
+
+class FakeNvml:
+    NVMLError = pynvml.NVMLError
+
+    def __init__(self, prefix="GPU", **answers):
+        millijoules = itertools.count(0, 1_500_000)
+        self.prefix = prefix
+        self.answers = {
+            "nvmlInit": None,
+            "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": "parent",
+            "nvmlDeviceGetClockInfo": 1900,
+            "nvmlDeviceGetTemperature": 60,
+            "nvmlDeviceGetCurrentClocksEventReasons": 0x4,
+            "nvmlDeviceGetComputeRunningProcesses": [],
+            "nvmlDeviceGetTotalEnergyConsumption": lambda: next(millijoules),
+        } | answers
+
+    def nvmlDeviceGetHandleByUUID(self, uuid):
+        if uuid != f"{self.prefix}-id1":
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return "gpu"
+
+    def __getattr__(self, name):
+        def call(*args):
+            answer = self.answers[name]
+            if isinstance(answer, Exception):
+                raise answer
+            return answer() if callable(answer) else answer
+
+        return call
+
+
+NOT_SUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
