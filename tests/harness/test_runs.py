@@ -121,6 +121,8 @@ def test_a_full_disk_leaves_whole_records(tmp_path):
         "--out",
         out,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
+        # Python would keep bytecode that the limit cut short, and later tests would import it.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )
     stored = store.read(out)
     assert (done.returncode, stored.damage, stored.info.finished) == (1, [], False)
