@@ -213,6 +213,10 @@ def test_calibrating_on_runs_finds_the_device_that_made_them(tmp_path):
         assert rate(truth, "resnet101", batch) / rate(found, "resnet101", batch) == pytest.approx(
             3, rel=0.15
         )
+    records = tmp_path / "run/records.jsonl"
+    records.write_bytes(b"{cut\n" + records.read_bytes().partition(b"\n")[2])
+    damaged = invoke("calibrate", tmp_path / "run", "--out", tmp_path / "gpu.yaml")
+    assert "records.jsonl" in damaged.stderr and "records.jsonl" not in result.stderr
 
 
 def test_bad_profiles_and_tables(tmp_path):

@@ -34,6 +34,8 @@ class Calibrated(NamedTuple):
     left_out: Counter[str]
     #: Whether a table's name did not say its precision, so that timm's usual one was taken.
     assumed: bool
+    #: Of runs that are unfinished or damaged.
+    notices: list[str]
 
 
 def trace_timm(name: str, side: int) -> Traced:
@@ -139,9 +141,12 @@ def _source(path: Path) -> str:
 
 def calibrate(paths: Sequence[Path], hardware: str | None = None) -> Calibrated:
     rows: list[Row] = []
+    notices: list[str] = []
     for path in dict.fromkeys(paths):
         if path.is_dir():
-            rows += (_of_record(record, hardware) for record in store.read(path).results.values())
+            run = store.read(path)
+            rows += (_of_record(record, hardware) for record in run.results.values())
+            notices += (f"{path}: {notice}" for notice in run.notices())
         elif path.is_file():
             rows += _of_table(path, hardware)
         else:
@@ -163,4 +168,4 @@ def calibrate(paths: Sequence[Path], hardware: str | None = None) -> Calibrated:
         steps, settings.pop(), " and ".join(dict.fromkeys(map(_source, paths)))
     )
     assumed = any(path.is_file() and not _stated_precision(path) for path in paths)
-    return Calibrated(profile, left_out, assumed)
+    return Calibrated(profile, left_out, assumed, notices)

@@ -75,10 +75,12 @@ def calibrate(
 
     if out.resolve() in {source.resolve() for source in sources}:
         raise InputError(f"--out would overwrite {out}. Name another file.")
-    profile, left_out, assumed = calibrating.calibrate(sources, hardware)
+    profile, left_out, assumed, notices = calibrating.calibrate(sources, hardware)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(profile.text(), encoding="utf-8")
     terminal.show(estimate_tables.errors(profile.held_out), profile.settings.describe())
+    for notice in notices:
+        terminal.warn(notice)
     for reason, count in left_out.items():
         terminal.warn(f"Left out {count:,} rows: {reason}.")
     if assumed:
