@@ -216,7 +216,7 @@ def test_calibrating_on_runs_finds_the_device_that_made_them(tmp_path):
     records = tmp_path / "run/records.jsonl"
     records.write_bytes(b"{cut\n" + records.read_bytes().partition(b"\n")[2])
     damaged = invoke("calibrate", tmp_path / "run", "--out", tmp_path / "gpu.yaml")
-    assert "records.jsonl" in damaged.stderr and "records.jsonl" not in result.stderr
+    assert "records.jsonl" in damaged.output and "records.jsonl" not in result.output
 
 
 def test_bad_profiles_and_tables(tmp_path):
