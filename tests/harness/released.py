@@ -1,4 +1,4 @@
-"""Lists the public surface. tests/data/public_v1.json is its output at the first release."""
+"""Lists the public surface. tests/data/public_v*.json are its output at each release."""
 
 import dataclasses
 import inspect

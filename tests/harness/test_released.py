@@ -4,35 +4,49 @@ import json
 import shutil
 
 import pandas as pd
+import pytest
 import released
 from helpers import cli
 
 from vitbench.report import pages
-from vitbench.runs import store
+from vitbench.runs import journal, store
 from vitbench.suite.keys import json_schema
 
+each_version = pytest.mark.parametrize("version", [1, 2])
 
-def test_every_public_name_argument_flag_and_key_is_still_there(data):
-    then = json.loads((data / "public_v1.json").read_text())
+
+@each_version
+def test_every_public_name_argument_flag_and_key_is_still_there(data, version):
+    then = json.loads((data / f"public_v{version}.json").read_text())
     assert sorted(set(then) - set(released.surface(json_schema()))) == []
 
 
-def test_a_version_1_run_opens_whole(data, tmp_path):
-    shutil.copytree(data / "run_v1", tmp_path / "run")
-    report = pages.write(store.read(tmp_path / "run"))
+@each_version
+def test_a_stored_run_opens_whole(data, tmp_path, version):
+    stored = data / f"run_v{version}"
+    report = pages.write(store.read(shutil.copytree(stored, tmp_path / "run")))
     assert report.run.notices() == []
-    stored_verdicts = json.loads((data / "run_v1" / "claims.json").read_text())
+    stored_verdicts = json.loads((stored / "claims.json").read_text())
     assert [v.verdict for v in report.verdicts] == [v["verdict"] for v in stored_verdicts]
-    then, now = (
-        pd.read_csv(folder / "results.csv") for folder in (data / "run_v1", tmp_path / "run")
-    )
+    then, now = (pd.read_csv(folder / "results.csv") for folder in (stored, tmp_path / "run"))
     pd.testing.assert_frame_equal(now[then.columns], then)
 
 
-def test_a_version_1_baseline_still_gates(data, tmp_path):
-    baseline = data / "baseline_v1"
-    done = cli("check", baseline / "suite.yaml", "--baseline", baseline, "--fail-on-inconclusive")
-    assert (done.returncode, "3 unchanged" in done.stdout) == (0, True), done.stdout
+def test_an_unfinished_version_2_run_keeps_its_records_and_its_rounds(data):
+    run = store.read(data / "unfinished_v2")
+    assert (len(run.records), run.damage, run.info.finished) == (3, [], False)
+    kinds = [type(entry).__name__ for entry in journal.read(run.folder)]
+    assert kinds == ["SetUp", "SetUp", "Round"]
+
+
+@pytest.mark.parametrize(
+    ("version", "tally"),
+    [(1, "3 unchanged"), (2, "1 inconclusive, 1 unchanged")],  # one estimate is marked
+)
+def test_a_stored_baseline_still_gates(data, tmp_path, version, tally):
+    baseline = data / f"baseline_v{version}"
+    done = cli("check", baseline / "suite.yaml", "--baseline", baseline)
+    assert done.returncode == 0 and " ".join(done.stdout.split()).endswith(f": {tally}.")
     wider = (baseline / "suite.yaml").read_text().replace("num_classes: 10", "num_classes: 11")
     (tmp_path / "suite.yaml").write_text(wider)
     done = cli("check", tmp_path / "suite.yaml", "--baseline", baseline)
