@@ -16,9 +16,9 @@ import time
 from contextlib import suppress
 
 from vitbench.api import calibrating
-from vitbench.estimate import catalogue
 from vitbench.estimate.profiles import Errors
-from vitbench.report import published, timm_csv
+from vitbench.published import accuracy, catalogue
+from vitbench.render import timm_csv
 
 DATA = catalogue.FOLDER.parent
 
@@ -36,7 +36,7 @@ def write_default_weights() -> None:
     from torchvision import models
 
     rows = [["model", "weights", "side", "top1"]]
-    for name in sorted(published.of_timm().keys() & set(timm.list_models())):
+    for name in sorted(accuracy.of_timm().keys() & set(timm.list_models())):
         rows.append([f"timm:{name}", getattr(timm.get_pretrained_cfg(name), "tag", ""), "", ""])
     for name in models.list_models(models):
         weights = models.get_model_weights(name).DEFAULT
@@ -53,7 +53,7 @@ def trace_all() -> None:
     own = {name: timm.get_pretrained_cfg(name) for name in timm.list_models()}
     wanted = {(name, config.input_size[-1] if config else 224) for name, config in own.items()}
     wanted |= {
-        (name, each.resolution) for name, tested in published.of_timm().items() for each in tested
+        (name, each.resolution) for name, tested in accuracy.of_timm().items() for each in tested
     }
     for table, _ in catalogue.TABLES.values():
         wanted |= {(entry.case.label, entry.case.width) for entry in timm_csv.read(table)}

@@ -59,7 +59,7 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     """A row for each case of a run, with the columns of results.csv. Needs no torch."""
     import warnings
 
-    from vitbench.report import scores
+    from vitbench.results import scores
     from vitbench.runs import rows, store
 
     stored = store.read(Path(folder))
@@ -92,7 +92,7 @@ def plot(
     import warnings
 
     from vitbench.api import plotting
-    from vitbench.report.figures import Options
+    from vitbench.plots.figures import Options
 
     drawn = plotting.plot(
         [Path(run) for run in ([runs] if isinstance(runs, str | PathLike) else runs)],

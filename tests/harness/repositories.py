@@ -79,7 +79,7 @@ def one_server(patch, folder):
     """Every sweep in the block forks from one server, which has the editable finder."""
     (folder / "editable_finder.py").write_text(EDITABLE_FINDER)
     patch.setenv("PYTHONPATH", str(folder), prepend=":")
-    with ForkServer(["torch._dynamo", "vitbench.trackers.unrun", "editable_finder"]) as server:
+    with ForkServer(["torch._dynamo", "vitbench.trackers.static", "editable_finder"]) as server:
         for module in (sweeps, checks):
             patch.setattr(module, "ForkServer", lambda preload: contextlib.nullcontext(server))
         yield server

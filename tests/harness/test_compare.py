@@ -4,7 +4,8 @@ import pytest
 from helpers import made_up, stored_run
 from papers import output_of
 
-from vitbench.report import compare, plots
+from vitbench.plots import comparisons
+from vitbench.report import compare
 from vitbench.schema.costs import Mark
 
 CLAIM = {"id": "small", "kind": "value", "model": "timm:head", "metric": "params", "equals": 9e6}
@@ -63,7 +64,7 @@ def test_each_kind_of_change_is_named_with_the_largest_first(runs):
 
 def test_the_terminal_and_the_page_open_with_the_changes(runs, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setattr(plots, "of_entries", lambda *_: [])
+    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
     said = output_of("compare", *runs, "--out", tmp_path)
     assert said.startswith("Now failed: timm:crash") and "depth from 2 to 4" in said
     assert max(len(line) for line in said.splitlines() if str(tmp_path) not in line) <= 80

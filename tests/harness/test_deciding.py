@@ -5,19 +5,11 @@ import csv
 import pytest
 from helpers import made_up, stored_run
 
-from vitbench.report import (
-    compare,
-    efficiency,
-    entries,
-    findings,
-    latex,
-    pages,
-    paper_table,
-    pick,
-    plots,
-    published,
-    style,
-)
+from vitbench.plots import comparisons, style
+from vitbench.published import accuracy
+from vitbench.render import efficiency, findings, latex, paper_table, pick
+from vitbench.report import compare, pages
+from vitbench.results import entries
 from vitbench.schema.costs import Mark
 from vitbench.schema.turns import Paired
 
@@ -95,7 +87,7 @@ def test_a_marked_figure_shows_its_mark_everywhere_and_decides_nothing(tmp_path,
     assert r"Not compared: it is in doubt." in latex.floats(for_a_paper, "costs")
     assert [row[0].text for row in for_a_paper.body if row[2].look == "best"] == ["b", "b"]
     with style.drawing():
-        assert "it is in doubt" in plots.against_size(found, metric, tmp_path).caption
+        assert "it is in doubt" in comparisons.against_size(found, metric, tmp_path).caption
     limit = 1e-9 if metric == "throughput" else 1e15
     rejected = pick.pick(found, (224, 224), None, {metric: limit}).rejected.body
     assert [(row[0].text, "in doubt" in row[1].text) for row in rejected] == [("timm:a", True)]
@@ -111,5 +103,5 @@ def test_a_marked_figure_shows_its_mark_everywhere_and_decides_nothing(tmp_path,
 def test_other_inputs_or_weights_make_another_model(tmp_path):
     (record,) = stored_run(tmp_path, models="deit_tiny").records
     changes = [{}, {"weights": "pretrained"}, {"weights": "mine.pt"}, {"inputs": [[1, 8, 8]]}]
-    known = [published.accuracy(record.case.model_copy(update=each)) for each in changes]
+    known = [accuracy.of(record.case.model_copy(update=each)) for each in changes]
     assert [each is not None for each in known] == [True, True, False, False]

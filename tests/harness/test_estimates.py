@@ -19,10 +19,10 @@ from vitbench import InputError
 from vitbench.api import calibrating, counting
 from vitbench.cli import app
 from vitbench.counting import kernels
-from vitbench.estimate import catalogue, profiles
+from vitbench.estimate import profiles
 from vitbench.estimate.pricing import Pricer
 from vitbench.gate import exact
-from vitbench.report import published
+from vitbench.published import accuracy, catalogue
 from vitbench.runs import rows
 from vitbench.suite.check_keys import Check
 
@@ -268,5 +268,5 @@ def test_pick_among_all_of_timm_needs_no_torch():
     ],
 )
 def test_a_librarys_top1_is_for_those_weights_at_that_size(model, side, expected):
-    found = published.accuracy(suite_of(models=model, resolutions=side).plan.cases[0])
+    found = accuracy.of(suite_of(models=model, resolutions=side).plan.cases[0])
     assert (found and (round(found.top1, 1), found.pretraining)) == expected

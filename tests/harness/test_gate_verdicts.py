@@ -12,7 +12,7 @@ from helpers import AWKWARD, ROOT, made_up, suite_of
 
 from vitbench import InputError
 from vitbench.analysis import turn_series
-from vitbench.gate import exact, exports, pairing, summary, terms
+from vitbench.gate import exact, exports, pairing, summary, tolerances
 from vitbench.gate.outcomes import Outcome, Result
 from vitbench.schema.costs import Mark
 from vitbench.suite.check_keys import Check
@@ -132,7 +132,7 @@ def test_a_crash_cannot_be_accepted_and_a_vanished_case_can(case):
         ("net", crashed, "regressed"),
     ):
         outcome = Outcome("", exact.compare(made_up(case), after, Check()), model=model)
-        assert terms.with_acceptances(outcome, entries).verdict == verdict
+        assert tolerances.with_acceptances(outcome, entries).verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,10 @@ import pytest
 from helpers import AWKWARD, made_up, stored_run
 from papers import needs, paper_run, text_of
 
-from vitbench.report import answer, entries, findings, gaps, pages, plots, scores, style
+from vitbench.plots import comparisons, style
+from vitbench.render import findings, missing
+from vitbench.report import opening, pages
+from vitbench.results import entries, scores
 
 LABELS = [AWKWARD, "net_224", *(f"Row{i}" for i in range(10))]
 SIZES = [224, 256, 448, 896]
@@ -68,7 +71,7 @@ def column(page, number):
 
 
 def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
-    first, tally, *_, missing = answer.sentences(report.entries, report.claims)
+    first, tally, *_, missing = opening.sentences(report.entries, report.claims)
     assert (first.look, first.link) == ("alarm", "claim-2") and "MACs of net_224" in first.text
     assert "2 are refuted" in tally.text and "10 skipped" in missing.text
     assert "25.0% more at 256x256 than at 224x224" in report.claims[0].reason
@@ -79,9 +82,9 @@ def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
 
 def test_scores_lead_the_answer(tmp_path):
     found = scores.of(paper_run(tmp_path)).entries
-    assert "beats Net-T, Base-S, Net-S and Net-B" in answer.sentences(found, [])[0].text
+    assert "beats Net-T, Base-S, Net-S and Net-B" in opening.sentences(found, [])[0].text
     drawn = [style.Plot(name, "") for name in ("macs", "latency", "score_1_by_cost")]
-    assert answer.plot(drawn, found).name == "score_1_by_cost"
+    assert opening.plot(drawn, found).name == "score_1_by_cost"
 
 
 def test_every_tie_is_named_and_counts_alone_say_nothing_of_speed(tmp_path):
@@ -98,7 +101,7 @@ def test_a_figure_that_only_a_claim_needed_explains_the_blanks_beside_it(tmp_pat
     claim = {"id": "c", "kind": "value", "model": "timm:a", "metric": "latency", "equals": 1}
     run = stored_run(tmp_path, models=["timm:a", "timm:b"], metrics="macs", claims=claim)
     assert entries.of_run(run)[1].why_empty("latency") == "not asked"
-    ((what, where, _),) = gaps.table(run.records).body
+    ((what, where, _),) = missing.table(run.records).body
     assert (what.text, where.text) == ("Not asked for latency (1 case)", "timm:b at 224x224")
 
 
@@ -109,7 +112,7 @@ def test_plots_of_many_models_keep_the_extremes(tmp_path, monkeypatch, count, si
 
     run = stored_run(tmp_path, make, models=[f"timm:m{i}" for i in range(count)], resolutions=sizes)
     monkeypatch.setattr(style, "save", lambda figure, _, __, caption: (figure, caption))
-    figure, caption = plots.against_size(entries.of_run(run), "macs", tmp_path)
+    figure, caption = comparisons.against_size(entries.of_run(run), "macs", tmp_path)
     texts = figure.legends[0].texts if figure.legends else figure.axes[0].get_yticklabels()
     named = {text.get_text() for text in texts}
     assert {"timm:m0", f"timm:m{count - 1}"} <= named
@@ -122,7 +125,9 @@ def test_any_label_gives_a_valid_svg_with_no_missing_glyph(tmp_path, recwarn, mo
         {"name": "deit_tiny", "label": label} for label in ("bell\a\x1b[0m", "模型\U00010c00")
     ]
     with style.drawing():
-        plots.against_size(entries.of_run(stored_run(tmp_path, models=models)), "macs", tmp_path)
+        comparisons.against_size(
+            entries.of_run(stored_run(tmp_path, models=models)), "macs", tmp_path
+        )
     assert ElementTree.parse(tmp_path / "macs.svg").getroot().tag.endswith("svg")
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
 

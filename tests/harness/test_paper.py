@@ -9,7 +9,9 @@ from papers import MODELS, costed, needs, output_of, paper_run, text_of
 
 import vitbench
 from vitbench import InputError
-from vitbench.report import columns, fronts, latex, paper_table, scores, selection, style
+from vitbench.plots import style
+from vitbench.render import latex, paper_table
+from vitbench.results import columns, pareto, scores, selection
 from vitbench.schema.costs import Mark
 from vitbench.schema.metrics import METRICS
 
@@ -90,7 +92,7 @@ def test_the_latex_compiles_within_its_margins_and_loses_no_row(tmp_path):
 
 def test_the_front_keeps_what_only_noise_beats_and_no_marked_case(tmp_path):
     def front(found, cost):
-        (members,) = fronts.of(found, columns.named(cost, found), columns.named("top1", found))
+        (members,) = pareto.of(found, columns.named(cost, found), columns.named("top1", found))
         return [entry.name for entry in members]
 
     found = entries_of(tmp_path, eventful)

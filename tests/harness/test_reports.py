@@ -4,17 +4,10 @@ import pytest
 from helpers import AWKWARD, cli, made_up, stored_run
 
 from vitbench import InputError
-from vitbench.report import (
-    compare,
-    efficiency,
-    entries,
-    findings,
-    pages,
-    pick,
-    plots,
-    style,
-    timm_csv,
-)
+from vitbench.plots import comparisons, style
+from vitbench.render import efficiency, findings, pick, timm_csv
+from vitbench.report import compare, pages
+from vitbench.results import entries
 
 MODELS = [
     {"name": "swin_tiny", "label": AWKWARD},
@@ -100,7 +93,7 @@ def test_unlike_settings_and_gpus_never_share_a_line(tmp_path, monkeypatch):
     keys = {"resolutions": [224, 448, 672], "batch_sizes": [1, 8], "precision": ["fp32", "bf16"]}
     run, drawn = stored_run(tmp_path, make, models="swin_tiny", **keys), []
     monkeypatch.setattr(style, "save", lambda figure, *_: drawn.append(figure))
-    plots.against_size(entries.of_run(run), "latency", tmp_path)
+    comparisons.against_size(entries.of_run(run), "latency", tmp_path)
     lines = [line for axes in drawn[0].axes for line in axes.lines if line.get_marker() == "D"]
     assert sorted(len(line.get_xdata()) for line in lines) == [1] * 4 + [2] * 4
 

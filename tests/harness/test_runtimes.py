@@ -16,7 +16,8 @@ from test_gate import git
 from vitbench import InputError, devices, runtimes
 from vitbench.gate import exact
 from vitbench.host import extras
-from vitbench.report import entries, findings, pick
+from vitbench.render import findings, pick
+from vitbench.results import entries
 from vitbench.runs import rows
 from vitbench.runtimes import aoti, onnxruntime, openvino
 from vitbench.sources import Source

@@ -6,7 +6,8 @@ from papers import paper_run
 
 import vitbench
 from vitbench import InputError
-from vitbench.report import columns, pick, scores, timm_csv
+from vitbench.render import pick, timm_csv
+from vitbench.results import columns, scores
 from vitbench.schema import spellings
 from vitbench.suite import loading
 

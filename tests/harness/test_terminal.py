@@ -14,9 +14,10 @@ from papers import costed, output_of, paper_run
 from vitbench.api.progress import Progress
 from vitbench.gate import summary
 from vitbench.gate.outcomes import Change, Outcome, Result
-from vitbench.report import files, plots, text_tables
-from vitbench.report.tables import Cell, Table
-from vitbench.runs import journal
+from vitbench.plots import comparisons
+from vitbench.render import text_tables
+from vitbench.render.tables import Cell, Table
+from vitbench.runs import files, journal
 from vitbench.schema.costs import Mark
 from vitbench.schema.metrics import Quantity
 
@@ -40,7 +41,7 @@ def test_a_long_name_gets_a_line_of_its_own():
 def test_a_report_ends_with_commands_that_work(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(plots, "of_entries", lambda *_: [])
+    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
     paper_run(tmp_path / "my run; $x", threads=1)
     said = output_of("report", "my run; $x")
     assert max(map(len, said.splitlines())) <= 80 and "1 threads" not in said

@@ -7,11 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.estimate import calibration, catalogue
-from vitbench.estimate.catalogue import Traced
+from vitbench.estimate import calibration
 from vitbench.estimate.fitting import Step
 from vitbench.estimate.profiles import Profile, Settings
-from vitbench.report import timm_csv
+from vitbench.published import catalogue
+from vitbench.published.catalogue import Traced
+from vitbench.render import timm_csv
 from vitbench.runs import store
 from vitbench.schema import metrics, names
 from vitbench.schema.errors import InputError

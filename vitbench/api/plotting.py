@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vitbench.report import columns, entries, figures, scores, selection, sides
-from vitbench.report.entries import Entry
+from vitbench.plots import figures
+from vitbench.report import sides
+from vitbench.results import columns, entries, scores, selection
+from vitbench.results.entries import Entry
 from vitbench.runs import store
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vitbench.launch import in_turns
 from vitbench.launch.sweeps import Sweep
-from vitbench.report import terminal
+from vitbench.render import terminal
 from vitbench.runs import journal, store
 from vitbench.schema.record import Record
 from vitbench.schema.turns import FIGURES

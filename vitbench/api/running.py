@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from vitbench.api.progress import Progress
 from vitbench.launch import sweeps
-from vitbench.report import scores, terminal
+from vitbench.render import terminal
+from vitbench.results import scores
 from vitbench.runs import store
 from vitbench.schema.errors import InputError
 from vitbench.suite.loading import LoadedSuite

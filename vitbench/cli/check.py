@@ -97,7 +97,7 @@ def _against_commit(
 ) -> tuple[Result, RunInfo | None]:
     from vitbench.gate import checkout, checks
     from vitbench.launch import sweeps
-    from vitbench.report import terminal
+    from vitbench.render import terminal
 
     assert loaded.file is not None
     root = checkout.repository(loaded.folder, Path.cwd())
@@ -117,7 +117,7 @@ def _against_commit(
 def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[Result, RunInfo]:
     from vitbench.gate import baselines
     from vitbench.launch import sweeps
-    from vitbench.report import terminal
+    from vitbench.render import terminal
     from vitbench.runs import store
 
     if not folder.exists():
@@ -131,7 +131,7 @@ def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[R
 def _updated(loaded: LoadedSuite, folder: Path, exact: bool) -> Run:
     from vitbench.gate import baselines
     from vitbench.launch import sweeps
-    from vitbench.report import terminal
+    from vitbench.render import terminal
 
     with sweeps.opened(loaded) as sweep, terminal.progress_bar() as progress:
         return baselines.update_baseline(sweep, folder, progress, exact)
@@ -146,7 +146,7 @@ def _refusal(against: str, error: InputError) -> Result:
 
 def _show(result: Result) -> None:
     from vitbench.gate import summary
-    from vitbench.report import terminal
+    from vitbench.render import terminal
 
     table = summary.table(result)
     if terminal.has_room_for(table):
@@ -179,7 +179,7 @@ def _add_to_the_job_page(result: Result) -> None:
 
 
 def _report_update(run: Run) -> None:
-    from vitbench.report import terminal
+    from vitbench.render import terminal
 
     failed = [record for record in run.records if record.status == "error"]
     for record in failed:

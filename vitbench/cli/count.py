@@ -71,7 +71,7 @@ def count(
         metrics=["macs", *["fvcore"] * fvcore, *["predicted_memory"] * predicts],
         **axes,
     )
-    from vitbench.report import count_tables, terminal
+    from vitbench.render import count_tables, terminal
     from vitbench.runs import rows
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON

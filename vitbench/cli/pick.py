@@ -16,7 +16,7 @@ from vitbench.cli.read import ScoresFile, scored_entries
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from vitbench.report.pick import Choice
+    from vitbench.render.pick import Choice
 
 _USUAL_TOP = 5
 
@@ -30,9 +30,10 @@ def _milliseconds(text: str) -> float:
 def _among_timm(
     gpu: str, size: tuple[int, int] | None, limits: dict[str, float], price: float | None, most: int
 ) -> Choice:
-    from vitbench.estimate import catalogue, profiles
-    from vitbench.report import pick as picking
-    from vitbench.report import timm_catalogue
+    from vitbench.estimate import profiles
+    from vitbench.published import catalogue
+    from vitbench.render import pick as picking
+    from vitbench.results import timm_catalogue
 
     if limits.keys() & {"latency", "memory"}:
         raise InputError(
@@ -75,8 +76,8 @@ def pick(
     as_json: options.Json = False,
 ) -> None:
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
-    from vitbench.report import pick as picking
-    from vitbench.report import terminal
+    from vitbench.render import pick as picking
+    from vitbench.render import terminal
 
     limits = options.given(
         latency=max_latency and _milliseconds(max_latency),

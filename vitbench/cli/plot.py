@@ -32,7 +32,8 @@ def plot(
 ) -> None:
     """Plot one column against another, such as your accuracy against latency."""
     from vitbench.api import plotting
-    from vitbench.report import figures, style, terminal
+    from vitbench.plots import figures, style
+    from vitbench.render import terminal
 
     if out.suffix[1:].lower() not in style.FORMATS:
         raise InputError(f"--out {out}: the name must end in .pdf, .svg or .png.")

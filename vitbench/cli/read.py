@@ -13,8 +13,8 @@ from vitbench.cli import options
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from vitbench.report.entries import Entry
     from vitbench.report.pages import Report
+    from vitbench.results.entries import Entry
     from vitbench.runs.store import Run
 
 _MOST_REASONS, _MOST_CHANGES = 6, 30
@@ -41,7 +41,7 @@ _BY_SUFFIX = {".tex": TableFormat.latex, ".csv": TableFormat.csv}
 
 
 def open_run(folder: Path) -> Run:
-    from vitbench.report import terminal
+    from vitbench.render import terminal
     from vitbench.runs import store
 
     run = store.read(folder)
@@ -57,7 +57,8 @@ def conditions(where: options.Words, resolution: options.Words) -> list[str]:
 
 
 def scored_entries(folder: Path, scores_file: Path | None) -> list[Entry]:
-    from vitbench.report import scores, terminal
+    from vitbench.render import terminal
+    from vitbench.results import scores
 
     scored = scores.of(open_run(folder), scores_file)
     for notice in scored.notices:
@@ -66,13 +67,13 @@ def scored_entries(folder: Path, scores_file: Path | None) -> list[Entry]:
 
 
 def _next_steps(report: Report) -> dict[str, list[object]]:
-    from vitbench.report import fronts, scores
+    from vitbench.results import pareto, scores
 
     folder, entries = report.run.folder, report.entries
     if not report.run.info.finished or not any(entry.figures for entry in entries):
         return {}
     cost, source = (
-        fronts.main_cost(entries),
+        pareto.main_cost(entries),
         [folder, *(["--scores", report.scores_file] if report.scores_file else [])],
     )
     axes, table = ["-x", "params", "-y", cost], ["--table", "latex"]
@@ -88,11 +89,12 @@ def _next_steps(report: Report) -> dict[str, list[object]]:
 
 def show_report(report: Report) -> None:
     """Print the table, the verdicts and what to do next. Exit 1 if the run has a problem."""
-    from vitbench.report import efficiency, gaps, terminal, words
+    from vitbench.render import efficiency, missing, terminal
+    from vitbench.schema import words
 
     terminal.show(efficiency.brief(report.entries))
     # The table's footnotes have the marks.
-    causes = [row for row in report.gaps.body if not row[0].text.startswith(gaps.MARKED)]
+    causes = [row for row in report.gaps.body if not row[0].text.startswith(missing.MARKED)]
     for cause, cases, reason in causes[:_MOST_REASONS]:
         terminal.warn(f"{cause.text}: {cases.text}.\n  {reason.text}")
     if (rest := len(causes) - _MOST_REASONS) > 0:
@@ -132,7 +134,9 @@ def report(
     ] = None,
 ) -> None:
     """Judge a stored run again and rewrite its report, or make a paper's table of it."""
-    from vitbench.report import efficiency, files, latex, paper_table, selection, terminal, timm_csv
+    from vitbench.render import efficiency, latex, paper_table, terminal, timm_csv
+    from vitbench.results import selection
+    from vitbench.runs import files
 
     if table is None and not (columns or relative_to or resolution or where or by_size or out):
         from vitbench.report import pages
@@ -170,8 +174,8 @@ def compare(
     from dataclasses import replace
 
     from vitbench.launch import sweeps
+    from vitbench.render import terminal
     from vitbench.report import compare as comparing
-    from vitbench.report import terminal
 
     comparison = comparing.compare(runs)
     folder = out or sweeps.new_folder("compare")
@@ -191,8 +195,8 @@ def list_builtins() -> None:
     """Show the built-in models and suites."""
     import yaml
 
-    from vitbench.report import terminal
-    from vitbench.report.tables import Cell, Table
+    from vitbench.render import terminal
+    from vitbench.render.tables import Cell, Table
     from vitbench.suite import loading
     from vitbench_models import registry
 

@@ -26,7 +26,7 @@ def _execute(
 ) -> None:
     from vitbench.api import running
     from vitbench.launch import sweeps
-    from vitbench.report import terminal
+    from vitbench.render import terminal
 
     executor: sweeps.Executor = "slurm" if where is Executor.slurm else "local"
     if not dry_run:
@@ -98,7 +98,8 @@ def profile(
 ) -> None:
     """Where one model's step spends time, MACs and memory, and what bounds it."""
     from vitbench.launch import sweeps
-    from vitbench.report import profile_pages, terminal
+    from vitbench.render import terminal
+    from vitbench.report import profile_pages
     from vitbench.runs import store
     from vitbench.worker.requests import MeasureProfile
 

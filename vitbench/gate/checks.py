@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitbench.gate import exact, pairing, sides, snapshots, terms
+from vitbench.gate import exact, pairing, sides, snapshots, tolerances
 from vitbench.gate.outcomes import Change, Outcome, Result, listed, some_must_run
-from vitbench.gate.proof import EDITABLE, Proof
+from vitbench.gate.provenance import EDITABLE, Proof
 from vitbench.gate.sides import Progress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
@@ -46,7 +46,7 @@ class _Comparison:
             detail = sides.without_scratch(detail, self._snapshot)
             return [Outcome("the suite", [Change("case", "inconclusive", detail=detail)])]
         if then:
-            self.settings, self.notices = terms.stricter(then.suite.check, now.check)
+            self.settings, self.notices = tolerances.stricter(then.suite.check, now.check)
         elif now.check.accept:
             self.notices.append("check.accept counts only against a commit that has this suite.")
         return []
@@ -159,7 +159,7 @@ class _Comparison:
         changes = [
             replace(c, detail=sides.without_scratch(c.detail, self._snapshot)) for c in changes
         ]
-        return terms.with_acceptances(
+        return tolerances.with_acceptances(
             Outcome(name, changes, new.record, case.label), self.settings.accept
         )
 
@@ -167,7 +167,7 @@ class _Comparison:
         for name, case in (self.earlier or {}).items():
             if name not in self.current:
                 gone = Outcome(name, exact.compare(None, None, self.settings), model=case.label)
-                yield terms.with_acceptances(gone, self.settings.accept)
+                yield tolerances.with_acceptances(gone, self.settings.accept)
 
 
 def against_commit(

@@ -12,7 +12,7 @@ from vitbench.gate.bisection import Span
 from vitbench.gate.checkout import Commit
 from vitbench.gate.history_log import Log
 from vitbench.gate.outcomes import Change
-from vitbench.gate.proof import EDITABLE, Proof
+from vitbench.gate.provenance import EDITABLE, Proof
 from vitbench.gate.sides import Progress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch.sweeps import Sweep

@@ -6,8 +6,8 @@ from pathlib import Path
 from vitbench.gate import history_plot, summary
 from vitbench.gate.history import Course, History, Step
 from vitbench.gate.outcomes import Change
-from vitbench.report.tables import Cell, Table, markdown_text
-from vitbench.report.terminal import printable
+from vitbench.render.tables import Cell, Table, markdown_text
+from vitbench.render.terminal import printable
 from vitbench.runs import rows
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS

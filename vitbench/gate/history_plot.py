@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from vitbench.gate import summary
 from vitbench.gate.history import Course, History
-from vitbench.report import style
-from vitbench.report.terminal import printable
+from vitbench.plots import style
+from vitbench.render.terminal import printable
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 

@@ -5,10 +5,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vitbench.gate import terms
+from vitbench.gate import tolerances
 from vitbench.gate.outcomes import WORST_FIRST, Change, Outcome, Result
-from vitbench.report.tables import Cell, Table, markdown_text
-from vitbench.report.terminal import printable
+from vitbench.render.tables import Cell, Table, markdown_text
+from vitbench.render.terminal import printable
 from vitbench.schema import metrics
 
 _MOST_SHOWN = 5
@@ -169,7 +169,7 @@ def _every_figure(result: Result, outcomes: Sequence[Outcome]) -> str:
 
 
 def acceptance(result: Result) -> list[str]:
-    return terms.entries_to_accept(result.outcomes) if result.can_accept else []
+    return tolerances.entries_to_accept(result.outcomes) if result.can_accept else []
 
 
 def markdown(result: Result) -> str:

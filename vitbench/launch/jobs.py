@@ -30,7 +30,7 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
     modules = {
         "torch._dynamo",  # optimisers and fake tensors import it
         "vitbench.devices.cpu",
-        "vitbench.trackers.unrun",
+        "vitbench.trackers.static",
         "scipy.special",
         "einops",
         "vitbench_models.layers",

@@ -1,1 +1,1 @@
-"""Tables, plots and pages, from a run folder alone: no torch and no network."""
+"""Puts together what a folder holds for people: a run's report, a comparison, a profile."""

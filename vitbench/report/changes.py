@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from vitbench.analysis import intervals
-from vitbench.report import columns, sides, words
-from vitbench.report.columns import Column
-from vitbench.report.entries import Entry, grouped
+from vitbench.render.tables import ESTIMATE, Cell, Table
+from vitbench.report import sides
 from vitbench.report.sides import Matched, Side
-from vitbench.report.tables import ESTIMATE, Cell, Table
-from vitbench.schema import metrics
+from vitbench.results import columns
+from vitbench.results.columns import Column
+from vitbench.results.entries import Entry, grouped
+from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 
 Kind = Literal["exact", "timing", "noise", "undecided"]

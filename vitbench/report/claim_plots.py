@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vitbench.claims.evidence import Verdict
-from vitbench.report import style
-from vitbench.report.sheets import unmeasured
-from vitbench.report.style import Plot
+from vitbench.plots import style
+from vitbench.plots.panels import unmeasured
+from vitbench.plots.style import Plot
 from vitbench.schema.metrics import METRICS
 
 

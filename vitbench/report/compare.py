@@ -5,12 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.report import changes, entries, files, plots, rendering, sides, tables, words
+from vitbench.plots import comparisons
+from vitbench.render import tables, templating
+from vitbench.render.tables import Cell, Table
+from vitbench.report import changes, sides
 from vitbench.report.changes import Change
-from vitbench.report.entries import Entry
 from vitbench.report.sides import Matched, Side
-from vitbench.report.tables import Cell, Table
-from vitbench.runs import store
+from vitbench.results import entries
+from vitbench.results.entries import Entry
+from vitbench.runs import files, store
+from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 
@@ -173,8 +177,8 @@ def write(comparison: Comparison, folder: Path) -> None:
         "answer": [Cell(sentence) for sentence in comparison.summary],
         "notices": comparison.notices,
         "changes": comparison.tables,
-        "plots": plots.of_entries(_overlaid(comparison), folder / "plots"),
+        "plots": comparisons.of_entries(_overlaid(comparison), folder / "plots"),
         "results": comparison.ratios,
     }
-    rendering.render(folder, "compare", context)
+    templating.render(folder, "compare", context)
     files.write(folder / "compare.csv", comparison.ratios.csv())

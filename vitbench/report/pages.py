@@ -8,25 +8,13 @@ from typing import NamedTuple
 
 from vitbench import claims
 from vitbench.claims.evidence import Verdict
-from vitbench.report import (
-    answer,
-    claim_plots,
-    efficiency,
-    entries,
-    files,
-    findings,
-    gaps,
-    latex,
-    method,
-    paper_table,
-    plots,
-    rendering,
-    scores,
-    verdicts,
-)
-from vitbench.report.entries import Entry
-from vitbench.report.tables import Table
-from vitbench.runs import rows
+from vitbench.plots import comparisons
+from vitbench.render import efficiency, findings, latex, method, missing, paper_table, templating
+from vitbench.render.tables import Table
+from vitbench.report import claim_plots, opening, verdicts
+from vitbench.results import entries, scores
+from vitbench.results.entries import Entry
+from vitbench.runs import files, rows
 from vitbench.runs.store import Run
 from vitbench.schema.record import Record
 from vitbench.suite import loading
@@ -82,19 +70,19 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
     files.write(folder / "claims.json", stored + "\n")
     files.write(folder / "table.tex", latex.tabular(paper_table.table(swept)))
 
-    described, missing = verdicts.described(suite.claims, judged, plan), gaps.table(records)
+    described, causes = verdicts.described(suite.claims, judged, plan), missing.table(records)
     kins = {record.case.label: entries.family(record.case) for record in records}
     evidence = [
         (claim, claim_plots.of_claim(claim.verdict, claim.number, kins, folder / "plots"))
         for claim in described
     ]
-    drawn = plots.of_entries(swept, folder / "plots")
-    lead = answer.plot(drawn, swept)
+    drawn = comparisons.of_entries(swept, folder / "plots")
+    lead = opening.plot(drawn, swept)
     one_by_one = [_ONE_BY_ONE] if sum(record.timed_once() for record in records) > 1 else []
     context = {
         "title": suite.name,
         "description": suite.description,
-        "answer": answer.sentences(swept, described),
+        "answer": opening.sentences(swept, described),
         "lead": lead,
         "notices": [*run.notices(), *notices, *one_by_one],
         "verdicts": verdicts.table(described),
@@ -102,9 +90,9 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
         "plots": [plot for plot in drawn if plot is not lead],
         "results": efficiency.table(swept),
         "deployment": efficiency.deployment(swept),
-        "missing": missing,
+        "missing": causes,
         "evidence": evidence,
         "method": method.table(run, records),
     }
-    rendering.render(folder, "report", context)
-    return Report(run, swept, judged, described, missing, notices, scores_file)
+    templating.render(folder, "report", context)
+    return Report(run, swept, judged, described, causes, notices, scores_file)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vitbench.report import files, style
-from vitbench.report.tables import Cell, Table, markdown_text
+from vitbench.plots import style
+from vitbench.render.tables import Cell, Table, markdown_text
+from vitbench.runs import files
 from vitbench.schema.metrics import number
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 

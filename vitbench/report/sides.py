@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import claims
-from vitbench.report import entries, scores, timm_csv
-from vitbench.report.entries import Entry, grouped
+from vitbench.render import timm_csv
+from vitbench.results import entries, scores
+from vitbench.results.entries import Entry, grouped
 from vitbench.runs import store
 from vitbench.suite import loading
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vitbench.claims.evidence import Verdict
-from vitbench.report import words
-from vitbench.report.tables import Cell, Table
+from vitbench.render.tables import Cell, Table
+from vitbench.schema import words
 from vitbench.schema.case import Plan
 from vitbench.schema.metrics import METRICS
 from vitbench.suite import claim_keys

@@ -85,9 +85,9 @@ def _estimated(record: Record) -> Quantity | None:
 
 _BYTES, _MS, _GIGA = Unit("bytes", "MiB", 2**20), Unit("ms", "ms"), Unit("MACs", "G", 1e9)
 _COUNT, _MEMORY = Tracker("macs", "shapes"), Tracker("memory", "device")
-_FVCORE = Tracker("fvcore", "shapes", "vitbench.trackers.unrun:fvcore")
-_PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.unrun:predicted_memory")
-_SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.unrun:shapes")
+_FVCORE = Tracker("fvcore", "shapes", "vitbench.trackers.static:fvcore")
+_PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.static:predicted_memory")
+_SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.static:shapes")
 _LATENCY = Tracker("latency", "quiet", "vitbench.trackers.timing:latency")
 _THROUGHPUT = Tracker("throughput", "quiet", "vitbench.trackers.timing:throughput")
 _ESTIMATE = Tracker("estimate", "shapes", "vitbench.trackers.estimates:estimate")
@@ -144,6 +144,10 @@ COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "coun
 TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
 MEASURED = tuple(name for name, metric in METRICS.items() if metric.kind in ("sized", "timed"))
 PER_BATCH = tuple(name for name, metric in METRICS.items() if metric.per_batch)
+
+
+def is_estimate(metric: str) -> bool:
+    return METRICS[metric].kind == "estimated"
 
 
 def shown_in(place: str) -> list[str]:

@@ -1,0 +1,141 @@
+"""The table with a row for each case, as the report, the terminal and CSV give it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from vitbench.render import tables
+from vitbench.render.tables import Cell, Table
+from vitbench.results import columns as columns_of
+from vitbench.results import entries as entries_of
+from vitbench.results.columns import Column
+from vitbench.results.entries import Entry
+from vitbench.schema import metrics
+from vitbench.schema.errors import InputError, did_you_mean
+
+#: A heading, and how to fill the column under it.
+_Field = tuple[str, Callable[[Entry], Cell]]
+#: From an entry to the one that its ratios are to.
+Bases = Callable[[Entry], Entry | None]
+
+
+def bases(entries: Sequence[Entry], model: str) -> Bases:
+    """That model, by its label or else its name, at the same size and settings."""
+    own = [entry for entry in entries if entry.case.label == model]
+    own = own or [e for e in entries if model in (e.case.model, e.case.model.partition(":")[2])]
+    labels = list(dict.fromkeys(entry.name for entry in own))
+    if not labels:
+        hint = did_you_mean(model, {entry.case.label for entry in entries})
+        raise InputError(f"This run has no model {model!r}.{hint}")
+    if len(labels) > 1:
+        raise InputError(f"{model} could be {' or '.join(labels)}. Use the label.")
+    found = {(entry.case.size, entry.variant): entry for entry in own}
+    return lambda entry: found.get((entry.case.size, entry.variant))
+
+
+def _fastest_rivals(entries: Sequence[Entry], metric: str) -> dict[int, Entry]:
+    """For each entry, by `id`, the fastest of those that it may be compared with."""
+    found: dict[int, Entry] = {}
+    for group in entries_of.rivals(entry for entry in entries if metric in entry.paired):
+        if len(group) > 1 and (ranked := entries_of.best_first(group, metric)):
+            found |= {id(entry): ranked[0] for entry in group}
+    return found
+
+
+def cell(entry: Entry, column: Column) -> Cell:
+    value = column.shown(entry)
+    if column.source != "metric":
+        return Cell("not given", look="gap") if value is None else Cell(f"{value:g}", value)
+    if value is None:
+        return Cell(entry.why_empty(column.name), look="gap")
+    return tables.figure_cell(entry, column.name)
+
+
+def _naming(entries: Sequence[Entry]) -> Iterator[_Field]:
+    yield "Model", lambda entry: Cell(entry.name)
+    yield "Size", lambda entry: Cell(entry.case.size_text)
+    if any(entry.variant for entry in entries):
+        yield "Settings", lambda entry: Cell(entry.variant)
+    if any(entry.group for entry in entries):
+        yield "Group", lambda entry: Cell(entry.group or "")
+    if any(entry.case.batch_size == "max" for entry in entries):
+        yield "Batch", lambda entry: Cell(str(entry.batch_size or ""), entry.batch_size)
+
+
+def _figures(column: Column, ratio: tuple[str, Bases] | None) -> Iterator[_Field]:
+    if column.source == "published":
+        yield tables.TOP1_HEADER[0], lambda entry: tables.top1_cells(entry)[0]
+        yield tables.TOP1_HEADER[1], lambda entry: tables.top1_cells(entry)[1]
+        return
+    yield column.heading, lambda entry: cell(entry, column)
+    if ratio and column.source == "metric":
+        heading, base = ratio
+        yield heading, lambda entry: tables.ratio_cell(entry, base(entry), column.name)
+
+
+def _status(entry: Entry) -> Cell:
+    failure = [] if entry.status == "ok" else [entry.outcome]
+    return Cell("; ".join([*failure, *entry.warnings]))
+
+
+def _notes(entries: Sequence[Entry], columns: Sequence[Column], has_ratios: bool) -> list[str]:
+    names = [column.name for column in columns if column.source == "metric"]
+    notes = [f"Settings: {entries_of.shared_settings(entries)}. Counts are for one image."]
+    if timed := [name for name in names if name in metrics.TIMED]:
+        notes.append("± is half the width of a timing's 95% interval.")
+        if has_ratios and any(name in entry.paired for entry in entries for name in timed):
+            notes[-1] += (
+                " That includes the machine's drift. The ratios were timed in turns, which "
+                "cancels drift, so compare models by the ratios."
+            )
+    notes += columns_of.provenance(columns, entries)
+    return [*notes, *entries_of.mark_notes(entries, *names), *entries_of.plain_notes(entries)]
+
+
+def table(
+    entries: Sequence[Entry], names: Sequence[str] = (), relative_to: str | None = None
+) -> Table:
+    """`relative_to` adds ratios to that model. The usual columns come with one to the fastest."""
+    columns = [columns_of.named(name, entries) for name in names] or columns_of.usual(entries)
+    ratios: dict[str, tuple[str, Bases]] = {}
+    speed = next((column.name for column in columns if column.name in metrics.TIMED), None)
+    if relative_to is not None:
+        base = bases(entries, relative_to)
+        ratios = {column.name: (f"{column.title} / {relative_to}", base) for column in columns}
+    elif speed and not names and (fastest := _fastest_rivals(entries, speed)):
+        ratios = {speed: ("Ratio to fastest", lambda entry: fastest.get(id(entry)))}
+    fields = list(_naming(entries))
+    for column in columns:
+        fields += _figures(column, ratios.get(column.name))
+    if any(_status(entry).text for entry in entries):
+        fields.append(("Status", _status))
+    return Table(
+        [heading for heading, _ in fields],
+        [[fill(entry) for _, fill in fields] for entry in entries],
+        _notes(entries, columns, bool(ratios)) if entries else [],
+        keywords=[entry.case.model for entry in entries],
+    )
+
+
+def brief(entries: Sequence[Entry]) -> Table:
+    """For a terminal: short headings, and no column for what a sentence can say."""
+    full, sizes = table(entries), {entry.case.size_text for entry in entries}
+    left_out = ["Group", "Status", *(["Size"] if len(sizes) == 1 else [])]
+    kept = [i for i, heading in enumerate(full.header) if heading not in left_out]
+    header = [full.header[i].replace("Parameters", "Params") for i in kept]
+    body = [[Cell() if row[i].look == "gap" else row[i] for i in kept] for row in full.body]
+    notes = list(full.notes)
+    if len(sizes) == 1:
+        notes[0] = notes[0].replace("Settings: ", f"Settings: {sizes.pop()}, ", 1)
+    return Table(header, body, notes)
+
+
+def deployment(entries: Sequence[Entry]) -> Table:
+    """What it takes to get each case going, for those that load a file."""
+    names = ("export_time", "load_time", "first_call", "file_size", "memory")
+    columns = [columns_of.of_metric(name) for name in names]
+    body = [
+        [Cell(entry.title), Cell(entry.case.size_text), *(cell(entry, c) for c in columns)]
+        for entry in entries
+        if "load_time" in entry.figures
+    ]
+    note = "Each time was taken once. Cases that share a file show the time of its one export."
+    return Table(["Case", "Size", *(column.heading for column in columns)], body, [note])

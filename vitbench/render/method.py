@@ -1,0 +1,83 @@
+"""How a run's figures were taken."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from vitbench.render.tables import Cell, Table
+from vitbench.runs.store import Run
+from vitbench.schema import words
+from vitbench.schema.record import Record, Series
+
+
+def _turns_in_words(timed: Sequence[Series]) -> str | None:
+    turns = [turn for series in timed for turn in series.turns or ()]
+    groups = {series.paired.group for series in timed if series.paired}
+    if not turns:
+        return None
+    text = f"{len(turns):,} turns in random order"
+    if len(groups) > 1:
+        text += f", in {len(groups)} groups, which a yardstick case links on each device"
+    set_aside = sum(turn.set_aside for turn in turns)
+    return f"{text}. Set aside because a core was taken: {set_aside:,}."
+
+
+def _sampling_in_words(timed: Sequence[Series], unsteady: int) -> str:
+    rounds = words.counted(min(series.rounds for series in timed), "round")
+    samples = words.counted(min(len(series.samples_s) for series in timed), "sample")
+    reasons = {"interval": "once its interval was narrow", "budget": "when its time was up"}
+    stops = ", and ".join(
+        f"{reasons.get(reason, 'at the most samples allowed')} for {words.counted(count, 'case')}"
+        for reason, count in Counter(series.stopped_by for series in timed).items()
+    )
+    text = (
+        f"Each case had at least {samples}, in at least {rounds}. A round is a fresh process. "
+        f"Sampling stopped {stops}."
+    )
+    if unsteady:
+        text += (
+            f" For {words.counted(unsteady, 'case')}, warm-up ended before the times were steady."
+        )
+    return text
+
+
+def table(run: Run, records: Sequence[Record]) -> Table:
+    def distinct(part: str, field: str) -> str:
+        values = (getattr(getattr(record, part), field, None) for record in records)
+        unique = list(dict.fromkeys(str(value) for value in values if value))
+        if len(unique) > 9:
+            unique[8:] = [f"{len(unique) - 8} more, which results.csv has"]
+        return "; ".join(unique)
+
+    info, machine = run.info, run.info.machine
+    timed = [series for record in records if (series := record.latency or record.throughput)]
+    unsteady = sum(not record.warmup.steady for record in records if record.warmup)
+    kernels = {kernel for record in records for kernel in record.attention_kernels or ()}
+    varied = not all(record.case.is_reference for record in records)
+    facts = {
+        "Machine" if info.executor == "local" else "Submitted from": (
+            f"{machine.cpu}, {words.counted(machine.cores, 'core')}, {machine.memory_gib} GiB, {machine.system}"
+        ),
+        "Measured on": distinct("conditions", "hardware"),
+        "Threads": distinct("conditions", "threads"),
+        "Software": ", ".join(f"{name} {version}" for name, version in info.versions.items()),
+        "Commit": info.git_commit,
+        "Started": info.started,
+        "Counts": distinct("counts", "method")
+        and f"Multiply-accumulates of matrix products and convolutions; {distinct('counts', 'method')}",
+        "Memory": distinct("memory", "method"),
+        "Predicted memory": distinct("predicted_memory", "method"),
+        "Latency": distinct("latency", "method"),
+        "Device time": distinct("device_time", "method"),
+        "Throughput": distinct("throughput", "method"),
+        "Sampling": timed and _sampling_in_words(timed, unsteady),
+        "Turns": _turns_in_words(timed),
+        "Output error": distinct("fidelity", "method") if varied else None,
+        "Providers": distinct("deployment", "provider"),
+        "Weights": distinct("case", "weights")
+        or (timed and "Random, unless a model loads its own"),
+        "Images": distinct("case", "images") or (timed and "Random"),
+        "Attention kernels": ", ".join(sorted(kernels)),
+    }
+    return Table(
+        ["Fact", "Detail"], [[Cell(key), Cell(str(text))] for key, text in facts.items() if text]
+    )

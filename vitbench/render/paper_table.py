@@ -1,0 +1,222 @@
+"""The table that goes into a paper as it is."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from vitbench.published import accuracy
+from vitbench.render import efficiency, tables
+from vitbench.render.tables import Cell, Table
+from vitbench.results import columns as columns_of
+from vitbench.results import entries as entries_of
+from vitbench.results.columns import Column
+from vitbench.results.entries import Entry, grouped
+from vitbench.schema import metrics, words
+
+_DASH = "–"
+_MOST_DECIMALS = 6
+# A dagger means everywhere that a figure is in doubt.
+_FOR_DOUBTS, _FOR_THE_REST = "†‡", "§¶"
+
+
+@dataclass
+class _Footnotes:
+    signs: dict[str, str] = field(default_factory=dict)
+
+    def sign(self, text: str, series: str = _FOR_THE_REST) -> str:
+        used = sum(sign[0] in series for sign in self.signs.values())
+        times, which = divmod(used, len(series))
+        return self.signs.setdefault(words.sentence(text), series[which] * (times + 1))
+
+    def lines(self) -> list[str]:
+        return [f"{sign} {text}" for text, sign in self.signs.items()]
+
+
+class _Printed(NamedTuple):
+    """One printed column, with a cell for each row."""
+
+    span: str
+    heading: str
+    cells: list[Cell]
+
+
+def _decimals(column: Column, values: Sequence[float], best: Sequence[float]) -> int:
+    """Three digits for the typical figure, two for the least, and enough to show why one is bold."""
+    if column.source != "metric":
+        return max((len(f"{v:.6f}".rstrip("0").partition(".")[2]) for v in values), default=0)
+    sizes = [abs(value) for value in values if value] or [1]
+    typical, least = (math.floor(math.log10(v)) for v in (statistics.median(sizes), min(sizes)))
+    usual = max(2 - typical, 1 - least, 0)
+    others = set(values) - set(best)
+    for decimals in range(usual, usual + 3):
+        if not {round(v, decimals) for v in best} & {round(v, decimals) for v in others}:
+            return decimals
+    return usual
+
+
+def _best(column: Column, entries: Sequence[Entry]) -> set[int]:
+    """By `id`. Models compete at one size, unless each has a size of its own."""
+    if column.is_estimate or column.source in ("published", "setting"):
+        return set()
+    own_sizes = len({(e.name, e.case.size) for e in entries}) == len({e.name for e in entries})
+
+    def contest(entry: Entry) -> tuple[object, ...]:
+        batch = entry.batch_size if column.name in metrics.PER_BATCH else None
+        return entry.case.kind, None if own_sizes else entry.case.size, entry.variant, batch
+
+    contests = grouped(filter(column.decides, entries), contest).values()
+    return {id(entry) for rivals in contests if len(rivals) > 1 for entry in column.best(rivals)}
+
+
+def _signs(entry: Entry, column: Column, notes: _Footnotes) -> str:
+    texts = [f"Not compared: {doubt}" for doubt in column.doubts(entry)]
+    if not column.decides(entry) and not texts:
+        texts = [f"Not compared: the case later ended as {entry.outcome}"]
+    return ",".join(notes.sign(text, _FOR_DOUBTS) for text in texts)
+
+
+def _empty(entry: Entry, column: Column, notes: _Footnotes) -> Cell:
+    why = entry.why_empty(column.name) if column.source == "metric" else "n/a"
+    if why == "n/a":
+        return Cell(_DASH, look="gap")
+    why = {"not asked": "the suite did not ask for it"}.get(why, why)
+    return Cell(_DASH, look="gap", signs=notes.sign(f"No figure: {why}"))
+
+
+def _published(entry: Entry, notes: _Footnotes) -> Cell:
+    if (found := accuracy.of(entry.case)) is None:
+        return Cell(_DASH, look="gap")
+    usual = entry.case.size == (found.resolution,) * 2 and found.pretraining == "in1k"
+    note = (
+        f"Published for {found.resolution} px, trained on {accuracy.PRETRAINING[found.pretraining]}"
+    )
+    return Cell(f"{found.top1:.1f}", found.top1, signs="" if usual else notes.sign(note))
+
+
+def _cells(column: Column, entries: Sequence[Entry], notes: _Footnotes) -> dict[int, Cell]:
+    if column.source == "published":
+        return {id(entry): _published(entry, notes) for entry in entries}
+    values = {id(e): value for e in entries if (value := column.shown(e)) is not None}
+    best = _best(column, entries)
+    decimals = _decimals(column, list(values.values()), [values[key] for key in best])
+    spec = ".1e" if decimals > _MOST_DECIMALS or column.name == "output_error" else f",.{decimals}f"
+
+    def cell(entry: Entry) -> Cell:
+        if (value := values.get(id(entry))) is None:
+            return _empty(entry, column, notes)
+        text, signs = format(value, spec), _signs(entry, column, notes)
+        if column.is_estimate:
+            return Cell(tables.ESTIMATE + text, value, "estimate", signs=signs)
+        return Cell(text, value, "best" if id(entry) in best else "", signs=signs)
+
+    return {id(entry): cell(entry) for entry in entries}
+
+
+def _spread(
+    heading: str, cells: dict[int, Cell], rows: Sequence[Sequence[Entry]], by_size: bool
+) -> Iterator[_Printed]:
+    """A column for each size, unless no row's figure depends on it."""
+    same_sizes = len({tuple(entry.case.size for entry in row) for row in rows}) == 1
+    if not by_size or (same_sizes and all(len({cells[id(e)] for e in row}) == 1 for row in rows)):
+        yield _Printed("", heading, [cells[id(row[0])] for row in rows])
+        return
+    every = sorted((entry for row in rows for entry in row), key=lambda entry: entry.side)
+    for size in dict.fromkeys(entry.case.size_text for entry in every):
+        own = ([cells[id(e)] for e in row if e.case.size_text == size] for row in rows)
+        column = [found[0] if found else Cell(_DASH, look="gap") for found in own]
+        yield _Printed(heading, _size(size), column)
+
+
+def _size(text: str) -> str:
+    return text.replace("x", "×")
+
+
+def _naming(
+    rows: Sequence[Sequence[Entry]], by_size: bool, notes: _Footnotes
+) -> Iterator[_Printed]:
+    def name(row: Sequence[Entry]) -> Cell:
+        remarks = dict.fromkeys(note for entry in row for note in entry.notes)
+        return Cell(row[0].name, signs=",".join(map(notes.sign, remarks)))
+
+    first = [row[0] for row in rows]
+    yield _Printed("", "Model", [name(row) for row in rows])
+    if not by_size and len({entry.case.size for entry in first}) > 1:
+        yield _Printed("", "Size", [Cell(_size(entry.case.size_text)) for entry in first])
+    if any(entry.variant for entry in first):
+        yield _Printed("", "Settings", [Cell(entry.variant) for entry in first])
+
+
+def _caption(entries: Sequence[Entry], columns: Sequence[Column], has_bold: bool) -> str:
+    sizes = {entry.case.size_text for entry in entries}
+    at = f" at {_size(sizes.pop())}" if len(sizes) == 1 else ""
+    scored = any(column.is_score for column in columns)
+    parts = [f"{'Scores and costs' if scored else 'Costs'}{at}."]
+    if any(column.needs_a_device for column in columns):
+        parts.append(f"Measured on {entries_of.conditions(entries)}.")
+    elif {entry.case.mode for entry in entries} == {"train"}:
+        parts.append("Counts cover the forward and backward passes.")
+    if any(column.name in ("macs", "flops") for column in columns):
+        parts.append("Counts are for one image, and one MAC is two FLOPs.")
+    for column in columns:
+        widths = [figure.half_width for e in entries if (figure := column.read(e)) and figure.value]
+        if any(widths):
+            level = "90%" if column.is_estimate else "95%"
+            widest = math.ceil(100 * max(widths))
+            parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
+        if column.source == "published":
+            parts.append("Top-1 is on ImageNet-1k, as each model's authors published it.")
+    parts += columns_of.provenance(columns, entries, who="us")
+    if has_bold:
+        contests = {(entry.case.size, entry.variant) for entry in entries}
+        several = len(contests) > 1 and len(entries) > len({entry.name for entry in entries})
+        among = " at each size and setting" if several else ""
+        parts.append(f"The best{among} is in bold, with any that tie.")
+    return " ".join(parts)
+
+
+def table(
+    entries: Sequence[Entry],
+    names: Sequence[str] = (),
+    relative_to: str | None = None,
+    by_size: bool = False,
+) -> Table:
+    """Rows keep the suite's order, except that a group's stand together."""
+    entries = entries_of.without_prefixes(entries)
+    chosen = [columns_of.named(name, entries) for name in names] or columns_of.usual(entries)
+    if any(entry.case.batch_size == "max" for entry in entries):
+        chosen.insert(0, columns_of.named("batch_size", entries))
+    columns = [columns_of.in_a_fit_unit(column, entries) for column in chosen]
+    rows: list[list[Entry]] = []
+    sections, notes = {}, _Footnotes()
+    for group, members in grouped(entries, lambda entry: entry.group).items():
+        sections[len(rows)] = group or ""
+        rows += grouped(members, lambda entry: entry.title if by_size else id(entry)).values()
+    printed = list(_naming(rows, by_size, notes))
+    base = efficiency.bases(entries, relative_to) if relative_to is not None else None
+    for column in columns:
+        # A published figure is for one size, which its footnote gives.
+        spreads = by_size and column.source != "published"
+        shown = entries if spreads else [row[0] for row in rows]
+        printed += _spread(column.heading, _cells(column, shown, notes), rows, spreads)
+        if base and column.source == "metric":
+            ratios = {id(e): _ratio(e, base(e), column, notes) for e in entries}
+            printed += _spread(f"{column.title} / {relative_to}", ratios, rows, by_size)
+    has_bold = any(cell.look == "best" for each in printed for cell in each.cells)
+    return Table(
+        [each.heading for each in printed],
+        list(zip(*(each.cells for each in printed), strict=True)),
+        notes.lines(),
+        _caption(entries, columns, has_bold),
+        sections,
+        [each.span for each in printed] if any(each.span for each in printed) else (),
+    )
+
+
+def _ratio(entry: Entry, base: Entry | None, column: Column, notes: _Footnotes) -> Cell:
+    cell = tables.ratio_cell(entry, base, column.name)
+    if base is None or cell.value is None:
+        return Cell(_DASH, look="gap")
+    signs = _signs(entry, column, notes) or _signs(base, column, notes)
+    return replace(cell, text=cell.text.removesuffix("†"), signs=signs)

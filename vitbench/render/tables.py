@@ -1,0 +1,140 @@
+"""Tables and their cells, as Markdown and CSV. A user's text stays text in each."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vitbench.analysis import intervals, ratios
+from vitbench.published import accuracy
+from vitbench.results.entries import Entry
+from vitbench.runs import rows
+from vitbench.schema import metrics, words
+from vitbench.schema.metrics import METRICS
+
+#: A "gap" says why there is no figure. The last four are for verdicts.
+Look = Literal["", "best", "estimate", "gap", "holds", "refuted", "inconclusive", "alarm"]
+_EMPHASIS = {"best": "**", "alarm": "**", "estimate": "*"}
+ESTIMATE = "~"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`value` is the unrounded number behind the text, for CSV and for sorting."""
+
+    text: str = ""
+    value: float | None = None
+    look: Look = ""
+    #: The id of a place on the same page.
+    link: str | None = None
+    #: The signs of its footnotes.
+    signs: str = ""
+
+    @property
+    def signed(self) -> str:
+        return self.text + self.signs
+
+    def markdown(self) -> str:
+        text = markdown_text(self.text)
+        text = f"[{text}](#{self.link})" if self.link else text
+        emphasis = _EMPHASIS.get(self.look, "")
+        return f"{emphasis}{text}{emphasis}{markdown_text(self.signs)}"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    body: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+    caption: str = ""
+    #: The title of each group of rows, by the index of its first row. A title may be empty.
+    sections: Mapping[int, str] = field(default_factory=dict)
+    #: For each column, a heading above its own, which it shares with its neighbours.
+    spans: Sequence[str] = ()
+    #: For each row, what a page's filter may match beside its cells.
+    keywords: Sequence[str] = ()
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [
+            any(row[i].value is not None or row[i].look == "gap" for row in self.body)
+            for i in range(len(self.header))
+        ]
+
+    @property
+    def full_header(self) -> list[str]:
+        spans = self.spans or [""] * len(self.header)
+        return [", ".join(filter(None, pair)) for pair in zip(spans, self.header, strict=True)]
+
+    def markdown(self) -> str:
+        def line(texts: Sequence[str]) -> str:
+            return f"| {' | '.join(texts)} |"
+
+        rule = "|" + "".join("---:|" if numeric else "---|" for numeric in self.numeric)
+        lines = [line([markdown_text(heading) for heading in self.full_header]), rule]
+        for index, row in enumerate(self.body):
+            title = self.sections.get(index)
+            if title or (index and title is not None):
+                lines.append(line([title and f"*{markdown_text(title)}*"] + [""] * (len(row) - 1)))
+            lines.append(line([cell.markdown() for cell in row]))
+        parts = [markdown_text(self.caption), "\n".join(lines), *map(markdown_text, self.notes)]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def csv(self) -> str:
+        def plain(cell: Cell) -> object:
+            if cell.look == "gap":
+                return None
+            return cell.text if cell.value is None else cell.value
+
+        return rows.as_csv(self.full_header, (map(plain, row) for row in self.body))
+
+
+def markdown_text(text: object) -> str:
+    """One line, in which nothing is taken for markup, HTML, mathematics or a table's edge."""
+    line = words.one_line(str(text))
+    # An underscore between letters is plain text already.
+    line = re.sub(r"([\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^[#+=-])", r"\\\1", line)
+    line = re.sub(r"^(\d+)([.)] )", r"\1\\\2", line)
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def figure_cell(entry: Entry, metric: str) -> Cell:
+    if (estimate := entry.figures.get(metric)) is None:
+        return Cell()
+    text = metrics.with_interval(metric, estimate) + entry.dagger(metric)
+    value = estimate.value / METRICS[metric].unit.scale
+    if metrics.is_estimate(metric):
+        return Cell(ESTIMATE + text, value, "estimate")
+    return Cell(text, value)
+
+
+def ratio_cell(entry: Entry, base: Entry | None, metric: str, one_run: bool = True) -> Cell:
+    """Across runs nothing was paired, so the absolute intervals give the ratio's."""
+    if base is None or not all(
+        metric in e.figures and e.figures[metric].value for e in (entry, base)
+    ):
+        return Cell()
+    if metric in metrics.PER_BATCH and entry.batch_size != base.batch_size:
+        return Cell()
+    top, bottom = entry.figures[metric], base.figures[metric]
+    if one_run:
+        value, low, high = ratios.ratio(entry.figure(metric), base.figure(metric), metric)
+    else:
+        value, low, high = intervals.ratio(top, bottom)
+    text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)
+    if metrics.is_estimate(metric):
+        return Cell(ESTIMATE + text + dagger, value, "estimate")
+    if entry is not base and top.low < top.high and bottom.low < bottom.high:
+        tied = ", tied" if low <= 1 <= high and not dagger else ""
+        text += f" ({low:.2f} to {high:.2f}{tied})"
+    return Cell(text + dagger, value)
+
+
+def top1_cells(entry: Entry) -> list[Cell]:
+    if (found := accuracy.of(entry.case)) is None:
+        return [Cell(), Cell()]
+    setting = f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}"
+    return [Cell(f"{found.top1:.1f}", found.top1), Cell(setting)]
+
+
+TOP1_HEADER = ["Published top-1 (%)", "Published for"]

@@ -1,0 +1,134 @@
+"""Results go to standard output; progress and warnings go to standard error."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+from rich import progress
+from rich.console import Console
+from rich.text import Text
+
+from vitbench.render import text_tables
+from vitbench.render.tables import Table
+from vitbench.schema import words
+from vitbench.schema.words import printable
+
+__all__ = ["has_room_for", "next_steps", "printable", "progress_bar", "say", "show", "warn"]
+
+_COLOURS = {
+    "holds|unchanged|improved": "green",
+    "refuted|regressed|error": "red",
+    "inconclusive": "yellow",
+}
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns
+
+
+def _print(text: str, style: str = "", stderr: bool = False) -> None:
+    """Sentences in a log stay on one line, where a search can find them."""
+    lines = printable(text).split("\n")
+    if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ:
+        lines = [part for line in lines for part in text_tables.wrapped(line, _width(), "  ")]
+    Console(stderr=stderr).print(Text("\n".join(lines), style), soft_wrap=True)
+
+
+def say(text: str = "", style: str = "") -> None:
+    _print(text, style)
+
+
+def warn(text: str) -> None:
+    _print(text, stderr=True)
+
+
+def has_room_for(table: Table) -> bool:
+    return text_tables.as_grid(table, _width()) is not None
+
+
+def show(table: Table, title: str | None = None) -> None:
+    if not table.body:
+        return
+    if title:
+        say(title, "bold")
+    text = Text("\n".join(text_tables.lines(table, _width())))
+    for pattern, colour in _COLOURS.items():
+        text.highlight_regex(rf"(?m)(?<=  )({pattern})(?=  |$)", colour)
+    Console().print(text, soft_wrap=True)
+    for note in table.notes:
+        say(note, "dim")
+    say()
+
+
+def _command(arguments: Sequence[object]) -> str:
+    """Ready to paste into a shell, with a backslash where it goes on to another line."""
+    lines = ["  vitbench"]
+    for word in (shlex.quote(printable(str(argument))) for argument in arguments):
+        if len(lines[-1]) + len(word) + 3 > _width():
+            lines[-1] += " \\"
+            lines.append("   ")
+        lines[-1] += f" {word}"
+    return "\n".join(lines)
+
+
+def next_steps(commands: Mapping[str, Sequence[object]]) -> None:
+    """Each purpose, with the arguments of the command that serves it."""
+    for purpose, arguments in commands.items():
+        say(f"{purpose}:")
+        print(_command(arguments))
+
+
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
+        """`left` is in seconds. By default the steps to come are taken to be like those so far."""
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None or seconds < 1:
+        return ""
+    if seconds < 55:
+        return f"about {max(5 * round(seconds / 5), 5)} s left"
+    if seconds < 5400:
+        return f"about {round(seconds / 60)} min left"
+    return f"about {seconds / 3600:.1f} h left"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal, and a line for each step in a log."""
+    console, first = Console(stderr=True), list[tuple[float, int]]()
+    columns = (
+        progress.BarColumn(10),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    # It is drawn only between cases: a refreshing thread would compete with the timing.
+    bar = progress.Progress(*columns, console=console, transient=True, auto_refresh=False)
+    task = bar.add_task("")
+
+    def step(done: int, total: int, latest: str, left: float | None = None, /) -> None:
+        if not first:
+            first.append((time.monotonic(), done))
+        began, done_then = first[0]
+        if left is None and done > done_then:
+            left = (time.monotonic() - began) / (done - done_then) * (total - done)
+        remaining = _time_left(left)
+        if not console.is_terminal:
+            warn(f"[{done}/{total}] {latest}".strip() + (remaining and f" ({remaining})"))
+            return
+        text = ": ".join(filter(None, [remaining, words.one_line(latest)]))
+        fitting = text_tables.wrapped(text, max(console.width - 24, 20))[0]
+        bar.update(task, completed=done, total=total, description=fitting, refresh=True)
+
+    if not console.is_terminal:
+        yield step
+        return
+    with bar:
+        yield step

@@ -1,0 +1,123 @@
+"""The few sentences with which a report opens, and the plot that shows them."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from vitbench.plots.style import Plot
+from vitbench.render import findings, rankings
+from vitbench.render.tables import Cell
+from vitbench.report.verdicts import Claim
+from vitbench.results import columns, pareto
+from vitbench.results.entries import Entry, grouped, rivals
+from vitbench.schema import metrics, words
+from vitbench.schema.metrics import METRICS
+
+_MOST_SURPRISES, _MOST_REVERSALS = 3, 2
+_TALLIED = {
+    "holds": ("holds", "hold"),
+    "refuted": ("is refuted", "are refuted"),
+    "inconclusive": ("is inconclusive", "are inconclusive"),
+}
+
+
+def _claims(claims: Sequence[Claim]) -> Iterator[Cell]:
+    surprises = [claim for claim in claims if not claim.verdict.as_expected]
+    for claim in surprises[:_MOST_SURPRISES]:
+        text = f"{claim.outcome.capitalize()}: {words.sentence(claim.title)} {claim.subject}."
+        yield Cell(text, look="alarm", link=claim.anchor)
+    if claims:
+        tally = Counter(claim.verdict.verdict for claim in claims)
+        outcomes = words.listed(f"{n} {_TALLIED[word][n > 1]}" for word, n in tally.items())
+        expected = (
+            f"Not as the suite expects: {len(surprises)}"
+            if surprises
+            else "All are as the suite expects"
+        )
+        text = f"{words.counted(len(claims), 'claim')}: {outcomes}. {expected}."
+        yield Cell(text, link="verdicts")
+
+
+def _front(entries: Sequence[Entry]) -> Iterator[str]:
+    for score in columns.scores(entries)[:1]:
+        scored = [e for e in pareto.first_size(entries, score) if e.case.mode == "inference"]
+        cost = columns.of_metric(pareto.main_cost(scored))
+        if len({entry.name for entry in scored}) < 2:
+            return
+        for front in pareto.of(scored, cost, score):
+            yield (
+                f"On {score.name}, which you supplied, and {_noun(cost.name)}, no other model "
+                f"beats {words.listed((entry.title for entry in front), 8)} on both at once."
+            )
+
+
+def _noun(metric: str) -> str:
+    title = METRICS[metric].title
+    return title if title[:2].isupper() else title.lower()
+
+
+def _growth(entries: Sequence[Entry]) -> Iterator[str]:
+    """Of the models that have both the smallest and the largest size."""
+    counted = [e for e in entries if e.decides("macs") and e.figures["macs"].value]
+    counted = [
+        e for e in counted if (e.case.kind, e.variant) == (counted[0].case.kind, counted[0].variant)
+    ]
+    if len({entry.side for entry in counted}) < 2:
+        return
+    small, large = (pick(counted, key=lambda entry: entry.side).case for pick in (min, max))
+    growths = {}
+    for name, own in grouped(counted, lambda entry: entry.name).items():
+        macs = {entry.case.size: entry.figures["macs"].value for entry in own}
+        if small.size in macs and large.size in macs:
+            growths[name] = metrics.number(macs[large.size] / macs[small.size])
+    if not growths:
+        return
+    ends = (pick(growths.values(), key=lambda g: float(g.replace(",", ""))) for pick in (min, max))
+    parts = (
+        f"{end}× for {words.listed((name for name in growths if growths[name] == end), 3)}"
+        for end in dict.fromkeys(ends)
+    )
+    unit = "tokens" if small.kind == "attention" else "pixels"
+    yield (
+        f"From {small.size_text} to {large.size_text}, with {large.pixels / small.pixels:.3g}× the "
+        f"{unit}, MACs grow by {', and by up to '.join(parts)}."
+    )
+
+
+def _one_case(entry: Entry) -> Iterator[str]:
+    figures = [
+        f"{_noun(metric)} {metrics.with_unit(metric, entry.figures[metric].value)}"
+        + entry.dagger(metric)
+        for metric in ("params", "macs", "memory", "latency", "throughput")
+        if metric in entry.figures
+    ]
+    if figures:
+        yield f"{entry.title} at {entry.case.size_text}: {', '.join(figures)}."
+
+
+def _figures(entries: Sequence[Entry]) -> Iterator[str]:
+    yield from _front(entries)
+    yield from itertools.islice(rankings.reversals(entries), _MOST_REVERSALS)
+    # The smallest size at which the most models meet.
+    main = max(rivals(entries), key=len, default=[])
+    yield from findings.leaders(main) if len(main) != 1 else _one_case(main[0])
+    yield from findings.disagreements(main)
+    yield from _growth(entries)
+
+
+def sentences(entries: Sequence[Entry], claims: Sequence[Claim]) -> list[Cell]:
+    found = [*_claims(claims), *map(Cell, _figures(entries))]
+    if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
+        causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
+        text = f"Of {words.counted(len(entries), 'case')}, some lack figures: {causes}."
+        found.append(Cell(text, look="alarm" if "failed" in unfinished else "", link="missing"))
+    return found
+
+
+def plot(plots: Sequence[Plot], entries: Sequence[Entry]) -> Plot | None:
+    """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
+    by_name = {each.name: each for each in plots}
+    wanted = ["score_1_by_cost", "latency", "throughput", "macs"]
+    if any(_growth(entries)) and not any(rankings.reversals(entries)):
+        wanted.insert(1, "macs")
+    return next((by_name[name] for name in wanted if name in by_name), next(iter(plots), None))

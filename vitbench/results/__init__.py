@@ -1,0 +1,1 @@
+"""Selects, ranks, matches and differences records: data in, data out. No torch."""

@@ -1,0 +1,179 @@
+"""Whatever can be a column of a table or an axis of a plot: a metric, a score or a setting."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from vitbench.analysis import intervals
+from vitbench.published import accuracy
+from vitbench.results import entries as entries_of
+from vitbench.results.entries import Entry
+from vitbench.schema import metrics
+from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.suite import score_keys
+
+Source = Literal["metric", "supplied", "published", "setting"]
+_SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    heading: str
+    source: Source
+    #: In raw units, which `scale` divides.
+    read: Callable[[Entry], Quantity | None]
+    scale: float = 1
+    higher_is_better: bool = False
+
+    @property
+    def title(self) -> str:
+        return METRICS[self.name].title if self.source == "metric" else self.name
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.source == "metric" and metrics.is_estimate(self.name)
+
+    @property
+    def is_score(self) -> bool:
+        return self.source in ("supplied", "published")
+
+    @property
+    def needs_a_device(self) -> bool:
+        return self.source == "metric" and METRICS[self.name].tracker.needs != "shapes"
+
+    def shown(self, entry: Entry) -> float | None:
+        figure = self.read(entry)
+        return figure.value / self.scale if figure else None
+
+    def doubts(self, entry: Entry) -> list[str]:
+        return entry.doubts(self.name) if self.source == "metric" else []
+
+    def decides(self, entry: Entry) -> bool:
+        return entry.decides(self.name) if self.source == "metric" else bool(self.read(entry))
+
+    def lead(self, first: Entry, second: Entry) -> int | None:
+        """1, 0 or -1 as `first` is better, equal or worse. None if that cannot be told."""
+        ours, theirs = self.read(first), self.read(second)
+        if self.source == "metric":
+            sign = entries_of.order(first, second, self.name)
+        else:
+            sign = intervals.order(ours, theirs) if ours and theirs else None
+        return sign and (sign if self.higher_is_better else -sign)
+
+    def best(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The best of those that may decide, and then all that are tied with it."""
+        if self.source == "metric":
+            ranked = entries_of.best_first(entries, self.name)
+        else:
+            ranked = sorted(filter(self.decides, entries), key=lambda e: self.shown(e) or 0)
+            ranked = ranked[::-1] if self.higher_is_better else ranked
+        return [entry for entry in ranked if entry is ranked[0] or not self.lead(entry, ranked[0])]
+
+
+def _exactly(value: float | None) -> Quantity | None:
+    return None if value is None else Quantity(value, value, value)
+
+
+def of_metric(name: str) -> Column:
+    metric = METRICS[name]
+    return Column(
+        name,
+        metric.heading,
+        "metric",
+        lambda entry: entry.figures.get(name),
+        metric.unit.scale,
+        metric.higher_is_better,
+    )
+
+
+def of_score(name: str) -> Column:
+    heading = f"{name[:-1]}, supplied)" if name.endswith(")") else f"{name} (supplied)"
+    return Column(
+        name,
+        heading,
+        "supplied",
+        lambda entry: _exactly(entry.scores.get(name)),
+        higher_is_better=not score_keys.lower_is_better(name),
+    )
+
+
+def _top1(entry: Entry) -> Quantity | None:
+    found = accuracy.of(entry.case, same_size=True)
+    return _exactly(found.top1 if found else None)
+
+
+PUBLISHED = Column("published_top1", "Published top-1 (%)", "published", _top1, 1, True)
+_SIZE = Column("size", "Image side (px)", "setting", lambda entry: _exactly(entry.side))
+_LENGTH = Column("size", "Length (tokens)", "setting", lambda entry: _exactly(entry.side))
+_BATCH = Column("batch_size", "Batch size", "setting", lambda entry: _exactly(entry.batch_size))
+
+
+def scores(entries: Sequence[Entry]) -> list[Column]:
+    return [of_score(name) for name in dict.fromkeys(n for entry in entries for n in entry.scores)]
+
+
+def usual(entries: Sequence[Entry]) -> list[Column]:
+    """The metrics that say something of these entries, and then their scores."""
+
+    def says_something(entry: Entry, metric: str) -> bool:
+        is_itself = metric == "output_error" and entry.case.is_reference
+        return metric in entry.figures and not is_itself
+
+    shown = [m for m in metrics.shown_in("table") if any(says_something(e, m) for e in entries)]
+    return [*map(of_metric, shown), *scores(entries)]
+
+
+def named(word: str, entries: Sequence[Entry]) -> Column:
+    """`top1` is the user's if there is such a score, and otherwise the published one."""
+    tokens = bool(entries) and all(entry.case.kind == "attention" for entry in entries)
+    own = [*scores(entries), *map(of_metric, METRICS)]
+    offered = {c.name: c for c in (*own, PUBLISHED, _LENGTH if tokens else _SIZE, _BATCH)}
+    synonyms = {metric.column: offered[name] for name, metric in METRICS.items()}
+    synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
+    known = {score_keys.key(name): column for name, column in (*synonyms.items(), *offered.items())}
+    found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(entries)
+    if found is PUBLISHED and supplied and not any(accuracy.of(e.case) for e in entries):
+        theirs = ", ".join(column.name for column in supplied)
+        raise InputError(f"No model here has a published top-1. Your own scores are: {theirs}.")
+    if found:
+        return found
+    hint = did_you_mean(word, offered) or f" The columns are {', '.join(offered)}."
+    raise InputError(f"There is no column {word!r}.{hint}")
+
+
+def in_a_fit_unit(column: Column, entries: Sequence[Entry]) -> Column:
+    """A small model has 40 M MACs, not 0.040 G."""
+    values = [value for entry in entries if (value := column.shown(entry))]
+    if column.source != "metric" or not values or max(values) >= 1:
+        return column
+    if smaller := _SMALLER_UNITS.get(METRICS[column.name].unit.symbol):
+        symbol, factor = smaller
+        return replace(column, heading=f"{column.title} ({symbol})", scale=column.scale / factor)
+    return column
+
+
+def estimate_note(entries: Sequence[Entry]) -> str:
+    gpus = "; ".join(dict.fromkeys(filter(None, (entry.estimated_for for entry in entries))))
+    return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
+
+
+def provenance(
+    chosen: Sequence[Column], entries: Sequence[Entry], who: str = "the user"
+) -> list[str]:
+    """Sentences on the columns that vitbench did not measure."""
+    found = []
+    for column in chosen:
+        if column.is_estimate:
+            found.append(estimate_note(entries))
+        if column.source == "supplied":
+            found.append(f"{column.name} is supplied by {who}, and not measured by vitbench.")
+            cases = entries_of.grouped(filter(column.read, entries), lambda entry: entry.name)
+            repeated = any(
+                len(own) > 1 and len({column.read(entry) for entry in own}) == 1
+                for own in cases.values()
+            )
+            if repeated:
+                found[-1] += " A model's one figure is repeated for all its sizes and settings."
+    return found

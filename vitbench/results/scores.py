@@ -1,0 +1,167 @@
+"""The user's own scores and groups, from a run's suite and from CSV files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from vitbench.results import selection
+from vitbench.results.entries import Entry, grouped, of_run
+from vitbench.runs import spreadsheets, store
+from vitbench.runs.store import Run
+from vitbench.schema import spellings, words
+from vitbench.schema.errors import InputError, did_you_mean, first_problem
+from vitbench.suite import score_keys
+from vitbench.suite.values import Model
+
+FILE = "scores.csv"
+
+
+class Scored(NamedTuple):
+    entries: list[Entry]
+    notices: list[str]
+
+
+def names(entries: Sequence[Entry]) -> list[str]:
+    return list(dict.fromkeys(name for entry in entries for name in entry.scores))
+
+
+def with_one_spelling(entries: Sequence[Entry]) -> list[Entry]:
+    """`top1` and `Top-1` are one score. A spelling that says lower is better wins, then the first."""
+    spelling: dict[str, str] = {}
+    for name in sorted(names(entries), key=lambda name: not score_keys.lower_is_better(name)):
+        spelling.setdefault(score_keys.key(name), name)
+    return [
+        replace(entry, scores={spelling[score_keys.key(n)]: v for n, v in entry.scores.items()})
+        for entry in entries
+    ]
+
+
+def models_of(run: Run) -> dict[str, Model]:
+    """The entries of the run's suite, by label."""
+    try:
+        listed = TypeAdapter(list[Model]).validate_python(run.info.suite.get("models", []))
+    except ValueError as error:
+        problem = first_problem(error)
+        raise InputError(f"{run.folder / store.INFO_FILE} is damaged: {problem}") from None
+    return {model.title: model for model in listed}
+
+
+def _from_the_suite(run: Run) -> Iterator[Entry]:
+    models = models_of(run)
+    for entry in of_run(run):
+        model = models.get(entry.case.label, Model(name=entry.case.model))
+        own = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
+        yield replace(entry, scores=own, group=model.group and words.one_line(model.group))
+
+
+def _spelled(heading: str) -> str:
+    return "group" if heading.casefold() == "group" else selection.setting(heading) or heading
+
+
+def _named(row: spreadsheets.Row, entries: Sequence[Entry]) -> list[Entry]:
+    """By label, and failing that by the model's name, with or without its library."""
+    wanted = row.model.casefold()
+    found = (
+        [entry for entry in entries if entry.name == row.model]
+        or [entry for entry in entries if entry.name.casefold() == wanted]
+        or [entry for entry in entries if wanted in selection.names_of(entry)]
+    )
+    if len(labels := grouped(found, lambda entry: entry.name)) > 1:
+        raise InputError(
+            f"{row.place}: {row.model} could be any of {words.listed(labels, 4)}. Use the label."
+        )
+    return found
+
+
+def _meant(row: spreadsheets.Row, entries: Sequence[Entry], settings: list[str]) -> list[Entry]:
+    found = _named(row, entries)
+    try:
+        for key in settings:
+            found = [entry for entry in found if selection.has(entry, key, row.cells[key])]
+    except ValueError as error:
+        raise InputError(f"{row.place}: {error}") from None
+    return found
+
+
+def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Row]) -> list[str]:
+    """A column with no number in it is a remark."""
+    found = [
+        heading
+        for heading in headings
+        if heading != "group"
+        and not selection.setting(heading)
+        and any(spellings.is_number(row.cells.get(heading, "")) for row in rows)
+    ]
+    try:
+        for heading in found:
+            score_keys.check_name(heading)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    if len(set(map(score_keys.key, found))) < len(found):
+        raise InputError(f"{path}: two of {', '.join(found)} are spellings of one name.")
+    if not found and "group" not in headings:
+        raise InputError(f"{path} has no column of numbers, and none called group.")
+    return found
+
+
+def with_file(entries: Sequence[Entry], path: Path) -> Scored:
+    """A file's figures replace earlier ones, and a row that names a setting beats one that does not."""
+    headings, rows = spreadsheets.read(path, _spelled)
+    scored = _score_headings(path, headings, rows)
+    said: dict[int, dict[str, tuple[int, Any, str]]] = {}
+    unused = []
+    for row in rows:
+        values: dict[str, Any] = {name: row.number(name) for name in scored if name in row.cells}
+        if "group" in row.cells:
+            values["group"] = row.cells["group"]
+        settings = [heading for heading in row.cells if selection.setting(heading)]
+        if not (meant := _meant(row, entries, settings)):
+            unused.append(" at ".join([row.model, *(row.cells[key] for key in settings)]))
+        for known in (said.setdefault(id(entry), {}) for entry in meant):
+            for name, value in values.items():
+                detail, earlier, place = known.get(name, (-1, None, ""))
+                if detail == len(settings) and earlier != value:
+                    raise InputError(f"{row.place}: {row.model} has another {name} at {place}.")
+                if len(settings) > detail:
+                    known[name] = len(settings), value, row.place
+
+    def updated(entry: Entry) -> Entry:
+        own = {name: value for name, (_, value, _) in said.get(id(entry), {}).items()}
+        group = own.pop("group", entry.group)
+        return replace(entry, scores={**entry.scores, **own}, group=group)
+
+    notices = []
+    if unused:
+        hint = did_you_mean(unused[0], {entry.name for entry in entries})
+        notices.append(f"{path.name}: no case matches {words.listed(unused, 5)}.{hint}")
+    if not said:
+        raise InputError(" ".join([f"{path} names no model of this run.", *notices]))
+    if remarks := [h for h in headings if h not in (*scored, "group") and not selection.setting(h)]:
+        notices.append(f"{path.name}: left out for holding no number: {words.listed(remarks)}.")
+    return Scored(with_one_spelling([updated(entry) for entry in entries]), notices)
+
+
+def of(run: Run, file: Path | None = None) -> Scored:
+    """A run's entries with the scores of its suite, of its folder's file, and of `file`."""
+    entries, notices = with_one_spelling(list(_from_the_suite(run))), []
+    own = [run.folder / FILE] if (run.folder / FILE).exists() else []
+    for path in [*own, *([file] if file else [])]:
+        entries, more = with_file(entries, path)
+        notices += more
+    return Scored(entries, notices)
+
+
+def extra_columns(entries: Sequence[Entry], case_ids: Sequence[str]) -> dict[str, list[Any]]:
+    """What results.csv and `vitbench.load` gain, for the rows of these cases."""
+    by_id = {entry.case.id: entry for entry in entries}
+    found = [by_id.get(case_id) for case_id in case_ids]
+    columns: dict[str, list[Any]] = {
+        f"score_{name}": [entry and entry.scores.get(name) for entry in found]
+        for name in names(entries)
+    }
+    if any(entry.group for entry in entries):
+        columns["group"] = [entry and entry.group for entry in found]
+    return columns

@@ -1,0 +1,113 @@
+"""Choosing cases by their model, group, size, settings or figures: `--where`."""
+
+import fnmatch
+import functools
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from vitbench.results import columns
+from vitbench.results.entries import Entry, with_variants
+from vitbench.schema import names, spellings, words
+from vitbench.schema.axes import AXES
+from vitbench.schema.errors import InputError, did_you_mean
+
+_SIZES = ("size", "resolution", "img_size", "image_size")
+_WORDS: dict[str, Callable[[Entry], str]] = {
+    "model": lambda entry: entry.name,
+    "group": lambda entry: entry.group or "",
+    "estimate_for": lambda entry: entry.case.estimate_for.gpu if entry.case.estimate_for else "",
+}
+_BOUNDS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def setting(word: str) -> str | None:
+    """`size`, or the axis that a word names."""
+    word = re.sub("[- ]", "_", word.strip().casefold())
+    if word in _SIZES:
+        return "size"
+    word = {"batch": "batch_size"}.get(word, word)
+    return word if word in AXES else None
+
+
+def names_of(entry: Entry) -> set[str]:
+    model = entry.case.model
+    return {name.casefold() for name in (entry.name, model, names.split(model)[1])}
+
+
+@functools.cache
+def _parsed(key: str, text: str) -> Any:
+    if key == "size":
+        return spellings.parse_size(text)
+    try:
+        return TypeAdapter(AXES[key].typed).validate_python(text)
+    except ValidationError as error:
+        message = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ValueError(f"{key}: {words.sentence(message)}") from None
+
+
+def has(entry: Entry, key: str, text: str) -> bool:
+    """Raises ValueError if `text` is no value of that key."""
+    if key in _WORDS:
+        own = names_of(entry) if key == "model" else {_WORDS[key](entry).casefold()}
+        return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
+    if key == "size" and entry.case.kind == "attention":
+        return entry.case.height == _parsed(key, text)[0]
+    return getattr(entry.case, key) == _parsed(key, text)
+
+
+def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
+    if not (match := re.fullmatch(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", condition)):
+        raise ValueError("write it as size=224, model=swin*,deit*, group!=Ours or macs<5.")
+    word, sign, text = match.groups()
+    if sign in _BOUNDS:
+        column, bound = columns.named(word, entries), spellings.parse_number(text, ".")
+        tabled = columns.in_a_fit_unit(column, entries)
+        if tabled is not column and bound >= 1:  # it would keep all or none
+            raise ValueError(
+                f"a bound is on {column.heading}, and every case here is under 1. "
+                f"For {bound:g} in {tabled.heading}, write {bound * tabled.scale / column.scale:g}."
+            )
+        return lambda entry: (
+            (value := column.shown(entry)) is not None
+            and column.decides(entry)
+            and _BOUNDS[sign](value, bound)
+        )
+    key = word.casefold() if word.casefold() in _WORDS else setting(word)
+    if key is None:
+        keys = [*_WORDS, "size", *AXES]
+        hint = did_you_mean(word, keys) or f" The keys are {', '.join(keys)}."
+        raise ValueError(f"there is no key {word!r}.{hint}")
+    is_a_label = key == "model" and any(has(entry, key, text) for entry in entries)
+    wanted = [text] if is_a_label else [part.strip() for part in text.split(",")]
+    for each in wanted:
+        if not any(has(entry, key, each) for entry in entries):
+            raise ValueError(f"no case has {key} {each}. There is {_present(entries, key)}.")
+    return lambda entry: any(has(entry, key, each) for each in wanted) != (sign == "!=")
+
+
+def _present(entries: Sequence[Entry], key: str) -> str:
+    def value(entry: Entry) -> object:
+        if key in _WORDS:
+            return _WORDS[key](entry) or "none"
+        return entry.case.size_text if key == "size" else getattr(entry.case, key)
+
+    return words.listed((str(value(entry)) for entry in entries), 8)
+
+
+def where(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Entry]:
+    """The cases that meet every condition."""
+    if not entries:
+        raise InputError("There is no case of a model here.")
+    chosen = list(entries)
+    for condition in conditions:
+        try:
+            chosen = list(filter(_test(condition, entries), chosen))
+        except ValueError as error:
+            raise InputError(f"{condition}: {error}") from None
+    if not chosen:
+        raise InputError(f"No case has {' and '.join(conditions)}.")
+    return with_variants(chosen)

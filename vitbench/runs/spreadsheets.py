@@ -1,0 +1,106 @@
+"""CSV files with a row for each model, as spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vitbench.schema import spellings, words
+from vitbench.schema.errors import InputError
+
+_NAME_COLUMNS = ("model", "label", "name", "model name")
+_BLANKS = ("", "-", "--", "–", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null", "tbd", "?")
+_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    model: str
+    #: By heading, without the blank ones.
+    cells: dict[str, str]
+    decimal_mark: str | None
+
+    def number(self, heading: str) -> float | None:
+        if heading not in self.cells:
+            return None
+        try:
+            return spellings.parse_number(self.cells[heading], self.decimal_mark)
+        except ValueError as error:
+            raise InputError(f"{self.place}: {heading}: {error}") from None
+
+
+def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [words.one_line(cell) for cell in cells]
+    except csv.Error as error:
+        raise InputError(f"{path}:{reader.line_num}: this is not CSV: {error}.") from None
+
+
+def _name_column(header: Sequence[str]) -> int | None:
+    folded = [heading.casefold().replace("_", " ") for heading in header]
+    found = next((folded.index(name) for name in _NAME_COLUMNS if name in folded), None)
+    return found if sum(map(bool, header)) > 1 else None
+
+
+def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The delimiter is the one that gives a header, which may come after a title."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    for delimiter in ",;\t":
+        lines = list(_lines(path, text, delimiter))
+        for index, (_, cells) in enumerate(lines):
+            if _name_column(cells) is not None:
+                return delimiter, lines[index:]
+    raise InputError(
+        f"{path} has no header: a line must name the column `model` and at least one more, with "
+        "commas, semicolons or tabs between them. Save it as 'CSV UTF-8'."
+    )
+
+
+def _decimal_mark(delimiter: str, lines: Sequence[tuple[int, list[str]]]) -> str | None:
+    texts = [cell for _, cells in lines for cell in cells if spellings.is_number(cell)]
+    proved = spellings.decimal_marks(texts)
+    if not proved and delimiter == "," and not any("," in text for text in texts):
+        return "."
+    return proved.pop() if len(proved) == 1 else None
+
+
+def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], list[Row]]:
+    """The headings beside the model's, as `spelled` gives them, and the rows that name a model."""
+    delimiter, ((first, typed), *lines) = _from_the_header_on(path)
+    named = _name_column(typed) or 0
+    header = {i: spelled(heading) for i, heading in enumerate(typed) if heading and i != named}
+    headings = list(header.values())
+    if repeated := next((each for each in headings if headings.count(each) > 1), None):
+        raise InputError(f"{path}:{first}: two columns are called {repeated!r}.")
+    mark, rows = _decimal_mark(delimiter, lines), []
+    for line, cells in lines:
+        is_remark = bool(cells) and cells[0].startswith("#")
+        if cells == typed or is_remark or any(map(_SUMMARY.fullmatch, cells[: named + 1])):
+            continue
+        if any(cells[max(named, *header) + 1 :]):
+            raise InputError(
+                f"{path}:{line}: this row has more cells than the header. If a number or a name "
+                f"holds a {delimiter!r}, put it in quotes."
+            )
+        filled = {
+            header[i]: cell
+            for i, cell in enumerate(cells)
+            if i in header and cell.casefold() not in _BLANKS
+        }
+        # Our own CSV files put an apostrophe before what a spreadsheet would run.
+        model = re.sub(r"^'(?=[=+@-])", "", "".join(cells[named : named + 1]))
+        if filled and not model:
+            raise InputError(f"{path}:{line}: this row names no model.")
+        if filled:
+            rows.append(Row(f"{path}:{line}", model, filled, mark))
+    return headings, rows
