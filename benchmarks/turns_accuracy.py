@@ -61,7 +61,7 @@ class Run(NamedTuple):
 
     def figure(self, label: str, metric: str) -> ratios.Figure:
         record = self.records[label]
-        return ratios.Figure(metrics.of(record)[metric], record.paired(metric))
+        return ratios.Figure(record.figures[metric], record.paired(metric))
 
 
 @contextmanager

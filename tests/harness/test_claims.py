@@ -1,7 +1,7 @@
 import pytest
 from helpers import made_up, verdict_on
 
-from vitbench.schema.record import Telemetry
+from vitbench.schema.telemetry import Telemetry
 from vitbench.suite import loading
 
 CATALOGUE = {claim["id"]: claim for claim in loading.load("claims").suite.stored()["claims"]}
@@ -81,7 +81,7 @@ def test_a_degree_in_a_modules_tokens():
         (linear("nets.py:tiny", resolutions=[32, 64]), "takes 3 different sizes"),
         (linear("nets.py:tiny", resolutions=["32x64", "64x32", 32]), "takes 3 different sizes"),
         (linear("deit_tiny", resolutions=[32, 64, 96, 100]), "cannot run at 100x100"),
-        (linear("nets.py:Fourier"), "cannot be counted: aten::_fft"),
+        (linear("nets.py:Fourier"), "MACs leave out aten::_fft"),
         (
             {"kind": "property", "model": "nets.py:tiny", "function": "builtins:callable"},
             "size of an error",

@@ -6,7 +6,7 @@ from papers import output_of
 
 from vitbench.plots import comparisons
 from vitbench.report import compare
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 
 CLAIM = {"id": "small", "kind": "value", "model": "timm:head", "metric": "params", "equals": 9e6}
 
@@ -18,7 +18,7 @@ def before(case):
 def after(case):
     if case.model == "timm:crash":
         return made_up(case, macs=10**9, status="error", reason="KeyError: 'stem'")
-    marks = [Mark(text="it was disturbed", metrics=("latency", "throughput"))]
+    marks = [Caveat(text="it was disturbed", metrics=("latency", "throughput"))]
     record = made_up(
         case,
         macs=10**9 + 2_500_000 * (case.model == "timm:deep"),

@@ -10,7 +10,7 @@ from vitbench.published import accuracy
 from vitbench.render import efficiency, findings, latex, paper_table, pick
 from vitbench.report import compare, pages
 from vitbench.results import entries
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.turns import Paired
 
 MILLISECONDS = {"timm:a": 10.0, "timm:b": 10.1, "timm:c": 11.0}
@@ -69,7 +69,7 @@ def test_compare_uses_absolute_intervals_even_under_one_yardstick(tmp_path):
 def test_a_marked_figure_shows_its_mark_everywhere_and_decides_nothing(tmp_path, metric):
     def make(case):
         doubtful = case.model == "timm:a"
-        marks = (Mark(text="it is in doubt", metrics=(metric,)),) * doubtful
+        marks = (Caveat(text="it is in doubt", metrics=(metric,)),) * doubtful
         cost = (1 if case.height == 224 else 9) if doubtful else MILLISECONDS[case.model] - 7
         record = made_up(case, macs=int(cost * 1e9), ms=cost, spread=0.001, marks=marks)
         counts = record.counts.model_copy(update={"notes": ("It pads.",) * doubtful})

@@ -14,7 +14,7 @@ from vitbench import InputError
 from vitbench.analysis import turn_series
 from vitbench.gate import exact, exports, pairing, summary, tolerances
 from vitbench.gate.outcomes import Outcome, Result
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.suite.check_keys import Check
 from vitbench.worker.requests import Calls
 
@@ -47,7 +47,7 @@ def test_macs_that_leave_work_out_decide_only_if_it_is_the_same_work(case):
 
 
 def test_a_marked_figure_never_passes(case):
-    marks = (Mark(text="some weights are hidden", metrics=("params", "memory")),)
+    marks = (Caveat(text="some weights are hidden", metrics=("params", "memory")),)
     plain, marked = made_up(case, macs=10**7), made_up(case, macs=10**6, marks=marks)
     for pair in ((plain, marked), (marked, marked)):
         assert verdicts(*pair)["params"] == verdicts(*pair)["memory"] == "inconclusive"

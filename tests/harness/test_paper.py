@@ -12,7 +12,7 @@ from vitbench import InputError
 from vitbench.plots import style
 from vitbench.render import latex, paper_table
 from vitbench.results import columns, pareto, scores, selection
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import METRICS
 
 
@@ -28,7 +28,7 @@ def column(table, heading):
 def eventful(case):
     if (case.label, case.height) == ("Base-L", 448):
         return costed(case, status="oom", reason="No room.")
-    marks = [Mark(text="it prunes tokens", metrics=("macs",))] if case.label == "Net-T" else []
+    marks = [Caveat(text="it prunes tokens", metrics=("macs",))] if case.label == "Net-T" else []
     return costed(case, marks=marks)
 
 

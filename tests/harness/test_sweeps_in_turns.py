@@ -9,7 +9,8 @@ import vitbench
 from vitbench import InputError
 from vitbench.launch import grouping, rounds, sweeps
 from vitbench.runs import journal, store
-from vitbench.schema.record import Record, Warmup
+from vitbench.schema.record import Record
+from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Footprint, Turn
 from vitbench.suite import loading, planning
 

@@ -18,7 +18,7 @@ from vitbench.plots import comparisons
 from vitbench.render import text_tables
 from vitbench.render.tables import Cell, Table
 from vitbench.runs import files, journal
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity
 
 
@@ -83,7 +83,7 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
 
 
 def test_a_terminal_that_is_not_utf8(tmp_path):
-    paper_run(tmp_path, lambda case: costed(case, marks=[Mark(text="模型", metrics=("macs",))]))
+    paper_run(tmp_path, lambda case: costed(case, marks=[Caveat(text="模型", metrics=("macs",))]))
     latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
     done = cli("report", tmp_path, "--table", "markdown", env=latin, encoding="latin-1")
     assert done.returncode == 0 and r"0.60\u2020" in done.stdout

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Series, StopReason
+from vitbench.schema.series import Series, StopReason
 
 _SAMPLES_PER_BLOCK = 30
 _SAMPLES_BEYOND_A_PERCENTILE = 10

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vitbench.analysis import intervals
 from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.schema.record import Record
 from vitbench.schema.turns import Paired
 
 
@@ -48,3 +49,7 @@ def ratio(top: Figure, bottom: Figure, metric: str) -> Quantity:
 def order(first: Figure, second: Figure, metric: str) -> int | None:
     """-1, 0 or 1 as `first` is below, equal to or above `second`; None for a tie."""
     return intervals.order(*comparable([first, second], metric))
+
+
+def figure_of(record: Record, metric: str) -> Figure:
+    return Figure(record.figures[metric], record.paired(metric))

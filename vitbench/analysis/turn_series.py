@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from vitbench.analysis import drift, ratios
-from vitbench.schema.costs import Mark
-from vitbench.schema.record import Series
+from vitbench.schema.caveats import Caveat
+from vitbench.schema.series import Series
 from vitbench.schema.turns import FIGURES, Paired, Turn, TurnSummary
 
 #: Each case's turns, by its id.
@@ -63,13 +63,13 @@ def estimates(group: GroupTurns, figure: str) -> dict[str, drift.Estimate]:
     return found.mean if figure == "throughput" else found.median
 
 
-def unevenness(samples: Sequence[float]) -> tuple[Mark, ...]:
+def unevenness(samples: Sequence[float]) -> tuple[Caveat, ...]:
     """A mark if the mean is far above the median, and one slow call alone does not explain it."""
     median = statistics.median(samples)
     if len(samples) < 3 or statistics.fmean(sorted(samples)[:-1]) <= _UNEVEN * median:
         return ()
     text = f"some calls stall: the mean is {statistics.fmean(samples) / median:.1f}× the median"
-    return (Mark(text=text, metrics=("latency",)),)
+    return (Caveat.of("stalls", text),)
 
 
 def _series(turns: Sequence[Turn], figure: str, estimate: drift.Estimate, **fields: Any) -> Series:

@@ -14,7 +14,7 @@ from vitbench.published import catalogue
 from vitbench.published.catalogue import Traced
 from vitbench.render import timm_csv
 from vitbench.runs import store
-from vitbench.schema import metrics, names
+from vitbench.schema import names
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 
@@ -105,7 +105,7 @@ def _family(record: Record) -> str:
 
 
 def _of_record(record: Record, hardware: str | None) -> Row:
-    case, figures = record.ran, metrics.of(record)
+    case, figures = record.ran, record.figures
     if (
         record.status != "ok"
         or "throughput" not in figures

@@ -1,18 +1,17 @@
 """From run folders to a paper's figure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from vitbench.plots import figures
 from vitbench.report import sides
 from vitbench.results import columns, entries, scores, selection
-from vitbench.results.entries import Entry
 from vitbench.runs import store
+from vitbench.schema.record import Record
 
 
 def _gathered(folders: Sequence[Path], scores_file: Path | None) -> scores.Scored:
-    found: list[Entry] = []
+    found: list[Record] = []
     notices: list[str] = []
     for folder, name in zip(folders, sides.names(folders), strict=True):
         run = store.read(folder)
@@ -21,11 +20,9 @@ def _gathered(folders: Sequence[Path], scores_file: Path | None) -> scores.Score
         if len(folders) == 1:
             found += own.entries
         else:  # runs share no turns
-            found += [
-                replace(e, paired={}, settings={**e.settings, "run": name}) for e in own.entries
-            ]
-    untold = [replace(e, settings={**e.settings, "run": ""}) for e in found]
-    if len({(e.title, e.case.size) for e in entries.with_variants(untold)}) == len(found):
+            found += [entries.from_run(entry, name) for entry in own.entries]
+    untold = [entries.with_settings(e, run="") for e in found]
+    if len({(e.title, e.ran.size) for e in entries.with_variants(untold)}) == len(found):
         found = untold  # no case is in two runs, so the runs need no names
     if scores_file:
         found, more = scores.with_file(found, scores_file)

@@ -83,7 +83,7 @@ def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
     (each,) = found
     value = each.figure(claim.metric, claim.module)
     if claim.without is not None:
-        value = Quantity(*[value.value - each.figure(claim.metric, claim.without).value] * 3)
+        value = Quantity.exactly(value.value - each.figure(claim.metric, claim.without).value)
     difference = value.value / claim.equals - 1
     summary = (
         f"{shown(claim.metric, value.value)} here, against {shown(claim.metric, claim.equals)} "

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from vitbench.schema import metrics
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case, Plan
-from vitbench.schema.costs import OPERATOR_METRICS, lineage, module_matches
+from vitbench.schema.costs import lineage, module_matches
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.suite import claim_keys
@@ -69,23 +69,18 @@ class Observation:
 
     def figure(self, metric: str, module: str | None = None) -> Quantity:
         """For a pattern, the sum over the modules that match it."""
-        counts, estimate = self.record.counts, metrics.of(self.record).get(metric)
-        if counts is None or estimate is None:
+        record = self.record
+        if record.counts is None or metric not in record.figures:
             raise self.lacks(metric)
-        # Running out of memory or time leaves counts as they are; a crash casts doubt on them.
-        status = self.record.status
-        if status == "error" or (status != "ok" and metric in metrics.TIMED):
-            raise Inconclusive(f"{self.case.describe()} ended in {status}. {self.record.reason}")
-        if counts.uncounted and metric in OPERATOR_METRICS:
+        if not record.decides(metric):
+            doubts = " and ".join(record.doubts(metric))
             raise Inconclusive(
-                f"{self.case.label} does work that cannot be counted: {', '.join(counts.uncounted)}."
+                f"For {self.case.describe()}, {doubts}. {record.reason or ''}".strip()
             )
-        if doubts := self.record.doubts(metric):
-            raise Inconclusive(f"For {self.case.describe()}, {' and '.join(doubts)}.")
         if module is None:
-            return estimate
-        total = self.of_modules(metric, self.matching(module, counts.by_module))
-        return Quantity(total, total, total)
+            return record.figures[metric]
+        modules = self.matching(module, record.counts.by_module)
+        return Quantity.exactly(self.of_modules(metric, modules))
 
     def of_modules(self, metric: str, names: Sequence[str]) -> int:
         """Their sum, in which nothing counts twice: neither a nested module nor a tied weight."""

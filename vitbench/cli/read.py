@@ -14,8 +14,8 @@ from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.report.pages import Report
-    from vitbench.results.entries import Entry
     from vitbench.runs.store import Run
+    from vitbench.schema.record import Record
 
 _MOST_REASONS, _MOST_CHANGES = 6, 30
 Where = Annotated[
@@ -56,7 +56,7 @@ def conditions(where: options.Words, resolution: options.Words) -> list[str]:
     return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
 
-def scored_entries(folder: Path, scores_file: Path | None) -> list[Entry]:
+def scored_entries(folder: Path, scores_file: Path | None) -> list[Record]:
     from vitbench.render import terminal
     from vitbench.results import scores
 
@@ -77,7 +77,7 @@ def _next_steps(report: Report) -> dict[str, list[object]]:
         [folder, *(["--scores", report.scores_file] if report.scores_file else [])],
     )
     axes, table = ["-x", "params", "-y", cost], ["--table", "latex"]
-    if len({entry.case.size for entry in entries}) > 1:
+    if len({entry.ran.size for entry in entries}) > 1:
         axes, table = ["-x", "size", "-y", cost], [*table, "--by-size"]
     if named := scores.names(entries):
         axes = ["-x", cost, "-y", named[0]]

@@ -13,9 +13,9 @@ from vitbench.counting import onnx_graph
 from vitbench.counting.stand_in import stand_in
 from vitbench.counting.tally import Tally, precisions
 from vitbench.counting.tracing import Trace
-from vitbench.schema.costs import Counts, Mark
+from vitbench.schema.caveats import Caveat
+from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
-from vitbench.schema.metrics import METRICS
 from vitbench.schema.names import USUAL_SIZE, is_onnx
 from vitbench.sources import Source, inspection, seeding
 from vitbench.sources.subject import Subject
@@ -24,7 +24,6 @@ from vitbench.torch_access.tensors import tensors_in
 from vitbench_models import UnsupportedError
 
 _MAY_RECUR = (nn.RNNBase, torch.jit.ScriptModule, torch.fx.GraphModule)
-_ALL_BUT_PARAMETERS = tuple(name for name in METRICS if name != "params")
 
 
 class Counted(NamedTuple):
@@ -188,7 +187,7 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
     marks = list(counts.marks)
     if depends and (made_up := subject.made_up):
         text = f"its cost depends on the data, and this is for {made_up}"
-        marks.append(Mark(text=text, metrics=_ALL_BUT_PARAMETERS))
+        marks.append(Caveat.of("data_dependent", text))
     built = inspection.describe(model, trace.shapes) | subject.built
     described = {
         "built": built | ({"attention": backend} if backend else {}),

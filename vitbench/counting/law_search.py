@@ -31,7 +31,7 @@ class _Costs:
             with suppress(Exception):  # models refuse a size in many ways
                 found = counts.count(self._source.at(size), executed=False).counts
                 self._known[size] = None if "height" in found.observed else found.macs
-                self.uncounted.update(m.text for m in found.every_mark if "macs" in m.metrics)
+                self.uncounted.update(m.text for m in found.every_mark if m.touches("macs"))
         return self._known[size]
 
     def at_side(self, side: int) -> int | None:

@@ -13,7 +13,8 @@ from torch import Tensor
 from vitbench.counting import onnx_operators
 from vitbench.counting.onnx_operators import Shape
 from vitbench.host import extras
-from vitbench.schema.costs import KINDS, OPERATOR_METRICS, Counts, Mark, ModuleCounts
+from vitbench.schema.caveats import Caveat
+from vitbench.schema.costs import KINDS, Counts, ModuleCounts
 from vitbench.sources import onnx_file
 from vitbench_models import UnsupportedError
 
@@ -215,9 +216,7 @@ def count(graph: Graph) -> Counts:
         activations=sum(product.elements for product in products),
         weight_bytes=sum(size for _, size in weights),
     )
-    doubt = Mark(
-        text="its cost depends on the data, and this is for one input", metrics=OPERATOR_METRICS
-    )
+    doubt = Caveat.of("data_dependent", "its cost depends on the data, and this is for one input")
     return Counts(
         **whole.model_dump(include={"params", "macs", "activations"}),
         trainable_params=0,

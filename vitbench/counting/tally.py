@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from vitbench.counting.origins import Work
 from vitbench.counting.tracing import Trace
-from vitbench.schema.costs import KINDS, Counts, Mark, ModuleCounts, lineage
+from vitbench.schema.caveats import Caveat
+from vitbench.schema.costs import KINDS, Counts, ModuleCounts, lineage
 from vitbench.torch_access import holdings, private
 from vitbench.torch_access.holdings import Held
 from vitbench.torch_access.tensors import (
@@ -139,9 +140,9 @@ class Tally:
         prints = [(t.shape, *t.flatten()[:64].tolist()) for t in values]
         return len(set(prints)) < len(prints)
 
-    def _marks(self, params: int) -> Iterator[Mark]:
-        def on_parameters(text: str, *more: str) -> Mark:
-            return Mark(text=text, metrics=("params", *more))
+    def _marks(self, params: int) -> Iterator[Caveat]:
+        def on_parameters(text: str) -> Caveat:
+            return Caveat.of("doubtful_parameters", text)
 
         if any(map(holdings.is_frozen, self._modules.values())):
             yield on_parameters("parameters are a frozen model's constants, after any folding")
@@ -162,7 +163,7 @@ class Tally:
                 )
             else:
                 text = f"parameters and memory leave out {count:,} weights held outside the model"
-                yield on_parameters(text, "memory", "predicted_memory")
+                yield Caveat.of("outside_weights", text)
 
     def counts(self, executed: list[Work], method: str) -> Counts:
         by_kind: Counter[str] = Counter()

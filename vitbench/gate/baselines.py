@@ -12,14 +12,13 @@ from vitbench.launch import jobs, local, sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
 from vitbench.runs import store
-from vitbench.schema import metrics
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
 
 
 def _advice(before: Record, after: Record, threshold: float) -> list[Change]:
     """Timings taken at different times drift apart, so they never gate."""
-    old, new = (metrics.of(record).get("latency") for record in (before, after))
+    old, new = (record.figures.get("latency") for record in (before, after))
     if old is None or new is None:
         return []
     if not exact.same_conditions(before, after):

@@ -53,6 +53,11 @@ def compare(before: Record, after: Record, tolerance: float) -> list[Change]:
     )
     return [
         Change(
-            _METRIC, verdict, old.throughput_ips, new.throughput_ips, Quantity(*[ratio] * 3), detail
+            _METRIC,
+            verdict,
+            old.throughput_ips,
+            new.throughput_ips,
+            Quantity.exactly(ratio),
+            detail,
         )
     ]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from vitbench.gate import estimates
 from vitbench.gate.outcomes import Change, Verdict, listed
 from vitbench.schema import metrics
-from vitbench.schema.costs import OPERATOR_METRICS, Counts, ModuleCounts
-from vitbench.schema.metrics import Quantity
+from vitbench.schema.costs import Counts, ModuleCounts
+from vitbench.schema.metrics import OPERATOR_METRICS, Quantity
 from vitbench.schema.record import MOST_FP32_ERROR, Record
 from vitbench.suite.check_keys import Check
 
@@ -62,7 +62,7 @@ def _change(metric: str, before: float, after: float, tolerance: float, detail: 
     verdict: Verdict = "unchanged"
     if abs(after - before) > tolerance * before:
         verdict = "regressed" if after > before else "improved"
-    ratio = Quantity(*[after / before] * 3) if before else None
+    ratio = Quantity.exactly(after / before) if before else None
     return Change(metric, verdict, before, after, ratio, detail if before != after else "")
 
 
@@ -140,7 +140,7 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     old, new = before.counts, after.counts
     if old is None or new is None:
         return []
-    then, now, changes = metrics.of(before), metrics.of(after), []
+    then, now, changes = before.figures, after.figures, []
     for name in (*metrics.shown_in("gate"), "fvcore"):
         if name in metrics.COUNTED and name in then and name in now:
             detail = listed(_changed_modules(old, new, name)) if name in _MODULE_FIELDS else ""

@@ -46,7 +46,7 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
 
 def _figures(result: Result) -> Iterator[tuple[str, str, Quantity]]:
     for outcome in result.outcomes:
-        found = metrics.of(outcome.record) if outcome.record else {}
+        found = outcome.record.figures if outcome.record else {}
         yield from ((outcome.name, m, found[m]) for m in metrics.shown_in("gate") if m in found)
 
 
@@ -90,9 +90,7 @@ def pytest_benchmark(result: Result, info: RunInfo | None) -> str:
         {
             **{"group": None, "name": outcome.name, "fullname": outcome.name},
             **{"params": None, "param": None, "options": {}},
-            "extra_info": {
-                m: e.value for m, e in metrics.of(record).items() if m not in metrics.TIMED
-            },
+            "extra_info": {m: e.value for m, e in record.figures.items() if m not in metrics.TIMED},
             "stats": _sample_statistics(record.latency.samples_s),
         }
         for outcome in result.outcomes

@@ -9,7 +9,6 @@ from vitbench.gate.outcomes import Change
 from vitbench.render.tables import Cell, Table, markdown_text
 from vitbench.render.terminal import printable
 from vitbench.runs import rows
-from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
@@ -77,7 +76,7 @@ def headline(history: History) -> str:
 
 
 def _figure(record: Record, metric: str) -> Cell:
-    found = metrics.of(record).get(metric) if record.status == "ok" else None
+    found = record.figures.get(metric) if record.status == "ok" else None
     if found is None:
         return Cell()
     return Cell(f"{found.value:,.0f}{'†' if record.doubts(metric) else ''}", found.value)

@@ -21,13 +21,13 @@ _MOST_LABELS = 6
 
 
 def exact_metrics(course: Course) -> list[str]:
-    found = {name for record in course.records for name in metrics.of(record)}
+    found = {name for record in course.records for name in record.figures}
     return [name for name in ("params", "macs", "memory", "predicted_memory") if name in found]
 
 
 def _draw_exact(axes: Axes, course: Course, metric: str) -> None:
     """A commit that does not run leaves a gap, and a figure in doubt is hollow."""
-    figures = (metrics.of(r).get(metric) if r.status == "ok" else None for r in course.records)
+    figures = (r.figures.get(metric) if r.status == "ok" else None for r in course.records)
     values = [figure.value if figure else math.nan for figure in figures]
     axes.plot(values, color=_LINE, drawstyle="steps-post")
     faces = ["white" if record.doubts(metric) else _LINE for record in course.records]

@@ -12,7 +12,7 @@ from vitbench.gate.outcomes import Change, Verdict
 from vitbench.launch.turns import Turns, WorkerFailure
 from vitbench.launch.workers import ForkServer
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Series
+from vitbench.schema.series import Series
 from vitbench.suite.check_keys import Check
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import Calls, Job, ListReads, TimeCalls, TimeModules

@@ -15,7 +15,9 @@ from vitbench.runs import journal
 from vitbench.runs.journal import Round, SetUp, Yardstick
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
-from vitbench.schema.record import Record, Series, Warmup, worst_telemetry
+from vitbench.schema.record import Record
+from vitbench.schema.series import Series, Warmup
+from vitbench.schema.telemetry import worst_telemetry
 from vitbench.schema.turns import FIGURES
 from vitbench.worker.requests import Job, MeasureUntimed
 

@@ -15,12 +15,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from vitbench.plots import labels, panels, style
+from vitbench.render.notes import mark_notes
 from vitbench.results import columns, pareto
 from vitbench.results import entries as entries_of
 from vitbench.results.columns import Column
-from vitbench.results.entries import Entry, grouped
+from vitbench.results.entries import grouped, kin
 from vitbench.schema import metrics, words
 from vitbench.schema.errors import InputError
+from vitbench.schema.record import Record
 
 # The column and the page of CVPR, ICCV and ICML, with a height for each.
 _INCHES: dict[float, tuple[float, float]] = {1: (3.25, 2.5), 2: (6.75, 3.3)}
@@ -67,15 +69,15 @@ class _Line(NamedTuple):
 
     title: str
     kin: str
-    entries: list[Entry]
+    entries: list[Record]
 
 
 def _drawable(
-    entries: Sequence[Entry], needed: Sequence[tuple[Column, bool]]
-) -> tuple[list[Entry], list[str]]:
+    entries: Sequence[Record], needed: Sequence[tuple[Column, bool]]
+) -> tuple[list[Record], list[str]]:
     """`needed` has each column, and whether its values must be above zero."""
 
-    def lack(entry: Entry) -> str | None:
+    def lack(entry: Record) -> str | None:
         for column, positive in needed:
             if (value := column.shown(entry)) is None:
                 why = f" ({entry.why_empty(column.name)})" if column.source == "metric" else ""
@@ -92,29 +94,29 @@ def _drawable(
     return kept, notices
 
 
-def _lines(entries: Sequence[Entry], x: Column) -> list[_Line]:
+def _lines(entries: Sequence[Record], x: Column) -> list[_Line]:
     """A line joins a group's models, or else one model's sizes. It never joins unlike settings."""
-    several_sizes = len({(e.name, e.case.size) for e in entries}) > len({e.name for e in entries})
-    kins = grouped(entries, lambda entry: entry.kin)
+    several_sizes = len({(e.name, e.ran.size) for e in entries}) > len({e.name for e in entries})
+    kins = grouped(entries, lambda entry: kin(entry))
 
-    def title(entry: Entry) -> str:
-        alone = len({each.name for each in kins[entry.kin]}) == 1
+    def title(entry: Record) -> str:
+        alone = len({each.name for each in kins[kin(entry)]}) == 1
         by_model = x.source == "setting" or (alone and not entry.group)
         by_size = several_sizes and (x.name == "batch_size" or not (by_model or alone))
-        name = entry.name if by_model else entry.group or entry.kin
+        name = entry.name if by_model else entry.group or kin(entry)
         return ", ".join(
-            filter(None, [name, entry.case.size_text if by_size else "", entry.variant])
+            filter(None, [name, entry.ran.size_text if by_size else "", entry.variant])
         )
 
     lines = []
     for name, own in grouped(entries, title).items():
-        stands_alone = len(kins[own[0].kin]) == 1 and not own[0].group
+        stands_alone = len(kins[kin(own[0])]) == 1 and not own[0].group
         in_order = sorted(own, key=lambda entry: x.shown(entry) or 0)
-        lines.append(_Line("" if stands_alone else name, own[0].kin, in_order))
+        lines.append(_Line("" if stands_alone else name, kin(own[0]), in_order))
     return lines
 
 
-def _point(entry: Entry, x: Column, y: Column) -> tuple[float, float]:
+def _point(entry: Record, x: Column, y: Column) -> tuple[float, float]:
     return x.shown(entry) or 0, y.shown(entry) or 0
 
 
@@ -137,7 +139,7 @@ def _draw_line(
                 bar(place, *ends, color=colour, linewidth=0.6, alpha=0.7)
 
 
-def _draw_front(axes: Axes, front: Sequence[Entry], x: Column, y: Column) -> None:
+def _draw_front(axes: Axes, front: Sequence[Record], x: Column, y: Column) -> None:
     """The best y that each x allows."""
     sign = 1 if y.higher_is_better else -1
     points = sorted((_point(entry, x, y) for entry in front), reverse=x.higher_is_better)
@@ -146,7 +148,7 @@ def _draw_front(axes: Axes, front: Sequence[Entry], x: Column, y: Column) -> Non
 
 
 def _marker_sizes(
-    entries: Sequence[Entry], size_by: Column | None
+    entries: Sequence[Record], size_by: Column | None
 ) -> tuple[dict[int, float], dict[str, dict[str, Any]]]:
     """Diameters by `id`, with areas in proportion, and the legend's keys to them."""
     if size_by is None:
@@ -165,7 +167,7 @@ def _marker_sizes(
     return {key: diameter(value) for key, value in values.items()}, keys
 
 
-def _scale_axes(axes: Axes, entries: Sequence[Entry], x: Column, y: Column, log: str) -> None:
+def _scale_axes(axes: Axes, entries: Sequence[Record], x: Column, y: Column, log: str) -> None:
     axes.margins(0.1)
     for which, column, axis in (("x", x, axes.xaxis), ("y", y, axes.yaxis)):
         heading = style.legible(column.heading)
@@ -211,7 +213,7 @@ def _labels(
         for entry in line.entries:
             text = entry.name if line.title and in_legend else entry.title
             if one_model:
-                size = "" if x.source == "setting" else entry.case.size_text.replace("x", "×")
+                size = "" if x.source == "setting" else entry.ran.size_text.replace("x", "×")
                 is_named = entry is line.entries[-1] and not (
                     in_legend and entry.name in line.title
                 )
@@ -228,8 +230,8 @@ def _ink(look: dict[str, Any]) -> str:
     return colors.to_hex((red, green, blue))
 
 
-def _conditions(entries: Sequence[Entry], used: Sequence[Column]) -> str:
-    sizes = {entry.case.size_text.replace("x", "×") for entry in entries}
+def _conditions(entries: Sequence[Record], used: Sequence[Column]) -> str:
+    sizes = {entry.ran.size_text.replace("x", "×") for entry in entries}
     parts = [*sizes] if len(sizes) == 1 else []
     if any(column.needs_a_device for column in used):
         parts.append(entries_of.conditions(entries))
@@ -245,7 +247,7 @@ def _wrapped(conditions: str, width: int) -> str:
     return textwrap.fill(whole, width).replace("\N{NO-BREAK SPACE}", " ")
 
 
-def _caption(entries: Sequence[Entry], used: Sequence[Column], front: Sequence[Entry]) -> str:
+def _caption(entries: Sequence[Record], used: Sequence[Column], front: Sequence[Record]) -> str:
     x, y, *size_by = used
     where = _conditions(entries, used)
     parts = [f"{y.heading} against {x.heading}.", *([f"Conditions: {where}."] if where else [])]
@@ -260,10 +262,10 @@ def _caption(entries: Sequence[Entry], used: Sequence[Column], front: Sequence[E
         parts.append("Models trained on more data are not part of any line or front.")
     parts += columns.provenance(used, entries)
     names = [column.name for column in used if column.source == "metric"]
-    return " ".join([*parts, *entries_of.mark_notes(entries, *names)])
+    return " ".join([*parts, *mark_notes(entries, *names)])
 
 
-def _distinct(entries: Sequence[Entry], used: Sequence[Column]) -> list[Entry]:
+def _distinct(entries: Sequence[Record], used: Sequence[Column]) -> list[Record]:
     """Settings that move no point are not told apart, and nor is one that is an axis."""
     shown = [column.name for column in used if column.source == "metric"]
     if set(shown) <= set(metrics.COUNTED) and not any(c.name == "batch_size" for c in used):
@@ -277,7 +279,7 @@ def _distinct(entries: Sequence[Entry], used: Sequence[Column]) -> list[Entry]:
 
 
 def draw(
-    entries: Sequence[Entry], x: Column, y: Column, options: Options, size_by: Column | None = None
+    entries: Sequence[Record], x: Column, y: Column, options: Options, size_by: Column | None = None
 ) -> Drawn:
     needed = [
         (x, "x" in options.log),
@@ -336,10 +338,10 @@ def draw(
 
 def _name_points(
     axes: Axes,
-    entries: Sequence[Entry],
+    entries: Sequence[Record],
     texts: dict[int, str],
     plane: tuple[Column, Column],
-    front: Sequence[Entry],
+    front: Sequence[Record],
     points: dict[int, labels.Point],
 ) -> list[str]:
     """In a crowd, the extremes and the front are named first."""

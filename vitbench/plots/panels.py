@@ -11,9 +11,11 @@ from matplotlib.figure import Figure
 
 from vitbench.plots import style
 from vitbench.plots.style import Plot
-from vitbench.results.entries import Entry, grouped, mark_notes, shared_settings
+from vitbench.render.notes import mark_notes
+from vitbench.results.entries import grouped, kin, shared_settings
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
 
 _MOST_NAMED, _EXTREMES, _MOST_PANELS = 14, 4, 8
 _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
@@ -32,7 +34,7 @@ class Sheet:
     """A figure whose panels hold lines: panel, then title, then entries."""
 
     figure: Figure
-    lines: list[tuple[Axes, dict[str, list[Entry]]]]
+    lines: list[tuple[Axes, dict[str, list[Record]]]]
     looks: dict[str, dict[str, Any]]
     footnote: str
 
@@ -51,39 +53,39 @@ def unmeasured(metric: str) -> dict[str, Any]:
     return style.PREDICTED if metric == "predicted_memory" else {}
 
 
-def heading_of(entries: Sequence[Entry], metric: str) -> str:
+def heading_of(entries: Sequence[Record], metric: str) -> str:
     """An estimate is for its own GPU, and not for the device that the run used."""
     if not metrics.is_estimate(metric):
         return shared_settings(entries)
-    gpus = dict.fromkeys(filter(None, (entry.estimated_for for entry in entries)))
+    gpus = dict.fromkeys(e.estimate.settings for e in entries if e.estimate)
     return f"estimated for {'; '.join(gpus)}"
 
 
-def _extremes(lines: Mapping[str, Sequence[Entry]], metric: str) -> set[str]:
+def _extremes(lines: Mapping[str, Sequence[Record]], metric: str) -> set[str]:
     """The lowest and the highest lines, at the size that most of them have."""
     placed = [(title, e) for title, line in lines.items() for e in line if drawable(e, metric)]
-    size, _ = Counter(entry.case.size for _, entry in placed).most_common(1)[0]
-    values = {title: e.figures[metric].value for title, e in placed if e.case.size == size}
+    size, _ = Counter(entry.ran.size for _, entry in placed).most_common(1)[0]
+    values = {title: e.figures[metric].value for title, e in placed if e.ran.size == size}
     ranked = sorted(values, key=values.__getitem__)
     return {*ranked[:_EXTREMES], *ranked[-_EXTREMES:]}
 
 
-def new_sheet(entries: Sequence[Entry], metric: str, heading: str | None = None) -> Sheet:
+def new_sheet(entries: Sequence[Record], metric: str, heading: str | None = None) -> Sheet:
     """Unlike settings never share a line. They share a panel while the lines stay tellable."""
-    kins = {entry.title: entry.kin for entry in entries}
+    kins = {entry.title: kin(entry) for entry in entries}
     overlay = len(kins) <= _MOST_NAMED and max(Counter(kins.values()).values()) <= style.VARIANTS
-    plain: Callable[[Entry], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
+    plain: Callable[[Record], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
     # A doubt about the counts is a doubt about what the model is, so every plot shows it.
-    marked = {plain(entry) for entry in entries if entry.doubts(metric, "macs")}
+    marked = {plain(entry) for entry in entries if entry.marked(metric, "macs")}
 
-    def title(entry: Entry) -> str:
+    def title(entry: Record) -> str:
         return plain(entry) + ("†" if plain(entry) in marked else "")
 
     groups = grouped(entries, lambda entry: "" if overlay else entry.variant)
     shown, lines = list(groups.values())[:_MOST_PANELS], grouped(entries, title)
     figure, axes = style.panels([heading or heading_of(group, metric) for group in shown])
     named = set(lines) if len(lines) <= _MOST_NAMED else _extremes(lines, metric)
-    own = style.looks((name, line[0].kin) for name, line in lines.items() if name in named)
+    own = style.looks((name, kin(line[0])) for name, line in lines.items() if name in named)
     looks = {name: own[name] | unmeasured(metric) if name in own else _CROWD for name in lines}
     notes = mark_notes(entries, metric, "macs")
     if len(named) < len(lines):
@@ -94,14 +96,14 @@ def new_sheet(entries: Sequence[Entry], metric: str, heading: str | None = None)
     return Sheet(figure, panels, looks, "".join(f" {note}" for note in notes))
 
 
-def drawable(entry: Entry, metric: str) -> bool:
+def drawable(entry: Record, metric: str) -> bool:
     return metric in entry.figures and entry.figures[metric].value > 0
 
 
 def draw(
     axes: Axes,
-    line: Sequence[Entry],
-    x: Callable[[Entry], float],
+    line: Sequence[Record],
+    x: Callable[[Record], float],
     metric: str,
     look: Mapping[str, Any],
 ) -> None:
@@ -113,16 +115,16 @@ def draw(
     axes.plot(xs, values, **look)
     if lows != highs:
         axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
-    for entry in (e for e in line if drawable(e, metric) and e.doubts(metric)):
+    for entry in (e for e in line if drawable(e, metric) and e.marked(metric)):
         point = x(entry), entry.figures[metric].value / scale
         axes.annotate("†", point, (2.5, 2.5), textcoords="offset points", color=look["color"])
 
 
-def draw_guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
+def draw_guides(axes: Axes, entries: Sequence[Record], metric: str) -> None:
     """Linear and quadratic growth, from just under the lowest and just over the highest start."""
-    first, last = min(e.side for e in entries), max(e.side for e in entries)
+    first, last = min(e.ran.side for e in entries), max(e.ran.side for e in entries)
     starts = [
-        e.figures[metric].value / METRICS[metric].unit.scale for e in entries if e.side == first
+        e.figures[metric].value / METRICS[metric].unit.scale for e in entries if e.ran.side == first
     ]
     power = 1 if entries[0].case.kind == "attention" else 2
     sign = -1 if METRICS[metric].higher_is_better else 1
@@ -142,17 +144,17 @@ def draw_guides(axes: Axes, entries: Sequence[Entry], metric: str) -> None:
 DASH: dict[int, Any] = {1: (1, 0), 2: (3, 2)}
 
 
-def counts_heading(entries: Sequence[Entry], metric: str, where: str) -> str | None:
+def counts_heading(entries: Sequence[Record], metric: str, where: str) -> str | None:
     if metric not in metrics.COUNTED:
         return None
-    return f"{'Counts' if any(e.doubts(metric) for e in entries) else 'Exact counts'} {where}"
+    return f"{'Counts' if any(e.marked(metric) for e in entries) else 'Exact counts'} {where}"
 
 
 def curves(
-    entries: Sequence[Entry],
+    entries: Sequence[Record],
     metric: str,
-    x: Callable[[Entry], float],
-    tick: Callable[[Entry], str],
+    x: Callable[[Record], float],
+    tick: Callable[[Record], str],
     x_label: str,
 ) -> Sheet:
     sheet = new_sheet(entries, metric, counts_heading(entries, metric, "for one image"))
@@ -165,7 +167,7 @@ def curves(
     return sheet
 
 
-def mark_out_of_memory(sheet: Sheet, metric: str, x: Callable[[Entry], float]) -> None:
+def mark_out_of_memory(sheet: Sheet, metric: str, x: Callable[[Record], float]) -> None:
     """In a band above the data, since they have no value. Call it once the rest is drawn."""
     rows = 0
     for axes, lines in sheet.lines:

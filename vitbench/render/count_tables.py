@@ -45,7 +45,7 @@ def _row(record: Record, variant: str, by_kind: bool) -> dict[str, Cell]:
 
 
 def totals(records: Sequence[Record], by_kind: bool) -> Table:
-    listed = entries.of_records(records)
+    listed = entries.swept(records)
     rows = [
         _row(record, entry.variant, by_kind) for record, entry in zip(records, listed, strict=True)
     ]

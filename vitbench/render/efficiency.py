@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from vitbench.render import tables
+from vitbench.render.notes import mark_notes, plain_notes
 from vitbench.render.tables import Cell, Table
 from vitbench.results import columns as columns_of
 from vitbench.results import entries as entries_of
 from vitbench.results.columns import Column
-from vitbench.results.entries import Entry
+from vitbench.results.ranking import best_first
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.schema.record import Record
 
 #: A heading, and how to fill the column under it.
-_Field = tuple[str, Callable[[Entry], Cell]]
+_Field = tuple[str, Callable[[Record], Cell]]
 #: From an entry to the one that its ratios are to.
-Bases = Callable[[Entry], Entry | None]
+Bases = Callable[[Record], Record | None]
 
 
-def bases(entries: Sequence[Entry], model: str) -> Bases:
+def bases(entries: Sequence[Record], model: str) -> Bases:
     """That model, by its label or else its name, at the same size and settings."""
     own = [entry for entry in entries if entry.case.label == model]
     own = own or [e for e in entries if model in (e.case.model, e.case.model.partition(":")[2])]
@@ -27,31 +29,33 @@ def bases(entries: Sequence[Entry], model: str) -> Bases:
         raise InputError(f"This run has no model {model!r}.{hint}")
     if len(labels) > 1:
         raise InputError(f"{model} could be {' or '.join(labels)}. Use the label.")
-    found = {(entry.case.size, entry.variant): entry for entry in own}
-    return lambda entry: found.get((entry.case.size, entry.variant))
+    found = {(entry.ran.size, entry.variant): entry for entry in own}
+    return lambda entry: found.get((entry.ran.size, entry.variant))
 
 
-def _fastest_rivals(entries: Sequence[Entry], metric: str) -> dict[int, Entry]:
+def _fastest_rivals(entries: Sequence[Record], metric: str) -> dict[int, Record]:
     """For each entry, by `id`, the fastest of those that it may be compared with."""
-    found: dict[int, Entry] = {}
-    for group in entries_of.rivals(entry for entry in entries if metric in entry.paired):
-        if len(group) > 1 and (ranked := entries_of.best_first(group, metric)):
+    found: dict[int, Record] = {}
+    for group in entries_of.rivals(entry for entry in entries if entry.paired(metric)):
+        if len(group) > 1 and (ranked := best_first(group, metric)):
             found |= {id(entry): ranked[0] for entry in group}
     return found
 
 
-def cell(entry: Entry, column: Column) -> Cell:
+def cell(entry: Record, column: Column) -> Cell:
     value = column.shown(entry)
     if column.source != "metric":
-        return Cell("not given", look="gap") if value is None else Cell(f"{value:g}", value)
+        if value is None:
+            return Cell("not given", look="gap")
+        return Cell(f"{value:g}{entry.dagger(column.name)}", value)
     if value is None:
         return Cell(entry.why_empty(column.name), look="gap")
     return tables.figure_cell(entry, column.name)
 
 
-def _naming(entries: Sequence[Entry]) -> Iterator[_Field]:
+def _naming(entries: Sequence[Record]) -> Iterator[_Field]:
     yield "Model", lambda entry: Cell(entry.name)
-    yield "Size", lambda entry: Cell(entry.case.size_text)
+    yield "Size", lambda entry: Cell(entry.ran.size_text)
     if any(entry.variant for entry in entries):
         yield "Settings", lambda entry: Cell(entry.variant)
     if any(entry.group for entry in entries):
@@ -71,27 +75,27 @@ def _figures(column: Column, ratio: tuple[str, Bases] | None) -> Iterator[_Field
         yield heading, lambda entry: tables.ratio_cell(entry, base(entry), column.name)
 
 
-def _status(entry: Entry) -> Cell:
+def _status(entry: Record) -> Cell:
     failure = [] if entry.status == "ok" else [entry.outcome]
-    return Cell("; ".join([*failure, *entry.warnings]))
+    return Cell("; ".join([*failure, *entry.warnings()]))
 
 
-def _notes(entries: Sequence[Entry], columns: Sequence[Column], has_ratios: bool) -> list[str]:
-    names = [column.name for column in columns if column.source == "metric"]
+def _notes(entries: Sequence[Record], columns: Sequence[Column], has_ratios: bool) -> list[str]:
+    names = [column.name for column in columns]
     notes = [f"Settings: {entries_of.shared_settings(entries)}. Counts are for one image."]
     if timed := [name for name in names if name in metrics.TIMED]:
         notes.append("± is half the width of a timing's 95% interval.")
-        if has_ratios and any(name in entry.paired for entry in entries for name in timed):
+        if has_ratios and any(entry.paired(name) for entry in entries for name in timed):
             notes[-1] += (
                 " That includes the machine's drift. The ratios were timed in turns, which "
                 "cancels drift, so compare models by the ratios."
             )
     notes += columns_of.provenance(columns, entries)
-    return [*notes, *entries_of.mark_notes(entries, *names), *entries_of.plain_notes(entries)]
+    return [*notes, *mark_notes(entries, *names), *plain_notes(entries)]
 
 
 def table(
-    entries: Sequence[Entry], names: Sequence[str] = (), relative_to: str | None = None
+    entries: Sequence[Record], names: Sequence[str] = (), relative_to: str | None = None
 ) -> Table:
     """`relative_to` adds ratios to that model. The usual columns come with one to the fastest."""
     columns = [columns_of.named(name, entries) for name in names] or columns_of.usual(entries)
@@ -115,9 +119,9 @@ def table(
     )
 
 
-def brief(entries: Sequence[Entry]) -> Table:
+def brief(entries: Sequence[Record]) -> Table:
     """For a terminal: short headings, and no column for what a sentence can say."""
-    full, sizes = table(entries), {entry.case.size_text for entry in entries}
+    full, sizes = table(entries), {entry.ran.size_text for entry in entries}
     left_out = ["Group", "Status", *(["Size"] if len(sizes) == 1 else [])]
     kept = [i for i, heading in enumerate(full.header) if heading not in left_out]
     header = [full.header[i].replace("Parameters", "Params") for i in kept]
@@ -128,12 +132,12 @@ def brief(entries: Sequence[Entry]) -> Table:
     return Table(header, body, notes)
 
 
-def deployment(entries: Sequence[Entry]) -> Table:
+def deployment(entries: Sequence[Record]) -> Table:
     """What it takes to get each case going, for those that load a file."""
     names = ("export_time", "load_time", "first_call", "file_size", "memory")
     columns = [columns_of.of_metric(name) for name in names]
     body = [
-        [Cell(entry.title), Cell(entry.case.size_text), *(cell(entry, c) for c in columns)]
+        [Cell(entry.title), Cell(entry.ran.size_text), *(cell(entry, c) for c in columns)]
         for entry in entries
         if "load_time" in entry.figures
     ]

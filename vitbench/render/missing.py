@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from vitbench.render.tables import Cell, Table
-from vitbench.results.entries import STATUSES
 from vitbench.schema import words
 from vitbench.schema.record import Record
 
@@ -15,12 +14,12 @@ _NOT_ASKED = "The suite does not ask for it. Other cases have it because a claim
 
 def _causes(record: Record, asked: set[str]) -> Iterator[tuple[str, str]]:
     if record.status != "ok":
-        yield STATUSES.get(record.status, record.status).capitalize(), record.reason or ""
+        yield record.outcome.capitalize(), record.reason or ""
     for figure, why in record.missing.items():
         yield f"No {figure.replace('_', ' ')}", why
-    marks = [mark.text for mark in record.every_mark]
-    for warning in record.warnings():
-        yield MARKED if warning in marks else "Warning", warning
+    for caveat in record.caveats:
+        if not caveat.is_status:
+            yield MARKED if caveat.metrics else "Warning", caveat.text
     if record.case.kind != "probe" and (unasked := sorted(asked - {*record.case.metrics})):
         yield f"Not asked for {words.listed(unasked)}", _NOT_ASKED
 

@@ -12,8 +12,9 @@ from vitbench.render.tables import Cell, Table
 from vitbench.results import columns as columns_of
 from vitbench.results import entries as entries_of
 from vitbench.results.columns import Column
-from vitbench.results.entries import Entry, grouped
+from vitbench.results.entries import grouped
 from vitbench.schema import metrics, words
+from vitbench.schema.record import Gap, Record
 
 _DASH = "–"
 _MOST_DECIMALS = 6
@@ -56,46 +57,45 @@ def _decimals(column: Column, values: Sequence[float], best: Sequence[float]) ->
     return usual
 
 
-def _best(column: Column, entries: Sequence[Entry]) -> set[int]:
+def _best(column: Column, entries: Sequence[Record]) -> set[int]:
     """By `id`. Models compete at one size, unless each has a size of its own."""
     if column.is_estimate or column.source in ("published", "setting"):
         return set()
-    own_sizes = len({(e.name, e.case.size) for e in entries}) == len({e.name for e in entries})
+    own_sizes = len({(e.name, e.ran.size) for e in entries}) == len({e.name for e in entries})
 
-    def contest(entry: Entry) -> tuple[object, ...]:
+    def contest(entry: Record) -> tuple[object, ...]:
         batch = entry.batch_size if column.name in metrics.PER_BATCH else None
-        return entry.case.kind, None if own_sizes else entry.case.size, entry.variant, batch
+        return entry.case.kind, None if own_sizes else entry.ran.size, entry.variant, batch
 
     contests = grouped(filter(column.decides, entries), contest).values()
     return {id(entry) for rivals in contests if len(rivals) > 1 for entry in column.best(rivals)}
 
 
-def _signs(entry: Entry, column: Column, notes: _Footnotes) -> str:
-    texts = [f"Not compared: {doubt}" for doubt in column.doubts(entry)]
-    if not column.decides(entry) and not texts:
-        texts = [f"Not compared: the case later ended as {entry.outcome}"]
-    return ",".join(notes.sign(text, _FOR_DOUBTS) for text in texts)
+def _signs(entry: Record, column: Column, notes: _Footnotes) -> str:
+    return ",".join(
+        notes.sign(f"Not compared: {doubt}", _FOR_DOUBTS) for doubt in column.doubts(entry)
+    )
 
 
-def _empty(entry: Entry, column: Column, notes: _Footnotes) -> Cell:
-    why = entry.why_empty(column.name) if column.source == "metric" else "n/a"
-    if why == "n/a":
+def _empty(entry: Record, column: Column, notes: _Footnotes) -> Cell:
+    gap = entry.gap(column.name) if column.source == "metric" else Gap.INAPPLICABLE
+    if gap is Gap.INAPPLICABLE:
         return Cell(_DASH, look="gap")
-    why = {"not asked": "the suite did not ask for it"}.get(why, why)
+    why = "the suite did not ask for it" if gap is Gap.NOT_ASKED else entry.why_empty(column.name)
     return Cell(_DASH, look="gap", signs=notes.sign(f"No figure: {why}"))
 
 
-def _published(entry: Entry, notes: _Footnotes) -> Cell:
-    if (found := accuracy.of(entry.case)) is None:
+def _published(entry: Record, notes: _Footnotes) -> Cell:
+    if (found := accuracy.of(entry.ran)) is None:
         return Cell(_DASH, look="gap")
-    usual = entry.case.size == (found.resolution,) * 2 and found.pretraining == "in1k"
+    usual = entry.ran.size == (found.resolution,) * 2 and found.pretraining == "in1k"
     note = (
         f"Published for {found.resolution} px, trained on {accuracy.PRETRAINING[found.pretraining]}"
     )
     return Cell(f"{found.top1:.1f}", found.top1, signs="" if usual else notes.sign(note))
 
 
-def _cells(column: Column, entries: Sequence[Entry], notes: _Footnotes) -> dict[int, Cell]:
+def _cells(column: Column, entries: Sequence[Record], notes: _Footnotes) -> dict[int, Cell]:
     if column.source == "published":
         return {id(entry): _published(entry, notes) for entry in entries}
     values = {id(e): value for e in entries if (value := column.shown(e)) is not None}
@@ -103,7 +103,7 @@ def _cells(column: Column, entries: Sequence[Entry], notes: _Footnotes) -> dict[
     decimals = _decimals(column, list(values.values()), [values[key] for key in best])
     spec = ".1e" if decimals > _MOST_DECIMALS or column.name == "output_error" else f",.{decimals}f"
 
-    def cell(entry: Entry) -> Cell:
+    def cell(entry: Record) -> Cell:
         if (value := values.get(id(entry))) is None:
             return _empty(entry, column, notes)
         text, signs = format(value, spec), _signs(entry, column, notes)
@@ -115,16 +115,16 @@ def _cells(column: Column, entries: Sequence[Entry], notes: _Footnotes) -> dict[
 
 
 def _spread(
-    heading: str, cells: dict[int, Cell], rows: Sequence[Sequence[Entry]], by_size: bool
+    heading: str, cells: dict[int, Cell], rows: Sequence[Sequence[Record]], by_size: bool
 ) -> Iterator[_Printed]:
     """A column for each size, unless no row's figure depends on it."""
-    same_sizes = len({tuple(entry.case.size for entry in row) for row in rows}) == 1
+    same_sizes = len({tuple(entry.ran.size for entry in row) for row in rows}) == 1
     if not by_size or (same_sizes and all(len({cells[id(e)] for e in row}) == 1 for row in rows)):
         yield _Printed("", heading, [cells[id(row[0])] for row in rows])
         return
-    every = sorted((entry for row in rows for entry in row), key=lambda entry: entry.side)
-    for size in dict.fromkeys(entry.case.size_text for entry in every):
-        own = ([cells[id(e)] for e in row if e.case.size_text == size] for row in rows)
+    every = sorted((entry for row in rows for entry in row), key=lambda entry: entry.ran.side)
+    for size in dict.fromkeys(entry.ran.size_text for entry in every):
+        own = ([cells[id(e)] for e in row if e.ran.size_text == size] for row in rows)
         column = [found[0] if found else Cell(_DASH, look="gap") for found in own]
         yield _Printed(heading, _size(size), column)
 
@@ -134,22 +134,22 @@ def _size(text: str) -> str:
 
 
 def _naming(
-    rows: Sequence[Sequence[Entry]], by_size: bool, notes: _Footnotes
+    rows: Sequence[Sequence[Record]], by_size: bool, notes: _Footnotes
 ) -> Iterator[_Printed]:
-    def name(row: Sequence[Entry]) -> Cell:
-        remarks = dict.fromkeys(note for entry in row for note in entry.notes)
+    def name(row: Sequence[Record]) -> Cell:
+        remarks = dict.fromkeys(note for entry in row for note in entry.every_note)
         return Cell(row[0].name, signs=",".join(map(notes.sign, remarks)))
 
     first = [row[0] for row in rows]
     yield _Printed("", "Model", [name(row) for row in rows])
-    if not by_size and len({entry.case.size for entry in first}) > 1:
-        yield _Printed("", "Size", [Cell(_size(entry.case.size_text)) for entry in first])
+    if not by_size and len({entry.ran.size for entry in first}) > 1:
+        yield _Printed("", "Size", [Cell(_size(entry.ran.size_text)) for entry in first])
     if any(entry.variant for entry in first):
         yield _Printed("", "Settings", [Cell(entry.variant) for entry in first])
 
 
-def _caption(entries: Sequence[Entry], columns: Sequence[Column], has_bold: bool) -> str:
-    sizes = {entry.case.size_text for entry in entries}
+def _caption(entries: Sequence[Record], columns: Sequence[Column], has_bold: bool) -> str:
+    sizes = {entry.ran.size_text for entry in entries}
     at = f" at {_size(sizes.pop())}" if len(sizes) == 1 else ""
     scored = any(column.is_score for column in columns)
     parts = [f"{'Scores and costs' if scored else 'Costs'}{at}."]
@@ -169,7 +169,7 @@ def _caption(entries: Sequence[Entry], columns: Sequence[Column], has_bold: bool
             parts.append("Top-1 is on ImageNet-1k, as each model's authors published it.")
     parts += columns_of.provenance(columns, entries, who="us")
     if has_bold:
-        contests = {(entry.case.size, entry.variant) for entry in entries}
+        contests = {(entry.ran.size, entry.variant) for entry in entries}
         several = len(contests) > 1 and len(entries) > len({entry.name for entry in entries})
         among = " at each size and setting" if several else ""
         parts.append(f"The best{among} is in bold, with any that tie.")
@@ -177,7 +177,7 @@ def _caption(entries: Sequence[Entry], columns: Sequence[Column], has_bold: bool
 
 
 def table(
-    entries: Sequence[Entry],
+    entries: Sequence[Record],
     names: Sequence[str] = (),
     relative_to: str | None = None,
     by_size: bool = False,
@@ -188,7 +188,7 @@ def table(
     if any(entry.case.batch_size == "max" for entry in entries):
         chosen.insert(0, columns_of.named("batch_size", entries))
     columns = [columns_of.in_a_fit_unit(column, entries) for column in chosen]
-    rows: list[list[Entry]] = []
+    rows: list[list[Record]] = []
     sections, notes = {}, _Footnotes()
     for group, members in grouped(entries, lambda entry: entry.group).items():
         sections[len(rows)] = group or ""
@@ -214,7 +214,7 @@ def table(
     )
 
 
-def _ratio(entry: Entry, base: Entry | None, column: Column, notes: _Footnotes) -> Cell:
+def _ratio(entry: Record, base: Record | None, column: Column, notes: _Footnotes) -> Cell:
     cell = tables.ratio_cell(entry, base, column.name)
     if base is None or cell.value is None:
         return Cell(_DASH, look="gap")

@@ -5,22 +5,16 @@ from typing import Any, NamedTuple
 
 from vitbench.published import accuracy
 from vitbench.render import tables
+from vitbench.render.notes import mark_notes, plain_notes
 from vitbench.render.tables import Cell, Table
 from vitbench.results import columns
 from vitbench.results.columns import Column
-from vitbench.results.entries import (
-    Entry,
-    best_first,
-    grouped,
-    mark_notes,
-    order,
-    plain_notes,
-    shared_settings,
-    with_variants,
-)
+from vitbench.results.entries import grouped, shared_settings, with_variants
+from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Gap, Record
 
 _ESTIMATED = "estimated_throughput"
 
@@ -35,12 +29,12 @@ class Choice(NamedTuple):
     rows: list[dict[str, Any]]
 
 
-def _speed(entry: Entry) -> str:
+def _speed(entry: Record) -> str:
     """An estimate stands in for throughput only where all of timm is ranked, which has no settings."""
     return _ESTIMATED if _ESTIMATED in entry.figures and not entry.settings else "throughput"
 
 
-def _cost_of_a_million(entry: Entry, price: float | None) -> float | None:
+def _cost_of_a_million(entry: Record, price: float | None) -> float | None:
     speed = _speed(entry)
     return (
         price * 1e6 / 3600 / entry.figures[speed].value
@@ -49,17 +43,17 @@ def _cost_of_a_million(entry: Entry, price: float | None) -> float | None:
     )
 
 
-def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
+def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
     if entry.status not in ("ok", "skipped"):
         return [f"{entry.status}: {entry.reason}"]
-    if wrong := [mark.text for mark in entry.marks if "output_error" in mark.metrics]:
+    if wrong := entry.doubts("output_error"):
         return [f"It is marked, and decides nothing: {'; '.join(wrong)}."]
     found = []
     for limited, limit in limits.items():
         metric = _speed(entry) if limited == "throughput" else limited
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
         if (estimate := entry.figures.get(metric)) is None:
-            unasked = entry.settings and entry.why_empty(metric) == "not asked"
+            unasked = entry.settings and entry.gap(metric) is Gap.NOT_ASKED
             remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
             found.append(
                 f"{name} was not measured. {remedy if unasked else entry.reason or ''}".strip()
@@ -76,9 +70,9 @@ def _objections(entry: Entry, limits: Mapping[str, float]) -> list[str]:
     return found
 
 
-def _at_size(entries: Sequence[Entry], size: tuple[int, int] | None) -> list[Entry]:
-    by_size = grouped(entries, lambda entry: entry.case.size)
-    sizes = ", ".join(group[0].case.size_text for group in by_size.values())
+def _at_size(entries: Sequence[Record], size: tuple[int, int] | None) -> list[Record]:
+    by_size = grouped(entries, lambda entry: entry.ran.size)
+    sizes = ", ".join(group[0].ran.size_text for group in by_size.values())
     if not by_size:
         raise InputError("This run has no inference case of a model at that batch size.")
     if size is None and len(by_size) > 1:
@@ -91,15 +85,15 @@ def _at_size(entries: Sequence[Entry], size: tuple[int, int] | None) -> list[Ent
     return by_size[size or next(iter(by_size))]
 
 
-def _by_cost(entries: Sequence[Entry], first_rank: int) -> list[tuple[Cell, Entry]]:
+def _by_cost(entries: Sequence[Record], first_rank: int) -> list[tuple[Cell, Record]]:
     """Entries of equal accuracy, by latency, or else by MACs. A marked cost earns no rank."""
     if len(entries) == 1:
         return [(Cell(str(first_rank), first_rank), entries[0])]
-    ranked: list[tuple[Cell, Entry]] = []
+    ranked: list[tuple[Cell, Record]] = []
     timed = [entry for entry in entries if "latency" in entry.figures]
     untimed = [entry for entry in entries if "latency" not in entry.figures]
     for metric, alike in (("latency", timed), ("macs", untimed)):
-        ties: list[list[Entry]] = []
+        ties: list[list[Record]] = []
         for entry in best_first(alike, metric):
             if ties and not order(entry, ties[-1][0], metric):
                 ties[-1].append(entry)
@@ -113,33 +107,33 @@ def _by_cost(entries: Sequence[Entry], first_rank: int) -> list[tuple[Cell, Entr
     return ranked + [(Cell("unranked"), entry) for entry in entries if id(entry) not in placed]
 
 
-def _ranked(entries: Sequence[Entry], score: Column | None) -> list[tuple[Cell, Entry]]:
-    def merit(entry: Entry) -> float:
+def _ranked(entries: Sequence[Record], score: Column | None) -> list[tuple[Cell, Record]]:
+    def merit(entry: Record) -> float:
         if score is None:
-            return getattr(accuracy.of(entry.case), "top1", 0)
+            return getattr(accuracy.of(entry.ran), "top1", 0)
         return (score.shown(entry) or 0) * (1 if score.higher_is_better else -1)
 
     by_merit = grouped(entries, merit)
-    ranked: list[tuple[Cell, Entry]] = []
+    ranked: list[tuple[Cell, Record]] = []
     for each in sorted(by_merit, reverse=True):
         ranked += _by_cost(by_merit[each], len(ranked) + 1)
     return ranked
 
 
 def _table(
-    ranked: Sequence[tuple[Cell, Entry]],
+    ranked: Sequence[tuple[Cell, Record]],
     shown: Sequence[str],
     price: float | None,
     most: int | None,
     score: Column | None,
 ) -> Table:
-    def merit(entry: Entry) -> list[Cell]:
+    def merit(entry: Record) -> list[Cell]:
         if score is None:
             return tables.top1_cells(entry)[: 1 if sized else 2]
         value = score.shown(entry)
         return [Cell() if value is None else Cell(f"{value:g}", value)]
 
-    def cost(entry: Entry) -> Cell:
+    def cost(entry: Record) -> Cell:
         if (value := _cost_of_a_million(entry, price)) is None:
             return Cell()
         return Cell(
@@ -150,16 +144,16 @@ def _table(
         )
 
     entries = [entry for _, entry in ranked[:most]]
-    sized = len({entry.case.size for entry in entries}) > 1 or most is not None
+    sized = len({entry.ran.size for entry in entries}) > 1 or most is not None
     body = [
         [
             rank,
             Cell(entry.title),
-            *[Cell(entry.case.size_text)] * sized,
+            *[Cell(entry.ran.size_text)] * sized,
             *merit(entry),
             *(tables.figure_cell(entry, metric) for metric in shown),
             *[cost(entry)] * bool(price),
-            Cell("; ".join(entry.warnings)),
+            Cell("; ".join(entry.warnings())),
         ]
         for rank, entry in ranked[:most]
     ]
@@ -177,11 +171,11 @@ def _table(
 
 
 def _row(
-    entry: Entry, rank: float | None, objections: Sequence[str], price: float | None
+    entry: Record, rank: float | None, objections: Sequence[str], price: float | None
 ) -> dict[str, Any]:
     case, top1, estimate = (
-        entry.case,
-        accuracy.of(entry.case),
+        entry.ran,
+        accuracy.of(entry.ran),
         entry.figures.get(_ESTIMATED),
     )
     always = {"throughput": None, _ESTIMATED: None}
@@ -201,11 +195,11 @@ def _row(
         "estimated_low_ips": estimate and estimate.low,
         "estimated_high_ips": estimate and estimate.high,
         "cost_per_million_images": _cost_of_a_million(entry, price),
-        "warnings": "; ".join(entry.warnings) or None,
+        "warnings": "; ".join(entry.warnings()) or None,
     }
 
 
-def _lists(entries: Sequence[Entry], score: Column | None) -> dict[str, list[Entry]]:
+def _lists(entries: Sequence[Record], score: Column | None) -> dict[str, list[Record]]:
     """Those that may be ranked against one another, by the title of their table."""
     if score:
         best = "highest" if score.higher_is_better else "lowest"
@@ -214,7 +208,7 @@ def _lists(entries: Sequence[Entry], score: Column | None) -> dict[str, list[Ent
             f"No {score.name} given, cheapest first": [e for e in entries if not score.read(e)],
         }
     else:
-        groups = grouped(entries, lambda e: getattr(accuracy.of(e.case), "pretraining", None))
+        groups = grouped(entries, lambda e: getattr(accuracy.of(e.ran), "pretraining", None))
         lists = {
             f"Trained on {name}, by published top-1": groups.get(key, [])
             for key, name in accuracy.PRETRAINING.items()
@@ -223,7 +217,7 @@ def _lists(entries: Sequence[Entry], score: Column | None) -> dict[str, list[Ent
     return {title: own for title, own in lists.items() if own}
 
 
-def _own_score(entries: Sequence[Entry], name: str | None) -> Column | None:
+def _own_score(entries: Sequence[Record], name: str | None) -> Column | None:
     """The score that is named, or else the run's first. None stands for the published top-1."""
     if name is None:
         return next(iter(columns.scores(entries)), None)
@@ -234,7 +228,7 @@ def _own_score(entries: Sequence[Entry], name: str | None) -> Column | None:
 
 
 def choose(
-    candidates: Sequence[Entry],
+    candidates: Sequence[Record],
     heading: str,
     shown: Sequence[str],
     limits: Mapping[str, float],
@@ -260,7 +254,7 @@ def choose(
 
 
 def pick(
-    entries: Sequence[Entry],
+    entries: Sequence[Record],
     size: tuple[int, int] | None,
     batch: int | None,
     limits: Mapping[str, float],
@@ -279,11 +273,11 @@ def pick(
     wanted = dict.fromkeys(
         ["latency", "memory", "macs", *limits, *["throughput"] * bool(price), _ESTIMATED]
     )
-    if not all(entry.case.is_reference for entry in candidates):
+    if not all(entry.ran.is_reference for entry in candidates):
         wanted |= dict.fromkeys(["output_error", "top_class_agreement"])
     shown = [metric for metric in wanted if any(metric in entry.figures for entry in candidates)]
-    heading = f"At {candidates[0].case.size_text}: {shared_settings(candidates)}."
-    accuracies = filter(None, (accuracy.of(entry.case) for entry in candidates))
+    heading = f"At {candidates[0].ran.size_text}: {shared_settings(candidates)}."
+    accuracies = filter(None, (accuracy.of(entry.ran) for entry in candidates))
     if score := _own_score(entries, by):
         heading = " ".join([heading, *columns.provenance([score], usable)])
     elif sources := sorted({each.source for each in accuracies if each.weights}):

@@ -4,17 +4,21 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from vitbench.analysis import ratios
-from vitbench.results.entries import Entry, best_first, grouped, order
+from vitbench.results.entries import grouped
+from vitbench.results.ranking import best_first, order
+from vitbench.schema.record import Record
 
 # Every pair is compared, so the work grows with the square of this.
 _MOST_MODELS = 40
 
 
-def _lead(faster: Entry, slower: Entry) -> float:
-    return ratios.ratio(slower.figure("latency"), faster.figure("latency"), "latency").value
+def _lead(faster: Record, slower: Record) -> float:
+    return ratios.ratio(
+        ratios.figure_of(slower, "latency"), ratios.figure_of(faster, "latency"), "latency"
+    ).value
 
 
-def _in_order(entries: Sequence[Entry]) -> str:
+def _in_order(entries: Sequence[Record]) -> str:
     ranked = best_first(entries, "latency")
     signs = ("<" if order(*pair, "latency") else "≈" for pair in itertools.pairwise(ranked))
     return " ".join(
@@ -22,11 +26,11 @@ def _in_order(entries: Sequence[Entry]) -> str:
     )
 
 
-def _settings(entries: Sequence[Entry]) -> Iterator[tuple[str, dict[str, list[Entry]]]]:
+def _settings(entries: Sequence[Record]) -> Iterator[tuple[str, dict[str, list[Record]]]]:
     """For each size and batch that was timed under several runtimes or precisions."""
     timed = [entry for entry in entries if entry.decides("latency")]
-    for (size, batch), alike in grouped(timed, lambda e: (e.case.size_text, e.batch_size)).items():
-        if len({(entry.case.runtime, entry.case.precision) for entry in alike}) > 1:
+    for (size, batch), alike in grouped(timed, lambda e: (e.ran.size_text, e.batch_size)).items():
+        if len({(entry.ran.runtime, entry.ran.precision) for entry in alike}) > 1:
             by_variant = grouped(alike, lambda entry: entry.variant).items()
             yield (
                 f"{size}, batch {batch}",
@@ -34,7 +38,7 @@ def _settings(entries: Sequence[Entry]) -> Iterator[tuple[str, dict[str, list[En
             )
 
 
-def reversals(entries: Sequence[Entry]) -> Iterator[str]:
+def reversals(entries: Sequence[Record]) -> Iterator[str]:
     """Pairs of models of which each is surely the faster somewhere, the widest swing first."""
     for place, by_variant in _settings(entries):
         leads: dict[tuple[str, str], tuple[float, str]] = {}
@@ -56,7 +60,7 @@ def reversals(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"At {place}, only the first {_MOST_MODELS} models were set against one another."
 
 
-def orders(entries: Sequence[Entry]) -> Iterator[str]:
+def orders(entries: Sequence[Record]) -> Iterator[str]:
     for place, by_variant in _settings(entries):
         for variant, own in by_variant.items():
             yield f"{variant} ({place}): {_in_order(own)}."

@@ -7,10 +7,10 @@ from typing import Literal
 
 from vitbench.analysis import intervals, ratios
 from vitbench.published import accuracy
-from vitbench.results.entries import Entry
 from vitbench.runs import rows
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
 
 #: A "gap" says why there is no figure. The last four are for verdicts.
 Look = Literal["", "best", "estimate", "gap", "holds", "refuted", "inconclusive", "alarm"]
@@ -98,7 +98,7 @@ def markdown_text(text: object) -> str:
     return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def figure_cell(entry: Entry, metric: str) -> Cell:
+def figure_cell(entry: Record, metric: str) -> Cell:
     if (estimate := entry.figures.get(metric)) is None:
         return Cell()
     text = metrics.with_interval(metric, estimate) + entry.dagger(metric)
@@ -108,7 +108,7 @@ def figure_cell(entry: Entry, metric: str) -> Cell:
     return Cell(text, value)
 
 
-def ratio_cell(entry: Entry, base: Entry | None, metric: str, one_run: bool = True) -> Cell:
+def ratio_cell(entry: Record, base: Record | None, metric: str, one_run: bool = True) -> Cell:
     """Across runs nothing was paired, so the absolute intervals give the ratio's."""
     if base is None or not all(
         metric in e.figures and e.figures[metric].value for e in (entry, base)
@@ -118,7 +118,9 @@ def ratio_cell(entry: Entry, base: Entry | None, metric: str, one_run: bool = Tr
         return Cell()
     top, bottom = entry.figures[metric], base.figures[metric]
     if one_run:
-        value, low, high = ratios.ratio(entry.figure(metric), base.figure(metric), metric)
+        value, low, high = ratios.ratio(
+            ratios.figure_of(entry, metric), ratios.figure_of(base, metric), metric
+        )
     else:
         value, low, high = intervals.ratio(top, bottom)
     text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)
@@ -130,8 +132,8 @@ def ratio_cell(entry: Entry, base: Entry | None, metric: str, one_run: bool = Tr
     return Cell(text + dagger, value)
 
 
-def top1_cells(entry: Entry) -> list[Cell]:
-    if (found := accuracy.of(entry.case)) is None:
+def top1_cells(entry: Record) -> list[Cell]:
+    if (found := accuracy.of(entry.ran)) is None:
         return [Cell(), Cell()]
     setting = f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}"
     return [Cell(f"{found.top1:.1f}", found.top1), Cell(setting)]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from vitbench.results.entries import Entry, with_variants
+from vitbench.results.entries import with_variants
 from vitbench.runs import rows, spreadsheets
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
-from vitbench.schema.metrics import Quantity
+from vitbench.schema.record import Record
 from vitbench_models import registry
 
 _PREFIXES: dict[str, str] = {"inference": "infer", "train": "train"}
@@ -39,7 +39,7 @@ def _positive(row: spreadsheets.Row, column: str) -> float | None:
     return number if number and number > 0 else None
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[Record]:
     """The file says nothing of device, precision or intervals, so the entries do not either."""
     headings, table = spreadsheets.read(path, lambda heading: heading.lower().replace(" ", "_"))
     modes = [mode for mode, prefix in _PREFIXES.items() if f"{prefix}_img_size" in headings]
@@ -61,7 +61,7 @@ def read(path: Path) -> list[Entry]:
                 (m, f"{prefix}_{key}", scale) for m, key, scale in (*_COLUMNS, *_COUNT_COLUMNS)
             ]
             figures = {
-                metric: Quantity(*[value * scale] * 3)
+                metric: value * scale
                 for metric, column, scale in [*columns, ("params", "param_count", 1e6)]
                 if (value := _positive(row, column))
             }
@@ -69,15 +69,14 @@ def read(path: Path) -> list[Entry]:
             case = Case.model_validate(
                 {"model": f"timm:{label}", "label": label, "mode": mode, **size}
             )
+            settings = {"batch_size": f"batch {int(batch)}", "mode": mode}
             found.append(
-                Entry(
-                    case, int(batch), {"batch_size": f"batch {int(batch)}", "mode": mode}, figures
-                )
+                Record(case=case, batch_size=int(batch), scalars=figures, stated_settings=settings)
             )
     return with_variants(found)
 
 
-def write(entries: Sequence[Entry]) -> str:
+def write(entries: Sequence[Record]) -> str:
     """timm's format has no column for other settings, so those that vary join the model's name."""
     timed = [
         e
@@ -86,12 +85,12 @@ def write(entries: Sequence[Entry]) -> str:
     ]
     table: dict[tuple[Any, ...], dict[str, Any]] = {}
     for entry in with_variants(timed, ["batch_size", "mode"]):
-        case, prefix = entry.case, _PREFIXES[entry.case.mode]
+        case, prefix = entry.ran, _PREFIXES[entry.case.mode]
         name = entry.title + entry.dagger(*entry.figures)
         name += f" ({case.size_text})" * (case.height != case.width)
         row = table.setdefault((name, case.size, entry.batch_size), {"model": name})
 
-        def scaled(metric: str, scale: float, entry: Entry = entry) -> float | None:
+        def scaled(metric: str, scale: float, entry: Record = entry) -> float | None:
             return (
                 round(entry.figures[metric].value / scale, 3) if metric in entry.figures else None
             )

@@ -10,9 +10,10 @@ from vitbench.report import sides
 from vitbench.report.sides import Matched, Side
 from vitbench.results import columns
 from vitbench.results.columns import Column
-from vitbench.results.entries import Entry, grouped
+from vitbench.results.entries import grouped
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Gap, Record
 
 Kind = Literal["exact", "timing", "noise", "undecided"]
 # Twice the MACs would only repeat them, and the times of loading a file are taken once.
@@ -22,8 +23,8 @@ _ALWAYS_EXACT = (*metrics.COUNTED, "predicted_memory", "int8_share", "file_size"
 
 
 class Change(NamedTuple):
-    before: Entry
-    after: Entry
+    before: Record
+    after: Record
     column: Column
     kind: Kind
     #: Why it decides nothing, if it does not.
@@ -70,7 +71,7 @@ class Change(NamedTuple):
         return f"{'+' if percent > 0 else ''}{metrics.number(percent)}%"
 
 
-def _doubt(before: Entry, after: Entry, column: Column) -> str:
+def _doubt(before: Record, after: Record, column: Column) -> str:
     """Why a difference in this figure would prove nothing."""
     name, both = column.name, (before, after)
     if lacking := next((entry for entry in both if not column.read(entry)), None):
@@ -84,11 +85,11 @@ def _doubt(before: Entry, after: Entry, column: Column) -> str:
     if name in metrics.TIMED:
         bare = any(entry.figures[name].low == entry.figures[name].high for entry in both)
         return "no interval" if bare else ""
-    exact = name in _ALWAYS_EXACT or (name in _MEMORY and all(e.exact_memory for e in both))
+    exact = name in _ALWAYS_EXACT or (name in _MEMORY and all(e.has_exact_memory for e in both))
     return "" if exact else "no interval"
 
 
-def _of_pair(before: Entry, after: Entry, rounded: bool) -> Iterator[Change]:
+def _of_pair(before: Record, after: Record, rounded: bool) -> Iterator[Change]:
     """`rounded` is for timm's tables, which have few figures, and those to two decimals."""
     for column in columns.scores([before, after]):
         if column.read(before) and column.read(after) not in (None, column.read(before)):
@@ -101,7 +102,7 @@ def _of_pair(before: Entry, after: Entry, rounded: bool) -> Iterator[Change]:
         )
         if old is None or new is None:
             explained = rounded or before.status != "ok" or after.status != "ok"
-            if old and not explained and after.why_empty(name) != "not asked":
+            if old and not explained and after.gap(name) is not Gap.NOT_ASKED:
                 yield Change(before, after, column, "undecided", _doubt(before, after, column))
             continue
         tolerance = 0.00501 * column.scale if rounded and name in metrics.COUNTED else 0
@@ -131,7 +132,7 @@ def figure_table(changes: Sequence[Change], kind: Kind) -> Table:
     body = []
     for first, *same in rows.values():
         cases = [first.after, *(change.after for change in same)]
-        sizes = {entry.case.size_text for entry in cases}
+        sizes = {entry.ran.size_text for entry in cases}
         one_setting = len({entry.variant for entry in cases}) == 1
         body.append(
             [
@@ -146,7 +147,7 @@ def figure_table(changes: Sequence[Change], kind: Kind) -> Table:
     return Table(["Model", "Size", "Figure", "Before", "After", last], body)
 
 
-def newly_failing(matched: Matched) -> list[tuple[Entry, Entry]]:
+def newly_failing(matched: Matched) -> list[tuple[Record, Record]]:
     return [(a, b) for a, b in matched.pairs if a.status != b.status and b.status != "ok"]
 
 
@@ -156,7 +157,7 @@ def status_table(matched: Matched) -> Table:
     body = [
         [
             Cell(after.title),
-            Cell(after.case.size_text),
+            Cell(after.ran.size_text),
             Cell(before.outcome),
             Cell(after.outcome, look="holds" if after.status == "ok" else "alarm"),
             Cell(after.reason or ""),
@@ -181,7 +182,7 @@ def verdict_table(base: Side, other: Side) -> Table:
     return Table(["Claim", "Before", "After", "Evidence now"], body)
 
 
-def _edits(before: Entry, after: Entry) -> str:
+def _edits(before: Record, after: Record) -> str:
     old, new = sides.recipe(before), sides.recipe(after)
     if before.name != after.name and old == new:
         return f"was called {before.name}"
@@ -201,9 +202,9 @@ def model_table(base: Side, other: Side, matched: Matched) -> Table:
     for side, word, alone in ((0, "removed", matched.removed), (1, "added", matched.added)):
         in_both = {pair[side].name for pair in matched.pairs}
         for name, own in grouped(alone, lambda entry: entry.name).items():
-            cases = [", ".join(filter(None, [e.case.size_text, e.variant])) for e in own]
+            cases = [", ".join(filter(None, [e.ran.size_text, e.variant])) for e in own]
             detail = (
-                "; ".join(cases) if name in in_both else words.listed(e.case.size_text for e in own)
+                "; ".join(cases) if name in in_both else words.listed(e.ran.size_text for e in own)
             )
             if failed := next((entry for entry in own if entry.status == "error"), None):
                 detail += f". It failed: {failed.reason}"

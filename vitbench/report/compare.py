@@ -1,22 +1,22 @@
 """Runs side by side: what changed from the first to each other, and then every figure."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vitbench.plots import comparisons
 from vitbench.render import tables, templating
+from vitbench.render.notes import mark_notes
 from vitbench.render.tables import Cell, Table
 from vitbench.report import changes, sides
 from vitbench.report.changes import Change
 from vitbench.report.sides import Matched, Side
 from vitbench.results import entries
-from vitbench.results.entries import Entry
 from vitbench.runs import files, store
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
 
 _COMPARED = ("params", "macs", "memory", "latency", "throughput")
 _UNKNOWN = "not stated"
@@ -47,7 +47,7 @@ def _largest(found: Sequence[Change], what: str) -> str:
     first = found[0]
     old, new = (cell.text for cell in first.amounts())
     return (
-        f"The largest {what} is in {first.after.title} at {first.after.case.size_text}: "
+        f"The largest {what} is in {first.after.title} at {first.after.ran.size_text}: "
         f"{first.column.title} from {old} to {new}, {first.in_words()}."
     )
 
@@ -92,8 +92,8 @@ def _changes(base: Side, other: Side, matched: Matched) -> tuple[list[str], dict
     }
 
 
-def _row(base: Entry, other: Entry, name: str, metrics: Sequence[str]) -> list[Cell]:
-    row = [Cell(other.title), Cell(base.case.size_text), Cell(name)]
+def _row(base: Record, other: Record, name: str, metrics: Sequence[str]) -> list[Cell]:
+    row = [Cell(other.title), Cell(base.ran.size_text), Cell(name)]
     for metric in metrics:
         ratio = tables.ratio_cell(other, base, metric, one_run=False)
         row += [tables.figure_cell(other, metric), ratio]
@@ -101,7 +101,7 @@ def _row(base: Entry, other: Entry, name: str, metrics: Sequence[str]) -> list[C
     remarks = [f"{entry.outcome} in {run}" for entry, run in both if entry.status != "ok"]
     if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
         remarks.append(f"batch {other.batch_size} against {base.batch_size}")
-    return [*row, Cell("; ".join(dict.fromkeys([*remarks, *base.warnings, *other.warnings])))]
+    return [*row, Cell("; ".join(dict.fromkeys([*remarks, *base.warnings(), *other.warnings()])))]
 
 
 def _ratios(every: Sequence[Side], matches: Sequence[Matched]) -> Table:
@@ -113,7 +113,7 @@ def _ratios(every: Sequence[Side], matches: Sequence[Matched]) -> Table:
         f"Each ratio is to {every[0].name}. Its 95% interval holds only the drift that each run "
         "saw: for a tight ratio, time both cases in one run."
     )
-    marks = entries.mark_notes((entry for pair in pairs for entry in pair[:2]), *metrics)
+    marks = mark_notes((entry for pair in pairs for entry in pair[:2]), *metrics)
     body = [_row(*pair, metrics) for pair in pairs]
     keywords = [after.case.model for _, after, _ in pairs]
     return Table(
@@ -149,7 +149,7 @@ def compare(paths: Sequence[Path]) -> Comparison:
     return Comparison(every, matches, summary, found, _ratios(every, matches), notices)
 
 
-def _overlaid(comparison: Comparison) -> list[Entry]:
+def _overlaid(comparison: Comparison) -> list[Record]:
     """The cases in common, each under the name that it has in the first run."""
     base, *others = comparison.sides
     found = {}
@@ -157,8 +157,7 @@ def _overlaid(comparison: Comparison) -> list[Entry]:
         for ours, theirs in matched.pairs:
             same = ours.case.model_dump(include={"model", "label", "family"})
             for run, entry in ((base.name, ours), (side.name, theirs)):
-                case, settings = entry.case.model_copy(update=same), {"run": run, **entry.settings}
-                found[id(entry)] = replace(entry, case=case, settings=settings, paired={})
+                found[id(entry)] = entries.from_run(entries.relabelled(entry, **same), run)
     within = {axis for side in comparison.sides for axis in entries.varying_axes(side.entries)}
     overlaid = list(found.values())
     between = [axis for axis in entries.varying_axes(overlaid) if axis not in {"run", *within}]

@@ -9,9 +9,10 @@ from vitbench.render import findings, rankings
 from vitbench.render.tables import Cell
 from vitbench.report.verdicts import Claim
 from vitbench.results import columns, pareto
-from vitbench.results.entries import Entry, grouped, rivals
+from vitbench.results.entries import grouped, rivals
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
 
 _MOST_SURPRISES, _MOST_REVERSALS = 3, 2
 _TALLIED = {
@@ -38,7 +39,7 @@ def _claims(claims: Sequence[Claim]) -> Iterator[Cell]:
         yield Cell(text, link="verdicts")
 
 
-def _front(entries: Sequence[Entry]) -> Iterator[str]:
+def _front(entries: Sequence[Record]) -> Iterator[str]:
     for score in columns.scores(entries)[:1]:
         scored = [e for e in pareto.first_size(entries, score) if e.case.mode == "inference"]
         cost = columns.of_metric(pareto.main_cost(scored))
@@ -56,18 +57,18 @@ def _noun(metric: str) -> str:
     return title if title[:2].isupper() else title.lower()
 
 
-def _growth(entries: Sequence[Entry]) -> Iterator[str]:
+def _growth(entries: Sequence[Record]) -> Iterator[str]:
     """Of the models that have both the smallest and the largest size."""
     counted = [e for e in entries if e.decides("macs") and e.figures["macs"].value]
     counted = [
         e for e in counted if (e.case.kind, e.variant) == (counted[0].case.kind, counted[0].variant)
     ]
-    if len({entry.side for entry in counted}) < 2:
+    if len({entry.ran.side for entry in counted}) < 2:
         return
-    small, large = (pick(counted, key=lambda entry: entry.side).case for pick in (min, max))
+    small, large = (pick(counted, key=lambda entry: entry.ran.side).case for pick in (min, max))
     growths = {}
     for name, own in grouped(counted, lambda entry: entry.name).items():
-        macs = {entry.case.size: entry.figures["macs"].value for entry in own}
+        macs = {entry.ran.size: entry.figures["macs"].value for entry in own}
         if small.size in macs and large.size in macs:
             growths[name] = metrics.number(macs[large.size] / macs[small.size])
     if not growths:
@@ -84,7 +85,7 @@ def _growth(entries: Sequence[Entry]) -> Iterator[str]:
     )
 
 
-def _one_case(entry: Entry) -> Iterator[str]:
+def _one_case(entry: Record) -> Iterator[str]:
     figures = [
         f"{_noun(metric)} {metrics.with_unit(metric, entry.figures[metric].value)}"
         + entry.dagger(metric)
@@ -92,10 +93,10 @@ def _one_case(entry: Entry) -> Iterator[str]:
         if metric in entry.figures
     ]
     if figures:
-        yield f"{entry.title} at {entry.case.size_text}: {', '.join(figures)}."
+        yield f"{entry.title} at {entry.ran.size_text}: {', '.join(figures)}."
 
 
-def _figures(entries: Sequence[Entry]) -> Iterator[str]:
+def _figures(entries: Sequence[Record]) -> Iterator[str]:
     yield from _front(entries)
     yield from itertools.islice(rankings.reversals(entries), _MOST_REVERSALS)
     # The smallest size at which the most models meet.
@@ -105,7 +106,7 @@ def _figures(entries: Sequence[Entry]) -> Iterator[str]:
     yield from _growth(entries)
 
 
-def sentences(entries: Sequence[Entry], claims: Sequence[Claim]) -> list[Cell]:
+def sentences(entries: Sequence[Record], claims: Sequence[Claim]) -> list[Cell]:
     found = [*_claims(claims), *map(Cell, _figures(entries))]
     if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
         causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
@@ -114,7 +115,7 @@ def sentences(entries: Sequence[Entry], claims: Sequence[Claim]) -> list[Cell]:
     return found
 
 
-def plot(plots: Sequence[Plot], entries: Sequence[Entry]) -> Plot | None:
+def plot(plots: Sequence[Plot], entries: Sequence[Record]) -> Plot | None:
     """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
     by_name = {each.name: each for each in plots}
     wanted = ["score_1_by_cost", "latency", "throughput", "macs"]

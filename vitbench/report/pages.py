@@ -13,7 +13,6 @@ from vitbench.render import efficiency, findings, latex, method, missing, paper_
 from vitbench.render.tables import Table
 from vitbench.report import claim_plots, opening, verdicts
 from vitbench.results import entries, scores
-from vitbench.results.entries import Entry
 from vitbench.runs import files, rows
 from vitbench.runs.store import Run
 from vitbench.schema.record import Record
@@ -27,7 +26,7 @@ _ONE_BY_ONE = (
 
 class Report(NamedTuple):
     run: Run
-    entries: list[Entry]
+    entries: list[Record]
     verdicts: list[Verdict]
     claims: list[verdicts.Claim]
     gaps: Table
@@ -50,7 +49,7 @@ class Report(NamedTuple):
         return found
 
 
-def _results_csv(records: Sequence[Record], swept: Sequence[Entry]) -> str:
+def _results_csv(records: Sequence[Record], swept: Sequence[Record]) -> str:
     own = scores.extra_columns(swept, [record.case.id for record in records])
     table = (
         [*rows.row(record).values(), *(column[index] for column in own.values())]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from vitbench import claims
 from vitbench.render import timm_csv
 from vitbench.results import entries, scores
-from vitbench.results.entries import Entry, grouped
+from vitbench.results.entries import grouped
 from vitbench.runs import store
+from vitbench.schema.record import Record
 from vitbench.suite import loading
 
 _TIMM_LIMITS = (
@@ -20,7 +21,7 @@ _TIMED_ONCE = "some cases were timed in one process only, so their intervals lea
 
 class Side(NamedTuple):
     name: str
-    entries: list[Entry]
+    entries: list[Record]
     conditions: dict[str, str]
     notices: list[str]
     #: Each claim's verdict and the reason for it, by its id.
@@ -32,9 +33,9 @@ class Side(NamedTuple):
 
 
 class Matched(NamedTuple):
-    pairs: list[tuple[Entry, Entry]]
-    removed: list[Entry]
-    added: list[Entry]
+    pairs: list[tuple[Record, Record]]
+    removed: list[Record]
+    added: list[Record]
 
 
 def names(paths: Sequence[Path]) -> list[str]:
@@ -77,7 +78,7 @@ def read(path: Path, name: str) -> Side:
     return side._replace(notices=[f"{name}: {notice}" for notice in side.notices])
 
 
-def recipe(entry: Entry) -> dict[str, str]:
+def recipe(entry: Record) -> dict[str, str]:
     """What a model is built from, in words."""
     case = entry.case
     parts = {"name": case.model, **{key: json.dumps(value) for key, value in case.args.items()}}
@@ -88,20 +89,20 @@ def recipe(entry: Entry) -> dict[str, str]:
     return parts
 
 
-def _same_models(base: Side, other: Side) -> list[tuple[list[Entry], list[Entry]]]:
+def _same_models(base: Side, other: Side) -> list[tuple[list[Record], list[Record]]]:
     """By recipe, then by label, and last by name, which finds a model whose arguments changed."""
 
-    def built(entry: Entry) -> Hashable:
+    def built(entry: Record) -> Hashable:
         return tuple(sorted(recipe(entry).items()))
 
-    def in_timm(entry: Entry) -> Hashable:  # our own tables in timm's format keep our names
-        name = timm_csv.timm_name(entry.case.model.removeprefix("timm:"), entry.case.width)
+    def in_timm(entry: Record) -> Hashable:  # our own tables in timm's format keep our names
+        name = timm_csv.timm_name(entry.case.model.removeprefix("timm:"), entry.ran.width)
         return name, tuple(sorted((recipe(entry) | {"name": ""}).items()))
 
     if base.is_timm or other.is_timm:
         own, theirs = (grouped(side.entries, in_timm) for side in (base, other))
         return [(own[key], theirs[key]) for key in own if key in theirs]
-    keys: list[Callable[[Entry], Hashable]] = [
+    keys: list[Callable[[Record], Hashable]] = [
         lambda entry: (built(entry), entry.name),
         built,
         lambda entry: entry.name,
@@ -117,14 +118,14 @@ def _same_models(base: Side, other: Side) -> list[tuple[list[Entry], list[Entry]
     return found
 
 
-def _same_cases(ours: Sequence[Entry], theirs: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+def _same_cases(ours: Sequence[Record], theirs: Sequence[Record]) -> list[tuple[Record, Record]]:
     """The same size, agreeing in each setting that either run swept."""
     swept = {"mode", *entries.varying_axes(ours), *entries.varying_axes(theirs)}
     return [
         (own, rival)
         for own in ours
         for rival in theirs
-        if own.case.size == rival.case.size
+        if own.ran.size == rival.ran.size
         and all(
             own.settings[a] == rival.settings[a]
             for a in swept & {*own.settings} & {*rival.settings}

@@ -7,10 +7,11 @@ from typing import Literal
 from vitbench.analysis import intervals
 from vitbench.published import accuracy
 from vitbench.results import entries as entries_of
-from vitbench.results.entries import Entry
+from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.schema.record import Record
 from vitbench.suite import score_keys
 
 Source = Literal["metric", "supplied", "published", "setting"]
@@ -23,7 +24,7 @@ class Column:
     heading: str
     source: Source
     #: In raw units, which `scale` divides.
-    read: Callable[[Entry], Quantity | None]
+    read: Callable[[Record], Quantity | None]
     scale: float = 1
     higher_is_better: bool = False
 
@@ -43,29 +44,31 @@ class Column:
     def needs_a_device(self) -> bool:
         return self.source == "metric" and METRICS[self.name].tracker.needs != "shapes"
 
-    def shown(self, entry: Entry) -> float | None:
+    def shown(self, entry: Record) -> float | None:
         figure = self.read(entry)
         return figure.value / self.scale if figure else None
 
-    def doubts(self, entry: Entry) -> list[str]:
-        return entry.doubts(self.name) if self.source == "metric" else []
+    def doubts(self, entry: Record) -> list[str]:
+        return entry.doubts(self.name) if self.source != "setting" and self.read(entry) else []
 
-    def decides(self, entry: Entry) -> bool:
-        return entry.decides(self.name) if self.source == "metric" else bool(self.read(entry))
+    def decides(self, entry: Record) -> bool:
+        if self.source in ("metric", "supplied"):
+            return entry.decides(self.name)
+        return self.read(entry) is not None and not self.doubts(entry)  # no record holds these
 
-    def lead(self, first: Entry, second: Entry) -> int | None:
+    def lead(self, first: Record, second: Record) -> int | None:
         """1, 0 or -1 as `first` is better, equal or worse. None if that cannot be told."""
         ours, theirs = self.read(first), self.read(second)
         if self.source == "metric":
-            sign = entries_of.order(first, second, self.name)
+            sign = order(first, second, self.name)
         else:
             sign = intervals.order(ours, theirs) if ours and theirs else None
         return sign and (sign if self.higher_is_better else -sign)
 
-    def best(self, entries: Sequence[Entry]) -> list[Entry]:
+    def best(self, entries: Sequence[Record]) -> list[Record]:
         """The best of those that may decide, and then all that are tied with it."""
         if self.source == "metric":
-            ranked = entries_of.best_first(entries, self.name)
+            ranked = best_first(entries, self.name)
         else:
             ranked = sorted(filter(self.decides, entries), key=lambda e: self.shown(e) or 0)
             ranked = ranked[::-1] if self.higher_is_better else ranked
@@ -73,7 +76,7 @@ class Column:
 
 
 def _exactly(value: float | None) -> Quantity | None:
-    return None if value is None else Quantity(value, value, value)
+    return None if value is None else Quantity.exactly(value)
 
 
 def of_metric(name: str) -> Column:
@@ -99,33 +102,33 @@ def of_score(name: str) -> Column:
     )
 
 
-def _top1(entry: Entry) -> Quantity | None:
-    found = accuracy.of(entry.case, same_size=True)
+def _top1(entry: Record) -> Quantity | None:
+    found = accuracy.of(entry.ran, same_size=True)
     return _exactly(found.top1 if found else None)
 
 
 PUBLISHED = Column("published_top1", "Published top-1 (%)", "published", _top1, 1, True)
-_SIZE = Column("size", "Image side (px)", "setting", lambda entry: _exactly(entry.side))
-_LENGTH = Column("size", "Length (tokens)", "setting", lambda entry: _exactly(entry.side))
+_SIZE = Column("size", "Image side (px)", "setting", lambda entry: _exactly(entry.ran.side))
+_LENGTH = Column("size", "Length (tokens)", "setting", lambda entry: _exactly(entry.ran.side))
 _BATCH = Column("batch_size", "Batch size", "setting", lambda entry: _exactly(entry.batch_size))
 
 
-def scores(entries: Sequence[Entry]) -> list[Column]:
+def scores(entries: Sequence[Record]) -> list[Column]:
     return [of_score(name) for name in dict.fromkeys(n for entry in entries for n in entry.scores)]
 
 
-def usual(entries: Sequence[Entry]) -> list[Column]:
+def usual(entries: Sequence[Record]) -> list[Column]:
     """The metrics that say something of these entries, and then their scores."""
 
-    def says_something(entry: Entry, metric: str) -> bool:
-        is_itself = metric == "output_error" and entry.case.is_reference
+    def says_something(entry: Record, metric: str) -> bool:
+        is_itself = metric == "output_error" and entry.ran.is_reference
         return metric in entry.figures and not is_itself
 
     shown = [m for m in metrics.shown_in("table") if any(says_something(e, m) for e in entries)]
     return [*map(of_metric, shown), *scores(entries)]
 
 
-def named(word: str, entries: Sequence[Entry]) -> Column:
+def named(word: str, entries: Sequence[Record]) -> Column:
     """`top1` is the user's if there is such a score, and otherwise the published one."""
     tokens = bool(entries) and all(entry.case.kind == "attention" for entry in entries)
     own = [*scores(entries), *map(of_metric, METRICS)]
@@ -134,7 +137,7 @@ def named(word: str, entries: Sequence[Entry]) -> Column:
     synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
     known = {score_keys.key(name): column for name, column in (*synonyms.items(), *offered.items())}
     found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(entries)
-    if found is PUBLISHED and supplied and not any(accuracy.of(e.case) for e in entries):
+    if found is PUBLISHED and supplied and not any(accuracy.of(e.ran) for e in entries):
         theirs = ", ".join(column.name for column in supplied)
         raise InputError(f"No model here has a published top-1. Your own scores are: {theirs}.")
     if found:
@@ -143,7 +146,7 @@ def named(word: str, entries: Sequence[Entry]) -> Column:
     raise InputError(f"There is no column {word!r}.{hint}")
 
 
-def in_a_fit_unit(column: Column, entries: Sequence[Entry]) -> Column:
+def in_a_fit_unit(column: Column, entries: Sequence[Record]) -> Column:
     """A small model has 40 M MACs, not 0.040 G."""
     values = [value for entry in entries if (value := column.shown(entry))]
     if column.source != "metric" or not values or max(values) >= 1:
@@ -154,13 +157,13 @@ def in_a_fit_unit(column: Column, entries: Sequence[Entry]) -> Column:
     return column
 
 
-def estimate_note(entries: Sequence[Entry]) -> str:
-    gpus = "; ".join(dict.fromkeys(filter(None, (entry.estimated_for for entry in entries))))
+def estimate_note(entries: Sequence[Record]) -> str:
+    gpus = "; ".join(dict.fromkeys(e.estimate.settings for e in entries if e.estimate))
     return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
 
 
 def provenance(
-    chosen: Sequence[Column], entries: Sequence[Entry], who: str = "the user"
+    chosen: Sequence[Column], entries: Sequence[Record], who: str = "the user"
 ) -> list[str]:
     """Sentences on the columns that vitbench did not measure."""
     found = []

@@ -1,18 +1,18 @@
 """The user's own scores and groups, from a run's suite and from CSV files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 from vitbench.results import selection
-from vitbench.results.entries import Entry, grouped, of_run
+from vitbench.results.entries import grouped, of_run
 from vitbench.runs import spreadsheets, store
 from vitbench.runs.store import Run
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
+from vitbench.schema.record import Record
 from vitbench.suite import score_keys
 from vitbench.suite.values import Model
 
@@ -20,21 +20,21 @@ FILE = "scores.csv"
 
 
 class Scored(NamedTuple):
-    entries: list[Entry]
+    entries: list[Record]
     notices: list[str]
 
 
-def names(entries: Sequence[Entry]) -> list[str]:
+def names(entries: Sequence[Record]) -> list[str]:
     return list(dict.fromkeys(name for entry in entries for name in entry.scores))
 
 
-def with_one_spelling(entries: Sequence[Entry]) -> list[Entry]:
+def with_one_spelling(entries: Sequence[Record]) -> list[Record]:
     """`top1` and `Top-1` are one score. A spelling that says lower is better wins, then the first."""
     spelling: dict[str, str] = {}
     for name in sorted(names(entries), key=lambda name: not score_keys.lower_is_better(name)):
         spelling.setdefault(score_keys.key(name), name)
     return [
-        replace(entry, scores={spelling[score_keys.key(n)]: v for n, v in entry.scores.items()})
+        entry.but(scores={spelling[score_keys.key(n)]: v for n, v in entry.scores.items()})
         for entry in entries
     ]
 
@@ -49,19 +49,19 @@ def models_of(run: Run) -> dict[str, Model]:
     return {model.title: model for model in listed}
 
 
-def _from_the_suite(run: Run) -> Iterator[Entry]:
+def _from_the_suite(run: Run) -> Iterator[Record]:
     models = models_of(run)
     for entry in of_run(run):
         model = models.get(entry.case.label, Model(name=entry.case.model))
         own = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
-        yield replace(entry, scores=own, group=model.group and words.one_line(model.group))
+        yield entry.but(scores=own, group=model.group and words.one_line(model.group))
 
 
 def _spelled(heading: str) -> str:
     return "group" if heading.casefold() == "group" else selection.setting(heading) or heading
 
 
-def _named(row: spreadsheets.Row, entries: Sequence[Entry]) -> list[Entry]:
+def _named(row: spreadsheets.Row, entries: Sequence[Record]) -> list[Record]:
     """By label, and failing that by the model's name, with or without its library."""
     wanted = row.model.casefold()
     found = (
@@ -76,7 +76,7 @@ def _named(row: spreadsheets.Row, entries: Sequence[Entry]) -> list[Entry]:
     return found
 
 
-def _meant(row: spreadsheets.Row, entries: Sequence[Entry], settings: list[str]) -> list[Entry]:
+def _meant(row: spreadsheets.Row, entries: Sequence[Record], settings: list[str]) -> list[Record]:
     found = _named(row, entries)
     try:
         for key in settings:
@@ -107,7 +107,7 @@ def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Row
     return found
 
 
-def with_file(entries: Sequence[Entry], path: Path) -> Scored:
+def with_file(entries: Sequence[Record], path: Path) -> Scored:
     """A file's figures replace earlier ones, and a row that names a setting beats one that does not."""
     headings, rows = spreadsheets.read(path, _spelled)
     scored = _score_headings(path, headings, rows)
@@ -128,10 +128,10 @@ def with_file(entries: Sequence[Entry], path: Path) -> Scored:
                 if len(settings) > detail:
                     known[name] = len(settings), value, row.place
 
-    def updated(entry: Entry) -> Entry:
+    def updated(entry: Record) -> Record:
         own = {name: value for name, (_, value, _) in said.get(id(entry), {}).items()}
         group = own.pop("group", entry.group)
-        return replace(entry, scores={**entry.scores, **own}, group=group)
+        return entry.but(scores={**entry.scores, **own}, group=group)
 
     notices = []
     if unused:
@@ -154,7 +154,7 @@ def of(run: Run, file: Path | None = None) -> Scored:
     return Scored(entries, notices)
 
 
-def extra_columns(entries: Sequence[Entry], case_ids: Sequence[str]) -> dict[str, list[Any]]:
+def extra_columns(entries: Sequence[Record], case_ids: Sequence[str]) -> dict[str, list[Any]]:
     """What results.csv and `vitbench.load` gain, for the rows of these cases."""
     by_id = {entry.case.id: entry for entry in entries}
     found = [by_id.get(case_id) for case_id in case_ids]

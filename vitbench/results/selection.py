@@ -10,13 +10,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from vitbench.results import columns
-from vitbench.results.entries import Entry, with_variants
+from vitbench.results.entries import with_variants
 from vitbench.schema import names, spellings, words
 from vitbench.schema.axes import AXES
 from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.schema.record import Record
 
 _SIZES = ("size", "resolution", "img_size", "image_size")
-_WORDS: dict[str, Callable[[Entry], str]] = {
+_WORDS: dict[str, Callable[[Record], str]] = {
     "model": lambda entry: entry.name,
     "group": lambda entry: entry.group or "",
     "estimate_for": lambda entry: entry.case.estimate_for.gpu if entry.case.estimate_for else "",
@@ -33,7 +34,7 @@ def setting(word: str) -> str | None:
     return word if word in AXES else None
 
 
-def names_of(entry: Entry) -> set[str]:
+def names_of(entry: Record) -> set[str]:
     model = entry.case.model
     return {name.casefold() for name in (entry.name, model, names.split(model)[1])}
 
@@ -49,17 +50,17 @@ def _parsed(key: str, text: str) -> Any:
         raise ValueError(f"{key}: {words.sentence(message)}") from None
 
 
-def has(entry: Entry, key: str, text: str) -> bool:
+def has(entry: Record, key: str, text: str) -> bool:
     """Raises ValueError if `text` is no value of that key."""
     if key in _WORDS:
         own = names_of(entry) if key == "model" else {_WORDS[key](entry).casefold()}
         return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
     if key == "size" and entry.case.kind == "attention":
-        return entry.case.height == _parsed(key, text)[0]
-    return getattr(entry.case, key) == _parsed(key, text)
+        return entry.ran.height == _parsed(key, text)[0]
+    return getattr(entry.ran, key) == _parsed(key, text)
 
 
-def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
+def _test(condition: str, entries: Sequence[Record]) -> Callable[[Record], bool]:
     if not (match := re.fullmatch(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", condition)):
         raise ValueError("write it as size=224, model=swin*,deit*, group!=Ours or macs<5.")
     word, sign, text = match.groups()
@@ -89,16 +90,16 @@ def _test(condition: str, entries: Sequence[Entry]) -> Callable[[Entry], bool]:
     return lambda entry: any(has(entry, key, each) for each in wanted) != (sign == "!=")
 
 
-def _present(entries: Sequence[Entry], key: str) -> str:
-    def value(entry: Entry) -> object:
+def _present(entries: Sequence[Record], key: str) -> str:
+    def value(entry: Record) -> object:
         if key in _WORDS:
             return _WORDS[key](entry) or "none"
-        return entry.case.size_text if key == "size" else getattr(entry.case, key)
+        return entry.ran.size_text if key == "size" else getattr(entry.ran, key)
 
     return words.listed((str(value(entry)) for entry in entries), 8)
 
 
-def where(entries: Sequence[Entry], conditions: Sequence[str]) -> list[Entry]:
+def where(entries: Sequence[Record], conditions: Sequence[str]) -> list[Record]:
     """The cases that meet every condition."""
     if not entries:
         raise InputError("There is no case of a model here.")

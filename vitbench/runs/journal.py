@@ -7,7 +7,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from vitbench.schema.axes import Frozen
-from vitbench.schema.record import Record, Telemetry, Warmup
+from vitbench.schema.record import Record
+from vitbench.schema.series import Warmup
+from vitbench.schema.telemetry import Telemetry
 from vitbench.schema.turns import Footprint, Turn
 
 FILE = "turns.jsonl"

@@ -16,7 +16,8 @@ from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
 from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS, Quantity
-from vitbench.schema.record import Record, Telemetry
+from vitbench.schema.record import Record
+from vitbench.schema.telemetry import Telemetry
 from vitbench.schema.turns import FIGURES
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def row(record: Record) -> dict[str, Any]:
     """A figure that was not measured is None."""
     case, counts, memory = record.ran, record.counts, record.memory
     image = case.kind != "attention"
-    found = metrics.of(record)
+    found = record.figures
     figures = {m.column: _field(found.get(name), "value") for name, m in METRICS.items()}
     least_macs, most_macs = (counts and counts.macs_range) or (None, None)
     described = {

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from vitbench.schema import names, spellings
+from vitbench.schema import names, spellings, words
 from vitbench.schema.spellings import choice
 
 
@@ -77,7 +77,7 @@ class Settings(Frozen):
     )
     compile: Annotated[bool, Axis("Use torch.compile.", words="compiled")] = False
     cuda_graphs: Annotated[bool, Axis("Replay a CUDA graph.", words="CUDA graphs")] = False
-    threads: Annotated[int | None, Axis("CPU threads.", _THREADS, "{threads} threads")] = None
+    threads: Annotated[int | None, Axis("CPU threads.", _THREADS, "{threads}")] = None
     batch_size: Annotated[
         int | Literal["max"],
         Axis("A number, or max.", spellings.Batch, "batch {batch_size}", "batch_sizes", ("-b",)),
@@ -91,6 +91,7 @@ class Settings(Frozen):
     def settings(self) -> dict[str, str]:
         """The configuration in words, by axis. A minor axis at its default has none."""
         values = {name: getattr(self, name) or "" for name in AXES}
+        values["threads"] = words.counted(self.threads or 0, "thread")
         return {
             name: AXES[name].words.format_map(values).strip()
             if name in _ALWAYS_STATED or getattr(self, name) != DEFAULTS[name]

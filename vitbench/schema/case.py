@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -62,6 +63,11 @@ class Case(Settings):
     @property
     def pixels(self) -> int:
         return self.height * self.width
+
+    @property
+    def side(self) -> float:
+        """Of a square with as many pixels; for attention alone, the length."""
+        return self.height if self.kind == "attention" else math.sqrt(self.pixels)
 
     @property
     def size_text(self) -> str:

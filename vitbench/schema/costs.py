@@ -8,16 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from vitbench.schema.axes import Frozen
+from vitbench.schema.caveats import Caveat
 
 KINDS = ("attention_scores", "attention_mixing", "projection", "mlp", "convolution", "other")
-OPERATOR_METRICS = ("macs", "flops", "activations")
-
-
-class Mark(Frozen):
-    """Why some figures cannot be trusted in full. A marked figure is shown, and decides nothing."""
-
-    text: str
-    metrics: tuple[str, ...]
 
 
 class ModuleCounts(Frozen):
@@ -59,7 +52,7 @@ class Counts(Frozen):
     inputs: str | None = None
     #: The least and the most among the `images`, if any were given. `macs` is then their median.
     macs_range: tuple[int, int] | None = None
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[Caveat, ...] = ()
     #: What a reader should know beside these figures, though they are right.
     notes: tuple[str, ...] = ()
     #: The fields of the case that turned out otherwise: a fixed size, or a quantised precision.
@@ -70,9 +63,10 @@ class Counts(Frozen):
         return 2 * self.macs
 
     @property
-    def every_mark(self) -> tuple[Mark, ...]:
-        partial = Mark(text=f"MACs leave out {', '.join(self.uncounted)}", metrics=OPERATOR_METRICS)
-        return (partial, *self.marks) if self.uncounted else self.marks
+    def every_mark(self) -> tuple[Caveat, ...]:
+        if not self.uncounted:
+            return self.marks
+        return Caveat.of("uncounted", f"MACs leave out {', '.join(self.uncounted)}"), *self.marks
 
     def keeping(self, patterns: Sequence[str]) -> Counts:
         """With only the outer modules that cost something, and those that match a pattern."""

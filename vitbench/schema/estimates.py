@@ -1,6 +1,7 @@
 """An estimate of throughput, and what it was asked for."""
 
 from vitbench.schema.axes import Frozen
+from vitbench.schema.metrics import Quantity
 
 
 class Target(Frozen):
@@ -28,6 +29,10 @@ class Estimate(Frozen):
     #: Seconds for each image. A module's are its own, without its children's.
     by_kind: dict[str, float]
     by_module: dict[str, float] = {}
+
+    @property
+    def throughput(self) -> Quantity:
+        return Quantity(self.throughput_ips, self.low_ips, self.high_ips)
 
     def down_to(self, depth: int) -> dict[str, float]:
         """Seconds for each image, of the modules this deep with their children."""

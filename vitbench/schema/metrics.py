@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-
-if TYPE_CHECKING:
-    from vitbench.schema.record import Record
+from typing import Any, Literal, NamedTuple
 
 
 class Quantity(NamedTuple):
@@ -15,6 +12,14 @@ class Quantity(NamedTuple):
     value: float
     low: float
     high: float
+
+    @classmethod
+    def exactly(cls, value: float) -> Quantity:
+        return cls(value, value, value)
+
+    @property
+    def is_point(self) -> bool:
+        return self.low == self.high
 
     @property
     def half_width(self) -> float:
@@ -46,8 +51,8 @@ class Metric(NamedTuple):
     tracker: Tracker
     #: In results.csv.
     column: str
-    #: From a record to the figure, or its dotted field. By default, the record's scalar.
-    read: Callable[[Record], Quantity | None] | str | None = None
+    #: The dotted field of a record that holds it. Failing that, it is among the record's scalars.
+    field: str | None = None
     #: A whole number that no machine changes, a size that the device may, a timing, or a guess at one.
     kind: Literal["counted", "sized", "timed", "estimated"] = "sized"
     per_batch: bool = False
@@ -58,29 +63,6 @@ class Metric(NamedTuple):
     @property
     def heading(self) -> str:
         return f"{self.title} ({self.unit.symbol})"
-
-
-def _milliseconds(field: str) -> Callable[[Record], Quantity | None]:
-    def read(record: Record) -> Quantity | None:
-        series = getattr(record, field)
-        return series and Quantity(1e3 * series.median_s, 1e3 * series.low_s, 1e3 * series.high_s)
-
-    return read
-
-
-def _images_a_second(record: Record) -> Quantity | None:
-    if (series := record.throughput) and (batch := record.batch_size):
-        return Quantity(batch / series.centre_s, batch / series.high_s, batch / series.low_s)
-    return None
-
-
-def _busy(record: Record) -> Quantity | None:
-    return Quantity(*[1e3 * record.busy_s] * 3) if record.busy_s else None
-
-
-def _estimated(record: Record) -> Quantity | None:
-    found = record.estimate
-    return Quantity(found.throughput_ips, found.low_ips, found.high_ips) if found else None
 
 
 _BYTES, _MS, _GIGA = Unit("bytes", "MiB", 2**20), Unit("ms", "ms"), Unit("MACs", "G", 1e9)
@@ -114,17 +96,17 @@ METRICS = {
                      per_batch=True),
     "activation_memory": Metric("Activation memory", _BYTES, _MEMORY, "activation_bytes",
                                 "memory.activation_bytes", per_batch=True, shown=""),
-    "latency": Metric("Latency", _MS, _LATENCY, "latency_ms", _milliseconds("latency"), "timed",
+    "latency": Metric("Latency", _MS, _LATENCY, "latency_ms", "latency.milliseconds", "timed",
                       per_batch=True),
     "device_time": Metric("Device time", _MS, _LATENCY, "device_time_ms",
-                          _milliseconds("device_time"), "timed", per_batch=True, shown="plot"),
-    "busy_time": Metric("GPU busy", _MS, _LATENCY, "gpu_busy_ms", _busy, per_batch=True, shown="table"),
+                          "device_time.milliseconds", "timed", per_batch=True, shown="plot"),
+    "busy_time": Metric("GPU busy", _MS, _LATENCY, "gpu_busy_ms", "busy_ms", per_batch=True, shown="table"),
     "throughput": Metric("Throughput", Unit("images/s", "images/s"), _THROUGHPUT, "throughput_ips",
-                         _images_a_second, "timed", higher_is_better=True, shown="table plot"),
+                         "images_a_second", "timed", higher_is_better=True, shown="table plot"),
     "energy": Metric("Energy", Unit("J/image", "J/image"), _ENERGY, "joules_per_image",
                      "telemetry.joules_per_image", shown="table plot"),
     "estimated_throughput": Metric("Estimated throughput", Unit("images/s", "images/s"), _ESTIMATE,
-                                   "estimated_throughput_ips", _estimated, "estimated",
+                                   "estimated_throughput_ips", "estimate.throughput", "estimated",
                                    higher_is_better=True, shown="table plot"),
     "output_error": Metric("Output error", Unit("relative", "relative"), _FIDELITY, "output_error",
                            "fidelity.error", shown="table"),
@@ -140,6 +122,7 @@ METRICS = {
 }
 # fmt: on
 TRACKERS = {each.word: each for each in (*(m.tracker for m in METRICS.values()), _SHAPES, _KERNELS)}
+OPERATOR_METRICS = ("macs", "flops", "activations")
 COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "counted")
 TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
 MEASURED = tuple(name for name, metric in METRICS.items() if metric.kind in ("sized", "timed"))
@@ -154,18 +137,12 @@ def shown_in(place: str) -> list[str]:
     return [name for name, metric in METRICS.items() if place in metric.shown.split()]
 
 
-def of(record: Record) -> dict[str, Quantity]:
-    """The figures that `record` has, in their raw units."""
-
-    def figure(name: str, read: Callable[[Record], Any] | str | None) -> Quantity | None:
-        if callable(read):
-            return read(record)
-        value: Any = record if read else record.scalars.get(name)
-        for field in read.split(".") if read else ():
-            value = getattr(value, field, None)
-        return None if value is None else Quantity(value, value, value)
-
-    return {name: found for name, m in METRICS.items() if (found := figure(name, m.read))}
+def field_of(record: object, path: str) -> Any:
+    """The value at a dotted path of fields and keys, or None if any part is absent."""
+    value: Any = record
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+    return value
 
 
 def number(value: float) -> str:

@@ -2,7 +2,7 @@
 
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
-from vitbench.schema.record import Series
+from vitbench.schema.series import Series
 
 #: The kind that holds the rest of the latency, so that the kinds add up to all of it.
 OUTSIDE = "outside operators"

@@ -1,78 +1,40 @@
-"""A record: what was found of one case."""
+"""A record: what was found of one case. It is the one type of row, from a worker to a report."""
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+import enum
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
+from vitbench.schema import words
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
-from vitbench.schema.costs import Counts, FvcoreCount, Mark, Memory
+from vitbench.schema.caveats import Caveat, shown_by
+from vitbench.schema.costs import Counts, FvcoreCount, Memory
 from vitbench.schema.estimates import Estimate
 from vitbench.schema.kernels import Kernels
-from vitbench.schema.metrics import TIMED
-from vitbench.schema.turns import Paired, TurnSummary
+from vitbench.schema.metrics import METRICS, Quantity, field_of
+from vitbench.schema.series import Series, Warmup
+from vitbench.schema.telemetry import Telemetry
+from vitbench.schema.turns import Paired
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
-StopReason = Literal["interval", "budget", "sample limit"]
 #: Reordered fp32 sums stay a hundred times below this, and bf16 is several times above it.
 MOST_FP32_ERROR = 1e-3
 _LEAST_BUSY_SHARE = 0.6
+_STATUS_WORDS = {"oom": "out of memory", "timeout": "timed out", "error": "failed"}
 
 
-class Series(Frozen):
-    """Seconds per call in the order taken, with their centre and its absolute 95% interval."""
+class Gap(enum.Enum):
+    """Why a figure is empty."""
 
-    samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
-    median_s: PositiveFloat
-    #: Throughput has one, and it is then the centre. The first release used the median.
-    mean_s: PositiveFloat | None = None
-    low_s: PositiveFloat
-    high_s: PositiveFloat
-    stopped_by: StopReason
-    method: str
-    rounds: int = 1
-    #: These three are for a case that was timed in turns.
-    paired: Paired | None = None
-    turns: tuple[TurnSummary, ...] | None = None
-    #: The calls of turns in which another process held a core. No figure uses them.
-    set_aside_s: tuple[PositiveFloat, ...] | None = None
-
-    @property
-    def centre_s(self) -> float:
-        return self.mean_s or self.median_s
-
-
-class Warmup(Frozen):
-    calls: int
-    steady: bool
-
-
-class Telemetry(Frozen):
-    sm_clock_mhz: int | None = None
-    memory_clock_mhz: int | None = None
-    temperature_c: int | None = None
-    clock_events: tuple[str, ...] | None = None
-    throttled: bool | None = None
-    other_processes: int | None = None
-    power_w: float | None = None
-    joules_per_image: float | None = None
-
-
-def worst_telemetry(readings: Iterable[Telemetry | None]) -> Telemetry | None:
-    """Several processes' as one: median clocks, and the worst of everything else."""
-    known = [each.model_dump(exclude_none=True) for each in readings if each]
-    merged: dict[str, Any] = {}
-    for name in {name for each in known for name in each}:
-        values = [each[name] for each in known if name in each]
-        if name == "clock_events":
-            merged[name] = tuple(dict.fromkeys(event for events in values for event in events))
-        else:
-            merged[name] = statistics.median_low(values) if "clock" in name else max(values)
-    return Telemetry(**merged) if known else None
+    UNAVAILABLE = "unavailable"
+    NOT_ASKED = "not asked"
+    INAPPLICABLE = "n/a"
+    ENDED = "the case ended first"
 
 
 class Deployment(Frozen):
@@ -149,10 +111,104 @@ class Record(Frozen):
     scalars: dict[str, float] = {}
     #: The settings of the case that turned out otherwise when they were read back.
     observed: dict[str, Any] = {}
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[Caveat, ...] = ()
     missing: dict[str, str] = {}
     #: A digest of each file of the user's that the case imported, by its path from the suite.
     imported: dict[str, str] | None = None
+
+    #: These four are a reader's, and are never stored. First the user's own figures and group.
+    scores: Annotated[dict[str, float], Field(exclude=True)] = {}
+    group: Annotated[str | None, Field(exclude=True)] = None
+    #: The settings in which it differs from the others that it is shown with.
+    variant: Annotated[str, Field(exclude=True)] = ""
+    #: In place of `settings`, for a reader who knows more or fewer of them.
+    stated_settings: Annotated[dict[str, str] | None, Field(exclude=True)] = None
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """pydantic would copy what was cached from the old fields."""
+        copy = super().model_copy(update=update and dict(update), deep=deep)
+        for name in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[name]
+        return copy
+
+    def but(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    @cached_property
+    def ran(self) -> Case:
+        """The case as it really ran, which is what a row or a report states."""
+        observed = (self.counts.observed if self.counts else {}) | self.observed
+        if not observed:
+            return self.case
+        return self.case.model_copy(update=observed | {"planned_id": self.case.id})
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """What ran, in words, by axis. An axis that is not known is absent."""
+        if self.stated_settings is not None:
+            return self.stated_settings
+        hardware = {"hardware": self.conditions.hardware} if self.conditions else {}
+        return self.ran.settings() | hardware
+
+    @cached_property
+    def name(self) -> str:
+        """The label on one line."""
+        return words.one_line(self.case.label)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.variant}" if self.variant else self.name
+
+    @property
+    def outcome(self) -> str:
+        return _STATUS_WORDS.get(self.status, self.status)
+
+    @cached_property
+    def figures(self) -> dict[str, Quantity]:
+        """Those that it has, by metric, in their raw units."""
+        found = {}
+        for name, metric in METRICS.items():
+            value = field_of(self, metric.field) if metric.field else None
+            value = self.scalars.get(name) if value is None else value
+            if value is not None:
+                found[name] = value if isinstance(value, Quantity) else Quantity.exactly(value)
+        return found
+
+    @cached_property
+    def caveats(self) -> tuple[Caveat, ...]:
+        return (*(self.counts.every_mark if self.counts else ()), *self.marks, *shown_by(self))
+
+    def decides(self, figure: str) -> bool:
+        """Whether it has this metric or score, and may be ranked, judged or passed by it."""
+        return (figure in self.figures or figure in self.scores) and not self.doubts(figure)
+
+    def doubts(self, *figures: str) -> list[str]:
+        """Why these figures must decide nothing, whether or not it has them."""
+        return [caveat.text for caveat in self.caveats if caveat.touches(*figures)]
+
+    def marked(self, *figures: str) -> list[str]:
+        """The doubts about those of these figures that it has."""
+        return self.doubts(*(f for f in figures if f in self.figures or f in self.scores))
+
+    def dagger(self, *figures: str) -> str:
+        return "†" if self.marked(*figures) else ""
+
+    def warnings(self) -> list[str]:
+        return [caveat.text for caveat in self.caveats if not caveat.is_status]
+
+    def gap(self, metric: str) -> Gap:
+        """Why it lacks this figure."""
+        word = METRICS[metric].tracker.word
+        if metric in self.missing or word in self.missing:
+            return Gap.UNAVAILABLE
+        if word not in (*self.case.metrics, "macs", "output_error"):
+            return Gap.NOT_ASKED
+        return Gap.INAPPLICABLE if self.status == "ok" else Gap.ENDED
+
+    def why_empty(self, metric: str) -> str:
+        """In a word or two, for a cell."""
+        gap = self.gap(metric)
+        return self.outcome if gap is Gap.ENDED else gap.value
 
     def paired(self, metric: str) -> Paired | None:
         series = getattr(self, metric, None)
@@ -164,24 +220,13 @@ class Record(Frozen):
         return series is not None and series.rounds == 1 and series.turns is None
 
     @property
-    def ran(self) -> Case:
-        """The case as it really ran, which is what a row or a report states."""
-        observed = (self.counts.observed if self.counts else {}) | self.observed
-        return (
-            self.case.model_copy(update=observed | {"planned_id": self.case.id})
-            if observed
-            else self.case
-        )
+    def every_note(self) -> tuple[str, ...]:
+        return (*(self.counts.notes if self.counts else ()), *self.notes)
 
-    def disturbances(self) -> list[str]:
-        """Reasons to doubt this record's timings."""
-        telemetry = self.telemetry or Telemetry()
-        doubts = {
-            "the GPU was throttled": telemetry.throttled,
-            "the GPU was shared with another process": telemetry.other_processes,
-            "other processes competed for the CPU": self.cpu_contended,
-        }
-        return [text for text, applies in doubts.items() if applies]
+    @property
+    def has_exact_memory(self) -> bool:
+        """Whether it was counted allocation by allocation, and not sampled from the system."""
+        return self.memory is not None and self.memory.weight_bytes is not None
 
     @property
     def launch_bound(self) -> bool | None:
@@ -190,29 +235,32 @@ class Record(Frozen):
             return None
         return self.busy_s < _LEAST_BUSY_SHARE * self.latency.median_s
 
-    @property
-    def every_mark(self) -> list[Mark]:
-        marks = [*(self.counts.every_mark if self.counts else ()), *self.marks]
-        marks += (Mark(text=text, metrics=TIMED) for text in self.disturbances())
-        if self.launch_bound:  # the latency is true, so it still decides
-            remedy = (
-                "a larger batch" if self.case.cuda_graphs else "`cuda_graphs` or a larger batch"
-            )
-            text = f"launch-bound: the GPU mostly waits for the host, and {remedy} would help"
-            marks.append(Mark(text=text, metrics=()))
-        return marks
+    # The tables of metrics and of caveats name the rest.
 
     @property
-    def every_note(self) -> tuple[str, ...]:
-        return (*(self.counts.notes if self.counts else ()), *self.notes)
+    def images_a_second(self) -> Quantity | None:
+        if (series := self.throughput) and (batch := self.batch_size):
+            return Quantity(batch / series.centre_s, batch / series.high_s, batch / series.low_s)
+        return None
 
-    def doubts(self, metric: str) -> list[str]:
-        """Why this figure must decide nothing; empty if it may."""
-        return [mark.text for mark in self.every_mark if metric in mark.metrics]
+    @property
+    def busy_ms(self) -> float | None:
+        return 1e3 * self.busy_s if self.busy_s else None
 
-    def warnings(self) -> list[str]:
-        """Reasons to doubt any of this record's figures."""
-        found = [mark.text for mark in self.every_mark]
-        if self.outputs_finite is False:
-            found.append("outputs were not finite")
-        return found
+    @property
+    def launch_remedy(self) -> str | None:
+        if not self.launch_bound:
+            return None
+        return "a larger batch" if self.case.cuda_graphs else "`cuda_graphs` or a larger batch"
+
+    @property
+    def has_infinite_outputs(self) -> bool:
+        return self.outputs_finite is False
+
+    @property
+    def crashed(self) -> bool:
+        return self.status == "error"
+
+    @property
+    def cut_short(self) -> str | None:
+        return None if self.status in ("ok", "error") else self.outcome

@@ -8,7 +8,7 @@ from vitbench.estimate import profiles
 from vitbench.estimate.pricing import Pricer
 from vitbench.estimate.profiles import Settings
 from vitbench.schema.case import Case
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.trackers import Session
 
 _OUTER_PARTS = 2
@@ -61,7 +61,7 @@ def estimate(session: Session) -> Iterator[Fields]:
         found = found.model_copy(update={"by_module": found.down_to(_OUTER_PARTS)})
     yield {
         "estimate": found,
-        "marks": tuple(Mark(text=text, metrics=("estimated_throughput",)) for text in doubts),
+        "marks": tuple(Caveat.of("outside_profile", text) for text in doubts),
         "notes": (
             f"estimated, with a 90% interval, for {found.settings}, batch {found.batch_size}, from {found.source}",
         ),

@@ -11,9 +11,8 @@ from torch import Tensor
 from vitbench.counting.counts import Counted
 from vitbench.devices import Fields
 from vitbench.host.resources import available_bytes
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import summary
-from vitbench.schema.metrics import MEASURED
 from vitbench.schema.names import is_onnx
 from vitbench.schema.record import MOST_FP32_ERROR, Fidelity
 from vitbench.sources import Source, seeding
@@ -159,7 +158,7 @@ def _judged(session: Session, subject: Subject) -> Fields:
     if is_wrong and _is_random(subject):
         return {"missing": {"output_error": "Its outputs are random, even in eager fp32."}}
     if is_wrong:
-        found |= {"outputs_wrong": True, "marks": (Mark(text=fault, metrics=MEASURED),)}
+        found |= {"outputs_wrong": True, "marks": (Caveat.of("wrong_outputs", fault),)}
     elif not in_fp32 and not (case.weights or is_onnx(case.model)):
         found["notes"] = (_ON_RANDOM_WEIGHTS,)
     return found

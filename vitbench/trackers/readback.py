@@ -13,9 +13,8 @@ from vitbench.counting.tracing import Trace
 from vitbench.devices import Fields
 from vitbench.runtimes import Ran
 from vitbench.schema.case import Case
-from vitbench.schema.costs import OPERATOR_METRICS, Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import is_out_of_memory, summary
-from vitbench.schema.metrics import MEASURED
 from vitbench.sources import seeding
 from vitbench.sources.subject import computation
 from vitbench.torch_access import float32
@@ -149,7 +148,7 @@ def _of_a_runtime(session: Session, counted: Counted, ran: Ran) -> Fields:
         observed["threads"] = ran.threads
     found: Fields = {
         "marks": tuple(
-            Mark(text=text, metrics=MEASURED) for text in _unmet(case, observed) + faults
+            Caveat.of("other_settings", text) for text in _unmet(case, observed) + faults
         ),
         "observed": observed | ({"cast": None} if session.source.case.cast else {}),
         "int8_share": share if share or case.precision == "int8" else None,
@@ -169,7 +168,7 @@ def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
         on_counts = list(_count_marks(counted, trace, rows))
     except Exception as error:
         on_counts = [f"the count could not be checked against the real run ({summary(error)})"]
-    marks += [Mark(text=text, metrics=OPERATOR_METRICS) for text in on_counts]
+    marks += [Caveat.of("unconfirmed_count", text) for text in on_counts]
     observed = _observed(case, counted, operators, trace)
     unmet = [*_unmet(case, observed), *_changed_as_it_ran(session)]
     kernels = _attention_kernels(case, counted, operators, trace)
@@ -178,10 +177,13 @@ def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
         case.attention == "sdpa" and "explicit products" in kernels and not case.family
     ):
         unmet.append(f"it was asked for {case.attention} attention, and ran {', '.join(kernels)}")
-    marks += [Mark(text=text, metrics=MEASURED) for text in unmet]
+    marks += [Caveat.of("other_settings", text) for text in unmet]
     if getattr(session.workload.eager, "overwritten", None):
         marks.append(
-            Mark(text="it writes to its input, so each call includes putting that back", metrics=())
+            Caveat.of(
+                "overwrites_input",
+                "it writes to its input, so each call includes putting that back",
+            )
         )
     found: Fields = {
         "attention_kernels": tuple(kernels),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from vitbench.analysis import intervals, turn_series
 from vitbench.devices import Fields, wall_seconds
-from vitbench.schema.record import Series, Warmup
+from vitbench.schema.series import Series, Warmup
 from vitbench.suite.timing_keys import Timing
 from vitbench.trackers import Session
 

@@ -11,7 +11,7 @@ import torch
 
 from vitbench.devices import Fields, Shared, wall_seconds
 from vitbench.host import resources
-from vitbench.schema.record import Warmup
+from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
 from vitbench.trackers import Session, timing
 

@@ -8,7 +8,8 @@ from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
-from vitbench.schema.record import Record, Warmup
+from vitbench.schema.record import Record
+from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Footprint, Turn
 from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.timing_keys import Timing

@@ -23,9 +23,9 @@ from vitbench.runtimes import Workload
 from vitbench.schema import names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Call
-from vitbench.schema.costs import Mark
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import Failure, summary
-from vitbench.schema.metrics import TIMED, TRACKERS
+from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
 from vitbench.sources import Source, user_code
 from vitbench.sources.subject import Subject
@@ -108,7 +108,7 @@ class Session(ExitStack):
             and torch.get_num_threads() > math.ceil(quota)
         ):
             text = f"{torch.get_num_threads()} threads share a container's quota of {quota:g} cores: set `threads`"
-            self.note({"marks": (Mark(text=text, metrics=TIMED),)})
+            self.note({"marks": (Caveat.of("cpu_quota", text),)})
         conditions = Conditions(
             node=socket.gethostname(),
             hardware=device.hardware,

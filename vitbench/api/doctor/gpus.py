@@ -9,7 +9,7 @@ import torch
 from vitbench.api.doctor.findings import Finding
 from vitbench.devices.cuda.nvml import Monitor, Setup
 from vitbench.schema.errors import summary
-from vitbench.schema.record import Telemetry
+from vitbench.schema.telemetry import Telemetry
 
 _COMPUTE_MODES = {
     "default": Finding("mode", "ok", "it allows several processes"),

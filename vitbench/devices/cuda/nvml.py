@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pynvml
 
 from vitbench.devices import Device
-from vitbench.schema.record import Telemetry
+from vitbench.schema.telemetry import Telemetry
 from vitbench.sources.subject import Step
 
 _CLOCK_EVENTS = {

@@ -1,0 +1,23 @@
+"""The order of records by one figure. Only figures that may decide take part."""
+
+from collections.abc import Iterable
+
+from vitbench.analysis import ratios
+from vitbench.schema import metrics
+from vitbench.schema.record import Record
+
+
+def best_first(entries: Iterable[Record], metric: str) -> list[Record]:
+    """Those whose figure may decide, in the order of their ratios to one another."""
+    usable = [entry for entry in entries if entry.decides(metric)]
+    figures = ratios.comparable([ratios.figure_of(entry, metric) for entry in usable], metric)
+    ranked = sorted(zip(figures, usable, strict=True), key=lambda pair: pair[0].value)
+    best = [entry for _, entry in ranked]
+    return best[::-1] if metrics.METRICS[metric].higher_is_better else best
+
+
+def order(first: Record, second: Record, metric: str) -> int | None:
+    """Of two entries of one run. None if they are tied, or if either figure must decide nothing."""
+    if not (first.decides(metric) and second.decides(metric)):
+        return None
+    return ratios.order(ratios.figure_of(first, metric), ratios.figure_of(second, metric), metric)

@@ -1,0 +1,78 @@
+"""The table of reasons to doubt a figure. `Record.decides` is the one rule that reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from vitbench.schema.axes import Frozen
+from vitbench.schema.metrics import MEASURED, METRICS, OPERATOR_METRICS, TIMED, field_of
+
+#: Every figure, the user's scores included.
+_ALL = ("*",)
+
+
+class CaveatKind(NamedTuple):
+    #: The figures that it keeps from deciding. With none, it is only shown.
+    metrics: tuple[str, ...]
+    #: The dotted field of a record that shows it. Without one, whoever sees it stores a Caveat.
+    when: str | None = None
+    #: A format over that field's value.
+    words: str = "{}"
+    #: Whether it is how the case ended, which a row gives as its status and not as a warning.
+    is_status: bool = False
+
+
+CAVEATS = {
+    "uncounted": CaveatKind(OPERATOR_METRICS),
+    "unconfirmed_count": CaveatKind(OPERATOR_METRICS),
+    "doubtful_parameters": CaveatKind(("params",)),
+    "outside_weights": CaveatKind(("params", "memory", "predicted_memory")),
+    "data_dependent": CaveatKind(tuple(name for name in METRICS if name != "params")),
+    "other_settings": CaveatKind(MEASURED),
+    "wrong_outputs": CaveatKind(MEASURED),
+    "overwrites_input": CaveatKind(()),
+    "outside_profile": CaveatKind(("estimated_throughput",)),
+    "cpu_quota": CaveatKind(TIMED),
+    "stalls": CaveatKind(("latency",)),
+    "throttled": CaveatKind(TIMED, "telemetry.throttled", "the GPU was throttled"),
+    "shared_gpu": CaveatKind(
+        TIMED, "telemetry.other_processes", "the GPU was shared with another process"
+    ),
+    "shared_cpu": CaveatKind(TIMED, "cpu_contended", "other processes competed for the CPU"),
+    # That latency is true, so it still decides.
+    "launch_bound": CaveatKind(
+        (), "launch_remedy", "launch-bound: the GPU mostly waits for the host, and {} would help"
+    ),
+    "not_finite": CaveatKind((), "has_infinite_outputs", "outputs were not finite"),
+    "crashed": CaveatKind(_ALL, "crashed", "the case then failed", is_status=True),
+    # Running out of memory or time leaves counts as they are.
+    "cut_short": CaveatKind(TIMED, "cut_short", "the case then ended as {}", is_status=True),
+}
+
+
+class Caveat(Frozen):
+    """Why some figures cannot be trusted in full. They are shown with a mark, and decide nothing."""
+
+    #: A key of CAVEATS. Releases before 0.2.0 stored none, and a later one may store others.
+    kind: str = "unnamed"
+    text: str
+    metrics: tuple[str, ...]
+
+    @classmethod
+    def of(cls, kind: str, text: str) -> Caveat:
+        return cls(kind=kind, text=text, metrics=CAVEATS[kind].metrics)
+
+    def touches(self, *figures: str) -> bool:
+        return any(self.metrics == _ALL or figure in self.metrics for figure in figures)
+
+    @property
+    def is_status(self) -> bool:
+        return self.kind in CAVEATS and CAVEATS[self.kind].is_status
+
+
+def shown_by(record: object) -> Iterator[Caveat]:
+    """Those that follow from a record's fields, and so are found in old runs too."""
+    for name, kind in CAVEATS.items():
+        if kind.when and (value := field_of(record, kind.when)):
+            yield Caveat.of(name, kind.words.format(value))

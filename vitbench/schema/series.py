@@ -1,0 +1,43 @@
+"""A timed figure, as a record holds it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from vitbench.schema.axes import Frozen
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.turns import Paired, TurnSummary
+
+StopReason = Literal["interval", "budget", "sample limit"]
+
+
+class Series(Frozen):
+    """Seconds per call in the order taken, with their centre and its absolute 95% interval."""
+
+    samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+    median_s: PositiveFloat
+    #: Throughput has one, and it is then the centre. The first release used the median.
+    mean_s: PositiveFloat | None = None
+    low_s: PositiveFloat
+    high_s: PositiveFloat
+    stopped_by: StopReason
+    method: str
+    rounds: int = 1
+    #: These three are for a case that was timed in turns.
+    paired: Paired | None = None
+    turns: tuple[TurnSummary, ...] | None = None
+    #: The calls of turns in which another process held a core. No figure uses them.
+    set_aside_s: tuple[PositiveFloat, ...] | None = None
+
+    @property
+    def centre_s(self) -> float:
+        return self.mean_s or self.median_s
+
+    @property
+    def milliseconds(self) -> Quantity:
+        return Quantity(1e3 * self.median_s, 1e3 * self.low_s, 1e3 * self.high_s)
+
+
+class Warmup(Frozen):
+    calls: int
+    steady: bool
