@@ -28,7 +28,7 @@ slow-check: $(READY)
 	$(BIN)/pytest -n 2 -m slow
 
 slurm-check: $(READY)
-	bash tests/with_slurm.sh $(abspath $(BIN))/pytest -m slurm tests/harness/test_slurm.py
+	bash tests/with_slurm.sh $(abspath $(BIN))/pytest -m slurm tests/launch/test_slurm.py
 
 # The lowest version of each dependency that pyproject.toml allows, in an environment of its own.
 floor-check:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from vitbench.render.timm_csv import timm_name
+from vitbench.published.timm_tables import timm_name
 
 MODELS = [
     *("vit_base_patch16", "deit_small", "mixer_b16", "swin_tiny"),

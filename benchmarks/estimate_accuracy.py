@@ -1,4 +1,4 @@
-"""Rebuilds the shipped GPU profiles from timm's tables, and shows their error on held-out families.
+"""Rebuilds the shipped GPU profiles from timm's figures, and shows their error on held-out families.
 
     python benchmarks/estimate_accuracy.py [--trace] [--speed]
 
@@ -17,13 +17,12 @@ from contextlib import suppress
 
 from vitbench.api import calibrating
 from vitbench.estimate.profiles import Errors
-from vitbench.published import accuracy, catalogue
-from vitbench.render import timm_csv
+from vitbench.published import accuracy, catalogue, timm_figures
 
-DATA = catalogue.FOLDER.parent
+DATA = timm_figures.DATA
 
 
-def traced(name: str, side: int) -> catalogue.Traced | None:
+def traced(name: str, side: int) -> catalogue.TracedModel | None:
     with suppress(Exception):
         return calibrating.trace_timm(name, side)
     print(f"{name} cannot be traced at {side} px.", file=sys.stderr)
@@ -55,8 +54,7 @@ def trace_all() -> None:
     wanted |= {
         (name, each.resolution) for name, tested in accuracy.of_timm().items() for each in tested
     }
-    for table, _ in catalogue.TABLES.values():
-        wanted |= {(entry.case.label, entry.case.width) for entry in timm_csv.read(table)}
+    wanted |= {key for gpu in timm_figures.GPUS for key in timm_figures.speeds(gpu)}
     with multiprocessing.get_context("fork").Pool() as pool:
         found = pool.starmap(traced, sorted(pair for pair in wanted if pair[0] in own), chunksize=8)
     catalogue.store(filter(None, found))
@@ -70,8 +68,8 @@ def rebuild() -> None:
     print(
         "| Profile | Models | Operators | MACs alone | 90% interval | It holds |\n|---|---|---|---|---|---|"
     )
-    for name, (table, hardware) in catalogue.TABLES.items():
-        profile = calibrating.calibrate([table], hardware).profile
+    for name in timm_figures.GPUS:
+        profile = calibrating.shipped_profile(name)
         (DATA / "profiles" / f"{name}.yaml").write_text(profile.text(), encoding="utf-8")
         held = profile.held_out
         cells = [f"`{name}`", f"{held.models:,}", words(held.operators), words(held.macs_alone)]

@@ -1,10 +1,12 @@
-"""How often `vitbench check` is right, idle and beside a bursty CPU hog, against pytest-benchmark.
+"""How often `vitbench check` is right, on an idle machine and on a loaded one.
 
-    python benchmarks/gate_accuracy.py [--plan defaults|fine] [--minutes M] [--no-pytest-benchmark]
+    python benchmarks/gate_accuracy.py [--plan defaults|fine|busy] [--beside COMMIT] [--minutes M]
 
-`defaults` takes about an hour. `fine` asks for 1.5% within 60 s, on an idle machine. Each trial is
-appended to the log, so a plan can be run in several sittings; `--trials 0` prints the table alone.
-The trials share one fork server, to save importing torch each time; every worker is still fresh.
+`defaults` runs idle and beside a process that takes a core in bursts. `fine` asks for 1.5% within
+60 s, idle. `busy` keeps every core busy. `--beside` gives an earlier release every other trial, and
+`--pytest-benchmark` tries that tool too. Each trial is appended to the log, so a plan can be run in
+several sittings; `--trials 0` prints the table alone. The trials share one fork server, to save
+importing torch each time; every worker is still fresh.
 """
 
 from __future__ import annotations
@@ -21,11 +23,15 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import releases
+
 from vitbench.gate import checkout, checks
+from vitbench.host import resources
 from vitbench.launch import sweeps
 from vitbench.suite import loading
 
@@ -33,17 +39,18 @@ from vitbench.suite import loading
 class Plan(NamedTuple):
     #: The suite's `check` section.
     check: str
-    #: How many trials, by (loaded, slowdown).
-    runs: dict[tuple[bool, float], int]
+    #: How many trials, by (load, slowdown).
+    runs: dict[tuple[str, float], int]
 
 
 _THEIRS = "pytest_benchmark_failed"
 _AT_THE_DEFAULTS = {0.0: 50, 0.10: 50, 0.05: 20}
 PLANS = {
     "defaults": Plan(
-        "{}", {(on, s): n for on in (False, True) for s, n in _AT_THE_DEFAULTS.items()}
+        "{}", {(on, s): n for on in ("idle", "bursts") for s, n in _AT_THE_DEFAULTS.items()}
     ),
-    "fine": Plan("{latency: 1.5%, seconds: 60}", {(False, 0.0): 30, (False, 0.03): 30}),
+    "fine": Plan("{latency: 1.5%, seconds: 60}", {("idle", 0.0): 30, ("idle", 0.03): 30}),
+    "busy": Plan("{}", {("busy", 0.0): 10, ("busy", 0.10): 10}),
 }
 # The slowdown is a wait for a share of the call's own time, so it is exact and changes no count.
 MODEL = """
@@ -85,15 +92,21 @@ def hog() -> None:
         time.sleep(random.uniform(0.05, 1))
 
 
+def spin() -> None:
+    while True:
+        pass
+
+
 @contextmanager
-def load(on: bool) -> Iterator[None]:
-    process = multiprocessing.Process(target=hog, daemon=True)
-    if on:
+def load(kind: str) -> Iterator[None]:
+    targets = {"idle": [], "bursts": [hog], "busy": [spin] * resources.cores()}[kind]
+    processes = [multiprocessing.Process(target=target, daemon=True) for target in targets]
+    for process in processes:
         process.start()
     try:
         yield
     finally:
-        if on:
+        for process in processes:
             process.kill()
 
 
@@ -155,30 +168,47 @@ def whole_command_seconds(plan: Plan) -> list[float]:
     return seconds
 
 
-def summarise(plan: Plan, trials: list[dict[str, Any]]) -> None:
+def summarise(plan: Plan, versions: list[str], trials: list[dict[str, Any]]) -> None:
     verdicts = ("regressed", "inconclusive", "unchanged", "improved")
-    print(
-        f"| Machine | Slowdown | Runs | {' | '.join(verdicts)} | Median s | pytest-benchmark fails |"
-    )
-    print("|---" * 9 + "|")
-    for loaded, slowdown in plan.runs:
-        if rows := [t for t in trials if (t["loaded"], t["slowdown"]) == (loaded, slowdown)]:
-            counts = Counter(row["verdict"] for row in rows)
-            theirs = [row[_THEIRS] for row in rows if _THEIRS in row]
-            cells = ["loaded" if loaded else "idle", f"{slowdown:.0%}", len(rows)]
-            cells += [counts[verdict] for verdict in verdicts]
-            cells += [f"{statistics.median(row['seconds'] for row in rows):.1f}"]
-            cells += [f"{sum(theirs)} of {len(theirs)}" if theirs else "not run"]
-            print(f"| {' | '.join(map(str, cells))} |")
+    header = ["Machine", "Slowdown", "Version", "Runs", *verdicts, "Median s", "Most s"]
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for kind, slowdown in plan.runs:
+        for version in versions:
+            key = version, kind, slowdown
+            if rows := [t for t in trials if (t["version"], t["load"], t["slowdown"]) == key]:
+                counts, seconds = (
+                    Counter(row["verdict"] for row in rows),
+                    [r["seconds"] for r in rows],
+                )
+                cells = [
+                    kind,
+                    f"{slowdown:.0%}",
+                    version,
+                    len(rows),
+                    *(counts[v] for v in verdicts),
+                ]
+                cells += [f"{statistics.median(seconds):.0f}", f"{max(seconds):.0f}"]
+                print(f"| {' | '.join(map(str, cells))} |")
     if trials:
         print(f"The model took {statistics.median(t['model_ms'] for t in trials):.1f} ms a call.")
+    for slowdown in sorted({t["slowdown"] for t in trials if _THEIRS in t}):
+        theirs = [t[_THEIRS] for t in trials if _THEIRS in t and t["slowdown"] == slowdown]
+        print(f"At {slowdown:.0%}, pytest-benchmark failed {sum(theirs)} of {len(theirs)} runs.")
 
 
-def schedule(plan: Plan, trials: list[dict[str, Any]]) -> list[tuple[bool, float]]:
+def schedule(
+    plan: Plan, versions: list[str], trials: list[dict[str, Any]]
+) -> list[tuple[str, float, str]]:
     """Interleaved, so that the machine's moods fall on every kind of trial alike."""
-    done = Counter((each["loaded"], each["slowdown"]) for each in trials)
-    todo = ((n / runs, kind) for kind, runs in plan.runs.items() for n in range(done[kind], runs))
+    done = Counter((each["load"], each["slowdown"], each["version"]) for each in trials)
+    kinds = {(*kind, version): runs for kind, runs in plan.runs.items() for version in versions}
+    todo = ((n / runs, kind) for kind, runs in kinds.items() for n in range(done[kind], runs))
     return [kind for _, kind in sorted(todo)]
+
+
+def serve(plan: Plan) -> None:
+    with repository(plan) as root, sweeps.opened(loading.load(root / "suite.yaml")) as sweep:
+        releases.serve(partial(trial, sweep, root))
 
 
 def main() -> None:
@@ -187,33 +217,39 @@ def main() -> None:
     parser.add_argument("--log", type=Path, help="by default, results/gate-trials-PLAN.jsonl")
     parser.add_argument("--trials", type=int, help="stop after this many more")
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no trial after this")
-    parser.add_argument(
-        "--no-pytest-benchmark", action="store_true", help="leave that comparison out"
-    )
+    parser.add_argument("--beside", metavar="COMMIT", help="an earlier release to compare with")
+    parser.add_argument("--pytest-benchmark", action="store_true", help="compare with that too")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--whole-command", action="store_true", help="time the command itself")
     options = parser.parse_args()
     plan, deadline = PLANS[options.plan], time.monotonic() + 60 * options.minutes
+    if options.serve:
+        serve(plan)
+        return
     if options.whole_command:
         print("Seconds:", ", ".join(f"{s:.1f}" for s in sorted(whole_command_seconds(plan))))
         return
     log = (options.log or Path(f"results/gate-trials-{options.plan}.jsonl")).resolve()
     log.parent.mkdir(parents=True, exist_ok=True)
     log.touch()
-    logged = map(json.loads, log.read_text().splitlines())
-    trials = [each for each in logged if each.get("plan", "defaults") == options.plan]
-    if todo := schedule(plan, trials)[: options.trials]:
-        with repository(plan) as root, sweeps.opened(loading.load(root / "suite.yaml")) as sweep:
-            for loaded, slowdown in todo:
-                if time.monotonic() >= deadline:
-                    break
-                found = {"plan": options.plan, "loaded": loaded, "slowdown": slowdown}
-                with load(loaded):
-                    if not options.no_pytest_benchmark:
+    trials = list(map(json.loads, log.read_text().splitlines()))
+    versions = [*filter(None, [options.beside]), releases.THIS_TREE]
+    todo = schedule(plan, versions, trials)[: options.trials]
+    command = [str(Path(__file__).resolve()), "--serve", "--plan", options.plan]
+    with ExitStack() as stack:
+        served = {v: stack.enter_context(releases.served(v, command)) for v in versions if todo}
+        for kind, slowdown, version in todo:
+            if time.monotonic() >= deadline:
+                break
+            found = {"version": version, "load": kind, "slowdown": slowdown}
+            with load(kind):
+                if options.pytest_benchmark and version == releases.THIS_TREE:
+                    with repository(plan) as root:
                         found[_THEIRS] = pytest_benchmark_fails(root, slowdown)
-                    trials.append(found | trial(sweep, root, slowdown))
-                with log.open("a") as file:
-                    file.write(json.dumps(trials[-1]) + "\n")
-    summarise(plan, trials)
+                trials.append(found | served[version](slowdown))
+            with log.open("a") as file:
+                file.write(json.dumps(trials[-1]) + "\n")
+    summarise(plan, versions, trials)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 _GRACE_SECONDS = 3
 
 
-class Step(NamedTuple):
+class Stage(NamedTuple):
     name: str
     #: Its share of the time, against the later steps'.
     weight: float
@@ -49,30 +49,32 @@ SHORTENED: dict[str, dict[str, Any]] = {
 }
 
 
-def _suite_steps(name: str, weight: float, device: str, folder: Path) -> list[Step]:
+def _suite_steps(name: str, weight: float, device: str, folder: Path) -> list[Stage]:
     keys = yaml.safe_load((ROOT / f"suites/{name}.yaml").read_bytes()) | SHORTENED[name]
     suite, out = folder / f"{name}.yaml", str(folder / name)
     suite.write_text(yaml.safe_dump(keys, sort_keys=False))
     return [
-        Step(name, weight, ["-m", "vitbench", "run", str(suite), "--device", device, "--out", out]),
-        Step(f"{name}-report", 0.25, ["-m", "vitbench", "report", out]),
+        Stage(
+            name, weight, ["-m", "vitbench", "run", str(suite), "--device", device, "--out", out]
+        ),
+        Stage(f"{name}-report", 0.25, ["-m", "vitbench", "report", out]),
     ]
 
 
-def steps(device: str, folder: Path) -> list[Step]:
-    tests = "-m pytest -v -m gpu tests/harness/test_private.py tests/harness/test_gpu.py"
+def steps(device: str, folder: Path) -> list[Stage]:
+    tests = "-m pytest -v -m gpu tests/torch_access tests/devices/test_gpu.py"
     timm = "benchmarks/versus_timm.py --batch 64 --seconds 3 vit_small_patch16@224 swin_tiny@224"
     return [
-        Step("doctor", 0.3, ["-m", "vitbench", "doctor"]),
-        Step("tests", 2, tests.split()),
+        Stage("doctor", 0.3, ["-m", "vitbench", "doctor"]),
+        Stage("tests", 2, tests.split()),
         *_suite_steps("complexity", 2.2, device, folder),
         *_suite_steps("gpu", 2, device, folder),
-        Step("timer-and-memory", 0.5, ["benchmarks/timer_agreement.py", device]),
-        Step("versus-timm", 0.6, [*timm.split(), "--device", device]),
+        Stage("timer-and-memory", 0.5, ["benchmarks/timer_agreement.py", device]),
+        Stage("versus-timm", 0.6, [*timm.split(), "--device", device]),
     ]
 
 
-def take(step: Step, seconds: float, log: Path) -> Outcome:
+def take(step: Stage, seconds: float, log: Path) -> Outcome:
     start = time.monotonic()
     with log.open("w") as output:
         process = subprocess.Popen(
@@ -97,7 +99,7 @@ def take(step: Step, seconds: float, log: Path) -> Outcome:
     return Outcome(step.name, result, time.monotonic() - start)
 
 
-def check(todo: Sequence[Step], folder: Path, out: Path, seconds: float) -> list[Outcome]:
+def check(todo: Sequence[Stage], folder: Path, out: Path, seconds: float) -> list[Outcome]:
     """The page and the archive are made again after each step, in case the loan ends first."""
     (folder / "logs").mkdir()
     outcomes, deadline = [], time.monotonic() + seconds

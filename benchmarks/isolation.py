@@ -24,7 +24,7 @@ def seconds(function: Callable[[], object]) -> float:
 
 
 def overhead() -> None:
-    with sweeps.opened(loaded(timing={"seconds": 0.01})) as sweep:
+    with sweeps.opened(loaded(metrics="memory")) as sweep:
         job = sweep.job(sweep.plan.cases[0])
         Session(job).run()
         extra = [

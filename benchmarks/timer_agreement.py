@@ -14,7 +14,8 @@ from torch.utils.benchmark import Timer
 
 from vitbench.suite import loading
 from vitbench.suite.timing_keys import Timing
-from vitbench.trackers import timing
+from vitbench.timing import alone
+from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
@@ -22,17 +23,19 @@ TURNS, SECONDS = 30, 0.15
 
 
 def compare(name: str, device: str) -> str:
-    keys = {"models": name, "resolutions": 96, "device": device, "metrics": "memory"}
+    keys = {"models": name, "resolutions": 96, "device": device, "metrics": ["memory", "latency"]}
     loaded = loading.of_keys(keys)
     session = Session(Job(loaded.plan.cases[0], Timing(seconds=SECONDS), loaded.folder))
     session.measure()
-    session.warm_up(1)
+    taker = TurnTaker(session, thorough=True)
     step, memory = session.workload.step, session.record.memory
     # A latency waits for each call. Left alone, torch's timer waits once for a whole block.
     names = {"step": step, "wait": session.device.synchronize}
     timer = Timer("step(); wait()", globals=names, num_threads=torch.get_num_threads())
     timers = {
-        "ours": lambda: timing.single_calls(session).median_s,
+        "ours": lambda: (
+            alone.timed(session.record, taker.take, session.timing).figures["latency"].value / 1e3
+        ),
         "torch": lambda: timer.blocked_autorange(min_run_time=SECONDS).median,
     }
     count = TURNS if session.device.is_host else TURNS // 3

@@ -92,7 +92,7 @@ def plot(
     import warnings
 
     from vitbench.api import plotting
-    from vitbench.plots.figures import Options
+    from vitbench.plots.paper import Options
 
     drawn = plotting.plot(
         [Path(run) for run in ([runs] if isinstance(runs, str | PathLike) else runs)],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from vitbench.schema.record import Record
+    from vitbench.worker.session import Session
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -55,7 +57,7 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             "precision": precision,
             "mode": mode,
         }
-        found, record = _measure(benchmark, model, resolution, settings)
+        found, untimed, timed = _measure(benchmark, model, resolution, settings)
         budgets = {
             "params": max_params,
             "macs": max_macs,
@@ -64,16 +66,20 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             else max_memory,
             "latency_ms": max_latency_ms,
         }
+        held = dict(found)
+        if max_latency_ms is not None and timed.latency and not timed.decides("latency"):
+            # Load, throttling and stalls only add time, and the mean counts all of it.
+            held["latency_ms"] = max(found["latency_ms"], 1e3 * fmean(timed.latency.samples_s))
         broken = [
-            f"{name} is {found[name]:,}, over the budget of {limit:,}"
+            f"{name} is {held[name]:,}, over the budget of {limit:,}"
             for name, limit in budgets.items()
-            if limit is not None and found[name] is not None and found[name] > limit
+            if limit is not None and held[name] is not None and held[name] > limit
         ]
         broken += [
             f"{doubt}, so the budget of {metric.column} is unchecked"
             for name, metric in METRICS.items()
             if budgets.get(metric.column) is not None
-            for doubt in record.doubts(name)
+            for doubt in untimed.doubts(name)
         ]
         if broken:
             pytest.fail("; ".join(broken), pytrace=False)
@@ -84,37 +90,58 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
     return run
 
 
+def _timed(benchmark: Any, session: Session) -> Record:
+    """By our engine, within pytest-benchmark's budget. Its tables then show those very samples."""
+    from vitbench.devices import wall_seconds
+    from vitbench.timing import alone
+    from vitbench.trackers.turn import TurnTaker
+
+    benchmark.pedantic(wall_seconds, (session.device, session.workload.step))
+    if benchmark.disabled:
+        return session.record
+    options, timing = benchmark.stats.options, session.timing
+    budget = {
+        "seconds": options["max_time"],
+        "min_samples": max(options["min_rounds"], timing.min_samples),
+    }
+    taker = TurnTaker(session, thorough=True)
+    record = alone.timed(session.record, taker.take, timing.model_copy(update=budget))
+    assert record.latency
+    benchmark.stats.stats.data[:] = record.latency.samples_s
+    return record
+
+
 def _measure(
     benchmark: Any, model: nn.Module | str, resolution: Any, keys: dict[str, Any]
-) -> tuple[dict[str, Any], Record]:
+) -> tuple[dict[str, Any], Record, Record]:
+    """The figures, and the record before and after its timing."""
     import torch
 
     from vitbench.api.counting import source_of
-    from vitbench.devices import wall_seconds
+    from vitbench.schema import device_names
     from vitbench.suite.timing_keys import Timing
     from vitbench.worker.requests import Job
     from vitbench.worker.session import Session
 
     if keys["device"] == "auto":
-        keys["device"] = "cuda" if torch.cuda.is_available() else "cpu"
+        keys["device"] = device_names.automatic(torch.cuda.is_available())
     model = copy.deepcopy(model)
     if isinstance(model, torch.nn.Module) and any(each.is_cuda for each in model.parameters()):
         model.cpu()  # or the GPU's peak would hold the copy that is kept as a reference
-    source = source_of(model, resolution, {}, metrics="memory", **keys)
+    source = source_of(model, resolution, {}, metrics=["memory", "latency"], **keys)
     case = source.case
-    with Session(Job(case, Timing(), source.folder), source=source) as session:
+    with Session(Job(case, Timing(skip_over_seconds=1e6), source.folder), source=source) as session:
         session.measure()
+        timed = _timed(benchmark, session)
         counts, memory = session.record.counts, session.record.memory
         assert counts and memory
         found = {
             **counts.model_dump(include={"params", "macs", "uncounted"}),
             "peak_memory_bytes": memory.peak_bytes,
-            "warnings": session.record.warnings(),
-            "settings": session.record.ran.describe().removeprefix(f"{case.label} at "),
+            "warnings": timed.warnings(),
+            "settings": timed.ran.size_and_settings,
             "hardware": session.device.hardware,
         }
         benchmark.extra_info.update(found)
-        session.warm_up(seconds=0 if benchmark.disabled else 0.5)
-        benchmark(wall_seconds, session.device, session.workload.step)
-    latency = None if benchmark.disabled else 1e3 * benchmark.stats.stats.median
-    return found | {"latency_ms": latency}, session.record
+    latency = timed.figures["latency"].value if timed.latency else None
+    return found | {"latency_ms": latency}, session.record, timed

@@ -1,6 +1,7 @@
 """Fits log time as a case's effect plus a lap's, so that the machine's drift cancels."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,12 +20,13 @@ _LEAST_SPREAD = 0.002
 # A case has few processes, so what the group's processes show counts as this many more.
 _BORROWED_DEGREES = 3
 # What slows a machine does not slow all models alike, so this share of its drift stays in a ratio.
-_UNSHARED = 0.2
+# Between models of nearly one make, little of it does.
+_UNSHARED, _UNSHARED_IF_ALIKE = 0.2, 0.05
 # Turns without a rival tell nothing of a ratio, and a lone process nothing of the next.
 _UNKNOWN_MARGIN = math.log(2)
 
 
-class Observed(NamedTuple):
+class TimedTurn(NamedTuple):
     """One turn."""
 
     case: str
@@ -33,17 +35,38 @@ class Observed(NamedTuple):
     samples_s: Sequence[float]
 
 
-class Estimate(NamedTuple):
-    """Margins are 95%, as logarithms. Those of two cases add in quadrature to their ratio's."""
+class Fitted(NamedTuple):
+    """One case. Margins are logarithms, and those of two cases add in quadrature to their ratio's."""
 
     seconds: float
-    ratio_margin: float
-    absolute_margin: float
+    #: The standard error from the scatter of its turns and processes. With no degrees, it is unknown.
+    error: float
+    degrees: float
+    #: The 95% margin of the machine's own speed.
+    drift: float
+    has_rivals: bool = True
+
+    def scatter(self, confidence: float = 0.95) -> float:
+        """Its part of the margin of a ratio, for the machine as it was during these turns."""
+        return (
+            t_quantile(self.degrees, confidence) * self.error if self.degrees else _UNKNOWN_MARGIN
+        )
+
+    def margin(self, confidence: float = 0.95, alike: bool = False) -> float:
+        """The same, for the machine at any time. `alike` is for a rival of nearly the same make."""
+        unshared = _UNSHARED_IF_ALIKE if alike else _UNSHARED
+        return math.hypot(
+            self.scatter(confidence), (unshared if self.has_rivals else 1) * self.drift
+        )
+
+    @property
+    def absolute_margin(self) -> float:
+        return math.hypot(self.scatter(), self.drift)
 
 
 class Fit(NamedTuple):
-    median: dict[str, Estimate]
-    mean: dict[str, Estimate]
+    median: dict[str, Fitted]
+    mean: dict[str, Fitted]
 
 
 class _Design(NamedTuple):
@@ -64,7 +87,9 @@ def _means(groups: Numbers, values: Floats, weights: Floats) -> Floats:
 
 
 def _medians(groups: Numbers, values: Floats) -> Floats:
-    return np.array([np.median(values[groups == each]) for each in range(groups.max() + 1)])
+    ordered, counts = values[np.lexsort((values, groups))], np.bincount(groups)
+    starts = np.cumsum(counts) - counts
+    return (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
 
 
 def _effects(design: _Design, logs: Floats) -> tuple[Floats, Floats, Floats]:
@@ -86,8 +111,11 @@ def _effects(design: _Design, logs: Floats) -> tuple[Floats, Floats, Floats]:
     return cases + centre, laps - centre, pulls
 
 
-def _ratio_margins(design: _Design, pulls: Floats, weights: Floats) -> Floats:
-    """From the scatter between a case's processes, and never less than its turns' own implies."""
+def _errors(design: _Design, pulls: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """From the scatter between a case's processes, and never less than its turns' own implies.
+
+    Also gives each error's degrees of freedom.
+    """
     rivals = np.bincount(design.lap)[design.lap] - 1
     # A lap's effect has absorbed a part of each residual.
     pulls = pulls * np.sqrt((rivals + 1) / np.maximum(rivals, 1))
@@ -108,7 +136,7 @@ def _ratio_margins(design: _Design, pulls: Floats, weights: Floats) -> Floats:
             )
     several = processes > 1
     luck = max(float(np.mean((between - within)[several])), 0) if several.any() else 0
-    margins = np.full(len(within), _UNKNOWN_MARGIN)
+    errors, degrees = np.zeros(len(within)), np.zeros(len(within))
     for case in np.flatnonzero(several).tolist():
         own_degrees = processes[case] - 1
         borrowed = min(_BORROWED_DEGREES, max(np.sum(processes[several] - 1) - 2 * own_degrees, 0))
@@ -116,9 +144,11 @@ def _ratio_margins(design: _Design, pulls: Floats, weights: Floats) -> Floats:
             own_degrees + borrowed
         )
         # A ratio adds two such variances, so it has more degrees of freedom than either.
-        degrees = min(own_degrees + 2 * borrowed, turns[case] - 1)
-        margins[case] = t_quantile(degrees) * math.sqrt(max(blended, within[case]))
-    return margins
+        degrees[case] = min(own_degrees + 2 * borrowed, turns[case] - 1)
+        # One that left early is tied to those that went on only by their own early turns.
+        link = (1 - turns[case] / turns.max()) / max(np.sum(processes > processes[case]), 1)
+        errors[case] = math.sqrt(max(blended, within[case]) * (1 + link))
+    return errors, degrees
 
 
 def _drift_margin(rounds: Numbers, logs: Floats) -> float:
@@ -131,7 +161,7 @@ def _drift_margin(rounds: Numbers, logs: Floats) -> float:
     return t_quantile(len(levels) - 1) * spread / math.sqrt(min(len(levels), 2))
 
 
-def fit(turns: Sequence[Observed]) -> Fit:
+def fit(turns: Sequence[TimedTurn]) -> Fit:
     """Each case's typical and mean seconds per call, at the machine's speed over all these turns."""
     names = list(dict.fromkeys(turn.case for turn in turns))
     design = _Design(
@@ -140,30 +170,29 @@ def fit(turns: Sequence[Observed]) -> Fit:
         _numbered([(turn.round, turn.lap) for turn in turns]),
     )
     case, lap = design.case, design.lap
-    logs = np.log([np.median(turn.samples_s) for turn in turns])
+    logs = np.log([statistics.median(turn.samples_s) for turn in turns])
     calls = np.array([len(turn.samples_s) for turn in turns], dtype=float)
-    averages = np.array([np.mean(turn.samples_s) for turn in turns])
+    averages = np.array([statistics.fmean(turn.samples_s) for turn in turns])
     if len(names) == 1:
         return _alone(names[0], design.round, turns, logs, averages)
     cases, laps, pulls = _effects(design, logs)
     drift = _drift_margin(design.round, laps[lap])
 
-    def estimates(seconds: Floats, margins: Floats) -> dict[str, Estimate]:
+    def fitted(seconds: Floats, errors: Floats, degrees: Floats) -> dict[str, Fitted]:
+        rows = np.stack([seconds, errors, degrees], axis=1)
         return {
-            name: Estimate(
-                float(value), math.hypot(margin, _UNSHARED * drift), math.hypot(margin, drift)
-            )
-            for name, value, margin in zip(names, seconds, margins, strict=True)
+            name: Fitted(value, error, freedom, drift)
+            for name, (value, error, freedom) in zip(names, rows.tolist(), strict=True)
         }
 
     # All of a case's time, over the time that its calls would take at one second a typical call.
     # A stall is the case's own, so it must not pass for a slow lap and cancel.
     pace = _others_pace(design, logs - cases[case], laps)
     means = _means(case, averages / pace, calls * pace)
-    mean_margins = _ratio_margins(design, averages / pace / means[case] - 1, calls * pace)
+    mean_errors = _errors(design, averages / pace / means[case] - 1, calls * pace)
     return Fit(
-        estimates(np.exp(cases), _ratio_margins(design, pulls, np.ones_like(logs))),
-        estimates(means * np.mean(pace), mean_margins),
+        fitted(np.exp(cases), *_errors(design, pulls, np.ones_like(logs))),
+        fitted(means * np.mean(pace), *mean_errors),
     )
 
 
@@ -176,13 +205,13 @@ def _others_pace(design: _Design, offsets: Floats, laps: Floats) -> Floats:
 
 
 def _alone(
-    name: str, rounds: Numbers, turns: Sequence[Observed], logs: Floats, averages: Floats
+    name: str, rounds: Numbers, turns: Sequence[TimedTurn], logs: Floats, averages: Floats
 ) -> Fit:
-    samples = np.concatenate([turn.samples_s for turn in turns])
-    median_margin = _drift_margin(rounds, logs)
-    scatter = float(np.std(averages) / np.mean(averages)) / math.sqrt(max(len(turns) - 1, 1))
-    mean_margin = math.hypot(median_margin, t_quantile(max(len(turns) - 1, 1)) * scatter)
+    """With no rival, none of the drift cancels."""
+    samples, drift = np.concatenate([turn.samples_s for turn in turns]), _drift_margin(rounds, logs)
+    degrees = max(len(turns) - 1, 1)
+    error = float(np.std(averages) / np.mean(averages)) / math.sqrt(degrees)
     return Fit(
-        {name: Estimate(float(np.median(samples)), median_margin, median_margin)},
-        {name: Estimate(float(np.mean(samples)), mean_margin, mean_margin)},
+        {name: Fitted(float(np.median(samples)), 0, degrees, drift, has_rivals=False)},
+        {name: Fitted(float(np.mean(samples)), error, degrees, drift, has_rivals=False)},
     )

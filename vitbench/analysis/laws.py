@@ -105,7 +105,9 @@ def _law_on(step: int, cost: Callable[[Size], int | None]) -> Law | None:
     law = Polynomial.through(points[: _HIGHEST_DEGREE + 1])
     oblongs = [(step * first, step * (first + 3)), (step * (2 * first + 3), step * (first + 1))]
     any_shape = all(cost(size) == law(math.prod(size)) for size in oblongs)
-    fitted, checked = squares[: law.degree + 1], squares[law.degree + 1 :] + oblongs * any_shape
+    fitted, checked = squares[: law.degree + 1], squares[law.degree + 1 :]
+    if any_shape:
+        checked += oblongs
     return Law(law, step, step * first, not any_shape, tuple(fitted), tuple(checked))
 
 

@@ -28,7 +28,9 @@ def comparable(figures: Sequence[Figure], metric: str) -> list[Quantity]:
     if len(pairings) < len(figures):
         return [figure.absolute for figure in figures]
     if len({paired.group for paired in pairings}) == 1:
-        return [around(v, paired.margin) for v, paired in zip(values, pairings, strict=True)]
+        alike = len({paired.make for paired in pairings}) == 1
+        margins = ((alike and each.margin_if_alike) or each.margin for each in pairings)
+        return list(map(around, values, margins))
     speeds = [paired.yardstick_s for paired in pairings if paired.yardstick_s]
     if len(speeds) < len(figures) or len({paired.yardstick for paired in pairings}) > 1:
         return [figure.absolute for figure in figures]
@@ -53,3 +55,10 @@ def order(first: Figure, second: Figure, metric: str) -> int | None:
 
 def figure_of(record: Record, metric: str) -> Figure:
     return Figure(record.figures[metric], record.paired(metric))
+
+
+def between_runs(top: Figure, bottom: Figure, metric: str) -> Quantity:
+    """Two runs of a suite may have one yardstick, which says nothing of how either run went."""
+    if top.paired and bottom.paired and top.paired.group == bottom.paired.group:
+        return ratio(top, bottom, metric)
+    return intervals.ratio(top.absolute, bottom.absolute)

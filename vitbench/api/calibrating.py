@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench.estimate import calibration
-from vitbench.estimate.fitting import Step
-from vitbench.estimate.profiles import Profile, Settings
-from vitbench.published import catalogue
-from vitbench.published.catalogue import Traced
-from vitbench.render import timm_csv
+from vitbench.estimate.fitting import MeasuredStep
+from vitbench.estimate.profiles import DeviceProfile, ProfileSettings
+from vitbench.published import catalogue, timm_figures, timm_tables
+from vitbench.published.catalogue import TracedModel
+from vitbench.published.timm_figures import Speed
 from vitbench.runs import store
 from vitbench.schema import names
 from vitbench.schema.errors import InputError
@@ -26,11 +26,11 @@ _PRECISIONS = {
 }
 _PRECISIONS |= {"fp16": ("fp16", "weights"), "fp32": ("fp32", ""), "float32": ("fp32", "")}
 #: A step with its settings, or why a row cannot be used.
-Row = tuple[Step, Settings] | str
+Row = tuple[MeasuredStep, ProfileSettings] | str
 
 
 class Calibrated(NamedTuple):
-    profile: Profile
+    profile: DeviceProfile
     #: How many rows were left out, by reason.
     left_out: Counter[str]
     #: Whether a table's name did not say its precision, so that timm's usual one was taken.
@@ -39,7 +39,7 @@ class Calibrated(NamedTuple):
     notices: list[str]
 
 
-def trace_timm(name: str, side: int) -> Traced:
+def trace_timm(name: str, side: int) -> TracedModel:
     import timm
 
     from vitbench.api.counting import source_of
@@ -47,10 +47,10 @@ def trace_timm(name: str, side: int) -> Traced:
 
     found = kernels.trace(source_of(f"timm:{name}", side, {}))
     family = timm.models.model_entrypoint(name).__module__.rpartition(".")[2]
-    return Traced(name, side, family, found.params, found.kernels)
+    return TracedModel(name, side, family, found.params, found.kernels)
 
 
-def _timm_model(name: str, side: int) -> Traced | None:
+def _timm_model(name: str, side: int) -> TracedModel | None:
     if known := catalogue.models().get((name, side)):
         return known
     try:
@@ -65,30 +65,36 @@ def _stated_precision(file: Path) -> tuple[str, str] | None:
     )
 
 
-def _of_table(file: Path, hardware: str | None) -> Iterator[Row]:
+def _timm_settings(file: Path, hardware: str | None) -> ProfileSettings:
     words = file.stem.lower().split("-")
     precision, cast = _stated_precision(file) or _PRECISIONS["amp"]
-    settings = Settings(
+    return ProfileSettings(
         hardware=hardware or file.stem.removesuffix("-dynamo").rpartition("-")[2],
         precision=precision,
         cast=cast or None,
         compile="dynamo" in words,
         channels_last="nhwc" in words,
     )
-    for entry in timm_csv.read(file):
-        case, batch, figures = entry.case, entry.batch_size or 1, entry.figures
-        if case.mode != "inference" or "throughput" not in figures:
-            yield "they have no throughput in inference"
-        elif (model := _timm_model(case.label.partition(".")[0], case.width)) is None:
-            yield "timm does not have that model, or cannot build it at that size"
-        elif not model.has_params(figures["params"].value if "params" in figures else None):
-            yield "timm's model has other parameters than the one that was measured"
+
+
+def _of_speed(name: str, side: int, speed: Speed, settings: ProfileSettings) -> Row:
+    if (model := _timm_model(name.partition(".")[0], side)) is None:
+        return "timm does not have that model, or cannot build it at that size"
+    if not model.has_params(speed.params):
+        return "timm's model has other parameters than the one that was measured"
+    seconds = speed.batch_size / speed.images_a_second
+    return MeasuredStep(
+        model.kernels, speed.batch_size, seconds, model.name, model.family, side**2
+    ), settings
+
+
+def _of_table(file: Path, hardware: str | None) -> Iterator[Row]:
+    settings = _timm_settings(file, hardware)
+    for record in timm_tables.read(file):
+        if speed := timm_tables.speed_of(record):
+            yield _of_speed(record.case.label, record.case.width, speed, settings)
         else:
-            seconds = batch / figures["throughput"].value
-            yield (
-                Step(model.kernels, batch, seconds, model.name, model.family, case.pixels),
-                settings,
-            )
+            yield "they have no throughput in inference"
 
 
 @cache
@@ -119,25 +125,50 @@ def _of_record(record: Record, hardware: str | None) -> Row:
         or case.cuda_graphs
     ):
         return "they are not torch's inference in floats, launched as usual"
-    if record.doubts("throughput"):
+    if not record.decides("throughput"):
         return "their throughput is marked"
     if not record.kernels:
         return "they have no list of kernels: add `kernels` to the suite's `metrics`"
     own = case.model_dump(include={"precision", "cast", "compile", "channels_last"})
-    threads = f", {record.conditions.threads} threads" if case.device == "cpu" else ""
+    threads = f", {record.conditions.threads} threads" if case.on_host else ""
     seconds = record.batch_size / figures["throughput"].value
-    step = Step(
+    step = MeasuredStep(
         record.kernels, record.batch_size, seconds, case.label, _family(record), case.pixels
     )
-    return step, Settings(hardware=hardware or record.conditions.hardware + threads, **own)
+    return step, ProfileSettings(hardware=hardware or record.conditions.hardware + threads, **own)
 
 
 def _source(path: Path) -> str:
     if not path.is_dir():
-        ours = (catalogue.FOLDER / path.name).is_file()
-        return f"{path.name} in {catalogue.CREDIT}" if ours else f"the table {path.name}"
+        ours = any(path.name == gpu.source for gpu in timm_figures.GPUS.values())
+        return f"{path.name} in {timm_figures.CREDIT}" if ours else f"the table {path.name}"
     info = store.read(path).info
     return f"the run {info.suite.get('name')} of {info.started[:10]}, with torch {info.versions.get('torch')}"
+
+
+def _fitted(rows: Sequence[Row], source: str) -> tuple[DeviceProfile, Counter[str]]:
+    left_out = Counter(row for row in rows if isinstance(row, str))
+    known = [row for row in rows if not isinstance(row, str)]
+    usable = [row for row in known if all(kernel.kind != "unknown" for kernel, _ in row[0].kernels)]
+    left_out += Counter({"they run an operator that has no cost here": len(known) - len(usable)})
+    if len(settings := {own for _, own in usable}) > 1:
+        mixed = "; ".join(sorted(each.describe() for each in settings))
+        raise InputError(
+            f"A profile is for one device and one set of settings, and these have: {mixed}."
+        )
+    steps = [step for step, _ in usable]
+    calibration.check_enough(
+        steps, "".join(f" {n:,} were left out: {why}." for why, n in left_out.items())
+    )
+    return calibration.calibrate(steps, settings.pop(), source), left_out
+
+
+def shipped_profile(name: str) -> DeviceProfile:
+    """Fitted afresh on our table of timm's figures."""
+    hardware, source = timm_figures.GPUS[name]
+    settings, speeds = _timm_settings(Path(source), hardware), timm_figures.speeds(name)
+    rows = [_of_speed(*key, speed, settings) for key, speed in speeds.items()]
+    return _fitted(rows, _source(Path(source)))[0]
 
 
 def calibrate(paths: Sequence[Path], hardware: str | None = None) -> Calibrated:
@@ -152,21 +183,6 @@ def calibrate(paths: Sequence[Path], hardware: str | None = None) -> Calibrated:
             rows += _of_table(path, hardware)
         else:
             raise InputError(f"There is no table or run folder {path}.")
-    left_out = Counter(row for row in rows if isinstance(row, str))
-    known = [row for row in rows if not isinstance(row, str)]
-    usable = [row for row in known if all(kernel.kind != "unknown" for kernel, _ in row[0].kernels)]
-    left_out += Counter({"they run an operator that has no cost here": len(known) - len(usable)})
-    if len(settings := {own for _, own in usable}) > 1:
-        mixed = "; ".join(sorted(each.describe() for each in settings))
-        raise InputError(
-            f"A profile is for one device and one set of settings, and these have: {mixed}."
-        )
-    steps = [step for step, _ in usable]
-    calibration.check_enough(
-        steps, "".join(f" {n:,} were left out: {why}." for why, n in left_out.items())
-    )
-    profile = calibration.calibrate(
-        steps, settings.pop(), " and ".join(dict.fromkeys(map(_source, paths)))
-    )
+    profile, left_out = _fitted(rows, " and ".join(dict.fromkeys(map(_source, paths))))
     assumed = any(path.is_file() and not _stated_precision(path) for path in paths)
     return Calibrated(profile, left_out, assumed, notices)

@@ -79,7 +79,7 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
     suite, cases = loaded.suite, loaded.plan.cases
     for source in _models(loaded):
         source.check()
-    kept = {"modules": ("**",) * every_module}
+    kept = {"modules": ("**",) if every_module else ()}
     jobs = [
         Job(
             case.model_copy(update=kept),

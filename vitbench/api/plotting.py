@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vitbench.plots import figures
-from vitbench.report import sides
+from vitbench.plots import drawing, paper
+from vitbench.report import compared_runs
 from vitbench.results import columns, entries, scores, selection
 from vitbench.runs import store
 from vitbench.schema.record import Record
@@ -13,7 +13,7 @@ from vitbench.schema.record import Record
 def _gathered(folders: Sequence[Path], scores_file: Path | None) -> scores.Scored:
     found: list[Record] = []
     notices: list[str] = []
-    for folder, name in zip(folders, sides.names(folders), strict=True):
+    for folder, name in zip(folders, compared_runs.names(folders), strict=True):
         run = store.read(folder)
         own = scores.of(run)
         notices += [f"{folder}: {notice}" for notice in (*run.notices(), *own.notices)]
@@ -34,13 +34,13 @@ def plot(
     folders: Sequence[Path],
     axes: tuple[str, str, str | None],
     where: Sequence[str],
-    options: figures.Options,
+    options: paper.Options,
     scores_file: Path | None = None,
-) -> figures.Drawn:
+) -> drawing.Drawn:
     """`axes` names the columns for x, y and the markers' size."""
     every, notices = _gathered(folders, scores_file)
     chosen = entries.without_prefixes(selection.where(every, where))
     x, y = (columns.named(word, every) for word in axes[:2])
     size_by = columns.named(axes[2], every) if axes[2] else None
-    drawn = figures.draw(chosen, x, y, options, size_by)
+    drawn = drawing.draw(paper.chart(chosen, x, y, options, size_by))
     return drawn._replace(notices=[*notices, *drawn.notices])

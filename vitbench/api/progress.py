@@ -4,12 +4,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from vitbench.launch import in_turns
 from vitbench.launch.sweeps import Sweep
 from vitbench.render import terminal
 from vitbench.runs import journal, store
 from vitbench.schema.record import Record
-from vitbench.schema.turns import FIGURES
+from vitbench.schema.rounds import Round
 
 
 class Progress:
@@ -19,17 +18,17 @@ class Progress:
         self,
         sweep: Sweep,
         folder: Path,
-        show: terminal.Progress,
+        show: terminal.Bar,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._folder, self._show, self._clock = folder, show, clock
-        timing, timed_words = sweep.suite.timing, set(FIGURES.values())
+        timing = sweep.suite.timing
         in_turn = sweep.executor == "local" and timing.turns
         #: The seconds of turns that each unfinished case may take, by its id.
         self._budgets = {
-            case.id: timing.seconds * timing.rounds * len(timed_words & {*case.metrics})
+            case.id: timing.seconds * timing.rounds * case.timing_budgets
             for case in sweep.plan.cases
-            if in_turn and in_turns.takes_turns(case)
+            if in_turn and case.figures_from_turns
         }
         #: The cases that are set up, and those of them that are taking turns now.
         self._waiting: set[str] = set()
@@ -84,7 +83,7 @@ class Progress:
             self._waiting.add(entry.record.case.id)
             self._step()
             self._say(f"{entry.record.case.describe()}: ready to time")
-        elif isinstance(entry, journal.Round) and entry.sittings:
+        elif isinstance(entry, Round) and entry.sittings:
             self._seated = entry.sittings.keys() & self._budgets.keys()
             self._waiting |= self._seated
             self._under_way += self._lap()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
+from vitbench.claims.evidence import Finding, Inconclusive, Observation, Ruling, shown
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite import expressions
@@ -99,7 +99,7 @@ def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
         why = f"It was published for {claim.hardware}, and this ran on {here}."
         return Finding("inconclusive", f"{why} {summary}", details)
     allowed = max(claim.tolerance * claim.equals, claim.rounded_to / 2)
-    outcome: Outcome = "inconclusive"
+    outcome: Ruling = "inconclusive"
     if claim.equals - allowed <= value.low and value.high <= claim.equals + allowed:
         outcome = "holds"
     elif value.high < claim.equals - allowed or value.low > claim.equals + allowed:

@@ -14,7 +14,7 @@ from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.suite import claim_keys
 
-Outcome = Literal["holds", "refuted", "inconclusive"]
+Ruling = Literal["holds", "refuted", "inconclusive"]
 
 
 class Inconclusive(Exception):
@@ -22,7 +22,7 @@ class Inconclusive(Exception):
 
 
 class Finding(NamedTuple):
-    outcome: Outcome
+    outcome: Ruling
     summary: str
     details: dict[str, Any]
 
@@ -31,7 +31,7 @@ class Verdict(Frozen):
     """An entry of claims.json."""
 
     id: str
-    verdict: Outcome
+    verdict: Ruling
     expect: str
     kind: str
     statement: str | None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vitbench.analysis import intervals, laws, ratios
-from vitbench.claims.evidence import Finding, Inconclusive, Observation, Outcome, shown
+from vitbench.claims.evidence import Finding, Inconclusive, Observation, Ruling, shown
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Scaling
@@ -85,7 +85,7 @@ def _stays_level(values: Sequence[Quantity]) -> Finding:
     """With a free overhead any exponent fits a constant, so look at the change itself."""
     spread, low, high = intervals.ratio(max(values), min(values))
     summary = f"The largest is {spread:.3f}× the smallest ({low:.3f} to {high:.3f})."
-    outcome: Outcome = "holds" if high <= _LEVEL else "refuted" if low > _LEVEL else "inconclusive"
+    outcome: Ruling = "holds" if high <= _LEVEL else "refuted" if low > _LEVEL else "inconclusive"
     return Finding(outcome, f"{summary} Up to {_LEVEL}× counts as constant.", {})
 
 
@@ -105,7 +105,7 @@ def _from_a_fit(
     plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
     exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))
     summary = f"Beyond a fixed overhead, the exponent is {exponent:.2f} ({low:.2f} to {high:.2f})."
-    outcome: Outcome = "inconclusive"
+    outcome: Ruling = "inconclusive"
     if degree - tolerance <= low and high <= degree + tolerance:
         outcome = "holds"
     elif low > degree + tolerance or high < degree - 1 + tolerance:

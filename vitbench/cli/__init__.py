@@ -5,11 +5,13 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run
 from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.release import VERSION
 
 app = typer.Typer(
     help="What a vision model really costs, and whether a paper's efficiency claim is true.",
@@ -33,6 +35,21 @@ for _reader in (read.report, read.compare, pick.pick, check.check, history.histo
 app.command()(plot.plot)
 app.command()(doctor.doctor)
 app.command("list")(read.list_builtins)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"vitbench {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
 
 
 def _prepare_streams() -> None:

@@ -138,7 +138,8 @@ def _updated(loaded: LoadedSuite, folder: Path, exact: bool) -> Run:
 
 
 def _refusal(against: str, error: InputError) -> Result:
-    from vitbench.gate.outcomes import Change, Outcome, Result
+    from vitbench.gate.outcomes import Outcome, Result
+    from vitbench.results.changes import Change
 
     change = Change("case", "not compared", detail=str(error))
     return Result(against, [Outcome("the suite", [change])])
@@ -152,7 +153,7 @@ def _show(result: Result) -> None:
     if terminal.has_room_for(table):
         terminal.show(table)
     else:
-        terminal.say("\n".join([*summary.sentences(table), ""]))
+        terminal.say("\n".join([*summary.sentences(result), ""]))
     if entries := summary.acceptance(result):
         for line in (summary.ACCEPT, "", *entries, ""):
             terminal.say(line)
@@ -164,10 +165,11 @@ def _show(result: Result) -> None:
 
 
 def _export(wanted: Mapping[Path | None, Callable[[], str]]) -> None:
+    from vitbench.runs import files
+
     for file, text in wanted.items():
         if file is not None:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text(), encoding="utf-8", errors="replace")
+            files.write(file, text())
 
 
 def _add_to_the_job_page(result: Result) -> None:

@@ -61,6 +61,7 @@ def count(
         raise InputError("--fit finds the batch size, so leave --batch-size out.")
     if fit:
         axes["batch_sizes"] = ["max"]
+    extras = {"fvcore": fvcore, "predicted_memory": predicts}
     loaded = options.suite_of_flags(
         "count",
         models,
@@ -68,7 +69,7 @@ def count(
         resolutions=resolution,
         device=device,
         memory_limit=fit and options.amount_of_memory(fit, "--fit"),
-        metrics=["macs", *["fvcore"] * fvcore, *["predicted_memory"] * predicts],
+        metrics=["macs", *(word for word, asked in extras.items() if asked)],
         **axes,
     )
     from vitbench.render import count_tables, terminal

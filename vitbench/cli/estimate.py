@@ -72,12 +72,12 @@ def calibrate(
     """Fit a profile for `estimate` to measurements, and show its error on held-out families."""
     from vitbench.api import calibrating
     from vitbench.render import estimate_tables, terminal
+    from vitbench.runs import files
 
     if out.resolve() in {source.resolve() for source in sources}:
         raise InputError(f"--out would overwrite {out}. Name another file.")
     profile, left_out, assumed, notices = calibrating.calibrate(sources, hardware)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(profile.text(), encoding="utf-8")
+    files.write(out, profile.text())
     terminal.show(estimate_tables.errors(profile.held_out), profile.settings.describe())
     for notice in notices:
         terminal.warn(notice)

@@ -13,10 +13,12 @@ from typer import Argument, Exit, Option
 
 from vitbench.cli import options
 from vitbench.cli.read import ScoresFile, scored_entries
+from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from vitbench.render.pick import Choice
+    from vitbench.results.choice import Choice
+    from vitbench.schema.record import Record
 
 _USUAL_TOP = 5
 
@@ -27,12 +29,7 @@ def _milliseconds(text: str) -> float:
     return float(match[1]) * (1e3 if match[2] == "s" else 1)
 
 
-def _among_timm(
-    gpu: str, size: tuple[int, int] | None, limits: dict[str, float], price: float | None, most: int
-) -> Choice:
-    from vitbench.estimate import profiles
-    from vitbench.published import catalogue
-    from vitbench.render import pick as picking
+def _all_of_timm(gpu: str, size: tuple[int, int] | None, limits: dict[str, float]) -> list[Record]:
     from vitbench.results import timm_catalogue
 
     if limits.keys() & {"latency", "memory"}:
@@ -46,16 +43,44 @@ def _among_timm(
         raise InputError(
             "timm has no model at that size, and pick does not extrapolate. Leave -r out."
         )
-    heading = (
+    return candidates
+
+
+def _show_timm(choice: Choice, gpu: str, shown: list[str], price: float | None, most: int) -> None:
+    from vitbench.estimate import profiles
+    from vitbench.published import timm_figures
+    from vitbench.render import pick as rendering
+    from vitbench.render import terminal
+
+    terminal.say(
         f"All of timm on {profiles.load(gpu).settings.describe()}, at large batches. Nothing was measured "
-        f"here: throughput and top-1 are {catalogue.CREDIT}. Where those lack a model or size, its "
-        "throughput is estimated, and the low end of its 90% interval must fit."
+        f"here: throughput and top-1 are {timm_figures.CREDIT}. Where those lack a model or size, its "
+        "throughput is estimated, and the low end of its 90% interval must fit.\n"
     )
-    shown = ["throughput", "estimated_throughput", *limits.keys() & {"macs"}]
-    choice = picking.choose(candidates, heading, shown, limits, price, most)
-    for row in choice.rows:
-        row["throughput_source"] = catalogue.CREDIT if row["throughput_ips"] else "estimate"
-    return choice
+    for title, table in rendering.ranked(choice, shown, price, most).items():
+        terminal.show(table, title)
+    terminal.say(f"{len(choice.rejected):,} are out of the running. --json says why.")
+    if not choice.rankings:
+        terminal.say("No model fits.")
+        return
+    best = choice.rankings[0].placed[0].record.case
+    bench = ["bench", best.model, "-r", best.size_text, "-b", "max", "--precision", "fp16"]
+    terminal.next_steps({"To measure the first on your own GPU": [*bench, "--device", GPU]})
+
+
+def _show_run(
+    choice: Choice, limits: dict[str, float], price: float | None, most: int | None
+) -> None:
+    from vitbench.render import pick as rendering
+    from vitbench.render import terminal
+
+    terminal.say(f"{rendering.heading(choice)}\n")
+    shown = rendering.usual_figures(choice, limits, price)
+    for title, table in rendering.ranked(choice, shown, price, most).items():
+        terminal.show(table, title)
+    terminal.show(rendering.rejected(choice), "Out of the running")
+    if not choice.rankings:
+        terminal.say("No model of this run fits.")
 
 
 def pick(
@@ -76,8 +101,9 @@ def pick(
     as_json: options.Json = False,
 ) -> None:
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
-    from vitbench.render import pick as picking
-    from vitbench.render import terminal
+    from vitbench.published import timm_figures
+    from vitbench.render import pick as rendering
+    from vitbench.results.choice import choose, of_a_run, own_score
 
     limits = options.given(
         latency=max_latency and _milliseconds(max_latency),
@@ -89,31 +115,23 @@ def pick(
         raise InputError("A limit or a price must be a finite number.")
     size = options.size(resolution) if resolution else None
     if folder and not gpu:
-        choice = picking.pick(
-            scored_entries(folder, scores), size, batch_size, limits, price, top, by
-        )
+        entries = scored_entries(folder, scores)
+        choice = choose(of_a_run(entries, size, batch_size), limits, own_score(entries, by))
     elif gpu and not (folder or batch_size or by or scores):
-        choice = _among_timm(gpu, size, limits, price, top or _USUAL_TOP)
+        choice = choose(_all_of_timm(gpu, size, limits), limits)
     else:
         raise InputError(
             "Give either a run folder, or --gpu without --batch-size, --by and --scores, such as "
             "--gpu rtx4090."
         )
     if as_json:
-        print(json.dumps(choice.rows, indent=1))
+        rows = rendering.rows(choice, price)
+        for row in rows if gpu else ():
+            row["throughput_source"] = timm_figures.CREDIT if row["throughput_ips"] else "estimate"
+        print(json.dumps(rows, indent=1))
+    elif gpu:
+        shown = ["throughput", "estimated_throughput", *limits.keys() & {"macs"}]
+        _show_timm(choice, gpu, shown, price, top or _USUAL_TOP)
     else:
-        terminal.say(f"{choice.heading}\n")
-        for title, ranking in choice.ranked.items():
-            terminal.show(ranking, title)
-        if gpu:
-            terminal.say(f"{len(choice.rejected.body):,} are out of the running. --json says why.")
-        else:
-            terminal.show(choice.rejected, "Out of the running")
-        if not choice.ranked:
-            terminal.say("No model fits." if gpu else "No model of this run fits.")
-        elif gpu:
-            best = choice.rows[0]
-            bench = ["bench", best["model"], "-r", f"{best['height']}x{best['width']}"]
-            bench += ["-b", "max", "--precision", "fp16", "--device", "cuda"]
-            terminal.next_steps({"To measure the first on your own GPU": bench})
-    raise Exit(0 if choice.ranked else 1)
+        _show_run(choice, limits, price, top)
+    raise Exit(0 if choice.rankings else 1)

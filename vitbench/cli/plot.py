@@ -32,14 +32,14 @@ def plot(
 ) -> None:
     """Plot one column against another, such as your accuracy against latency."""
     from vitbench.api import plotting
-    from vitbench.plots import figures, style
+    from vitbench.plots import drawing, paper
     from vitbench.render import terminal
 
-    if out.suffix[1:].lower() not in style.FORMATS:
+    if out.suffix[1:].lower() not in drawing.FORMATS:
         raise InputError(f"--out {out}: the name must end in .pdf, .svg or .png.")
-    chosen = figures.Options(log, front, labels, width)
+    chosen = paper.Options(log, front, labels, width)
     drawn = plotting.plot(runs, (x, y, size_by), conditions(where, resolution), chosen, scores)
-    style.write(drawn.figure, out, dpi=300)
+    drawing.write(drawn.figure, out, dpi=300)
     for notice in drawn.notices:
         terminal.warn(notice)
     terminal.say(f"Figure: {out}\nA caption for it: {drawn.caption}")

@@ -89,14 +89,14 @@ def _next_steps(report: Report) -> dict[str, list[object]]:
 
 def show_report(report: Report) -> None:
     """Print the table, the verdicts and what to do next. Exit 1 if the run has a problem."""
-    from vitbench.render import efficiency, missing, terminal
+    from vitbench.render import efficiency, terminal
     from vitbench.schema import words
 
-    terminal.show(efficiency.brief(report.entries))
+    terminal.show(efficiency.table(report.entries, brief=True))
     # The table's footnotes have the marks.
-    causes = [row for row in report.gaps.body if not row[0].text.startswith(missing.MARKED)]
-    for cause, cases, reason in causes[:_MOST_REASONS]:
-        terminal.warn(f"{cause.text}: {cases.text}.\n  {reason.text}")
+    causes = [cause for cause in report.causes if cause.kind != "marked"]
+    for _, what, where, why in causes[:_MOST_REASONS]:
+        terminal.warn(f"{what}: {where}.\n  {why}")
     if (rest := len(causes) - _MOST_REASONS) > 0:
         terminal.warn(f"The report gives {words.counted(rest, 'more reason')}.")
     for claim in report.claims:

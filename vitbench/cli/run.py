@@ -97,11 +97,10 @@ def profile(
     **axes: Any,
 ) -> None:
     """Where one model's step spends time, MACs and memory, and what bounds it."""
-    from vitbench.launch import sweeps
+    from vitbench.launch import jobs, sweeps
     from vitbench.render import terminal
     from vitbench.report import profile_pages
     from vitbench.runs import store
-    from vitbench.worker.requests import MeasureProfile
 
     timing = {"seconds": seconds, "skip_over_seconds": 1e6}
     keys = {"metrics": ["memory", "latency"], "timing": timing}
@@ -110,9 +109,9 @@ def profile(
         raise InputError("profile takes one value for each flag, and a number as batch size.")
     folder = out or sweeps.new_folder("profile")
     store.check_unused(folder)
-    with sweeps.opened(loaded) as sweep, sweep.server.start() as worker:
-        request = MeasureProfile(sweep.job(sweep.plan.cases[0]), folder.resolve() / "trace.json")
-        found = worker.ask(request, sweep.suite.timing.timeout_seconds)
+    with sweeps.opened(loaded) as sweep:
+        job = sweep.job(sweep.plan.cases[0])
+        found = jobs.profile(job, sweep.server, folder.resolve() / "trace.json")
     profile_pages.write(found, folder, depth)
     terminal.show(profile_pages.by_kind(found), "By kind")
     terminal.show(profile_pages.by_module(found, depth), "By module")

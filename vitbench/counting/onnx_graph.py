@@ -42,7 +42,7 @@ _RESHAPES = (
 _SIZED_BY_VALUES = ("NonZero", "NonMaxSuppression", "Compress", "Unique")
 
 
-class Product(NamedTuple):
+class ProductNode(NamedTuple):
     node: Any
     macs: int
     elements: int
@@ -104,18 +104,18 @@ class Graph:
         found = session.run(asked, {name: tensor.numpy() for name, tensor in self._feed.items()})
         return {name: tuple(shape.tolist()) for name, shape in zip(names, found, strict=True)}
 
-    def _product(self, node: Any) -> Product | None:
+    def _product(self, node: Any) -> ProductNode | None:
         if (formula := onnx_operators.formula_of(node)) is None:
             return None
         attributes = {a.name: self._onnx.helper.get_attribute_value(a) for a in node.attribute}
         try:
             given = [self._shapes[name] if name else () for name in node.input]
             out = self._shapes[next(filter(None, node.output))]
-            return Product(node, formula(given, out, attributes), math.prod(out))
+            return ProductNode(node, formula(given, out, attributes), math.prod(out))
         except LookupError:
             return None
 
-    def products(self) -> list[Product]:
+    def products(self) -> list[ProductNode]:
         return list(filter(None, map(self._product, self.nodes)))
 
     def uncounted(self) -> Counter[str]:

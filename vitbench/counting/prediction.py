@@ -93,7 +93,6 @@ def _predict(subject: Subject, case: Case, batch: int) -> Memory:
             kind = dtype if tensor.is_floating_point() else tensor.dtype
             return torch.empty(tensor.shape, dtype=kind, device="cpu")
 
-    on_cuda = case.device.startswith("cuda")  # it need not be here, so there is no device to ask
     with stand_in(subject.model, fake) as model, warnings.catch_warnings(action="ignore"):
         if any(holdings.held(module).unpacked for module in model.modules()):
             raise ValueError(
@@ -106,7 +105,7 @@ def _predict(subject: Subject, case: Case, batch: int) -> Memory:
             inputs = subject.inputs(batch, "cpu", case, values=False)
             weights = holdings.held_tensors(model)
             compute = computation(model, inputs, case, "cpu")
-            with _RealKernels(on_cuda), _LiveBytes(weights + inputs.tensors()) as live:
+            with _RealKernels(case.on_a_gpu), _LiveBytes(weights + inputs.tensors()) as live:
                 compute()
                 if live.now and case.mode == "inference":
                     compute()  # what the first call kept for reuse is alive throughout the second

@@ -3,9 +3,8 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-import torch
 from torch.autograd import profiler
 
 from vitbench.devices import Fields, FirstCalls
@@ -74,11 +73,9 @@ class Cpu:
     def device_seconds(self, step: Step) -> float:
         raise UnsupportedError("A CPU has no clock apart from the wall's.")
 
-    @contextmanager
-    def watch(self) -> Iterator[Fields]:
-        rivals = resources.Contention()
-        yield self._watched
-        self._watched["cpu_contended"] = rivals.crowded_out(torch.get_num_threads())
+    def watch(self) -> AbstractContextManager[Fields]:
+        """Each turn has its own account of other processes."""
+        return nullcontext(self._watched)
 
     def measure_energy(self, step: Step, batch: int) -> None:
         self._watched["missing"] = {

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from vitbench.estimate.fitting import Floats, Problem, Step
-from vitbench.estimate.profiles import Errors, HeldOut, Profile, Seen, Settings
+from vitbench.estimate.fitting import Floats, MeasuredStep, Problem
+from vitbench.estimate.profiles import DeviceProfile, Errors, HeldOut, ProfileSettings, Seen
 from vitbench.schema.errors import InputError
 
 FEWEST_ROWS, FEWEST_FAMILIES = 30, 6
 _FOLDS = 6
 
 
-def _folds(steps: Sequence[Step]) -> np.ndarray:
+def _folds(steps: Sequence[MeasuredStep]) -> np.ndarray:
     """Each family goes whole into the fold that is smallest so far."""
     sizes, fold_of = [0] * _FOLDS, {}
     for family, count in sorted(
@@ -26,7 +26,7 @@ def _folds(steps: Sequence[Step]) -> np.ndarray:
     return np.array([fold_of[step.family] for step in steps])
 
 
-def _by_macs_alone(steps: Sequence[Step], folds: np.ndarray) -> Floats:
+def _by_macs_alone(steps: Sequence[MeasuredStep], folds: np.ndarray) -> Floats:
     """The errors of the best power law in the MACs of a batch."""
     macs = np.log([max(step.macs, 1) for step in steps])
     seconds = np.log([step.seconds / step.batch for step in steps])
@@ -37,7 +37,7 @@ def _by_macs_alone(steps: Sequence[Step], folds: np.ndarray) -> Floats:
     return errors
 
 
-def _summary(steps: Sequence[Step], errors: Floats) -> Errors:
+def _summary(steps: Sequence[MeasuredStep], errors: Floats) -> Errors:
     measured = np.array([step.batch / step.seconds for step in steps])
     estimated = measured / np.exp(errors)
     median, tail = np.percentile(np.abs(estimated / measured - 1), [50, 90]).round(3)
@@ -59,7 +59,7 @@ def held_out_errors(problem: Problem, folds: np.ndarray) -> Floats:
     return errors
 
 
-def _held_out(steps: Sequence[Step], problem: Problem) -> HeldOut:
+def _held_out(steps: Sequence[MeasuredStep], problem: Problem) -> HeldOut:
     errors = held_out_errors(problem, folds := _folds(steps))
     inside = 0
     for held in (folds == fold for fold in range(_FOLDS)):
@@ -77,7 +77,7 @@ def _held_out(steps: Sequence[Step], problem: Problem) -> HeldOut:
     )
 
 
-def _seen(steps: Sequence[Step]) -> Seen:
+def _seen(steps: Sequence[MeasuredStep]) -> Seen:
     batches, pixels = sorted(step.batch for step in steps), [step.pixels for step in steps]
     seconds = [float(f"{step.seconds:.3g}") for step in steps]
     return Seen(
@@ -89,7 +89,7 @@ def _seen(steps: Sequence[Step]) -> Seen:
     )
 
 
-def check_enough(steps: Sequence[Step], left_out: str) -> None:
+def check_enough(steps: Sequence[MeasuredStep], left_out: str) -> None:
     families = len({step.family for step in steps})
     if len(steps) < FEWEST_ROWS or families < FEWEST_FAMILIES:
         raise InputError(
@@ -98,9 +98,11 @@ def check_enough(steps: Sequence[Step], left_out: str) -> None:
         )
 
 
-def calibrate(steps: Sequence[Step], settings: Settings, source: str) -> Profile:
+def calibrate(
+    steps: Sequence[MeasuredStep], settings: ProfileSettings, source: str
+) -> DeviceProfile:
     problem = Problem(steps, autocast=settings.cast == "autocast")
-    return Profile(
+    return DeviceProfile(
         settings=settings,
         source=source,
         held_out=_held_out(steps, problem),

@@ -27,7 +27,7 @@ _FULL_WEIGHT = 0.08
 _MOST_STEPS, _SETTLED = 60, 1e-4
 
 
-class Step(NamedTuple):
+class MeasuredStep(NamedTuple):
     """One measurement. `family` keeps relatives together when some are held out."""
 
     kernels: Kernels
@@ -50,7 +50,7 @@ def _matrix(cells: Cells, shape: tuple[int, int]) -> sparse.csr_array:
 class Problem:
     """The logarithm of a term's rate is a sum of parameters: its unit's, its own and its traits'."""
 
-    def __init__(self, steps: Sequence[Step], autocast: bool) -> None:
+    def __init__(self, steps: Sequence[MeasuredStep], autocast: bool) -> None:
         kernels: dict[Kernel, int] = {}
         runs = [
             (row, kernels.setdefault(kernel, len(kernels)), float(count))

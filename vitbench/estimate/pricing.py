@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from vitbench.estimate import terms
-from vitbench.estimate.profiles import Profile
+from vitbench.estimate.profiles import DeviceProfile
 from vitbench.schema.estimates import Estimate
 from vitbench.schema.kernels import Kernel
 
@@ -18,7 +18,7 @@ Run = tuple[str, Kernel, int]
 
 
 class Pricer:
-    def __init__(self, profile: Profile, batch: int | None = None) -> None:
+    def __init__(self, profile: DeviceProfile, batch: int | None = None) -> None:
         self.profile, self.batch = profile, batch or profile.seen.usual_batch_size
         self._digest = hashlib.sha256(profile.costs.model_dump_json().encode()).hexdigest()[:12]
         self._seconds: dict[Kernel, tuple[float, tuple[str, ...]]] = {}

@@ -63,7 +63,7 @@ class Seen(_Strict):
     step_seconds: tuple[PositiveFloat, PositiveFloat]
 
 
-class Settings(_Strict):
+class ProfileSettings(_Strict):
     hardware: str
     precision: str
     cast: str | None = None
@@ -72,19 +72,14 @@ class Settings(_Strict):
 
     def describe(self) -> str:
         words = [self.hardware, f"{self.precision} {self.cast or ''}".strip()]
-        return ", ".join(
-            [
-                *words,
-                "compiled" if self.compile else "eager",
-                *["channels-last"] * self.channels_last,
-            ]
-        )
+        words.append("compiled" if self.compile else "eager")
+        return ", ".join([*words, "channels-last"] if self.channels_last else words)
 
 
-class Profile(_Strict):
+class DeviceProfile(_Strict):
     #: The terms and traits that the costs are for.
     format: Literal[1] = 1
-    settings: Settings
+    settings: ProfileSettings
     source: str
     held_out: HeldOut
     seen: Seen
@@ -107,7 +102,7 @@ def spelled(name: str) -> str:
     return known.get(bare.removeprefix("rtx"), name)
 
 
-def load(name: str, folder: Path = Path()) -> Profile:
+def load(name: str, folder: Path = Path()) -> DeviceProfile:
     """One that is shipped, or a file from `calibrate`."""
     file = shipped().get(spelled(name)) or names.file_of(name, folder)
     if not file.is_file():
@@ -131,5 +126,5 @@ def load(name: str, folder: Path = Path()) -> Profile:
 
 
 @functools.lru_cache(maxsize=16)
-def _parsed(content: bytes) -> Profile:
-    return Profile.model_validate(yaml.safe_load(content))
+def _parsed(content: bytes) -> DeviceProfile:
+    return DeviceProfile.model_validate(yaml.safe_load(content))

@@ -144,7 +144,7 @@ def _without_macs(kernel: Kernel, traffic: float) -> Iterator[tuple[str, float, 
         traits |= {"window": _above(span, 4), "average": "avg" in kernel.operator}
     elif kind == "resize":
         # Interpolating kernels have a thread for each output pixel, which loops over the batch.
-        traits["few_pixels"] = _below(span, 2**14) * ("nearest" not in kernel.operator)
+        traits["few_pixels"] = 0 if "nearest" in kernel.operator else _below(span, 2**14)
     else:
         traits["short_rows"] = _below(span, 256) / 2
     yield f"{kind} bytes", traffic, traits
@@ -154,7 +154,7 @@ def _without_macs(kernel: Kernel, traffic: float) -> Iterator[tuple[str, float, 
 
 def of(kernel: Kernel, autocast: bool) -> list[Term]:
     """With `autocast`, some tensors stay in fp32 and are converted for each product."""
-    traffic = 2 * (kernel.elements + kernel.wide_elements * autocast)
+    traffic = 2 * (kernel.elements + (kernel.wide_elements if autocast else 0))
     parts = _product if kernel.kind in _PRODUCTS else _without_macs
     found = [] if kernel.kind == "unknown" else parts(kernel, traffic)
     terms = [Term(name, amount, traits, kernel.per_image) for name, amount, traits in found]

@@ -1,4 +1,8 @@
-"""torch's quantiser: static for convolutions, and dynamic for linear layers."""
+"""torch's quantiser: static for convolutions, and dynamic for linear layers.
+
+Only this module imports the deprecated `torch.ao`. Its successor, torchao, runs convolutions in
+int8 only when compiled, so it cannot stand in for an eager case.
+"""
 
 import warnings
 from collections.abc import Callable

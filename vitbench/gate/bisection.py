@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from vitbench.gate.outcomes import WORST_FIRST, Change
+from vitbench.results.changes import WORST_FIRST, Change
 
 # A slowdown and a later speed-up cancel between two ends, so the search starts from several.
 _FIRST_PIECES = 4
@@ -21,12 +21,12 @@ class Span(NamedTuple):
     def main(self) -> Change:
         """The metric that moved, if any did."""
         gating = [change for change in self.changes if change.gates]
-        moved = [change for change in gating if change.verdict in ("regressed", "improved")]
+        moved = [change for change in gating if change.moved]
         return min(moved or gating, key=lambda change: WORST_FIRST.index(change.verdict))
 
     @property
     def moved(self) -> bool:
-        return self.main.verdict in ("regressed", "improved")
+        return self.main.moved
 
 
 def _search(

@@ -5,18 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitbench.gate import exact, pairing, sides, snapshots, tolerances
-from vitbench.gate.outcomes import Change, Outcome, Result, listed, some_must_run
+from vitbench.gate import pairing, sides, snapshots, tolerances
+from vitbench.gate.outcomes import Outcome, Result, some_must_run
 from vitbench.gate.provenance import EDITABLE, Proof
-from vitbench.gate.sides import Progress, Side
+from vitbench.gate.sides import ShowProgress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
-from vitbench.launch.turns import WorkerFailure
 from vitbench.launch.workers import ForkServer
+from vitbench.results import matching, regressions
+from vitbench.results.changes import Change
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
+from vitbench.schema.words import first_few
 from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.imports import is_installed
 from vitbench.worker.redirect import Redirect
@@ -29,9 +31,11 @@ class _Comparison:
     def __init__(self, sweep: Sweep, snapshot: Snapshot, exact_only: bool) -> None:
         self._sweep, self._snapshot, self._proof = sweep, snapshot, Proof(snapshot)
         self._exact_only = exact_only
-        self.current = sides.by_name(sweep.plan.cases)
+        self.current = sides.swept(sweep.plan)
         #: The cases of the suite as it was. Where there was none, today's run on the old code.
-        self.earlier: dict[str, Case] | None = None
+        self.earlier: list[Case] | None = None
+        #: Each of today's cases as that suite had it, by its id.
+        self._as_it_was: dict[str, Case] = {}
         self.settings = sweep.suite.check.model_copy(update={"accept": ()})
         self.notices: list[str] = []
 
@@ -40,39 +44,39 @@ class _Comparison:
         now = self._sweep.suite
         try:
             then = sides.suite_at(self._snapshot, suite_file, self._sweep, flags)
-            self.earlier = sides.by_name(self._sweep.settled(then).cases) if then else None
+            self.earlier = sides.swept(self._sweep.settled(then)) if then else None
         except InputError as error:
             detail = f"At that commit it cannot be read, so vanished cases go unnoticed. {error}"
             detail = sides.without_scratch(detail, self._snapshot)
             return [Outcome("the suite", [Change("case", "inconclusive", detail=detail)])]
+        self._as_it_was = matching.earlier_cases(self.earlier or (), self.current)
         if then:
             self.settings, self.notices = tolerances.stricter(then.suite.check, now.check)
         elif now.check.accept:
             self.notices.append("check.accept counts only against a commit that has this suite.")
         return []
 
-    def _gated(self, name: str) -> Case:
+    def _gated(self, case: Case, old_case: Case) -> Case:
         """With the metrics of both suites, since dropping one loosens the check."""
-        case = self.current[name]
-        dropped = [m for m in (self.earlier or {}).get(name, case).metrics if m not in case.metrics]
+        dropped = [m for m in old_case.metrics if m not in case.metrics]
         if dropped and not self._exact_only:
             self.notices.append(
                 f"This change drops {', '.join(dropped)}, which gates until it is merged."
             )
-        target = case.estimate_for or (self.earlier or {}).get(name, case).estimate_for
+        target = case.estimate_for or old_case.estimate_for
         case = case.model_copy(
             update={"metrics": (*case.metrics, *dropped), "estimate_for": target}
         )
         return sides.untimed(case) if self._exact_only else case
 
-    def _base_failed(self, name: str, old: Side) -> Change:
+    def _base_failed(self, case: Case, old: Side) -> Change:
         """A model that the commit lacks is new. One that it has and cannot run is our blind spot."""
         found = sides.look_up(old.job, self._sweep.server)
         lacking = list(self._proof.lacking_submodules())
         if self.earlier is None:
             is_new = found.state == "absent"
         else:
-            is_new = name not in self.earlier and (found.state == "absent" or not lacking)
+            is_new = case.id not in self._as_it_was and (found.state == "absent" or not lacking)
         if is_new:
             reason = found.reason if found.state == "absent" else old.record.reason
             return Change("case", "new", detail=f"At that commit: {reason}")
@@ -99,7 +103,7 @@ class _Comparison:
                 f"{source} is not imported from this repository. {EDITABLE}" for source in copies
             ]
         if ignored := proof.ignored_files(new.reads):
-            self.notices.append(f"Both sides used {listed(ignored, ', ')}, which git ignores.")
+            self.notices.append(f"Both sides used {first_few(ignored, ', ')}, which git ignores.")
         redefined = (case.model, case.args) != (old_case.model, old_case.args)
         if copies or redefined or proof.own_files(new.reads) or proof.own_files(old.reads):
             return
@@ -115,39 +119,30 @@ class _Comparison:
             )
 
     def _timed(self, case: Case, old: Side, new: Side) -> tuple[list[Change], Side, Side]:
-        count = max(sum(each.is_timed for each in self.current.values()), 1)
+        count = max(sum(each.is_timed for each in self.current), 1)
         try:
             timed = pairing.compare(
-                self._sweep.server,
-                *sides.at_one_batch(old, new),
-                case.metrics,
-                self.settings,
-                count,
+                self._sweep.server, old, new, case.metrics, self.settings, count
             )
-        except WorkerFailure as failure:
-            if failure.seat == pairing.NEW:
-                return [exact.failed_now(failure.status, failure.reason)], old, new
+        except pairing.SideFailed as failure:
+            if failure.is_new:
+                return [regressions.failed_now(failure.status, failure.reason)], old, new
             return [self._not_compared(failure.reason, [])], old, new
         if "energy" in case.metrics:
             self.notices.append("Energy is not compared between commits. Time stands in for it.")
-        changes = [exact.doubted(change, old.record, new.record) for change in timed.changes]
-        old = old._replace(reads=old.reads.joined(timed.reads[pairing.OLD]))
-        new = new._replace(reads=new.reads.joined(timed.reads[pairing.NEW]))
-        if timed.batch == new.record.batch_size:
-            new = new._replace(record=new.record.model_copy(update={"latency": timed.series}))
-        return changes, old, new
+        return timed
 
-    def outcome(self, name: str) -> Outcome:
-        sweep, case = self._sweep, self._gated(name)
+    def outcome(self, planned: Case) -> Outcome:
         # A case that is new to the suite may still have old code to compare with.
-        old_case = (self.earlier or {}).get(name, case)
+        sweep, old_case = self._sweep, self._as_it_was.get(planned.id, planned)
+        case = self._gated(planned, old_case)
         after = sides.in_the_working_tree(case, sweep, self._snapshot.tree.root)
         before = sides.at_the_commit(after, old_case, self._snapshot)
         old, new = (sides.measure(job, sweep.server) for job in (before, after))
         if old.record.status == "error" and new.record.status != "error":
-            changes = [self._base_failed(name, old)]
+            changes = [self._base_failed(planned, old)]
         else:
-            changes = exact.compare(old.record, new.record, self.settings)
+            changes = regressions.compare(old.record, new.record, self.settings)
         problems = list(self._unproven(case, old_case, old, new))
         if case.is_timed and not problems and old.record.status == new.record.status == "ok":
             timings, old, new = self._timed(case, old, new)
@@ -160,13 +155,14 @@ class _Comparison:
             replace(c, detail=sides.without_scratch(c.detail, self._snapshot)) for c in changes
         ]
         return tolerances.with_acceptances(
-            Outcome(name, changes, new.record, case.label), self.settings.accept
+            Outcome(planned, changes, new.record), self.settings.accept
         )
 
     def vanished(self) -> Iterator[Outcome]:
-        for name, case in (self.earlier or {}).items():
-            if name not in self.current:
-                gone = Outcome(name, exact.compare(None, None, self.settings), model=case.label)
+        kept = {case.id for case in self._as_it_was.values()}
+        for case in self.earlier or ():
+            if case.id not in kept:
+                gone = Outcome(case, [regressions.VANISHED])
                 yield tolerances.with_acceptances(gone, self.settings.accept)
 
 
@@ -175,7 +171,7 @@ def against_commit(
     suite_file: Path,
     root: Path,
     commit: str,
-    progress: Progress,
+    progress: ShowProgress,
     flags: Mapping[str, Any] | None = None,
     exact_only: bool = False,
 ) -> Result:
@@ -185,9 +181,9 @@ def against_commit(
         unreadable = comparison.read_earlier_suite(suite_file, flags or {})
         outcomes, total = [], len(comparison.current)
         progress(0, total, "")
-        for number, name in enumerate(comparison.current, 1):
-            outcomes.append(comparison.outcome(name))
-            progress(number, total, f"{name}: {outcomes[-1].verdict}")
+        for number, case in enumerate(comparison.current, 1):
+            outcomes.append(comparison.outcome(case))
+            progress(number, total, f"{case.describe()}: {outcomes[-1].verdict}")
     outcomes = [*some_must_run(outcomes), *comparison.vanished(), *unreadable]
     notices = list(dict.fromkeys(comparison.notices))
     return Result(f"commit {commit[:10]}", outcomes, notices, comparison.earlier is not None)
@@ -210,8 +206,6 @@ def broken_imports(loaded: LoadedSuite, root: Path, commit: str) -> Result | Non
             if now.state == "found":
                 continue
             if sides.look_up(sides.at_the_commit(after, case, snapshot), server).state == "found":
-                outcomes.append(
-                    Outcome(label, [exact.failed_now("error", now.reason)], model=label)
-                )
+                outcomes.append(Outcome(label, [regressions.failed_now("error", now.reason)]))
     notice = "Nothing else was checked, since the suite could not start."
     return Result(f"commit {commit[:10]}", outcomes, [notice]) if outcomes else None

@@ -7,25 +7,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.gate import bisection, exact, pairing, sides, snapshots
+from vitbench.gate import bisection, pairing, sides, snapshots
 from vitbench.gate.bisection import Span
 from vitbench.gate.checkout import Commit
 from vitbench.gate.history_log import Log
-from vitbench.gate.outcomes import Change
 from vitbench.gate.provenance import EDITABLE, Proof
-from vitbench.gate.sides import Progress, Side
+from vitbench.gate.sides import ShowProgress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch.sweeps import Sweep
-from vitbench.launch.turns import WorkerFailure
+from vitbench.results import matching, regressions
+from vitbench.results.changes import Change
 from vitbench.schema.case import Case
-from vitbench.schema.errors import InputError
+from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.record import Record
 from vitbench.suite.check_keys import Check
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import Job
 
+# A history fails nothing, so it may also guess at a model whose arguments changed its name.
+_SAME_MODEL = (matching.by_label, matching.by_recipe, matching.by_name)
 
-class Step(NamedTuple):
+
+class Shift(NamedTuple):
     """What changed after the commit in place `first`, up to that in `last`."""
 
     first: int
@@ -39,7 +42,7 @@ class Course:
 
     name: str
     records: Sequence[Record]
-    steps: Sequence[Step]
+    steps: Sequence[Shift]
     #: End to end over the commits that run. Empty if nothing was timed.
     spans: Sequence[Span] = ()
     #: The last commit that runs against the first.
@@ -56,7 +59,7 @@ class History:
 class _FailedLate(Exception):
     """A commit that could be counted, and failed while it was timed."""
 
-    def __init__(self, place: int, failure: WorkerFailure) -> None:
+    def __init__(self, place: int, failure: Failure) -> None:
         self.place, self.failure = place, failure
 
 
@@ -64,18 +67,18 @@ def _running(records: Sequence[Record]) -> list[int]:
     return [place for place, record in enumerate(records) if record.status == "ok"]
 
 
-def exact_steps(records: Sequence[Record], tolerances: Check) -> Iterator[Step]:
+def exact_steps(records: Sequence[Record], tolerances: Check) -> Iterator[Shift]:
     """Figures are compared across commits that do not run, so a step there blames them all."""
     previous = None
     for place, record in enumerate(records):
         if record.status != "ok":
             if previous == place - 1:
-                yield Step(previous, place, [exact.failed_now(record.status, record.reason)])
+                yield Shift(previous, place, [regressions.failed_now(record.status, record.reason)])
             continue
         if previous is not None:
-            changes = exact.compare(records[previous], record, tolerances)
+            changes = regressions.compare(records[previous], record, tolerances)
             if moved := [c for c in changes if c.verdict != "unchanged" and c.before != c.after]:
-                yield Step(previous, place, moved)
+                yield Shift(previous, place, moved)
         previous = place
 
 
@@ -87,11 +90,11 @@ class _Tracer:
         root: Path,
         commits: Sequence[Commit],
         log: Log,
-        progress: Progress,
+        progress: ShowProgress,
     ) -> None:
         self._sweep, self._suite_file, self._tree = sweep, suite_file, WorkingTree(root)
         self._commits, self._log, self._progress = commits, log, progress
-        self.cases = sides.by_name(sweep.plan.cases)
+        self.cases = {case.describe(): case for case in sides.swept(sweep.plan)}
         self.notices: list[str] = []
         self._done = 0
 
@@ -105,11 +108,12 @@ class _Tracer:
         sweep, then = self._sweep, {}
         with suppress(InputError):
             if suite := sides.suite_at(snapshot, self._suite_file, sweep):
-                then = sides.by_name(sweep.settled(suite).cases)
+                earlier, current = sides.swept(sweep.settled(suite)), list(self.cases.values())
+                then = matching.earlier_cases(earlier, current, _SAME_MODEL)
         return {
             name: sides.at_the_commit(
                 sides.in_the_working_tree(case, sweep, self._tree.root),
-                then.get(name, case),
+                then.get(case.id, case),
                 snapshot,
             )
             for name, case in self.cases.items()
@@ -164,14 +168,14 @@ class _Tracer:
             )
             named, settings = self.cases[name].metrics, self._sweep.suite.check
             try:
-                timed = pairing.compare(
-                    self._sweep.server, *sides.at_one_batch(old, new), named, settings, count
+                changes, old, new = pairing.compare(
+                    self._sweep.server, old, new, named, settings, count
                 )
-            except WorkerFailure as failure:
-                raise _FailedLate(places[failure.seat], failure) from None
-            self._prove(then, old.job, timed.reads[pairing.OLD])
-            self._prove(now, new.job, timed.reads[pairing.NEW])
-        return [exact.doubted(change, old.record, new.record) for change in timed.changes]
+            except pairing.SideFailed as failure:
+                raise _FailedLate(places[1] if failure.is_new else places[0], failure) from None
+            self._prove(then, old.job, old.reads)
+            self._prove(now, new.job, new.reads)
+        return changes
 
     def _span(self, name: str, records: Sequence[Record], first: int, last: int) -> Span:
         """An inconclusive timing is not kept, so that a quieter machine gets another try."""
@@ -204,14 +208,14 @@ def _with_timings(course: Course, spans: Sequence[Span], overall: Span) -> Cours
     changes = {(step.first, step.last): list(step.changes) for step in course.steps}
     for span in spans:
         if span.moved:
-            moved = (c for c in span.changes if c.verdict in ("regressed", "improved"))
+            moved = (c for c in span.changes if c.moved)
             changes.setdefault((span.first, span.last), []).extend(moved)
-    steps = [Step(*places, changes[places]) for places in sorted(changes)]
+    steps = [Shift(*places, changes[places]) for places in sorted(changes)]
     return replace(course, steps=steps, spans=spans, overall=overall)
 
 
 def _needs_a_limit(case: Case, sweep: Sweep) -> bool:
-    return case.batch_size == "max" and case.device == "cpu" and not sweep.suite.memory_limit
+    return case.batch_size == "max" and case.on_host and not sweep.suite.memory_limit
 
 
 def trace(
@@ -220,7 +224,7 @@ def trace(
     root: Path,
     commits: Sequence[Commit],
     log: Log,
-    progress: Progress,
+    progress: ShowProgress,
     exact_only: bool = False,
 ) -> History:
     tracer = _Tracer(sweep, suite_file, root, commits, log, progress)

@@ -1,18 +1,15 @@
 """What a history has measured so far, kept so that running it again goes on from there."""
 
-import fcntl
 import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
-from pydantic import ValidationError
-
-from vitbench.gate.outcomes import Change
 from vitbench.launch.sweeps import Sweep
+from vitbench.results.changes import Change
+from vitbench.runs import files
 from vitbench.schema.axes import Frozen
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
@@ -20,7 +17,7 @@ from vitbench.schema.record import Record
 FILE = "history.jsonl"
 
 
-class Entry(Frozen):
+class Measured(Frozen):
     """One commit's record, or the changes in time between two."""
 
     conditions: str
@@ -47,22 +44,18 @@ def default_folder(conditions: str) -> Path:
 
 
 class Log:
-    def __init__(self, file: BinaryIO, conditions: str) -> None:
+    def __init__(self, file: Path, conditions: str) -> None:
         self._file, self._conditions = file, conditions
-        self._entries: dict[tuple[str, ...], Entry] = {}
-        file.seek(0)
-        content = file.read()
-        for line in content.splitlines():
-            with suppress(ValidationError):  # a torn line is measured again
-                self._keep(Entry.model_validate_json(line))
-        if content and not content.endswith(b"\n"):
-            file.write(b"\n")
+        self._entries: dict[tuple[str, ...], Measured] = {}
+        files.mend_log(file)
+        for entry in files.read_log(file, Measured)[0]:  # a damaged line is measured again
+            self._keep(entry)
 
-    def _keep(self, entry: Entry) -> None:
+    def _keep(self, entry: Measured) -> None:
         if entry.conditions == self._conditions:
             self._entries[entry.case, *entry.commits] = entry
 
-    def get(self, case: str, *commits: str) -> Entry | None:
+    def get(self, case: str, *commits: str) -> Measured | None:
         return self._entries.get((case, *commits))
 
     def add(
@@ -72,30 +65,19 @@ class Log:
         record: Record | None = None,
         changes: tuple[Change, ...] = (),
     ) -> None:
-        entry = Entry(
+        entry = Measured(
             conditions=self._conditions, case=case, commits=commits, record=record, changes=changes
         )
         self._keep(entry)
-        self._file.write(entry.model_dump_json(exclude_none=True).encode() + b"\n")
-        self._file.flush()
+        files.append(self._file, entry)
 
 
 @contextmanager
 def opened(folder: Path, conditions: str) -> Iterator[Log]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    with files.locked(folder, "history"):
         if not (folder / FILE).exists() and any(folder.glob("history.*")):
             raise InputError(
                 f"{folder} has files that a history would replace. Choose another --out."
             )
-        file = (folder / FILE).open("a+b")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another --out."
-        ) from None
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another history is writing to {folder}.") from None
-        yield Log(file, conditions)
+        (folder / FILE).touch()
+        yield Log(folder / FILE, conditions)

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vitbench.gate import history_plot, summary
-from vitbench.gate.history import Course, History, Step
-from vitbench.gate.outcomes import Change
+from vitbench.gate.history import Course, History, Shift
+from vitbench.plots import drawing
 from vitbench.render.tables import Cell, Table, markdown_text
 from vitbench.render.terminal import printable
-from vitbench.runs import rows
+from vitbench.results.changes import Change
+from vitbench.runs import files, rows
+from vitbench.schema import words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
@@ -32,12 +34,12 @@ def _where(history: History, first: int, last: int) -> str:
 def _said(change: Change) -> str:
     if change.metric == "case":
         return change.detail
-    return f"{summary.title(change.metric)} {summary.difference(change)}, {change.verdict}. {change.detail}"
+    return f"{summary.title(change.metric)} {summary.difference(change)}, {change.verdict}. {change.explanation}"
 
 
 def findings(history: History) -> list[tuple[str, list[str]]]:
     """For each step, oldest first: where it is, and a line for each metric that moved."""
-    steps: list[tuple[Step, str]] = [(s, c.name) for c in history.courses for s in c.steps]
+    steps: list[tuple[Shift, str]] = [(s, c.name) for c in history.courses for s in c.steps]
     return [
         (
             f"{_where(history, step.first, step.last)}: {name}",
@@ -51,7 +53,9 @@ def _remarks_on(course: Course, history: History) -> Iterator[str]:
     if course.records[0].status != "ok":
         yield f"It does not run at the first commit. {course.records[0].reason}"
     for span in course.spans:
-        if span.main.verdict == "inconclusive":
+        if span.main.doubt:
+            yield f"{_where(history, span.first, span.last)}: in its timing, {span.main.doubt}."
+        elif span.main.verdict == "inconclusive":
             yield (
                 f"{_where(history, span.first, span.last)}: the timing could not tell. Run this "
                 "again on a quieter machine, or raise check.seconds."
@@ -72,7 +76,7 @@ def headline(history: History) -> str:
     timed = any(course.spans for course in history.courses)
     found = {0: "No step", 1: "1 step"}.get(count, f"{count} steps")
     total = len(history.commits) - 1
-    return f"{found} in {total} commit{'s' * (total > 1)}.{'' if timed else ' Nothing was timed.'}"
+    return f"{found} in {words.counted(total, 'commit')}.{'' if timed else ' Nothing was timed.'}"
 
 
 def _figure(record: Record, metric: str) -> Cell:
@@ -138,10 +142,10 @@ def _csv(history: History) -> str:
 
 def write(history: History, folder: Path) -> Path:
     """Gives the page."""
-    plots = ["history" + f"-{n + 1}" * (n > 0) for n in range(len(history.courses))]
-    (folder / "history.csv").write_text(_csv(history), encoding="utf-8", errors="replace")
+    plots = [f"history-{n + 1}" if n else "history" for n in range(len(history.courses))]
+    files.write(folder / "history.csv", _csv(history))
     page = folder / "history.md"
-    page.write_text(_markdown(history, plots), encoding="utf-8", errors="replace")
+    files.write(page, _markdown(history, plots))
     for course, name in zip(history.courses, plots, strict=True):
-        history_plot.draw(history, course, folder, name)
+        drawing.save(history_plot.chart(history, course, name), folder)
     return page

@@ -1,21 +1,18 @@
 """One case's figures by commit, with the commits that stepped."""
 
+import itertools
 import math
-import textwrap
-from pathlib import Path
-
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from vitbench.gate import summary
 from vitbench.gate.history import Course, History
-from vitbench.plots import style
-from vitbench.render.terminal import printable
+from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
 from vitbench.schema import metrics
-from vitbench.schema.metrics import METRICS
+from vitbench.schema.metrics import METRICS, Quantity
 
-_LINE, _WORSE, _BETTER, _UNSURE = "#0072B2", "#D55E00", "#009E73", "#777777"
+_TONES: dict[str, Literal["worse", "better"]] = {"regressed": "worse", "improved": "better"}
 _MOST_TICKS = 30
 _MOST_LABELS = 6
 
@@ -25,81 +22,69 @@ def exact_metrics(course: Course) -> list[str]:
     return [name for name in ("params", "macs", "memory", "predicted_memory") if name in found]
 
 
-def _draw_exact(axes: Axes, course: Course, metric: str) -> None:
-    """A commit that does not run leaves a gap, and a figure in doubt is hollow."""
-    figures = (r.figures.get(metric) if r.status == "ok" else None for r in course.records)
-    values = [figure.value if figure else math.nan for figure in figures]
-    axes.plot(values, color=_LINE, drawstyle="steps-post")
-    faces = ["white" if record.doubts(metric) else _LINE for record in course.records]
-    axes.scatter(range(len(values)), values, s=9, facecolors=faces, edgecolors=_LINE, zorder=3)
-    axes.set_ylim(0, 1.3 * max([1, *(value for value in values if not math.isnan(value))]))
-    axes.yaxis.set_major_formatter(lambda value, _: summary.amount(metric, value))
-    axes.set_ylabel(METRICS[metric].title)
-
-
-def _draw_time(axes: Axes, course: Course) -> None:
-    """The paired ratios, multiplied up. Each bar is the interval of its own ratio alone."""
-    level = 1.0
-    axes.plot(course.spans[0].first, level, "o", color=_LINE, markersize=3)
-    for span in course.spans:
-        if (ratio := span.main.ratio) is None:
-            continue
-        faster_is_more = span.main.metric == "throughput"
-        low, value, high = sorted(level * (1 / end if faster_is_more else end) for end in ratio)
-        dashes = "-" if span.last - span.first == 1 else ":"
-        axes.plot([span.first, span.last], [level, value], dashes, color=_LINE)
-        axes.errorbar(
-            span.last, value, [[value - low], [high - value]], fmt="o", color=_LINE, markersize=3
-        )
-        level = value
-    axes.margins(y=0.3)
-    axes.yaxis.set_major_formatter(lambda value, _: f"{value - 1:+.1%}")
-    axes.set_ylabel("Time, from the first")
-
-
-def _mark_steps(axes: Axes, course: Course, shown: tuple[str, ...]) -> None:
+def _bands(course: Course, shown: Sequence[str]) -> Iterator[Shading]:
     moved = [(s, c) for s in course.steps for c in s.changes if c.metric in shown]
-    largest_first = sorted(moved, key=lambda each: -each[1].size)
     labelled: set[int] = set()
-    for step, change in largest_first:
-        colour = {"regressed": _WORSE, "improved": _BETTER}.get(change.verdict, _UNSURE)
-        axes.axvspan(step.first + 0.5, step.last + 0.5, color=colour, alpha=0.13, linewidth=0)
-        crowded = any(abs(step.last - other) < len(course.records) / 8 for other in labelled)
+    for step, change in sorted(moved, key=lambda each: -each[1].size):
+        crowded, label = any(abs(step.last - at) < len(course.records) / 8 for at in labelled), ""
         if not crowded and len(labelled) < _MOST_LABELS:
             labelled.add(step.last)
-            size = summary.difference(change).partition(" ")[0]
-            words = "fails" if change.metric == "case" else f"{summary.title(change.metric)} {size}"
-            place = axes.get_xaxis_transform()
-            axes.text(step.last, 0.97, words, color=colour, ha="center", va="top", transform=place)
+            size = summary.difference(change, interval=False)
+            label = "fails" if change.metric == "case" else f"{summary.title(change.metric)} {size}"
+        yield Shading(
+            step.first + 0.5, step.last + 0.5, _TONES.get(change.verdict, "unsure"), label
+        )
 
 
-def _name_commits(axes: Axes, history: History, course: Course) -> None:
+def _exact(course: Course, metric: str) -> Panel:
+    """A commit that does not run leaves a gap."""
+    dots = (
+        Dot(Quantity.exactly(place), record.figures[metric], bool(record.marked(metric)))
+        if record.status == "ok" and metric in record.figures
+        else None
+        for place, record in enumerate(course.records)
+    )
+    stretches = [list(filter(None, own)) for ran, own in itertools.groupby(dots, bool) if ran]
+    top = 1.3 * max([1, *(dot.y.value for own in stretches for dot in own)])
+    up = Scale(METRICS[metric].title, limits=(0, top), words=lambda v: summary.amount(metric, v))
+    traces = [Curve("", "", own, "only", line="steps") for own in stretches]
+    return Panel(course.name, Scale(), up, traces, bands=list(_bands(course, (metric, "case"))))
+
+
+def _time(course: Course) -> Panel:
+    """The paired ratios, multiplied up. Each bar is the interval of its own ratio alone."""
+    level, traces = 1.0, []
+    for span in course.spans:
+        if span.main.ratio:
+            start = Dot(Quantity.exactly(span.first), Quantity.exactly(level))
+            end = Dot(
+                Quantity.exactly(span.last),
+                span.main.slowdown.over(1 / level),
+                bool(span.main.doubt),
+            )
+            line: Literal["straight", "dotted"] = (
+                "straight" if span.last - span.first == 1 else "dotted"
+            )
+            traces.append(Curve("", "", [start, end], "only", line=line))
+            level = end.y.value
+    up = Scale("Time, from the first", margin=0.3, words=lambda value: f"{value - 1:+.1%}")
+    return Panel(course.name, Scale(), up, traces, bands=list(_bands(course, metrics.TIMED)))
+
+
+def _commits(history: History, course: Course) -> Scale:
     count, blamed = len(history.commits), {step.last for step in course.steps}
     gap = math.ceil(count / _MOST_TICKS)
     places: list[int] = []
     for place in [*sorted(blamed), *range(count)]:
         if all(abs(place - other) >= gap for other in places):
             places.append(place)
-    axes.set_xticks(places, [history.commits[place].id[:7] for place in places], rotation=90)
-    for place, label in zip(places, axes.get_xticklabels(), strict=True):
-        label.set(family="monospace", weight="bold" if place in blamed else "normal")
-    axes.set(xlim=(-0.5, count - 0.5), xlabel="Commit, oldest first")
+    ticks = {float(place): history.commits[place].id[:7] for place in places}
+    return Scale("Commit, oldest first", "names", ticks, blamed, (-0.5, count - 0.5))
 
 
-def draw(history: History, course: Course, folder: Path, name: str) -> None:
-    exact = exact_metrics(course)
-    count = max(len(exact) + bool(course.spans), 1)
-    with style.drawing():
-        figure = Figure((6.0, 1.25 * count))
-        FigureCanvasAgg(figure)
-        panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
-        for axes, metric in zip(panels, exact, strict=False):
-            _draw_exact(axes, course, metric)
-            _mark_steps(axes, course, (metric, "case"))
-        if course.spans:
-            _draw_time(panels[-1], course)
-            _mark_steps(panels[-1], course, metrics.TIMED)
-        _name_commits(panels[-1], history, course)
-        panels[0].set_title(textwrap.fill(printable(course.name), 100))
-        figure.align_ylabels()
-        style.save(figure, folder, name, course.name)
+def chart(history: History, course: Course, name: str) -> Chart:
+    panels = [_exact(course, metric) for metric in exact_metrics(course)]
+    panels += [_time(course)] if course.spans else []
+    *upper, lowest = panels or [Panel(course.name, Scale(), Scale())]
+    panels = [*upper, replace(lowest, x=_commits(history, course))]
+    return Chart(name, course.name, panels, "stack", (6.0, 1.25))

@@ -1,75 +1,38 @@
 """What a check found for each case."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
 
-from vitbench.schema.metrics import Quantity
+from vitbench.gate import case_names
+from vitbench.results.changes import WORST_FIRST, Change, ChangeVerdict
+from vitbench.schema.case import Case
 from vitbench.schema.record import Record
-
-#: Worst first.
-Verdict = Literal[
-    "regressed", "not compared", "inconclusive", "accepted", "new", "improved", "unchanged"
-]
-WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
-_HIGHER_IS_BETTER = ("throughput", "estimated_throughput", "largest_batch")
-_MOST_NAMED = 4
-
-
-def listed(things: Sequence[object], between: str = "; ") -> str:
-    named = [str(thing) for thing in things[:_MOST_NAMED]]
-    if len(things) > _MOST_NAMED:
-        named.append(f"and {len(things) - _MOST_NAMED} more")
-    return between.join(named)
-
-
-@dataclass(frozen=True)
-class Change:
-    """One metric of one case, or with the metric "case", its fate. One that does not `gate` is advice."""
-
-    metric: str
-    verdict: Verdict
-    before: float | None = None
-    after: float | None = None
-    ratio: Quantity | None = None
-    detail: str = ""
-    gates: bool = True
-    #: False for a crash, which a suite cannot accept.
-    acceptable: bool = True
-
-    @property
-    def fails(self) -> bool:
-        return self.gates and self.verdict in ("regressed", "not compared")
-
-    @property
-    def worsening(self) -> Quantity:
-        """As a share of the earlier figure. Without one, it is unbounded."""
-        if self.ratio is None:
-            return Quantity(math.inf, math.inf, math.inf)
-        value, low, high = self.ratio
-        if self.metric in _HIGHER_IS_BETTER:
-            return Quantity(1 - value, 1 - high, 1 - low)
-        return Quantity(value - 1, low - 1, high - 1)
-
-    @property
-    def size(self) -> float:
-        """For ranking: halving and doubling are alike."""
-        return abs(math.log(self.ratio.value)) if self.ratio and self.ratio.value else math.inf
 
 
 @dataclass(frozen=True)
 class Outcome:
     """`record` is the working tree's, with its timing if one was taken."""
 
-    name: str
+    #: A case, or the name of something that has none, such as a model that does not import.
+    subject: Case | str
     changes: Sequence[Change]
     record: Record | None = None
-    #: The model's label, by which a suite accepts its changes.
-    model: str = ""
 
     @property
-    def verdict(self) -> Verdict:
+    def name(self) -> str:
+        return self.subject if isinstance(self.subject, str) else self.subject.describe()
+
+    @property
+    def key(self) -> str:
+        """For a suite's `accept`, and for services that chart a benchmark by its name."""
+        return self.subject if isinstance(self.subject, str) else case_names.stable(self.subject)
+
+    @property
+    def model(self) -> str:
+        return self.subject if isinstance(self.subject, str) else self.subject.label
+
+    @property
+    def verdict(self) -> ChangeVerdict:
         gating = [change.verdict for change in self.changes if change.gates]
         return min(gating, key=WORST_FIRST.index, default="unchanged")
 
@@ -93,7 +56,7 @@ class Result:
     can_accept: bool = False
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> ChangeVerdict:
         verdicts = (outcome.verdict for outcome in self.outcomes)
         return min(verdicts, key=WORST_FIRST.index, default="not compared")
 

@@ -9,8 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from vitbench.gate.outcomes import listed
 from vitbench.gate.snapshots import Snapshot
+from vitbench.schema.words import first_few
 from vitbench.worker.imports import Reads, is_installed
 
 _USUAL_HOMES = (Path(), Path("src"))
@@ -56,7 +56,7 @@ class Proof:
         ]
         if leaked:
             yield (
-                f"Commit {snapshot.commit[:10]} loaded the working tree's {listed(leaked, ', ')}. "
+                f"Commit {snapshot.commit[:10]} loaded the working tree's {first_few(leaked, ', ')}. "
                 "Find files from `__file__` or the current folder, not by an absolute path."
             )
 
@@ -120,7 +120,7 @@ class Proof:
         for source, file in self.copies(later).items():
             if changed := self._changed(name for name in unread if name.is_relative_to(source)):
                 yield (
-                    f"{listed(changed, ', ')} changed, but both sides imported the copy at "
+                    f"{first_few(changed, ', ')} changed, but both sides imported the copy at "
                     f"{file.parent}. {EDITABLE}"
                 )
         yield from self.stale_builds(later)
@@ -135,6 +135,6 @@ class Proof:
                 sources = [name for name in unread if name.with_suffix("") == built]
             if changed := self._changed(sources):
                 yield (
-                    f"{listed(changed, ', ')} changed, but both sides used the working tree's "
+                    f"{first_few(changed, ', ')} changed, but both sides used the working tree's "
                     f"{built}, which git ignores. Build each commit, and compare with --baseline."
                 )

@@ -1,6 +1,6 @@
 """One side of a comparison: a case, run on the working tree's code or on a commit's."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from vitbench.host import resources
 from vitbench.launch.sweeps import Sweep
 from vitbench.launch.workers import ForkServer
 from vitbench.schema import names
-from vitbench.schema.case import Case
+from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Record
@@ -23,7 +23,7 @@ from vitbench.worker.redirect import Redirect
 from vitbench.worker.requests import Job, ListReads, LookUp, Lookup, Measure
 
 #: Called with the steps done, the steps planned, and what just ended.
-Progress = Callable[[int, int, str], None]
+ShowProgress = Callable[[int, int, str], None]
 
 
 class Side(NamedTuple):
@@ -32,9 +32,8 @@ class Side(NamedTuple):
     reads: Reads
 
 
-def by_name(swept: Iterable[Case]) -> dict[str, Case]:
-    """Keyed by label, size and settings, so that a labelled model may change its arguments."""
-    return {case.describe(): case for case in swept if case.kind != "probe"}
+def swept(plan: Plan) -> list[Case]:
+    return [case for case in plan.cases if case.kind != "probe"]
 
 
 def suite_at(
@@ -62,7 +61,7 @@ def untimed(case: Case) -> Case:
 
 def in_the_working_tree(case: Case, sweep: Sweep, root: Path) -> Job:
     job = sweep.job(with_metrics(case, timed=False))
-    if case.batch_size == "max" and case.device == "cpu" and not job.memory_limit:
+    if case.batch_size == "max" and case.on_host and not job.memory_limit:
         # Free memory moves from moment to moment, and both sides must be given the same.
         job = replace(job, memory_limit=int(0.8 * resources.available_bytes()))
     # Both sides import the repository's code afresh, so that neither has a head start.
@@ -119,13 +118,6 @@ def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
     )
     moved_case = case.model_copy(update=update)
     return replace(job, case=moved_case, folder=redirect.moved(job.folder), redirect=redirect)
-
-
-def at_one_batch(before: Side, after: Side) -> tuple[Job, Job]:
-    """With `max` the two may differ, and only the smaller fits both."""
-    batch = {"batch_size": min(side.record.batch_size or 1 for side in (before, after))}
-    old, new = (replace(s.job, case=s.job.case.model_copy(update=batch)) for s in (before, after))
-    return old, new
 
 
 def measure(job: Job, server: ForkServer) -> Side:

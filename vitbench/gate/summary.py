@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from vitbench.gate import tolerances
-from vitbench.gate.outcomes import WORST_FIRST, Change, Outcome, Result
+from vitbench.gate.outcomes import Outcome, Result
 from vitbench.render.tables import Cell, Table, markdown_text
 from vitbench.render.terminal import printable
+from vitbench.results.changes import WORST_FIRST, Change
 from vitbench.schema import metrics
 
 _MOST_SHOWN = 5
@@ -41,12 +42,12 @@ def amount(metric: str, value: float) -> str:
     return (metrics.number(value / step**power) if power else f"{value:,.0f}") + units[power]
 
 
-def difference(change: Change) -> str:
+def difference(change: Change, interval: bool = True) -> str:
     if not change.ratio:
         return ""
     value, low, high = (end - 1 for end in change.ratio)
     if low != high:
-        return f"{value:+.1%} ({low:+.1%} to {high:+.1%})"
+        return f"{value:+.1%} ({low:+.1%} to {high:+.1%})" if interval else f"{value:+.1%}"
     if 0 < abs(value) < 1e-4 and change.before is not None and change.after is not None:
         return f"{change.after - change.before:+,.0f}"  # an exact change is never rounded away
     return f"{value:+.2%}"
@@ -54,8 +55,8 @@ def difference(change: Change) -> str:
 
 def cells(change: Change) -> list[str]:
     values = ("" if v is None else amount(change.metric, v) for v in (change.before, change.after))
-    verdict = change.verdict + " (advice)" * (not change.gates)
-    return [title(change.metric), *values, difference(change), verdict, change.detail]
+    verdict = change.verdict if change.gates else f"{change.verdict} (advice)"
+    return [title(change.metric), *values, difference(change), verdict, change.explanation]
 
 
 def _tally(result: Result) -> str:
@@ -76,13 +77,20 @@ def _notes(result: Result) -> list[str]:
     return [*result.notices, *warnings]
 
 
-def _rows(outcome: Outcome) -> list[list[Cell]]:
-    """Exact metrics that did not move share one row."""
+def _lines(outcome: Outcome) -> list[list[str]]:
+    """Exact metrics that did not move share one line."""
     still = [c for c in outcome.changes if c.verdict == "unchanged" and c.before == c.after]
-    rows = [cells(change) for change in outcome.changes if change not in still]
+    lines = [cells(change) for change in outcome.changes if change not in still]
     if still:
-        rows.append([", ".join(title(c.metric) for c in still), "", "", "", "unchanged", ""])
-    return [[Cell(outcome.name * (i == 0)), *map(Cell, row)] for i, row in enumerate(rows)]
+        lines.append([", ".join(title(c.metric) for c in still), "", "", "", "unchanged", ""])
+    return lines
+
+
+def _rows(outcome: Outcome) -> list[list[Cell]]:
+    return [
+        [Cell("" if i else outcome.name), *map(Cell, line)]
+        for i, line in enumerate(_lines(outcome))
+    ]
 
 
 def table(result: Result) -> Table:
@@ -90,16 +98,15 @@ def table(result: Result) -> Table:
     return Table(header, [row for each in result.outcomes for row in _rows(each)], _notes(result))
 
 
-def sentences(whole: Table) -> Iterator[str]:
+def sentences(result: Result) -> Iterator[str]:
     """For a terminal on which a timing's interval leaves no room for the columns of `table`."""
-    for row in whole.body:
-        case, metric, before, after, change, verdict, detail = (cell.text for cell in row)
-        if case:
-            yield case
-        span = f"from {before} to {after}" if before and after else ""
-        found = ", ".join(filter(None, [f"{metric} {change}".strip(), span]))
-        yield f"- {verdict}: {found}. {detail}".rstrip()
-    yield from whole.notes
+    for outcome in result.outcomes:
+        yield outcome.name
+        for metric, before, after, change, verdict, detail in _lines(outcome):
+            span = f"from {before} to {after}" if before and after else ""
+            found = ", ".join(filter(None, [f"{metric} {change}".strip(), span]))
+            yield f"- {verdict}: {found}. {detail}".rstrip()
+    yield from _notes(result)
 
 
 def _rank(change: Change) -> tuple[int, float]:
@@ -117,7 +124,7 @@ def _worst_first(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _phrase(change: Change) -> str:
-    size = difference(change).partition(" ")[0]
+    size = difference(change, interval=False)
     return "" if change.metric == "case" else f"{title(change.metric)} {size}".strip()
 
 
@@ -148,7 +155,7 @@ def _line(outcome: Outcome) -> str:
     explained = next(
         (c for c in others if c.metric == "macs" and c.verdict == worst.verdict), worst
     )
-    detail = explained.detail if worst.metric.endswith("memory") else worst.detail
+    detail = explained.explanation if worst.metric.endswith("memory") else worst.explanation
     said.append(textwrap.shorten(detail, _MOST_DETAIL_CHARACTERS, placeholder=" …"))
     if rest := [_phrase(change) for change in others if change.ratio]:
         said.append(f"Also {', '.join(rest)}")

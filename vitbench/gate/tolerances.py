@@ -1,4 +1,4 @@
-"""The terms of a check. A change may not loosen its own, except by accepting a regression aloud."""
+"""The tolerances of a check. A change may not loosen its own, except by accepting a regression aloud."""
 
 import json
 import math
@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vitbench.gate.outcomes import Change, Outcome
+from vitbench.gate.outcomes import Outcome
+from vitbench.results.changes import Change
 from vitbench.suite.check_keys import Accepted, Check
 
 _TOLERANCES = ("params", "macs", "memory", "latency", "estimate")
@@ -27,7 +28,8 @@ def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
     fresh = tuple(entry for entry in now.accept if entry not in then.accept)
     if spent := len(now.accept) - len(fresh):
         notices.append(f"Entries of check.accept that are merged, and can be deleted: {spent}.")
-    update = held | {"seconds": max(then.seconds, now.seconds), "accept": fresh}
+    usual, most = map(max, then.budget, now.budget)
+    update = held | {"seconds": usual, "most_seconds": most, "accept": fresh}
     return now.model_copy(update=update), notices
 
 
@@ -43,7 +45,7 @@ def _judged(change: Change, entries: Sequence[Accepted]) -> Change:
 
 
 def with_acceptances(outcome: Outcome, entries: Sequence[Accepted]) -> Outcome:
-    own = [entry for entry in entries if entry.model in (outcome.model, outcome.name)]
+    own = [entry for entry in entries if entry.model in (outcome.model, outcome.key, outcome.name)]
     return replace(outcome, changes=[_judged(change, own) for change in outcome.changes])
 
 
@@ -63,7 +65,7 @@ def entries_to_accept(outcomes: Sequence[Outcome]) -> list[str]:
         for change in outcome.changes:
             if change.fails and change.verdict == "regressed" and change.acceptable:
                 # Accepting that one case is gone must not excuse the model's others.
-                own = limits[outcome.name if change.metric == "case" else outcome.model]
+                own = limits[outcome.key if change.metric == "case" else outcome.model]
                 own[change.metric] = max(_limit_for(change), own.get(change.metric, 0))
     lines = []
     for model, own in limits.items():

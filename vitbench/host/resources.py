@@ -6,20 +6,21 @@ import math
 import os
 import platform
 import random
+import resource
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from vitbench.host import cgroups
 
-# The system counts CPU time in hundredths of a second.
-_SHORTEST_CONTENTION_SECONDS = 0.5
 _IDLENESS_SECONDS = 0.03
+_WORKING_SHARE = 0.02
 
 
 def available_bytes() -> int:
@@ -43,6 +44,15 @@ def settled_resident_bytes() -> int:
 
 def peak_resident_bytes() -> int:
     return _own_status("VmHWM")
+
+
+def resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def lifetime_peak_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
 
 
 def allowed_cores() -> list[int]:
@@ -69,12 +79,43 @@ def idlest_core() -> int:
     return random.choice([core for core in allowed if core >= len(idle) or idle[core] >= most / 2])
 
 
+def _thread_seconds() -> dict[int, tuple[float, float]]:
+    """For how long each of our threads has run, and has been ready and had no core. Linux knows."""
+    with suppress(OSError, ValueError):
+        return {
+            int(thread.name): (int(ran) / 1e9, int(waited) / 1e9)
+            for thread in Path("/proc/self/task").iterdir()
+            for ran, waited, _ in [(thread / "schedstat").read_text().split()]
+        }
+    return {}
+
+
 def _waiting_seconds() -> float | None:
-    """How long this process's threads have been ready to run and had no core. Linux knows."""
-    with suppress(OSError, ValueError, IndexError):
-        threads = list(Path("/proc/self/task").iterdir())
-        return sum(int((thread / "schedstat").read_text().split()[1]) for thread in threads) / 1e9
-    return None
+    threads = _thread_seconds().values()
+    return sum(waited for _, waited in threads) if threads else None
+
+
+@contextmanager
+def then_pinned(core: int) -> Iterator[None]:
+    """After the block this thread keeps to `core`, and those that worked beside it keep off it.
+
+    On a busy machine, the system may put a thread pool on its master's core and leave it there.
+    Each barrier then costs a time slice, and a call takes ten times as long.
+    """
+    before, start = _thread_seconds(), time.monotonic()
+    yield
+    least = _WORKING_SHARE * (time.monotonic() - start)
+    helpers = [
+        thread
+        for thread, (ran, _) in _thread_seconds().items()
+        if thread != threading.get_native_id() and ran - before.get(thread, (0, 0))[0] > least
+    ]
+    others = set(allowed_cores()) - {core}
+    os.sched_setaffinity(0, {core})
+    for thread in helpers if len(helpers) <= len(others) else ():  # or they need that core too
+        with suppress(ProcessLookupError):
+            if own := os.sched_getaffinity(thread) - {core}:
+                os.sched_setaffinity(thread, own)
 
 
 class Contention:
@@ -97,14 +138,6 @@ class Contention:
         ours = every if len(every) <= max(self._cores) else [every[core] for core in self._cores]
         return sum(core.user + core.system + core.nice for core in ours) - own.user - own.system
 
-    def crowded_out(self, threads: int) -> bool | None:
-        """Whether they took a quarter of a core that `threads` needed. None if it is too soon."""
-        elapsed = time.monotonic() - self._start
-        if elapsed < _SHORTEST_CONTENTION_SECONDS:
-            return None
-        spare_cores = max(len(self._cores) - threads, 0)
-        return (self._others_seconds() - self._others) / elapsed > spare_cores + 0.25
-
 
 def git_commit(folder: Path) -> str | None:
     """The commit that `folder` is checked out at, with `-dirty` if tracked files differ from it."""
@@ -114,7 +147,8 @@ def git_commit(folder: Path) -> str | None:
             command = ["git", "--no-optional-locks", "-C", str(folder), *args]
             return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
 
-        return git("rev-parse", "HEAD") + "-dirty" * bool(git("status", "--porcelain", "-uno"))
+        commit = git("rev-parse", "HEAD")
+        return f"{commit}-dirty" if git("status", "--porcelain", "-uno") else commit
     return None
 
 

@@ -18,8 +18,7 @@ def batches(jobs: Sequence[Job], lanes: int = 1) -> list[list[Job]]:
     most = min(MOST_CASES, math.ceil(len(jobs) / lanes))
     rivals: dict[object, list[Job]] = {}
     for job in sorted(jobs, key=lambda job: job.case.pixels):
-        key = (job.case.kind == "attention", job.case.size, job.case.batch_size)
-        rivals.setdefault(key, []).append(job)
+        rivals.setdefault(job.case.contest, []).append(job)
     found: list[list[Job]] = []
     for alike in rivals.values():
         length = math.ceil(len(alike) / math.ceil(len(alike) / most))

@@ -4,10 +4,11 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from vitbench.host import resources
+from vitbench.schema import device_names
+from vitbench.schema.device_names import GPU, HOST
 from vitbench.schema.record import Record
 from vitbench.worker.requests import Job
 
@@ -16,18 +17,28 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def gpu_lanes(
+def _gpu_lanes(
     by_device: Mapping[str, deque[Task]], pool: Sequence[int] | None
 ) -> dict[str, list[deque[Task]]]:
     """Each GPU first takes the tasks that name it, then its share of those for any GPU."""
-    lanes = {gpu: [backlog] for gpu, backlog in by_device.items() if gpu != "cuda"}
-    if "cuda" in by_device:
-        for index in pool or [0]:
-            lanes.setdefault(f"cuda:{index}", []).append(by_device["cuda"])
+    lanes = {name: [backlog] for name, backlog in by_device.items() if name not in (HOST, GPU)}
+    if GPU in by_device:
+        for name in device_names.gpus(pool or [0]):
+            lanes.setdefault(name, []).append(by_device[GPU])
     return lanes
 
 
-def side_by_side(
+def on_each_device(
+    by_device: Mapping[str, deque[Task]],
+    run: Callable[[str, Task], Iterable[Result]],
+    pool: Sequence[int] | None,
+) -> Iterator[Result]:
+    """The CPU's tasks come first, alone, and then the GPUs' side by side."""
+    yield from _side_by_side({HOST: [by_device.get(HOST, deque())]}, run)
+    yield from _side_by_side(_gpu_lanes(by_device, pool), run)
+
+
+def _side_by_side(
     lanes: Mapping[str, Sequence[deque[Task]]], run: Callable[[str, Task], Iterable[Result]]
 ) -> Iterator[Result]:
     """A thread for each lane works through its backlogs, which lanes may share."""
@@ -77,8 +88,7 @@ def execute(
     """Records as their jobs end: first the counts, side by side, then the CPU's, then the GPUs'."""
 
     def run_on(lane: str, job: Job) -> list[Record]:
-        pooled = job.case.uses_device and job.case.device == "cuda"
-        return [run(replace(job, device=lane) if pooled else job)]
+        return [run(job.placed_on(lane) if job.case.uses_device else job)]
 
     counting = deque(job for job in todo if not job.case.uses_device)
     by_device: dict[str, deque[Job]] = {}
@@ -86,6 +96,5 @@ def execute(
         if job.case.uses_device:
             by_device.setdefault(job.case.device, deque()).append(job)
     counters = range(min(resources.cores(), _MOST_COUNTING_LANES))
-    yield from side_by_side({f"counter {number}": [counting] for number in counters}, run_on)
-    yield from side_by_side({"cpu": [by_device.pop("cpu", deque())]}, run_on)
-    yield from side_by_side(gpu_lanes(by_device, pool), run_on)
+    yield from _side_by_side({f"counter {number}": [counting] for number in counters}, run_on)
+    yield from on_each_device(by_device, run_on, pool)

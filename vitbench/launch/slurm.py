@@ -14,6 +14,7 @@ from typing import Any
 
 from vitbench.launch import jobs
 from vitbench.launch.workers import ForkServer
+from vitbench.runs import files
 from vitbench.schema.errors import Failure, InputError, missing_extra
 from vitbench.schema.record import Record, Status
 from vitbench.suite.keys import Slurm
@@ -58,9 +59,7 @@ def _task(job: Job, mailbox: Path) -> None:
         record = jobs.run(job, server)
     if record.status == "error":
         time.sleep(_POLL_SECONDS)  # that signal may reach the worker first
-    draft = _record_file(mailbox, job).with_suffix(f".{os.getpid()}.tmp")
-    draft.write_text(record.model_dump_json(), encoding="utf-8")
-    draft.replace(_record_file(mailbox, job))
+    files.write(_record_file(mailbox, job), record.model_dump_json())
 
 
 def _slurm(*command: str) -> str | None:

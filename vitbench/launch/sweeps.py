@@ -15,9 +15,12 @@ from typing import Literal
 from vitbench.host import code, resources
 from vitbench.launch import in_turns, jobs, local, slurm
 from vitbench.launch.workers import ForkServer
-from vitbench.runs import journal, store
+from vitbench.runs import files, journal, store
+from vitbench.schema import device_names
 from vitbench.schema.case import Case, Plan
+from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.metrics import TIMED
 from vitbench.schema.record import Record
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
@@ -26,7 +29,7 @@ from vitbench.worker.requests import Answer, Complete, Findings, Job, Preflight,
 
 Executor = Literal["local", "slurm"]
 #: Called with the records done, the records planned, and the latest record (None at the start).
-Progress = Callable[[int, int, Record | None], None]
+OnRecord = Callable[[int, int, Record | None], None]
 LOG_FILE = "workers.log"
 _EXPORTS = "exports"
 _PREFLIGHT_SECONDS = 600
@@ -92,16 +95,15 @@ def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
 
 def _check_devices(suite: Suite, present: dict[str, int], executor: Executor) -> None:
     def absent(name: str) -> bool:
-        kind, _, index = name.partition(":")
-        return int(index or 0) >= present[kind]
+        return device_names.number(name) >= present[device_names.kind(name)]
 
     if executor == "slurm" and suite.gpus:
         raise InputError("`gpus` numbers this machine's GPUs. With Slurm, use `slurm: {gpus: 1}`.")
-    lacking = list(filter(absent, (f"cuda:{index}" for index in suite.gpus or ())))
+    lacking = list(filter(absent, device_names.gpus(suite.gpus or ())))
     if lacking or all(map(absent, suite.axes()["device"])):
         seen = "torch sees {} GPUs here" if executor == "local" else "slurm.gpus is {}"
         name = (lacking or suite.axes()["device"])[0]
-        raise InputError(f"There is no {name}: {seen.format(present['cuda'])}. Try --device cpu.")
+        raise InputError(f"There is no {name}: {seen.format(present[GPU])}. Try --device cpu.")
 
 
 @contextmanager
@@ -114,8 +116,8 @@ def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]
     ):
         loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)
-        present = findings.devices | ({"cuda": suite.slurm.gpus} if executor == "slurm" else {})
-        automatic = "cuda" if present["cuda"] or suite.gpus else "cpu"
+        present = findings.devices | ({GPU: suite.slurm.gpus} if executor == "slurm" else {})
+        automatic = device_names.automatic(bool(present[GPU] or suite.gpus))
         devices = dict.fromkeys(
             automatic if name == "auto" else name for name in suite.axes()["device"]
         )
@@ -127,7 +129,7 @@ def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]
 
 def new_folder(name: str) -> Path:
     stem = re.sub(r"[^\w-]+", "-", name)[:60].strip("-") + f"-{datetime.now():%Y%m%d-%H%M%S}"
-    candidates = (Path("results", stem + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    candidates = (Path("results", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
     return next(folder for folder in candidates if not folder.exists())
 
 
@@ -177,6 +179,13 @@ def _check_code_unchanged(records: Iterable[Record], suite_folder: Path, folder:
         )
 
 
+def _claimed(sweep: Sweep) -> set[str]:
+    """The ids of the cases whose timings a claim is judged on."""
+    timed = (claim for claim in sweep.suite.claims if getattr(claim, "metric", None) in TIMED)
+    points = (point for claim in timed for point in sweep.plan.points.get(claim.id, ()))
+    return {sweep.plan.cases[point.case].id for point in points}
+
+
 def _events(
     sweep: Sweep,
     folder: Path,
@@ -190,14 +199,16 @@ def _events(
         yield from slurm.execute(todo, sweep.suite.slurm, folder)
         return
     yield from local.execute(todo, lambda job: jobs.run(job, sweep.server), pool)
-    yield from in_turns.execute(together, {case for case, _ in done}, entries, sweep.server, pool)
+    yield from in_turns.execute(
+        together, {case for case, _ in done}, entries, sweep.server, pool, _claimed(sweep)
+    )
 
 
 def run(
     sweep: Sweep,
     folder: Path,
     resume: bool = False,
-    progress: Progress | None = None,
+    progress: OnRecord | None = None,
     working: Callable[[journal.Entry], None] | None = None,
 ) -> None:
     """`working` hears of each step towards a record that is timed in turns."""
@@ -205,7 +216,7 @@ def run(
     sweep = replace(sweep, exports=folder.resolve() / _EXPORTS)
     timing, alone, together = sweep.suite.timing, list[Job](), list[Job]()
     for case in sweep.plan.cases:
-        takes_turns = sweep.executor == "local" and timing.turns and in_turns.takes_turns(case)
+        takes_turns = sweep.executor == "local" and timing.turns and case.figures_from_turns
         (together if takes_turns else alone).append(sweep.job(case, folder.resolve() / LOG_FILE))
     alone = jobs.in_rounds(alone, timing.rounds)
     total = len(alone) + len(together)
@@ -216,7 +227,8 @@ def run(
             _check_resumable(stored.info, info, folder)
             set_up = [entry.record for entry in entries if isinstance(entry, journal.SetUp)]
             _check_code_unchanged([*stored.records, *set_up], sweep.folder, folder)
-            writer.close_last_line()
+            for log in (store.RECORDS_FILE, journal.FILE):
+                files.mend_log(folder / log)
             done = {(record.case.id, record.round) for record in stored.records if not record.retry}
             info = stored.info.model_copy(update={"finished": False})
         else:

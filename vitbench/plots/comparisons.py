@@ -1,26 +1,11 @@
-"""The comparison plots of a run."""
+"""The comparison charts of a run."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from vitbench.plots import figures, style
-from vitbench.plots.panels import (
-    DASH,
-    GUIDE,
-    counts_heading,
-    curves,
-    draw,
-    draw_guides,
-    drawable,
-    heading_of,
-    mark_out_of_memory,
-    new_sheet,
-    unmeasured,
-)
-from vitbench.plots.style import Plot
+from vitbench.plots import curves, paper
+from vitbench.plots.chart import Chart, Curve, Dot, Guide, Panel, Scale
+from vitbench.plots.curves import drawable
 from vitbench.render.notes import mark_notes
 from vitbench.results import columns
 from vitbench.results.columns import Column
@@ -28,7 +13,7 @@ from vitbench.results.entries import grouped, kin, once_per_count, with_settings
 from vitbench.results.pareto import first_size, main_cost
 from vitbench.schema import metrics, words
 from vitbench.schema.costs import KINDS
-from vitbench.schema.metrics import METRICS
+from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 
 _MOST_ROWS, _AT_EACH_END = 64, 20
@@ -39,16 +24,26 @@ def _size_tick(entry: Record) -> str:
     return str(entry.ran.height) if plain else entry.ran.size_text
 
 
-def against_size(
-    entries: Sequence[Record], metric: str, folder: Path, prefix: str = ""
-) -> Plot | None:
-    if metric in metrics.COUNTED:
-        entries = once_per_count(entries)
-    entries = [
-        e
-        for e in entries
-        if drawable(e, metric) or (e.status == "oom" and metric not in metrics.COUNTED)
+def _with_guides(panel: Panel, metric: str, tokens: bool) -> Panel:
+    """Linear and quadratic growth, from just under the lowest and just over the highest start."""
+    if not (dots := [dot for trace in panel.traces for dot in trace.dots]):
+        return panel
+    first, last = (pick(dot.x.value for dot in dots) for pick in (min, max))
+    starts = [dot.y.value for dot in dots if dot.x.value == first]
+    sign = -1 if METRICS[metric].higher_is_better else 1
+    power, growth = (sign, "the length") if tokens else (2 * sign, "pixels")
+    linear, quadratic = (min(starts) * 0.8, max(starts) * 1.25)[::sign]
+    guides = [
+        Guide(f"linear in {growth}", (first, linear), last, power, dashed=False),
+        Guide(f"quadratic in {growth}", (first, quadratic), last, 2 * power, dashed=True),
     ]
+    return replace(panel, guides=guides)
+
+
+def against_size(entries: Sequence[Record], metric: str, prefix: str = "") -> Chart | None:
+    if metric in metrics.COUNTED:
+        entries = [entry for entry in once_per_count(entries) if drawable(entry, metric)]
+    entries = [entry for entry in entries if drawable(entry, metric) or entry.status == "oom"]
     if not any(drawable(entry, metric) for entry in entries):
         return None
     name, timed = prefix + metric, " Bars are 95% intervals." if metric in metrics.TIMED else ""
@@ -56,159 +51,127 @@ def against_size(
         timed = f" {columns.estimate_note(entries)}"
     if len({entry.ran.side for entry in entries}) == 1:
         caption = f"{METRICS[metric].title} at {entries[0].ran.size_text}.{timed}"
-        return _ranking(entries, metric, folder, name, caption)
-    tokens = entries[0].case.kind == "attention"
-    sheet = curves(
-        entries,
-        metric,
-        lambda e: e.ran.side,
-        _size_tick,
-        "Length (tokens)" if tokens else "Image side (px)",
+        return _ranking(entries, metric, name, caption)
+    tokens, caption = entries[0].case.kind == "attention", f"{METRICS[metric].title} against size."
+    along = Scale("Length (tokens)" if tokens else "Image side (px)", "log")
+    found = curves.chart(
+        name, caption + timed, entries, metric, lambda e: e.ran.side, along, _size_tick
     )
-    for axes, lines in sheet.lines:
-        if drawn := [entry for line in lines.values() for entry in line if drawable(entry, metric)]:
-            draw_guides(axes, drawn, metric)
-    mark_out_of_memory(sheet, metric, lambda e: e.ran.side)
-    growth = "the length" if tokens else "pixels"
-    for degree, word in ((1, "linear"), (2, "quadratic")):
-        sheet.looks[f"{word} in {growth}"] = {**GUIDE, "dashes": DASH[degree]}
-    return sheet.save(folder, name, f"{METRICS[metric].title} against size.{timed}")
+    return replace(found, panels=[_with_guides(panel, metric, tokens) for panel in found.panels])
 
 
-def _rows(entries: Sequence[Record], metric: str, heading: str) -> tuple[Figure, Axes]:
-    figure, (axes,) = style.panels([heading], height=max(0.14 * len(entries) + 0.15, 0.6))
-    labels = [style.short(entry.title) + entry.dagger(metric) for entry in entries]
-    axes.set_yticks(range(len(entries)), labels, fontsize=6.5)
-    axes.set_ylim(len(entries) - 0.4, -0.6)
-    return figure, axes
-
-
-def _both_ends(entries: Sequence[Record], metric: str) -> tuple[list[Record], str]:
-    """In order, and a caption's words on what is marked or left out."""
+def _rows(
+    name: str, caption: str, entries: Sequence[Record], metric: str, heading: str, along: Scale
+) -> tuple[Chart, list[Record]]:
+    """An empty chart with a row for each case in order, or for those at both ends; and those cases."""
     ranked = sorted((e for e in entries if metric in e.figures), key=lambda e: e.figures[metric])
-    notes = mark_notes(entries, metric)
+    notes, break_at = mark_notes(entries, metric), None
     if len(ranked) > _MOST_ROWS:
         notes.append(
             f"Of {len(ranked)} cases, these are the {_AT_EACH_END} lowest and the {_AT_EACH_END} "
             "highest. The table has them all."
         )
         del ranked[_AT_EACH_END:-_AT_EACH_END]
-    return ranked, "".join(f" {note}" for note in notes)
+        break_at = _AT_EACH_END - 0.5
+    ticks = {float(row): entry.title + entry.dagger(metric) for row, entry in enumerate(ranked)}
+    down = Scale(kind="names", ticks=ticks, limits=(len(ranked) - 0.4, -0.6))
+    inches = Chart.inches[0], max(0.14 * len(ranked) + 0.15, 0.6)
+    panel = Panel(heading, along, down, break_at=break_at)
+    return Chart(name, " ".join([caption, *notes]), [panel], inches=inches, has_keys=False), ranked
 
 
-def _mark_the_break(axes: Axes, entries: Sequence[Record], metric: str) -> None:
-    if sum(metric in entry.figures for entry in entries) > _MOST_ROWS:
-        axes.axhline(_AT_EACH_END - 0.5, color="#444444", linewidth=0.6, dashes=(3, 2))
-
-
-def _ranking(entries: Sequence[Record], metric: str, folder: Path, name: str, caption: str) -> Plot:
+def _ranking(entries: Sequence[Record], metric: str, name: str, caption: str) -> Chart:
     """With one size there is no curve to draw, so the models are listed in order."""
-    ranked, remarks = _both_ends(entries, metric)
-    settings = "" if metric in metrics.COUNTED else f", {heading_of(entries, metric)}"
-    figure, axes = _rows(ranked, metric, entries[0].ran.size_text + settings)
-    looks = style.looks((kin(entry), kin(entry)) for entry in entries)
+    settings = "" if metric in metrics.COUNTED else f", {curves.heading_of(entries, metric)}"
+    heading, along = entries[0].ran.size_text + settings, Scale(METRICS[metric].heading, "log")
+    empty, ranked = _rows(name, caption, entries, metric, heading, along)
+    dots: dict[str, list[Dot]] = {kin(entry): [] for entry in entries}
     for row, entry in enumerate(ranked):
-        value, low, high = (end / METRICS[metric].unit.scale for end in entry.figures[metric])
-        axes.hlines(row, low, high, color=looks[kin(entry)]["color"])
-        axes.plot(value, row, **looks[kin(entry)] | unmeasured(metric))
-    _mark_the_break(axes, entries, metric)
-    style.log_axis(axes, "x", METRICS[metric].heading)
-    if too_large := [entry.title for entry in entries if metric not in entry.figures]:
-        remarks += f" Out of memory: {words.listed(too_large, 8)}."
-    return style.save(figure, folder, name, caption + remarks)
+        dots[kin(entry)].append(
+            Dot(curves.shown(entry, metric), Quantity.exactly(row), record=entry)
+        )
+    origin = curves.origin_of(metric)
+    traces = [Curve(key, key, own, line="none", origin=origin) for key, own in dots.items()]
+    too_large = words.listed((entry.title for entry in entries if metric not in entry.figures), 8)
+    notices = [f"Out of memory: {too_large}."] if too_large else []
+    return replace(empty, panels=[replace(empty.panels[0], traces=traces)], notices=notices)
 
 
-def _against_batch(entries: Sequence[Record], folder: Path, prefix: str) -> Plot | None:
+def _against_batch(entries: Sequence[Record], prefix: str) -> Chart | None:
     timed = [
         e for e in entries if e.batch_size and ("throughput" in e.figures or e.status == "oom")
     ]
     if len({entry.case.batch_size for entry in timed if "throughput" in entry.figures}) < 2:
         return None
-    sized = [with_settings(e, size=e.ran.size_text) for e in timed]
-    lines = with_variants(sized, ["batch_size"])
-    sheet = curves(
-        lines,
+    return curves.chart(
+        f"{prefix}throughput_by_batch",
+        "Throughput against batch size.",
+        with_variants([with_settings(e, size=e.ran.size_text) for e in timed], ["batch_size"]),
         "throughput",
-        lambda e: e.batch_size or 1,
-        lambda e: str(e.batch_size),
-        "Batch size (images)",
+        lambda entry: entry.batch_size or 1,
+        Scale("Batch size (images)", "log"),
+        lambda entry: str(entry.batch_size),
     )
-    mark_out_of_memory(sheet, "throughput", lambda e: e.batch_size or 1)
-    return sheet.save(folder, f"{prefix}throughput_by_batch", "Throughput against batch size.")
 
 
-def _latency_against_macs(entries: Sequence[Record], folder: Path) -> Plot | None:
+def _latency_against_macs(entries: Sequence[Record]) -> Chart | None:
     both = [entry for entry in entries if drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
-    sheet = new_sheet(both, "latency")
-    for axes, lines in sheet.lines:
-        for title, line in lines.items():
-            draw(axes, line, lambda e: e.figures["macs"].value / 1e9, "latency", sheet.looks[title])
-    for axes, _ in sheet.lines:
-        style.log_axis(axes, "x", "MACs for one image (G)")
-        style.log_axis(axes, "y", METRICS["latency"].heading)
-    caption = "Latency against MACs. A line joins one model's sizes; lower does more for its time."
-    return sheet.save(folder, "latency_by_macs", caption)
+    return curves.chart(
+        "latency_by_macs",
+        "Latency against MACs. A line joins one model's sizes; lower does more for its time.",
+        both,
+        "latency",
+        lambda entry: curves.shown(entry, "macs").value,
+        Scale("MACs for one image (G)", "log"),
+    )
 
 
-def _by_kind(entries: Sequence[Record], folder: Path) -> Plot | None:
-    counted = [entry for entry in once_per_count(entries) if drawable(entry, "macs")]
+def _by_kind(entries: Sequence[Record]) -> Chart | None:
+    counted = [entry for entry in once_per_count(entries) if entry.counts and entry.counts.macs]
     if not counted:
         return None
     # The largest size that most models reach: that is where attention shows.
-    group = max(
-        grouped(counted, lambda e: e.ran.size).values(), key=lambda g: (len(g), g[0].ran.side)
+    by_size = grouped(counted, lambda entry: entry.ran.size).values()
+    group = max(by_size, key=lambda own: (len(own), own[0].ran.side))
+    empty, ranked = _rows(
+        "macs_by_kind",
+        "MACs by kind of operation, cheapest model first.",
+        group,
+        "macs",
+        curves.counts_heading(group, "macs", f"at {group[0].ran.size_text}") or "",
+        Scale("Share of MACs (%)", limits=(0, 100)),
     )
-    shown, remarks = _both_ends(group, "macs")
-    figure, axes = _rows(
-        shown, "macs", counts_heading(shown, "macs", f"at {group[0].ran.size_text}") or ""
-    )
-    left, keys = [0.0] * len(shown), {}
-    for kind, colour in zip(KINDS, style.CATEGORY_COLOURS, strict=False):
-        shares = [100 * e.counts.by_kind[kind] / e.counts.macs for e in shown if e.counts]
-        if any(shares):
-            axes.barh(
-                range(len(shown)), shares, left=left, color=colour, edgecolor="white", linewidth=0.4
-            )
-            left = [a + b for a, b in zip(left, shares, strict=True)]
-            keys[kind.replace("_", " ").replace("mlp", "MLP")] = {"color": colour, "linewidth": 5}
-    axes.set(xlim=(0, 100), xlabel="Share of MACs (%)")
-    axes.grid(False)
-    _mark_the_break(axes, group, "macs")
-    style.legend(figure, keys)
-    return style.save(
-        figure, folder, "macs_by_kind", "MACs by kind of operation, cheapest model first." + remarks
-    )
+    counts = [entry.counts for entry in ranked if entry.counts]
+    bars = {
+        kind.replace("_", " ").replace("mlp", "MLP"): [
+            100 * c.by_kind[kind] / c.macs for c in counts
+        ]
+        for kind in KINDS
+    }
+    return replace(empty, panels=[replace(empty.panels[0], bars=bars)])
 
 
-def _against_cost(entries: Sequence[Record], score: Column, folder: Path, name: str) -> Plot | None:
+def _against_cost(entries: Sequence[Record], score: Column, name: str) -> Chart | None:
     usable = [entry for entry in entries if entry.case.mode == "inference" and score.read(entry)]
     cost = columns.of_metric(main_cost(usable))
     if len({entry.name for entry in usable if cost.read(entry)}) < 2:
         return None
-    drawn = figures.draw(usable, cost, score, figures.Options(log="x"))
-    return style.save(drawn.figure, folder, name, " ".join([drawn.caption, *drawn.notices]))
+    return replace(paper.chart(usable, cost, score, paper.Options(log="x")), name=name)
 
 
-def _scores(entries: Sequence[Record], folder: Path) -> Iterator[Plot | None]:
-    for number, score in enumerate(columns.scores(entries), 1):
-        yield _against_cost(first_size(entries, score), score, folder, f"score_{number}_by_cost")
-    yield _against_cost(entries, columns.PUBLISHED, folder, "top1_by_cost")
+def _every_chart(entries: Sequence[Record]) -> Iterator[Chart | None]:
+    for kind, group in grouped(entries, lambda entry: entry.case.kind).items():
+        prefix = "attention_" if kind == "attention" else ""
+        yield from (against_size(group, metric, prefix) for metric in metrics.shown_in("plot"))
+        yield _against_batch(group, prefix)
+        if kind == "model":
+            yield from (_latency_against_macs(group), _by_kind(group))
+            for number, score in enumerate(columns.scores(group), 1):
+                yield _against_cost(first_size(group, score), score, f"score_{number}_by_cost")
+            yield _against_cost(group, columns.PUBLISHED, "top1_by_cost")
 
 
-def of_entries(entries: Sequence[Record], folder: Path) -> list[Plot]:
-    plotted = metrics.shown_in("plot")
-
-    def every_plot() -> Iterator[Plot | None]:
-        for kind, group in grouped(entries, lambda entry: entry.case.kind).items():
-            prefix = "attention_" if kind == "attention" else ""
-            yield from (against_size(group, metric, folder, prefix) for metric in plotted)
-            yield _against_batch(group, folder, prefix)
-            if kind == "model":
-                yield _latency_against_macs(group, folder)
-                yield _by_kind([entry for entry in group if entry.counts], folder)
-                yield from _scores(group, folder)
-
-    with style.drawing():
-        return list(filter(None, every_plot()))
+def of_entries(entries: Sequence[Record]) -> list[Chart]:
+    return list(filter(None, _every_chart(entries)))

@@ -19,7 +19,7 @@ _FONT_POINTS = 6.5
 _NEAR = 4.5
 
 
-class Point(NamedTuple):
+class Spot(NamedTuple):
     x: float
     y: float
     #: Of its marker, in points.
@@ -27,7 +27,7 @@ class Point(NamedTuple):
     colour: str
 
 
-def _gap(label: Text, point: Point) -> float:
+def _gap(label: Text, point: Spot) -> float:
     """From the name's box to the marker's edge, in points."""
     assert label.axes is not None
     box, (x, y) = label.get_window_extent(), label.axes.transData.transform((point.x, point.y))
@@ -35,14 +35,14 @@ def _gap(label: Text, point: Point) -> float:
     return pixels * 72 / label.axes.figure.dpi - point.diameter / 2
 
 
-def _is_plainly_about(label: Text, point: Point, every: Iterable[Point]) -> bool:
+def _is_plainly_about(label: Text, point: Spot, every: Iterable[Spot]) -> bool:
     own = _gap(label, point)
     return own < _NEAR and all(
         _gap(label, other) > own + 1 for other in every if other is not point
     )
 
 
-def place(axes: Axes, texts: Mapping[int, str], points: Mapping[int, Point]) -> set[int]:
+def place(axes: Axes, texts: Mapping[int, str], points: Mapping[int, Spot]) -> set[int]:
     """Gives the keys of the names that had room. Call it last, since it fixes the layout."""
     figure = axes.figure
     assert isinstance(figure, Figure)
@@ -52,7 +52,11 @@ def place(axes: Axes, texts: Mapping[int, str], points: Mapping[int, Point]) -> 
     if not texts:
         return set()
     pixels, named = figure.dpi / 72, [points[key] for key in texts]
-    paths = [np.asarray(line.get_path().vertices) for line in axes.lines]
+    paths = [
+        np.asarray(line.get_path().vertices)
+        for line in axes.lines
+        if line.get_linestyle() != "None"
+    ]
     paths += [np.asarray(path.vertices) for bars in axes.collections for path in bars.get_paths()]
     paths = [path for path in paths if len(path) > 1]
     with contextlib.redirect_stdout(io.StringIO()):  # it prints when nothing fits

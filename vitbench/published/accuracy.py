@@ -5,10 +5,9 @@ import functools
 import math
 import re
 from collections.abc import Iterator
-from importlib import resources
 from typing import NamedTuple
 
-from vitbench.published.catalogue import CREDIT
+from vitbench.published import timm_figures
 from vitbench.schema.case import Case
 
 #: From the least data to the most.
@@ -40,12 +39,11 @@ class Accuracy(NamedTuple):
     weights: str | None = None
 
 
-def _rows(*path: str) -> Iterator[dict[str, str]]:
-    text = resources.files("vitbench").joinpath("data", *path).read_text(encoding="utf-8")
-    return csv.DictReader(text.splitlines())
+def _rows(name: str) -> Iterator[dict[str, str]]:
+    return csv.DictReader((timm_figures.DATA / name).read_text(encoding="utf-8").splitlines())
 
 
-def _of_weights(weights: str, top1: str, side: str, source: str) -> Accuracy:
+def _of_weights(weights: str, top1: float | str, side: int | str, source: str) -> Accuracy:
     pretraining = next(key for key, words in _BY_TAG.items() if re.search(words, weights.lower()))
     return Accuracy(float(top1), int(side), pretraining, source, weights)
 
@@ -54,9 +52,9 @@ def _of_weights(weights: str, top1: str, side: str, source: str) -> Accuracy:
 def of_timm() -> dict[str, list[Accuracy]]:
     """By architecture: each set of its weights, at each size that it was tested at."""
     found: dict[str, list[Accuracy]] = {}
-    for row in _rows("timm", "results-imagenet.csv"):
-        name, _, tag = row["model"].partition(".")
-        found.setdefault(name, []).append(_of_weights(tag, row["top1"], row["img_size"], CREDIT))
+    for (name, side), by_tag in timm_figures.top1().items():
+        for tag, top1 in by_tag.items():
+            found.setdefault(name, []).append(_of_weights(tag, top1, side, timm_figures.CREDIT))
     return found
 
 

@@ -1,10 +1,11 @@
 """The table with a row for each case, as the report, the terminal and CSV give it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from vitbench.render import tables
 from vitbench.render.notes import mark_notes, plain_notes
-from vitbench.render.tables import Cell, Table
+from vitbench.render.tables import Cell, Field, Table
 from vitbench.results import columns as columns_of
 from vitbench.results import entries as entries_of
 from vitbench.results.columns import Column
@@ -13,8 +14,6 @@ from vitbench.schema import metrics
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.record import Record
 
-#: A heading, and how to fill the column under it.
-_Field = tuple[str, Callable[[Record], Cell]]
 #: From an entry to the one that its ratios are to.
 Bases = Callable[[Record], Record | None]
 
@@ -53,21 +52,26 @@ def cell(entry: Record, column: Column) -> Cell:
     return tables.figure_cell(entry, column.name)
 
 
-def _naming(entries: Sequence[Record]) -> Iterator[_Field]:
+def _naming(entries: Sequence[Record], brief: bool) -> Iterator[Field]:
     yield "Model", lambda entry: Cell(entry.name)
-    yield "Size", lambda entry: Cell(entry.ran.size_text)
+    if not (brief and _one_size(entries)):
+        yield "Size", lambda entry: Cell(entry.ran.size_text)
     if any(entry.variant for entry in entries):
         yield "Settings", lambda entry: Cell(entry.variant)
-    if any(entry.group for entry in entries):
+    if any(entry.group for entry in entries) and not brief:
         yield "Group", lambda entry: Cell(entry.group or "")
     if any(entry.case.batch_size == "max" for entry in entries):
         yield "Batch", lambda entry: Cell(str(entry.batch_size or ""), entry.batch_size)
 
 
-def _figures(column: Column, ratio: tuple[str, Bases] | None) -> Iterator[_Field]:
+def _one_size(entries: Sequence[Record]) -> str | None:
+    sizes = {entry.ran.size_text for entry in entries}
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def _figures(column: Column, ratio: tuple[str, Bases] | None) -> Iterator[Field]:
     if column.source == "published":
-        yield tables.TOP1_HEADER[0], lambda entry: tables.top1_cells(entry)[0]
-        yield tables.TOP1_HEADER[1], lambda entry: tables.top1_cells(entry)[1]
+        yield from tables.TOP1_FIELDS
         return
     yield column.heading, lambda entry: cell(entry, column)
     if ratio and column.source == "metric":
@@ -80,9 +84,14 @@ def _status(entry: Record) -> Cell:
     return Cell("; ".join([*failure, *entry.warnings()]))
 
 
-def _notes(entries: Sequence[Record], columns: Sequence[Column], has_ratios: bool) -> list[str]:
+def _notes(
+    entries: Sequence[Record], columns: Sequence[Column], has_ratios: bool, brief: bool
+) -> list[str]:
     names = [column.name for column in columns]
-    notes = [f"Settings: {entries_of.shared_settings(entries)}. Counts are for one image."]
+    shared = filter(
+        None, [_one_size(entries) if brief else None, entries_of.shared_settings(entries)]
+    )
+    notes = [f"Settings: {', '.join(shared)}. Counts are for one image."]
     if timed := [name for name in names if name in metrics.TIMED]:
         notes.append("± is half the width of a timing's 95% interval.")
         if has_ratios and any(entry.paired(name) for entry in entries for name in timed):
@@ -95,10 +104,18 @@ def _notes(entries: Sequence[Record], columns: Sequence[Column], has_ratios: boo
 
 
 def table(
-    entries: Sequence[Record], names: Sequence[str] = (), relative_to: str | None = None
+    entries: Sequence[Record],
+    names: Sequence[str] = (),
+    relative_to: str | None = None,
+    brief: bool = False,
 ) -> Table:
-    """`relative_to` adds ratios to that model. The usual columns come with one to the fastest."""
+    """`relative_to` adds ratios to that model. The usual columns come with one to the fastest.
+
+    `brief` is for a terminal: short headings, and no column for what a sentence can say.
+    """
     columns = [columns_of.named(name, entries) for name in names] or columns_of.usual(entries)
+    if brief:
+        columns = [replace(c, heading="Params (M)") if c.name == "params" else c for c in columns]
     ratios: dict[str, tuple[str, Bases]] = {}
     speed = next((column.name for column in columns if column.name in metrics.TIMED), None)
     if relative_to is not None:
@@ -106,30 +123,18 @@ def table(
         ratios = {column.name: (f"{column.title} / {relative_to}", base) for column in columns}
     elif speed and not names and (fastest := _fastest_rivals(entries, speed)):
         ratios = {speed: ("Ratio to fastest", lambda entry: fastest.get(id(entry)))}
-    fields = list(_naming(entries))
+    fields = list(_naming(entries, brief))
     for column in columns:
         fields += _figures(column, ratios.get(column.name))
-    if any(_status(entry).text for entry in entries):
+    if not brief and any(entry.status != "ok" or entry.warnings() for entry in entries):
         fields.append(("Status", _status))
+    body = [[fill(entry) for _, fill in fields] for entry in entries]
     return Table(
         [heading for heading, _ in fields],
-        [[fill(entry) for _, fill in fields] for entry in entries],
-        _notes(entries, columns, bool(ratios)) if entries else [],
+        [[Cell() if brief and each.look == "gap" else each for each in row] for row in body],
+        _notes(entries, columns, bool(ratios), brief) if entries else [],
         keywords=[entry.case.model for entry in entries],
     )
-
-
-def brief(entries: Sequence[Record]) -> Table:
-    """For a terminal: short headings, and no column for what a sentence can say."""
-    full, sizes = table(entries), {entry.ran.size_text for entry in entries}
-    left_out = ["Group", "Status", *(["Size"] if len(sizes) == 1 else [])]
-    kept = [i for i, heading in enumerate(full.header) if heading not in left_out]
-    header = [full.header[i].replace("Parameters", "Params") for i in kept]
-    body = [[Cell() if row[i].look == "gap" else row[i] for i in kept] for row in full.body]
-    notes = list(full.notes)
-    if len(sizes) == 1:
-        notes[0] = notes[0].replace("Settings: ", f"Settings: {sizes.pop()}, ", 1)
-    return Table(header, body, notes)
 
 
 def deployment(entries: Sequence[Record]) -> Table:

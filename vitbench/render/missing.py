@@ -2,26 +2,43 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from vitbench.render.tables import Cell, Table
 from vitbench.schema import words
 from vitbench.schema.record import Record
 
-MARKED = "Marked"
 _MOST_MODELS = 12
 _NOT_ASKED = "The suite does not ask for it. Other cases have it because a claim needs it."
 
 
-def _causes(record: Record, asked: set[str]) -> Iterator[tuple[str, str]]:
+CauseKind = Literal["failed", "stopped", "missing", "marked", "warning", "not asked"]
+
+
+class Cause(NamedTuple):
+    kind: CauseKind
+    what: str
+    where: str
+    why: str
+
+
+def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str, str]]:
     if record.status != "ok":
-        yield record.outcome.capitalize(), record.reason or ""
+        yield (
+            "failed" if record.crashed else "stopped",
+            record.outcome.capitalize(),
+            record.reason or "",
+        )
     for figure, why in record.missing.items():
-        yield f"No {figure.replace('_', ' ')}", why
-    for caveat in record.caveats:
-        if not caveat.is_status:
-            yield MARKED if caveat.metrics else "Warning", caveat.text
+        yield "missing", f"No {figure.replace('_', ' ')}", why
+    for caveat in (each for each in record.caveats if not each.is_status):
+        yield (
+            ("marked", "Marked", caveat.text)
+            if caveat.metrics
+            else ("warning", "Warning", caveat.text)
+        )
     if record.case.kind != "probe" and (unasked := sorted(asked - {*record.case.metrics})):
-        yield f"Not asked for {words.listed(unasked)}", _NOT_ASKED
+        yield "not asked", f"Not asked for {words.listed(unasked)}", _NOT_ASKED
 
 
 def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
@@ -47,22 +64,28 @@ def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
     return f"{text} ({setting})" if setting else text
 
 
-def table(records: Sequence[Record]) -> Table:
+def causes(records: Sequence[Record]) -> list[Cause]:
     """Reasons that differ only in their numbers or their model are one cause. Failures are first."""
     asked = {word for r in records if r.case.kind != "probe" for word in r.case.metrics}
-    causes: dict[tuple[str, str], list[tuple[Record, str]]] = {}
+    alike: dict[tuple[CauseKind, str, str], list[tuple[Record, str]]] = {}
     for record in records:
-        for what, why in _causes(record, asked - {"macs", "shapes"}):
+        for kind, what, why in _of_record(record, asked - {"macs", "shapes"}):
             nameless = why.replace(record.case.label, "").replace(record.case.model, "")
             gist = re.sub(r"\d[\d,.]*( ?[KMGT]i?B\b)?", "", nameless)
-            causes.setdefault((what, gist), []).append((record, why))
-    body = []
-    for (what, _), found in sorted(causes.items(), key=lambda item: item[0][0] != "Failed"):
-        first, why = found[0]
-        if len({reason for _, reason in found}) > 1:
+            alike.setdefault((kind, what, gist), []).append((record, why))
+    found = []
+    for (kind, what, _), own in alike.items():
+        (first, why), cases = own[0], [record for record, _ in own]
+        if len({reason for _, reason in own}) > 1:
             why = f"For {first.case.label} at {first.case.size_text}: {why}"
-        cases = [record for record, _ in found]
-        cause = f"{what} ({words.counted(len(cases), 'case')})"
-        look = Cell(cause, look="alarm") if what == "Failed" else Cell(cause)
-        body.append([look, Cell(_cases(cases, records)), Cell(words.sentence(why))])
+        counted = f"{what} ({words.counted(len(cases), 'case')})"
+        found.append(Cause(kind, counted, _cases(cases, records), words.sentence(why)))
+    return sorted(found, key=lambda cause: cause.kind != "failed")
+
+
+def table(found: Sequence[Cause]) -> Table:
+    body = [
+        [Cell(what, look="alarm" if kind == "failed" else ""), Cell(where), Cell(why)]
+        for kind, what, where, why in found
+    ]
     return Table(["What", "Where", "Why"], body, ["results.csv has each case's own reason."])

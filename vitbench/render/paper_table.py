@@ -215,8 +215,8 @@ def table(
 
 
 def _ratio(entry: Record, base: Record | None, column: Column, notes: _Footnotes) -> Cell:
-    cell = tables.ratio_cell(entry, base, column.name)
+    cell = tables.ratio_cell(entry, base, column.name, marks=False)
     if base is None or cell.value is None:
         return Cell(_DASH, look="gap")
     signs = _signs(entry, column, notes) or _signs(base, column, notes)
-    return replace(cell, text=cell.text.removesuffix("†"), signs=signs)
+    return replace(cell, signs=signs)

@@ -1,11 +1,11 @@
 """Tables and their cells, as Markdown and CSV. A user's text stays text in each."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vitbench.analysis import intervals, ratios
+from vitbench.analysis import ratios
 from vitbench.published import accuracy
 from vitbench.runs import rows
 from vitbench.schema import metrics, words
@@ -108,35 +108,40 @@ def figure_cell(entry: Record, metric: str) -> Cell:
     return Cell(text, value)
 
 
-def ratio_cell(entry: Record, base: Record | None, metric: str, one_run: bool = True) -> Cell:
-    """Across runs nothing was paired, so the absolute intervals give the ratio's."""
+def ratio_cell(
+    entry: Record, base: Record | None, metric: str, one_run: bool = True, marks: bool = True
+) -> Cell:
+    """Without `marks`, the caller gives a doubt its own sign."""
     if base is None or not all(
         metric in e.figures and e.figures[metric].value for e in (entry, base)
     ):
         return Cell()
     if metric in metrics.PER_BATCH and entry.batch_size != base.batch_size:
         return Cell()
-    top, bottom = entry.figures[metric], base.figures[metric]
-    if one_run:
-        value, low, high = ratios.ratio(
-            ratios.figure_of(entry, metric), ratios.figure_of(base, metric), metric
-        )
-    else:
-        value, low, high = intervals.ratio(top, bottom)
+    top, bottom = (ratios.figure_of(each, metric) for each in (entry, base))
+    value, low, high = (ratios.ratio if one_run else ratios.between_runs)(top, bottom, metric)
     text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)
+    sign = dagger if marks else ""
     if metrics.is_estimate(metric):
-        return Cell(ESTIMATE + text + dagger, value, "estimate")
-    if entry is not base and top.low < top.high and bottom.low < bottom.high:
+        return Cell(ESTIMATE + text + sign, value, "estimate")
+    if entry is not base and not (top.absolute.is_point or bottom.absolute.is_point):
         tied = ", tied" if low <= 1 <= high and not dagger else ""
         text += f" ({low:.2f} to {high:.2f}{tied})"
-    return Cell(text + dagger, value)
+    return Cell(text + sign, value)
 
 
-def top1_cells(entry: Record) -> list[Cell]:
-    if (found := accuracy.of(entry.ran)) is None:
-        return [Cell(), Cell()]
-    setting = f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}"
-    return [Cell(f"{found.top1:.1f}", found.top1), Cell(setting)]
+def _top1(entry: Record) -> Cell:
+    found = accuracy.of(entry.ran)
+    return Cell(f"{found.top1:.1f}", found.top1) if found else Cell()
 
 
-TOP1_HEADER = ["Published top-1 (%)", "Published for"]
+def _top1_setting(entry: Record) -> Cell:
+    found = accuracy.of(entry.ran)
+    return Cell(
+        f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}" if found else ""
+    )
+
+
+#: A heading, and how to fill the column under it.
+Field = tuple[str, Callable[[Record], Cell]]
+TOP1_FIELDS: list[Field] = [("Published top-1 (%)", _top1), ("Published for", _top1_setting)]

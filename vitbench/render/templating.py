@@ -22,14 +22,13 @@ def _html_prose(text: str) -> Markup:
 
 
 def _markdown_prose(text: str) -> str:
-    parts = _CODE.split(words.one_line(text))
-    # Escaping drops the spaces at each end of a part, which the dots keep.
-    return "".join(
-        f"`{part}`"
-        if index % 2
-        else tables.markdown_text(f"{'.' * bool(index)}{part}.")[bool(index) : -1]
-        for index, part in enumerate(parts)
-    )
+    def plain(part: str, is_first: bool) -> str:
+        # Escaping drops the spaces at each end of a part, which the dots keep.
+        before = "" if is_first else "."
+        return tables.markdown_text(f"{before}{part}.")[len(before) : -1]
+
+    parts = enumerate(_CODE.split(words.one_line(text)))
+    return "".join(f"`{part}`" if index % 2 else plain(part, index == 0) for index, part in parts)
 
 
 def render(folder: Path, stem: str, context: Mapping[str, Any]) -> None:

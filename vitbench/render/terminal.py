@@ -85,7 +85,7 @@ def next_steps(commands: Mapping[str, Sequence[object]]) -> None:
         print(_command(arguments))
 
 
-class Progress(Protocol):
+class Bar(Protocol):
     def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
         """`left` is in seconds. By default the steps to come are taken to be like those so far."""
 
@@ -101,7 +101,7 @@ def _time_left(seconds: float | None) -> str:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar() -> Iterator[Bar]:
     """A bar on a terminal, and a line for each step in a log."""
     console, first = Console(stderr=True), list[tuple[float, int]]()
     columns = (

@@ -1,17 +1,16 @@
-"""The plot that goes with a claim's evidence."""
+"""The chart that goes with a claim's evidence."""
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
 from vitbench.claims.evidence import Verdict
-from vitbench.plots import style
-from vitbench.plots.panels import unmeasured
-from vitbench.plots.style import Plot
-from vitbench.schema.metrics import METRICS
+from vitbench.plots import curves
+from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
+from vitbench.schema.metrics import METRICS, Quantity
 
 
-def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str], folder: Path) -> Plot | None:
+def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str]) -> Chart | None:
     """Cost per pixel, on which linear is flat. `kins` gives each label's group or family."""
     points, metric = verdict.evidence.get("points", []), verdict.evidence.get("metric")
     if (
@@ -20,30 +19,26 @@ def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str], folder: Pat
         or not all(p["value"] for p in points)
     ):
         return None
-    per_pixel = metric not in ("params", "throughput")
-    with style.drawing():
-        figure, (axes,) = style.panels(
-            [f"{style.short(verdict.id)}: {verdict.verdict}"], height=1.6
-        )
-        looks = style.looks((point["model"], kins[point["model"]]) for point in points)
-        for label, look in looks.items():
-            own = [point for point in points if point["model"] == label]
-            xs = [point["pixels"] ** 0.5 for point in own]
-            values, lows, highs = (
-                [
-                    p.get(end, p["value"])
-                    / METRICS[metric].unit.scale
-                    / (p["pixels"] / 1e6) ** per_pixel
-                    for p in own
-                ]
-                for end in ("value", "low", "high")
+    per_pixel, heading = metric not in ("params", "throughput"), METRICS[metric].heading
+
+    def dot(point: Mapping[str, Any]) -> Dot:
+        figure = Quantity(*(point.get(end, point["value"]) for end in ("value", "low", "high")))
+        divisor = METRICS[metric].unit.scale * (point["pixels"] / 1e6 if per_pixel else 1)
+        return Dot(Quantity.exactly(point["pixels"] ** 0.5), figure.over(divisor))
+
+    origin, labels = curves.origin_of(metric), dict.fromkeys(point["model"] for point in points)
+    ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}
+    panel = Panel(
+        f"{verdict.id[:60]}: {verdict.verdict}",
+        Scale("Image side (px)", "log", ticks),
+        Scale(f"{heading}\nper megapixel" if per_pixel else heading, from_zero=True),
+        [
+            Curve(
+                label, kins[label], [dot(p) for p in points if p["model"] == label], origin=origin
             )
-            axes.plot(xs, values, **look | unmeasured(metric))
-            axes.vlines(xs, lows, highs, color=look["color"], linewidth=0.9)
-        ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}
-        style.ticks_at(axes, ticks, "Image side (px)")
-        axes.set_ylabel(METRICS[metric].heading + "\nper megapixel" * per_pixel)
-        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
-        style.legend(figure, looks)
-        name = f"claim_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '-', verdict.id)[:50].strip('-')}"
-        return style.save(figure, folder, name, "A linear cost is flat on these axes." * per_pixel)
+            for label in labels
+        ],
+    )
+    name = f"claim_{number:02}_{re.sub(r'[^A-Za-z0-9]+', '-', verdict.id)[:50].strip('-')}"
+    caption = "A linear cost is flat on these axes." if per_pixel else ""
+    return Chart(name, caption, [panel], inches=(Chart.inches[0], 1.6))

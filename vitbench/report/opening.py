@@ -4,12 +4,13 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vitbench.plots.style import Plot
-from vitbench.render import findings, rankings
+from vitbench.plots.drawing import Plot
+from vitbench.render import findings
 from vitbench.render.tables import Cell
-from vitbench.report.verdicts import Claim
+from vitbench.report.verdicts import JudgedClaim
 from vitbench.results import columns, pareto
-from vitbench.results.entries import grouped, rivals
+from vitbench.results.entries import rivals
+from vitbench.results.findings import macs_growth
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
@@ -22,7 +23,7 @@ _TALLIED = {
 }
 
 
-def _claims(claims: Sequence[Claim]) -> Iterator[Cell]:
+def _claims(claims: Sequence[JudgedClaim]) -> Iterator[Cell]:
     surprises = [claim for claim in claims if not claim.verdict.as_expected]
     for claim in surprises[:_MOST_SURPRISES]:
         text = f"{claim.outcome.capitalize()}: {words.sentence(claim.title)} {claim.subject}."
@@ -58,25 +59,13 @@ def _noun(metric: str) -> str:
 
 
 def _growth(entries: Sequence[Record]) -> Iterator[str]:
-    """Of the models that have both the smallest and the largest size."""
-    counted = [e for e in entries if e.decides("macs") and e.figures["macs"].value]
-    counted = [
-        e for e in counted if (e.case.kind, e.variant) == (counted[0].case.kind, counted[0].variant)
-    ]
-    if len({entry.ran.side for entry in counted}) < 2:
+    if (growth := macs_growth(entries)) is None:
         return
-    small, large = (pick(counted, key=lambda entry: entry.ran.side).case for pick in (min, max))
-    growths = {}
-    for name, own in grouped(counted, lambda entry: entry.name).items():
-        macs = {entry.ran.size: entry.figures["macs"].value for entry in own}
-        if small.size in macs and large.size in macs:
-            growths[name] = metrics.number(macs[large.size] / macs[small.size])
-    if not growths:
-        return
-    ends = (pick(growths.values(), key=lambda g: float(g.replace(",", ""))) for pick in (min, max))
+    small, large, factors = growth
+    printed = {name: metrics.number(factor) for name, factor in factors.items()}
     parts = (
-        f"{end}× for {words.listed((name for name in growths if growths[name] == end), 3)}"
-        for end in dict.fromkeys(ends)
+        f"{end}× for {words.listed((name for name in printed if printed[name] == end), 3)}"
+        for end in dict.fromkeys(metrics.number(pick(factors.values())) for pick in (min, max))
     )
     unit = "tokens" if small.kind == "attention" else "pixels"
     yield (
@@ -98,7 +87,7 @@ def _one_case(entry: Record) -> Iterator[str]:
 
 def _figures(entries: Sequence[Record]) -> Iterator[str]:
     yield from _front(entries)
-    yield from itertools.islice(rankings.reversals(entries), _MOST_REVERSALS)
+    yield from itertools.islice(findings.reversals(entries), _MOST_REVERSALS)
     # The smallest size at which the most models meet.
     main = max(rivals(entries), key=len, default=[])
     yield from findings.leaders(main) if len(main) != 1 else _one_case(main[0])
@@ -106,12 +95,14 @@ def _figures(entries: Sequence[Record]) -> Iterator[str]:
     yield from _growth(entries)
 
 
-def sentences(entries: Sequence[Record], claims: Sequence[Claim]) -> list[Cell]:
+def sentences(entries: Sequence[Record], claims: Sequence[JudgedClaim]) -> list[Cell]:
     found = [*_claims(claims), *map(Cell, _figures(entries))]
     if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
         causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
         text = f"Of {words.counted(len(entries), 'case')}, some lack figures: {causes}."
-        found.append(Cell(text, look="alarm" if "failed" in unfinished else "", link="missing"))
+        found.append(
+            Cell(text, look="alarm" if any(e.crashed for e in entries) else "", link="missing")
+        )
     return found
 
 
@@ -119,6 +110,6 @@ def plot(plots: Sequence[Plot], entries: Sequence[Record]) -> Plot | None:
     """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
     by_name = {each.name: each for each in plots}
     wanted = ["score_1_by_cost", "latency", "throughput", "macs"]
-    if any(_growth(entries)) and not any(rankings.reversals(entries)):
+    if any(_growth(entries)) and not any(findings.reversals(entries)):
         wanted.insert(1, "macs")
     return next((by_name[name] for name in wanted if name in by_name), next(iter(plots), None))

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from vitbench import claims
 from vitbench.claims.evidence import Verdict
-from vitbench.plots import comparisons
+from vitbench.plots import comparisons, drawing
 from vitbench.render import efficiency, findings, latex, method, missing, paper_table, templating
-from vitbench.render.tables import Table
 from vitbench.report import claim_plots, opening, verdicts
 from vitbench.results import entries, scores
 from vitbench.runs import files, rows
@@ -28,8 +27,8 @@ class Report(NamedTuple):
     run: Run
     entries: list[Record]
     verdicts: list[Verdict]
-    claims: list[verdicts.Claim]
-    gaps: Table
+    claims: list[verdicts.JudgedClaim]
+    causes: list[missing.Cause]
     #: About the user's scores.
     notices: list[str]
     scores_file: Path | None
@@ -69,13 +68,14 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
     files.write(folder / "claims.json", stored + "\n")
     files.write(folder / "table.tex", latex.tabular(paper_table.table(swept)))
 
-    described, causes = verdicts.described(suite.claims, judged, plan), missing.table(records)
+    described, causes = verdicts.described(suite.claims, judged, plan), missing.causes(records)
     kins = {record.case.label: entries.family(record.case) for record in records}
+    charts = [claim_plots.of_claim(claim.verdict, claim.number, kins) for claim in described]
     evidence = [
-        (claim, claim_plots.of_claim(claim.verdict, claim.number, kins, folder / "plots"))
-        for claim in described
+        (claim, chart and drawing.save(chart, folder / "plots"))
+        for claim, chart in zip(described, charts, strict=True)
     ]
-    drawn = comparisons.of_entries(swept, folder / "plots")
+    drawn = [drawing.save(chart, folder / "plots") for chart in comparisons.of_entries(swept)]
     lead = opening.plot(drawn, swept)
     one_by_one = [_ONE_BY_ONE] if sum(record.timed_once() for record in records) > 1 else []
     context = {
@@ -89,7 +89,7 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
         "plots": [plot for plot in drawn if plot is not lead],
         "results": efficiency.table(swept),
         "deployment": efficiency.deployment(swept),
-        "missing": causes,
+        "missing": missing.table(causes),
         "evidence": evidence,
         "method": method.table(run, records),
     }

@@ -1,14 +1,13 @@
 """A profile as tables, sentences and a roofline."""
 
-import itertools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from vitbench.plots import style
+from vitbench.plots import drawing
+from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.render.tables import Cell, Table, markdown_text
 from vitbench.runs import files
-from vitbench.schema.metrics import number
+from vitbench.schema.metrics import Quantity, number
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 
 
@@ -68,7 +67,7 @@ def summary(profile: Profile) -> list[str]:
     ]
 
 
-def _roofline(profile: Profile, folder: Path) -> None:
+def _roofline(profile: Profile) -> Chart:
     whole = profile.by_module[""].model_copy(update={"seconds": profile.latency.median_s})
     shares = {**profile.by_kind, "whole model": whole}
     points = {
@@ -79,23 +78,25 @@ def _roofline(profile: Profile, folder: Path) -> None:
     peak, bandwidth = profile.ceiling_flops / 1e9, profile.ceiling_bytes_per_second / 1e9
     intensities = [peak / bandwidth, *(intensity for intensity, _ in points.values())]
     edges = [min(intensities) / 4, peak / bandwidth, max(intensities) * 2]
-    figure, (axes,) = style.panels([f"{profile.case.describe()}, {profile.hardware}"])
-    looks: dict[str, dict[str, Any]] = {"measured ceilings": {"color": "#444444"}}
-    axes.plot(edges, [min(peak, bandwidth * edge) for edge in edges], **looks["measured ceilings"])
-    for name, colour, marker in zip(
-        points, itertools.cycle(style.CATEGORY_COLOURS), itertools.cycle("osD^vP")
-    ):
-        looks[name] = {"color": colour, "marker": marker, "linestyle": ""}
-        axes.plot(*points[name], **looks[name])
-    style.log_axis(axes, "x", "Arithmetic intensity (FLOP/byte)")
-    style.log_axis(axes, "y", "Achieved (GFLOP/s)")
-    style.legend(figure, looks)
-    style.save(figure, folder, "roofline", "")
+
+    def dot(x: float, y: float) -> Dot:
+        return Dot(Quantity.exactly(x), Quantity.exactly(y))
+
+    roof = [dot(edge, min(peak, bandwidth * edge)) for edge in edges]
+    panel = Panel(
+        f"{profile.case.describe()}, {profile.hardware}",
+        Scale("Arithmetic intensity (FLOP/byte)", "log"),
+        Scale("Achieved (GFLOP/s)", "log"),
+        [
+            Curve("measured ceilings", "", roof, "limit"),
+            *(Curve(name, name, [dot(*at)], line="none") for name, at in points.items()),
+        ],
+    )
+    return Chart("roofline", "", [panel])
 
 
 def write(profile: Profile, folder: Path, depth: int) -> None:
-    with style.drawing():
-        _roofline(profile, folder)
+    drawing.save(_roofline(profile), folder)
     parts = [
         *map(markdown_text, summary(profile)),
         "![Roofline](roofline.png)",

@@ -14,7 +14,7 @@ _HEADINGS = {"low": "95% from", "high": "95% to", "H": "Height", "W": "Width"}
 _PLAIN_KEYS = ("model", "size", "pixels", "tokens", "module", "observed", "formula", "claimed")
 
 
-class Claim(NamedTuple):
+class JudgedClaim(NamedTuple):
     verdict: Verdict
     number: int
     #: Its models and metric.
@@ -81,10 +81,10 @@ def _points(points: Sequence[Mapping[str, Any]], metric: str | None) -> Table:
 
 def described(
     claims: Sequence[claim_keys.AnyClaim], verdicts: Sequence[Verdict], plan: Plan
-) -> list[Claim]:
+) -> list[JudgedClaim]:
     """Those that the suite did not expect come first."""
     found = [
-        Claim(
+        JudgedClaim(
             verdict,
             number,
             _subject(claim, plan),
@@ -96,7 +96,7 @@ def described(
     return sorted(found, key=lambda claim: claim.verdict.as_expected)
 
 
-def table(claims: Sequence[Claim]) -> Table:
+def table(claims: Sequence[JudgedClaim]) -> Table:
     body = [
         [
             Cell(claim.title, link=claim.anchor),

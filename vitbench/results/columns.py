@@ -14,7 +14,7 @@ from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 from vitbench.suite import score_keys
 
-Source = Literal["metric", "supplied", "published", "setting"]
+ColumnSource = Literal["metric", "supplied", "published", "setting"]
 _SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}
 
 
@@ -22,7 +22,7 @@ _SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}
 class Column:
     name: str
     heading: str
-    source: Source
+    source: ColumnSource
     #: In raw units, which `scale` divides.
     read: Callable[[Record], Quantity | None]
     scale: float = 1

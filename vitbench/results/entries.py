@@ -98,7 +98,7 @@ def conditions(entries: Sequence[Record]) -> str:
     """`shared_settings` for a caption, which must also say how many threads a CPU used."""
     shared = shared_settings(entries)
     threads = {entry.conditions.threads for entry in entries if entry.conditions}
-    on_a_cpu = {entry.case.device for entry in entries} == {"cpu"}
+    on_a_cpu = all(entry.case.on_host for entry in entries)
     if on_a_cpu and len(threads) == 1 and not entries[0].ran.threads:
         return f"{shared}, {words.counted(threads.pop(), 'thread')}"
     return shared

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from vitbench.analysis import ratios
 from vitbench.schema import metrics
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 
 
@@ -21,3 +22,18 @@ def order(first: Record, second: Record, metric: str) -> int | None:
     if not (first.decides(metric) and second.decides(metric)):
         return None
     return ratios.order(ratios.figure_of(first, metric), ratios.figure_of(second, metric), metric)
+
+
+def ratio(top: Record, bottom: Record, metric: str) -> Quantity:
+    return ratios.ratio(ratios.figure_of(top, metric), ratios.figure_of(bottom, metric), metric)
+
+
+def ties(entries: Iterable[Record], metric: str) -> list[list[Record]]:
+    """Best first, each with those that cannot be told from it."""
+    found: list[list[Record]] = []
+    for entry in best_first(entries, metric):
+        if found and not order(entry, found[-1][0], metric):
+            found[-1].append(entry)
+        else:
+            found.append([entry])
+    return found

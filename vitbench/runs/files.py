@@ -1,8 +1,22 @@
-"""Files that are whole or absent, even if the disk fills up."""
+"""Files that are whole or absent, logs that lose at most a line, and a folder's lock."""
 
+import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import filelock
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from vitbench.schema.errors import InputError, first_problem
+
+LOCK_FILE = ".lock"
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.tmp")
 
 
 @contextmanager
@@ -13,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     target = path.resolve()
-    draft = target.with_name(f".{target.name}.tmp")
+    draft = draft_of(target)
     try:
         yield draft
         draft.replace(target)
@@ -25,4 +39,61 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def locked(folder: Path, writer: str) -> Iterator[None]:
+    """Keeps a second `writer` out. The system drops the lock however the process ends."""
+    lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another {writer} is writing to {folder}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # a baseline's folder is committed, and should not hold it
+            (folder / LOCK_FILE).unlink()
+        lock.release()
+
+
+def read_log(path: Path, kind: Any) -> tuple[list[Any], dict[int, str]]:
+    """Each line as a `kind`, and what is wrong with the others, by number. No file is an empty log."""
+    reader, found, damage = TypeAdapter(kind), [], {}
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
+            if line.strip():
+                found.append(reader.validate_json(line))
+        except ValidationError as error:
+            damage[number] = first_problem(error)
+    return found, damage
+
+
+def mend_log(path: Path) -> None:
+    """After a power cut the last line may be torn, and a new one must not be joined to it."""
+    whole, line_break, last = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
+    if last:
+        with path.open("ab") as file:
+            try:
+                json.loads(last)
+                file.write(b"\n")
+            except ValueError:
+                file.truncate(len(whole + line_break))
+
+
+def append(path: Path, item: BaseModel) -> None:
+    """A whole line or none of it."""
+    pending = item.model_dump_json(exclude_none=True).encode() + b"\n"
+    with path.open("ab", buffering=0) as file:
+        end = file.tell()
+        try:
+            while pending:
+                pending = pending[file.write(pending) :]
+            os.fsync(file.fileno())
+        except BaseException:
+            file.truncate(end)
+            raise

@@ -1,8 +1,6 @@
 """The run folder: run.json, and records.jsonl with a line for each finished case."""
 
-import fcntl
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,9 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from vitbench.analysis import intervals
+from vitbench.runs import files
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, first_problem
@@ -118,54 +115,27 @@ def read(folder: Path) -> Run:
             f"{info_file} has format version {version}, and this vitbench reads up to "
             f"{FORMAT_VERSION}. Upgrade vitbench to open it."
         )
-    records, damage = [], []
-    for number, line in enumerate(records_file.read_bytes().splitlines(), 1):
-        try:
-            if line.strip():
-                records.append(Record.model_validate_json(line))
-        except ValidationError as error:
-            problem = first_problem(error)
-            damage.append(
-                f"{RECORDS_FILE}, line {number}, is damaged and was left out ({problem})."
-            )
+    records, problems = files.read_log(records_file, Record)
+    damage = [
+        f"{RECORDS_FILE}, line {number}, is damaged and was left out ({problem})."
+        for number, problem in problems.items()
+    ]
     return Run(folder, info, records, damage)
 
 
 class Writer:
-    """Appends records to a folder that this process has locked. Get one from `writing`."""
+    """Writes to a folder that this process has locked. Get one from `writing`."""
 
-    def __init__(self, folder: Path, descriptor: int) -> None:
-        self.folder, self._descriptor = folder, descriptor
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def describe(self, info: RunInfo) -> None:
-        """Replace run.json in one step, so that a reader never sees half of it."""
-        draft = self.folder / f"{INFO_FILE}.tmp"
         stored = info.model_dump(mode="json")
         stored["plan"] = info.plan and info.plan.model_dump(mode="json", exclude_defaults=True)
-        draft.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
-        draft.replace(self.folder / INFO_FILE)
+        files.write(self.folder / INFO_FILE, json.dumps(stored, indent=1) + "\n")
 
     def append(self, record: Record) -> None:
-        """Write a whole line or none of it."""
-        pending = record.model_dump_json(exclude_none=True).encode() + b"\n"
-        end = os.fstat(self._descriptor).st_size
-        try:
-            while pending:
-                pending = pending[os.write(self._descriptor, pending) :]
-            os.fsync(self._descriptor)
-        except BaseException:
-            os.ftruncate(self._descriptor, end)
-            raise
-
-    def close_last_line(self) -> None:
-        """After a power cut the last line may be torn, and a new record must not be joined to it."""
-        content = (self.folder / RECORDS_FILE).read_bytes()
-        if last := content.rpartition(b"\n")[2]:
-            try:
-                Record.model_validate_json(last)
-                os.write(self._descriptor, b"\n")
-            except ValidationError:
-                os.ftruncate(self._descriptor, len(content) - len(last))
+        files.append(self.folder / RECORDS_FILE, record)
 
 
 def check_unused(folder: Path) -> None:
@@ -173,8 +143,8 @@ def check_unused(folder: Path) -> None:
         raise InputError(f"{folder} already holds a run. Choose another --out, or add --resume.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. --out needs a new or empty folder.")
-    # These two are all that a run leaves if it dies before it has begun.
-    leftovers = {folder / f"{INFO_FILE}.tmp"}
+    # These are all that a run leaves if it dies before it has begun.
+    leftovers = {files.draft_of(folder / INFO_FILE), folder / files.LOCK_FILE}
     with suppress(FileNotFoundError):
         if not (folder / RECORDS_FILE).stat().st_size:
             leftovers.add(folder / RECORDS_FILE)
@@ -184,17 +154,6 @@ def check_unused(folder: Path) -> None:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[Writer]:
-    """Hold the folder's lock. The system drops it however the process ends."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder / RECORDS_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is writing to {folder}.") from None
-        yield Writer(folder, descriptor)
-    finally:
-        os.close(descriptor)
+    with files.locked(folder, "run"):
+        (folder / RECORDS_FILE).open("ab").close()
+        yield Writer(folder)

@@ -37,7 +37,7 @@ def check(case: Case) -> None:
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
-    runtimes.refuse_torch_settings(case, "fp32", "int8" if case.device == "cpu" else "tf32")
+    runtimes.refuse_torch_settings(case, "fp32", "int8" if case.on_host else "tf32")
     plain = graphs.onnx(subject, batch)
     if case.precision != "int8":
         return plain

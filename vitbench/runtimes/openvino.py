@@ -49,7 +49,7 @@ def _quantise(source: Path, target: Path, batches: list[dict[str, torch.Tensor]]
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
-    if case.device != "cpu":
+    if not case.on_host:
         raise UnsupportedError("openvino runs on the CPU. Use --device cpu.")
     runtimes.refuse_torch_settings(case, *_HINTS)
     plain = graphs.onnx(subject, batch)

@@ -13,7 +13,7 @@ check = onnxruntime.check
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
-    if case.device == "cpu":
+    if case.on_host:
         raise UnsupportedError("tensorrt needs an NVIDIA GPU.")
     # TensorRT uses TF32 for float32, and this provider has no option to stop it.
     runtimes.refuse_torch_settings(case, "tf32", "fp16")

@@ -39,10 +39,14 @@ class SteadyInputs:
 
 
 def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, dict[str, Any]]:
-    from vitbench.exporting import torch_int8
-
     if case.mode == "train" or not device.is_host:
         raise UnsupportedError("torch's int8 kernels are for inference on a CPU.")
+    try:
+        from vitbench.exporting import torch_int8
+    except ImportError:
+        raise UnsupportedError(
+            "This torch no longer has torch.ao's quantiser. Use the runtime onnxruntime or openvino."
+        ) from None
     try:
         model, method = torch_int8.quantised(subject)
         with torch.no_grad():

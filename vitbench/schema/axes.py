@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from vitbench.schema import names, spellings, words
+from vitbench.schema import device_names, names, spellings, words
 from vitbench.schema.spellings import choice
 
 
@@ -87,6 +87,19 @@ class Settings(Frozen):
     def is_reference(self) -> bool:
         """Whether it is eager fp32, from which `output_error` is the distance."""
         return all(getattr(self, name) == DEFAULTS[name] for name in _CHANGE_OUTPUTS)
+
+    @property
+    def on_host(self) -> bool:
+        """Whether it runs on this machine's own cores and memory."""
+        return self.device == device_names.HOST
+
+    @property
+    def on_a_gpu(self) -> bool:
+        return device_names.kind(self.device) == device_names.GPU
+
+    @property
+    def takes_any_gpu(self) -> bool:
+        return self.device == device_names.GPU
 
     def settings(self) -> dict[str, str]:
         """The configuration in words, by axis. A minor axis at its default has none."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from vitbench.schema.axes import Frozen, Settings
 from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.turns import FIGURES
 
 
 class Call(Frozen):
@@ -76,6 +77,11 @@ class Case(Settings):
         )
 
     @property
+    def contest(self) -> tuple[object, ...]:
+        """Cases that share this are rivals, which a report sets against one another."""
+        return self.kind == "attention", self.size, self.batch_size
+
+    @property
     def uses_device(self) -> bool:
         return any(TRACKERS[word].needs != "shapes" for word in self.metrics)
 
@@ -83,18 +89,29 @@ class Case(Settings):
     def is_timed(self) -> bool:
         return any(TRACKERS[word].needs == "quiet" for word in self.metrics)
 
+    @property
+    def figures_from_turns(self) -> list[str]:
+        return [figure for figure, word in FIGURES.items() if word in self.metrics]
+
+    @property
+    def timing_budgets(self) -> int:
+        """How many times it may take `timing.seconds`. A CPU's calls give all its figures at once."""
+        return 1 if self.on_host else len(self.figures_from_turns)
+
     def settings(self) -> dict[str, str]:
         target = self.estimate_for
         return super().settings() | (
             {"estimate_for": f"estimated for {target.gpu}"} if target else {}
         )
 
+    @property
+    def size_and_settings(self) -> str:
+        apart = self.estimate_for and self.estimate_for.apart
+        words = self.settings() if apart else super().settings()
+        return ", ".join(filter(None, [self.size_text, *words.values()]))
+
     def describe(self) -> str:
-        """The gate finds a case by this, so adding an estimate to a case does not change it."""
-        words = (
-            self.settings() if self.estimate_for and self.estimate_for.apart else super().settings()
-        )
-        return ", ".join(filter(None, [f"{self.label} at {self.size_text}", *words.values()]))
+        return f"{self.label} at {self.size_and_settings}"
 
 
 class Point(NamedTuple):

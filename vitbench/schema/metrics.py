@@ -17,6 +17,13 @@ class Quantity(NamedTuple):
     def exactly(cls, value: float) -> Quantity:
         return cls(value, value, value)
 
+    def over(self, divisor: float) -> Quantity:
+        return Quantity(*(end / divisor for end in self))
+
+    @property
+    def inverse(self) -> Quantity:
+        return Quantity(1 / self.value, 1 / self.high, 1 / self.low)
+
     @property
     def is_point(self) -> bool:
         return self.low == self.high
@@ -33,11 +40,12 @@ class Tracker(NamedTuple):
     word: str
     #: The model's shapes alone, the model running on its device, or a quiet machine as well.
     needs: Literal["shapes", "device", "quiet"]
-    #: From a session to the record's new fields, or its `module:name`. None if every case has it.
+    #: From a session to the record's new fields, or its `module:name`. None if every case has it,
+    #: or turns give it.
     take: Callable[..., Any] | str | None = None
 
 
-class Unit(NamedTuple):
+class MetricUnit(NamedTuple):
     """Figures are stored in `raw`, and shown in `symbol` once divided by `scale`."""
 
     raw: str
@@ -47,7 +55,7 @@ class Unit(NamedTuple):
 
 class Metric(NamedTuple):
     title: str
-    unit: Unit
+    unit: MetricUnit
     tracker: Tracker
     #: In results.csv.
     column: str
@@ -65,27 +73,31 @@ class Metric(NamedTuple):
         return f"{self.title} ({self.unit.symbol})"
 
 
-_BYTES, _MS, _GIGA = Unit("bytes", "MiB", 2**20), Unit("ms", "ms"), Unit("MACs", "G", 1e9)
+_BYTES, _MS, _GIGA = (
+    MetricUnit("bytes", "MiB", 2**20),
+    MetricUnit("ms", "ms"),
+    MetricUnit("MACs", "G", 1e9),
+)
 _COUNT, _MEMORY = Tracker("macs", "shapes"), Tracker("memory", "device")
 _FVCORE = Tracker("fvcore", "shapes", "vitbench.trackers.static:fvcore")
 _PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.static:predicted_memory")
 _SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.static:shapes")
-_LATENCY = Tracker("latency", "quiet", "vitbench.trackers.timing:latency")
-_THROUGHPUT = Tracker("throughput", "quiet", "vitbench.trackers.timing:throughput")
+_LATENCY = Tracker("latency", "quiet")
+_THROUGHPUT = Tracker("throughput", "quiet")
 _ESTIMATE = Tracker("estimate", "shapes", "vitbench.trackers.estimates:estimate")
 _KERNELS = Tracker("kernels", "shapes", "vitbench.trackers.estimates:kernels")
 _FIDELITY = Tracker("output_error", "device")
-_SECONDS, _SHARE = Unit("s", "s"), Unit("share", "%", 0.01)
-_ENERGY = Tracker("energy", "quiet", "vitbench.trackers.timing:energy")
+_SECONDS, _SHARE = MetricUnit("s", "s"), MetricUnit("share", "%", 0.01)
+_ENERGY = Tracker("energy", "quiet", "vitbench.trackers.energy:energy")
 
 # fmt: off
 METRICS = {
-    "params": Metric("Parameters", Unit("parameters", "M", 1e6), _COUNT, "params", "counts.params",
+    "params": Metric("Parameters", MetricUnit("parameters", "M", 1e6), _COUNT, "params", "counts.params",
                      "counted", shown="table gate"),
     "macs": Metric("MACs", _GIGA, _COUNT, "macs", "counts.macs", "counted"),
-    "flops": Metric("FLOPs", Unit("FLOPs", "G", 1e9), _COUNT, "flops", "counts.flops", "counted",
+    "flops": Metric("FLOPs", MetricUnit("FLOPs", "G", 1e9), _COUNT, "flops", "counts.flops", "counted",
                     shown=""),
-    "activations": Metric("Activations", Unit("elements", "M", 1e6), _COUNT, "activations",
+    "activations": Metric("Activations", MetricUnit("elements", "M", 1e6), _COUNT, "activations",
                           "counts.activations", "counted", shown=""),
     "fvcore": Metric("fvcore", _GIGA, _FVCORE, "fvcore_total", "fvcore.total", "counted",
                      shown="table"),
@@ -101,14 +113,14 @@ METRICS = {
     "device_time": Metric("Device time", _MS, _LATENCY, "device_time_ms",
                           "device_time.milliseconds", "timed", per_batch=True, shown="plot"),
     "busy_time": Metric("GPU busy", _MS, _LATENCY, "gpu_busy_ms", "busy_ms", per_batch=True, shown="table"),
-    "throughput": Metric("Throughput", Unit("images/s", "images/s"), _THROUGHPUT, "throughput_ips",
+    "throughput": Metric("Throughput", MetricUnit("images/s", "images/s"), _THROUGHPUT, "throughput_ips",
                          "images_a_second", "timed", higher_is_better=True, shown="table plot"),
-    "energy": Metric("Energy", Unit("J/image", "J/image"), _ENERGY, "joules_per_image",
+    "energy": Metric("Energy", MetricUnit("J/image", "J/image"), _ENERGY, "joules_per_image",
                      "telemetry.joules_per_image", shown="table plot"),
-    "estimated_throughput": Metric("Estimated throughput", Unit("images/s", "images/s"), _ESTIMATE,
+    "estimated_throughput": Metric("Estimated throughput", MetricUnit("images/s", "images/s"), _ESTIMATE,
                                    "estimated_throughput_ips", "estimate.throughput", "estimated",
                                    higher_is_better=True, shown="table plot"),
-    "output_error": Metric("Output error", Unit("relative", "relative"), _FIDELITY, "output_error",
+    "output_error": Metric("Output error", MetricUnit("relative", "relative"), _FIDELITY, "output_error",
                            "fidelity.error", shown="table"),
     "top_class_agreement": Metric("Same top class", _SHARE, _FIDELITY, "top_class_agreement",
                                   "fidelity.top_class_agreement", higher_is_better=True, shown="table"),

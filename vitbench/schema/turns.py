@@ -39,6 +39,9 @@ class Paired(Frozen):
     group: str
     #: This case's share of a ratio's margin. The machine's drift has cancelled from it.
     margin: float
+    #: Cases of a group with one `make` are slowed alike, and have this margin among themselves.
+    make: int | None = None
+    margin_if_alike: float | None = None
     #: The id of the case that links groups, and its seconds and margin within this group.
     yardstick: str | None = None
     yardstick_s: PositiveFloat | None = None

@@ -1,7 +1,9 @@
 """Small pieces of English."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+_FEW = 4
 
 
 def printable(text: str) -> str:
@@ -27,3 +29,11 @@ def listed(names: Iterable[str], most: int | None = None) -> str:
 
 def sentence(text: str) -> str:
     return text.rstrip(". ") + "."
+
+
+def first_few(things: Sequence[object], between: str = "; ") -> str:
+    """For things that may hold commas themselves."""
+    named = [str(thing) for thing in things[:_FEW]]
+    if len(things) > _FEW:
+        named.append(f"and {len(things) - _FEW} more")
+    return between.join(named)

@@ -10,6 +10,8 @@ from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import Seconds, Share
 from vitbench.suite.values import BadKey, Section
 
+_USUAL_SECONDS, _MOST_SECONDS = 20.0, 150.0
+
 
 def _parse_limit(given: Any) -> float | Literal["any"]:
     text = str(given).strip()
@@ -60,6 +62,15 @@ class Check(Section):
     """The slowdown that counts, in latency or in throughput."""
     estimate: Share = 0.01
     """The fall in estimated throughput that counts."""
-    seconds: Seconds = 20.0
-    """The budget for timing one case."""
+    seconds: Seconds | None = None
+    """The budget for timing one case. By default 20."""
+    most_seconds: Seconds | None = None
+    """How long to go on while a slowdown is still likely. By default 150, or `seconds` if given."""
     accept: tuple[Accepted, ...] = ()
+
+    @property
+    def budget(self) -> tuple[float, float]:
+        """The usual seconds for a case, and the most."""
+        most = self.most_seconds or self.seconds or _MOST_SECONDS
+        usual = self.seconds or min(_USUAL_SECONDS, most)
+        return usual, max(usual, most)

@@ -10,7 +10,7 @@ from vitbench.sources.subject import Subject
 from vitbench.suite.timing_keys import Timing
 
 
-class Session(Protocol):
+class Tracked(Protocol):
     """One case in a worker. The device and the workload are set up when they are first used."""
 
     source: Source

@@ -6,19 +6,19 @@ from vitbench.counting import kernels as kernel_tracing
 from vitbench.devices import Fields
 from vitbench.estimate import profiles
 from vitbench.estimate.pricing import Pricer
-from vitbench.estimate.profiles import Settings
+from vitbench.estimate.profiles import ProfileSettings
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
-from vitbench.trackers import Session
+from vitbench.trackers import Tracked
 
 _OUTER_PARTS = 2
 
 
-def kernels(session: Session) -> Iterator[Fields]:
+def kernels(session: Tracked) -> Iterator[Fields]:
     yield {"kernels": kernel_tracing.trace(session.source).kernels}
 
 
-def _unlike(case: Case, settings: Settings) -> Iterator[str]:
+def _unlike(case: Case, settings: ProfileSettings) -> Iterator[str]:
     """The settings that the case states and the profile does not have."""
     stated = case.estimate_for and case.estimate_for.precision_is_given
     if stated and (case.precision, case.cast) != (settings.precision, settings.cast):
@@ -28,7 +28,7 @@ def _unlike(case: Case, settings: Settings) -> Iterator[str]:
             yield case.settings()[axis]
 
 
-def estimate(session: Session) -> Iterator[Fields]:
+def estimate(session: Tracked) -> Iterator[Fields]:
     case, target = session.source.case, session.source.case.estimate_for
     if (
         target is None

@@ -19,7 +19,7 @@ from vitbench.sources import Source, seeding
 from vitbench.sources.subject import Inputs, Subject, first_rows
 from vitbench.torch_access import holdings
 from vitbench.torch_access.tensors import outputs_in
-from vitbench.trackers import Session
+from vitbench.trackers import Tracked
 
 # The reference runs on the CPU, so of a large batch it checks only the first rows.
 _MOST_ROWS, _MACS_FOR_ROWS, _MOST_MACS = 8, 10**11, 2 * 10**12
@@ -53,7 +53,7 @@ def _reference(subject: Subject, inputs: Inputs) -> list[Tensor]:
         raise _NoReference(summary(error)) from None
 
 
-def _pairs(session: Session, subject: Subject) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+def _pairs(session: Tracked, subject: Subject) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
     """The case's outputs and the reference's, for each batch. The step reads its own inputs."""
     workload, batch = session.workload, session.batch
     counts = session.record.counts
@@ -114,7 +114,7 @@ def _is_random(subject: Subject) -> bool:
     )
 
 
-def _compared(session: Session, subject: Subject) -> Fidelity:
+def _compared(session: Tracked, subject: Subject) -> Fidelity:
     pairs = list(_pairs(session, subject))
     error = max(_distance(*pair) for pair in pairs)
     reference = (
@@ -128,7 +128,7 @@ def _compared(session: Session, subject: Subject) -> Fidelity:
     )
 
 
-def check(session: Session, reference: Source, counted: Counted) -> Fields:
+def check(session: Tracked, reference: Source, counted: Counted) -> Fields:
     case = session.source.case
     if case.mode == "train":
         return {}
@@ -143,7 +143,7 @@ def check(session: Session, reference: Source, counted: Counted) -> Fields:
         return {"missing": {"output_error": f"Its reference does not run on the CPU. {error}"}}
 
 
-def _judged(session: Session, subject: Subject) -> Fields:
+def _judged(session: Tracked, subject: Subject) -> Fields:
     case = session.source.case
     subject.materialise()
     holdings.set_mode(subject.model.cpu().float(), training=False)

@@ -7,7 +7,7 @@ from vitbench.runtimes import Served
 from vitbench.schema.costs import Memory
 from vitbench.torch_access.holdings import held_tensors
 from vitbench.torch_access.tensors import outputs_in, storage_bytes, tensors_in
-from vitbench.trackers import Session
+from vitbench.trackers import Tracked
 
 _NOT_ALIKE = (
     "outside torch, memory is all that the runtime added to its process, and not tensors alone"
@@ -21,7 +21,7 @@ class Observed(NamedTuple):
     operators: set[str]
 
 
-def observe(session: Session) -> Observed:
+def observe(session: Tracked) -> Observed:
     """Call this before the step has run: the first call allocates caches and optimiser state."""
     workload = session.workload
     if workload.served:
@@ -44,7 +44,7 @@ def observe(session: Session) -> Observed:
     return Observed(fields, memory.peak_bytes, seen.seconds_per_call, seen.operators)
 
 
-def _observe_served(session: Session, served: Served) -> Observed:
+def _observe_served(session: Tracked, served: Served) -> Observed:
     step, inputs = session.workload.step, storage_bytes(session.workload.inputs.tensors())
     peak = served.peak_memory(step)
     memory = Memory(
@@ -56,7 +56,7 @@ def _observe_served(session: Session, served: Served) -> Observed:
     return Observed(fields, memory.peak_bytes, wall_seconds(session.device, step), set())
 
 
-def _fields(session: Session, memory: Memory, outputs: Any) -> Fields:
+def _fields(session: Tracked, memory: Memory, outputs: Any) -> Fields:
     return {
         "memory": memory if "memory" in session.source.case.metrics else None,
         "outputs_finite": all(bool(out.isfinite().all()) for out in outputs_in(outputs)),

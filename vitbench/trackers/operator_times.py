@@ -12,7 +12,7 @@ from torch import nn
 from torch.profiler import ProfilerActivity, record_function
 
 from vitbench.devices import wall_seconds
-from vitbench.trackers import Session
+from vitbench.trackers import Tracked
 
 _MODULE = "module: "
 _BACKWARD, _OPTIMISER = "autograd::engine::evaluate_function", "Optimizer."
@@ -96,7 +96,7 @@ def _operators(events: Sequence[Any], on_gpu: bool, latency_s: float) -> list[Op
     return found
 
 
-def of_step(session: Session, trace_file: Path) -> list[Operator]:
+def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
     """Each profiled call is set between two plain ones, so that drift does not pass for a gap."""
     workload, device = session.workload, session.device
     activities = [ProfilerActivity.CPU]

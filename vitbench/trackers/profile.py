@@ -17,7 +17,7 @@ from vitbench.counting.tracing import Trace
 from vitbench.schema.costs import KINDS, lineage
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 from vitbench.sources.subject import HALF
-from vitbench.trackers import Session, ceilings, operator_times
+from vitbench.trackers import Tracked, ceilings, operator_times
 
 _HOOKED_CALLS = 5
 _UPDATES = ("aten::_fused_adam", "aten::_amp_", "aten::_foreach_", "profiler::")
@@ -79,7 +79,7 @@ def floors(
     return totals
 
 
-def profile(session: Session, trace_file: Path) -> Profile:
+def profile(session: Tracked, trace_file: Path) -> Profile:
     """Of a session whose memory and latency have been measured."""
     workload, device, record = session.workload, session.device, session.record
     assert record.latency and record.memory
@@ -117,7 +117,7 @@ def profile(session: Session, trace_file: Path) -> Profile:
     )
 
 
-def own_seconds(session: Session) -> dict[str, float]:
+def own_seconds(session: Tracked) -> dict[str, float]:
     """Each module's forward time less its children's: the median over a few calls."""
     device, model, step = session.device, session.workload.model, session.workload.eager
     names = {module: name for name, module in model.named_modules()}

@@ -18,7 +18,7 @@ from vitbench.schema.errors import is_out_of_memory, summary
 from vitbench.sources import seeding
 from vitbench.sources.subject import computation
 from vitbench.torch_access import float32
-from vitbench.trackers import Session
+from vitbench.trackers import Tracked
 
 _KERNELS = {
     "aten::_scaled_dot_product_flash_attention": "flash",
@@ -32,7 +32,7 @@ _UNFUSED = _KERNELS["aten::_scaled_dot_product_attention_math"]
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction")
 
 
-def _traced(session: Session, rows: int) -> Trace:
+def _traced(session: Tracked, rows: int) -> Trace:
     workload, case = session.workload, session.source.case
     kind = session.device.name.partition(":")[0]
     trace, inputs = Trace(workload.model), workload.fresh_inputs()
@@ -47,7 +47,7 @@ def _traced(session: Session, rows: int) -> Trace:
     return trace
 
 
-def _largest_trace(session: Session) -> tuple[Trace, int]:
+def _largest_trace(session: Tracked) -> tuple[Trace, int]:
     """Of the batch; or of one sample, where a step that fits leaves no room to trace another."""
     try:
         return _traced(session, session.batch), session.batch
@@ -124,7 +124,7 @@ def _unmet(case: Case, observed: dict[str, Any]) -> list[str]:
     ]
 
 
-def _changed_as_it_ran(session: Session) -> Iterator[str]:
+def _changed_as_it_ran(session: Tracked) -> Iterator[str]:
     """torch's global settings, which a forward pass is free to change."""
     case, conditions = session.source.case, session.record.conditions
     others = float32.allowed(session.device.is_host) - {case.precision}
@@ -134,7 +134,7 @@ def _changed_as_it_ran(session: Session) -> Iterator[str]:
         yield f"its own code changed the threads from {conditions.threads} to {torch.get_num_threads()}"
 
 
-def _of_a_runtime(session: Session, counted: Counted, ran: Ran) -> Fields:
+def _of_a_runtime(session: Tracked, counted: Counted, ran: Ran) -> Fields:
     """Its own way to reach a precision is neither of torch's casts."""
     case, conditions = (
         session.source.case.model_copy(update={"cast": None}),
@@ -158,7 +158,7 @@ def _of_a_runtime(session: Session, counted: Counted, ran: Ran) -> Fields:
     return found
 
 
-def check(session: Session, counted: Counted, operators: set[str]) -> Fields:
+def check(session: Tracked, counted: Counted, operators: set[str]) -> Fields:
     """`operators` are those that the profiler saw in the timed step."""
     if served := session.workload.served:
         return _of_a_runtime(session, counted, served.read_back())

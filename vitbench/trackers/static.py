@@ -10,10 +10,10 @@ from vitbench.devices import Fields
 from vitbench.schema.costs import module_matches
 from vitbench.schema.names import is_onnx
 from vitbench.torch_access.tensors import tensors_in
-from vitbench.trackers import Session
+from vitbench.trackers import Tracked
 
 
-def fvcore(session: Session) -> Iterator[Fields]:
+def fvcore(session: Tracked) -> Iterator[Fields]:
     if session.source.case.mode == "train":
         yield {"missing": {"fvcore": "fvcore counts inference only."}}
     elif is_onnx(session.source.case.model):
@@ -22,11 +22,11 @@ def fvcore(session: Session) -> Iterator[Fields]:
         yield {"fvcore": fvcore_count.count(session.source)}
 
 
-def predicted_memory(session: Session) -> Iterator[Fields]:
+def predicted_memory(session: Tracked) -> Iterator[Fields]:
     yield {"predicted_memory": prediction.predict(session.source, session.batch)}
 
 
-def shapes(session: Session) -> Iterator[Fields]:
+def shapes(session: Tracked) -> Iterator[Fields]:
     """Output shapes as a real forward pass shows them, not as shape rules predict."""
     found = {}
 

@@ -22,7 +22,7 @@ def _host_limit(job: Job) -> int:
 
 
 def largest_predicted_batch(source: Source, job: Job) -> int:
-    if job.case.device != "cpu" and not job.memory_limit:
+    if not job.case.on_host and not job.memory_limit:
         raise Failure("skipped", "Predicting the largest batch for a GPU needs `memory_limit`.")
 
     def peak_at(batch: int) -> int:
@@ -80,7 +80,7 @@ def check_affordable(
 
 def check_time(job: Job, seconds_per_call: float, basis: str) -> None:
     budget, exempt = job.timing, job.timing.never_skip_up_to
-    calls = _CALLS_BEFORE_SAMPLING + budget.min_samples * job.case.is_timed
+    calls = _CALLS_BEFORE_SAMPLING + (budget.min_samples if job.case.is_timed else 0)
     over = calls * seconds_per_call > budget.skip_over_seconds
     if over and not (exempt and job.case.pixels <= math.prod(exempt)):
         raise Failure(

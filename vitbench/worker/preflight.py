@@ -14,14 +14,15 @@ from vitbench import devices, runtimes
 from vitbench.estimate import profiles
 from vitbench.host import resources
 from vitbench.runs.store import Machine
-from vitbench.schema import names
+from vitbench.schema import device_names, names
 from vitbench.schema.case import Case
+from vitbench.schema.release import VERSION
 from vitbench.sources import Source, user_code
 from vitbench.trackers import ceilings
 from vitbench.worker import imports
 from vitbench.worker.requests import Findings
 
-_PACKAGES = ("vitbench", "torch", "timm", "torchvision", "transformers", "fvcore")
+_PACKAGES = ("torch", "timm", "torchvision", "transformers", "fvcore")
 _RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
 
 
@@ -53,7 +54,7 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
         cores=resources.cores(),
         memory_gib=round(psutil.virtual_memory().total / 2**30),
         system=f"{platform.system()} {platform.machine()}",
-        gpus=tuple(name for kind in present if kind != "cpu" for name in present[kind]),
+        gpus=tuple(name for kind in present if kind != device_names.HOST for name in present[kind]),
     )
     used = [name for name in _RUNTIME_PACKAGES if name in sys.modules]
     installed = {
@@ -61,11 +62,12 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
         for name in (*_PACKAGES, *used)
         for found in metadata.distributions(name=name)
     }
-    versions = {"python": platform.python_version(), **installed, "torch": str(torch.__version__)}
-    if present["cuda"]:
+    versions = {"python": platform.python_version(), "vitbench": VERSION, **installed}
+    versions["torch"] = str(torch.__version__)
+    if present[device_names.GPU]:
         versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
     rate = None
     if any(case.uses_device for case in cases):
-        rate = ceilings.macs_per_second(devices.open_device("cpu"), torch.float32, 0.2)
+        rate = ceilings.macs_per_second(devices.open_device(device_names.HOST), torch.float32, 0.2)
     counts = {kind: len(found) for kind, found in present.items()}
     return Findings(machine, versions, counts, files, imported, rate)

@@ -1,16 +1,16 @@
 """What a parent may ask of a worker, and the type of each answer. No torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
-from vitbench.schema.series import Warmup
-from vitbench.schema.turns import Footprint, Turn
+from vitbench.schema.rounds import Taken
+from vitbench.schema.turns import Footprint
 from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.timing_keys import Timing
 from vitbench.worker.imports import Reads
@@ -39,9 +39,12 @@ class Job:
     fresh_models: bool = False
     redirect: Redirect | None = None
 
+    def placed_on(self, gpu: str) -> "Job":
+        return replace(self, device=gpu) if self.case.takes_any_gpu else self
+
     def failed(self, failure: Failure, so_far: Record | None = None) -> Record:
         record = so_far or Record(case=self.case, round=self.round)
-        return record.model_copy(update={"status": failure.status, "reason": failure.reason})
+        return record.but(status=failure.status, reason=failure.reason)
 
 
 class Findings(NamedTuple):
@@ -77,65 +80,45 @@ class Preflight(Request[Findings]):
 
 @dataclass(frozen=True)
 class Measure(Request[Record]):
+    """Take every figure that turns do not give, and keep the case for the requests below."""
+
     job: Job
 
 
 @dataclass(frozen=True)
-class MeasureUntimed(Request[tuple[Record, Footprint | None]]):
-    """All but the figures that turns give. A case that cannot be timed has no footprint."""
+class Finish(Request[tuple[Record, Footprint]]):
+    """Add to `record` what would disturb a later timing here, and say what room the case needed."""
 
-    job: Job
+    record: Record
 
 
 @dataclass(frozen=True)
 class MeasureProfile(Request[Profile]):
-    job: Job
+    """Of the case that this worker has measured, whose `record` now has its latency."""
+
+    record: Record
     trace_file: Path
 
 
 @dataclass(frozen=True)
 class Prepare(Request[None]):
-    """Set the case up, and keep it for the requests below."""
+    """Only set the case up, and keep it for the requests below."""
 
     job: Job
 
 
-class Calls(NamedTuple):
-    seconds: list[float]
-    #: Whether other processes kept them waiting for a core.
-    disturbed: bool = False
-
-
 @dataclass(frozen=True)
-class TimeCalls(Request[Calls]):
-    calls: int
-    #: Afterwards, keep the main thread on the core that rivals' main threads keep to.
-    then_pin: bool = False
-
-
-class Warmed(NamedTuple):
-    warmup: Warmup
-    #: As a record's `imported`.
-    imported: dict[str, str]
-
-
-@dataclass(frozen=True)
-class WarmUp(Request[Warmed]):
-    """Get ready for turns, and then keep the main thread on `core`."""
+class WarmUp(Request[dict[str, str]]):
+    """Get ready for turns, and then keep the main thread on `core`. Gives a record's `imported`."""
 
     core: int | None = None
-
-
-class Taken(NamedTuple):
-    turn: Turn | None
-    methods: dict[str, str]
-    #: Fields of a record: what the device has seen beside this process's turns.
-    watched: dict[str, Any]
+    #: For a process that has the whole budget to itself.
+    thorough: bool = False
 
 
 @dataclass(frozen=True)
 class TakeTurn(Request[Taken]):
-    """About `seconds` of calls for each figure. With no `fewest_calls`, there is no turn."""
+    """About `seconds` of calls for each figure."""
 
     seconds: float
     fewest_calls: int

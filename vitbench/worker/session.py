@@ -30,7 +30,8 @@ from vitbench.schema.record import Conditions, Record
 from vitbench.sources import Source, user_code
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import float32
-from vitbench.trackers import fidelity, memory, readback, timing
+from vitbench.trackers import fidelity, memory, readback
+from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import limits
 from vitbench.worker.requests import Job
 
@@ -181,8 +182,8 @@ class Session(ExitStack):
             )
         return float(error)
 
-    def measure(self, timed: bool = True) -> None:
-        """Take every figure that the case asks for. Without `timed`, stop when it is ready to time."""
+    def measure(self) -> None:
+        """Take every figure that the case asks for, but for those that turns give."""
         case = self.case
         if case.call is not None:
             self.note({"property_error": self._property_error(case.call)})
@@ -205,12 +206,11 @@ class Session(ExitStack):
             limits.check_time(self.job, seen.seconds_per_call, "at the speed of its second call")
         self.note(readback.check(self, counted, seen.operators))
         self.note(fidelity.check(self, reference, counted))
-        if case.is_timed and timed:
-            self.warm_up(self.timing.seconds / 4)
+        if any(TRACKERS[word].needs == "quiet" and TRACKERS[word].take for word in case.metrics):
+            self.note({"warmup": TurnTaker(self, thorough=True).warmup})
             with self.device.watch() as watched:
                 self.track("quiet")
             self.note(watched)
-            self.note_busy_time()
 
     def note_busy_time(self) -> None:
         """After every timing in this process."""
@@ -233,17 +233,16 @@ class Session(ExitStack):
             seen = memory.observe(self)
         return seen
 
-    def warm_up(self, seconds: float) -> None:
-        device, step = self.device, self.workload.step
-        self.note({"warmup": timing.warm_up(lambda: wall_seconds(device, step), seconds)})
-
-    def run(self) -> Record:
+    def attempt(self) -> Record:
         """`measure`, with any failure as the record's status."""
         try:
-            with self:
-                self.measure()
+            self.measure()
         except (Exception, SystemExit) as error:
             if (failure := Failure.of(error)).status == "error":
                 self._log_traceback()
             return self.job.failed(failure, self.record)
         return self.record
+
+    def run(self) -> Record:
+        with self:
+            return self.attempt()

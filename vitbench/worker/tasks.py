@@ -6,15 +6,15 @@ import traceback
 from functools import singledispatch
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from vitbench import runtimes
-from vitbench.analysis import turn_series
-from vitbench.devices import wall_seconds
+from vitbench.devices import Shared
 from vitbench.host import code, resources
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
+from vitbench.schema.rounds import Taken
 from vitbench.schema.turns import Footprint
 from vitbench.sources import completion
 from vitbench.suite.loading import LoadedSuite
@@ -22,9 +22,6 @@ from vitbench.trackers import profile
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import imports, lookup, preflight, redirect, requests
 from vitbench.worker.session import Session
-from vitbench.worker.untimed import UntimedSession
-
-Kind = TypeVar("Kind", bound=Session)
 
 
 def _export_apart(job: requests.Job) -> None:
@@ -50,9 +47,9 @@ class State:
 
     def __init__(self, channel: Connection) -> None:
         self._channel = channel
-        self.cores = resources.allowed_cores()  # before its main thread is kept to one
+        self.inherited_bytes = resources.resident_bytes()  # shared with the fork server
 
-    def begin(self, job: requests.Job, kind: type[Kind]) -> Kind:
+    def begin(self, job: requests.Job) -> Session:
         """Before any model is imported."""
         if job.fresh_models:
             redirect.forget_our_models()
@@ -60,7 +57,7 @@ class State:
         if job.redirect:
             job.redirect.activate()
         self.preloaded = set(sys.modules)
-        self.session = session = kind(job, lambda so_far: self._channel.send((False, so_far)))
+        self.session = session = Session(job, lambda so_far: self._channel.send((False, so_far)))
         return session
 
     def imported(self) -> dict[str, str]:
@@ -73,11 +70,6 @@ class State:
             and not imports.is_installed(file)
         )
         return code.digests(files, self.session.job.folder)
-
-    def run(self) -> Record:
-        _export_apart(self.session.job)
-        record = self.session.run()
-        return record.model_copy(update={"imported": self.imported() or None})
 
 
 @singledispatch
@@ -97,55 +89,45 @@ def _preflight(request: requests.Preflight, state: State) -> requests.Findings:
 
 @answer.register
 def _measure(request: requests.Measure, state: State) -> Record:
-    state.begin(request.job, Session)
-    return state.run()
+    session = state.begin(request.job)
+    _export_apart(request.job)
+    return session.attempt().but(imported=state.imported() or None)
 
 
 @answer.register
-def _untimed(request: requests.MeasureUntimed, state: State) -> tuple[Record, Footprint | None]:
-    session = state.begin(request.job, UntimedSession)
-    return state.run(), session.footprint
-
-
-@answer.register
-def _warm_up(request: requests.WarmUp, state: State) -> requests.Warmed:
-    state.taker = TurnTaker(state.session, request.core)
-    return requests.Warmed(state.taker.warmup, state.imported())
-
-
-@answer.register
-def _take_turn(request: requests.TakeTurn, state: State) -> requests.Taken:
-    if not request.fewest_calls:
-        return requests.Taken(None, {}, {})
-    return requests.Taken(
-        *state.taker.take(request.seconds, request.fewest_calls, request.companions)
+def _finish(request: requests.Finish, state: State) -> tuple[Record, Footprint]:
+    session, device = state.session, state.session.device
+    session.record = request.record
+    session.note_busy_time()
+    held, capacity = device.occupancy() if isinstance(device, Shared) else (0, None)
+    own = max(resources.lifetime_peak_bytes() - state.inherited_bytes, 0)
+    return session.record, Footprint(
+        host_bytes=own, device_bytes=held, device_capacity_bytes=capacity
     )
 
 
 @answer.register
+def _warm_up(request: requests.WarmUp, state: State) -> dict[str, str]:
+    state.taker = TurnTaker(state.session, request.core, request.thorough)
+    return state.imported()
+
+
+@answer.register
+def _take_turn(request: requests.TakeTurn, state: State) -> Taken:
+    return state.taker.take(request.seconds, request.fewest_calls, request.companions)
+
+
+@answer.register
 def _profile(request: requests.MeasureProfile, state: State) -> Profile:
-    if isinstance(runtimes.named(runtime := request.job.case.runtime), runtimes.FromFile):
+    if isinstance(runtimes.named(runtime := request.record.case.runtime), runtimes.FromFile):
         raise InputError(f"profile reads torch's operators, and cannot see inside {runtime}.")
-    state.begin(request.job, Session).measure()
+    state.session.record = request.record
     return profile.profile(state.session, request.trace_file)
 
 
 @answer.register
 def _prepare(request: requests.Prepare, state: State) -> None:
-    _ = state.begin(request.job, Session).workload
-
-
-@answer.register
-def _time_calls(request: requests.TimeCalls, state: State) -> requests.Calls:
-    device, step = state.session.device, state.session.workload.step
-    rivals = resources.Contention(state.cores)
-    seconds = [wall_seconds(device, step) for _ in range(request.calls)]
-    calls = requests.Calls(seconds, turn_series.was_disturbed(*rivals.so_far()))
-    # Cores differ in speed, and a resumed process stays on its own. The thread pool exists by now,
-    # and keeps every core.
-    if request.then_pin and hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    return calls
+    _ = state.begin(request.job).workload
 
 
 @answer.register
@@ -155,7 +137,7 @@ def _time_modules(request: requests.TimeModules, state: State) -> dict[str, floa
 
 @answer.register
 def _look_up(request: requests.LookUp, state: State) -> requests.Lookup:
-    state.begin(request.job, Session)
+    state.begin(request.job)
     return lookup.look_up(request.job.case, request.job.folder)
 
 

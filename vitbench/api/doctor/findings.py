@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     subject: str
     #: A `problem` gives wrong or marked figures, or none. A `note` only limits what can be measured.
     level: Literal["ok", "note", "problem"]

@@ -6,26 +6,26 @@ from typing import Any
 import pynvml
 import torch
 
-from vitbench.api.doctor.findings import Finding
+from vitbench.api.doctor.findings import Diagnosis
 from vitbench.devices.cuda.nvml import Monitor, Setup
 from vitbench.schema.errors import summary
 from vitbench.schema.telemetry import Telemetry
 
 _COMPUTE_MODES = {
-    "default": Finding("mode", "ok", "it allows several processes"),
-    "exclusive": Finding(
+    "default": Diagnosis("mode", "ok", "it allows several processes"),
+    "exclusive": Diagnosis(
         "mode",
         "note",
         "it allows one process",
         "Cases will take turns by process, which is slower.",
     ),
-    "prohibited": Finding(
+    "prohibited": Diagnosis(
         "mode",
         "problem",
         "it allows no process",
         "Ask its administrator for the default compute mode.",
     ),
-    None: Finding(
+    None: Diagnosis(
         "mode",
         "note",
         "its compute mode cannot be read",
@@ -34,7 +34,7 @@ _COMPUTE_MODES = {
 }
 
 
-def _without_a_gpu(nvml: Any) -> Finding:
+def _without_a_gpu(nvml: Any) -> Diagnosis:
     try:
         nvml.nvmlInit()
         present, driver = nvml.nvmlDeviceGetCount(), nvml.nvmlSystemGetDriverVersion()
@@ -42,10 +42,10 @@ def _without_a_gpu(nvml: Any) -> Finding:
         advice = (
             "Figures will be the CPU's. In a container, pass a GPU in, or use `vitbench estimate`."
         )
-        return Finding("gpu", "note", "there is no NVIDIA driver, and torch sees no GPU", advice)
+        return Diagnosis("gpu", "note", "there is no NVIDIA driver, and torch sees no GPU", advice)
     build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
     found = f"driver {driver} has {present} GPUs and torch, built for {build}, sees none"
-    return Finding(
+    return Diagnosis(
         "gpu",
         "problem",
         found,
@@ -53,51 +53,53 @@ def _without_a_gpu(nvml: Any) -> Finding:
     )
 
 
-def _of_nvml(monitor: Monitor) -> Iterator[Finding]:
+def _of_nvml(monitor: Monitor) -> Iterator[Diagnosis]:
     if reason := monitor.missing.get("telemetry"):
         advice = "Throttling and other processes will go unseen. In a container, add `utility` to NVIDIA_DRIVER_CAPABILITIES."
-        yield Finding("NVML", "problem", reason, advice)
+        yield Diagnosis("NVML", "problem", reason, advice)
         return
     setup, read = monitor.setup(), monitor.summary()
-    yield Finding("NVML", "ok", f"driver {setup.driver}")
+    yield Diagnosis("NVML", "ok", f"driver {setup.driver}")
     if setup.is_mig_slice:
         advice = "Figures are the slice's, and there is no energy. Say so beside them."
-        yield Finding("MIG", "note", "it is a slice of a GPU", advice)
+        yield Diagnosis("MIG", "note", "it is a slice of a GPU", advice)
     else:
-        yield Finding("MIG", "ok", "it is a whole GPU")
+        yield Diagnosis("MIG", "ok", "it is a whole GPU")
     yield _COMPUTE_MODES[setup.compute_mode]
     yield _of_gpu_load(read)
     yield _of_clocks(read, setup)
 
 
-def _of_gpu_load(read: Telemetry) -> Finding:
+def _of_gpu_load(read: Telemetry) -> Diagnosis:
     if read.other_processes is None:
         advice = "Make sure yourself that nothing else runs on it."
-        return Finding("load", "note", "its processes cannot be listed", advice)
+        return Diagnosis("load", "note", "its processes cannot be listed", advice)
     if read.other_processes:
         advice = "Timings will be marked. Wait for them, or use another GPU."
-        return Finding("load", "problem", f"other processes on it: {read.other_processes}", advice)
-    return Finding("load", "ok", "no other process is on it")
+        return Diagnosis(
+            "load", "problem", f"other processes on it: {read.other_processes}", advice
+        )
+    return Diagnosis("load", "ok", "no other process is on it")
 
 
-def _of_clocks(read: Telemetry, setup: Setup) -> Finding:
+def _of_clocks(read: Telemetry, setup: Setup) -> Diagnosis:
     if read.throttled:
         found = f"it is slowed by {', '.join(read.clock_events or ())}"
         advice = "Timings will be marked. Check its cooling and power supply."
-        return Finding("clocks", "problem", found, advice)
+        return Diagnosis("clocks", "problem", found, advice)
     if read.throttled is None or read.sm_clock_mhz is None:
         advice = "Throttling may go unseen. Watch `nvidia-smi -q -d PERFORMANCE` during a run."
-        return Finding("clocks", "note", "they cannot be read", advice)
+        return Diagnosis("clocks", "note", "they cannot be read", advice)
     found = f"{read.sm_clock_mhz} MHz now"
     if setup.most_sm_clock_mhz:
         found += f", of at most {setup.most_sm_clock_mhz}"
     if "application clocks" in (read.clock_events or ()):
         advice = "Figures hold for that setting, so state it beside them."
-        return Finding("clocks", "note", f"{found}, and limited by a setting", advice)
-    return Finding("clocks", "ok", found)
+        return Diagnosis("clocks", "note", f"{found}, and limited by a setting", advice)
+    return Diagnosis("clocks", "ok", found)
 
 
-def of_gpus(api: Any = torch.cuda, nvml: Any = pynvml) -> Iterator[Finding]:
+def of_gpus(api: Any = torch.cuda, nvml: Any = pynvml) -> Iterator[Diagnosis]:
     """No context is made, so a GPU in exclusive mode is not taken."""
     if not api.is_available():
         yield _without_a_gpu(nvml)
@@ -108,9 +110,9 @@ def of_gpus(api: Any = torch.cuda, nvml: Any = pynvml) -> Iterator[Finding]:
             properties = api.get_device_properties(index)
         except RuntimeError as error:
             advice = "Check `nvidia-smi`, and that this torch supports the driver and the GPU."
-            yield Finding(name, "problem", f"torch cannot open it: {summary(error)}", advice)
+            yield Diagnosis(name, "problem", f"torch cannot open it: {summary(error)}", advice)
             continue
-        yield Finding(name, "ok", f"{properties.name}, {properties.total_memory / 2**30:.0f} GiB")
+        yield Diagnosis(name, "ok", f"{properties.name}, {properties.total_memory / 2**30:.0f} GiB")
         monitor = Monitor(str(properties.uuid), nvml)
         monitor.poll()
         for finding in _of_nvml(monitor):

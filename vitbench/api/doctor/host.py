@@ -6,52 +6,47 @@ import platform
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from importlib import metadata
 
 import torch
 
-from vitbench.api.doctor.findings import Finding
+from vitbench.api.doctor.findings import Diagnosis
 from vitbench.host import cgroups, resources
+from vitbench.schema.release import VERSION
 
 _NOISE_SECONDS, _STRETCHES = 1.5, 10
 _MOST_DRIFT, _MOST_RIVAL_CORES = 0.1, 0.25
 _LEAST_MEMORY = 4 * 2**30
 
 
-def _software() -> Finding:
-    versions = (
-        f"vitbench {metadata.version('vitbench')}"
-        if any(metadata.distributions(name="vitbench"))
-        else "vitbench"
-    )
-    return Finding(
+def _software() -> Diagnosis:
+    return Diagnosis(
         "software",
         "ok",
-        f"{versions}, Python {platform.python_version()}, torch {torch.__version__}, {platform.platform()}",
+        f"vitbench {VERSION}, Python {platform.python_version()}, torch {torch.__version__}, {platform.platform()}",
     )
 
 
-def of_cpu(threads: int, allowed: int, quota: float | None) -> Finding:
+def of_cpu(threads: int, allowed: int, quota: float | None) -> Diagnosis:
     found = f"{resources.cpu_name()}; cores allowed: {allowed}; torch's threads: {threads}"
     usable = min(allowed, math.ceil(quota or allowed))
     if quota:
         found += f"; the container's quota: {quota:g}"
     if threads > usable:
         advice = f"Threads will wait for one another. Set `threads: {usable}` or OMP_NUM_THREADS={usable}."
-        return Finding("cpu", "problem", found, advice)
-    return Finding("cpu", "ok", found)
+        return Diagnosis("cpu", "problem", found, advice)
+    return Diagnosis("cpu", "ok", found)
 
 
-def of_memory(available: int, limit: float | None) -> Finding:
+def of_memory(available: int, limit: float | None) -> Diagnosis:
     found = f"{available / 2**30:.1f} GiB available"
     found += (
         f", of the container's {limit / 2**30:.1f} GiB" if limit else ", with no container's limit"
     )
     if available < _LEAST_MEMORY:
-        return Finding(
+        return Diagnosis(
             "memory", "note", found, "Large cases will be skipped. Free some, or raise the limit."
         )
-    return Finding("memory", "ok", found)
+    return Diagnosis("memory", "ok", found)
 
 
 def _sample_noise() -> tuple[list[float], float]:
@@ -68,31 +63,31 @@ def _sample_noise() -> tuple[list[float], float]:
     return medians[1:], others / elapsed
 
 
-def of_noise(medians: Sequence[float], rival_cores: float, spare_cores: int) -> Iterator[Finding]:
+def of_noise(medians: Sequence[float], rival_cores: float, spare_cores: int) -> Iterator[Diagnosis]:
     drift = max(medians) / min(medians) - 1
     found = f"the CPU's speed moved by {drift:.0%} within {_NOISE_SECONDS:g} s"
     if drift > _MOST_DRIFT:
-        yield Finding(
+        yield Diagnosis(
             "noise",
             "note",
             found,
             "Times will have wide intervals. Compare models by their ratios within one run.",
         )
     else:
-        yield Finding("noise", "ok", found)
+        yield Diagnosis("noise", "ok", found)
     found = f"other processes took {max(rival_cores, 0):.1f} of the allowed cores"
     if rival_cores > spare_cores + _MOST_RIVAL_CORES:
-        yield Finding(
+        yield Diagnosis(
             "load",
             "problem",
             found,
             "Stop them, or use fewer `threads`. Disturbed timings are marked.",
         )
     else:
-        yield Finding("load", "ok", found)
+        yield Diagnosis("load", "ok", found)
 
 
-def of_host() -> list[Finding]:
+def of_host() -> list[Diagnosis]:
     threads, allowed = torch.get_num_threads(), len(resources.allowed_cores())
     return [
         _software(),

@@ -61,7 +61,7 @@ def build(name: str, case: Case) -> Built:
     if hasattr(model, "rpn") and case.weights is None:
         # Random offsets push most proposals off the image, where a trained model fills its quota.
         torch.nn.init.zeros_(model.rpn.head.bbox_pred.weight)
-    image = one_of(3, *[_FRAMES] * (task == "video"), *size)
+    image = one_of(3, _FRAMES, *size) if task == "video" else one_of(3, *size)
     sample = Inputs((image, one_of(3, *size)) if task == "optical_flow" else (image,), {})
     own = {"detection": ((0.0,) * 3, (1.0,) * 3), "optical_flow": ((0.5,) * 3, (0.5,) * 3)}
     steps, built = _preprocessing(name), Built(model, sample, native_size(name, case))

@@ -1,0 +1,132 @@
+"""How often a sweep tells apart two models that are 5% apart, and how often it calls twins different.
+
+    python benchmarks/neighbours.py LOG [--runs 30] [--beside 26f5fec]
+
+A run times six models with the default budget. Two are one model, and a third is that model with a
+wait of 5% of each call. This tree and the commit take turns. Each run is appended to LOG, and a later
+call goes on from there.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import releases
+
+from vitbench.analysis import ratios
+from vitbench.launch import sweeps
+from vitbench.runs import store
+from vitbench.schema.metrics import Quantity
+from vitbench.suite import loading
+
+NET = """
+import time
+import vitbench_models
+from torch import nn
+
+class Slower(nn.Module):
+    def __init__(self, by):
+        super().__init__()
+        self.net, self.by = vitbench_models.create("deit_tiny"), by
+
+    def forward(self, images):
+        start = time.perf_counter()
+        logits = self.net(images)
+        end = start + (time.perf_counter() - start) * (1 + self.by)
+        while time.perf_counter() < end:
+            pass
+        return logits
+"""
+WAITS = {"DeiT-Ti": 0, "twin": 0, "neighbour": 0.05}
+OTHERS: list[dict[str, Any]] = [
+    {"name": "deit_tiny", "args": {"depth": 1}, "label": "one block"},
+    {"name": "mixer_s32", "args": {"depth": 4}, "label": "short Mixer"},
+    {"name": "swin_tiny", "label": "Swin-T"},
+]
+
+
+def trial(sweep: sweeps.Sweep, number: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.monotonic()
+        sweeps.run(sweep, Path(folder))
+        seconds, records = time.monotonic() - start, store.read(Path(folder)).records
+    figures = {
+        record.case.label: ratios.Figure(Quantity(s.median_s, s.low_s, s.high_s), s.paired)
+        for record in records
+        if (s := record.latency)
+    }
+    found = {
+        label: ratios.ratio(own, figures["DeiT-Ti"], "latency") for label, own in figures.items()
+    }
+    return {"run": number, "seconds": seconds, "ratios": found}
+
+
+def serve() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        (net := Path(folder, "net.py")).write_text(NET)
+        close = [
+            {"name": f"{net}:Slower", "args": {"by": by}, "label": k} for k, by in WAITS.items()
+        ]
+        with sweeps.opened(
+            loading.of_keys({"models": [*close, *OTHERS], "device": "cpu"})
+        ) as sweep:
+            releases.serve(partial(trial, sweep))
+
+
+def column(runs: list[dict[str, Any]], every: list[dict[str, Any]]) -> dict[str, str]:
+    def own(label: str) -> list[Quantity]:
+        return [Quantity(*run["ratios"][label]) for run in runs]
+
+    def width(found: list[Quantity]) -> str:
+        return f"±{statistics.median(each.half_width for each in found):.1%}"
+
+    labels = [str(model["label"]) for model in OTHERS]
+    truth = {label: statistics.median(run["ratios"][label][0] for run in every) for label in labels}
+    held = [each.low <= truth[label] <= each.high for label in labels for each in own(label)]
+    return {
+        "Runs": str(len(runs)),
+        "Neighbours told apart": str(sum(each.low > 1 for each in own("neighbour"))),
+        "Twins called different": str(sum(not each.low <= 1 <= each.high for each in own("twin"))),
+        "The neighbours' interval": width(own("neighbour")),
+        "The other three's intervals": width([each for label in labels for each in own(label)]),
+        "Those that hold the median of all runs": f"{statistics.fmean(held):.0%}",
+        "Mean seconds a run": f"{statistics.fmean(run['seconds'] for run in runs):.1f}",
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("log", type=Path)
+    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--beside", metavar="COMMIT", default="26f5fec")
+    given = parser.parse_args()
+    versions = [given.beside, releases.THIS_TREE]
+    given.log.touch()
+    runs = list(map(json.loads, given.log.read_text().splitlines()))
+    done = {(run["version"], run["run"]) for run in runs}
+    with ExitStack() as stack:
+        todo = [(v, n) for n in range(given.runs) for v in versions if (v, n) not in done]
+        trials = {
+            v: stack.enter_context(releases.served(v, [__file__, "--serve"])) for v in dict(todo)
+        }
+        for version, number in todo:
+            runs.append({"version": version, **trials[version](number)})
+            with given.log.open("a") as file:
+                print(json.dumps(runs[-1]), file=file)
+    columns = [column([run for run in runs if run["version"] == v], runs) for v in versions]
+    print(f"| | {' | '.join(versions)} |\n|---|---|---|")
+    for row in columns[0]:
+        print(f"| {row} | {' | '.join(each[row] for each in columns)} |")
+
+
+if __name__ == "__main__":
+    serve() if sys.argv[1:] == ["--serve"] else main()

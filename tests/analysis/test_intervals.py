@@ -1,0 +1,51 @@
+"""Intervals of one series, and of one that is looked at as it grows."""
+
+import numpy as np
+import pytest
+from helpers import timing
+from replay import correlated
+from scipy import stats
+
+from vitbench.analysis import intervals
+from vitbench.analysis.looks import Looks
+
+
+@pytest.mark.parametrize("count", [30, 100, 1000])
+def test_intervals_cover_the_truth_on_correlated_samples(count, record_property):
+    rng = np.random.default_rng(0)
+    median, low, high = np.array(
+        [intervals.median_interval(correlated(rng, count)) for _ in range(1500)]
+    ).T
+    coverage = np.mean((low <= 1) & (high >= 1))
+    width = np.mean(high - low) / np.ptp(np.percentile(median, [2.5, 97.5]))
+    record_property("coverage and width", f"{coverage:.3f} {width:.2f}")
+    assert coverage >= 0.9
+    assert width <= 2
+
+
+def test_percentiles_need_enough_samples():
+    assert (
+        intervals.percentile(range(99), 90) is None and intervals.percentile(range(999), 99) is None
+    )
+    assert intervals.percentile(range(101), 90) == 90
+
+
+def test_rounds_that_disagree_widen_the_interval():
+    merged = intervals.across_rounds([timing(10), timing(12), timing(11)])
+    assert merged.low_s < 0.010 and merged.high_s > 0.012
+    assert (merged.rounds, len(merged.samples_s)) == (3, 27)
+
+
+def test_looks_together_keep_the_error_that_plain_intervals_lose():
+    rounds, looks = 40, Looks(error=0.05, early_share=0.5, first=3)
+    counts = np.arange(1, rounds + 1)
+    noise = np.random.default_rng(0).standard_normal((20_000, rounds))
+    scores = np.abs(noise.cumsum(axis=1)) / np.sqrt(counts)
+
+    def false_alarms(levels):
+        bounds = [stats.norm.ppf((1 + level) / 2) if level else np.inf for level in levels]
+        return np.mean((scores > bounds).any(axis=1))
+
+    early = [looks.early_confidence(count) for count in counts[:-1]]
+    assert 0.03 < false_alarms([*early, looks.last_confidence]) <= 0.05
+    assert false_alarms([0.95] * rounds) > 0.25

@@ -1,0 +1,131 @@
+"""What the terminal shows, and how the command starts and ends."""
+
+import importlib.metadata
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+from helpers import COMMAND, cli, made_up, suite_of
+from papers import costed, output_of, paper_run
+
+from vitbench.api.progress import Progress
+from vitbench.gate import summary
+from vitbench.gate.outcomes import Outcome, Result
+from vitbench.plots import comparisons
+from vitbench.render import text_tables
+from vitbench.render.tables import Cell, Table
+from vitbench.results.changes import Change
+from vitbench.runs import files, journal
+from vitbench.schema.caveats import Caveat
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.release import VERSION
+
+
+@pytest.mark.parametrize("name", ["short", "a name of (several) words", "x" * 50, "y" * 75])
+def test_a_table_fits_80_columns_and_cuts_nothing(name):
+    figures = [Cell(f"{10**10 + i:,} ±3%", i) for i in range(9)]
+    table = Table(["Model", *(f"Figure {i} (ms)" for i in range(9))], [[Cell(name), *figures]])
+    lines = text_tables.lines(table, 80)
+    assert max(map(len, lines)) <= 80
+    assert all(any(cell.text in line for line in lines) for cell in table.body[0])
+
+
+def test_a_long_name_gets_a_line_of_its_own():
+    name = "net.py:build at 64x64, cpu, batch 1, fp32, inference"
+    rows = [[Cell(first), *map(Cell, ["a" * 22, "b" * 22, "c" * 22])] for first in (name, "")]
+    *_, title, first, second = text_tables.lines(Table(["Case", "A", "B", "C"], rows), 80)
+    assert title == name and first == second == f"  {'a' * 22}  {'b' * 22}  {'c' * 22}"
+
+
+def test_a_report_ends_with_commands_that_work(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
+    paper_run(tmp_path / "my run; $x", threads=1)
+    said = output_of("report", "my run; $x")
+    assert max(map(len, said.splitlines())) <= 80 and "1 threads" not in said
+    commands = [
+        line for line in said.replace("\\\n", "").splitlines() if line.startswith("  vitbench")
+    ]
+    table, figure = (output_of(*shlex.split(command)[1:]) for command in commands)
+    assert r"\begin{tabular}" in table and "Figure: figure.pdf" in figure
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_time_left_counts_the_turns_to_come():
+    loaded = suite_of(models=["timm:a", "timm:b"], metrics="latency", timing={"seconds": 30})
+    sweep = SimpleNamespace(suite=loaded.suite, plan=loaded.plan, executor="local")
+    now, left = [0], []
+    progress = Progress(sweep, None, lambda *shown: left.append(shown[3]), lambda: now[0])
+    records = list(map(made_up, loaded.plan.cases))
+    progress.recorded(0, 2, None)
+    for record in records:
+        now[0] += 5
+        progress.working(journal.SetUp.model_construct(record=record))
+    now[0] += 20
+    sitting = SimpleNamespace(turns=[SimpleNamespace(round=0)])
+    progress.working(journal.Round.model_construct(sittings={r.case.id: sitting for r in records}))
+    for done, record in enumerate(records, 1):
+        progress.recorded(done, 2, record)
+    assert left == [0, 65, 60, 40, 0, 0]
+
+
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+    (tmp_path / "results.csv").write_text("old")
+    with (
+        pytest.raises(OSError, match=r"results\.csv"),
+        files.replacing(tmp_path / "results.csv") as draft,
+    ):
+        draft.write_text("ne")
+        raise OSError(28, "No space left on device")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"results.csv": "old"}
+
+
+def test_a_terminal_that_is_not_utf8(tmp_path):
+    paper_run(tmp_path, lambda case: costed(case, marks=[Caveat(text="模型", metrics=("macs",))]))
+    latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    done = cli("report", tmp_path, "--table", "markdown", env=latin, encoding="latin-1")
+    assert done.returncode == 0 and r"0.60\u2020" in done.stdout
+
+
+def test_a_closed_output_gives_no_traceback():
+    closed = subprocess.run(
+        [*COMMAND, "list"], stderr=subprocess.PIPE, preexec_fn=lambda: os.close(1)
+    )
+    reader, writer = os.pipe()
+    os.close(reader)
+    broken = subprocess.run([*COMMAND, "list"], stderr=subprocess.PIPE, stdout=writer)
+    os.close(writer)
+    assert (closed.returncode, closed.stderr, broken.stderr) == (0, b"", b"")
+
+
+def test_ctrl_c_during_imports_gives_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    done = subprocess.run(
+        [sys.executable, "-m", "vitbench", "list"], cwd=tmp_path, capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
+
+
+def test_a_timed_check_too_wide_for_its_columns_is_a_line_for_each_figure():
+    ratio = Quantity(1.1, 1.05, 1.15)
+    changes = [
+        Change("latency", "regressed", 10, 11, ratio, "4 pairs of processes, and more words."),
+        Change("throughput", "inconclusive", 1000, 1100, ratio, gates=False),
+    ]
+    result = Result("HEAD", [Outcome("net", changes)])
+    assert text_tables.as_grid(summary.table(result), 80) is None
+    name, latency, throughput = summary.sentences(result)
+    assert latency.startswith(
+        "- regressed: latency +10.0% (+5.0% to +15.0%), from 10.0 ms to 11.0 ms."
+    )
+    assert name == "net" and throughput.startswith("- inconclusive (advice): throughput")
+
+
+def test_the_command_and_the_packages_metadata_give_one_version():
+    said = cli("--version").stdout.split()[-1]
+    assert said == VERSION == importlib.metadata.version("vitbench")

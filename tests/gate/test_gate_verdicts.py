@@ -1,0 +1,138 @@
+"""The gate's decisions and its pages, from made-up records."""
+
+import os
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+from helpers import AWKWARD, ROOT, made_up, suite_of
+
+from vitbench import InputError
+from vitbench.gate import exports, summary, tolerances
+from vitbench.gate.outcomes import Outcome, Result
+from vitbench.results import regressions
+from vitbench.schema.caveats import Caveat
+from vitbench.suite.check_keys import Check
+
+
+@pytest.fixture(scope="module")
+def case():
+    return suite_of(models="deit_tiny").plan.cases[0]
+
+
+def verdicts(before, after):
+    return {change.metric: change.verdict for change in regressions.compare(before, after, Check())}
+
+
+def with_uncounted(case, macs, **elements):
+    record = made_up(case, macs=macs, uncounted=tuple(elements))
+    known = {name: count for name, count in elements.items() if count}
+    counts = record.counts.model_copy(update={"uncounted_elements": known})
+    return record.model_copy(update={"counts": counts})
+
+
+def test_macs_that_leave_work_out_decide_only_if_it_is_the_same_work(case):
+    whole, partial = made_up(case, macs=1000), with_uncounted(case, 500, fft=10)
+    hidden = verdicts(whole, partial)
+    assert (hidden["macs"], hidden["uncounted_work"]) == ("inconclusive", "regressed")
+    assert verdicts(partial, whole)["macs"] == "inconclusive"
+    assert verdicts(partial, partial)["macs"] == "unchanged"
+    assert verdicts(partial, with_uncounted(case, 600, fft=10))["macs"] == "regressed"
+    old_baseline = with_uncounted(case, 500, fft=None)
+    assert verdicts(old_baseline, partial)["macs"] == "inconclusive"
+
+
+def test_a_marked_figure_never_passes(case):
+    marks = (Caveat(text="some weights are hidden", metrics=("params", "memory")),)
+    plain, marked = made_up(case, macs=10**7), made_up(case, macs=10**6, marks=marks)
+    for pair in ((plain, marked), (marked, marked)):
+        assert verdicts(*pair)["params"] == verdicts(*pair)["memory"] == "inconclusive"
+
+
+def test_a_case_that_runs_on_neither_side_is_not_compared(case):
+    for status in ("oom", "timeout", "skipped"):
+        stopped = made_up(case, status=status, reason="Too large.")
+        assert verdicts(stopped, stopped)["case"] == "not compared"
+        assert verdicts(stopped, made_up(case))["case"] == "new"
+
+
+def test_the_markdown_leads_with_the_worst_and_stays_short(case):
+    def outcome(name, macs):
+        changes = regressions.compare(made_up(case, macs=1000), made_up(case, macs=macs), Check())
+        return Outcome(name, changes)
+
+    outcomes = [outcome(f"net{n}", 1000 + n) for n in range(900)]
+    result = Result(
+        "commit abc", [*outcomes, outcome(f"{AWKWARD}\n```\x1b", 3000)], ["Note"] * 9, True
+    )
+    page = summary.markdown(result)
+    shown, _, folded = page.partition("<details>")
+    assert shown.startswith("### vitbench check: regressed. MACs +200.00% in &lt;b&gt;")
+    assert len(shown.splitlines()) <= 15 and "the model itself +2,000 MACs" in shown
+    assert len(page) < 65_536 and "\x1b" not in page and "````yaml" not in shown
+    assert "<b>" not in folded.partition("How to accept")[0]
+    suite = ElementTree.fromstring(exports.junit(result, False))[0]
+    assert (suite.get("failures"), suite.get("errors")) == ("900", "0")
+
+
+def test_a_crash_cannot_be_accepted_and_a_vanished_case_can(case):
+    entries = Check(accept=[{"model": "net", "up_to": {"case": "any"}, "reason": "Retired"}]).accept
+    crashed = made_up(case, status="error", reason="Boom.")
+    for model, after, verdict in (
+        ("net", None, "accepted"),
+        ("other", None, "regressed"),
+        ("net", crashed, "regressed"),
+    ):
+        changes = (
+            regressions.compare(made_up(case), after, Check()) if after else [regressions.VANISHED]
+        )
+        outcome = Outcome(model, changes)
+        assert tolerances.with_acceptances(outcome, entries).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("keys", "name"),
+    [
+        ({}, "deit_tiny at 224x224, cpu, batch 1, fp32, inference, sdpa"),
+        (
+            {"threads": 1, "precision": "bf16", "fuse": True, "runtime": "openvino"},
+            "deit_tiny at 224x224, cpu, batch 1, bf16 autocast, inference, openvino, sdpa, fused, 1 threads",
+        ),
+    ],
+)
+def test_an_acceptance_knows_a_case_by_its_released_name_whatever_is_shown(monkeypatch, keys, name):
+    (case,) = suite_of(models="deit_tiny", **keys).plan.cases
+    monkeypatch.setattr(type(case), "describe", lambda self: "other words")
+    entries = Check(accept=[{"model": name, "up_to": {"macs": "10%"}, "reason": "Wider"}]).accept
+    changes = regressions.compare(made_up(case, macs=1000), made_up(case, macs=1050), Check())
+    assert tolerances.with_acceptances(Outcome(case, changes), entries).verdict == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("up_to", "message"), [({"mac": "5%"}, "Did you mean macs"), ({"macs": 12}, "Write 12%")]
+)
+def test_a_wrong_acceptance_is_refused(up_to, message):
+    with pytest.raises(InputError, match=message):
+        suite_of(
+            models="deit_tiny", check={"accept": [{"model": "m", "up_to": up_to, "reason": "r"}]}
+        )
+
+
+def test_the_actions_inputs_stay_text(tmp_path):
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
+    (tmp_path / "python").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "python").chmod(0o755)
+    given = {
+        "SUITE": "a b;$(c).yaml",
+        "AGAINST": "HEAD^1",
+        "EXACT": "true",
+        "FAIL_ON_INCONCLUSIVE": "false",
+    }
+    assert given.keys() == step["env"].keys() and "${{" not in step["run"]
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "out")}
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"} | given | runner
+    words = subprocess.check_output(
+        ["bash", "-ec", step["run"]], env=environment, text=True
+    ).splitlines()
+    assert words[-3:] == ["--exact", "--", given["SUITE"]] and "--against=HEAD^1" in words

@@ -1,0 +1,130 @@
+"""Sweeps in turns, with real workers: groups, failures, kills and changed code."""
+
+from dataclasses import replace
+
+import pytest
+from helpers import HERE, jobs_of, suite_of
+
+import vitbench
+from vitbench import InputError
+from vitbench.launch import grouping, sweeps
+from vitbench.runs import journal, store
+from vitbench.schema.record import Record
+from vitbench.schema.rounds import Round
+from vitbench.schema.turns import Footprint
+from vitbench.suite import loading, planning
+
+NETS = HERE / "turn_nets.py"
+
+
+@pytest.fixture(scope="module")
+def sweep_of():
+    """Suites that share one fork server."""
+    with sweeps.opened(suite_of(models=f"{NETS}:Plain", resolutions=8)) as first:
+
+        def made(folder=HERE, **keys):
+            loaded = suite_of(**{"resolutions": 8, "timing": {"seconds": 0.02}} | keys)
+            plan = planning.placed(loaded.plan, "cpu")
+            return replace(first, suite=loaded.suite, plan=plan, folder=folder)
+
+        yield made
+
+
+def logging(label, folder, name="Logs"):
+    return {"name": f"{NETS}:{name}", "args": {"file": str(folder / label)}, "label": label}
+
+
+def processes(file):
+    return len(set(file.read_text().split()))
+
+
+def test_groups_share_a_yardstick_and_a_late_crash_costs_one_row(sweep_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(grouping, "MOST_CASES", 3)
+    models = [logging("crashes", tmp_path, "FailsInALaterProcess")]
+    models += [logging(label, tmp_path) for label in "abcd"]
+    sweeps.run(sweep_of(models=models), tmp_path / "out")
+    rows = vitbench.load(tmp_path / "out").set_index("label")
+    assert rows.status.to_dict() == {"crashes": "error", **dict.fromkeys("abcd", "ok")}
+    assert "SIGABRT" in rows.reason["crashes"] and rows.macs["crashes"] == 768
+    timed = rows.drop("crashes")
+    assert (timed.timing_group.nunique(), timed.yardstick.nunique()) == (2, 1)
+    # Turns that other tests disturb are set aside, down to three.
+    assert (timed.latency_ratio > 0).all() and (timed.latency_samples >= 3).all()
+    assert min(processes(tmp_path / label) for label in "abcd") >= 1 + 3
+    assert not (tmp_path / "out" / journal.FILE).exists()
+
+
+def test_cases_that_do_not_fit_together_take_turns_by_process(sweep_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(grouping, "host_room", lambda *_: -1)
+    args = {"lock": str(tmp_path / "lock"), "message": "two were alive at once"}
+    models = [{"name": f"{NETS}:NeedsTheDevice", "args": args, "label": label} for label in "ab"]
+    sweep = sweep_of(models=models, metrics="latency", timing={"seconds": 0.02, "rounds": 2})
+    sweeps.run(sweep, tmp_path / "out")
+    records = store.read(tmp_path / "out").records
+    assert [(each.status, each.latency.rounds, each.throughput) for each in records] == [
+        ("ok", 2, None)
+    ] * 2
+
+
+def stop_after_a_round(entry):
+    if isinstance(entry, Round):
+        raise KeyboardInterrupt
+
+
+def test_resume_keeps_finished_rounds_and_notices_imported_files(sweep_of, tmp_path):
+    (tmp_path / "width.py").write_text("WIDTH = 4")
+    (tmp_path / "net.py").write_text(
+        "import torch\nfrom width import WIDTH\nbuild = lambda: torch.nn.Conv2d(3, WIDTH, 1)"
+    )
+    models = [f"{tmp_path}/net.py:build", logging("a", tmp_path)]
+    sweep = sweep_of(tmp_path, models=models, timing={"seconds": 0.02, "rounds": 3})
+    out = tmp_path / "out"
+    with pytest.raises(KeyboardInterrupt):
+        sweeps.run(sweep, out, working=stop_after_a_round)
+    first_round = journal.read(out)[-1]
+    with (out / journal.FILE).open("a") as file:
+        file.write('\n{"lane": "torn')
+    (tmp_path / "width.py").write_text("WIDTH = 64")
+    with pytest.raises(InputError, match=r"width\.py, which a model imported, changed"):
+        sweeps.run(sweep, out, resume=True)
+    (tmp_path / "width.py").write_text("WIDTH = 4")
+    sweeps.run(sweep, out, resume=True)
+    built, logged = store.read(out).records
+    assert set(built.imported) == {"net.py", "width.py"}
+    kept = first_round.sittings[logged.case.id].turns[0].samples_s["latency"][0]
+    assert kept in (*logged.latency.samples_s, *(logged.latency.set_aside_s or ()))
+    assert processes(tmp_path / "a") == 1 + 3
+
+
+def test_code_that_changes_between_rounds_fails_its_case(sweep_of, tmp_path):
+    net = tmp_path / "net.py"
+    net.write_text("import torch\nbuild = lambda: torch.nn.Conv2d(3, 4, 1)")
+
+    def edit(entry):
+        net.write_text("import torch\nbuild = lambda: torch.nn.Conv2d(3, 64, 1)")
+
+    sweeps.run(sweep_of(tmp_path, models=f"{net}:build"), tmp_path / "out", working=edit)
+    (record,) = store.read(tmp_path / "out").records
+    assert (record.reason, record.latency) == ("net.py changed during the run.", None)
+
+
+def test_batches_stay_small_and_keep_a_size_together():
+    jobs = jobs_of(loading.load("complexity"))
+    timed = [job for job in jobs if job.case.is_timed]
+    assert [{job.case.height for job in batch} for batch in grouping.batches(timed)] == [
+        {side} for side in (224, 448, 672, 896, 1344, 1792)
+    ]
+    many = grouping.batches(timed * 10)
+    assert (max(map(len, many)), sum(map(len, many))) == (grouping.MOST_CASES, 480)
+    assert len(grouping.batches(timed[:8], lanes=4)) == 4
+
+
+def test_a_group_leaves_room_on_the_host_and_on_the_gpu():
+    record = Record(case=jobs_of(suite_of(models="deit_tiny"))[0].case)
+
+    def case(host, gpu):
+        room = Footprint(host_bytes=host, device_bytes=gpu, device_capacity_bytes=80)
+        return journal.SetUp(lane="cuda:0", record=record, footprint=room)
+
+    waiting = [case(1, 20), case(1, 30), case(9, 1), case(1, 10)]
+    assert grouping.next_group(waiting, case(1, 5), 10) == [waiting[0], waiting[3]]

@@ -1,0 +1,135 @@
+"""When two versions of a case have been timed for long enough, and what their timing shows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from vitbench.analysis.drift import Fitted
+from vitbench.analysis.looks import Looks
+from vitbench.analysis.turn_series import GroupFit, calm_laps
+from vitbench.results import changes, columns
+from vitbench.results.changes import Change, ChangeVerdict
+from vitbench.schema.record import Record
+from vitbench.schema.turns import Paired
+from vitbench.suite.check_keys import Check
+from vitbench.timing import records
+from vitbench.timing.scheduler import Effort, Group
+
+OLD, NEW = SIDES = ("old", "new")
+
+_FEWEST_ROUNDS = 4
+# Over all looks, and both ways: that equal code is called changed, among all of a suite's cases;
+# and that a change of just the threshold is called unchanged.
+_FALSE_ALARM, _FALSE_PASS = 0.02, 0.1
+_EARLY_SHARE = 0.5
+# A slowdown is still likely while this interval reaches past the threshold.
+_LIKELY = 0.8
+# Enough to go on looking for stalls, though not to blame anyone.
+_SUSPICION = 0.9
+# Short turns leave the machine less time to change between the two sides.
+_EFFORT = Effort(seconds=1.0, fewest_calls=8, turn_seconds=0.01)
+
+
+class Judgement(NamedTuple):
+    changes: list[Change]
+    #: By side, with their timings.
+    records: dict[str, Record]
+
+
+class _Evidence:
+    """The turns so far. The two sides ran side by side and the question is about now, so the
+    machine's drift adds nothing to an interval."""
+
+    def __init__(
+        self, group: Group, untimed: Mapping[str, Record], threshold: float, late: bool
+    ) -> None:
+        self._fit, self._threshold, self._late = GroupFit(group.turns(), calm_laps), threshold, late
+        self._metrics = [m for m in ("latency", "throughput") if m in untimed[NEW].case.metrics]
+
+        def paired(side: str, fitted: Mapping[str, Fitted]) -> Paired:
+            return Paired(group=group.name, margin=fitted[side].scatter())
+
+        self.records = {
+            side: records.with_timings(
+                untimed[side],
+                self._fit.series(side, group.methods, "budget" if late else "interval", paired),
+                group.sittings(side),
+            )
+            for side in SIDES
+        }
+        # Throughput pays for load that went unseen. Beside latency, it gates on a sign of a slowdown.
+        size, least, _ = self._change(self._metrics[-1], _SUSPICION).slowdown
+        suspect = least > 1 and size > 1 + threshold
+        self._watched = self._metrics if suspect else self._metrics[:1]
+
+    def _change(self, metric: str, confidence: float) -> Change:
+        def at_that_level(side: str) -> Record:
+            series, margin = (
+                getattr(self.records[side], metric),
+                self._fit.of(metric)[side].scatter(confidence),
+            )
+            paired = series.paired.model_copy(update={"margin": margin})
+            return self.records[side].but(**{metric: series.model_copy(update={"paired": paired})})
+
+        old, new = map(at_that_level, SIDES)
+        return changes.of_figure(old, new, columns.of_metric(metric), self._threshold, self._late)
+
+    def _by_its_interval(self, change: Change) -> ChangeVerdict:
+        """Whatever its caveats, which more turns would not lift."""
+        return changes.judged(change.slowdown, self._threshold, self._late)
+
+    @property
+    def slowdown_is_likely(self) -> bool:
+        highest = max(self._change(metric, _LIKELY).slowdown.high for metric in self._watched)
+        return highest > 1 + self._threshold
+
+    def look(self, to_alarm: float, to_pass: float, is_last: bool) -> Judgement | None:
+        """None if these levels of confidence leave it open."""
+        found = []
+        for metric in self._metrics:
+            alarm, passing = (self._change(metric, level) for level in (to_alarm, to_pass))
+            passes = not alarm.moved and self._by_its_interval(passing) == "unchanged"
+            found.append(passing if passes else alarm)
+        regressed = any(change.verdict == "regressed" for change in found)
+        unsure = (
+            self._by_its_interval(c) == "inconclusive" for c in found if c.metric in self._watched
+        )
+        if not (is_last or regressed) and any(unsure):
+            return None
+        # Beside a regression, the other metric was not given the time to decide.
+        watched = () if regressed else self._watched
+        found = [
+            replace(c, gates=c.metric in watched or c.verdict != "inconclusive") for c in found
+        ]
+        return Judgement(found, self.records)
+
+
+class UntilDecided:
+    """Fresh pairs of processes until the timing decides. Past the usual budget, it goes on only
+    while a slowdown is likely. `untimed` has each side's record, and `cases` is how many are timed."""
+
+    def __init__(self, untimed: Mapping[str, Record], settings: Check, cases: int) -> None:
+        self._untimed, self._threshold = untimed, settings.latency
+        self._usual_seconds, self._most_seconds = settings.budget
+        self._alarms = Looks(_FALSE_ALARM / cases, _EARLY_SHARE, _FEWEST_ROUNDS)
+        self._passes = Looks(_FALSE_PASS, _EARLY_SHARE, _FEWEST_ROUNDS)
+
+    def next_cases(self, group: Group) -> Sequence[str]:
+        return group.cases if len(group.cases) == len(SIDES) and not self.judgement(group) else []
+
+    def effort(self, group: Group, cases: Sequence[str], starting_seconds: float) -> Effort:
+        seconds = min(_EFFORT.seconds, self._usual_seconds / _FEWEST_ROUNDS)
+        return _EFFORT._replace(seconds=max(seconds, starting_seconds))
+
+    def judgement(self, group: Group) -> Judgement | None:
+        """None while it should go on."""
+        rounds, late = len(group.rounds), group.seconds >= self._usual_seconds
+        to_alarm, to_pass = (
+            looks.early_confidence(rounds) for looks in (self._alarms, self._passes)
+        )
+        if rounds < _FEWEST_ROUNDS or not (late or to_alarm):
+            return None
+        evidence = _Evidence(group, self._untimed, self._threshold, late)
+        if late and (group.seconds >= self._most_seconds or not evidence.slowdown_is_likely):
+            return evidence.look(self._alarms.last_confidence, self._passes.last_confidence, True)
+        return evidence.look(to_alarm, to_pass, False) if to_alarm and to_pass else None

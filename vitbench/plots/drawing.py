@@ -1,0 +1,117 @@
+"""A `Chart` as a matplotlib figure, and as files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib import colors
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vitbench.plots import labels, layouts, marks, scales, style
+from vitbench.plots.chart import Chart, Dot, Panel
+from vitbench.plots.marks import Keys, Styling
+from vitbench.results import entries
+from vitbench.runs import files
+from vitbench.schema import words
+
+FORMATS = ("png", "svg", "pdf")
+_LABELS_PER_INCH = 8
+
+
+class Drawn(NamedTuple):
+    figure: Figure
+    caption: str
+    #: What was left out, and why.
+    notices: list[str]
+
+
+class Plot(NamedTuple):
+    """A saved chart: `<name>.png`, and the same in the other formats."""
+
+    name: str
+    caption: str
+
+
+def _ink(look: dict[str, Any]) -> str:
+    """A name has its marker's colour, darkened so that it can be read."""
+    red, green, blue = (0.65 * part for part in colors.to_rgb(look["color"]))
+    return colors.to_hex((red, green, blue))
+
+
+def _label_dots(axes: Axes, panel: Panel, named: Mapping[str, Styling]) -> list[Dot]:
+    """Gives those whose labels had no room."""
+    looks = {dot: marks.look_of(trace, named) for trace in panel.traces for dot in trace.dots}
+    ranked = sorted((dot for dot in looks if dot.label), key=lambda dot: dot.rank)
+    most = int(_LABELS_PER_INCH * axes.figure.bbox.width / axes.figure.dpi)
+    tried = ranked if len(ranked) <= most else ranked[: most // 2]
+    spots = {
+        id(dot): labels.Spot(dot.x.value, dot.y.value, marks.diameter(dot.area, look), _ink(look))
+        for dot, look in looks.items()
+    }
+    texts = {id(dot): f"{dot.label}†" if dot.marked else dot.label for dot in tried}
+    placed = labels.place(axes, texts, spots)
+    unnamed = [dot for dot in ranked if id(dot) not in placed]
+    for dot in (dot for dot in unnamed if dot.marked):
+        marks.dagger(axes, dot, looks[dot])
+    return unnamed
+
+
+def _trace_keys(chart: Chart, named: Mapping[str, Styling]) -> Keys:
+    traces = [trace for panel in chart.panels for trace in panel.traces] if chart.has_keys else []
+    keys = {t.title: marks.look_of(t, named) for t in traces if t.role in ("named", "limit")}
+    if crowd := {trace.title for trace in traces if trace.role == "crowd"}:
+        keys[words.counted(len(crowd), "other model")] = marks.CROWD
+    return keys
+
+
+def _area_keys(chart: Chart) -> Keys:
+    look = {"color": "#999999", "marker": "o", "linestyle": ""}
+    return {
+        text: look | {"markersize": marks.diameter(area, {})} for text, area in chart.areas.items()
+    }
+
+
+def draw(chart: Chart) -> Drawn:
+    traces = (trace for panel in chart.panels for trace in panel.traces)
+    named = style.looks((trace.title, trace.kin) for trace in traces if trace.role == "named")
+    with style.drawing():
+        figure, every_axes = layouts.figure_for(chart)
+        panels, keys = list(zip(every_axes, chart.panels, strict=True)), _trace_keys(chart, named)
+        for axes, panel in panels:
+            for trace in panel.traces:
+                marks.trace(axes, trace, marks.look_of(trace, named))
+            keys |= marks.bars(axes, panel) | marks.backdrop(axes, panel)
+        for axes, panel in panels:  # only now, since they may share a range
+            scales.apply(axes, "x", panel.x)
+            scales.apply(axes, "y", panel.y)
+        for axes, panel in panels:
+            keys |= marks.guides(axes, panel)
+        if keys := keys | marks.out_of_memory(panels, named) | _area_keys(chart):
+            layouts.legend(figure, chart, keys)
+        unnamed = _label_dots(*panels[0], named) if chart.layout == "print" else []
+    notices = list(chart.notices)
+    if unnamed:
+        notices.append(
+            f"{words.counted(len(unnamed), 'point')} had no room for a name: "
+            f"{entries.named(dot.record for dot in unnamed if dot.record)}. A wider plot or fewer "
+            "models would make room."
+        )
+    return Drawn(figure, chart.caption, notices)
+
+
+def write(figure: Figure, path: Path, **options: Any) -> None:
+    """In the format of the file's suffix. Without dates, drawing again gives the same file."""
+    kind = path.suffix[1:].lower()
+    undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+    with files.replacing(path) as draft, style.drawing():
+        figure.savefig(draft, format=kind, metadata=undated.get(kind), **options)
+
+
+def save(chart: Chart, folder: Path) -> Plot:
+    figure, caption, notices = draw(chart)
+    with style.drawing():
+        box = figure.get_tightbbox().padded(0.06)
+    for kind in FORMATS:
+        write(figure, folder / f"{chart.name}.{kind}", dpi=220, bbox_inches=box)
+    return Plot(chart.name, " ".join([caption, *notices]))

@@ -1,0 +1,84 @@
+"""The format of timm's benchmark tables, and what timm calls our models."""
+
+from pathlib import Path
+
+from vitbench.published.timm_figures import Speed
+from vitbench.runs import spreadsheets
+from vitbench.schema.case import Case
+from vitbench.schema.errors import InputError
+from vitbench.schema.record import Record
+from vitbench_models import registry
+
+PREFIXES: dict[str, str] = {"inference": "infer", "train": "train"}
+# Our figure, timm's column after its prefix, and our units in one of timm's.
+COLUMNS = (("throughput", "samples_per_sec", 1.0), ("latency", "step_time", 1.0))
+COUNT_COLUMNS = (("macs", "gmacs", 1e9), ("activations", "macts", 1e6))
+
+
+def timm_name(model: str, side: int = 224) -> str:
+    """What timm calls a model of ours, or one that we built with it."""
+    if model not in registry.ENTRIES:
+        return model.removeprefix("timm:")
+    family, size, *rest = model.split("_")
+    window = registry.ENTRIES[model].config.get("window")
+    known = {
+        "vit": f"{model}_{side}",
+        "deit": f"{model}_patch16_{side}",
+        "mixer": f"{model}_{side}",
+        "swin": f"swin_{size}_patch4_window{window}_{side}",
+        "maxvit": f"{model}_tf_{side}",
+        "convmixer": f"{model}_ks9_p14" if (size, rest) == ("1024", ["20"]) else model,
+    }
+    return known.get(family, model)
+
+
+def _positive(row: spreadsheets.Row, column: str) -> float | None:
+    number = row.number(column)
+    return number if number and number > 0 else None
+
+
+def read(path: Path) -> list[Record]:
+    """The file says nothing of device, precision or intervals, so the records do not either."""
+    headings, table = spreadsheets.read(path, lambda heading: heading.lower().replace(" ", "_"))
+    modes = [mode for mode, prefix in PREFIXES.items() if f"{prefix}_img_size" in headings]
+    if not modes:
+        raise InputError(
+            f"{path} is not a timm benchmark table: it has no column infer_img_size or "
+            "train_img_size."
+        )
+    found = []
+    for row in table:
+        for mode in modes:
+            prefix, label = PREFIXES[mode], row.model
+            side, batch = (_positive(row, f"{prefix}_{key}") for key in ("img_size", "batch_size"))
+            if not (side and batch):
+                continue
+            if not (side.is_integer() and batch.is_integer()):
+                raise InputError(f"{row.place}: a size and a batch size must be whole numbers.")
+            columns = [
+                (m, f"{prefix}_{key}", scale) for m, key, scale in (*COLUMNS, *COUNT_COLUMNS)
+            ]
+            figures = {
+                metric: value * scale
+                for metric, column, scale in [*columns, ("params", "param_count", 1e6)]
+                if (value := _positive(row, column))
+            }
+            size = {"height": int(side), "width": int(side), "batch_size": int(batch)}
+            case = Case.model_validate(
+                {"model": f"timm:{label}", "label": label, "mode": mode, **size}
+            )
+            settings = {"batch_size": f"batch {int(batch)}", "mode": mode}
+            found.append(
+                Record(case=case, batch_size=int(batch), scalars=figures, stated_settings=settings)
+            )
+    return found
+
+
+def speed_of(record: Record) -> Speed | None:
+    """Of a row that `read` gave, if it has throughput in inference."""
+    if record.case.mode != "inference" or "throughput" not in record.scalars:
+        return None
+    params = record.scalars.get("params")
+    return Speed(
+        record.scalars["throughput"], record.batch_size or 1, params and round(params / 1e6, 6)
+    )

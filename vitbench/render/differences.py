@@ -1,0 +1,166 @@
+"""What changed from one run to another, as tables and sentences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from vitbench.render.tables import ESTIMATE, Cell, Table
+from vitbench.results import entries, matching
+from vitbench.results.differences import ChangeKind, Differences, FigureChange, ModelChange
+from vitbench.schema import metrics, words
+from vitbench.schema.metrics import METRICS
+
+_MOST_NAMED = 5
+_NO_CLAIM = "no such claim"
+_UNPROVEN = {"estimate": "an estimate", "reading": "no interval"}
+
+
+def _amounts(found: FigureChange) -> list[Cell]:
+    """With as many digits as it takes to tell the two apart."""
+    column, values = found.column, (found.change.before, found.change.after)
+    name, prefix = column.name, ESTIMATE if column.is_estimate else ""
+
+    def amount(value: float | None) -> str:
+        if value is None:
+            return "none"
+        return f"{value:g}" if column.is_score else prefix + metrics.with_unit(name, value)
+
+    texts = list(map(amount, values))
+    if texts[0] == texts[1] and found.kind == "exact" and not column.is_score:
+        unit = "" if name in metrics.COUNTED else f" {METRICS[name].unit.raw}"
+        texts = [f"{value:,.15g}{unit}" for value in values]
+    signs = (record.dagger(name) for record in (found.before, found.after))
+    return [Cell(t + s, v) for t, s, v in zip(texts, signs, values, strict=True)]
+
+
+def _in_words(found: FigureChange) -> str:
+    old, new, ratio = found.change.before or 0, found.change.after or 0, found.change.ratio
+    if found.column.is_score or not (ratio and new):
+        return f"{new - old:+.4g}"
+    factor = ratio if new > old else ratio.inverse
+    if found.kind == "timing":
+        word = "faster" if found.change.verdict == "improved" else "slower"
+        return f"{factor.value:.2f}× {word} ({factor.low:.2f} to {factor.high:.2f})"
+    if factor.value >= 2:
+        return f"{metrics.number(factor.value)}× {'more' if new > old else 'less'}"
+    percent = 100 * (ratio.value - 1)
+    return f"{'+' if percent > 0 else ''}{metrics.number(percent)}%"
+
+
+def _figure_table(found: Differences, kind: ChangeKind) -> Table:
+    """A change that is the same in several cases of a model, as in its parameters, has one row."""
+    rows: dict[tuple[object, ...], list[FigureChange]] = {}
+    for each in found.of_kind(kind):
+        change = each.change
+        key = each.after.name, change.metric, change.before, change.after, change.doubt
+        rows.setdefault(key, []).append(each)
+    body = []
+    for same in rows.values():
+        first, sizes = same[0], {each.after.ran.size_text for each in same}
+        one_setting = len({each.after.variant for each in same}) == 1
+        if kind == "undecided":
+            last = Cell(first.change.doubt or _UNPROVEN[first.change.basis])
+        else:
+            last = Cell(_in_words(first), first.change.size)
+        body.append(
+            [
+                Cell(first.after.title if one_setting else first.after.name),
+                Cell(sizes.pop() if len(sizes) == 1 else f"{len(sizes)} sizes"),
+                Cell(first.column.heading if first.column.is_score else first.column.title),
+                *_amounts(first),
+                last,
+            ]
+        )
+    heading = "Why not" if kind == "undecided" else "Change"
+    return Table(["Model", "Size", "Figure", "Before", "After", heading], body)
+
+
+def _status_table(found: Differences) -> Table:
+    body = [
+        [
+            Cell(after.title),
+            Cell(after.ran.size_text),
+            Cell(before.outcome),
+            Cell(after.outcome, look="holds" if after.status == "ok" else "alarm"),
+            Cell(after.reason or ""),
+        ]
+        for before, after in (*found.newly_failing, *found.mended)
+    ]
+    return Table(["Model", "Size", "Before", "After", "Reason"], body)
+
+
+def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
+    body = [
+        [
+            Cell(each.claim),
+            Cell(each.before or _NO_CLAIM),
+            Cell(each.after or _NO_CLAIM, look="alarm" if each.flipped else ""),
+            Cell(evidence.get(each.claim, "")),
+        ]
+        for each in found.verdicts
+    ]
+    return Table(["Claim", "Before", "After", "Evidence now"], body)
+
+
+def _edits(model: ModelChange) -> str:
+    old, new = (matching.recipe(record.case) for record in model.records)
+    if old == new:
+        return f"was called {model.records[0].name}"
+    return "; ".join(
+        f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"
+        for key in {**old, **new}
+        if old.get(key) != new.get(key)
+    )
+
+
+def _model_detail(model: ModelChange) -> str:
+    if model.what == "changed":
+        return _edits(model)
+    if model.what in ("added", "removed"):
+        detail = words.listed(record.ran.size_text for record in model.records)
+    else:
+        cases = (filter(None, [each.ran.size_text, each.variant]) for each in model.records)
+        detail = "; ".join(map(", ".join, cases))
+    failed = next((record for record in model.records if record.crashed), None)
+    return f"{detail}. It failed: {failed.reason}" if failed else detail
+
+
+def tables(found: Differences, evidence: Mapping[str, str]) -> dict[str, Table]:
+    """By title. `evidence` is the reason for each of the later run's verdicts."""
+    models = [
+        [Cell(each.name), Cell(each.what), Cell(_model_detail(each))] for each in found.models
+    ]
+    return {
+        "Cases that now fail, or now work": _status_table(found),
+        "Verdicts that changed": _verdict_table(found, evidence),
+        "Exact figures that changed": _figure_table(found, "exact"),
+        "Timings that changed beyond noise": _figure_table(found, "timing"),
+        "Models changed, added or removed": Table(["Model", "Change", "Detail"], models),
+        "Differences that prove nothing": _figure_table(found, "undecided"),
+    }
+
+
+def _largest(found: Sequence[FigureChange], what: str) -> str:
+    first = found[0]
+    old, new = (cell.text for cell in _amounts(first))
+    return (
+        f"The largest {what} is in {first.after.title} at {first.after.ran.size_text}: "
+        f"{first.column.title} from {old} to {new}, {_in_words(first)}."
+    )
+
+
+def summary(found: Differences) -> Iterator[str]:
+    failing = (after for _, after in found.newly_failing)
+    for outcome, own in entries.grouped(failing, lambda record: record.outcome).items():
+        yield f"Now {outcome}: {entries.named(own)}."
+    if flipped := [f"{each.claim} (now {each.after})" for each in found.verdicts if each.flipped]:
+        yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}."
+    exact = found.of_kind("exact")
+    yield _largest(exact, "exact change") if exact else "No exact figure changed."
+    if timing := found.of_kind("timing"):
+        yield _largest(timing, "change in time")
+    if noise := found.of_kind("noise"):
+        yield f"{words.counted(len(noise), 'timing')} changed by no more than noise."
+    if undecided := found.of_kind("undecided"):
+        yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
+    for word in ("changed", "added", "removed"):
+        if names := [each.name for each in found.models if each.what == word]:
+            yield f"Models {word}: {words.listed(names, _MOST_NAMED)}."

@@ -1,0 +1,75 @@
+"""The runs, and tables of timm's, that a comparison reads."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vitbench import claims
+from vitbench.published import timm_tables
+from vitbench.results import entries, scores
+from vitbench.runs import store
+from vitbench.schema.record import Record
+from vitbench.suite import loading
+
+_TIMM_LIMITS = (
+    "timm's table has no intervals, device or precision, and its MACs may leave attention out."
+)
+_TIMED_ONCE = "some cases were timed in one process only, so their intervals leave out drift."
+
+
+class ComparedRun(NamedTuple):
+    name: str
+    entries: list[Record]
+    conditions: dict[str, str]
+    notices: list[str]
+    #: Each claim's verdict, and the reason for it, by its id.
+    verdicts: Mapping[str, str] = {}
+    evidence: Mapping[str, str] = {}
+    is_timm: bool = False
+
+
+def names(paths: Sequence[Path]) -> list[str]:
+    short = [path.resolve().name for path in paths]
+    if len(set(short)) == len(short):
+        return short
+    return [f"{number}: {path}" for number, path in enumerate(paths, 1)]
+
+
+def _of_run(run: store.Run, name: str) -> ComparedRun:
+    found, notices = scores.of(run)
+    threads = {record.conditions.threads for record in run.records if record.conditions}
+    commit = run.info.git_commit or ""
+    facts = {
+        "measured by": "vitbench",
+        **run.info.machine.model_dump(include={"cpu", "cores", "system"}),
+        "threads used": ", ".join(map(str, sorted(threads))),
+        **run.info.versions,
+        "commit": commit[:10] + ("-dirty" if "dirty" in commit else ""),
+        **{f"code of {file}": digest[:8] for file, digest in run.info.sources.items()},
+    }
+    if any(record.timed_once() for record in run.results.values()):
+        notices.append(_TIMED_ONCE)
+    judged = claims.judge(*loading.of_run(run), run.results)
+    verdicts = {each.id: each.verdict for each in judged}
+    evidence = {each.id: each.evidence["summary"] for each in judged}
+    return ComparedRun(name, found, facts, [*run.notices(), *notices], verdicts, evidence)
+
+
+def read(path: Path, name: str) -> ComparedRun:
+    if path.is_file():
+        side = ComparedRun(
+            name,
+            entries.with_variants(timm_tables.read(path)),
+            {"measured by": "timm"},
+            [_TIMM_LIMITS],
+            is_timm=True,
+        )
+    else:
+        side = _of_run(store.read(path), name)
+    for key in ("weights", "images"):
+        if given := sorted({getattr(entry.case, key) or "" for entry in side.entries} - {""}):
+            side.conditions[key] = ", ".join(given)
+    for axis in dict.fromkeys(axis for entry in side.entries for axis in entry.settings):
+        values = dict.fromkeys(filter(None, (entry.settings.get(axis) for entry in side.entries)))
+        side.conditions[axis.replace("_", " ")] = ", ".join(values) or "default"
+    return side._replace(notices=[f"{name}: {notice}" for notice in side.notices])

@@ -1,0 +1,160 @@
+"""The one comparer: how a figure moved between two records, and whether that can be trusted."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+from vitbench.analysis import ratios
+from vitbench.results.columns import Column
+from vitbench.schema import metrics
+from vitbench.schema.metrics import METRICS, OPERATOR_METRICS, Quantity
+from vitbench.schema.record import Record
+
+#: Worst first.
+ChangeVerdict = Literal[
+    "regressed", "not compared", "inconclusive", "accepted", "new", "improved", "unchanged"
+]
+WORST_FIRST: tuple[ChangeVerdict, ...] = get_args(ChangeVerdict)
+#: Known to the last digit, timed with an interval, read once with none, or never measured.
+Basis = Literal["exact", "timed", "reading", "estimate"]
+
+_MEMORY = ("memory", "activation_memory")
+_ALWAYS_EXACT = (*metrics.COUNTED, "predicted_memory", "int8_share", "file_size")
+#: Figures that are no metric of their own, and the metric whose doubts they share.
+_SHARES_DOUBTS = {"weight_memory": "memory", "largest_batch": "memory"}
+
+
+def _higher_is_better(metric: str) -> bool:
+    return METRICS[metric].higher_is_better if metric in METRICS else metric == "largest_batch"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One figure of one case, or with the metric "case", its fate. One that does not `gate` is advice."""
+
+    metric: str
+    verdict: ChangeVerdict
+    before: float | None = None
+    after: float | None = None
+    ratio: Quantity | None = None
+    detail: str = ""
+    gates: bool = True
+    #: False for a crash, which a suite cannot accept.
+    acceptable: bool = True
+    basis: Basis = "exact"
+    #: Why the two figures cannot be trusted in full, or set side by side.
+    doubt: str = ""
+
+    @property
+    def fails(self) -> bool:
+        return self.gates and self.verdict in ("regressed", "not compared")
+
+    @property
+    def moved(self) -> bool:
+        return self.verdict in ("regressed", "improved")
+
+    @property
+    def explanation(self) -> str:
+        return f"In doubt: {self.doubt}. {self.detail}".strip() if self.doubt else self.detail
+
+    @property
+    def worsening(self) -> Quantity:
+        """As a share of the earlier figure. Without one, it is unbounded."""
+        if self.ratio is None:
+            return Quantity.exactly(math.inf)
+        value, low, high = self.ratio
+        if _higher_is_better(self.metric):
+            return Quantity(1 - value, 1 - high, 1 - low)
+        return Quantity(value - 1, low - 1, high - 1)
+
+    @property
+    def slowdown(self) -> Quantity:
+        """Of a timing: the new time over the old."""
+        ratio = self.ratio or Quantity.exactly(1)
+        return ratio.inverse if _higher_is_better(self.metric) else ratio
+
+    @property
+    def size(self) -> float:
+        """For ranking: halving and doubling are alike."""
+        return abs(math.log(self.ratio.value)) if self.ratio and self.ratio.value > 0 else math.inf
+
+
+def between(
+    metric: str, before: float, after: float, tolerance: float, higher_is_better: bool | None = None
+) -> Change:
+    """Of two numbers that have no interval. `tolerance` is a share of the first."""
+    if higher_is_better is None:
+        higher_is_better = _higher_is_better(metric)
+    verdict: ChangeVerdict = "unchanged"
+    if abs(after - before) > tolerance * abs(before):
+        verdict = "improved" if (after > before) == higher_is_better else "regressed"
+    return Change(
+        metric, verdict, before, after, Quantity.exactly(after / before) if before else None
+    )
+
+
+def judged(slowdown: Quantity, threshold: float, lenient: bool = False) -> ChangeVerdict:
+    """With `lenient`, a change that is certain and probably past the threshold is called too."""
+    centre, low, high = slowdown
+    slower, faster = 1 + threshold, 1 / (1 + threshold)
+    if low > slower or (lenient and low > 1 and centre > slower):
+        return "regressed"
+    if high < faster or (lenient and high < 1 and centre < faster):
+        return "improved"
+    return "unchanged" if faster <= low and high <= slower else "inconclusive"
+
+
+def _basis(before: Record, after: Record, column: Column) -> Basis:
+    name, both = column.name, (before, after)
+    if column.is_estimate:
+        return "estimate"
+    if name in metrics.TIMED:
+        return "reading" if any(each.figures[name].is_point for each in both) else "timed"
+    counted = name in _MEMORY and all(each.has_exact_memory for each in both)
+    return "exact" if counted or column.is_score or name in _ALWAYS_EXACT else "reading"
+
+
+def doubted(change: Change, before: Record, after: Record) -> Change:
+    """A figure that does not decide cannot show that all is well. A regression is still reported."""
+    metric = _SHARES_DOUBTS.get(change.metric, change.metric)
+    caveats = [
+        each for record in (before, after) for each in record.caveats if each.touches(metric)
+    ]
+    old, new, moved_into_view = before.counts, after.counts, False
+    if old and new and old.uncounted and metric in OPERATOR_METRICS:
+        then, now = old.uncounted_elements, new.uncounted_elements
+        if then and then == now:  # what is left out is the same, so the rest can be compared
+            caveats = [each for each in caveats if each.kind != "uncounted"]
+        moved_into_view = any(
+            name not in new.uncounted or now.get(name, 0) < then.get(name, 0)
+            for name in old.uncounted
+        )
+    if not caveats:
+        return change
+    doubt = "; ".join(dict.fromkeys(each.text.rstrip(".") for each in caveats))
+    stands = change.verdict == "regressed" and not moved_into_view
+    return replace(change, verdict="regressed" if stands else "inconclusive", doubt=doubt)
+
+
+def of_figure(
+    before: Record, after: Record, column: Column, tolerance: float = 0, lenient: bool = False
+) -> Change:
+    """Timings that took turns together lose their drift. Others keep their absolute intervals."""
+    name, old, new = column.name, column.read(before), column.read(after)
+    if old is None or new is None:
+        lacking = before if old is None else after
+        then, now = (each.value if each else None for each in (old, new))
+        doubt = f"one run has none: {lacking.why_empty(name)}"
+        return Change(name, "inconclusive", then, now, doubt=doubt)
+    basis = _basis(before, after, column)
+    change = between(name, old.value, new.value, tolerance, column.higher_is_better)
+    if basis == "timed":
+        ratio = ratios.between_runs(
+            ratios.figure_of(after, name), ratios.figure_of(before, name), name
+        )
+        change = replace(change, ratio=ratio)
+        change = replace(change, verdict=judged(change.slowdown, tolerance, lenient))
+    if name in metrics.PER_BATCH and before.batch_size != after.batch_size:
+        doubt = f"batch {after.batch_size} against {before.batch_size}"
+        return replace(change, verdict="inconclusive", basis=basis, doubt=doubt)
+    return doubted(replace(change, basis=basis), before, after)

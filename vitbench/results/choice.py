@@ -1,0 +1,168 @@
+"""Which cases fit a budget, best first, and why the others do not."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from vitbench.published import accuracy
+from vitbench.results import columns, ranking
+from vitbench.results.columns import Column
+from vitbench.results.entries import grouped, with_variants
+from vitbench.schema import metrics
+from vitbench.schema.errors import InputError
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Gap, Record
+
+ESTIMATED = "estimated_throughput"
+
+
+class Placed(NamedTuple):
+    record: Record
+    #: None if its cost is marked, and nothing else sets it apart.
+    rank: int | None
+    tied: bool = False
+
+
+class Ranking(NamedTuple):
+    """Cases whose merits are alike: the user's score, or top-1 after one kind of pretraining."""
+
+    #: Without one, they are in order of their cost alone.
+    has_merit: bool
+    pretraining: str | None
+    placed: list[Placed]
+
+
+class Choice(NamedTuple):
+    candidates: Sequence[Record]
+    #: None stands for the published top-1.
+    score: Column | None
+    rankings: list[Ranking]
+    rejected: list[tuple[Record, list[str]]]
+
+
+def speed_of(entry: Record) -> str:
+    """An estimate stands in for throughput only where all of timm is ranked, which has no settings."""
+    return ESTIMATED if ESTIMATED in entry.figures and not entry.settings else "throughput"
+
+
+def cost_of_a_million(entry: Record, price: float | None) -> float | None:
+    speed = speed_of(entry)
+    return (
+        price * 1e6 / 3600 / entry.figures[speed].value
+        if price and speed in entry.figures
+        else None
+    )
+
+
+def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
+    if entry.status not in ("ok", "skipped"):
+        return [f"{entry.status}: {entry.reason}"]
+    if wrong := entry.doubts("output_error"):
+        return [f"It is marked, and decides nothing: {'; '.join(wrong)}."]
+    found = []
+    for limited, limit in limits.items():
+        metric = speed_of(entry) if limited == "throughput" else limited
+        name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
+        if (estimate := entry.figures.get(metric)) is None:
+            unasked = entry.settings and entry.gap(metric) is Gap.NOT_ASKED
+            remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
+            found.append(
+                f"{name} was not measured. {remedy if unasked else entry.reason or ''}".strip()
+            )
+            continue
+        if not entry.decides(metric):
+            found.append(
+                f"{name} is marked, and decides nothing: {'; '.join(entry.doubts(metric)).rstrip('.')}."
+            )
+            continue
+        value, bound = (metrics.with_unit(metric, number) for number in (estimate.value, limit))
+        if estimate.value < limit if floor else estimate.value > limit:
+            found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
+        elif estimate.low < limit if floor else estimate.high > limit:
+            found.append(f"{name} {value} is too close to call: its interval passes {bound}.")
+    return found
+
+
+def _at_size(entries: Sequence[Record], size: tuple[int, int] | None) -> list[Record]:
+    by_size = grouped(entries, lambda entry: entry.ran.size)
+    sizes = ", ".join(group[0].ran.size_text for group in by_size.values())
+    if not by_size:
+        raise InputError("This run has no inference case of a model at that batch size.")
+    if size is None and len(by_size) > 1:
+        raise InputError(f"This run has several sizes ({sizes}). Choose one with -r.")
+    if size is not None and size not in by_size:
+        raise InputError(
+            f"This run has {sizes}, not {size[0]}x{size[1]}, and pick does not extrapolate. "
+            f"Measure it with: vitbench bench MODEL... -r {size[0]}x{size[1]}"
+        )
+    return by_size[size or next(iter(by_size))]
+
+
+def own_score(entries: Sequence[Record], name: str | None) -> Column | None:
+    """The score that is named, or else the run's first. None stands for the published top-1."""
+    if name is None:
+        return next(iter(columns.scores(entries)), None)
+    column = columns.named(name, entries)
+    if not column.is_score:
+        raise InputError(f"--by takes a score, and {name} is a cost. Give costs a limit instead.")
+    return column if column.source == "supplied" else None
+
+
+def of_a_run(
+    entries: Sequence[Record], size: tuple[int, int] | None, batch: int | None
+) -> list[Record]:
+    """The cases that may be chosen among."""
+    usable = [
+        entry
+        for entry in entries
+        if (entry.case.kind, entry.case.mode) == ("model", "inference")
+        and batch in (None, entry.batch_size)
+    ]
+    return with_variants(_at_size(usable, size))
+
+
+def _by_cost(entries: Sequence[Record], first_rank: int) -> list[Placed]:
+    """Cases of equal merit, by latency, or else by MACs. A marked cost earns no rank."""
+    if len(entries) == 1:
+        return [Placed(entries[0], first_rank)]
+    placed: list[Placed] = []
+    by_timing = grouped(entries, lambda entry: "latency" in entry.figures)
+    for metric, alike in (("latency", by_timing.get(True, [])), ("macs", by_timing.get(False, []))):
+        for tie in ranking.ties(alike, metric):
+            placed += [Placed(entry, first_rank + len(placed), len(tie) > 1) for entry in tie]
+    ranked = {id(each.record) for each in placed}
+    return placed + [Placed(entry, None) for entry in entries if id(entry) not in ranked]
+
+
+def _ranked(entries: Sequence[Record], score: Column | None) -> list[Placed]:
+    def merit(entry: Record) -> float:
+        if score is None:
+            return getattr(accuracy.of(entry.ran), "top1", 0)
+        return (score.shown(entry) or 0) * (1 if score.higher_is_better else -1)
+
+    by_merit, placed = grouped(entries, merit), list[Placed]()
+    for each in sorted(by_merit, reverse=True):
+        placed += _by_cost(by_merit[each], len(placed) + 1)
+    return placed
+
+
+def _rankings(entries: Sequence[Record], score: Column | None) -> list[Ranking]:
+    def basis(entry: Record) -> tuple[bool, str | None]:
+        if score:
+            return score.read(entry) is not None, None
+        found = accuracy.of(entry.ran)
+        return found is not None, found.pretraining if found else None
+
+    alike = grouped(entries, basis)
+    in_order = [*((True, data) for data in (None, *accuracy.PRETRAINING)), (False, None)]
+    return [Ranking(*key, _ranked(alike[key], score)) for key in in_order if key in alike]
+
+
+def choose(
+    candidates: Sequence[Record], limits: Mapping[str, float], score: Column | None = None
+) -> Choice:
+    """`limits` are ceilings on figures, except that for throughput it is a floor."""
+    judged = [(entry, _objections(entry, limits)) for entry in candidates]
+    fitting = [entry for entry, objections in judged if not objections]
+    return Choice(
+        candidates, score, _rankings(fitting, score), [each for each in judged if each[1]]
+    )

@@ -1,0 +1,133 @@
+"""Everything that differs between two runs whose cases are matched."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from vitbench.results import changes, columns, matching
+from vitbench.results.changes import Change
+from vitbench.results.columns import Column
+from vitbench.results.entries import grouped
+from vitbench.results.matching import Matched
+from vitbench.schema import metrics
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Gap, Record
+
+ChangeKind = Literal["exact", "timing", "noise", "undecided"]
+# Twice the MACs would only repeat them, and the times of loading a file are taken once.
+_SKIPPED = ("flops", "export_time", "load_time", "first_call")
+# timm's tables give counts to two decimals.
+_ROUNDING = 0.00501
+
+
+class FigureChange(NamedTuple):
+    before: Record
+    after: Record
+    column: Column
+    change: Change
+
+    @property
+    def kind(self) -> ChangeKind:
+        if self.change.doubt or self.change.basis in ("estimate", "reading"):
+            return "undecided"
+        if self.change.basis == "exact":
+            return "exact"
+        return "timing" if self.change.moved else "noise"
+
+
+class VerdictChange(NamedTuple):
+    """None stands for a run that lacks the claim."""
+
+    claim: str
+    before: str | None
+    after: str | None
+
+    @property
+    def flipped(self) -> bool:
+        return None not in (self.before, self.after)
+
+
+class ModelChange(NamedTuple):
+    name: str
+    what: Literal["changed", "added", "removed", "cases added", "cases removed"]
+    #: For a model that changed, one of its cases before and after. Otherwise the cases concerned.
+    records: Sequence[Record]
+
+
+@dataclass(frozen=True)
+class Differences:
+    matched: Matched
+    #: Largest first.
+    figures: list[FigureChange]
+    #: Those that flipped come first.
+    verdicts: list[VerdictChange]
+    models: list[ModelChange]
+
+    def of_kind(self, kind: ChangeKind) -> list[FigureChange]:
+        return [each for each in self.figures if each.kind == kind]
+
+    @property
+    def newly_failing(self) -> list[tuple[Record, Record]]:
+        return [(a, b) for a, b in self.matched.pairs if a.status != b.status and b.status != "ok"]
+
+    @property
+    def mended(self) -> list[tuple[Record, Record]]:
+        return [(a, b) for a, b in self.matched.pairs if a.status != "ok" and b.status == "ok"]
+
+
+def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: bool) -> bool:
+    name, old, new = column.name, column.read(before), column.read(after)
+    if old is None:
+        return False
+    if new is None:
+        explained = rounded or column.is_score or before.status != "ok" or after.status != "ok"
+        return not explained and after.gap(name) is not Gap.NOT_ASKED
+    slack = _ROUNDING * column.scale if rounded and name in metrics.COUNTED else 0
+    return name in metrics.TIMED or abs(new.value - old.value) > slack
+
+
+def _figures(matched: Matched, rounded: bool) -> Iterator[FigureChange]:
+    costs = [columns.of_metric(name) for name in METRICS if name not in _SKIPPED]
+    for before, after in matched.pairs:
+        for column in (*columns.scores([before, after]), *costs):
+            if _is_worth_comparing(before, after, column, rounded):
+                yield FigureChange(before, after, column, changes.of_figure(before, after, column))
+
+
+def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[VerdictChange]:
+    every = (VerdictChange(id, before.get(id), after.get(id)) for id in {**before, **after})
+    return sorted(
+        (each for each in every if each.before != each.after), key=lambda v: not v.flipped
+    )
+
+
+def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
+    """`renamed` says that the two sides name their models differently anyway."""
+    edited = {
+        after.name: (before, after)
+        for before, after in matched.pairs
+        if matching.by_recipe_and_label(before.case) != matching.by_recipe_and_label(after.case)
+    }
+    yield from (ModelChange(name, "changed", pair) for name, pair in edited.items() if not renamed)
+    then, now = ({pair[side].name for pair in matched.pairs} for side in (0, 1))
+    for name, own in grouped(matched.removed, lambda record: record.name).items():
+        yield ModelChange(name, "cases removed" if name in then else "removed", own)
+    for name, own in grouped(matched.added, lambda record: record.name).items():
+        yield ModelChange(name, "cases added" if name in now else "added", own)
+
+
+def of_runs(
+    before: Sequence[Record],
+    after: Sequence[Record],
+    verdicts: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
+    from_timm: bool = False,
+) -> Differences:
+    """With `from_timm`, one side is a table of timm's: it has timm's names, and few, rounded figures."""
+    by = (matching.by_recipe_and_label, matching.by_recipe, matching.by_label, matching.by_name)
+    matched = matching.match(before, after, (matching.by_timm_name,) if from_timm else by)
+    return Differences(
+        matched,
+        sorted(_figures(matched, from_timm), key=lambda each: -each.change.size),
+        [] if from_timm else _verdicts(*verdicts),
+        list(_models(matched, from_timm)),
+    )

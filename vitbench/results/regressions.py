@@ -1,0 +1,175 @@
+"""What `check` and `history` hold two versions of a case to, apart from their paired timing."""
+
+from dataclasses import replace
+
+from vitbench.results import attribution, changes, columns
+from vitbench.results.changes import Change, ChangeVerdict
+from vitbench.schema import metrics, words
+from vitbench.schema.costs import Counts
+from vitbench.schema.record import MOST_FP32_ERROR, Record
+from vitbench.suite.check_keys import Check
+
+# A process's resident memory moves by up to this much from one run to the next.
+_RESIDENT_SHARE, _RESIDENT_BYTES = 0.1, 8 * 2**20
+_ESTIMATE = "estimated_throughput"
+VANISHED = Change("case", "regressed", detail="It vanished from the suite.")
+
+
+def same_conditions(before: Record, after: Record) -> bool:
+    """Whether measurements of the two can be compared."""
+    old, new = (
+        record.conditions and record.conditions.model_dump(exclude={"node", "gpu_uuid"})
+        for record in (before, after)
+    )
+    return old is not None and old == new and before.batch_size == after.batch_size
+
+
+def _of_metric(before: Record, after: Record, metric: str, tolerance: float) -> Change:
+    return changes.of_figure(before, after, columns.of_metric(metric), tolerance)
+
+
+def _explained(change: Change, detail: str) -> Change:
+    return change if change.before == change.after else replace(change, detail=detail)
+
+
+def _counts(
+    before: Record, after: Record, old: Counts, new: Counts, tolerances: Check
+) -> list[Change]:
+    found = []
+    for name in (*metrics.shown_in("gate"), "fvcore"):
+        if name in metrics.COUNTED and name in before.figures and name in after.figures:
+            tolerance = getattr(tolerances, "macs" if name == "fvcore" else name, 0)
+            change = _of_metric(before, after, name, tolerance)
+            found.append(_explained(change, attribution.of_count(old, new, name)))
+    return found
+
+
+def _uncounted_work(old: Counts, new: Counts, tolerance: float) -> list[Change]:
+    """Its MACs are unknown, but not whether it grew: we know the elements that it touched."""
+    then, now = old.uncounted_elements, new.uncounted_elements
+    grown = [
+        name
+        for name in new.uncounted
+        if name not in old.uncounted or (name in then and now[name] > then[name] * (1 + tolerance))
+    ]
+    if not grown:
+        return []
+    before, after = (sum(side.get(name, 0) for name in grown) for side in (then, now))
+    detail = f"More work that MACs leave out: {words.first_few(grown, ', ')}."
+    change = changes.between("uncounted_work", before, after, 0)
+    return [replace(change, verdict="regressed", detail=detail)]
+
+
+def _memory(
+    before: Record, after: Record, old: Counts, new: Counts, tolerance: float
+) -> list[Change]:
+    """Measured peaks depend on the machine's kernels, so between machines predictions stand in."""
+    modules = attribution.of_memory(old, new)
+    detail = modules or "temporary tensors: no module's weights or output changed"
+    if before.batch_size and after.batch_size and before.batch_size != after.batch_size:
+        # Peaks at two batch sizes say nothing: with `max`, both are just under the limit.
+        batch = changes.between("largest_batch", before.batch_size, after.batch_size, tolerance)
+        return [_explained(changes.doubted(batch, before, after), modules)]
+    if before.memory and after.memory and same_conditions(before, after):
+        if not after.has_exact_memory:
+            tolerance = max(tolerance, _RESIDENT_SHARE, _RESIDENT_BYTES / before.memory.peak_bytes)
+        return [_explained(_of_metric(before, after, "memory", tolerance), detail)]
+    if before.predicted_memory and after.predicted_memory:
+        return [_explained(_of_metric(before, after, "predicted_memory", tolerance), detail)]
+    then, now = (counts.by_module[""].weight_bytes for counts in (old, new))
+    weights = changes.doubted(changes.between("weight_memory", then, now, tolerance), before, after)
+    rest = "Only weights were compared: the two sides have no peak that is alike."
+    return [_explained(weights, detail), Change("memory", "inconclusive", detail=rest)]
+
+
+def _estimate(before: Record, after: Record, tolerance: float) -> list[Change]:
+    """It moves only when a model's kernels do."""
+    old, new = before.estimate, after.estimate
+    if after.case.estimate_for is None:
+        return []
+    if new is None:
+        verdict: ChangeVerdict = "not compared" if old else "inconclusive"
+        detail = f"There is no estimate. {after.missing.get('estimate', '')}"
+        return [Change(_ESTIMATE, verdict, detail=detail)]
+    if old is None or (old.profile, old.batch_size) != (new.profile, new.batch_size):
+        detail = "The earlier side has no estimate from this profile. For a baseline, use --update."
+        return [Change(_ESTIMATE, "inconclusive", detail=detail)]
+    if round(new.throughput_ips / old.throughput_ips, 9) == 1:  # sums in another order
+        after = after.but(estimate=old)
+    by_module = ("**" in before.case.modules) == ("**" in after.case.modules)
+    change = _of_metric(before, after, _ESTIMATE, tolerance)
+    return [_explained(change, attribution.of_estimate(old, new, by_module))]
+
+
+def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
+    old, new = before.counts, after.counts
+    if old is None or new is None:
+        return []
+    found = _counts(before, after, old, new, tolerances) + _uncounted_work(
+        old, new, tolerances.macs
+    )
+    if before.status == after.status == "ok":
+        found += _memory(before, after, old, new, tolerances.memory)
+        found += _estimate(before, after, tolerances.estimate)
+    return found
+
+
+def _outputs(before: Record, after: Record) -> list[Change]:
+    """Outputs that turned wrong, and quantised ones that moved much further from the reference."""
+    if after.outputs_wrong and not before.outputs_wrong:
+        faults = (each.text for each in after.caveats if each.kind == "wrong_outputs")
+        fault = next(faults, "its outputs are wrong")
+        return [Change("output_error", "regressed", detail=f"Now {fault}.")]
+    old, new = (record.fidelity and record.fidelity.error for record in (before, after))
+    if old and new and new > max(2 * old, MOST_FP32_ERROR):
+        change = _of_metric(before, after, "output_error", 0)
+        return [_explained(change, "Its outputs are further from eager fp32's.")]
+    return []
+
+
+def stored_timing(before: Record, after: Record, threshold: float) -> list[Change]:
+    """Timings taken at different times drift apart, so they never gate."""
+    if "latency" not in before.figures.keys() & after.figures:
+        return []
+    if not same_conditions(before, after):
+        detail = "Not compared: the hardware, threads, batch size or torch version differ."
+        return [Change("latency", "inconclusive", detail=detail, gates=False)]
+    detail = "Advice only: the stored timing was not paired with this one."
+    return [replace(_of_metric(before, after, "latency", threshold), detail=detail, gates=False)]
+
+
+def failed_now(status: str, reason: str | None) -> Change:
+    detail = f"It now ends in {status}. {reason}"
+    return Change("case", "regressed", detail=detail, acceptable=status != "error")
+
+
+def _fate(before: Record | None, after: Record) -> list[Change]:
+    """What there is to say if either side did not run to its end."""
+    was = before.status if before else None
+    if after.status == "error" or (was == "ok" and after.status != "ok"):
+        return [failed_now(after.status, after.reason)]
+    if before is None:
+        return [Change("case", "inconclusive", detail="It is new, so it has no earlier figures.")]
+    if was == after.status == "unsupported":
+        return [Change("case", "inconclusive", detail=f"It is unsupported. {after.reason}")]
+    if after.status != "ok":
+        detail = (
+            f"It ends in {after.status}, and before in {was}. {after.reason} Give it more time or "
+            "memory, or take it out of the suite."
+        )
+        return [Change("case", "not compared", detail=detail)]
+    if was == "error":
+        return [
+            Change("case", "not compared", detail=f"Before, it ended in error. {before.reason}")
+        ]
+    if was != "ok":
+        return [Change("case", "new", detail=f"It now runs. Before: {was}. {before.reason}")]
+    return []
+
+
+def compare(before: Record | None, after: Record, tolerances: Check) -> list[Change]:
+    """A case that is new has no `before`."""
+    fate = _fate(before, after)
+    if before is None or any(change.verdict == "regressed" for change in fate):
+        return fate
+    return [*fate, *_outputs(before, after), *_figures(before, after, tolerances)]
