@@ -14,8 +14,6 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import multiprocessing
-import random
 import statistics
 import subprocess
 import sys
@@ -29,9 +27,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import releases
+from loads import load
 
 from vitbench.gate import checkout, checks
-from vitbench.host import resources
 from vitbench.launch import sweeps
 from vitbench.suite import loading
 
@@ -81,33 +79,6 @@ def test_speed(benchmark):
     model, images = build().eval(), torch.randn(1, 3, 224, 224)
     benchmark(model, images)
 """
-
-
-def hog() -> None:
-    """One core, busy for 0.05 to 1 s, then idle for as long, at random."""
-    while True:
-        end = time.monotonic() + random.uniform(0.05, 1)
-        while time.monotonic() < end:
-            pass
-        time.sleep(random.uniform(0.05, 1))
-
-
-def spin() -> None:
-    while True:
-        pass
-
-
-@contextmanager
-def load(kind: str) -> Iterator[None]:
-    targets = {"idle": [], "bursts": [hog], "busy": [spin] * resources.cores()}[kind]
-    processes = [multiprocessing.Process(target=target, daemon=True) for target in targets]
-    for process in processes:
-        process.start()
-    try:
-        yield
-    finally:
-        for process in processes:
-            process.kill()
 
 
 def pytest_benchmark_fails(root: Path, slowdown: float) -> bool:

@@ -1,10 +1,10 @@
 """How often a sweep tells apart two models that are 5% apart, and how often it calls twins different.
 
-    python benchmarks/neighbours.py LOG [--runs 30] [--beside 26f5fec]
+    python benchmarks/neighbours.py LOG [--runs 20] [--load idle|bursts] [--beside 26f5fec]
 
 A run times six models with the default budget. Two are one model, and a third is that model with a
 wait of 5% of each call. This tree and the commit take turns. Each run is appended to LOG, and a later
-call goes on from there.
+call goes on from there. It also says how often intervals hold the median of a version's other runs.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import releases
+from loads import load
 
 from vitbench.analysis import ratios
 from vitbench.launch import sweeps
@@ -65,7 +66,8 @@ def trial(sweep: sweeps.Sweep, number: int) -> dict[str, Any]:
     found = {
         label: ratios.ratio(own, figures["DeiT-Ti"], "latency") for label, own in figures.items()
     }
-    return {"run": number, "seconds": seconds, "ratios": found}
+    times = {label: own.absolute for label, own in figures.items()}
+    return {"run": number, "seconds": seconds, "ratios": found, "times": times}
 
 
 def serve() -> None:
@@ -80,23 +82,31 @@ def serve() -> None:
             releases.serve(partial(trial, sweep))
 
 
-def column(runs: list[dict[str, Any]], every: list[dict[str, Any]]) -> dict[str, str]:
-    def own(label: str) -> list[Quantity]:
-        return [Quantity(*run["ratios"][label]) for run in runs]
+def column(runs: list[dict[str, Any]]) -> dict[str, str]:
+    def own(label: str, figure: str = "ratios") -> list[Quantity]:
+        return [Quantity(*run[figure][label]) for run in runs]
 
     def width(found: list[Quantity]) -> str:
         return f"±{statistics.median(each.half_width for each in found):.1%}"
 
-    labels = [str(model["label"]) for model in OTHERS]
-    truth = {label: statistics.median(run["ratios"][label][0] for run in every) for label in labels}
-    held = [each.low <= truth[label] <= each.high for label in labels for each in own(label)]
+    def of_the_others(figure: str) -> str:
+        by_model = [own(str(model["label"]), figure) for model in OTHERS]
+        held = [
+            each.low <= statistics.median(o.value for o in found if o is not each) <= each.high
+            for found in by_model
+            for each in found
+        ]
+        return (
+            f"{width([each for found in by_model for each in found])}, {statistics.fmean(held):.0%}"
+        )
+
     return {
         "Runs": str(len(runs)),
         "Neighbours told apart": str(sum(each.low > 1 for each in own("neighbour"))),
         "Twins called different": str(sum(not each.low <= 1 <= each.high for each in own("twin"))),
         "The neighbours' interval": width(own("neighbour")),
-        "The other three's intervals": width([each for label in labels for each in own(label)]),
-        "Those that hold the median of all runs": f"{statistics.fmean(held):.0%}",
+        "The other three's ratios: interval, and how often it holds": of_the_others("ratios"),
+        "Their times: the same": of_the_others("times"),
         "Mean seconds a run": f"{statistics.fmean(run['seconds'] for run in runs):.1f}",
     }
 
@@ -106,12 +116,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("log", type=Path)
-    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--load", choices=["idle", "bursts"], default="idle")
     parser.add_argument("--beside", metavar="COMMIT", default="26f5fec")
     given = parser.parse_args()
     versions = [given.beside, releases.THIS_TREE]
     given.log.touch()
     runs = list(map(json.loads, given.log.read_text().splitlines()))
+    runs = [run for run in runs if run["load"] == given.load]
     done = {(run["version"], run["run"]) for run in runs}
     with ExitStack() as stack:
         todo = [(v, n) for n in range(given.runs) for v in versions if (v, n) not in done]
@@ -119,10 +131,11 @@ def main() -> None:
             v: stack.enter_context(releases.served(v, [__file__, "--serve"])) for v in dict(todo)
         }
         for version, number in todo:
-            runs.append({"version": version, **trials[version](number)})
+            with load(given.load):
+                runs.append({"version": version, "load": given.load, **trials[version](number)})
             with given.log.open("a") as file:
                 print(json.dumps(runs[-1]), file=file)
-    columns = [column([run for run in runs if run["version"] == v], runs) for v in versions]
+    columns = [column([run for run in runs if run["version"] == v]) for v in versions]
     print(f"| | {' | '.join(versions)} |\n|---|---|---|")
     for row in columns[0]:
         print(f"| {row} | {' | '.join(each[row] for each in columns)} |")

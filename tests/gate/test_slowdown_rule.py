@@ -37,7 +37,7 @@ def outcome_of(seats, metrics=("latency",), device="cpu", cases=1, **check):
     )
     for _ in scheduler.run(group, seats, rule, seats.clock):
         pass
-    changes, records = rule.judgement(group)
+    changes, records, _ = rule.judgement(group)
     return Outcome(case, changes, records[NEW])
 
 
@@ -52,7 +52,8 @@ def replayed(scene, new, runs=10, **check):
 
 
 @pytest.mark.parametrize(
-    ("scene", "check"), [("idle", {"latency": 0.015, "seconds": 60}), ("burst", {}), ("busy", {})]
+    ("scene", "check"),
+    [("idle", {"latency": 0.015, "seconds": 60}), ("burst", {}), ("busy", {}), ("sliced", {})],
 )
 def test_a_recorded_slowdown_is_caught_and_equal_code_is_not_blamed(scene, check):
     slower, seconds = replayed(scene, "slow", **check)

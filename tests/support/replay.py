@@ -1,12 +1,13 @@
 """Seats that replay recorded turns, with a clock that those turns move.
 
-data/recorded_turns.json is from a shared two-core Xeon. A turn is the per cent of it spent waiting
+data/recorded_turns.json is from two shared two-core Xeons. A turn is the per cent of it spent waiting
 for a core, and then each call in units of 10 µs. "twin" is the same model as "a". "slow" waits for
 a share of each call's time:
 
 - sweep: idle, DeiT-Ti with 5%, beside three other models
 - idle, burst, busy: a small CNN with 3% on an idle machine; and with 10%, beside a process that takes
   one core in bursts, and beside two that take both cores
+- sliced: as busy, on the faster machine, where a call lasts one time slice or else dozens
 """
 
 import functools

@@ -1,5 +1,6 @@
 """A group's turns become each case's timed figures."""
 
+import itertools
 import statistics
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -51,6 +52,19 @@ def calm_laps(group: GroupTurns) -> GroupTurns:
         _are_enough(kept[c]) and len(kept[c]) >= _LEAST_CALM_SHARE * len(group[c]) for c in group
     )
     return kept if all(enough) else group
+
+
+def fastest_calls(group: GroupTurns, figure: str) -> GroupTurns:
+    """Each process as one turn of one call. Load only adds time, so that call suffered the least."""
+
+    def fastest(own: Sequence[Turn]) -> Turn:
+        seconds = min(min(turn.samples_s[figure]) for turn in own)
+        return own[0].model_copy(update={"lap": 0, "samples_s": {figure: (seconds,)}})
+
+    return {
+        case: [fastest(list(own)) for _, own in itertools.groupby(turns, lambda turn: turn.round)]
+        for case, turns in group.items()
+    }
 
 
 def contended(used: Sequence[Turn]) -> bool | None:

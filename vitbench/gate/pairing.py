@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vitbench.gate.sides import Side
-from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, UntilDecided
+from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, Judgement, UntilDecided
 from vitbench.launch.seats import WorkerSeats
 from vitbench.launch.workers import ForkServer
 from vitbench.results.changes import Change
 from vitbench.schema.errors import Failure
-from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.suite.check_keys import Check
 from vitbench.timing import scheduler
@@ -68,14 +67,17 @@ def _slower_modules(seats: WorkerSeats) -> str:
     return f"Forward time grew most in: {'; '.join(named)}. " if named else ""
 
 
-def _explained(change: Change, group: Group, timed: dict[str, Record], modules: str) -> Change:
+def _explained(change: Change, group: Group, judgement: Judgement, modules: str) -> Change:
     detail = f"{len(group.rounds)} pairs of processes, in {group.seconds:.0f} s."
+    if change.metric == "latency" and judgement.crowded:
+        detail += " The cores were busy, so these are each process's fastest call."
     if change.metric == "throughput":
-        old, new = (max(each.throughput.samples_s) for each in timed.values() if each.throughput)
+        timed = judgement.records.values()
+        old, new = (max(each.throughput.samples_s) for each in timed if each.throughput)
         detail += f" The slowest call took {1e3 * new:,.1f} ms, and before {1e3 * old:,.1f} ms."
     if change.verdict == "regressed":
         detail = modules + detail
-    elif change.verdict == "inconclusive" and change.gates:
+    elif change.verdict == "inconclusive" and change.gates and not change.doubt:
         detail += " To time it for longer, raise check.seconds."
     return replace(change, detail=detail)
 
@@ -110,5 +112,5 @@ def compare(
         record = judgement.records[name] if batch == side.record.batch_size else side.record
         return Side(side.job, record, side.reads.joined(seats.reads[name]))
 
-    changes = [_explained(each, group, judgement.records, modules) for each in judgement.changes]
+    changes = [_explained(each, group, judgement, modules) for each in judgement.changes]
     return changes, gained(old, OLD), gained(new, NEW)

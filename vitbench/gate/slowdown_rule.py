@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from vitbench.analysis.drift import Fitted
 from vitbench.analysis.looks import Looks
-from vitbench.analysis.turn_series import GroupFit, calm_laps
+from vitbench.analysis.turn_series import GroupFit, calm_laps, fastest_calls
 from vitbench.results import changes, columns
 from vitbench.results.changes import Change, ChangeVerdict
 from vitbench.schema.record import Record
+from vitbench.schema.series import Series
 from vitbench.schema.turns import Paired
 from vitbench.suite.check_keys import Check
 from vitbench.timing import records
@@ -18,6 +19,8 @@ from vitbench.timing.scheduler import Effort, Group
 OLD, NEW = SIDES = ("old", "new")
 
 _FEWEST_ROUNDS = 4
+# Under load, calls last whole time slices, and a few processes' fastest can agree by chance.
+_FEWEST_ROUNDS_IF_CROWDED = 8
 # Over all looks, and both ways: that equal code is called changed, among all of a suite's cases;
 # and that a change of just the threshold is called unchanged.
 _FALSE_ALARM, _FALSE_PASS = 0.02, 0.1
@@ -34,6 +37,8 @@ class Judgement(NamedTuple):
     changes: list[Change]
     #: By side, with their timings.
     records: dict[str, Record]
+    #: Whether load left too few calm turns, so that latency was judged by each process's fastest call.
+    crowded: bool
 
 
 class _Evidence:
@@ -43,35 +48,37 @@ class _Evidence:
     def __init__(
         self, group: Group, untimed: Mapping[str, Record], threshold: float, late: bool
     ) -> None:
-        self._fit, self._threshold, self._late = GroupFit(group.turns(), calm_laps), threshold, late
+        self._group, self._threshold, self._late = group, threshold, late
         self._metrics = [m for m in ("latency", "throughput") if m in untimed[NEW].case.metrics]
-
-        def paired(side: str, fitted: Mapping[str, Fitted]) -> Paired:
-            return Paired(group=group.name, margin=fitted[side].scatter())
-
+        calm = GroupFit(group.turns(), calm_laps)
         self.records = {
             side: records.with_timings(
-                untimed[side],
-                self._fit.series(side, group.methods, "budget" if late else "interval", paired),
-                group.sittings(side),
+                untimed[side], self._series(calm, side), group.sittings(side)
             )
             for side in SIDES
         }
+        self._fits: dict[str, GroupFit] = dict.fromkeys(self._metrics, calm)
+        self.crowded = "latency" in self._metrics and any(
+            each.cpu_contended for each in self.records.values()
+        )
+        if self.crowded:
+            self._fits["latency"] = GroupFit(fastest_calls(group.turns(), "latency"), dict)
         # Throughput pays for load that went unseen. Beside latency, it gates on a sign of a slowdown.
         size, least, _ = self._change(self._metrics[-1], _SUSPICION).slowdown
         suspect = least > 1 and size > 1 + threshold
         self._watched = self._metrics if suspect else self._metrics[:1]
 
-    def _change(self, metric: str, confidence: float) -> Change:
-        def at_that_level(side: str) -> Record:
-            series, margin = (
-                getattr(self.records[side], metric),
-                self._fit.of(metric)[side].scatter(confidence),
-            )
-            paired = series.paired.model_copy(update={"margin": margin})
-            return self.records[side].but(**{metric: series.model_copy(update={"paired": paired})})
+    def _series(self, fit: GroupFit, side: str, confidence: float = 0.95) -> dict[str, Series]:
+        def paired(side: str, fitted: Mapping[str, Fitted]) -> Paired:
+            return Paired(group=self._group.name, margin=fitted[side].scatter(confidence))
 
-        old, new = map(at_that_level, SIDES)
+        return fit.series(side, self._group.methods, "budget" if self._late else "interval", paired)
+
+    def _change(self, metric: str, confidence: float) -> Change:
+        old, new = (
+            self.records[side].but(**self._series(self._fits[metric], side, confidence))
+            for side in SIDES
+        )
         return changes.of_figure(old, new, columns.of_metric(metric), self._threshold, self._late)
 
     def _by_its_interval(self, change: Change) -> ChangeVerdict:
@@ -101,7 +108,7 @@ class _Evidence:
         found = [
             replace(c, gates=c.metric in watched or c.verdict != "inconclusive") for c in found
         ]
-        return Judgement(found, self.records)
+        return Judgement(found, self.records, self.crowded)
 
 
 class UntilDecided:
@@ -130,6 +137,9 @@ class UntilDecided:
         if rounds < _FEWEST_ROUNDS or not (late or to_alarm):
             return None
         evidence = _Evidence(group, self._untimed, self._threshold, late)
-        if late and (group.seconds >= self._most_seconds or not evidence.slowdown_is_likely):
-            return evidence.look(self._alarms.last_confidence, self._passes.last_confidence, True)
-        return evidence.look(to_alarm, to_pass, False) if to_alarm and to_pass else None
+        if group.seconds < self._most_seconds:
+            if evidence.crowded and rounds < _FEWEST_ROUNDS_IF_CROWDED:
+                return None
+            if not late or evidence.slowdown_is_likely:
+                return evidence.look(to_alarm, to_pass, False) if to_alarm and to_pass else None
+        return evidence.look(self._alarms.last_confidence, self._passes.last_confidence, True)
