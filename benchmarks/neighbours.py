@@ -1,8 +1,8 @@
 """How often a sweep tells apart two models that are 5% apart, and how often it calls twins different.
 
-    python benchmarks/neighbours.py LOG [--runs 20] [--load idle|bursts] [--beside 26f5fec]
+    python benchmarks/neighbours.py LOG [--runs 20] [--load idle|bursts] [--size 224] [--seconds 4] [--beside 26f5fec]
 
-A run times six models with the default budget. Two are one model, and a third is that model with a
+A run times six models. Two are one model, and a third is that model with a
 wait of 5% of each call. This tree and the commit take turns. Each run is appended to LOG, and a later
 call goes on from there. It also says how often intervals hold the median of a version's other runs.
 """
@@ -33,9 +33,9 @@ import vitbench_models
 from torch import nn
 
 class Slower(nn.Module):
-    def __init__(self, by):
+    def __init__(self, by, side):
         super().__init__()
-        self.net, self.by = vitbench_models.create("deit_tiny"), by
+        self.net, self.by = vitbench_models.create("deit_tiny", side), by
 
     def forward(self, images):
         start = time.perf_counter()
@@ -58,6 +58,8 @@ def trial(sweep: sweeps.Sweep, number: int) -> dict[str, Any]:
         start = time.monotonic()
         sweeps.run(sweep, Path(folder))
         seconds, records = time.monotonic() - start, store.read(Path(folder)).records
+    if failed := [f"{each.case.label}: {each.reason}" for each in records if each.status != "ok"]:
+        raise RuntimeError(" ".join(failed))
     figures = {
         record.case.label: ratios.Figure(Quantity(s.median_s, s.low_s, s.high_s), s.paired)
         for record in records
@@ -70,15 +72,15 @@ def trial(sweep: sweeps.Sweep, number: int) -> dict[str, Any]:
     return {"run": number, "seconds": seconds, "ratios": found, "times": times}
 
 
-def serve() -> None:
+def serve(size: int, seconds: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         (net := Path(folder, "net.py")).write_text(NET)
         close = [
-            {"name": f"{net}:Slower", "args": {"by": by}, "label": k} for k, by in WAITS.items()
+            {"name": f"{net}:Slower", "args": {"by": by, "side": size}, "label": k}
+            for k, by in WAITS.items()
         ]
-        with sweeps.opened(
-            loading.of_keys({"models": [*close, *OTHERS], "device": "cpu"})
-        ) as sweep:
+        keys = {"resolutions": size, "timing": {"seconds": seconds}, "device": "cpu"}
+        with sweeps.opened(loading.of_keys({"models": [*close, *OTHERS], **keys})) as sweep:
             releases.serve(partial(trial, sweep))
 
 
@@ -118,21 +120,28 @@ def main() -> None:
     parser.add_argument("log", type=Path)
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--load", choices=["idle", "bursts"], default="idle")
+    parser.add_argument("--size", type=int, default=224)
+    parser.add_argument("--seconds", type=float, default=4.0, help="timing.seconds")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--beside", metavar="COMMIT", default="26f5fec")
     given = parser.parse_args()
+    if given.serve:
+        serve(given.size, given.seconds)
+        return
+    setting = [given.load, given.size, given.seconds]
     versions = [given.beside, releases.THIS_TREE]
     given.log.touch()
     runs = list(map(json.loads, given.log.read_text().splitlines()))
-    runs = [run for run in runs if run["load"] == given.load]
+    runs = [run for run in runs if run["setting"] == setting]
     done = {(run["version"], run["run"]) for run in runs}
     with ExitStack() as stack:
         todo = [(v, n) for n in range(given.runs) for v in versions if (v, n) not in done]
         trials = {
-            v: stack.enter_context(releases.served(v, [__file__, "--serve"])) for v in dict(todo)
+            v: stack.enter_context(releases.served(v, [*sys.argv, "--serve"])) for v in dict(todo)
         }
         for version, number in todo:
             with load(given.load):
-                runs.append({"version": version, "load": given.load, **trials[version](number)})
+                runs.append({"version": version, "setting": setting, **trials[version](number)})
             with given.log.open("a") as file:
                 print(json.dumps(runs[-1]), file=file)
     columns = [column([run for run in runs if run["version"] == v]) for v in versions]
@@ -142,4 +151,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    serve() if sys.argv[1:] == ["--serve"] else main()
+    main()

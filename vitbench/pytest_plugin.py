@@ -104,7 +104,7 @@ def _timed(benchmark: Any, session: Session) -> Record:
         "seconds": options["max_time"],
         "min_samples": max(options["min_rounds"], timing.min_samples),
     }
-    taker = TurnTaker(session, thorough=True)
+    taker = TurnTaker(session, thorough=True, own_process=False)
     record = alone.timed(session.record, taker.take, timing.model_copy(update=budget))
     assert record.latency
     benchmark.stats.stats.data[:] = record.latency.samples_s

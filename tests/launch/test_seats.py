@@ -64,3 +64,11 @@ def test_a_full_or_exclusive_device_means_turns_by_process(server, tmp_path, mes
     with WorkerSeats(server, jobs_for(model, model)) as seats:
         assert seats.begin(["a", "b"]) == {} and seats.by_process
         assert all(seats.take(case, 0, 1).turn.samples_s["latency"] for case in "abab")
+
+
+def test_a_timed_call_does_not_pay_again_for_the_memory_that_the_last_one_freed(server, tmp_path):
+    with WorkerSeats(
+        server, jobs_for(("Faults", {"file": str(tmp_path / "log")}), ("Plain", {}))
+    ) as seats:
+        assert "freed memory kept" in seats.take("a", 0, 3).methods["latency"]
+    assert int((tmp_path / "log").read_text()) < 100  # of 32,768 pages

@@ -272,3 +272,10 @@ def test_a_model_file(tmp_path):
     torch.save(model.state_dict(), tmp_path / "weights.pt")
     with pytest.raises(InputError, match="give the file as its `weights`"):
         vitbench.count(str(tmp_path / "weights.pt"))
+
+
+def test_a_models_arguments_may_have_the_names_of_ours(tmp_path):
+    (tmp_path / "named.py").write_text(
+        "from torch import nn\nbuild = lambda size, function: nn.Conv2d(3, size, function)"
+    )
+    assert vitbench.count(f"{tmp_path}/named.py:build", 8, size=5, function=1).params == 20

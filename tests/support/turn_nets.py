@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import time
 from pathlib import Path
 
@@ -69,3 +70,17 @@ class FailsInALaterProcess(Logs):
 class Sleeps(Plain):
     def called(self):
         time.sleep(0.02)
+
+
+class Faults(Plain):
+    """Frees more than glibc ever keeps by itself, and logs the page faults of getting it again."""
+
+    def __init__(self, file):
+        super().__init__()
+        self.file = file
+
+    def called(self):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        blocks = [b"x" * 2**24 for _ in range(8)]
+        del blocks
+        Path(self.file).write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before))

@@ -21,6 +21,9 @@ from vitbench.host import cgroups
 
 _IDLENESS_SECONDS = 0.03
 _WORKING_SHARE = 0.02
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# As far as glibc raises that threshold by itself.
+_MOST_KEPT_BLOCK = 32 * 2**20
 
 
 def available_bytes() -> int:
@@ -40,6 +43,18 @@ def settled_resident_bytes() -> int:
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     return _own_status("VmRSS")
+
+
+def keep_freed_memory() -> bool:
+    """For the rest of this process's life. False where the C library cannot be told to.
+
+    Whether glibc gives memory back after each call, and faults it in again, turns on where small
+    objects happen to lie. Forked workers inherit that luck, so fresh ones do not average it out.
+    """
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    return bool(
+        mallopt and mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT_BLOCK) and mallopt(_M_TRIM_THRESHOLD, -1)
+    )
 
 
 def peak_resident_bytes() -> int:

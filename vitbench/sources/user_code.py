@@ -80,7 +80,9 @@ def file_of(target: str, folder: Path) -> Path | None:
     return Path(file) if file else None
 
 
-def call(function: Callable[..., Any], size: tuple[int, int], *args: Any, **keywords: Any) -> Any:
+def call(
+    function: Callable[..., Any], size: tuple[int, int], /, *args: Any, **keywords: Any
+) -> Any:
     """Call `function`, with `resolution` if it has that parameter."""
     if "resolution" in inspect.signature(function).parameters:
         keywords = {**keywords, "resolution": size}

@@ -69,13 +69,23 @@ def warm_up(
 
 
 class TurnTaker:
-    """A session that is warm."""
+    """A session that is warm. In a process that is the user's, the allocator is left as it is."""
 
-    def __init__(self, session: Tracked, core: int | None = None, thorough: bool = False) -> None:
+    def __init__(
+        self,
+        session: Tracked,
+        core: int | None = None,
+        thorough: bool = False,
+        own_process: bool = True,
+    ) -> None:
         self._session = session
         device, step = session.device, session.workload.step
-        if not device.is_host:  # the first call loads libraries and tries algorithms
-            wall_seconds(device, step)
+        self._methods = dict(_METHODS)
+        if not device.is_host:
+            self._methods["throughput"] = _QUEUED
+            wall_seconds(device, step)  # the first call loads libraries and tries algorithms
+        elif own_process and resources.keep_freed_memory():
+            self._methods["latency"] += ", with freed memory kept for the next call"
         self._cores, patience = resources.allowed_cores(), THOROUGH if thorough else BRIEF
         with nullcontext() if core is None else resources.then_pinned(core):
             self.warmup, self._call_seconds = warm_up(
@@ -124,7 +134,6 @@ class TurnTaker:
             others_s=others,
             spare_cores=max(len(self._cores) - threads, 0),
         )
-        methods = _METHODS if device.is_host else _METHODS | {"throughput": _QUEUED}
         return Taken(
-            turn, methods, self.warmup, watched.get("telemetry"), watched.get("missing", {})
+            turn, self._methods, self.warmup, watched.get("telemetry"), watched.get("missing", {})
         )
