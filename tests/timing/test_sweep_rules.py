@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from helpers import made_up, suite_of
-from replay import MadeUpSeats, RecordedSeats, recorded
+from replay import MadeUpSeats, RecordedSeats, recorded, turn_of
 
 from vitbench.analysis import ratios
 from vitbench.analysis.turn_series import GroupFit
@@ -77,6 +77,15 @@ def test_a_case_whose_place_is_settled_leaves_unless_a_claim_needs_it():
     group = timed(cases, noisy(seconds), sweep_rules.OpenComparisons(Timing(), cases, {"claimed"}))
     rounds = {case: len(group.sittings(case)) for case in cases}
     assert rounds["far"] < rounds["a"] == rounds["twin"] == rounds["claimed"]
+
+
+def test_a_case_stays_until_it_has_had_calm_turns():
+    seconds = {"a": 0.03, "twin": 0.03, "far": 0.09}
+    cases, seats = untimed(seconds), noisy(seconds)
+    calm = seats.turn
+    seats.turn = lambda case: turn_of([0.2], 0.5) if case == "far" and seats.now < 8 else calm(case)
+    group = timed(cases, seats, sweep_rules.OpenComparisons(Timing(), cases))
+    assert ratio_to_a(cases, group)["far"].value == pytest.approx(3, rel=0.15)
 
 
 def test_a_quiet_machine_is_not_given_the_whole_budget():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 from vitbench.analysis.drift import Fitted
 from vitbench.analysis.looks import Looks
-from vitbench.analysis.turn_series import GroupFit, Pairing
+from vitbench.analysis.turn_series import GroupFit, Pairing, calm_turns, is_calm
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round
 from vitbench.schema.turns import Paired
@@ -76,7 +76,8 @@ class EveryRound:
 class OpenComparisons:
     """After a few short rounds of all, the time goes to cases that are not yet told from a rival.
 
-    Rivals have one size and one batch size. A case that a claim is judged on stays in with them.
+    Rivals have one size and one batch size. A case stays in with them if a claim is judged on it,
+    or if load has left it too few calm turns.
     Once no comparison is open, the rest goes to every case whose interval is still wide.
     """
 
@@ -114,7 +115,10 @@ class OpenComparisons:
         settled = set().union(*(self._told_apart(group, rounds) for rounds in looks))
         open_pairs = (pair for pair in self._rivals(group) if frozenset(pair) not in settled)
         if contested := {case for pair in open_pairs if not wide.isdisjoint(pair) for case in pair}:
-            return [case for case in group.cases if case in contested | (wide & self._claimed)]
+            used = calm_turns(group.turns())
+            disturbed = {case for case in group.cases if not all(map(is_calm, used[case]))}
+            staying = contested | disturbed | (wide & self._claimed)
+            return [case for case in group.cases if case in staying]
         # A case that is left alone would have nothing to cancel the drift against.
         return group.cases if len(wide) == 1 else [case for case in group.cases if case in wide]
 
