@@ -17,7 +17,7 @@ class Timing(Section):
     """Taken even past the budget."""
     rounds: Annotated[int, Field(ge=1, le=100)] = 1
     """Above 1: this many fresh processes for each case, each with the whole budget. At 1, turns
-    spread one budget over three to six."""
+    spread one budget over three or more."""
     turns: bool = True
     """Time cases in turns, so that drift cancels from their ratios. Slurm's tasks never do."""
     skip_over_seconds: Seconds = 120.0
