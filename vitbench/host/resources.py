@@ -24,6 +24,7 @@ _WORKING_SHARE = 0.02
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # As far as glibc raises that threshold by itself.
 _MOST_KEPT_BLOCK = 32 * 2**20
+_SCATTERED_BLOCKS = 200
 
 
 def available_bytes() -> int:
@@ -55,6 +56,16 @@ def keep_freed_memory() -> bool:
     return bool(
         mallopt and mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT_BLOCK) and mallopt(_M_TRIM_THRESHOLD, -1)
     )
+
+
+def scatter_heap() -> None:
+    """Where tensors lie moves a call by a per cent or so, and forked workers would all lay them alike.
+
+    So each first takes some blocks of random sizes, for good. That puts the luck inside the interval.
+    """
+    chance, malloc = random.SystemRandom(), ctypes.CDLL(None).malloc
+    for _ in range(_SCATTERED_BLOCKS):
+        malloc(int(2 ** chance.uniform(6, 17)))
 
 
 def peak_resident_bytes() -> int:

@@ -127,6 +127,7 @@ def _profile(request: requests.MeasureProfile, state: State) -> Profile:
 
 @answer.register
 def _prepare(request: requests.Prepare, state: State) -> None:
+    resources.scatter_heap()
     _ = state.begin(request.job).workload
 
 
