@@ -8,7 +8,6 @@ import vitbench_models
 from vitbench.launch import jobs
 from vitbench.launch.workers import ForkServer
 from vitbench.schema.errors import kernel_limit
-from vitbench.worker.requests import MeasureProfile
 from vitbench_models.attention import Softmax, attend, masks
 
 pytestmark = pytest.mark.gpu
@@ -104,9 +103,8 @@ def test_out_of_memory_costs_one_row(server):
 
 
 def test_profile(server, tmp_path):
-    request = MeasureProfile(job_of(precision="bf16", batch_sizes=64), tmp_path / "trace.json")
-    with server.start() as worker:
-        found = worker.ask(request, 300)
+    job = job_of(precision="bf16", batch_sizes=64, metrics=["memory", "latency"])
+    found = jobs.profile(job, server, tmp_path / "trace.json")
     assert (
         0 < 2 * found.by_kind["mlp"].macs / found.by_kind["mlp"].seconds < 1.2 * found.ceiling_flops
     )
