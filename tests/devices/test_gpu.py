@@ -121,6 +121,20 @@ def test_a_kernels_limit_on_windows_is_known_by_its_words():
     assert out.isfinite().all()
 
 
+def test_a_head_that_the_kernel_pads_leaves_the_count_unmarked(server):
+    record = jobs.run(job_of(models="nets.py:OddHeads", precision="bf16", metrics="memory"), server)
+    assert record.attention_kernels == ("flash",) and record.decides("macs")
+
+
+def test_a_transformers_model_runs_whatever_its_import_starts(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    transformers.ViTConfig(num_hidden_layers=1).save_pretrained(tmp_path)
+    job = job_of(models=f"hf:{tmp_path}", metrics="memory")
+    with ForkServer(jobs.modules_to_preload([job.case])) as server:
+        record = jobs.run(job, server)
+    assert (record.status, record.reason) == ("ok", None)
+
+
 def test_compiled(server):
     """Last, since it is the likeliest to run out of a short loan's time."""
     record = jobs.run(job_of(precision="bf16", compile=True), server)

@@ -1,10 +1,11 @@
 """Telemetry and energy, against a stand-in for NVML."""
 
 import itertools
+from types import SimpleNamespace
 
 import pynvml
 import pytest
-from cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml
+from cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml, processes
 from helpers import suite_of
 
 from vitbench.devices.cpu import Cpu
@@ -15,7 +16,7 @@ from vitbench.schema.record import Record
 def test_neither_another_slice_nor_our_own_early_context_is_a_stranger():
     class Sliced(FakeNvml):
         def nvmlDeviceGetComputeRunningProcesses(self, handle):
-            return ["ours", "another slice's"] if handle == "parent" else ["ours"]
+            return processes("ours", "another slice's") if handle == "parent" else processes("ours")
 
     api = FakeCuda()
     api.is_initialized = lambda: True
@@ -70,3 +71,16 @@ def test_what_nvml_cannot_give_is_empty_with_a_reason(nvml, figure, empty):
     monitor = watched(nvml)
     assert getattr(monitor.summary(), empty) is None
     assert monitor.missing[figure]
+
+
+@pytest.mark.parametrize(("game", "others"), [(2, 0), (60, 1)])
+def test_on_a_desktop_a_game_counts_and_the_display_server_does_not(game, others):
+    use = {"ours": 95, "display": 3, "game": game}
+    fake = FakeNvml(
+        nvmlDeviceGetComputeRunningProcesses=["display"],
+        nvmlDeviceGetGraphicsRunningProcesses=["display", "game"],
+        nvmlDeviceGetProcessUtilization=[SimpleNamespace(pid=p, smUtil=u) for p, u in use.items()],
+    )
+    assert watched(fake).summary().other_processes == others
+    fake.answers["nvmlDeviceGetProcessUtilization"] = NOT_SUPPORTED
+    assert "cannot say" in watched(fake).missing["drawing"]

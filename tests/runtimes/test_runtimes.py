@@ -179,9 +179,8 @@ def test_a_provider_that_fell_back_is_refused_and_binding_reads_the_inputs(expor
     with pytest.raises(ValueError, match="fell back to CPUExecutionProvider"):
         onnxruntime.served(subject, exported, 2, device, on_a_gpu)
     monkeypatch.setattr(onnxruntime, "_session", lambda file, options, _: real(str(file), options))
-    assert onnxruntime._products_elsewhere(exported.file, feed, on_a_gpu) == [
-        "Conv ran on CPUExecutionProvider"
-    ]
+    elsewhere = onnxruntime._work_elsewhere(exported.file, feed, on_a_gpu)
+    assert "Conv ran on CPUExecutionProvider" in elsewhere and len(elsewhere) > 1
 
 
 @pytest.mark.slow

@@ -54,6 +54,10 @@ class FakeCuda:
         return contextlib.nullcontext()
 
 
+def processes(*pids):
+    return [SimpleNamespace(pid=pid) for pid in pids]
+
+
 class FakeNvml:
     NVMLError = pynvml.NVMLError
 
@@ -67,6 +71,7 @@ class FakeNvml:
             "nvmlDeviceGetTemperature": 60,
             "nvmlDeviceGetCurrentClocksEventReasons": 0x4,
             "nvmlDeviceGetComputeRunningProcesses": [],
+            "nvmlDeviceGetGraphicsRunningProcesses": [],
             "nvmlDeviceGetTotalEnergyConsumption": lambda: next(millijoules),
         } | answers
 
@@ -80,7 +85,8 @@ class FakeNvml:
             answer = self.answers[name]
             if isinstance(answer, Exception):
                 raise answer
-            return answer() if callable(answer) else answer
+            answer = answer() if callable(answer) else answer
+            return processes(*answer) if name.endswith("RunningProcesses") else answer
 
         return call
 

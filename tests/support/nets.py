@@ -97,3 +97,17 @@ class Fourier(nn.Conv2d):
 
 def needs_values_and_is_half():
     return tiny(int(torch.linspace(0, 4, 2)[1].item())).bfloat16()
+
+
+class OddHeads(nn.Module):
+    """Its heads are 20 wide, which the flash kernel pads to 24."""
+
+    def __init__(self):
+        super().__init__()
+        self.qkv = nn.Conv2d(3, 3 * 2 * 20, 16, 16)
+
+    def forward(self, x):
+        q, k, v = (
+            self.qkv(x).flatten(2).unflatten(1, (3, 2, 20)).permute(1, 0, 2, 4, 3).contiguous()
+        )
+        return nn.functional.scaled_dot_product_attention(q, k, v)

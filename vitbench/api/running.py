@@ -51,6 +51,8 @@ def run(
     if not resuming:
         store.check_unused(folder)
     with sweeps.opened(loaded, executor) as sweep, terminal.progress_bar() as show:
+        if fault := sweep.findings.broken_driver:
+            terminal.warn(f"No GPU here is used, since torch cannot use the driver. {fault}")
         progress = Progress(sweep, folder, show)
         try:
             as_begun = _with_stored_scores(sweep, folder) if resuming else sweep

@@ -31,6 +31,8 @@ class Work:
     on_input: bool = False
     dtype: torch.dtype | None = None
     before_softmax: bool = False
+    #: Those of its MACs that are on zeros, which torch added to suit a kernel.
+    padding_macs: int = 0
 
 
 class Origin(NamedTuple):

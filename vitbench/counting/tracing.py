@@ -30,6 +30,7 @@ _CHOOSE_ONLY_KERNELS = (
     "vitbench",
     "vitbench_models",
 )
+_FLASH = "aten::_scaled_dot_product_flash_attention"
 _RESIZES = re.compile("upsample|adaptive_.*pool")
 
 
@@ -61,6 +62,8 @@ class Trace(private.OperatorMode):
         #: Whether any convolution ran channels-last; None if there was none that could tell.
         self.channels_last: bool | None = None
         self._resizing = self._multiplied = False
+        #: The length of the last axis before and after the operator just run, if that padded it.
+        self._padded: tuple[int, ...] = ()
         self._owners: dict[int, list[str]] = {}
         for name, module in modules.items():
             for weight in private.registered(module)[0].values():
@@ -142,6 +145,7 @@ class Trace(private.OperatorMode):
             self._record_backward(*node, work, products)
             return
         done = [self._product_work(work, product, len(products)) for product in products]
+        self._note_padding(name, given, made, done)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given):
             self._promise_backward(done, products)
         if node is None:  # otherwise a checkpoint is recomputing, which is no cost of the model
@@ -153,6 +157,17 @@ class Trace(private.OperatorMode):
             )
         self._follow_the_input(name, given, made, done)
         self.origins.set(made, self.origins.derived(operator, name, given, category, done))
+
+    def _note_padding(
+        self, name: str, given: list[Tensor], made: list[Tensor], done: list[Work]
+    ) -> None:
+        """The flash kernel takes heads in multiples of 8, so torch pads others just before it."""
+        if name == _FLASH and self._padded[1:] == given[0].shape[-1:]:
+            head, padded = self._padded
+            for work in done:
+                work.padding_macs = work.macs // padded * (padded - head)
+        pads = name == "aten::constant_pad_nd"
+        self._padded = (given[0].shape[-1], made[0].shape[-1]) if pads else ()
 
     def read_into_python(self, tensors: list[Tensor]) -> None:
         origins = map(self.origins.of, tensors)

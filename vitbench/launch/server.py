@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import psutil
 
-from vitbench.schema.errors import InputError
+from vitbench.host import nvidia
 
 _TASKS = "vitbench.worker.tasks"
 
@@ -24,7 +24,8 @@ def _work(channel: Connection) -> NoReturn:
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        sys.path[:], folder, log = channel.recv()
+        sys.path[:], folder, log, environment = channel.recv()
+        os.environ.update(environment)
         os.chdir(folder)
         output = os.open(log or os.devnull, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         for stream in (1, 2):
@@ -84,12 +85,20 @@ def serve(control: Connection) -> None:
             _end(pid)
 
 
+def _preload(module: str) -> None:
+    """If it starts CUDA, the server begins again without it, and each worker imports it."""
+    with suppress(Exception):  # the worker that needs it will say what is wrong
+        importlib.import_module(module)
+    if nvidia.cuda_has_started():
+        os.execv(sys.executable, [word for word in sys.orig_argv if word != module])
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     gc.disable()
-    for preloaded in (_TASKS, *sys.argv[2:]):
-        with suppress(ImportError, InputError):  # the worker that needs it will say what to install
-            importlib.import_module(preloaded)
+    importlib.import_module(_TASKS)
+    for module in sys.argv[2:]:
+        _preload(module)
     gc.freeze()  # or each worker's first collection would copy every page
     gc.enable()
     serve(Connection(int(sys.argv[1])))

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from vitbench.host import code, resources
+from vitbench.host import code, nvidia, resources
 from vitbench.launch import in_turns, jobs, local, slurm
 from vitbench.launch.workers import ForkServer
 from vitbench.runs import files, journal, store
@@ -93,7 +93,9 @@ def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
     return _asked(server, Preflight(list(distinct.values()), loaded.folder))
 
 
-def _check_devices(suite: Suite, present: dict[str, int], executor: Executor) -> None:
+def _check_devices(
+    suite: Suite, present: dict[str, int], executor: Executor, broken_driver: str | None
+) -> None:
     def absent(name: str) -> bool:
         return device_names.number(name) >= present[device_names.kind(name)]
 
@@ -103,7 +105,10 @@ def _check_devices(suite: Suite, present: dict[str, int], executor: Executor) ->
     if lacking or all(map(absent, suite.axes()["device"])):
         seen = "torch sees {} GPUs here" if executor == "local" else "slurm.gpus is {}"
         name = (lacking or suite.axes()["device"])[0]
-        raise InputError(f"There is no {name}: {seen.format(present[GPU])}. Try --device cpu.")
+        why = seen.format(present[GPU])
+        if broken_driver and executor == "local":
+            why = f"torch cannot use the driver ({broken_driver})"
+        raise InputError(f"There is no {name}: {why}. Try --device cpu.")
 
 
 @contextmanager
@@ -116,13 +121,15 @@ def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]
     ):
         loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)
+        if findings.broken_driver:
+            server.environment |= nvidia.NO_GPUS
         present = findings.devices | ({GPU: suite.slurm.gpus} if executor == "slurm" else {})
         automatic = device_names.automatic(bool(present[GPU] or suite.gpus))
         devices = dict.fromkeys(
             automatic if name == "auto" else name for name in suite.axes()["device"]
         )
         suite = suite.model_copy(update={"device": tuple(devices)})
-        _check_devices(suite, present, executor)
+        _check_devices(suite, present, executor, findings.broken_driver)
         plan = planning.placed(loaded.plan, automatic)
         yield Sweep(suite, loaded.folder, plan, findings, server, executor, Path(exports))
 

@@ -15,11 +15,13 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Self
 
+from vitbench.host import nvidia
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.worker.requests import Answer, Request
 
 _LIVENESS_SECONDS = 0.5
+_DRAINING_SECONDS = 5
 
 
 def _how_it_ended(code: int | None) -> str:
@@ -41,6 +43,8 @@ class Worker:
         self.so_far: Record | None = None
 
     def send(self, message: Any) -> None:
+        if isinstance(message, Request):
+            self._server.busy.add(self._pid)
         with suppress(OSError):  # the wait for its answer says what became of it
             self._channel.send(message)
 
@@ -54,6 +58,8 @@ class Worker:
         deadline = time.monotonic() + seconds
         while True:
             final, message = self._receive(deadline, seconds)
+            if final:
+                self._server.busy.discard(self._pid)
             if isinstance(message, Exception):
                 raise message
             if final:
@@ -105,6 +111,10 @@ class ForkServer:
         self._preload = sorted(set(preload))
         self._lock = threading.RLock()
         self._living: set[int] = set()
+        #: The workers that have a request to answer, and so may have kernels running.
+        self.busy: set[int] = set()
+        #: What each later worker adds to its environment.
+        self.environment: dict[str, str] = {}
         self._closed = False
         self._start()
 
@@ -153,7 +163,7 @@ class ForkServer:
                 )
             self._living.add(pid)
         worker = Worker(self, pid, ours)
-        worker.send((sys.path, Path.cwd(), log and log.resolve()))
+        worker.send((sys.path, Path.cwd(), log and log.resolve(), self.environment))
         return worker
 
     def end(self, pid: int) -> int | None:
@@ -162,6 +172,11 @@ class ForkServer:
             if pid not in self._living:
                 return None
             self._living.remove(pid)
+            if pid in self.busy and nvidia.has_multi_process_service():
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGSTOP)
+                    time.sleep(_DRAINING_SECONDS)  # what it has queued runs out
+            self.busy.discard(pid)
             code = self.ask("end", pid)
             if code is None:
                 with suppress(ProcessLookupError, PermissionError):

@@ -1,6 +1,7 @@
 """AOTInductor: torch.export's graph, compiled ahead of time for one batch size."""
 
 import os
+import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from vitbench import runtimes
 from vitbench.devices import Device
 from vitbench.exporting import files, graphs
 from vitbench.exporting.files import Exported
+from vitbench.host import resources
 from vitbench.runtimes import Loaded, Ran, Workload
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
@@ -25,6 +27,10 @@ def check(case: Case) -> None:
         raise InputError(
             f"aoti needs a C++ compiler, and there is no {compiler}. Install g++, or set CXX to another."
         )
+    from torch.utils.cpp_extension import CUDA_HOME
+
+    if case.on_a_gpu and torch.cuda.is_available() and torch.version.cuda and not CUDA_HOME:
+        raise InputError("aoti on a GPU needs the CUDA toolkit. Install it, and set CUDA_HOME.")
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
@@ -43,7 +49,11 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
                 graphs.program(subject, subject.inputs(batch, device, case)), file
             )
 
-    name = f"{device}-{case.precision}-batch-{batch}-threads-{threads}.pt2"
+    # Its kernels are for one kind of chip, and a run's GPUs or nodes may differ.
+    chip = resources.cpu_name() if case.on_host else torch.cuda.get_device_name()
+    name = (
+        f"{re.sub('[^A-Za-z0-9]+', '-', chip)}-{case.precision}-batch-{batch}-threads-{threads}.pt2"
+    )
     return files.made(subject, name, compile_to, "AOTInductor cannot compile it")
 
 

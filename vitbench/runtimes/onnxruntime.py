@@ -1,6 +1,7 @@
 """ONNX Runtime, on its CPU or CUDA provider."""
 
 import json
+import math
 import tempfile
 from collections.abc import Mapping
 from functools import partial
@@ -27,6 +28,7 @@ ort = extras.load("onnxruntime")
 extras.load("onnxscript")
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_MOST_OF_A_SHAPE = 16
 #: In order of preference, each with its options.
 Providers = list[tuple[str, dict[str, Any]]]
 Feed = Mapping[str, Tensor]
@@ -98,7 +100,16 @@ def _bound(session: Any, feed: Feed, device: Device) -> Step:
         session.run_with_iobinding(binding)
         return outputs
 
-    return step
+    def step_of_any_shape() -> list[Any]:
+        """A detector's outputs are as long as what it finds, so each call makes its own."""
+        binding.clear_binding_outputs()
+        for value in session.get_outputs():
+            binding.bind_output(value.name, place.type, place.index or 0)
+        session.run_with_iobinding(binding)
+        return binding.get_outputs()
+
+    lengths = (length for value in session.get_outputs() for length in value.shape)
+    return step if all(isinstance(length, int) for length in lengths) else step_of_any_shape
 
 
 def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
@@ -120,7 +131,15 @@ def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
     return narrow / sum(product.macs for product in given.products())
 
 
-def _products_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
+def _is_real_work(node: Mapping[str, Any]) -> bool:
+    """It computes shapes on the CPU by design, and those are a few numbers."""
+    outputs = (pair for each in node.get("output_type_shape", ()) for pair in each.items())
+    return node["op_name"] in onnx_operators.FORMULAS or any(
+        math.prod(shape) > _MOST_OF_A_SHAPE for _, shape in outputs
+    )
+
+
+def _work_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
     """It hands any node that a provider cannot run to the next one, and says nothing."""
     options = _options(file, feed)
     with tempfile.TemporaryDirectory() as folder:
@@ -133,7 +152,7 @@ def _products_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[st
         {
             f"{node['op_name']} ran on {node['provider']}"
             for node in nodes
-            if node["op_name"] in onnx_operators.FORMULAS and node["provider"] != providers[0][0]
+            if _is_real_work(node) and node["provider"] != providers[0][0]
         }
     )
 
@@ -151,11 +170,13 @@ def _read_back(session: Any, file: Path, feed: Feed, providers: Providers) -> Ra
         if "use_tf32" in on or provider != CUDA
         else "fp32"
     )
-    return Ran(precision, None, threads, tuple(_products_elsewhere(file, feed, providers)))
+    return Ran(precision, None, threads, tuple(_work_elsewhere(file, feed, providers)))
 
 
 def cuda_provider(case: Case, device: Device) -> tuple[str, dict[str, Any]]:
     """On torch's stream, so that CUDA events see its work. Its own default is TF32."""
+    if not torch.cuda.current_stream().cuda_stream:  # it takes the default's handle, 0, for none
+        torch.cuda.set_stream(torch.cuda.Stream())
     return CUDA, {
         "device_id": torch.device(device.name).index or 0,
         "use_tf32": int(case.precision != "fp32"),

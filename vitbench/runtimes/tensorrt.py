@@ -1,5 +1,7 @@
 """ONNX Runtime, on its TensorRT provider."""
 
+from pathlib import Path
+
 from vitbench import runtimes
 from vitbench.devices import Device
 from vitbench.exporting import graphs
@@ -22,13 +24,15 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
     exported, cuda = export(subject, case, batch), onnxruntime.cuda_provider(case, device)
+    engines = Path(f"{subject.exports}/tensorrt-{case.precision}-{batch}")
+    engines.mkdir(parents=True, exist_ok=True)
     options = {
         "device_id": cuda[1]["device_id"],
         "user_compute_stream": cuda[1]["user_compute_stream"],
         "trt_fp16_enable": case.precision == "fp16",
         # Building an engine takes minutes, and each round's process would do it again.
         "trt_engine_cache_enable": True,
-        "trt_engine_cache_path": f"{subject.exports}/tensorrt-{case.precision}-{batch}",
+        "trt_engine_cache_path": str(engines),
     }
     providers = [("TensorrtExecutionProvider", options), cuda, (onnxruntime.CPU, {})]
     return onnxruntime.served(subject, exported, batch, device, providers)

@@ -49,10 +49,18 @@ def is_unsupported(error: BaseException) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """The CPU allocator, the CUDA runtime, cuBLAS and cuDNN each say it in their own way."""
-    said = re.search("t allocate memory|out of memory|_ALLOC(ATION)?_FAILED", str(error))
+    """Each allocator and runtime says it in its own way, and ONNX Runtime has errors of its own."""
+    said = re.search(
+        r"t allocate memory|out of memory|_ALLOC(ATION)?_FAILED|bad.alloc|Failed to allocate"
+        r"|Available memory of \d+ is smaller",
+        str(error),
+    )
     named = type(error).__name__ in ("OutOfMemoryError", "MemoryError")
-    return named or (isinstance(error, RuntimeError) and bool(said))
+    return named or (_is_from_a_kernel(error) and bool(said))
+
+
+def _is_from_a_kernel(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) or type(error).__module__.startswith("onnxruntime")
 
 
 def kernel_limit(error: BaseException) -> str | None:
@@ -67,7 +75,7 @@ def kernel_limit(error: BaseException) -> str | None:
         r"|CUDNN_STATUS_NOT_SUPPORTED|unable to find an engine|mha_graph",
         str(error),
     )
-    return said[0] if said and isinstance(error, RuntimeError) else None
+    return said[0] if said and _is_from_a_kernel(error) else None
 
 
 class Failure(Exception):

@@ -27,11 +27,14 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 
 def outputs_in(value: Any) -> list[Tensor]:
-    """A step's plain outputs. Runtimes other than torch give a sequence of arrays."""
-    listed = isinstance(value, list | tuple)
-    items = (
-        [torch.as_tensor(v) if isinstance(v, np.ndarray) else v for v in value] if listed else value
-    )
+    """A step's plain outputs. Runtimes other than torch give arrays, or values that make one."""
+
+    def as_tensor(item: Any) -> Any:
+        if type(item).__name__ == "OrtValue":
+            item = item.numpy()
+        return torch.as_tensor(item) if isinstance(item, np.ndarray) else item
+
+    items = list(map(as_tensor, value)) if isinstance(value, list | tuple) else value
     return list(filter(is_plain, tensors_in(items)))
 
 

@@ -97,8 +97,12 @@ def _operators(events: Sequence[Any], on_gpu: bool, latency_s: float) -> list[Op
 
 
 def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
-    """Each profiled call is set between two plain ones, so that drift does not pass for a gap."""
-    workload, device = session.workload, session.device
+    """Each profiled call is set between two plain ones, so that drift does not pass for a gap.
+
+    A GPU's profiler slows every launch after it, so there the latency from before it stands in.
+    """
+    workload, device, latency = session.workload, session.device, session.record.latency
+    assert latency
     activities = [ProfilerActivity.CPU]
     if not device.is_host:
         activities.append(ProfilerActivity.CUDA)
@@ -111,7 +115,8 @@ def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
         with ranges, torch.profiler.profile(activities=activities, profile_memory=True) as run:
             wall_seconds(device, workload.eager)  # a graph's replay shows no operators
         plain = statistics.fmean([before, wall_seconds(device, workload.step)])
-        operators = _operators(run.events(), not device.is_host, plain)
+        whole = plain if device.is_host else latency.median_s
+        operators = _operators(run.events(), not device.is_host, whole)
         tries.append((sum(each.share for each in operators), operators, run))
     total, operators, run = sorted(tries, key=lambda each: each[0])[len(tries) // 2]
     trace_file.parent.mkdir(parents=True, exist_ok=True)

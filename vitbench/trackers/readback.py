@@ -88,8 +88,9 @@ def _count_marks(counted: Counted, trace: Trace, batch: int) -> Iterator[str]:
         sum(work.macs for work in trace.work if work.on_input),
         batch * counted.macs_on_input,
     )
+    unpadded = ran - sum(work.padding_macs for work in trace.work if work.on_input)
     # Other images cost otherwise, and the counts already say so.
-    if ran != expected and not (counted.depends_on_values and batch > 1):
+    if expected not in (ran, unpadded) and not (counted.depends_on_values and batch > 1):
         yield f"the model that ran did {ran:,} MACs on its batch, where the count gives {expected:,}"
     unknown = {work.operator for work in trace.work if work.kind == "uncounted"}
     if unknown := unknown - set(counted.counts.uncounted):

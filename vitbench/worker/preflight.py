@@ -1,6 +1,7 @@
 """One worker, before any case, describes the machine and checks every name in the suite."""
 
 import importlib
+import os
 import platform
 import sys
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ import torch
 
 from vitbench import devices, runtimes
 from vitbench.estimate import profiles
-from vitbench.host import resources
+from vitbench.host import nvidia, resources
 from vitbench.runs.store import Machine
 from vitbench.schema import device_names, names
 from vitbench.schema.case import Case
+from vitbench.schema.errors import summary
 from vitbench.schema.release import VERSION
 from vitbench.sources import Source, user_code
 from vitbench.trackers import ceilings
@@ -26,7 +28,20 @@ _PACKAGES = ("torch", "timm", "torchvision", "transformers", "fvcore")
 _RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
 
 
+def _devices() -> tuple[dict[str, tuple[str, ...]], str | None]:
+    """The names of each kind, and what is wrong with a driver. A CPU's run must outlive that."""
+    present, fault = dict[str, tuple[str, ...]](), None
+    for kind in names.modules_in("devices"):
+        try:
+            present[kind] = importlib.import_module(f"{devices.__name__}.{kind}").present()
+        except Exception as error:
+            present[kind], fault = (), summary(error)
+            os.environ.update(nvidia.NO_GPUS)
+    return present, fault
+
+
 def inspect(cases: Sequence[Case], folder: Path) -> Findings:
+    present, broken_driver = _devices()
     preloaded, files = set(sys.modules), {}
     for case in cases:
         if case.estimate_for:
@@ -44,10 +59,6 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
                 files[case.call.function] = file
     imported = {
         name: file for name, file in imports.files_since(preloaded).items() if "." not in name
-    }
-    present = {
-        kind: importlib.import_module(f"{devices.__name__}.{kind}").present()
-        for kind in names.modules_in("devices")
     }
     machine = Machine(
         cpu=resources.cpu_name(),
@@ -70,4 +81,4 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     if any(case.uses_device for case in cases):
         rate = ceilings.macs_per_second(devices.open_device(device_names.HOST), torch.float32, 0.2)
     counts = {kind: len(found) for kind, found in present.items()}
-    return Findings(machine, versions, counts, files, imported, rate)
+    return Findings(machine, versions, counts, files, imported, rate, broken_driver)

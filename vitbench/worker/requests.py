@@ -57,6 +57,8 @@ class Findings(NamedTuple):
     #: The top-level modules that importing that code brought in.
     imported: dict[str, Path]
     cpu_macs_per_second: float | None
+    #: Why torch cannot use the GPUs that this machine seems to have.
+    broken_driver: str | None = None
 
 
 class Request(Generic[Answer]):

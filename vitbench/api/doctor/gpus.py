@@ -101,10 +101,15 @@ def _of_clocks(read: Telemetry, setup: Setup) -> Diagnosis:
 
 def of_gpus(api: Any = torch.cuda, nvml: Any = pynvml) -> Iterator[Diagnosis]:
     """No context is made, so a GPU in exclusive mode is not taken."""
-    if not api.is_available():
-        yield _without_a_gpu(nvml)
+    try:
+        count = api.device_count() if api.is_available() else 0
+    except (AttributeError, RuntimeError) as error:  # an old NVML lacks what torch calls
+        advice = "Update the driver. Runs on the CPU are not affected."
+        yield Diagnosis("gpu", "problem", f"torch cannot use the driver: {summary(error)}", advice)
         return
-    for index in range(api.device_count()):
+    if not count:
+        yield _without_a_gpu(nvml)
+    for index in range(count):
         name = f"cuda:{index}"
         try:
             properties = api.get_device_properties(index)

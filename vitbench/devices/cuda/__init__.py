@@ -36,7 +36,7 @@ def kernel_seconds(events: Iterable[Any]) -> float | None:
     return busy / 1e9 or None
 
 
-def _limit_met(error: RuntimeError) -> str | None:
+def _limit_met(error: Exception) -> str | None:
     """What a smaller batch would avoid. Neither spoils the CUDA context."""
     if is_out_of_memory(error):
         return "the GPU's memory"
@@ -187,7 +187,7 @@ class Cuda:
             try:
                 run(batch)
                 good = batch
-            except RuntimeError as error:
+            except Exception as error:
                 if (limit := _limit_met(error)) is None:
                     raise
                 bad, self.batch_stopped_by = batch, limit

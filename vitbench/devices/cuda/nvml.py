@@ -28,6 +28,7 @@ _COMPUTE_MODES = {0: "default", 2: "prohibited"}
 # A power cap is normal under full load, so it is recorded but does not mark the record.
 _THROTTLING = 0xE8
 _POLL_SECONDS = 0.1
+_RECENT_SECONDS, _BUSY_PERCENT = 2, 10
 # The energy counter advances about every 0.1 s, so one tick is 2% of this window.
 ENERGY_SECONDS = 5.0
 
@@ -49,7 +50,7 @@ class Monitor:
         self._companions: int | None = None
         self._energy: dict[str, float] = {}
         self._handle = self._query("telemetry", lambda: self._open(uuid))
-        self._read("other_processes", lambda: max(self._processes() - has_context, 0))
+        self._read("other_processes", lambda: self._others(int(has_context)))
 
     def expect(self, companions: int) -> None:
         if self._companions is None:  # the first count was taken as they were starting
@@ -67,7 +68,7 @@ class Monitor:
     def _query(self, figure: str, ask: Callable[[], Any]) -> Any:
         try:
             return ask()
-        except self._nvml.NVMLError as error:
+        except (AttributeError, self._nvml.NVMLError) as error:  # older bindings lack some calls
             self.missing[figure] = f"NVML: {error}"
             return None
 
@@ -75,11 +76,33 @@ class Monitor:
         if self._handle is not None and (value := self._query(figure, ask)) is not None:
             self._readings.setdefault(figure, []).append(value)
 
-    def _processes(self) -> int:
-        # In a container the PIDs may be the host's, so processes are counted and never matched.
-        # A slice's parent would list every slice's.
+    def _others(self, ours: int) -> int:
+        """Any other process that computes, and those that draw if they keep the GPU busy.
+
+        In a container the PIDs may be the host's, or all alike, so ours are counted and never matched.
+        """
+        # A slice's parent would list every slice's, and a slice cannot draw.
         own = self._handle if self._slice is None else self._slice
-        return len(self._nvml.nvmlDeviceGetComputeRunningProcesses(own))
+        computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(own)
+        drawing = set() if self._slice else self._drawing()
+        busy = drawing & self._busy() if drawing else set()
+        return max(sum(each.pid not in drawing for each in computing) - ours, 0) + len(busy)
+
+    def _drawing(self) -> set[int]:
+        nvml, gpu = self._nvml, self._handle
+        found = self._query("drawing", lambda: nvml.nvmlDeviceGetGraphicsRunningProcesses(gpu))
+        return {each.pid for each in found or ()}
+
+    def _busy(self) -> set[int]:
+        """A display server is always there, and mostly idle. A game is not."""
+        since_microseconds = int(1e6 * (time.time() - _RECENT_SECONDS))
+        try:
+            samples = self._nvml.nvmlDeviceGetProcessUtilization(self._handle, since_microseconds)
+        except self._nvml.NVMLError as error:
+            if error.value != pynvml.NVML_ERROR_NOT_FOUND:  # which means that none was busy
+                self.missing["drawing"] = f"NVML cannot say whether other programs draw: {error}"
+            return set()
+        return {each.pid for each in samples if each.smUtil >= _BUSY_PERCENT}
 
     def _clock_events(self) -> int:
         try:
@@ -98,7 +121,7 @@ class Monitor:
         )
         self._read("clock_events", self._clock_events)
         ours = 1 + (self._companions or 0)
-        self._read("other_processes", lambda: max(self._processes() - ours, 0))
+        self._read("other_processes", lambda: self._others(ours))
 
     @contextmanager
     def watching(self) -> Iterator[None]:
