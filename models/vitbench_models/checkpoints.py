@@ -6,7 +6,6 @@ and before that its `from_authors(state)` may rearrange the keys.
 """
 
 import argparse
-import math
 import pickle
 import re
 from collections.abc import Mapping
@@ -17,13 +16,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from einops import rearrange
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn import functional
 
-from vitbench_models.specs import Size
+from vitbench_models import resizing
 
 State = dict[str, Tensor]
 
@@ -41,23 +38,27 @@ _WRAPPERS = (
 # What training scripts save beside the weights. Unpickling these runs no code.
 _HARMLESS: list[Any] = [
     argparse.Namespace, SimpleNamespace, PosixPath, np.dtype, np.ndarray,
-    np.float64().__reduce__()[0], np.empty(0).__reduce__()[0],
+    *[(rebuild, f"numpy.{core}.multiarray.{name}") for core in ("core", "_core")  # NumPy 1 and 2
+      for name, rebuild in [("scalar", np.float64().__reduce__()[0]),
+                            ("_reconstruct", np.empty(0).__reduce__()[0])]],
     *{type(np.dtype(code)) for code in "?bBhHiIlLefd"},
 ]  # fmt: skip
 
 
-def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -> None:
-    given = source if isinstance(source, Mapping) else _read(Path(source))
+def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -> str:
+    """Gives the place in the checkpoint from which the weights were taken, if it has several."""
+    original, wrappers = unwrapped(source if isinstance(source, Mapping) else read(Path(source)))
     wanted = model.state_dict()
-    original = _unwrapped(given)
-    state = _matched(model, original, wanted)
+    state, prefix = _matched(model, original, wanted)
+    from_transformers = any("layernorm_before" in key for key in original.keys() - state.keys())
+    # timm antialiases a position table. transformers and T2T-ViT's authors do not.
+    antialias = not from_transformers and getattr(model, "antialiases_positions", True)
     state = {
-        key: _fitted(model, key, value, wanted[key]) if key in wanted else value
+        key: resizing.fitted(model, key, value, wanted[key], antialias) if key in wanted else value
         for key, value in state.items()
     }
-    counters = {key for key in wanted if key.endswith("num_batches_tracked")}
     problems = {
-        "Missing": sorted(wanted.keys() - state.keys() - counters),
+        "Missing": _lacking(state, wanted),
         "Not in the model": sorted(state.keys() - wanted.keys()),
         "Wrong shape": [
             f"{key} is {tuple(state[key].shape)}, not {tuple(value.shape)}"
@@ -69,14 +70,30 @@ def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -
         lines = [f"{title}: {', '.join(keys)}" for title, keys in problems.items() if keys]
         raise ValueError("\n".join([f"These weights do not fit {type(model).__name__}.", *lines]))
     model.load_state_dict(wanted | state)
-    if any("layernorm_before" in key for key in original.keys() - state.keys()):
+    if from_transformers:
         # transformers' ViT normalises with 1e-12, which its weights do not record.
         for norm in model.modules():
             if isinstance(norm, nn.LayerNorm) and norm.eps == 1e-6:
                 norm.eps = 1e-12
+    return ".".join(filter(None, [*wrappers, prefix]))
 
 
-def _read(path: Path) -> Mapping[str, Tensor]:
+def _lacking(state: State, wanted: State) -> list[str]:
+    """safetensors stores tied weights once, and older torch kept no count of a norm's batches."""
+
+    def place(tensor: Tensor) -> object:
+        plain = type(tensor) is Tensor and tensor.layout == torch.strided and tensor.data_ptr()
+        return (plain, tensor.shape) if plain else id(tensor)
+
+    given = {place(wanted[key]) for key in wanted.keys() & state.keys()}
+    return sorted(
+        key
+        for key in wanted.keys() - state.keys()
+        if place(wanted[key]) not in given and not key.endswith("num_batches_tracked")
+    )
+
+
+def read(path: Path) -> Mapping[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -96,21 +113,22 @@ def _read(path: Path) -> Mapping[str, Tensor]:
         ) from error
 
 
-def _unwrapped(given: object) -> State:
-    """The tensors of a training checkpoint."""
+def unwrapped(given: object) -> tuple[State, list[str]]:
+    """The tensors of a training checkpoint, and the keys under which they were."""
     if not isinstance(given, Mapping):
         raise ValueError(f"Expected a state_dict, not a {type(given).__name__}.")
     if wrapper := next((key for key in _WRAPPERS if isinstance(given.get(key), Mapping)), None):
-        return _unwrapped(given[wrapper])
+        state, inside = unwrapped(given[wrapper])
+        return state, [wrapper, *inside]
     tensors = {str(key): value for key, value in given.items() if isinstance(value, Tensor)}
     inner = [key for key, value in given.items() if isinstance(value, Mapping) and _is_state(value)]
     if tensors or not inner:
-        return tensors
+        return tensors, []
     if len(inner) > 1:
         raise ValueError(
             f"This checkpoint holds several models: {', '.join(inner)}. Save one alone."
         )
-    return dict(given[inner[0]])
+    return dict(given[inner[0]]), [str(inner[0])]
 
 
 def _is_state(value: Mapping[Any, Any]) -> bool:
@@ -122,7 +140,7 @@ def _bare(key: str) -> str:
     return re.sub(r"^(module\.)+", "", key.replace("_orig_mod.", ""))
 
 
-def _matched(model: nn.Module, state: State, wanted: State) -> State:
+def _reading(model: nn.Module, state: State, wanted: State) -> State:
     """Under the model's keys. A prefix that every key has, as a wrapping module gives, may go."""
     own = {_bare(key): key for key in wanted}
     state, readings = {_bare(key): value for key, value in state.items()}, []
@@ -130,14 +148,49 @@ def _matched(model: nn.Module, state: State, wanted: State) -> State:
         readings.append(state)
         if hasattr(model, "foreign_keys"):
             readings.append(_packed(_translated(model, state)))
-        if len({key.partition(".")[0] for key in state}) != 1 or not all(
-            "." in key for key in state
-        ):
+        if len(parts := _parts(state)) != 1 or "" in parts:
             break
-        state = {_bare(key.partition(".")[2]): value for key, value in state.items()}
+        state = {_bare(key): value for key, value in parts.popitem()[1].items()}
     # Of readings that fit alike, the translated one, whose tensors are converted too.
     best = max(reversed(readings), key=lambda reading: len(reading.keys() & own.keys()))
     return {own.get(key, key): value for key, value in best.items()}
+
+
+def _parts(state: State) -> dict[str, State]:
+    """By the first part of their keys. Tensors at the top are under ""."""
+    parts: dict[str, State] = {}
+    for key, value in state.items():
+        first, dot, rest = key.partition(".")
+        parts.setdefault(first if dot else "", {})[rest or key] = value
+    return parts
+
+
+def _fitting_parts(
+    model: nn.Module, state: State, wanted: State, depth: int = 3
+) -> dict[str, State]:
+    found = {}
+    for name, part in _parts(state).items():
+        if name and depth:
+            reading = _reading(model, part, wanted)
+            if reading.keys() <= wanted.keys() and not _lacking(reading, wanted):
+                found[name] = reading
+            else:
+                inner = _fitting_parts(model, part, wanted, depth - 1)
+                found |= {f"{name}.{key}": each for key, each in inner.items()}
+    return found
+
+
+def _matched(model: nn.Module, state: State, wanted: State) -> tuple[State, str]:
+    """All of it, or else the one part that is this model, beside a loss or an averaged copy."""
+    whole = _reading(model, state, wanted)
+    parts = {} if whole.keys() & wanted.keys() else _fitting_parts(model, state, wanted)
+    usual = [name for name in parts if name in _WRAPPERS]
+    if len(parts) > 1 and len(usual) != 1:
+        raise ValueError(
+            f"This checkpoint holds several models: {', '.join(parts)}. Save one alone."
+        )
+    name = next(iter(usual or parts), "")
+    return parts.get(name, whole), name
 
 
 def _translated(model: Any, state: State) -> State:
@@ -168,33 +221,3 @@ def _packed(state: State) -> State:
         elif all(name in state for name in names):
             state[f"{layer}.qkv.{leaf}"] = torch.cat([state.pop(name) for name in names])
     return state
-
-
-def _fitted(model: Any, key: str, value: Tensor, wanted: Tensor) -> Tensor:
-    """`value` in the shape of `wanted`, where there is a meaningful way; else unchanged."""
-    if value.shape == wanted.shape:
-        return value
-    if key.endswith("score.bias.table"):
-        return _fitted_bias_table(value, (wanted.shape[1], wanted.shape[2]))
-    if key != "pos_embed" or not hasattr(model, "grid") or value.shape[-1] != wanted.shape[-1]:
-        return value
-    prefix = wanted.shape[1] - math.prod(model.grid)
-    side = math.isqrt(value.shape[1] - prefix)
-    if prefix + side**2 != value.shape[1]:
-        return value  # the grid of a non-square table cannot be told from its length
-    patches = _resized(rearrange(value[0, prefix:], "(y x) c -> c y x", y=side), model.grid)
-    return torch.cat([value[:, :prefix], rearrange(patches, "c y x -> 1 (y x) c")], dim=1)
-
-
-def _fitted_bias_table(table: Tensor, size: Size) -> Tensor:
-    if table.ndim == 2:  # Swin's (offsets, heads)
-        side = math.isqrt(len(table))
-        rows = size[0] if len(table) == math.prod(size) else side
-        if rows == side and len(table) not in (side**2, math.prod(size)):
-            return table
-        table = rearrange(table, "(y x) h -> h y x", y=rows)
-    return table if table.shape[1:] == size else _resized(table, size)
-
-
-def _resized(planes: Tensor, size: Size) -> Tensor:
-    return functional.interpolate(planes[None].double(), size, mode="bicubic")[0].to(planes.dtype)

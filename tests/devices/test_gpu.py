@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from drawn import class_folders
 from helpers import jobs_of, suite_of
 
 import vitbench_models
@@ -133,6 +134,18 @@ def test_a_transformers_model_runs_whatever_its_import_starts(tmp_path):
     with ForkServer(jobs.modules_to_preload([job.case])) as server:
         record = jobs.run(job, server)
     assert (record.status, record.reason) == ("ok", None)
+
+
+@pytest.mark.parametrize("settings", [{"precision": "fp16"}, {"cuda_graphs": True}], ids=str)
+def test_accuracy(server, settings, tmp_path):
+    keys = {
+        "models": "drawn.py:colours",
+        "resolutions": 16,
+        "batch_sizes": 7,
+        "metrics": "accuracy",
+    }
+    record = jobs.run(job_of(dataset=str(class_folders(tmp_path)), **keys, **settings), server)
+    assert (record.accuracy.top1.value, record.accuracy.images_scored) == (80, 30), record.reason
 
 
 def test_compiled(server):

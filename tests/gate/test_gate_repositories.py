@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import drawn
 import pytest
+from helpers import HERE
 from repositories import check, commit, conv, counts_of, git, one_server, said, write
 from typer.testing import CliRunner
 
@@ -361,3 +363,20 @@ def test_a_smaller_largest_batch_is_a_regression(root):
 def test_a_suite_in_which_nothing_runs_does_not_pass(root):
     commit(root, {"s.yaml": TIMED + "precision: tf32\n", "net.py": conv(8)})
     assert check(root / "s.yaml").exit_code() == 2
+
+
+def test_a_change_that_costs_accuracy_is_caught_on_todays_images(tmp_path):
+    net = (HERE / "drawn.py").read_text()
+    suite = (
+        "models: net.py:colours\nresolutions: 16\ndevice: cpu\nmetrics: accuracy\ndataset: val\n"
+    )
+    drawn.class_folders(tmp_path / "val")
+    commit(tmp_path, {"net.py": net, "s.yaml": suite})
+    drawn.write(tmp_path, {"val/a_red/im003.png": drawn.picture(0, 77)})
+    assert check(tmp_path / "s.yaml").verdict == "unchanged"
+    write(
+        tmp_path,
+        {"net.py": net.replace("[list(places), range(3)] = 1", "[list(places), [0, 1, 1]] = 1")},
+    )
+    result = check(tmp_path / "s.yaml")
+    assert result.verdict == "regressed" and "turned wrong" in said(result)

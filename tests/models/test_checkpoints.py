@@ -1,9 +1,13 @@
+import io
 import os
+import re
+import zipfile
 
+import numpy as np
 import pytest
 import torch
 
-from vitbench_models import create, load_weights
+from vitbench_models import checkpoints, create, load_weights
 
 
 def test_the_position_table_is_resized_along_the_right_axes():
@@ -64,3 +68,47 @@ def test_the_swin_authors_keys_give_timms_logits():
     )
     load_weights(ours, {"model": state})
     torch.testing.assert_close(ours.eval()(images), theirs(images))
+
+
+def layers():
+    return torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+
+
+@pytest.mark.parametrize("beside", [{"loss.weight": 1}, {"ema.module.0.weight": 1}, "a copy"])
+def test_a_models_weights_are_found_beside_other_things(beside):
+    source, target = layers(), layers()
+    others = (
+        {f"ema.{k}": v for k, v in layers().state_dict().items()}
+        if beside == "a copy"
+        else dict.fromkeys(beside, torch.ones(2, 2))
+    )
+    state = others | {f"model.{key}": value for key, value in source.state_dict().items()}
+    assert checkpoints.load(target, {"state_dict": state}) == "state_dict.model"
+    torch.testing.assert_close(target.state_dict(), source.state_dict())
+
+
+def test_two_models_of_equal_standing_are_refused():
+    both = torch.nn.ModuleDict({"teacher": layers(), "student": layers()})
+    with pytest.raises(ValueError, match="several models: teacher, student"):
+        load_weights(layers(), both.state_dict())
+
+
+def test_a_tied_weight_need_be_stored_only_once():
+    source, target = layers(), layers()
+    target[1].weight = target[0].weight
+    state = {key: value for key, value in source.state_dict().items() if key != "0.weight"}
+    load_weights(target, state)
+    assert torch.equal(target[0].weight, source[1].weight)
+    with pytest.raises(ValueError, match=r"Missing: 0\.weight"):
+        load_weights(layers(), state)
+
+
+@pytest.mark.parametrize("core", [b"numpy.core.", b"numpy._core."])
+def test_values_of_either_numpy_may_stand_beside_the_weights(tmp_path, core):
+    source, target, saved = layers(), layers(), io.BytesIO()
+    torch.save({"model": source.state_dict(), "best": np.float64(1), "seen": np.ones(2)}, saved)
+    with zipfile.ZipFile(saved) as new, zipfile.ZipFile(tmp_path / "old.pth", "w") as old:
+        for name in new.namelist():
+            old.writestr(name, re.sub(rb"numpy\._?core\.", core, new.read(name)))
+    load_weights(target, tmp_path / "old.pth")
+    assert torch.equal(target[0].weight, source[0].weight)

@@ -49,7 +49,7 @@ def test_a_column_for_each_size_with_marks_and_gaps_as_footnotes(tmp_path):
     assert column(table, "MACs (G), 224×224") == ["0.60†", "*1.80", "3.40", "*1.80", "4.10"]
     assert column(table, "Latency (ms), 448×448")[-1] == "–§"
     assert table.notes == ["† Not compared: it prunes tokens.", "§ No figure: out of memory."]
-    assert len(table.header) == 6 and "repeated for all its sizes" in table.caption
+    assert len(table.header) == 6 and "only beside the size and precision" in table.caption
 
 
 def test_small_models_get_a_smaller_unit_and_the_digits_that_show_the_best(tmp_path):

@@ -120,12 +120,10 @@ def test_pick_ranks_within_pretraining_and_explains_the_rest(tmp_path):
         taken = milliseconds[case.model]
         return made_up(case, ms=taken) if taken else made_up(case, status="oom", reason="No room.")
 
-    found = entries.of_run(
-        stored_run(tmp_path, make, models=list(milliseconds), resolutions="480x640")
-    )
-    chosen = choice.choose(choice.of_a_run(found, (480, 640), None), {"latency": 30})
+    found = entries.of_run(stored_run(tmp_path, make, models=list(milliseconds), resolutions=224))
+    chosen = choice.choose(choice.of_a_run(found, (224, 224), None), {"latency": 30})
     ranked = [[each.record.name for each in ranking.placed] for ranking in chosen.rankings]
-    assert ranked == [["swin_tiny", "deit_tiny"], ["swin_large"], ["timm:resnet50"]]
+    assert ranked == [["swin_tiny", "timm:resnet50", "deit_tiny"], ["swin_large"]]
     assert next(iter(pick.ranked(chosen, []).values())).body[0][3].text == "224 px, ImageNet-1k"
     reasons = [why for _, (why,) in chosen.rejected]
     assert (
@@ -134,5 +132,5 @@ def test_pick_ranks_within_pretraining_and_explains_the_rest(tmp_path):
         and "oom" in reasons[2]
     )
     with pytest.raises(InputError, match="does not extrapolate"):
-        choice.of_a_run(found, (224, 224), None)
+        choice.of_a_run(found, (480, 640), None)
     assert cli("pick", tmp_path, "--max-latency", "1ms", "--max-memory", "500MB").returncode == 1

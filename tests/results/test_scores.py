@@ -70,7 +70,7 @@ def test_a_row_may_name_a_size_or_a_setting(run, tmp_path):
     )
     found, notices = read(run, tmp_path, content)
     own = {(e.case.height, e.case.precision): e.scores["top1"] for e in found if e.scores}
-    assert own == {(224, "fp32"): 74.6, (224, "bf16"): 74.6, (384, "fp32"): 77, (384, "bf16"): 76}
+    assert own == {(224, "fp32"): 74.6, (384, "fp32"): 77, (384, "bf16"): 76}
     assert notices == ["mine.csv: no case matches Gone."]
 
 

@@ -1,11 +1,14 @@
 """Models of timm, torchvision and transformers get their inputs from their own configs."""
 
+import drawn
 import pytest
+import torch
 import transformers
-from helpers import only
+from helpers import only, suite_of
 
 import vitbench
 from vitbench import InputError
+from vitbench.sources import Source
 from vitbench_models import UnsupportedError
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -128,3 +131,18 @@ def test_a_video_transformer_of_one_size():
         36_610_672,
         "3x16x224x224",
     )
+
+
+@pytest.mark.parametrize("kind", ["ViT", "Swin"])
+def test_the_weights_that_transformers_saved_load_with_their_preprocessing(tmp_path, kind):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"num_hidden_layers": 1} if kind == "ViT" else {"depths": [1], "num_heads": [3]}
+    config = getattr(transformers, f"{kind}Config")(**sizes)
+    saved = getattr(transformers, f"{kind}ForImageClassification")(config)
+    for part in (saved, transformers.ViTImageProcessor()):
+        part.save_pretrained(tmp_path)
+    entry = {"name": f"hf:{tmp_path}", "weights": str(tmp_path / "model.safetensors")}
+    images = drawn.write(tmp_path / "photos", {"a.png": drawn.picture(0, 0)})
+    subject = Source(suite_of(models=entry, images=str(images)).plan.cases[0]).build()
+    torch.testing.assert_close(subject.model.state_dict(), saved.state_dict())
+    assert subject.images.preprocessing.mean == (0.5, 0.5, 0.5)

@@ -147,7 +147,8 @@ def test_a_claim_shares_the_sweeps_cases_and_brings_the_rest(load):
 
 @pytest.mark.parametrize("name", loading.builtin_suites())
 def test_builtin_suites_load_survive_storage_and_fit_the_schema(name):
-    suite = loading.load(name).suite
+    scored = name in ("int8", "resolution")
+    suite = loading.load(name, {"dataset": {"path": "val"}} if scored else None).suite
     restored = Suite.model_validate(json.loads(json.dumps(suite.stored())))
     assert planning.plan(restored) == planning.plan(suite)
     jsonschema.validate(yaml.safe_load(loading.builtin_suites()[name].read_bytes()), json_schema())

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from vitbench import claims
 from vitbench.analysis import intervals, turn_series
-from vitbench.runs import store
+from vitbench.runs import drops, store
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
 from vitbench.suite import loading
@@ -64,7 +64,7 @@ def in_this_process(job, report=lambda record: None):
 
 
 def measure(loaded):
-    return {job.case.id: in_this_process(job) for job in jobs_of(loaded)}
+    return drops.attached({job.case.id: in_this_process(job) for job in jobs_of(loaded)})
 
 
 def only(**keys):

@@ -105,5 +105,7 @@ def order(first: Quantity, second: Quantity) -> int | None:
     """-1, 0 or 1 as `first` is below, equal to or above `second`; None if it cannot be told."""
     if first.low == first.high and second.low == second.high:
         return (first.value > second.value) - (first.value < second.value)
+    if min(first.low, second.low) <= 0:  # which has no logarithm
+        return 1 if first.low > second.high else -1 if first.high < second.low else None
     _, low, high = ratio(first, second)
     return 1 if low > 1 else -1 if high < 1 else None

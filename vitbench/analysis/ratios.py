@@ -1,11 +1,13 @@
-"""Figures made fit to divide: those timed in turns lose the drift that they share."""
+"""Figures made fit to divide: those timed in turns lose the drift that they share, and scores on
+the same images lose the luck of which images those were."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vitbench.analysis import intervals
-from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.analysis import intervals, proportions
+from vitbench.schema.accuracy import Accuracy
+from vitbench.schema.metrics import METRICS, TOP, Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.turns import Paired
 
@@ -15,14 +17,26 @@ class Figure(NamedTuple):
 
     absolute: Quantity
     paired: Paired | None = None
+    answers: Accuracy | None = None
 
 
 def around(value: float, margin: float) -> Quantity:
     return Quantity(value, value / math.exp(margin), value * math.exp(margin))
 
 
+def lead(first: Figure, second: Figure, metric: str) -> Quantity | None:
+    """Of two scores: by how many points the first is ahead, on the images that both had."""
+    if metric in TOP and first.answers and second.answers:
+        differing = proportions.disagreement(first.answers, second.answers, TOP[metric])
+        return differing and proportions.drop(differing)
+    return None
+
+
 def comparable(figures: Sequence[Figure], metric: str) -> list[Quantity]:
     """For `intervals.ratio` and `order`. Figures that no turns link keep their absolute intervals."""
+    if len(figures) == 2 and (ahead := lead(figures[0], figures[1], metric)):
+        base = figures[1].absolute.value
+        return [Quantity(*(base + end for end in ahead)), Quantity.exactly(base)]
     pairings = [figure.paired for figure in figures if figure.paired]
     values = [figure.absolute.value for figure in figures]
     if len(pairings) < len(figures):
@@ -54,7 +68,7 @@ def order(first: Figure, second: Figure, metric: str) -> int | None:
 
 
 def figure_of(record: Record, metric: str) -> Figure:
-    return Figure(record.figures[metric], record.paired(metric))
+    return Figure(record.figures[metric], record.paired(metric), record.accuracy)
 
 
 def between_runs(top: Figure, bottom: Figure, metric: str) -> Quantity:

@@ -9,6 +9,7 @@ from vitbench.render import terminal
 from vitbench.runs import journal, store
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round
+from vitbench.worker.requests import Scoring
 
 
 class Progress:
@@ -77,6 +78,10 @@ class Progress:
         else:
             self._step()
         self._say(f"{latest.case.describe()}: {latest.status}")
+
+    def scoring(self, so_far: Scoring) -> None:
+        case, done, total = so_far
+        self._show.within(f"{case.describe()}: scoring", done, total)
 
     def working(self, entry: journal.Entry) -> None:
         if isinstance(entry, journal.SetUp):

@@ -22,7 +22,9 @@ def _with_stored_scores(sweep: sweeps.Sweep, folder: Path) -> sweeps.Sweep:
     """Scores and groups change no measurement, so a new one must not stop a run from resuming."""
     then = scores.models_of(store.read(folder))
     models = tuple(
-        model.model_copy(update={"scores": old.scores, "group": old.group})
+        model.model_copy(
+            update={key: getattr(old, key) for key in ("scores", "scored_at", "group")}
+        )
         if (old := then.get(model.title))
         else model
         for model in sweep.suite.models
@@ -54,6 +56,7 @@ def run(
         if fault := sweep.findings.broken_driver:
             terminal.warn(f"No GPU here is used, since torch cannot use the driver. {fault}")
         progress = Progress(sweep, folder, show)
+        sweep.server.on_scoring = progress.scoring
         try:
             as_begun = _with_stored_scores(sweep, folder) if resuming else sweep
             sweeps.run(as_begun, folder, resume, progress.recorded, progress.working)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from vitbench.analysis import intervals, laws, ratios
+from vitbench.analysis import intervals, laws, proportions, ratios
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
@@ -23,7 +23,11 @@ class _Pair(NamedTuple):
     @classmethod
     def of(cls, claim: Comparison, first: Observation, second: Observation) -> "_Pair":
         top, bottom = (
-            ratios.Figure(each.figure(claim.metric, claim.module), each.record.paired(claim.metric))
+            ratios.Figure(
+                each.figure(claim.metric, claim.module),
+                each.record.paired(claim.metric),
+                each.record.accuracy,
+            )
             for each in (first, second)
         )
         comparable = ratios.comparable([top, bottom], claim.metric)
@@ -39,6 +43,9 @@ class _Pair(NamedTuple):
         ratio = f" ({top.value / bottom.value:.4g}×)" if bottom.value else ""
         if metric in metrics.TIMED:
             ratio = " ({:.3g}×, from {:.3g} to {:.3g})".format(*intervals.ratio(top, bottom))
+        if metric in metrics.TOP:
+            ahead = Quantity(*(end - bottom.value for end in top))
+            ratio = f", a difference in points of {metrics.points(ahead, '+')} on the same images"
         return (
             f"At {self.first.case.size_text}, {self.first.case.label} has "
             f"{shown(metric, self.top.value)} and {self.second.case.label} has "
@@ -139,6 +146,11 @@ def judge(claim: Comparison, found: Sequence[Observation]) -> Finding:
         close = pairs[answers.index(None)]
         why = "They are tied: the" if close.sign() is None else "The"
         summary = f"{close.text(claim.metric)} {why} intervals are too wide to decide."
+        theirs, ours = close.second.record.accuracy, close.first.record.accuracy
+        if claim.metric in metrics.TOP and claim.relation != "ratio" and theirs and ours:
+            differing = proportions.disagreement(theirs, ours, metrics.TOP[claim.metric])
+            allowed = (1 - claim.factor) * close.bottom.value
+            summary += f" {proportions.advice(differing, allowed)}" if differing else ""
         return Finding("inconclusive", summary, details)
     every = (
         f"True of all {len(pairs)} pairs. "

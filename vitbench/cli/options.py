@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -45,6 +46,12 @@ ModelArgs = Annotated[
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cases and measure nothing.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+DatasetPath = Annotated[
+    str | None, Option("--dataset", metavar="PATH", help="Labelled images to measure accuracy on.")
+]
+Labels = Annotated[str | None, Option(metavar="FILE", help="For --dataset: each image's label.")]
+Classes = Annotated[str | None, Option(metavar="FILE", help="For --dataset: the classes in order.")]
+Limit = Annotated[int | None, Option(min=1, help="For --dataset: score only this many images.")]
 
 
 _INPUT_HELP = "One sample's shape, such as 3,8,H,W or ids=77:int64. Repeat it for each input."
@@ -92,6 +99,33 @@ def given(**keys: Any) -> dict[str, Any]:
         for key, value in keys.items()
         if value is not None and value is not False and value != {}
     }
+
+
+def dataset_keys(
+    path: str | None,
+    labels: str | None,
+    classes: str | None,
+    limit: int | None,
+    suite: str | None = None,
+) -> dict[str, Any]:
+    """A flag's path is from the working folder, and a suite's from the suite's own."""
+    from vitbench.suite import loading
+
+    def from_the_suite(text: str | None, must_exist: bool = False) -> str | None:
+        if not (text and suite) or Path(text).expanduser().is_absolute():
+            return text
+        if must_exist and not Path(text).exists():  # it may name a column
+            return text
+        return os.path.relpath(text, loading.located(suite).parent.resolve())
+
+    if not (path or suite) and (labels or classes or limit):
+        raise InputError("--labels, --classes and --limit need --dataset.")
+    return given(
+        path=from_the_suite(path),
+        labels=from_the_suite(labels, must_exist=True),
+        classes=from_the_suite(classes),
+        limit=limit,
+    )
 
 
 def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -> LoadedSuite:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from vitbench.cli import options
-from vitbench.cli.read import ScoresFile, scored_entries
+from vitbench.cli.read import ScoresFile, Where, scored_entries
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import InputError
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from vitbench.schema.record import Record
 
 _USUAL_TOP = 5
+_MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}
 
 
 def _milliseconds(text: str) -> float:
@@ -29,9 +30,23 @@ def _milliseconds(text: str) -> float:
     return float(match[1]) * (1e3 if match[2] == "s" else 1)
 
 
-def _all_of_timm(gpu: str, size: tuple[int, int] | None, limits: dict[str, float]) -> list[Record]:
-    from vitbench.results import timm_catalogue
+def _parameters(text: str) -> float:
+    """No model has under a thousand, so so small a number is in millions, as in tables."""
+    if not (match := re.fullmatch(r"(\d+\.?\d*(?:e\d+)?|\.\d+) *([kmbg]?)", text.strip().lower())):
+        raise InputError(f"--max-params: {text!r} is not a count. Write it as 25M or 25000000.")
+    number = float(match[1])
+    return number * _MULTIPLES[match[2] or ("m" if number < 1000 else "")]
 
+
+def _all_of_timm(
+    gpu: str, size: tuple[int, int] | None, limits: dict[str, float], where: options.Words
+) -> list[Record]:
+    from vitbench.results import selection, timm_catalogue
+
+    if "top1_drop" in limits:
+        raise InputError(
+            "--max-drop needs a run that was scored: vitbench bench MODEL --dataset DIR"
+        )
     if limits.keys() & {"latency", "memory"}:
         raise InputError(
             "--gpu knows throughput at large batches, and no latency or memory. Shortlist with "
@@ -43,7 +58,7 @@ def _all_of_timm(gpu: str, size: tuple[int, int] | None, limits: dict[str, float
         raise InputError(
             "timm has no model at that size, and pick does not extrapolate. Leave -r out."
         )
-    return candidates
+    return selection.where(candidates, where) if where else candidates
 
 
 def _show_timm(choice: Choice, gpu: str, shown: list[str], price: float | None, most: int) -> None:
@@ -92,10 +107,19 @@ def pick(
     max_memory: Annotated[str | None, Option(help="Such as 500MB or 2GiB.")] = None,
     min_throughput: Annotated[float | None, Option(min=0, help="Images a second.")] = None,
     max_gmacs: Annotated[float | None, Option(min=0)] = None,
+    max_params: Annotated[str | None, Option(help="Such as 25M.")] = None,
+    max_drop: Annotated[
+        float | None, Option(min=0, metavar="POINTS", help="Of measured top-1, against eager fp32.")
+    ] = None,
+    where: Where = None,
     price: Annotated[float | None, Option(min=0, help="Of the device for an hour.")] = None,
     top: Annotated[int | None, Option(min=1, help="Rows in each table. With --gpu, 5.")] = None,
     by: Annotated[
-        str | None, Option(metavar="SCORE", help="By default your first score, or else top1.")
+        str | None,
+        Option(
+            metavar="SCORE",
+            help="By default measured top-1, or your first score, or published top-1.",
+        ),
     ] = None,
     scores: ScoresFile = None,
     as_json: options.Json = False,
@@ -103,6 +127,7 @@ def pick(
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
     from vitbench.published import timm_figures
     from vitbench.render import pick as rendering
+    from vitbench.results import selection
     from vitbench.results.choice import choose, of_a_run, own_score
 
     limits = options.given(
@@ -110,15 +135,20 @@ def pick(
         memory=max_memory and options.amount_of_memory(max_memory, "--max-memory"),
         throughput=min_throughput,
         macs=max_gmacs and 1e9 * max_gmacs,
+        params=max_params and _parameters(max_params),
+        top1_drop=max_drop,
     )
     if not all(map(math.isfinite, [*limits.values(), price or 0])):
         raise InputError("A limit or a price must be a finite number.")
     size = options.size(resolution) if resolution else None
     if folder and not gpu:
         entries = scored_entries(folder, scores)
-        choice = choose(of_a_run(entries, size, batch_size), limits, own_score(entries, by))
+        candidates = of_a_run(
+            selection.where(entries, where) if where else entries, size, batch_size
+        )
+        choice = choose(candidates, limits, own_score(entries, by))
     elif gpu and not (folder or batch_size or by or scores):
-        choice = choose(_all_of_timm(gpu, size, limits), limits)
+        choice = choose(_all_of_timm(gpu, size, limits, where), limits)
     else:
         raise InputError(
             "Give either a run folder, or --gpu without --batch-size, --by and --scores, such as "
@@ -130,7 +160,7 @@ def pick(
             row["throughput_source"] = timm_figures.CREDIT if row["throughput_ips"] else "estimate"
         print(json.dumps(rows, indent=1))
     elif gpu:
-        shown = ["throughput", "estimated_throughput", *limits.keys() & {"macs"}]
+        shown = ["throughput", "estimated_throughput", *limits.keys() & {"macs", "params"}]
         _show_timm(choice, gpu, shown, price, top or _USUAL_TOP)
     else:
         _show_run(choice, limits, price, top)

@@ -67,7 +67,7 @@ def scored_entries(folder: Path, scores_file: Path | None) -> list[Record]:
 
 
 def _next_steps(report: Report) -> dict[str, list[object]]:
-    from vitbench.results import pareto, scores
+    from vitbench.results import columns, pareto
 
     folder, entries = report.run.folder, report.entries
     if not report.run.info.finished or not any(entry.figures for entry in entries):
@@ -79,8 +79,8 @@ def _next_steps(report: Report) -> dict[str, list[object]]:
     axes, table = ["-x", "params", "-y", cost], ["--table", "latex"]
     if len({entry.ran.size for entry in entries}) > 1:
         axes, table = ["-x", "size", "-y", cost], [*table, "--by-size"]
-    if named := scores.names(entries):
-        axes = ["-x", cost, "-y", named[0]]
+    if merits := columns.merits(entries):
+        axes = ["-x", cost, "-y", merits[0].name]
     return {
         "For a paper's table": ["report", *source, *table],
         "For a figure": ["plot", *source, *axes, "--out", "figure.pdf"],

@@ -45,6 +45,10 @@ def run(
     device: options.Devices = None,
     resume: options.Resume = False,
     dry_run: options.DryRun = False,
+    dataset: options.DatasetPath = None,
+    labels: options.Labels = None,
+    classes: options.Classes = None,
+    limit: options.Limit = None,
     gpus: Annotated[
         options.Words, Option(help="GPU numbers that share the cases, as 0,1,2.")
     ] = None,
@@ -59,7 +63,8 @@ def run(
     slurm = options.given(partition=partition, gpus=gpus_per_task, minutes=time_limit)
     if slurm and executor is not Executor.slurm:
         raise InputError("--partition, --gpus-per-task and --time-limit need --executor slurm.")
-    loaded = loading.load(suite, options.given(device=device, gpus=gpus, slurm=slurm))
+    data = options.dataset_keys(dataset, labels, classes, limit, suite)
+    loaded = loading.load(suite, options.given(device=device, gpus=gpus, slurm=slurm, dataset=data))
     _execute(loaded, out, resume, dry_run, executor)
 
 
@@ -76,12 +81,26 @@ def bench(
     out: options.Out = None,
     resume: options.Resume = False,
     dry_run: options.DryRun = False,
+    dataset: options.DatasetPath = None,
+    labels: options.Labels = None,
+    classes: options.Classes = None,
+    limit: options.Limit = None,
     **axes: Any,
 ) -> None:
     """Like `run`, with flags in place of a suite. Repeat a flag to sweep its values."""
     timing = options.given(seconds=seconds, rounds=rounds)
+    data = options.dataset_keys(dataset, labels, classes, limit)
+    if data and metric and "accuracy" not in options.split(metric):
+        metric = [*metric, "accuracy"]
     loaded = options.suite_of_flags(
-        "bench", models, arg, resolutions=resolution, metrics=metric, timing=timing, **axes
+        "bench",
+        models,
+        arg,
+        resolutions=resolution,
+        metrics=metric,
+        timing=timing,
+        dataset=data,
+        **axes,
     )
     _execute(loaded, out, resume, dry_run, Executor.local)
 

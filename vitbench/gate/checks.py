@@ -65,7 +65,11 @@ class _Comparison:
             )
         target = case.estimate_for or old_case.estimate_for
         case = case.model_copy(
-            update={"metrics": (*case.metrics, *dropped), "estimate_for": target}
+            update={
+                "metrics": (*case.metrics, *dropped),
+                "estimate_for": target,
+                "dataset": case.dataset or old_case.dataset,
+            }
         )
         return sides.untimed(case) if self._exact_only else case
 
@@ -94,7 +98,7 @@ class _Comparison:
 
     def _unproven(self, case: Case, old_case: Case, old: Side, new: Side) -> Iterator[str]:
         """Reasons to think that one version was compared with itself."""
-        proof, lent = self._proof, sides.data_files(old.job.case, old.job.folder).values()
+        proof, lent = self._proof, sides.lent_files(old.job)
         yield from proof.leaks(old.reads, lent)
         yield from proof.lacking_submodules(new.reads)
         yield from proof.unseen_changes(new.reads)

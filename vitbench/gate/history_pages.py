@@ -83,7 +83,8 @@ def _figure(record: Record, metric: str) -> Cell:
     found = record.figures.get(metric) if record.status == "ok" else None
     if found is None:
         return Cell()
-    return Cell(f"{found.value:,.0f}{'†' if record.doubts(metric) else ''}", found.value)
+    decimals = int(METRICS[metric].kind == "scored")
+    return Cell(f"{found.value:,.{decimals}f}{'†' if record.doubts(metric) else ''}", found.value)
 
 
 def table(history: History, course: Course) -> Table:

@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
+from vitbench.datasets.folders import is_image
 from vitbench.gate.snapshots import Snapshot
 from vitbench.schema.words import first_few
 from vitbench.worker.imports import Reads, is_installed
@@ -46,7 +47,9 @@ class Proof:
     def leaks(self, earlier: Reads, lent: Iterable[Path] = ()) -> Iterator[str]:
         """The commit's side must use no code of the working tree's, and no data that has changed."""
         snapshot = self._snapshot
-        files = earlier.everything - {file.resolve() for file in lent}
+        data = {path.resolve() for path in lent}
+        in_a_folder = {f for f in earlier.everything if is_image(f.name) and data & {*f.parents}}
+        files = earlier.everything - data - in_a_folder
         read = self._within((f for f in files if not f.is_relative_to(snapshot.copy)), self._root)
         leaked = [
             name

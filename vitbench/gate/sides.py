@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vitbench import datasets
 from vitbench.estimate import profiles
 from vitbench.gate.snapshots import Snapshot
 from vitbench.host import resources
 from vitbench.launch.sweeps import Sweep
 from vitbench.launch.workers import ForkServer
 from vitbench.schema import names
+from vitbench.schema.accuracy import Dataset
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import TRACKERS
@@ -99,6 +101,22 @@ def data_files(case: Case, folder: Path) -> dict[str, Path]:
     return {key: path for key, path in found.items() if path.exists() or named[key] != "pretrained"}
 
 
+def _todays_dataset(job: Job) -> Dataset | None:
+    """Both sides are scored on the working tree's images, so that their answers can be paired."""
+    if (dataset := job.case.dataset) is None:
+        return None
+    named = dataset.model_dump(include={"path", "labels", "classes"})
+    found = {k: names.file_of(v, job.folder) for k, v in named.items() if isinstance(v, str)}
+    whole = {k: str(path.absolute()) for k, path in found.items() if k == "path" or path.exists()}
+    return dataset.model_copy(update=whole)
+
+
+def lent_files(job: Job) -> list[Path]:
+    """The data that a commit's side may read from outside its copy."""
+    found = list(data_files(job.case, job.folder).values())
+    return found + (datasets.files_of(job.case.dataset, job.folder) if job.case.dataset else [])
+
+
 def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
     """The working tree's `job`, for the commit's code and its own definition of the case."""
     redirect = snapshot.redirect
@@ -107,6 +125,7 @@ def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
         "args": _moved_arguments(case.args, redirect),
         "metrics": job.case.metrics,
         "modules": job.case.modules,
+        "dataset": _todays_dataset(job),
     }
     for key, path in data_files(case, job.folder).items():
         moved = redirect.moved(path)

@@ -17,7 +17,7 @@ _MOST_SHOWN = 5
 _MOST_FOLDED_CHARACTERS = 45_000
 _MOST_ENTRY_CHARACTERS = 10_000
 _MOST_DETAIL_CHARACTERS = 420
-_TITLES = {"macs": "MACs", "params": "parameters"}
+_TITLES = {"macs": "MACs", "params": "parameters", "measured_top1": "top-1"}
 _PLAIN_UNITS = {"largest_batch": "", "uncounted_work": " elements"}
 _PREFIXES = {"params": ("", " k", " M", " B"), "macs": ("", " k", " M", " G", " T")}
 ACCEPT = "If this is intended, add it under the suite's `check`. It counts only once."
@@ -43,6 +43,8 @@ def amount(metric: str, value: float) -> str:
 
 
 def difference(change: Change, interval: bool = True) -> str:
+    if change.gain:
+        return f"{metrics.points(change.gain, '+') if interval else f'{change.gain.value:+.1f}'} points"
     if not change.ratio:
         return ""
     value, low, high = (end - 1 for end in change.ratio)

@@ -10,7 +10,7 @@ from vitbench.gate.outcomes import Outcome
 from vitbench.results.changes import Change
 from vitbench.suite.check_keys import Accepted, Check
 
-_TOLERANCES = ("params", "macs", "memory", "latency", "estimate")
+_TOLERANCES = ("params", "macs", "memory", "latency", "estimate", "top1")
 # The next timing will differ a little from this one.
 _TIMING_ROOM = 0.03
 
@@ -20,9 +20,13 @@ def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
     held = {
         key: getattr(then, key) for key in _TOLERANCES if getattr(then, key) < getattr(now, key)
     }
+
+    def amount(key: str, value: float) -> str:
+        return f"{value:g} points" if key == "top1" else f"{100 * value:g}%"
+
     notices = [
-        f"This change loosens check.{key} to {100 * getattr(now, key):g}%. The earlier "
-        f"{100 * value:g}% holds until it is merged."
+        f"This change loosens check.{key} to {amount(key, getattr(now, key))}. The earlier "
+        f"{amount(key, value)} holds until it is merged."
         for key, value in held.items()
     ]
     fresh = tuple(entry for entry in now.accept if entry not in then.accept)
@@ -50,7 +54,9 @@ def with_acceptances(outcome: Outcome, entries: Sequence[Accepted]) -> Outcome:
 
 
 def _limit_for(change: Change) -> float:
-    _, low, high = change.worsening
+    value, low, high = change.worsening
+    if change.gain:  # the same images give the same answers next time
+        return value
     return high + _TIMING_ROOM if low < high else high
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 
 def digest(file: Path) -> str | None:
-    with suppress(OSError):
-        return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+    with suppress(OSError), file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:16]
     return None
 
 

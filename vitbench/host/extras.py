@@ -11,6 +11,7 @@ from vitbench.schema.errors import missing_extra
 _EXTRAS = {
     **dict.fromkeys(("onnx", "onnxscript", "onnxruntime"), "onnx"),
     **dict.fromkeys(("openvino", "nncf"), "openvino"),
+    "pyarrow": "parquet",
 }
 
 

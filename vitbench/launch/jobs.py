@@ -45,6 +45,8 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
         modules.add(f"vitbench.runtimes.{case.runtime}")
         if library := _LIBRARIES.get(names.split(case.model)[0]):
             modules.add(library)
+        if case.family and case.weights == "pretrained":
+            modules.add("timm")
         if "fvcore" in case.metrics:
             modules.add("fvcore.nn")
     return modules

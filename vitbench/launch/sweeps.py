@@ -47,6 +47,7 @@ class Sweep:
     executor: Executor
     #: Exported files stay here for as long as the sweep is open.
     exports: Path
+    predictions: Path | None = None
 
     def settled(self, loaded: LoadedSuite) -> Plan:
         """Another suite's plan on this machine."""
@@ -63,6 +64,7 @@ class Sweep:
             cpu_macs_per_second=rate,
             log=log,
             exports=self.exports,
+            predictions=self.predictions,
         )
 
 
@@ -87,6 +89,7 @@ def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
             case.runtime,
             case.precision,
             case.estimate_for,
+            case.dataset if "accuracy" in case.metrics else None,
         ): case
         for case in reversed(loaded.plan.cases)
     }
@@ -150,7 +153,8 @@ def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
         sources={
             name: hashlib.sha256(file.read_bytes()).hexdigest()[:16]
             for name, file in sweep.findings.files.items()
-        },
+        }
+        | sweep.findings.digests,
         executor=sweep.executor,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         planned_records=planned_records,
@@ -167,7 +171,10 @@ def _check_resumable(stored: store.RunInfo, now: store.RunInfo, folder: Path) ->
             **{f"the machine's {key}": value for key, value in machine.items()},
             **{f"the suite's `{key}`": value for key, value in suite.items()},
             **{f"the version of {key}": info.versions.get(key) for key in stored.versions},
-            **{f"the code of {key}": value for key, value in info.sources.items()},
+            **{
+                f"the code of {key}" if ":" in key else key: value
+                for key, value in info.sources.items()
+            },
         }
 
     before, after = facts(stored), facts(now)
@@ -220,7 +227,9 @@ def run(
 ) -> None:
     """`working` hears of each step towards a record that is timed in turns."""
     # In the run's folder, a resumed run finds them, and so do other nodes.
-    sweep = replace(sweep, exports=folder.resolve() / _EXPORTS)
+    sweep = replace(
+        sweep, exports=folder.resolve() / _EXPORTS, predictions=folder.resolve() / store.PREDICTIONS
+    )
     timing, alone, together = sweep.suite.timing, list[Job](), list[Job]()
     for case in sweep.plan.cases:
         takes_turns = sweep.executor == "local" and timing.turns and case.figures_from_turns

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -18,7 +18,7 @@ from typing import Any, Self
 from vitbench.host import nvidia
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
-from vitbench.worker.requests import Answer, Request
+from vitbench.worker.requests import Answer, Request, Scoring
 
 _LIVENESS_SECONDS = 0.5
 _DRAINING_SECONDS = 5
@@ -64,7 +64,11 @@ class Worker:
                 raise message
             if final:
                 return message
-            self.so_far = message
+            if isinstance(message, Scoring):  # a large dataset takes long, and has not hung
+                deadline = time.monotonic() + seconds
+                self._server.on_scoring(message)
+            else:
+                self.so_far = message
 
     def _receive(self, deadline: float, seconds: float) -> Any:
         with suppress(EOFError, OSError):
@@ -115,6 +119,7 @@ class ForkServer:
         self.busy: set[int] = set()
         #: What each later worker adds to its environment.
         self.environment: dict[str, str] = {}
+        self.on_scoring: Callable[[Scoring], None] = lambda _: None
         self._closed = False
         self._start()
 

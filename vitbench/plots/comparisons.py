@@ -10,7 +10,7 @@ from vitbench.render.notes import mark_notes
 from vitbench.results import columns
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped, kin, once_per_count, with_settings, with_variants
-from vitbench.results.pareto import first_size, main_cost
+from vitbench.results.pareto import main_cost
 from vitbench.schema import metrics, words
 from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS, Quantity
@@ -156,9 +156,21 @@ def _by_kind(entries: Sequence[Record]) -> Chart | None:
 def _against_cost(entries: Sequence[Record], score: Column, name: str) -> Chart | None:
     usable = [entry for entry in entries if entry.case.mode == "inference" and score.read(entry)]
     cost = columns.of_metric(main_cost(usable))
-    if len({entry.name for entry in usable if cost.read(entry)}) < 2:
+    # A measured score differs between one model's cases too.
+    points = {id(e) if score.source == "metric" else e.name for e in usable if cost.read(e)}
+    if len(points) < 2:
         return None
     return replace(paper.chart(usable, cost, score, paper.Options(log="x")), name=name)
+
+
+def _top1_against_size(entries: Sequence[Record]) -> Chart | None:
+    scored = [entry for entry in entries if entry.accuracy]
+    if len({entry.ran.side for entry in scored}) < 2:
+        return None
+    found = paper.chart(
+        scored, columns.named("size", scored), columns.MEASURED_TOP1, paper.Options(labels=False)
+    )
+    return replace(found, name="measured_top1")
 
 
 def _every_chart(entries: Sequence[Record]) -> Iterator[Chart | None]:
@@ -168,8 +180,10 @@ def _every_chart(entries: Sequence[Record]) -> Iterator[Chart | None]:
         yield _against_batch(group, prefix)
         if kind == "model":
             yield from (_latency_against_macs(group), _by_kind(group))
+            yield _against_cost(group, columns.MEASURED_TOP1, "measured_top1_by_cost")
+            yield _top1_against_size(group)
             for number, score in enumerate(columns.scores(group), 1):
-                yield _against_cost(first_size(group, score), score, f"score_{number}_by_cost")
+                yield _against_cost(group, score, f"score_{number}_by_cost")
             yield _against_cost(group, columns.PUBLISHED, "top1_by_cost")
 
 

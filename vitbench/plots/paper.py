@@ -125,12 +125,10 @@ def _caption(entries: Sequence[Record], used: Sequence[Column], front: Sequence[
     where = _conditions(entries, used)
     parts = [f"{y.heading} against {x.heading}.", *([f"Conditions: {where}."] if where else [])]
     parts += [f"A marker's area shows {column.heading}." for column in size_by]
-    if any(column.name in metrics.TIMED for column in (x, y)):
+    if any(column.name in (*metrics.TIMED, *metrics.SCORED) for column in (x, y)):
         parts.append("Bars are 95% intervals.")
     if front:
         parts.append("The grey band is the Pareto front.")
-    if any(column.source == "published" for column in used):
-        parts.append("Top-1 is on ImageNet-1k as published, and was not measured here.")
     if any(pareto.pretraining(entry, x, y) for entry in entries):
         parts.append("Models trained on more data are not part of any line or front.")
     parts += columns.provenance(used, entries)
@@ -174,7 +172,7 @@ def _fronts(
     entries: Sequence[Record], x: Column, y: Column, asked: bool | None
 ) -> list[list[Record]]:
     if "setting" not in (x.source, y.source):
-        wanted = (x.is_score or y.is_score) if asked is None else asked
+        wanted = (x.is_merit or y.is_merit) if asked is None else asked
         return pareto.of(entries, x, y) if wanted else []
     if asked:
         raise InputError(

@@ -1,13 +1,12 @@
-"""Top-1 accuracy as the authors published it. vitbench never measures accuracy."""
+"""Top-1 on ImageNet-1k, as authors and libraries published it."""
 
-import csv
 import functools
 import math
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from vitbench.published import timm_figures
+from vitbench.published import timm_figures, timm_tables
+from vitbench.schema import names
 from vitbench.schema.case import Case
 
 #: From the least data to the most.
@@ -39,10 +38,6 @@ class Accuracy(NamedTuple):
     weights: str | None = None
 
 
-def _rows(name: str) -> Iterator[dict[str, str]]:
-    return csv.DictReader((timm_figures.DATA / name).read_text(encoding="utf-8").splitlines())
-
-
 def _of_weights(weights: str, top1: float | str, side: int | str, source: str) -> Accuracy:
     pretraining = next(key for key, words in _BY_TAG.items() if re.search(words, weights.lower()))
     return Accuracy(float(top1), int(side), pretraining, source, weights)
@@ -60,7 +55,7 @@ def of_timm() -> dict[str, list[Accuracy]]:
 
 @functools.cache
 def _default_weights() -> dict[str, dict[str, str]]:
-    return {row["model"]: row for row in _rows("default_weights.csv")}
+    return {row["model"]: row for row in timm_figures.shipped("default_weights.csv")}
 
 
 def _of_a_library(model: str) -> list[Accuracy]:
@@ -76,7 +71,7 @@ def _of_a_library(model: str) -> list[Accuracy]:
 @functools.cache
 def _by_model() -> dict[str, list[Accuracy]]:
     found: dict[str, list[Accuracy]] = {}
-    for row in _rows("published.csv"):
+    for row in timm_figures.shipped("published.csv"):
         if row["top1"]:
             found.setdefault(row["model"], []).append(
                 Accuracy(
@@ -86,17 +81,29 @@ def _by_model() -> dict[str, list[Accuracy]]:
     return found
 
 
-def of(case: Case, *, same_size: bool = False) -> Accuracy | None:
-    """The figure with the least pretraining, at the nearest resolution. Changed models have none."""
-    own_weights = case.weights not in (None, "pretrained")
-    changed = case.args or case.inputs or own_weights
-    known = [] if changed else _by_model().get(case.model) or _of_a_library(case.model)
-    same_size = same_size or ":" in case.model  # a library's figure is for its own size alone
-    known = [each for each in known if not same_size or case.size == (each.resolution,) * 2]
+def timm_weights(builtin: str) -> str | None:
+    """What `weights: pretrained` gives one of our models: timm's default for its architecture."""
+    name = f"timm:{timm_tables.timm_name(builtin, names.native_size(builtin)[0])}"
+    tag = _default_weights().get(name, {}).get("weights", "")
+    return f"{name}.{tag}" if "in1k" in tag else None
 
-    def distance(each: Accuracy) -> tuple[int, float]:
-        return list(PRETRAINING).index(each.pretraining), abs(
-            each.resolution - math.sqrt(case.pixels)
-        )
 
-    return min(known, key=distance, default=None)
+def nearest(case: Case) -> Accuracy | None:
+    """The figure with the least pretraining, at the nearest size. A row may point to it."""
+    if case.args or case.inputs or case.preprocess or case.weights not in (None, "pretrained"):
+        return None
+    model = (case.weights and names.family(case.model) and timm_weights(case.model)) or case.model
+
+    def distance(each: Accuracy) -> tuple[bool, int, float]:
+        gap = abs(each.resolution - math.sqrt(case.pixels))
+        return gap > 0, list(PRETRAINING).index(each.pretraining), gap
+
+    return min(_by_model().get(model) or _of_a_library(model), key=distance, default=None)
+
+
+def of(case: Case) -> Accuracy | None:
+    """Only a figure that was taken of this case: its weights, at its size, in fp32."""
+    found = nearest(case)
+    return (
+        found if found and case.size == (found.resolution,) * 2 and case.in_full_precision else None
+    )

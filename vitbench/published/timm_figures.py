@@ -49,10 +49,14 @@ class Speed(NamedTuple):
         return self.million_params and 1e6 * self.million_params
 
 
+def shipped(file: str | Path) -> Iterable[dict[str, str]]:
+    """The rows of one of our tables."""
+    return csv.DictReader((DATA / file).read_text(encoding="utf-8").splitlines())
+
+
 @functools.cache
 def _table() -> dict[Key, dict[str, str]]:
-    lines = FILE.read_text(encoding="utf-8").splitlines()
-    return {(row["model"], int(row["side"])): row for row in csv.DictReader(lines)}
+    return {(row["model"], int(row["side"])): row for row in shipped(FILE)}
 
 
 def speeds(gpu: str) -> dict[Key, Speed]:

@@ -33,6 +33,10 @@ def _amounts(found: FigureChange) -> list[Cell]:
 
 def _in_words(found: FigureChange) -> str:
     old, new, ratio = found.change.before or 0, found.change.after or 0, found.change.ratio
+    if gain := found.change.gain:
+        return f"{metrics.points(gain, '+')} points" + (
+            "" if found.change.moved else ", which may be chance"
+        )
     if found.column.is_score or not (ratio and new):
         return f"{new - old:+.4g}"
     factor = ratio if new > old else ratio.inverse
@@ -132,6 +136,7 @@ def tables(found: Differences, evidence: Mapping[str, str]) -> dict[str, Table]:
         "Cases that now fail, or now work": _status_table(found),
         "Verdicts that changed": _verdict_table(found, evidence),
         "Exact figures that changed": _figure_table(found, "exact"),
+        "Accuracy that changed, on the same images": _figure_table(found, "accuracy"),
         "Timings that changed beyond noise": _figure_table(found, "timing"),
         "Models changed, added or removed": Table(["Model", "Change", "Detail"], models),
         "Differences that prove nothing": _figure_table(found, "undecided"),
@@ -155,6 +160,8 @@ def summary(found: Differences) -> Iterator[str]:
         yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}."
     exact = found.of_kind("exact")
     yield _largest(exact, "exact change") if exact else "No exact figure changed."
+    if accuracy := found.of_kind("accuracy"):
+        yield _largest(accuracy, "change in accuracy")
     if timing := found.of_kind("timing"):
         yield _largest(timing, "change in time")
     if noise := found.of_kind("noise"):

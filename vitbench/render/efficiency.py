@@ -120,7 +120,11 @@ def table(
     speed = next((column.name for column in columns if column.name in metrics.TIMED), None)
     if relative_to is not None:
         base = bases(entries, relative_to)
-        ratios = {column.name: (f"{column.title} / {relative_to}", base) for column in columns}
+        ratios = {
+            c.name: (tables.ratio_heading(c.title, c.name, relative_to), base)
+            for c in columns
+            if c.name != "top1_drop"
+        }
     elif speed and not names and (fastest := _fastest_rivals(entries, speed)):
         ratios = {speed: ("Ratio to fastest", lambda entry: fastest.get(id(entry)))}
     fields = list(_naming(entries, brief))
@@ -134,6 +138,27 @@ def table(
         [[Cell() if brief and each.look == "gap" else each for each in row] for row in body],
         _notes(entries, columns, bool(ratios), brief) if entries else [],
         keywords=[entry.case.model for entry in entries],
+    )
+
+
+def accuracy(entries: Sequence[Record]) -> Table:
+    """How each score was taken."""
+    columns = [columns_of.of_metric(name) for name in metrics.SCORED]
+    body = [
+        [
+            Cell(entry.title),
+            Cell(entry.ran.size_text),
+            *(cell(entry, column) for column in columns),
+            Cell(f"{entry.accuracy.images_scored:,}", entry.accuracy.images_scored),
+            Cell((entry.counts and entry.counts.built.get("weights")) or ""),
+            Cell(entry.preprocessing or ""),
+        ]
+        for entry in entries
+        if entry.accuracy
+    ]
+    header = ["Case", "Size", *(c.heading for c in columns), "Images", "Weights", "Preprocessing"]
+    return Table(
+        header, body, [*columns_of.measured_note(entries), *mark_notes(entries, *metrics.SCORED)]
     )
 
 

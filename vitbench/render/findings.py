@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from vitbench.results import findings
-from vitbench.results.entries import rivals
+from vitbench.analysis import proportions
+from vitbench.results import columns, findings
+from vitbench.results.entries import grouped, rivals
 from vitbench.results.findings import MOST_MODELS_PAIRED, Contest, Lead
 from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics, words
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 
 _MOST_SENTENCES, _MOST_TIED = 12, 10
@@ -99,6 +101,39 @@ def _orders(entries: Sequence[Record]) -> Iterator[str]:
             yield f"{variant} ({_where(contest)}): {' '.join([ranked[0].name, *rest])}."
 
 
+def drops(entries: Sequence[Record]) -> Iterator[str]:
+    """The largest first."""
+    paired = [
+        (e, e.drop, e.disagreement)
+        for e in entries
+        if e.drop and e.disagreement and e.decides("top1_drop")
+    ]
+    for entry, drop, differing in sorted(paired, key=lambda each: -each[1].value):
+        case = f"{entry.name} ({_place(entry)})"
+        if not differing.lost + differing.gained:
+            yield f"{case} gets the same {differing.images:,} images right or wrong as eager fp32."
+        elif drop.low > 0 or drop.high < 0:
+            verb, size = (
+                ("loses", drop)
+                if drop.low > 0
+                else ("gains", Quantity(-drop.value, -drop.high, -drop.low))
+            )
+            yield f"{case} {verb} {metrics.points(size)} points of top-1 against eager fp32."
+        else:
+            advice = f" {proportions.advice(differing, 0)}" if drop.value else ""
+            yield f"{case} has a drop of {metrics.points(drop)} points, which may be chance.{advice}"
+
+
+def best_sizes(entries: Sequence[Record]) -> Iterator[str]:
+    top1 = columns.MEASURED_TOP1
+    for title, own in grouped(filter(top1.decides, entries), lambda entry: entry.title).items():
+        if len({entry.ran.size for entry in own}) > 1:
+            best, *tied = top1.best(own)
+            text = f"{title} is most accurate at {best.ran.size_text} ({top1.shown(best):.1f}%)"
+            sizes = words.listed(e.ran.size_text for e in sorted(tied, key=lambda e: e.ran.side))
+            yield f"{text}, and is not shown to be worse at {sizes}." if tied else f"{text}."
+
+
 def _shortened(sentences: Iterator[str]) -> list[str]:
     unique = list(dict.fromkeys(sentences))
     if (rest := len(unique) - _MOST_SENTENCES) > 1:
@@ -113,6 +148,8 @@ def in_words(entries: Sequence[Record]) -> dict[str, list[str]]:
         crossing_title += f" (among the first {MOST_MODELS_PAIRED})"
     timed = any(metric in entry.figures for entry in entries for metric in metrics.TIMED)
     sections = {
+        "What each setting costs in accuracy": drops(entries),
+        "Accuracy against size": best_sizes(entries),
         "Where the ranking changes with the runtime or precision": reversals(entries),
         "Latency in order, with ≈ for a tie": _orders(entries),
         "Cheapest and fastest" if timed else "Cheapest": leaders(entries),

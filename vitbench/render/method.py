@@ -76,7 +76,15 @@ def table(run: Run, records: Sequence[Record]) -> Table:
         "Providers": distinct("deployment", "provider"),
         "Weights": distinct("case", "weights")
         or (timed and "Random, unless a model loads its own"),
-        "Images": distinct("case", "images") or (timed and "Random"),
+        "Images": distinct("case", "images")
+        or words.listed(r.case.dataset.name for r in records if r.case.dataset)
+        or (timed and "Random"),
+        "Labels": distinct("accuracy", "method"),
+        "Accuracy": distinct("accuracy", "method")
+        and (
+            "Through the step that is timed, with no turning by EXIF tags. Wilson's interval for a "
+            "score and Tango's for a drop, both corrected for continuity"
+        ),
         "Attention kernels": ", ".join(sorted(kernels)),
     }
     return Table(

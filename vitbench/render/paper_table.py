@@ -45,6 +45,8 @@ class _Printed(NamedTuple):
 
 def _decimals(column: Column, values: Sequence[float], best: Sequence[float]) -> int:
     """Three digits for the typical figure, two for the least, and enough to show why one is bold."""
+    if column.source == "metric" and column.is_merit:
+        return 1
     if column.source != "metric":
         return max((len(f"{v:.6f}".rstrip("0").partition(".")[2]) for v in values), default=0)
     sizes = [abs(value) for value in values if value] or [1]
@@ -59,7 +61,11 @@ def _decimals(column: Column, values: Sequence[float], best: Sequence[float]) ->
 
 def _best(column: Column, entries: Sequence[Record]) -> set[int]:
     """By `id`. Models compete at one size, unless each has a size of its own."""
-    if column.is_estimate or column.source in ("published", "setting"):
+    if (
+        column.is_estimate
+        or column.source in ("published", "setting")
+        or column.name == "top1_drop"
+    ):
         return set()
     own_sizes = len({(e.name, e.ran.size) for e in entries}) == len({e.name for e in entries})
 
@@ -86,13 +92,14 @@ def _empty(entry: Record, column: Column, notes: _Footnotes) -> Cell:
 
 
 def _published(entry: Record, notes: _Footnotes) -> Cell:
-    if (found := accuracy.of(entry.ran)) is None:
+    if (found := accuracy.nearest(entry.ran)) is None:
         return Cell(_DASH, look="gap")
-    usual = entry.ran.size == (found.resolution,) * 2 and found.pretraining == "in1k"
-    note = (
-        f"Published for {found.resolution} px, trained on {accuracy.PRETRAINING[found.pretraining]}"
-    )
-    return Cell(f"{found.top1:.1f}", found.top1, signs="" if usual else notes.sign(note))
+    if not accuracy.of(entry.ran):
+        note = f"{entry.name} has {found.top1:.1f} in fp32 at {tables.published_for(found)}"
+        return Cell(_DASH, look="gap", signs=notes.sign(note))
+    data = accuracy.PRETRAINING[found.pretraining]
+    signs = "" if found.pretraining == "in1k" else notes.sign(f"Trained on {data}")
+    return Cell(f"{found.top1:.1f}", found.top1, signs=signs)
 
 
 def _cells(column: Column, entries: Sequence[Record], notes: _Footnotes) -> dict[int, Cell]:
@@ -115,9 +122,13 @@ def _cells(column: Column, entries: Sequence[Record], notes: _Footnotes) -> dict
 
 
 def _spread(
-    heading: str, cells: dict[int, Cell], rows: Sequence[Sequence[Record]], by_size: bool
+    heading: str,
+    cells: dict[int, Cell],
+    rows: Sequence[Sequence[Record]],
+    by_size: bool,
+    is_score: bool = False,
 ) -> Iterator[_Printed]:
-    """A column for each size, unless no row's figure depends on it."""
+    """A column for each size, unless no row's figure depends on it. A score skips those it lacks."""
     same_sizes = len({tuple(entry.ran.size for entry in row) for row in rows}) == 1
     if not by_size or (same_sizes and all(len({cells[id(e)] for e in row}) == 1 for row in rows)):
         yield _Printed("", heading, [cells[id(row[0])] for row in rows])
@@ -126,7 +137,8 @@ def _spread(
     for size in dict.fromkeys(entry.ran.size_text for entry in every):
         own = ([cells[id(e)] for e in row if e.ran.size_text == size] for row in rows)
         column = [found[0] if found else Cell(_DASH, look="gap") for found in own]
-        yield _Printed(heading, _size(size), column)
+        if not is_score or any(cell.look != "gap" for cell in column):
+            yield _Printed(heading, _size(size), column)
 
 
 def _size(text: str) -> str:
@@ -151,7 +163,7 @@ def _naming(
 def _caption(entries: Sequence[Record], columns: Sequence[Column], has_bold: bool) -> str:
     sizes = {entry.ran.size_text for entry in entries}
     at = f" at {_size(sizes.pop())}" if len(sizes) == 1 else ""
-    scored = any(column.is_score for column in columns)
+    scored = any(column.is_merit for column in columns)
     parts = [f"{'Scores and costs' if scored else 'Costs'}{at}."]
     if any(column.needs_a_device for column in columns):
         parts.append(f"Measured on {entries_of.conditions(entries)}.")
@@ -161,12 +173,18 @@ def _caption(entries: Sequence[Record], columns: Sequence[Column], has_bold: boo
         parts.append("Counts are for one image, and one MAC is two FLOPs.")
     for column in columns:
         widths = [figure.half_width for e in entries if (figure := column.read(e)) and figure.value]
-        if any(widths):
+        if column.is_merit:
+            if reach := max(
+                (max(f.high - f.value, f.value - f.low) for e in entries if (f := column.read(e))),
+                default=0,
+            ):
+                parts.append(
+                    f"{column.title} is known to within ±{math.ceil(10 * reach) / 10} points."
+                )
+        elif any(widths):
             level = "90%" if column.is_estimate else "95%"
             widest = math.ceil(100 * max(widths))
             parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
-        if column.source == "published":
-            parts.append("Top-1 is on ImageNet-1k, as each model's authors published it.")
     parts += columns_of.provenance(columns, entries, who="us")
     if has_bold:
         contests = {(entry.ran.size, entry.variant) for entry in entries}
@@ -196,13 +214,22 @@ def table(
     printed = list(_naming(rows, by_size, notes))
     base = efficiency.bases(entries, relative_to) if relative_to is not None else None
     for column in columns:
-        # A published figure is for one size, which its footnote gives.
-        spreads = by_size and column.source != "published"
-        shown = entries if spreads else [row[0] for row in rows]
-        printed += _spread(column.heading, _cells(column, shown, notes), rows, spreads)
-        if base and column.source == "metric":
+        shown = entries
+        if by_size and column.source == "published":  # no footnote for a cell that is left out
+            sizes = {entry.ran.size for entry in entries if column.read(entry)}
+            shown = [entry for entry in entries if entry.ran.size in sizes]
+        cells = dict.fromkeys(map(id, entries), Cell(_DASH, look="gap")) | _cells(
+            column, shown, notes
+        )
+        printed += _spread(column.heading, cells, rows, by_size, column.is_score)
+        if base and column.source == "metric" and column.name != "top1_drop":
             ratios = {id(e): _ratio(e, base(e), column, notes) for e in entries}
-            printed += _spread(f"{column.title} / {relative_to}", ratios, rows, by_size)
+            printed += _spread(
+                tables.ratio_heading(column.title, column.name, str(relative_to)),
+                ratios,
+                rows,
+                by_size,
+            )
     has_bold = any(cell.look == "best" for each in printed for cell in each.cells)
     return Table(
         [each.heading for each in printed],

@@ -12,6 +12,7 @@ from vitbench.results import columns
 from vitbench.results.choice import ESTIMATED, Choice, Placed, Ranking, cost_of_a_million, speed_of
 from vitbench.results.columns import Column
 from vitbench.results.entries import shared_settings
+from vitbench.runs.rows import accuracy_columns
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
@@ -21,26 +22,31 @@ def heading(choice: Choice) -> str:
     """Of a choice among a run's cases."""
     candidates = choice.candidates
     text = f"At {candidates[0].ran.size_text}: {shared_settings(candidates)}."
-    if choice.score:
-        return " ".join([text, *columns.provenance([choice.score], candidates)])
-    published = filter(None, (accuracy.of(entry.ran) for entry in candidates))
-    sources = sorted({each.source for each in published if each.weights})
-    return f"{text} Libraries' top-1 is from {' and '.join(sources)}." if sources else text
+    if choice.score or any(accuracy.nearest(entry.ran) for entry in candidates):
+        return " ".join(
+            [text, *columns.provenance([choice.score or columns.PUBLISHED], candidates)]
+        )
+    return text
 
 
 def usual_figures(choice: Choice, limits: Mapping[str, float], price: float | None) -> list[str]:
     wanted = ["latency", "memory", "macs", *limits, *(["throughput"] if price else []), ESTIMATED]
     if not all(entry.ran.is_reference for entry in choice.candidates):
-        wanted += ["output_error", "top_class_agreement"]
+        scored = any(entry.accuracy for entry in choice.candidates)
+        wanted += ["top1_drop"] if scored else ["output_error", "top_class_agreement"]
     return [m for m in dict.fromkeys(wanted) if any(m in e.figures for e in choice.candidates)]
 
 
 def _title(ranking: Ranking, score: Column | None) -> str:
+    if score and score.source == "metric":
+        if not ranking.has_merit:
+            return f"No {score.title.lower()} that can decide, cheapest first"
+        return f"By measured {score.title.lower()}, and cheapest first among those not told apart"
     if not ranking.has_merit:
         return (
             f"No {score.name} given, cheapest first"
             if score
-            else "No published top-1, cheapest first"
+            else "No published top-1 at this size and precision, cheapest first"
         )
     if score:
         return (
@@ -63,6 +69,8 @@ def _cost(entry: Record, price: float) -> Cell:
 
 
 def _score(entry: Record, score: Column) -> Cell:
+    if score.source == "metric":
+        return tables.figure_cell(entry, score.name)
     value = score.shown(entry)
     return Cell() if value is None else Cell(f"{value:g}", value)
 
@@ -94,7 +102,7 @@ def ranked(
         entries = [each.record for each in placed]
         sized = len({entry.ran.size for entry in entries}) > 1 or most is not None
         fields = list(_fields(choice.score, shown, price, sized))
-        notes = [*mark_notes(entries, *shown), *plain_notes(entries)]
+        notes = [*mark_notes(entries, *shown, *metrics.TOP), *plain_notes(entries)]
         if rest := len(ranking.placed) - len(placed):
             notes.append(f"{rest:,} more fit. --top or --json shows them.")
         found[_title(ranking, choice.score)] = Table(
@@ -132,6 +140,7 @@ def _row(
         "top1_source": top1 and top1.source,
         **{f"score_{name}": value for name, value in entry.scores.items()},
         **{METRICS[m].column: q and q.value for m, q in {**always, **entry.figures}.items()},
+        **(accuracy_columns(entry) if entry.case.dataset else {}),
         "estimated_low_ips": estimate and estimate.low,
         "estimated_high_ips": estimate and estimate.high,
         "cost_per_million_images": cost_of_a_million(entry, price),

@@ -108,10 +108,21 @@ def figure_cell(entry: Record, metric: str) -> Cell:
     return Cell(text, value)
 
 
+def ratio_heading(title: str, metric: str, base: str) -> str:
+    return f"{title} − {base}" if metric in metrics.SCORED else f"{title} / {base}"
+
+
 def ratio_cell(
     entry: Record, base: Record | None, metric: str, one_run: bool = True, marks: bool = True
 ) -> Cell:
-    """Without `marks`, the caller gives a doubt its own sign."""
+    """For a score, a paired difference. Without `marks`, the caller gives a doubt its own sign."""
+    if metric in metrics.SCORED:
+        pair = [ratios.figure_of(e, metric) for e in (entry, base) if e and metric in e.figures]
+        ahead = (
+            ratios.lead(pair[0], pair[1], metric) if len(pair) == 2 and entry is not base else None
+        )
+        sign = (entry.dagger(metric) or base.dagger(metric)) if base and marks else ""
+        return Cell(metrics.points(ahead, "+") + sign, ahead.value) if ahead else Cell()
     if base is None or not all(
         metric in e.figures and e.figures[metric].value for e in (entry, base)
     ):
@@ -135,11 +146,17 @@ def _top1(entry: Record) -> Cell:
     return Cell(f"{found.top1:.1f}", found.top1) if found else Cell()
 
 
+def published_for(found: accuracy.Accuracy) -> str:
+    weights = f" ({found.weights})" if found.weights else ""
+    return f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}{weights}"
+
+
 def _top1_setting(entry: Record) -> Cell:
-    found = accuracy.of(entry.ran)
-    return Cell(
-        f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}" if found else ""
-    )
+    """A case that was not the one scored only points to that one."""
+    if (found := accuracy.nearest(entry.ran)) is None:
+        return Cell()
+    other = "" if accuracy.of(entry.ran) else f"not this case: {found.top1:.1f}% in fp32 at "
+    return Cell(other + published_for(found))
 
 
 #: A heading, and how to fill the column under it.

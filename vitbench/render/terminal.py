@@ -8,8 +8,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Protocol
+from contextlib import contextmanager, nullcontext
 
 from rich import progress
 from rich.console import Console
@@ -22,6 +21,7 @@ from vitbench.schema.words import printable
 
 __all__ = ["has_room_for", "next_steps", "printable", "progress_bar", "say", "show", "warn"]
 
+_QUIET_SECONDS = 15
 _COLOURS = {
     "holds|unchanged|improved": "green",
     "refuted|regressed|error": "red",
@@ -85,11 +85,6 @@ def next_steps(commands: Mapping[str, Sequence[object]]) -> None:
         print(_command(arguments))
 
 
-class Bar(Protocol):
-    def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
-        """`left` is in seconds. By default the steps to come are taken to be like those so far."""
-
-
 def _time_left(seconds: float | None) -> str:
     if seconds is None or seconds < 1:
         return ""
@@ -100,35 +95,56 @@ def _time_left(seconds: float | None) -> str:
     return f"about {seconds / 3600:.1f} h left"
 
 
-@contextmanager
-def progress_bar() -> Iterator[Bar]:
+class Bar:
     """A bar on a terminal, and a line for each step in a log."""
-    console, first = Console(stderr=True), list[tuple[float, int]]()
-    columns = (
-        progress.BarColumn(10),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-    )
-    # It is drawn only between cases: a refreshing thread would compete with the timing.
-    bar = progress.Progress(*columns, console=console, transient=True, auto_refresh=False)
-    task = bar.add_task("")
 
-    def step(done: int, total: int, latest: str, left: float | None = None, /) -> None:
-        if not first:
-            first.append((time.monotonic(), done))
-        began, done_then = first[0]
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        # It is drawn only between cases: a refreshing thread would compete with the timing.
+        self.display = progress.Progress(
+            progress.BarColumn(10),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            auto_refresh=False,
+        )
+        self._steps, self._part = (self.display.add_task("", visible=v) for v in (True, False))
+        self._first: tuple[float, int] | None = None
+        self._logged = time.monotonic()
+
+    def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
+        """`left` is in seconds. By default the steps to come are taken to be like those so far."""
+        began, done_then = self._first = self._first or (time.monotonic(), done)
         if left is None and done > done_then:
             left = (time.monotonic() - began) / (done - done_then) * (total - done)
         remaining = _time_left(left)
-        if not console.is_terminal:
-            warn(f"[{done}/{total}] {latest}".strip() + (remaining and f" ({remaining})"))
-            return
-        text = ": ".join(filter(None, [remaining, words.one_line(latest)]))
-        fitting = text_tables.wrapped(text, max(console.width - 24, 20))[0]
-        bar.update(task, completed=done, total=total, description=fitting, refresh=True)
+        if self._console.is_terminal:
+            self.display.update(self._part, visible=False)
+            self._draw(self._steps, done, total, ": ".join(filter(None, [remaining, latest])))
+        else:
+            self._log(f"[{done}/{total}] {latest}".strip() + (remaining and f" ({remaining})"))
 
-    if not console.is_terminal:
-        yield step
-        return
-    with bar:
-        yield step
+    def within(self, what: str, done: int, total: int) -> None:
+        """A second bar, for the images of one step."""
+        if self._console.is_terminal:
+            self._draw(self._part, done, total, what)
+        elif time.monotonic() - self._logged > _QUIET_SECONDS:
+            self._log(f"  {what}, {done:,} of {total:,}")
+
+    def _log(self, line: str) -> None:
+        self._logged = time.monotonic()
+        warn(line)
+
+    def _draw(self, task: progress.TaskID, done: int, total: int, text: str) -> None:
+        fitting = text_tables.wrapped(words.one_line(text), max(self._console.width - 24, 20))[0]
+        self.display.update(
+            task, completed=done, total=total, description=fitting, visible=True, refresh=True
+        )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Bar]:
+    bar = Bar()
+    with bar.display if bar.display.console.is_terminal else nullcontext():
+        yield bar

@@ -9,13 +9,13 @@ from vitbench.render import findings
 from vitbench.render.tables import Cell
 from vitbench.report.verdicts import JudgedClaim
 from vitbench.results import columns, pareto
-from vitbench.results.entries import rivals
+from vitbench.results.entries import named, rivals
 from vitbench.results.findings import macs_growth
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
-_MOST_SURPRISES, _MOST_REVERSALS = 3, 2
+_MOST_SURPRISES, _MOST_REVERSALS, _MOST_DROPS = 3, 2, 3
 _TALLIED = {
     "holds": ("holds", "hold"),
     "refuted": ("is refuted", "are refuted"),
@@ -41,15 +41,18 @@ def _claims(claims: Sequence[JudgedClaim]) -> Iterator[Cell]:
 
 
 def _front(entries: Sequence[Record]) -> Iterator[str]:
-    for score in columns.scores(entries)[:1]:
-        scored = [e for e in pareto.first_size(entries, score) if e.case.mode == "inference"]
+    for score in columns.merits(entries)[:1]:
+        scored = [e for e in entries if score.read(e) and e.case.mode == "inference"]
         cost = columns.of_metric(pareto.main_cost(scored))
         if len({entry.name for entry in scored}) < 2:
             return
+        merit = f"{score.name}, which you supplied," if score.is_score else "measured top-1"
+        several_sizes = len({(e.name, e.ran.size) for e in scored}) > len({e.name for e in scored})
         for front in pareto.of(scored, cost, score):
+            titles = (f"{e.name} ({e.variant})" if e.variant else e.name for e in front)
+            unbeaten = named(front, 8) if several_sizes else words.listed(titles, 8)
             yield (
-                f"On {score.name}, which you supplied, and {_noun(cost.name)}, no other model "
-                f"beats {words.listed((entry.title for entry in front), 8)} on both at once."
+                f"On {merit} and {_noun(cost.name)}, no other model beats {unbeaten} on both at once."
             )
 
 
@@ -78,7 +81,7 @@ def _one_case(entry: Record) -> Iterator[str]:
     figures = [
         f"{_noun(metric)} {metrics.with_unit(metric, entry.figures[metric].value)}"
         + entry.dagger(metric)
-        for metric in ("params", "macs", "memory", "latency", "throughput")
+        for metric in ("params", "macs", "memory", "latency", "throughput", "measured_top1")
         if metric in entry.figures
     ]
     if figures:
@@ -86,6 +89,8 @@ def _one_case(entry: Record) -> Iterator[str]:
 
 
 def _figures(entries: Sequence[Record]) -> Iterator[str]:
+    yield from itertools.islice(findings.drops(entries), _MOST_DROPS)
+    yield from itertools.islice(findings.best_sizes(entries), _MOST_DROPS)
     yield from _front(entries)
     yield from itertools.islice(findings.reversals(entries), _MOST_REVERSALS)
     # The smallest size at which the most models meet.
@@ -112,4 +117,5 @@ def plot(plots: Sequence[Plot], entries: Sequence[Record]) -> Plot | None:
     wanted = ["score_1_by_cost", "latency", "throughput", "macs"]
     if any(_growth(entries)) and not any(findings.reversals(entries)):
         wanted.insert(1, "macs")
+    wanted[:0] = ["measured_top1", "measured_top1_by_cost"]
     return next((by_name[name] for name in wanted if name in by_name), next(iter(plots), None))

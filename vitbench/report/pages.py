@@ -88,6 +88,7 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
         "findings": findings.in_words(swept),
         "plots": [plot for plot in drawn if plot is not lead],
         "results": efficiency.table(swept),
+        "accuracy": efficiency.accuracy(swept),
         "deployment": efficiency.deployment(swept),
         "missing": missing.table(causes),
         "evidence": evidence,

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from vitbench.analysis import ratios
+from vitbench.analysis import proportions, ratios
 from vitbench.results.columns import Column
 from vitbench.schema import metrics
+from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.metrics import METRICS, OPERATOR_METRICS, Quantity
 from vitbench.schema.record import Record
 
@@ -15,8 +16,9 @@ ChangeVerdict = Literal[
     "regressed", "not compared", "inconclusive", "accepted", "new", "improved", "unchanged"
 ]
 WORST_FIRST: tuple[ChangeVerdict, ...] = get_args(ChangeVerdict)
-#: Known to the last digit, timed with an interval, read once with none, or never measured.
-Basis = Literal["exact", "timed", "reading", "estimate"]
+#: Known to the last digit, timed with an interval, scored on the same images, read once with no
+#: interval, or never measured.
+Basis = Literal["exact", "timed", "paired", "reading", "estimate"]
 
 _MEMORY = ("memory", "activation_memory")
 _ALWAYS_EXACT = (*metrics.COUNTED, "predicted_memory", "int8_share", "file_size")
@@ -44,6 +46,8 @@ class Change:
     basis: Basis = "exact"
     #: Why the two figures cannot be trusted in full, or set side by side.
     doubt: str = ""
+    #: Of a score: the points gained, on the images that both had.
+    gain: Quantity | None = None
 
     @property
     def fails(self) -> bool:
@@ -108,6 +112,8 @@ def _basis(before: Record, after: Record, column: Column) -> Basis:
     name, both = column.name, (before, after)
     if column.is_estimate:
         return "estimate"
+    if name in metrics.TOP and not column.is_score:
+        return "paired"
     if name in metrics.TIMED:
         return "reading" if any(each.figures[name].is_point for each in both) else "timed"
     counted = name in _MEMORY and all(each.has_exact_memory for each in both)
@@ -136,10 +142,34 @@ def doubted(change: Change, before: Record, after: Record) -> Change:
     return replace(change, verdict="regressed" if stands else "inconclusive", doubt=doubt)
 
 
+def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float) -> Change:
+    """A fall of up to `points` does not count."""
+    differing = proportions.disagreement(before, after, metrics.TOP[change.metric])
+    if differing is None:
+        return replace(change, verdict="inconclusive", ratio=None, doubt="scored on other images")
+    drop = proportions.drop(differing)
+    gain, base = Quantity(-drop.value, -drop.high, -drop.low), change.before
+    detail = f"Of {differing.images:,} images, {differing.lost:,} turned wrong and {differing.gained:,} right."
+    verdict: ChangeVerdict = "inconclusive"
+    if not differing.lost + differing.gained:
+        verdict, detail, gain = "unchanged", "", Quantity.exactly(0)
+    elif drop.low > 0 and drop.value > points:
+        verdict = "regressed"
+    elif drop.high <= points:
+        verdict = "improved" if drop.high < 0 else "unchanged"
+    else:
+        detail += f" {proportions.advice(differing, points)}"
+    ratio = Quantity(*(max(1 + end / base, 0) for end in gain)) if base else None
+    return replace(change, verdict=verdict, ratio=ratio, gain=gain, detail=detail)
+
+
 def of_figure(
     before: Record, after: Record, column: Column, tolerance: float = 0, lenient: bool = False
 ) -> Change:
-    """Timings that took turns together lose their drift. Others keep their absolute intervals."""
+    """Timings that took turns together lose their drift. Others keep their absolute intervals.
+
+    `tolerance` is a share, or for a measured score, points.
+    """
     name, old, new = column.name, column.read(before), column.read(after)
     if old is None or new is None:
         lacking = before if old is None else after
@@ -148,6 +178,8 @@ def of_figure(
         return Change(name, "inconclusive", then, now, doubt=doubt)
     basis = _basis(before, after, column)
     change = between(name, old.value, new.value, tolerance, column.higher_is_better)
+    if basis == "paired" and before.accuracy and after.accuracy:
+        change = _of_answers(change, before.accuracy, after.accuracy, tolerance)
     if basis == "timed":
         ratio = ratios.between_runs(
             ratios.figure_of(after, name), ratios.figure_of(before, name), name

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from vitbench.analysis import proportions
 from vitbench.published import accuracy
 from vitbench.results import columns, ranking
 from vitbench.results.columns import Column
@@ -65,8 +66,10 @@ def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
         if (estimate := entry.figures.get(metric)) is None:
             unasked = entry.settings and entry.gap(metric) is Gap.NOT_ASKED
             remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
+            if metric in metrics.SCORED and not entry.case.dataset:
+                remedy = "Run it with a `dataset`."
             found.append(
-                f"{name} was not measured. {remedy if unasked else entry.reason or ''}".strip()
+                f"{name} was not measured. {remedy if unasked else entry.missing.get(metric) or entry.reason or ''}".strip()
             )
             continue
         if not entry.decides(metric):
@@ -75,7 +78,15 @@ def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
             )
             continue
         value, bound = (metrics.with_unit(metric, number) for number in (estimate.value, limit))
-        if estimate.value < limit if floor else estimate.value > limit:
+        if metric == "top1_drop":
+            value, bound = (
+                metrics.points(estimate),
+                "1 point" if limit == 1 else f"{limit:g} points",
+            )
+        if metric == "top1_drop" and entry.disagreement and estimate.low <= limit < estimate.high:
+            advice = proportions.advice(entry.disagreement, limit)
+            found.append(f"{name} {value} is not shown to be within {bound}. {advice}")
+        elif estimate.value < limit if floor else estimate.value > limit:
             found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
         elif estimate.low < limit if floor else estimate.high > limit:
             found.append(f"{name} {value} is too close to call: its interval passes {bound}.")
@@ -98,13 +109,13 @@ def _at_size(entries: Sequence[Record], size: tuple[int, int] | None) -> list[Re
 
 
 def own_score(entries: Sequence[Record], name: str | None) -> Column | None:
-    """The score that is named, or else the run's first. None stands for the published top-1."""
+    """The score that is named, or else measured top-1, or else the user's first. None stands for the published top-1."""
     if name is None:
-        return next(iter(columns.scores(entries)), None)
+        return next(iter(columns.merits(entries)), None)
     column = columns.named(name, entries)
-    if not column.is_score:
+    if not column.is_merit:
         raise InputError(f"--by takes a score, and {name} is a cost. Give costs a limit instead.")
-    return column if column.source == "supplied" else None
+    return None if column.source == "published" else column
 
 
 def of_a_run(
@@ -140,15 +151,20 @@ def _ranked(entries: Sequence[Record], score: Column | None) -> list[Placed]:
         return (score.shown(entry) or 0) * (1 if score.higher_is_better else -1)
 
     by_merit, placed = grouped(entries, merit), list[Placed]()
-    for each in sorted(by_merit, reverse=True):
-        placed += _by_cost(by_merit[each], len(placed) + 1)
+    levels = [by_merit[each] for each in sorted(by_merit, reverse=True)]
+    if score and score.source == "metric":  # what the images cannot tell apart goes by its cost
+        levels = ranking.ties(entries, score.name) or [list(entries)]
+    for level in levels:
+        placed += _by_cost(level, len(placed) + 1)
     return placed
 
 
 def _rankings(entries: Sequence[Record], score: Column | None) -> list[Ranking]:
     def basis(entry: Record) -> tuple[bool, str | None]:
         if score:
-            return score.read(entry) is not None, None
+            return score.decides(entry) if score.source == "metric" else bool(
+                score.read(entry)
+            ), None
         found = accuracy.of(entry.ran)
         return found is not None, found.pretraining if found else None
 

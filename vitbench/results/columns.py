@@ -6,9 +6,8 @@ from typing import Literal
 
 from vitbench.analysis import intervals
 from vitbench.published import accuracy
-from vitbench.results import entries as entries_of
 from vitbench.results.ranking import best_first, order
-from vitbench.schema import metrics
+from vitbench.schema import metrics, words
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
@@ -39,6 +38,11 @@ class Column:
     @property
     def is_score(self) -> bool:
         return self.source in ("supplied", "published")
+
+    @property
+    def is_merit(self) -> bool:
+        """What a model is worth, as against what it costs."""
+        return self.is_score or self.name in metrics.SCORED
 
     @property
     def needs_a_device(self) -> bool:
@@ -103,10 +107,11 @@ def of_score(name: str) -> Column:
 
 
 def _top1(entry: Record) -> Quantity | None:
-    found = accuracy.of(entry.ran, same_size=True)
+    found = accuracy.of(entry.ran)
     return _exactly(found.top1 if found else None)
 
 
+MEASURED_TOP1 = of_metric("measured_top1")
 PUBLISHED = Column("published_top1", "Published top-1 (%)", "published", _top1, 1, True)
 _SIZE = Column("size", "Image side (px)", "setting", lambda entry: _exactly(entry.ran.side))
 _LENGTH = Column("size", "Length (tokens)", "setting", lambda entry: _exactly(entry.ran.side))
@@ -117,10 +122,20 @@ def scores(entries: Sequence[Record]) -> list[Column]:
     return [of_score(name) for name in dict.fromkeys(n for entry in entries for n in entry.scores)]
 
 
+def merits(entries: Sequence[Record]) -> list[Column]:
+    """Measured top-1 if any has it, and then the user's scores."""
+    measured = [MEASURED_TOP1] if any(entry.accuracy for entry in entries) else []
+    return [*measured, *scores(entries)]
+
+
 def usual(entries: Sequence[Record]) -> list[Column]:
     """The metrics that say something of these entries, and then their scores."""
 
     def says_something(entry: Record, metric: str) -> bool:
+        if metric == "top1_drop":
+            return entry.disagreement is not None
+        if metric == "top_class_agreement" and entry.accuracy:  # which says it better
+            return False
         is_itself = metric == "output_error" and entry.ran.is_reference
         return metric in entry.figures and not is_itself
 
@@ -129,15 +144,18 @@ def usual(entries: Sequence[Record]) -> list[Column]:
 
 
 def named(word: str, entries: Sequence[Record]) -> Column:
-    """`top1` is the user's if there is such a score, and otherwise the published one."""
+    """`top1` is the user's if there is such a score, else the measured one, else the published."""
     tokens = bool(entries) and all(entry.case.kind == "attention" for entry in entries)
-    own = [*scores(entries), *map(of_metric, METRICS)]
+    own = [*map(of_metric, METRICS), *scores(entries)]
     offered = {c.name: c for c in (*own, PUBLISHED, _LENGTH if tokens else _SIZE, _BATCH)}
     synonyms = {metric.column: offered[name] for name, metric in METRICS.items()}
     synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
+    if any(entry.case.dataset for entry in entries):
+        synonyms |= dict.fromkeys(("top1", "accuracy"), MEASURED_TOP1)
+        synonyms |= {"top5": offered["measured_top5"], "drop": offered["top1_drop"]}
     known = {score_keys.key(name): column for name, column in (*synonyms.items(), *offered.items())}
     found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(entries)
-    if found is PUBLISHED and supplied and not any(accuracy.of(e.ran) for e in entries):
+    if found is PUBLISHED and supplied and not any(accuracy.nearest(e.ran) for e in entries):
         theirs = ", ".join(column.name for column in supplied)
         raise InputError(f"No model here has a published top-1. Your own scores are: {theirs}.")
     if found:
@@ -162,21 +180,53 @@ def estimate_note(entries: Sequence[Record]) -> str:
     return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
 
 
+def published_note(entries: Sequence[Record]) -> str:
+    """A library's figure is for one set of weights, which may be a later retraining."""
+    by_source: dict[str | None, list[str]] = {}
+    for entry in entries:
+        if top1 := accuracy.nearest(entry.ran):
+            source = top1.source if top1.weights else None
+            by_source.setdefault(source, []).append(f"{entry.name} ({top1.weights})")
+    parts = [
+        f"from {source}, for the weights of {words.listed(own, 12)}"
+        if source
+        else "from each model's authors"
+        for source, own in sorted(by_source.items(), key=lambda pair: pair[0] is None)
+    ]
+    origin = f" It is {'; otherwise '.join(parts)}." if parts else ""
+    return f"Published top-1 is on ImageNet-1k in fp32, and was not measured here.{origin}"
+
+
+def measured_note(entries: Sequence[Record]) -> list[str]:
+    scored = [
+        (e.case.dataset.name, e.accuracy.images_scored)
+        for e in entries
+        if e.accuracy and e.case.dataset
+    ]
+    if not scored:
+        return []
+    counts = " to ".join(dict.fromkeys(f"{pick(n for _, n in scored):,}" for pick in (min, max)))
+    text = f"Accuracy was measured on {counts} images of {words.listed(name for name, _ in scored)}, with 95% intervals."
+    if any(entry.disagreement for entry in entries):
+        text += " A drop is from the same weights in eager fp32, paired image by image."
+    return [text]
+
+
 def provenance(
     chosen: Sequence[Column], entries: Sequence[Record], who: str = "the user"
 ) -> list[str]:
-    """Sentences on the columns that vitbench did not measure."""
+    """Sentences on where scores and estimates come from."""
     found = []
     for column in chosen:
         if column.is_estimate:
             found.append(estimate_note(entries))
         if column.source == "supplied":
             found.append(f"{column.name} is supplied by {who}, and not measured by vitbench.")
-            cases = entries_of.grouped(filter(column.read, entries), lambda entry: entry.name)
-            repeated = any(
-                len(own) > 1 and len({column.read(entry) for entry in own}) == 1
-                for own in cases.values()
-            )
-            if repeated:
-                found[-1] += " A model's one figure is repeated for all its sizes and settings."
+            lacking = {entry.name for entry in entries if not column.read(entry)}
+            if any(column.read(entry) for entry in entries if entry.name in lacking):
+                found[-1] += " It stands only beside the size and precision that it was given for."
+        if column.source == "published":
+            found.append(published_note(entries))
+    if any(column.name in metrics.SCORED and column.source == "metric" for column in chosen):
+        found += measured_note(entries)
     return found

@@ -13,9 +13,9 @@ from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Gap, Record
 
-ChangeKind = Literal["exact", "timing", "noise", "undecided"]
-# Twice the MACs would only repeat them, and the times of loading a file are taken once.
-_SKIPPED = ("flops", "export_time", "load_time", "first_call")
+ChangeKind = Literal["exact", "timing", "accuracy", "noise", "undecided"]
+# The first two would only repeat others, and the times of loading a file are taken once.
+_SKIPPED = ("flops", "top1_drop", "export_time", "load_time", "first_call")
 # timm's tables give counts to two decimals.
 _ROUNDING = 0.00501
 
@@ -32,6 +32,8 @@ class FigureChange(NamedTuple):
             return "undecided"
         if self.change.basis == "exact":
             return "exact"
+        if self.change.basis == "paired":
+            return "accuracy"
         return "timing" if self.change.moved else "noise"
 
 
@@ -82,6 +84,8 @@ def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: 
     if new is None:
         explained = rounded or column.is_score or before.status != "ok" or after.status != "ok"
         return not explained and after.gap(name) is not Gap.NOT_ASKED
+    if name in metrics.TOP and before.accuracy and after.accuracy:
+        return old != new or before.accuracy.digest != after.accuracy.digest
     slack = _ROUNDING * column.scale if rounded and name in metrics.COUNTED else 0
     return name in metrics.TIMED or abs(new.value - old.value) > slack
 

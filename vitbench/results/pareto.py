@@ -17,20 +17,11 @@ def main_cost(entries: Sequence[Record]) -> str:
     return "macs"
 
 
-def first_size(entries: Sequence[Record], score: Column) -> list[Record]:
-    """A model with one score for all its sizes is shown at the first of them only."""
-    kept = []
-    for own in grouped(filter(score.read, entries), lambda entry: entry.name).values():
-        by_size = len({score.read(entry) for entry in own}) > 1
-        kept += [entry for entry in own if by_size or entry.ran.size == own[0].ran.size]
-    return kept
-
-
 def pretraining(entry: Record, *columns: Column) -> str | None:
     """The data behind a published top-1, if one is shown and it is more than ImageNet-1k."""
     if not any(column.source == "published" for column in columns):
         return None
-    found = accuracy.of(entry.ran, same_size=True)
+    found = accuracy.of(entry.ran)
     if found is None or found.pretraining == "in1k":
         return None
     return accuracy.PRETRAINING[found.pretraining]

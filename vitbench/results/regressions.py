@@ -11,7 +11,7 @@ from vitbench.suite.check_keys import Check
 
 # A process's resident memory moves by up to this much from one run to the next.
 _RESIDENT_SHARE, _RESIDENT_BYTES = 0.1, 8 * 2**20
-_ESTIMATE = "estimated_throughput"
+_ESTIMATE, _TOP1 = "estimated_throughput", "measured_top1"
 VANISHED = Change("case", "regressed", detail="It vanished from the suite.")
 
 
@@ -101,6 +101,23 @@ def _estimate(before: Record, after: Record, tolerance: float) -> list[Change]:
     return [_explained(change, attribution.of_estimate(old, new, by_module))]
 
 
+def _accuracy(before: Record, after: Record, points: float) -> list[Change]:
+    if not (before.accuracy or after.accuracy):
+        return []
+    if not (before.accuracy and after.accuracy):
+        lacking = "The earlier side has no score. For a baseline, use --update."
+        detail = (
+            f"It has no score now. {after.missing.get('accuracy', '')}"
+            if before.accuracy
+            else lacking
+        )
+        return [Change(_TOP1, "not compared" if before.accuracy else "inconclusive", detail=detail)]
+    change = _of_metric(before, after, _TOP1, points)
+    if change.gain is None:  # or a change of the images would switch the check off
+        return [replace(change, verdict="not compared", detail="For a baseline, use --update.")]
+    return [change]
+
+
 def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     old, new = before.counts, after.counts
     if old is None or new is None:
@@ -110,6 +127,7 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     )
     if before.status == after.status == "ok":
         found += _memory(before, after, old, new, tolerances.memory)
+        found += _accuracy(before, after, tolerances.top1)
         found += _estimate(before, after, tolerances.estimate)
     return found
 

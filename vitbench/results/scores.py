@@ -1,20 +1,23 @@
 """The user's own scores and groups, from a run's suite and from CSV files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from vitbench.published import accuracy
 from vitbench.results import selection
 from vitbench.results.entries import grouped, of_run
 from vitbench.runs import spreadsheets, store
 from vitbench.runs.store import Run
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
+from vitbench.schema.names import USUAL_SIZE, native_size
 from vitbench.schema.record import Record
 from vitbench.suite import score_keys
-from vitbench.suite.values import Model
+from vitbench.suite.data_keys import ScoredAt
+from vitbench.suite.model_keys import Model
 
 FILE = "scores.csv"
 
@@ -49,12 +52,52 @@ def models_of(run: Run) -> dict[str, Model]:
     return {model.title: model for model in listed}
 
 
-def _from_the_suite(run: Run) -> Iterator[Record]:
-    models = models_of(run)
-    for entry in of_run(run):
-        model = models.get(entry.case.label, Model(name=entry.case.model))
-        own = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
-        yield entry.but(scores=own, group=model.group and words.one_line(model.group))
+def _usual_size(own: Sequence[Record]) -> tuple[int, int]:
+    """Of one model's cases: the size that a score is for, if nobody says."""
+    sizes, case = [entry.ran.size for entry in own], own[0].case
+    published = accuracy.nearest(case.model_copy(update={"height": 224, "width": 224}))
+    native = (
+        [native_size(case.model)] if case.family or not published else [(published.resolution,) * 2]
+    )
+    return next((size for size in (*native, USUAL_SIZE) if size in sizes), sizes[0])
+
+
+def _scored_ones(own: Sequence[Record], stated: ScoredAt | None) -> list[Record]:
+    """A score belongs to one size and one precision. A file that was int8 already is not changed."""
+    size, precision = (stated.size, stated.precision) if stated else (None, None)
+    size = size or _usual_size(own)
+    return [
+        entry
+        for entry in own
+        if entry.ran.size == size
+        and (
+            precision in (entry.ran.precision, entry.case.precision)
+            or (not precision and entry.case.in_full_precision)
+        )
+    ]
+
+
+def _unplaced(models: Sequence[str], remedy: str) -> list[str]:
+    text = (
+        f"No case has the scores of {words.listed(models, 5)}. A score is for one size and "
+        f"precision, fp32 by default. If they were taken otherwise, {remedy}."
+    )
+    return [text] if models else []
+
+
+def _from_the_suite(run: Run) -> Scored:
+    models, entries, found, unplaced = models_of(run), of_run(run), {}, []
+    for label, own in grouped(entries, lambda entry: entry.case.label).items():
+        model = models.get(label, Model(name=own[0].case.model))
+        given = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
+        scored = {*map(id, _scored_ones(own, model.scored_at))}
+        if given and not scored:
+            unplaced.append(own[0].name)
+        for entry in own:
+            group = model.group and words.one_line(model.group)
+            found[id(entry)] = entry.but(scores=given if id(entry) in scored else {}, group=group)
+    in_order = with_one_spelling([found[id(entry)] for entry in entries])
+    return Scored(in_order, _unplaced(unplaced, "say so with `scored_at`"))
 
 
 def _spelled(heading: str) -> str:
@@ -86,6 +129,16 @@ def _meant(row: spreadsheets.Row, entries: Sequence[Record], settings: list[str]
     return found
 
 
+def _of_those(meant: Sequence[Record], settings: list[str], own: Sequence[Record]) -> list[Record]:
+    """Those that a row's scores are for. Of the size and the precision, it may state neither."""
+    return [
+        entry
+        for entry in meant
+        if ("size" in settings or entry.ran.size == _usual_size(own))
+        and ("precision" in settings or entry.case.in_full_precision)
+    ]
+
+
 def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Row]) -> list[str]:
     """A column with no number in it is a remark."""
     found = [
@@ -112,7 +165,7 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
     headings, rows = spreadsheets.read(path, _spelled)
     scored = _score_headings(path, headings, rows)
     said: dict[int, dict[str, tuple[int, Any, str]]] = {}
-    unused = []
+    unused, unplaced = [], []
     for row in rows:
         values: dict[str, Any] = {name: row.number(name) for name in scored if name in row.cells}
         if "group" in row.cells:
@@ -120,8 +173,14 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
         settings = [heading for heading in row.cells if selection.setting(heading)]
         if not (meant := _meant(row, entries, settings)):
             unused.append(" at ".join([row.model, *(row.cells[key] for key in settings)]))
-        for known in (said.setdefault(id(entry), {}) for entry in meant):
+        scored_ones = {*map(id, _of_those(meant, settings, _named(row, entries)))}
+        if meant and not scored_ones and values.keys() - {"group"}:
+            unplaced.append(row.model)
+        for entry in meant:
+            known = said.setdefault(id(entry), {})
             for name, value in values.items():
+                if name != "group" and id(entry) not in scored_ones:
+                    continue
                 detail, earlier, place = known.get(name, (-1, None, ""))
                 if detail == len(settings) and earlier != value:
                     raise InputError(f"{row.place}: {row.model} has another {name} at {place}.")
@@ -133,7 +192,7 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
         group = own.pop("group", entry.group)
         return entry.but(scores={**entry.scores, **own}, group=group)
 
-    notices = []
+    notices = _unplaced(unplaced, f"give {path.name} a column `precision`")
     if unused:
         hint = did_you_mean(unused[0], {entry.name for entry in entries})
         notices.append(f"{path.name}: no case matches {words.listed(unused, 5)}.{hint}")
@@ -146,7 +205,7 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
 
 def of(run: Run, file: Path | None = None) -> Scored:
     """A run's entries with the scores of its suite, of its folder's file, and of `file`."""
-    entries, notices = with_one_spelling(list(_from_the_suite(run))), []
+    entries, notices = _from_the_suite(run)
     own = [run.folder / FILE] if (run.folder / FILE).exists() else []
     for path in [*own, *([file] if file else [])]:
         entries, more = with_file(entries, path)

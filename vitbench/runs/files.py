@@ -85,9 +85,9 @@ def mend_log(path: Path) -> None:
                 file.truncate(len(whole + line_break))
 
 
-def append(path: Path, item: BaseModel) -> None:
-    """A whole line or none of it."""
-    pending = item.model_dump_json(exclude_none=True).encode() + b"\n"
+def append(path: Path, *items: BaseModel) -> None:
+    """A whole line for each, or nothing."""
+    pending = b"".join(item.model_dump_json(exclude_none=True).encode() + b"\n" for item in items)
     with path.open("ab", buffering=0) as file:
         end = file.tell()
         try:

@@ -74,6 +74,19 @@ def _timing_columns(record: Record, found: dict[str, Quantity]) -> dict[str, Any
     return columns | _fields(record.warmup, "calls steady", prefix="warmup_")
 
 
+def accuracy_columns(record: Record) -> dict[str, Any]:
+    columns = {"dataset": _field(record.case.dataset, "name")}
+    for metric in metrics.SCORED:
+        figure = record.figures.get(metric)
+        columns |= {metric: _field(figure, "value"), **_fields(figure, "low high", f"{metric}_")}
+    return columns | {
+        **_fields(record.accuracy, "images_scored"),
+        "images_damaged": _field(record.accuracy, "damaged"),
+        "accuracy_method": _field(record.accuracy, "method"),
+        "preprocessing": record.preprocessing,
+    }
+
+
 def row(record: Record) -> dict[str, Any]:
     """A figure that was not measured is None."""
     case, counts, memory = record.ran, record.counts, record.memory
@@ -132,7 +145,7 @@ def row(record: Record) -> dict[str, Any]:
         **_fields(record.telemetry, " ".join(Telemetry.model_fields)),
     }
     axes = {name: getattr(case, name) for name in AXES if name not in described}
-    return described | axes | figures
+    return described | axes | figures | accuracy_columns(record)
 
 
 def columns() -> list[str]:

@@ -1,4 +1,4 @@
-"""CSV files with a row for each model, as spreadsheets save them."""
+"""CSV files as spreadsheets save them, and those with a row for each model."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ class Row:
             raise InputError(f"{self.place}: {heading}: {error}") from None
 
 
-def _lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -47,19 +47,23 @@ def _name_column(header: Sequence[str]) -> int | None:
     return found if sum(map(bool, header)) > 1 else None
 
 
-def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The delimiter is the one that gives a header, which may come after a title."""
+def text_of(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The delimiter is the one that gives a header, which may come after a title."""
+    text = text_of(path)
     for delimiter in ",;\t":
-        lines = list(_lines(path, text, delimiter))
-        for index, (_, cells) in enumerate(lines):
+        found = list(lines(path, text, delimiter))
+        for index, (_, cells) in enumerate(found):
             if _name_column(cells) is not None:
-                return delimiter, lines[index:]
+                return delimiter, found[index:]
     raise InputError(
         f"{path} has no header: a line must name the column `model` and at least one more, with "
         "commas, semicolons or tabs between them. Save it as 'CSV UTF-8'."

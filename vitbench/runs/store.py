@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vitbench.analysis import intervals
-from vitbench.runs import files
+from vitbench.runs import drops, files
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, first_problem
@@ -18,6 +18,7 @@ from vitbench.schema.record import Record
 
 FORMAT_VERSION = 2
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
+PREDICTIONS = "predictions"
 
 
 class Machine(Frozen):
@@ -36,7 +37,7 @@ class RunInfo(Frozen):
     machine: Machine
     versions: dict[str, str]
     git_commit: str | None = None
-    #: A digest of each file of the user's code that the suite names.
+    #: A digest of each file of the user's code and weights that the suite names, and of its dataset.
     sources: dict[str, str] = {}
     executor: str = "local"
     started: str
@@ -55,11 +56,11 @@ class Run:
 
     @cached_property
     def results(self) -> dict[str, Record]:
-        """A record for each case id, with its rounds merged."""
+        """A record for each case id, with its rounds merged and its drop worked out."""
         rounds: dict[str, dict[int, Record]] = defaultdict(dict)
         for record in self.records:
             rounds[record.case.id][record.round] = record  # a retry replaces the attempt before it
-        return {case_id: _merged(list(found.values())) for case_id, found in rounds.items()}
+        return drops.attached({id: _merged(list(found.values())) for id, found in rounds.items()})
 
     def notices(self) -> list[str]:
         unfinished = (
@@ -81,7 +82,7 @@ def _merged(rounds: list[Record]) -> Record:
         if record.batch_size == first.batch_size
         and (record.conditions and record.conditions.hardware) == hardware
     ]
-    update: dict[str, Any] = {}
+    update: dict[str, Any] = {"accuracy": next((r.accuracy for r in rounds if r.accuracy), None)}
     for name in ("latency", "device_time", "throughput"):
         if series := [getattr(record, name) for record in alike if getattr(record, name)]:
             update[name] = intervals.across_rounds(series)

@@ -58,6 +58,16 @@ class Workload:
     found: Fields = field(default_factory=dict)
     served: Served | None = None
 
+    def inputs_changed(self) -> None:
+        """Call this after writing to `inputs`, or a step that restores them would undo that."""
+        for tensor, restored_to in getattr(self.eager, "overwritten", ()):
+            restored_to.copy_(tensor.detach())
+
+    def put(self, values: Inputs) -> None:
+        for tensor, new in zip(self.inputs.tensors(), values.tensors(), strict=True):
+            tensor.detach().copy_(new)
+        self.inputs_changed()
+
 
 class Runtime(Protocol):
     def prepare(self, subject: Subject, case: Case, batch: int, device: Device) -> Workload:

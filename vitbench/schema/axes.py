@@ -86,7 +86,12 @@ class Settings(Frozen):
     @property
     def is_reference(self) -> bool:
         """Whether it is eager fp32, from which `output_error` is the distance."""
-        return all(getattr(self, name) == DEFAULTS[name] for name in _CHANGE_OUTPUTS)
+        return all(getattr(self, name) == DEFAULTS[name] for name in CHANGE_OUTPUTS)
+
+    @property
+    def in_full_precision(self) -> bool:
+        """tf32 counts, since torch's convolutions use it unasked, and published scores with them."""
+        return self.precision in ("fp32", "tf32")
 
     @property
     def on_host(self) -> bool:
@@ -117,5 +122,5 @@ class Settings(Frozen):
 AXES: dict[str, Axis] = {name: field.metadata[-1] for name, field in Settings.model_fields.items()}
 DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
 SUITE_KEYS = {name: axis.key or name for name, axis in AXES.items()}
-_CHANGE_OUTPUTS = ("runtime", "precision", "fuse", "compile")
+CHANGE_OUTPUTS = ("runtime", "precision", "fuse", "compile")
 _ALWAYS_STATED = ("device", "batch_size", "precision", "mode")

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from vitbench.schema.axes import Frozen, Settings
+from vitbench.schema import names
+from vitbench.schema.accuracy import Dataset
+from vitbench.schema.axes import AXES, DEFAULTS, Frozen, Settings
 from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.turns import FIGURES
@@ -34,6 +36,9 @@ class Case(Settings):
     #: A file or "pretrained", and a folder. Paths are relative to the suite.
     weights: str | None = None
     images: str | None = None
+    dataset: Dataset | None = None
+    #: The fields of a Preprocessing that the user set.
+    preprocess: dict[str, Any] | None = None
     height: int
     width: int
     call: Call | None = None
@@ -75,6 +80,20 @@ class Case(Settings):
         return (
             f"{self.height} tokens" if self.kind == "attention" else f"{self.height}x{self.width}"
         )
+
+    @property
+    def scored_subject(self) -> str:
+        """The same for cases that have one model's weights, at one size, on the same images."""
+        apart = {*AXES, "kind", "family", "metrics", "modules", "estimate_for"}
+        return self.model_dump_json(exclude=apart)
+
+    @property
+    def is_plain_fp32(self) -> bool:
+        """Whether a drop may be measured from it. An .onnx file has no eager form."""
+        as_eager = names.is_onnx(self.model) and self.runtime == names.ONNX_RUNTIME
+        return (
+            self.model_copy(update={"runtime": DEFAULTS["runtime"]}) if as_eager else self
+        ).is_reference
 
     @property
     def contest(self) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vitbench.schema.axes import Frozen
-from vitbench.schema.metrics import MEASURED, METRICS, OPERATOR_METRICS, TIMED, field_of
+from vitbench.schema.metrics import MEASURED, METRICS, OPERATOR_METRICS, SCORED, TIMED, field_of
 
 #: Every figure, the user's scores included.
 _ALL = ("*",)
@@ -29,8 +29,10 @@ CAVEATS = {
     "doubtful_parameters": CaveatKind(("params",)),
     "outside_weights": CaveatKind(("params", "memory", "predicted_memory")),
     "data_dependent": CaveatKind(tuple(name for name in METRICS if name != "params")),
-    "other_settings": CaveatKind(MEASURED),
-    "wrong_outputs": CaveatKind(MEASURED),
+    "other_settings": CaveatKind((*MEASURED, *SCORED)),
+    "wrong_outputs": CaveatKind((*MEASURED, *SCORED)),
+    "near_chance": CaveatKind(SCORED),
+    "doubtful_reference": CaveatKind(("top1_drop",)),
     "overwrites_input": CaveatKind(()),
     "outside_profile": CaveatKind(("estimated_throughput",)),
     "cpu_quota": CaveatKind(TIMED),

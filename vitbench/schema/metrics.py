@@ -61,8 +61,9 @@ class Metric(NamedTuple):
     column: str
     #: The dotted field of a record that holds it. Failing that, it is among the record's scalars.
     field: str | None = None
-    #: A whole number that no machine changes, a size that the device may, a timing, or a guess at one.
-    kind: Literal["counted", "sized", "timed", "estimated"] = "sized"
+    #: A whole number that no machine changes, a size that the device may, a timing, a guess at one,
+    #: or something of the answers on labelled images.
+    kind: Literal["counted", "sized", "timed", "estimated", "scored"] = "sized"
     per_batch: bool = False
     higher_is_better: bool = False
     #: Where it appears without being asked for: "table", "plot", "gate".
@@ -88,6 +89,8 @@ _ESTIMATE = Tracker("estimate", "shapes", "vitbench.trackers.estimates:estimate"
 _KERNELS = Tracker("kernels", "shapes", "vitbench.trackers.estimates:kernels")
 _FIDELITY = Tracker("output_error", "device")
 _SECONDS, _SHARE = MetricUnit("s", "s"), MetricUnit("share", "%", 0.01)
+_ACCURACY = Tracker("accuracy", "device", "vitbench.trackers.accuracy:accuracy")
+_PERCENT = MetricUnit("%", "%")
 _ENERGY = Tracker("energy", "quiet", "vitbench.trackers.energy:energy")
 
 # fmt: off
@@ -120,6 +123,12 @@ METRICS = {
     "estimated_throughput": Metric("Estimated throughput", MetricUnit("images/s", "images/s"), _ESTIMATE,
                                    "estimated_throughput_ips", "estimate.throughput", "estimated",
                                    higher_is_better=True, shown="table plot"),
+    "measured_top1": Metric("Top-1", _PERCENT, _ACCURACY, "measured_top1", "accuracy.top1", "scored",
+                            higher_is_better=True, shown="table gate"),
+    "measured_top5": Metric("Top-5", _PERCENT, _ACCURACY, "measured_top5", "accuracy.top5", "scored",
+                            higher_is_better=True, shown=""),
+    "top1_drop": Metric("Drop", MetricUnit("points", "points"), _ACCURACY, "top1_drop", "drop", "scored",
+                        shown="table"),
     "output_error": Metric("Output error", MetricUnit("relative", "relative"), _FIDELITY, "output_error",
                            "fidelity.error", shown="table"),
     "top_class_agreement": Metric("Same top class", _SHARE, _FIDELITY, "top_class_agreement",
@@ -138,6 +147,9 @@ OPERATOR_METRICS = ("macs", "flops", "activations")
 COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "counted")
 TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
 MEASURED = tuple(name for name, metric in METRICS.items() if metric.kind in ("sized", "timed"))
+SCORED = tuple(name for name, metric in METRICS.items() if metric.kind == "scored")
+#: The shares of right answers, each with how many of the model's classes it allows.
+TOP = {"measured_top1": 1, "measured_top5": 5}
 PER_BATCH = tuple(name for name, metric in METRICS.items() if metric.per_batch)
 
 
@@ -165,12 +177,22 @@ def number(value: float) -> str:
     return f"{value:.{2 - exponent}f}"
 
 
+def points(figure: Quantity, sign: str = "") -> str:
+    """Per cent, or a difference of two, with its interval. `sign` is "+" to show that too."""
+    value, low, high = (f"{end:{sign}z.{1 + (figure.high - figure.low < 1)}f}" for end in figure)
+    return f"{figure.value:g}" if figure.is_point else f"{value} ({low} to {high})"
+
+
 def with_unit(metric: str, value: float) -> str:
+    if metric in TOP:
+        return f"{value:.1f}%"
     return f"{number(value / METRICS[metric].unit.scale)} {METRICS[metric].unit.symbol}"
 
 
 def with_interval(metric: str, estimate: Quantity) -> str:
     """The number alone in its display unit, then half the interval's width if it has one."""
+    if metric in SCORED:
+        return points(estimate)
     text = number(estimate.value / METRICS[metric].unit.scale)
     if metric == "output_error" and estimate.value:  # it ranges over seven powers of ten
         return f"{estimate.value:.1e}"

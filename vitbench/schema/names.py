@@ -19,6 +19,8 @@ ATTENTION_MASKS = ("none", "causal", "local", "padding", "random")
 USUAL_SIZE = (224, 224)
 #: Stands for a model's own size, until that is known.
 NATIVE = (0, 0)
+#: What runs an .onnx file unless a suite says otherwise.
+ONNX_RUNTIME = "onnxruntime"
 _MODEL_FILES = (".pt2", ".pt", ".pth", ".ts", ".torchscript", ".onnx")
 
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 
 from vitbench.schema import words
+from vitbench.schema.accuracy import Accuracy, Disagreement
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat, shown_by
@@ -97,6 +98,9 @@ class Record(Frozen):
     kernels: Kernels | None = None
     deployment: Deployment | None = None
     fidelity: Fidelity | None = None
+    accuracy: Accuracy | None = None
+    #: How real images were prepared, if it had any.
+    preprocessing: str | None = None
     #: Whether it ran in fp32 and still did not give the reference's outputs.
     outputs_wrong: bool | None = None
     #: The share of the MACs that really ran in int8, if that precision was asked for.
@@ -116,7 +120,10 @@ class Record(Frozen):
     #: A digest of each file of the user's that the case imported, by its path from the suite.
     imported: dict[str, str] | None = None
 
-    #: These four are a reader's, and are never stored. First the user's own figures and group.
+    #: The rest are a reader's, and are never stored. First how it did beside eager fp32.
+    drop: Annotated[Quantity | None, Field(exclude=True)] = None
+    disagreement: Annotated[Disagreement | None, Field(exclude=True)] = None
+    #: The user's own figures and group.
     scores: Annotated[dict[str, float], Field(exclude=True)] = {}
     group: Annotated[str | None, Field(exclude=True)] = None
     #: The settings in which it differs from the others that it is shown with.

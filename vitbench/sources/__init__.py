@@ -5,21 +5,25 @@ from __future__ import annotations
 import inspect
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from vitbench import datasets
 from vitbench.schema import names
 from vitbench.schema.axes import AXES, DEFAULTS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
 from vitbench.sources import (
+    builtin,
     captured,
     images,
     inspection,
     libraries,
     onnx_file,
+    preprocessing,
     samples,
     seeding,
     user_code,
@@ -101,13 +105,11 @@ class Source:
 
     def _check_data(self) -> None:
         case = self.case
-        if case.images:
-            for file in images.files_in(names.file_of(case.images, self.folder)):
-                images.read(file)
-        if case.weights == "pretrained" and not self.is_from_a_library:
+        self._real_images()
+        if case.weights == "pretrained" and not (self.is_from_a_library or case.family):
             raise InputError(
-                f"{case.model} has no pretrained weights: only timm:, torchvision: and hf: models "
-                "do. Give a file as `weights`."
+                f"{case.model} has no pretrained weights: only built-in, timm:, torchvision: and "
+                "hf: models do. Give a file as `weights`."
             )
         if case.weights:
             # A size that it cannot take is a row, not bad input.
@@ -126,19 +128,15 @@ class Source:
         return subject.native_size or (None if subject.size == names.USUAL_SIZE else subject.size)
 
     def _loaded(self) -> Built:
-        # Imported late, since a check takes our models from another commit.
-        import vitbench_models
-
         case, (scheme, target) = self.case, names.split(self.case.model)
         if self.given is not None:
-            return Built(self.given, native_size=inspection.configured_size(self.given))
+            return self._of_the_user(self.given)
         factory = user_code.load(target, self.folder) if scheme == "code" else None
         seeding.seed()  # after any import, which draws only in the first build of a process
         if scheme in libraries.PACKAGES:
-            return self._from_a_library(scheme, target)
+            return libraries.named(scheme).build(target, case)
         if scheme == "builtin":
-            model = vitbench_models.create(target, case.size, case.attention or "sdpa", **case.args)
-            return Built(model, native_size=names.native_size(target))
+            return builtin.build(target, case)
         if names.is_onnx(case.model):
             if case.mode == "train" or case.fuse or case.weights:
                 raise UnsupportedError("An .onnx file cannot be trained, fused or given weights.")
@@ -153,11 +151,19 @@ class Source:
             model = AttentionOperation(target, case.height, **case.args)
         if case.attention:
             inspection.set_backend(model, case.attention)
-        return Built(model, native_size=inspection.configured_size(model))
+        return self._of_the_user(model)
 
-    def _from_a_library(self, scheme: str, name: str) -> Built:
+    def _of_the_user(self, model: nn.Module) -> Built:
+        """A model that their code took from timm still has its config."""
+        built = Built(model, native_size=inspection.configured_size(model))
+        if isinstance(config := getattr(model, "pretrained_cfg", None), dict):
+            how = partial(preprocessing.of_timm, config, self.case.size, "its pretrained_cfg")
+            return built._replace(preprocessing=how)
+        return built
+
+    def _fetched(self) -> Built:
         try:
-            return libraries.named(scheme).build(name, self.case)
+            return self._loaded()
         except OSError as error:
             if self.case.weights != "pretrained":
                 raise
@@ -165,15 +171,18 @@ class Source:
                 f"Cannot fetch the weights of {self.case.model}. {summary(error)}"
             ) from None
 
-    def _load_weights(self, model: nn.Module, file: Path) -> None:
-        import vitbench_models
+    def _load_weights(self, model: nn.Module, file: Path) -> str:
+        """Gives which weights they are."""
+        # Imported late, since a check takes our models from another commit.
+        from vitbench_models import checkpoints
 
         try:
-            vitbench_models.load_weights(model, file)
+            part = checkpoints.load(model, libraries.as_saved_by_its_library(model, file))
         except OSError as error:
             raise InputError(f"weights: cannot read {file}: {error.strerror or error}.") from None
         except ValueError as error:
             raise InputError(f"weights: {str(error)[:_LONGEST_MESSAGE]}") from None
+        return f"{part} of {file.name}" if part else file.name
 
     def _transforms(self) -> list[Any]:
         changed = (
@@ -183,7 +192,7 @@ class Source:
 
     def build(self) -> Subject:
         """Seeded, so the same every time. Raises UnsupportedError for a size that it cannot take."""
-        case, built = self.case, self._loaded()
+        case, built = self.case, self._fetched()
         if case.mode == "train" and holdings.is_fixed_graph(built.model):
             raise UnsupportedError(
                 "An exported or frozen model keeps the mode that it was saved in."
@@ -196,26 +205,36 @@ class Source:
             training=case.mode == "train",
             size=size,
             native_size=built.native_size,
-            images=self._images(built, sample, size),
+            images=self._images(built, sample, size or case.size),
+            classes=built.classes,
+            built={"weights": built.weights} if built.weights else {},
             first_image=self.first_image,
             random_weights=not case.weights and (self.is_from_a_library or bool(case.family)),
             differentiates_inputs=case.kind == "attention",
         )
         if case.weights not in (None, "pretrained"):
             subject.materialise()
-            self._load_weights(subject.model, names.file_of(str(case.weights), self.folder))
+            taken = self._load_weights(subject.model, names.file_of(str(case.weights), self.folder))
+            subject = replace(subject, built={"weights": taken})
         for transform in self._transforms():
             subject = transform(subject, case)
         return subject
 
-    def _images(self, built: Built, sample: Inputs, size: Size | None) -> images.Images | None:
-        if not self.case.images:
+    def _real_images(self) -> tuple[bytes, ...]:
+        if self.case.images:
+            return images.of_a_folder(names.file_of(self.case.images, self.folder))
+        if self.case.dataset:
+            return images.of_a_dataset(datasets.listing(self.case.dataset, self.folder))
+        return ()
+
+    def _images(self, built: Built, sample: Inputs, size: Size) -> images.Images | None:
+        if not (contents := self._real_images()):
             return None
-        files = images.files_in(names.file_of(self.case.images, self.folder))
-        found = images.Images(files, size or self.case.size, built.normalisation)
+        how = preprocessing.choose(self.case, built, self.folder, size)
+        found = images.Images(contents, size, how)
         if not any(map(found.fits, sample.tensors())):
             raise UnsupportedError(
-                "`images` needs an input with 1 or 3 channels, a height and a width."
+                "Real images need an input with 1 or 3 channels, a height and a width."
             )
         return found
 

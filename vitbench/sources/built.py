@@ -1,11 +1,12 @@
 """What a loader gives back: a model, and whatever its config says of its inputs."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from vitbench.sources.images import IMAGENET, Normalisation
+from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources.subject import Inputs, Size
 
 
@@ -14,7 +15,12 @@ class Built(NamedTuple):
     #: One sample, as tensors without data. None if the model does not say.
     sample: Inputs | None = None
     native_size: Size | None = None
-    normalisation: Normalisation = IMAGENET
+    #: Is called only for real images, since it may fetch a file.
+    preprocessing: Callable[[], Preprocessing] = Preprocessing
+    #: What the model calls its outputs, if it does.
+    classes: Sequence[str] = ()
+    #: The name of the published weights that it has.
+    weights: str | None = None
 
 
 def one_of(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -7,7 +7,7 @@ from vitbench.schema.names import NATIVE, USUAL_SIZE
 from vitbench.sources import Source, libraries
 from vitbench.suite import ablations, planning
 from vitbench.suite.loading import LoadedSuite
-from vitbench.suite.values import BadKey
+from vitbench.suite.sections import BadKey
 
 
 def own_size(source: Source) -> tuple[int, int]:

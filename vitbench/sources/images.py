@@ -1,76 +1,104 @@
-"""A folder of real images, as a model's inputs."""
+"""Real images, as a model's inputs."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 
+from vitbench.datasets import folders, pixels
+from vitbench.datasets.listing import Listing
+from vitbench.datasets.pixels import Damaged, Pixels
 from vitbench.schema.errors import InputError
+from vitbench.schema.preprocessing import Preprocessing
 
 MOST_IMAGES = 32
-Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
-IMAGENET: Normalisation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".gif")
 
 
-def files_in(folder: Path) -> tuple[Path, ...]:
-    """At most MOST_IMAGES, spread evenly over the folder and its subfolders in order of name."""
+def of_a_folder(folder: Path) -> tuple[bytes, ...]:
+    """At most MOST_IMAGES files, spread evenly over the folder and its subfolders in order of name."""
     if not folder.is_dir():
         raise InputError(f"images: there is no folder {folder}.")
-    files = sorted(
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    )
-    if not files:
-        raise InputError(f"images: {folder} has no file that ends in {', '.join(_SUFFIXES)}.")
-    count = min(len(files), MOST_IMAGES)
-    return tuple(files[n * len(files) // count] for n in range(count))
+    if not (names := list(filter(folders.is_image, folders.walk(folder)))):
+        raise InputError(
+            f"images: {folder} has no file that ends in {', '.join(folders.SUFFIXES)}."
+        )
+    count, contents = min(len(names), MOST_IMAGES), []
+    for file in (folder / names[n * len(names) // count] for n in range(count)):
+        try:
+            contents.append(file.read_bytes())
+            pixels.decode(contents[-1])
+        except (OSError, Damaged) as error:
+            raise InputError(f"images: cannot read {file}: {error}") from None
+    return tuple(contents)
 
 
-def read(file: Path, mode: str = "RGB") -> Image.Image:
-    try:
-        with Image.open(file) as image:
-            return ImageOps.exif_transpose(image).convert(mode)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"images: cannot read {file}: {error}") from None
+def of_a_dataset(listing: Listing) -> tuple[bytes, ...]:
+    """Those of its spare images that can be read."""
+    contents, spare = [], listing.spare()
+    for fetch in listing.read(spare):
+        with suppress(OSError, Damaged):
+            pixels.decode(content := fetch())
+            contents.append(content)
+    if not contents:
+        first = listing.items[spare[0]].name
+        raise InputError(
+            f"dataset: none of {len(spare)} images that were tried can be read, such as {first}."
+        )
+    return tuple(contents)
 
 
 @dataclass(frozen=True)
 class Images:
-    files: tuple[Path, ...]
+    contents: tuple[bytes, ...]
     size: tuple[int, int]
-    normalisation: Normalisation = IMAGENET
+    preprocessing: Preprocessing
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self.contents)
 
-    def _channel_axis(self, batch: Tensor) -> int | None:
-        """Of an image, or of a video with its channels before or after its frames."""
-        if batch.ndim not in (4, 5) or batch.shape[-2:] != self.size:
+    def by_channel(self, batch: Tensor) -> Tensor | None:
+        """A view that ends in channels, rows and columns, if it is a batch of images or videos."""
+        if batch.ndim not in (4, 5) or not (
+            batch.is_floating_point() or batch.dtype == torch.uint8
+        ):
             return None
-        axes = range(1, batch.ndim - 2)
-        return next((axis for n in (3, 1) for axis in axes if batch.shape[axis] == n), None)
+        axes = [*range(1, batch.ndim - 2)] if batch.shape[-2:] == self.size else []
+        if batch.shape[-3:-1] == self.size:
+            axes.append(-1)
+        channels = next((axis for n in (3, 1) for axis in axes if batch.shape[axis] == n), None)
+        return None if channels is None else batch.movedim(channels, -3)
 
     def fits(self, batch: Tensor) -> bool:
-        pixels = batch.is_floating_point() or batch.dtype == torch.uint8
-        return pixels and self._channel_axis(batch) is not None
+        return self.by_channel(batch) is not None
+
+    def prepare(self, content: bytes, channels: int) -> Pixels:
+        """Raises Damaged."""
+        return pixels.prepare(pixels.decode(content, channels == 1), self.size, self.preprocessing)
+
+    def values(self, prepared: Sequence[Pixels], like: Tensor) -> Tensor:
+        """To copy into rows of `like`, a view by channel. A video shows one image in every frame."""
+        levels = torch.from_numpy(np.stack(prepared)).to(like.device).permute(0, 3, 1, 2)
+        if like.is_floating_point():
+            mean, deviation = (each.to(like.device) for each in self._statistics)
+            if like.shape[-3] == 1:
+                mean, deviation = mean.mean(), deviation.mean()
+            levels = levels.contiguous().div(255).sub_(mean).div_(deviation)
+        return levels if like.ndim == 4 else levels[:, None]
+
+    @cached_property
+    def _statistics(self) -> list[Tensor]:
+        how = self.preprocessing
+        return [torch.tensor(each, device="cpu").view(-1, 1, 1) for each in (how.mean, how.std)]
 
     def fill(self, batch: Tensor, first: int) -> None:
-        """Each is stretched to the size. A video shows one image in every frame."""
-        by_channel = batch.movedim(self._channel_axis(batch) or 1, -3)
-        grey = by_channel.shape[-3] == 1
-        mean, deviation = (torch.tensor(each).view(-1, 1, 1) for each in self.normalisation)
-        if grey:
-            mean, deviation = mean.mean(), deviation.mean()
+        """A batch longer than the images repeats them."""
+        rows = self.by_channel(batch)
+        assert rows is not None
         for n in range(min(len(batch), len(self))):
-            image = read(self.files[(first + n) % len(self)], "L" if grey else "RGB")
-            pixels = torch.from_numpy(np.atleast_3d(np.array(image.resize(self.size[::-1]))))
-            pixels = pixels.permute(2, 0, 1)
-            by_channel[n :: len(self)] = (
-                (pixels / 255 - mean) / deviation if batch.is_floating_point() else pixels
-            )
+            prepared = self.prepare(self.contents[(first + n) % len(self)], rows.shape[-3])
+            rows[n :: len(self)] = self.values([prepared], rows)

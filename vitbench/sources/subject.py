@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +54,8 @@ class Subject:
     images: Images | None = None
     first_image: int = 0
     random_weights: bool = False
+    #: What the model calls its outputs, if it does.
+    classes: Sequence[str] = ()
     #: Attention alone has no weights, so its training step differentiates q, k and v.
     differentiates_inputs: bool = False
     #: A folder of its own for the files that runtimes make of it, which later cases reuse.

@@ -9,7 +9,8 @@ from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.spellings import MOST_CASES
 from vitbench.suite.keys import Suite
-from vitbench.suite.values import Model, blamed_on
+from vitbench.suite.model_keys import Model
+from vitbench.suite.sections import blamed_on
 
 #: From a library's prefix to its models' names. None while torch cannot be imported.
 Catalogue = Callable[[str], list[str]] | None
@@ -62,7 +63,9 @@ def _with_own_scores(entry: Model, models: list[Model]) -> Iterator[Model]:
 
 def _one_of(known: Model, again: Model) -> Model:
     """The entry that names a model may give it scores, and the wildcard that matches it a group."""
-    said = {key: getattr(known, key) or getattr(again, key) for key in ("scores", "group")}
+    said = {
+        key: getattr(known, key) or getattr(again, key) for key in ("scores", "scored_at", "group")
+    }
     scores_differ = again.scores and again.scores != said["scores"]
     if scores_differ or known.model_copy(update=said) != again.model_copy(update=said):
         raise ValueError(f"two models are called {known.title!r}. Give one a label.")

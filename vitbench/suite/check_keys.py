@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import Seconds, Share
-from vitbench.suite.values import BadKey, Section
+from vitbench.suite.sections import BadKey, Section
 
 _USUAL_SECONDS, _MOST_SECONDS = 20.0, 150.0
 
@@ -62,6 +62,8 @@ class Check(Section):
     """The slowdown that counts, in latency or in throughput."""
     estimate: Share = 0.01
     """The fall in estimated throughput that counts."""
+    top1: Annotated[float, Field(ge=0, le=100)] = 0.5
+    """The fall in measured top-1 that counts, in points."""
     seconds: Seconds | None = None
     """The budget for timing one case. By default 20."""
     most_seconds: Seconds | None = None

@@ -7,12 +7,22 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
-from vitbench.schema.metrics import COUNTED, MEASURED, METRICS
+from vitbench.schema.metrics import COUNTED, MEASURED, METRICS, TOP
 from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, SizeOrNative, Sizes, choice
-from vitbench.suite.values import Model, Section
+from vitbench.suite.model_keys import Model
+from vitbench.suite.sections import Section
 
 MODULE_FIGURES = ("macs", "flops", "params", "activations", "shape", "tokens")
-_MetricName: Any = choice(*COUNTED, *MEASURED, parameters="params")  # an estimate decides no claim
+# An estimate decides no claim.
+_MetricName: Any = choice(
+    *COUNTED,
+    *MEASURED,
+    *TOP,
+    parameters="params",
+    top1="measured_top1",
+    top5="measured_top5",
+    accuracy="measured_top1",
+)
 _Observable: Any = choice(*MODULE_FIGURES)
 _Expectation: Any = choice("holds", "refuted", "inconclusive", "any")
 _Relation: Any = choice("less", "more", "ratio", "overtakes")
@@ -62,6 +72,8 @@ class Scaling(_OnAFigure):
 
     @model_validator(mode="after")
     def _is_a_cost(self) -> Self:
+        if self.metric in TOP:
+            raise ValueError("accuracy follows no power of the pixels. State a `comparison`.")
         if METRICS[self.metric].higher_is_better:
             raise ValueError(f"{self.metric} falls as images grow. State the claim about latency.")
         return self
@@ -95,7 +107,7 @@ class Formula(_OnAFigure):
 
 
 class Value(_OnAFigure):
-    """A metric equals a published figure: a count, bytes, milliseconds or images a second."""
+    """A metric equals a published figure: a count, bytes, milliseconds, images a second or per cent."""
 
     kind: Literal["value"]
     model: ModelReference

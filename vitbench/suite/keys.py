@@ -9,10 +9,13 @@ from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.spellings import Bytes, Several, Sizes, choice
 from vitbench.suite.check_keys import Check
 from vitbench.suite.claim_keys import AnyClaim
+from vitbench.suite.data_keys import DatasetEntry
+from vitbench.suite.model_keys import ModelEntry
+from vitbench.suite.sections import BadKey, Section
 from vitbench.suite.timing_keys import Timing
-from vitbench.suite.values import BadKey, ModelEntry, Section
 
-_MetricWord: Any = choice(*TRACKERS, flops="macs", params="macs")
+_MetricWord: Any = choice(*TRACKERS, flops="macs", params="macs", top1="accuracy", top5="accuracy")
+_USUAL_METRICS = ("macs", "memory", "latency", "throughput")
 
 
 class Slurm(Section):
@@ -55,9 +58,11 @@ class Suite(_Axes):
     """A side, HxW, `native`, or {from, to, step}. By default a built-in model's own, else 224."""
     images: str | None = None
     """A folder of real images, in place of noise."""
+    dataset: DatasetEntry | None = None
+    """Labelled images. With them, the usual `metrics` include `accuracy`."""
     lengths: Several[Annotated[int, Field(ge=1, le=2**20)]] = (1024,)
     """Sequence lengths, for `attention:` models."""
-    metrics: Several[_MetricWord] = ("macs", "memory", "latency", "throughput")
+    metrics: Several[_MetricWord] = _USUAL_METRICS
     estimate_for: Several[str] | None = None
     """GPUs to estimate throughput for, such as rtx4090, or files from `vitbench calibrate`."""
     gpus: Several[Annotated[int, Field(ge=0)]] | None = None
@@ -70,6 +75,13 @@ class Suite(_Axes):
     claims: Annotated[
         tuple[AnyClaim, ...], BeforeValidator(lambda c: [c] if isinstance(c, dict) else c)
     ] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_dataset_is_scored(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("dataset") and not given.get("metrics"):
+            return given | {"metrics": (*_USUAL_METRICS, "accuracy")}
+        return given
 
     @model_validator(mode="after")
     def _names_are_unique(self) -> Self:

@@ -15,8 +15,8 @@ from vitbench.suite import ablations, planning
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
 from vitbench.suite.keys import Suite
+from vitbench.suite.sections import BadKey
 from vitbench.suite.timing_keys import Timing
-from vitbench.suite.values import BadKey
 
 Blame = Callable[[Place, str], InputError]
 _PACKAGE = Path(__file__).parent.parent
@@ -47,7 +47,7 @@ def builtin_suites() -> dict[str, Path]:
     return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
 
-def _located(given: str | Path) -> Path:
+def located(given: str | Path) -> Path:
     path, builtin = Path(given).expanduser(), builtin_suites()
     if path.exists() and not path.is_dir():
         return path
@@ -129,7 +129,7 @@ def _flag_error(place: Place, message: str) -> InputError:
 
 def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> LoadedSuite:
     """Read a path or a built-in name. `overrides` replace its keys, or keys of its sections."""
-    path = _located(given)
+    path = located(given)
     try:
         with path.open("rb") as file:
             document = Document(file.read(MOST_BYTES + 1), str(path))
@@ -144,6 +144,8 @@ def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> Loade
     if overrides:
         data = suite.stored()
         for key, value in overrides.items():
-            data[key] = data[key] | value if isinstance(value, dict) else value
+            data[key] = data.get(key, {}) | value if isinstance(value, dict) else value
+        if "path" in overrides.get("dataset", ()):  # which is there to be scored on
+            data["metrics"] = [*dict.fromkeys([*data["metrics"], "accuracy"])]
         suite = _validated(data, _flag_error)
     return _planned(suite, document.error, path.parent.resolve() / path.name)

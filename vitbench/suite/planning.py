@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from vitbench.schema import names
+from vitbench.schema.axes import CHANGE_OUTPUTS, DEFAULTS
 from vitbench.schema.case import Call, Case, Plan, Point
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.estimates import Target
@@ -14,7 +15,8 @@ from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import MOST_CASES
 from vitbench.suite import claim_keys, expressions
 from vitbench.suite.keys import Suite
-from vitbench.suite.values import BadKey, Model, blamed_on
+from vitbench.suite.model_keys import Model
+from vitbench.suite.sections import BadKey, blamed_on
 
 _WITHOUT_ATTENTION = ("MLP-Mixer", "ConvMixer")
 #: By label.
@@ -39,7 +41,12 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
         settings["attention"] = settings["attention"] or "sdpa"
     if _is_operation(model):
         settings["images"] = None
+    is_scorable = settings["mode"] == "inference" and not _is_operation(model)
+    settings["dataset"] = (
+        settings["dataset"].for_a_case() if settings["dataset"] and is_scorable else None
+    )
     fixed = model.model_dump(include={"inputs", "weights"})
+    fixed["preprocess"] = (model.preprocess and model.preprocess.for_a_case()) or None
     fixed |= {"model": model.name, "label": model.title, "args": model.args}
     return Case(height=size[0], width=size[1], family=names.family(model.name), **fixed | settings)
 
@@ -66,7 +73,7 @@ def _axes(suite: Suite, model: Model) -> dict[str, tuple[Any, ...]]:
     """torch cannot run an .onnx file, so there the default runtime is another."""
     axes = suite.axes()
     if names.is_onnx(model.name):
-        axes["runtime"] = tuple(r for r in axes["runtime"] if r != "torch") or ("onnxruntime",)
+        axes["runtime"] = tuple(r for r in axes["runtime"] if r != "torch") or (names.ONNX_RUNTIME,)
     return axes
 
 
@@ -89,7 +96,12 @@ def _sweep(suite: Suite, native: NativeSizes) -> Iterator[Case]:
         kind, axes = "attention" if _is_operation(model) else "model", _axes(suite, model)
         for *values, size in itertools.product(*axes.values(), _sizes(suite, model)):
             settings = dict(zip(axes, values, strict=True))
-            settings |= {"kind": kind, "metrics": suite.metrics, "images": suite.images}
+            settings |= {
+                "kind": kind,
+                "metrics": suite.metrics,
+                "images": suite.images,
+                "dataset": suite.dataset,
+            }
             yield from _with_estimates(
                 suite, _case(model, _settled(size, model, native), **settings)
             )
@@ -148,6 +160,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
     settings: dict[str, Any] = {key: values[0] for key, values in suite.axes().items()}
     settings |= {
         "images": suite.images,
+        "dataset": suite.dataset,
         "mode": claim.mode,
         "batch_size": claim.batch_size or settings["batch_size"],
     }
@@ -207,6 +220,21 @@ def check_references(suite: Suite) -> None:
                     raise ValueError(message) from None
 
 
+def _references_for(cases: Sequence[Case]) -> Iterator[Case]:
+    """A drop is from eager fp32, so that is scored even if the suite does not list it."""
+    scored = [case for case in cases if case.dataset and "accuracy" in case.metrics]
+    covered = {case.scored_subject for case in scored if case.is_plain_fp32}
+    for case in scored:
+        if case.kind == "model" and case.scored_subject not in covered:
+            covered.add(case.scored_subject)
+            plain = {name: DEFAULTS[name] for name in (*CHANGE_OUTPUTS, "cast", "cuda_graphs")}
+            if names.is_onnx(case.model):
+                plain["runtime"] = names.ONNX_RUNTIME
+            yield case.model_copy(
+                update=plain | {"kind": "probe", "metrics": ("accuracy",), "estimate_for": None}
+            )
+
+
 def _merged(wanted: Iterable[_Wanted]) -> Plan:
     """Each case once, with all that the sweep and the claims want of it."""
     cases: list[Case] = []
@@ -234,7 +262,11 @@ def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
     for index, claim in enumerate(suite.claims):
         with blamed_on("claims", index):
             wanted += _points(suite, claim, native or {})
-    return _merged(wanted)
+    if not suite.dataset and any("accuracy" in each.case.metrics for each in wanted):
+        raise BadKey(
+            ("metrics",), "`accuracy` needs labelled images. Give them as `dataset`, or --dataset."
+        )
+    return _merged([*wanted, *map(_Wanted, _references_for([each.case for each in wanted]))])
 
 
 def placed(draft: Plan, automatic: str) -> Plan:

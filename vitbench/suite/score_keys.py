@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator
 
 from vitbench.schema import spellings
-from vitbench.schema.metrics import METRICS
+from vitbench.schema.metrics import METRICS, SCORED
 
 _LOWER = re.compile(r"↓|\blower is better\b", re.IGNORECASE)
 _A_COST = re.compile(r"(?<![a-z])(err(or)?( rate)?|loss|fid)\s*(\(%\)|%)?\s*$", re.IGNORECASE)
@@ -26,7 +26,8 @@ def key(name: str) -> str:
 def check_name(name: str) -> None:
     if not key(name) or spellings.is_number(name):
         raise ValueError(f"{name!r} is not a name for a score. Write decimals with a point: 81.9.")
-    if key(name) in map(key, (*METRICS, *_TAKEN)):
+    # Stored runs may have a score called `Top-1 drop`, and it stays theirs.
+    if key(name) in map(key, (*METRICS.keys() - SCORED, *_TAKEN)):
         raise ValueError(f"{name!r} is one of vitbench's own columns. Call it 'reported {name}'.")
 
 

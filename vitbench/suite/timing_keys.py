@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from vitbench.schema.spellings import Seconds, Share, Size
-from vitbench.suite.values import Section
+from vitbench.suite.sections import Section
 
 
 class Timing(Section):

@@ -1,5 +1,6 @@
 """A tracker is given a session and yields new fields of its record, each as soon as it has it."""
 
+from pathlib import Path
 from typing import Protocol
 
 from vitbench.devices import Device
@@ -23,7 +24,16 @@ class Tracked(Protocol):
     @property
     def device(self) -> Device: ...
     @property
+    def subject(self) -> Subject:
+        """The workload's."""
+
+    @property
     def workload(self) -> Workload: ...
+    @property
+    def predictions_file(self) -> Path | None: ...
+
+    def scored(self, done: int, total: int) -> None:
+        """Tell of progress through a dataset."""
 
     def build(self, source: Source) -> Subject:
         """Another model, built without disturbing the case's settings."""

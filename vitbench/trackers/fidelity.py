@@ -60,19 +60,11 @@ def _pairs(session: Tracked, subject: Subject) -> Iterator[tuple[list[Tensor], l
     affordable = min(_MOST_ROWS, _MACS_FOR_ROWS // (counts.macs + 1)) if counts else 1
     rows = min(batch, max(affordable, len(subject.images or ()), 1))
     # The device may have no room for a second batch.
-    own, first = workload.inputs.tensors(), workload.fresh_inputs().map(Tensor.cpu)
-    restores_its_inputs = getattr(workload.eager, "overwritten", None)
-    batches = (
-        subject.batches(batch, "cpu") if subject.images and not restores_its_inputs else [first]
-    )
-
-    def put(inputs: Inputs) -> None:
-        for tensor, values in zip(own, inputs.tensors(), strict=True):
-            tensor.detach().copy_(values)
-
+    first = workload.fresh_inputs().map(Tensor.cpu)
+    batches = subject.batches(batch, "cpu") if subject.images else [first]
     try:
         for inputs in batches:
-            put(inputs)
+            workload.put(inputs)
             seeding.seed()
             found = [
                 first_rows(out, rows, batch).to("cpu", copy=True)
@@ -81,7 +73,7 @@ def _pairs(session: Tracked, subject: Subject) -> Iterator[tuple[list[Tensor], l
             seeding.seed()
             yield found, _reference(subject, inputs.first(rows, batch))
     finally:
-        put(first)
+        workload.put(first)
 
 
 def _distance(found: list[Tensor], expected: list[Tensor]) -> float:

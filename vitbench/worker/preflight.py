@@ -11,15 +11,15 @@ from pathlib import Path
 import psutil
 import torch
 
-from vitbench import devices, runtimes
+from vitbench import datasets, devices, runtimes
 from vitbench.estimate import profiles
-from vitbench.host import nvidia, resources
+from vitbench.host import code, nvidia, resources
 from vitbench.runs.store import Machine
 from vitbench.schema import device_names, names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
 from vitbench.schema.release import VERSION
-from vitbench.sources import Source, user_code
+from vitbench.sources import Source, labels, user_code
 from vitbench.trackers import ceilings
 from vitbench.worker import imports
 from vitbench.worker.requests import Findings
@@ -40,6 +40,15 @@ def _devices() -> tuple[dict[str, tuple[str, ...]], str | None]:
     return present, fault
 
 
+def _digests(cases: Sequence[Case], folder: Path) -> dict[str, str]:
+    found = {}
+    for weights in {case.weights or "pretrained" for case in cases} - {"pretrained"}:
+        found[weights] = code.digest(names.file_of(weights, folder)) or ""
+    for dataset in filter(None, {case.dataset for case in cases}):
+        found[dataset.path] = datasets.listing(dataset, folder).digest
+    return found
+
+
 def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     present, broken_driver = _devices()
     preloaded, files = set(sys.modules), {}
@@ -57,6 +66,10 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
             user_code.load(case.call.function, folder)
             if file := user_code.file_of(case.call.function, folder):
                 files[case.call.function] = file
+    for case in {
+        case.label: case for case in cases if case.dataset and "accuracy" in case.metrics
+    }.values():
+        labels.check(Source(case, folder))
     imported = {
         name: file for name, file in imports.files_since(preloaded).items() if "." not in name
     }
@@ -81,4 +94,6 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     if any(case.uses_device for case in cases):
         rate = ceilings.macs_per_second(devices.open_device(device_names.HOST), torch.float32, 0.2)
     counts = {kind: len(found) for kind, found in present.items()}
-    return Findings(machine, versions, counts, files, imported, rate, broken_driver)
+    return Findings(
+        machine, versions, counts, files, imported, rate, _digests(cases, folder), broken_driver
+    )

@@ -35,6 +35,8 @@ class Job:
     log: Path | None = None
     #: Where exported files are kept for the other cases of the run.
     exports: Path | None = None
+    #: Where each image's prediction is kept, and where a stopped scoring is found again.
+    predictions: Path | None = None
     #: For a check: import our models again, and from where.
     fresh_models: bool = False
     redirect: Redirect | None = None
@@ -47,6 +49,14 @@ class Job:
         return record.but(status=failure.status, reason=failure.reason)
 
 
+class Scoring(NamedTuple):
+    """How far a worker is through a dataset."""
+
+    case: Case
+    done: int
+    total: int
+
+
 class Findings(NamedTuple):
     machine: Machine
     versions: dict[str, str]
@@ -57,6 +67,8 @@ class Findings(NamedTuple):
     #: The top-level modules that importing that code brought in.
     imported: dict[str, Path]
     cpu_macs_per_second: float | None
+    #: Of the weights and the dataset, by what the suite calls them.
+    digests: dict[str, str]
     #: Why torch cannot use the GPUs that this machine seems to have.
     broken_driver: str | None = None
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -33,16 +34,19 @@ from vitbench.torch_access import float32
 from vitbench.trackers import fidelity, memory, readback
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import limits
-from vitbench.worker.requests import Job
+from vitbench.worker.requests import Job, Scoring
 
 
 class Session(ExitStack):
     """source -> subject -> runtime on a device -> step -> trackers. Closing it frees the device."""
 
+    #: That of the workload, once there is one.
+    subject: Subject
+
     def __init__(
         self,
         job: Job,
-        report: Callable[[Record], None] = lambda _: None,
+        report: Callable[[Record | Scoring], None] = lambda _: None,
         source: Source | None = None,
     ) -> None:
         super().__init__()
@@ -60,13 +64,20 @@ class Session(ExitStack):
         self.record = self.record.model_copy(update=fields | merged)
         self._report(self.record)
 
+    def scored(self, done: int, total: int) -> None:
+        self._report(Scoring(self.case, done, total))
+
+    @property
+    def predictions_file(self) -> Path | None:
+        return self.job.predictions and self.job.predictions / f"{self.case.id}.jsonl"
+
     @cached_property
     def counted(self) -> Counted:
         return counts.count(self.source)
 
     def _subject(self) -> Subject:
         torch.manual_seed(0)  # a GPU's generator too
-        first_image = self.counted.image if self.case.images else 0
+        first_image = self.counted.image if self.case.images or self.case.dataset else 0
         subject = self.build(replace(self.source, first_image=first_image))
         return replace(subject, exports=self._exports)
 
@@ -84,9 +95,10 @@ class Session(ExitStack):
         if self.job.exports is None:
             return Path(self.enter_context(tempfile.TemporaryDirectory()))
         how = {name for name, axis in AXES.items() if not axis.transform} - {"attention"}
-        what = self.case.model_dump(
-            exclude={*how, "label", "kind", "metrics", "modules", "estimate_for"}
+        unused: dict[str, Any] = dict.fromkeys(
+            [*how, "label", "kind", "metrics", "modules", "estimate_for"], True
         )
+        what = self.case.model_dump(exclude=unused | {"dataset": {"limit"}})
         key = repr((what, self.job.folder, self.job.redirect))
         return self.job.exports / hashlib.sha256(key.encode()).hexdigest()[:16]
 
@@ -147,10 +159,10 @@ class Session(ExitStack):
     @cached_property
     def workload(self) -> Workload:
         device, batch = self.device, self.batch
-        workload = runtimes.named(self.case.runtime).prepare(
-            self._subject(), self.case, batch, device
-        )
-        self.note(workload.found)
+        self.subject = subject = self._subject()
+        workload = runtimes.named(self.case.runtime).prepare(subject, self.case, batch, device)
+        how = subject.images and subject.images.preprocessing.describe()
+        self.note(workload.found | {"preprocessing": how})
         return workload
 
     def _log_traceback(self) -> None:

@@ -153,7 +153,7 @@ def _list_imports(request: requests.ListImports, state: State) -> dict[str, Path
 
 
 def serve(channel: Connection) -> None:
-    """Each message back is (False, the record so far) or (True, the answer or an exception)."""
+    """Each message back is (False, the record or the scoring so far) or (True, the answer or an exception)."""
     state = State(channel)
     while True:
         request = channel.recv()

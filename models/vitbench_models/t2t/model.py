@@ -102,6 +102,7 @@ class T2TViT(nn.Module):
     The authors' pretrained weights expect `attention_scale=width ** -0.5`.
     """
 
+    antialiases_positions = False
     foreign_keys = {
         r"(attention\d)\.w$": r"\1.attn.score.projection",
         r"(attention\d)\.(kqv|proj)": r"\1.attn.\2",

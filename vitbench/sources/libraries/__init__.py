@@ -1,7 +1,9 @@
 """Models from timm, torchvision and transformers. Without `weights`, at most a config is fetched."""
 
 import importlib
-from typing import Protocol
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
 
 import torch
 
@@ -38,3 +40,24 @@ def named(scheme: str) -> Library:
         except ImportError:
             raise missing_extra(package, extra) from None
         return importlib.import_module(f"{__name__}.{package}")
+
+
+def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
+    """transformers saves weights under other names than its modules have, and alone can undo that."""
+    if not (
+        hasattr(model, "save_pretrained") and type(model).__module__.startswith("transformers.")
+    ):
+        return file
+    from vitbench_models import checkpoints
+
+    state, _ = checkpoints.unwrapped(checkpoints.read(file))
+    if state.keys() >= (own := model.state_dict().keys()):
+        return file
+    with suppress(RuntimeError, ValueError):  # our own loader says what does not fit
+        kind: Any = type(model)
+        loaded, faults = kind.from_pretrained(
+            None, config=model.config, state_dict=state, output_loading_info=True
+        )
+        if not any(faults.values()):
+            return {k: v for k, v in loaded.state_dict().items() if k in own}
+    return file

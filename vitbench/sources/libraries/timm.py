@@ -7,10 +7,12 @@ import timm
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
+from vitbench.sources import preprocessing
 from vitbench.sources.built import Built, one_of, sides
 from vitbench.sources.subject import Inputs, Size
 
 _ON_THE_HUB = ("hf-hub:", "hf_hub:")
+_FEWEST_OF_A_LARGER = 10_000
 
 
 def names() -> list[str]:
@@ -44,7 +46,28 @@ def native_size(name: str, case: Case) -> Size | None:
     return sides(_config(name).get("input_size", ())[1:])
 
 
+def _classes(config: dict[str, Any]) -> list[str]:
+    """Its own, or those of a larger ImageNet, each of which has its own number of classes."""
+    if names := config.get("label_names"):
+        return [names[key] for key in sorted(names, key=int)] if isinstance(names, dict) else names
+    subset = config.get("num_classes", 0) > _FEWEST_OF_A_LARGER and timm.data.infer_imagenet_subset(
+        config
+    )
+    return timm.data.ImageNetInfo(subset).label_names() if subset else []
+
+
+def _is_published(name: str) -> bool:
+    return any(_config(name).get(key) for key in ("url", "file", "hf_hub_id"))
+
+
+def state_of(name: str) -> dict[str, Any]:
+    """Published weights, through timm's own cache."""
+    return timm.create_model(name, pretrained=True).state_dict()
+
+
 def build(name: str, case: Case) -> Built:
+    if case.weights == "pretrained" and not (name.startswith(_ON_THE_HUB) or _is_published(name)):
+        raise InputError(f"timm publishes no weights for {name}. Give a file as `weights`.")
     keywords = {"pretrained": case.weights == "pretrained", **case.args}
     try:
         side = case.height if case.height == case.width else case.size
@@ -60,7 +83,13 @@ def build(name: str, case: Case) -> Built:
         model.vitbench_attention = case.attention
     config = _config(name)
     channels = case.args.get("in_chans", config.get("input_size", [3])[0])
-    built = Built(model, Inputs((one_of(channels, *case.size),), {}), native_size(name, case))
-    return (
-        built._replace(normalisation=(config["mean"], config["std"])) if "mean" in config else built
-    )
+    sample = Inputs((one_of(channels, *case.size),), {})
+    weights = None
+    if case.weights == "pretrained":
+        weights = (
+            f"timm:{name.partition('.')[0]}.{config['tag']}"
+            if config.get("tag")
+            else f"timm:{name}"
+        )
+    how = functools.partial(preprocessing.of_timm, config, case.size, "timm" if config else None)
+    return Built(model, sample, native_size(name, case), how, _classes(config), weights)

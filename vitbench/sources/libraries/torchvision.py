@@ -1,5 +1,6 @@
 """`torchvision:NAME`: classifiers, detectors, segmenters, video and optical flow."""
 
+import functools
 import inspect
 from typing import Any
 
@@ -8,6 +9,7 @@ from torchvision import models
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean
+from vitbench.schema.preprocessing import NUDGE, Preprocessing
 from vitbench.sources.built import Built, one_of, sides
 from vitbench.sources.subject import Inputs, Size
 from vitbench_models import UnsupportedError
@@ -31,7 +33,7 @@ def _task(name: str) -> str:
     return models.get_model_builder(name).__module__.split(".")[2]
 
 
-def _preprocessing(name: str) -> dict[str, Any]:
+def _steps(name: str) -> dict[str, Any]:
     weights = getattr(models.get_model_weights(name), "DEFAULT", None)
     return vars(weights.transforms()) if weights else {}
 
@@ -39,8 +41,27 @@ def _preprocessing(name: str) -> dict[str, Any]:
 def native_size(name: str, case: Case) -> Size | None:
     if _task(name) == "detection":
         return next((size for key, size in _FIXED_SIZES.items() if key in name), _DETECTOR_SIZE)
-    steps = _preprocessing(name)
+    steps = _steps(name)
     return sides(steps.get("crop_size") or steps.get("resize_size"))
+
+
+def _preprocessing(name: str) -> Preprocessing:
+    """Detectors normalise inside. Only classifiers crop."""
+    steps = _steps(name)
+    own = {"detection": ((0,) * 3, (1,) * 3), "optical_flow": ((0.5,) * 3, (0.5,) * 3)}
+    if not (
+        statistics := own.get(_task(name)) or ("mean" in steps and (steps["mean"], steps["std"]))
+    ):
+        return Preprocessing()
+    crop, resized = (sides(steps.get(key)) for key in ("crop_size", "resize_size"))
+    return Preprocessing(
+        crop_fraction=crop[0] / (resized[0] + NUDGE) if crop and resized else 1,
+        crop_mode="center" if crop else "squash",
+        interpolation=getattr(steps.get("interpolation"), "value", "bilinear"),
+        mean=statistics[0],
+        std=statistics[1],
+        source="torchvision",
+    )
 
 
 def build(name: str, case: Case) -> Built:
@@ -63,7 +84,8 @@ def build(name: str, case: Case) -> Built:
         torch.nn.init.zeros_(model.rpn.head.bbox_pred.weight)
     image = one_of(3, _FRAMES, *size) if task == "video" else one_of(3, *size)
     sample = Inputs((image, one_of(3, *size)) if task == "optical_flow" else (image,), {})
-    own = {"detection": ((0.0,) * 3, (1.0,) * 3), "optical_flow": ((0.5,) * 3, (0.5,) * 3)}
-    steps, built = _preprocessing(name), Built(model, sample, native_size(name, case))
-    stated = (steps["mean"], steps["std"]) if "mean" in steps else built.normalisation
-    return built._replace(normalisation=own.get(task, stated))
+    weights = models.get_model_weights(name).DEFAULT if pretrained else None
+    how = functools.partial(_preprocessing, name)
+    return Built(
+        model, sample, native_size(name, case), how, weights=weights and f"torchvision:{weights}"
+    )

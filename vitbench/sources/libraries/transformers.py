@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
+from vitbench.sources import image_processors
 from vitbench.sources.built import Built, one_of, sides
 from vitbench.sources.subject import Inputs, Size
 from vitbench_models import UnsupportedError
@@ -111,4 +112,12 @@ def build(name: str, case: Case) -> Built:
         if any("position_embedding" in key for key, _ in model.named_parameters()):
             notes.append("position table interpolated on every call")
     model.vitbench_attention, model.vitbench_note = case.attention, "; ".join(notes)
-    return Built(model, _sample(name, model, case), own)
+    labels = [label for _, label in sorted((getattr(config, "id2label", None) or {}).items())]
+    return Built(
+        model,
+        _sample(name, model, case),
+        own,
+        functools.partial(image_processors.preprocessing, name),
+        classes=() if labels[:1] == ["LABEL_0"] else labels,
+        weights=f"hf:{name}" if loads else None,
+    )

@@ -1,24 +1,14 @@
-"""What the sections of a suite have in common, and the entry that names a model."""
+"""What the sections of a suite have in common."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.functional_validators import ModelWrapValidatorHandler
 
-from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
-from vitbench.schema.spellings import Several, refuse_thousands
-from vitbench.suite.input_keys import Inputs
-from vitbench.suite.score_keys import Scores
+from vitbench.schema.spellings import refuse_thousands
 
 
 class BadKey(ValueError):
@@ -73,37 +63,3 @@ class Section(BaseModel):
                     for each in typed if isinstance(typed, list) else [typed]:
                         refuse_thousands(each)
         return section
-
-
-class Model(Section):
-    """A model's name, or a mapping with its arguments and a label."""
-
-    name: Annotated[str, AfterValidator(names.spelled)]
-    args: dict[str, Any] = {}
-    """Keywords for the model's constructor."""
-    label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """Its name in tables and plots."""
-    over: dict[str, Several[Any]] = {}
-    """Arguments to sweep: a model for each combination of their values."""
-    inputs: Inputs | None = None
-    """One sample's shapes, in H and W. A list is positional and a mapping is keywords."""
-    weights: str | None = None
-    """A checkpoint file, or `pretrained`."""
-    scores: Scores | None = None
-    """Your own figures, such as {top1: 81.9}. With `over`, a list with one for each model."""
-    group: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """The models of a group share a colour and a line in plots, and stand together in tables."""
-
-    @property
-    def title(self) -> str:
-        settings = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
-        return self.label or (f"{self.name} ({settings})" if settings else self.name)
-
-
-ModelEntry = Annotated[
-    Model,
-    BeforeValidator(
-        lambda given: {"name": given} if isinstance(given, str) else given,
-        json_schema_input_type=str | Model,
-    ),
-]

@@ -1,0 +1,86 @@
+"""Intervals for a share of right answers, and for the difference of two on the same images."""
+
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+
+from vitbench.schema.accuracy import NOT_SCORED, RIGHT, Accuracy, Disagreement
+from vitbench.schema.metrics import Quantity
+
+_HALVINGS, _MOST_IMAGES = 40, 10**8
+# In images. Summed exactly over many rates, the least coverage is then 94.7%, and without it 93.2%.
+_PAIRED_CORRECTION = 0.25
+
+
+def _edge(inside: float, outside: float, is_inside: Callable[[float], bool]) -> float:
+    for _ in range(_HALVINGS):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if is_inside(middle) else (inside, middle)
+    return outside
+
+
+def _score_interval(share: float, least: float, is_inside: Callable[[float], bool]) -> Quantity:
+    """In per cent: every true share, from `least` to 1, that a test does not reject."""
+    return Quantity(100 * share, *(100 * _edge(share, end, is_inside) for end in (least, 1)))
+
+
+def share(right: int, images: int) -> Quantity:
+    """Wilson's 95% interval, corrected for continuity. Without that it can hold as little as 92%."""
+    z = NormalDist().inv_cdf(0.975)
+
+    def is_inside(true: float) -> bool:
+        return abs(right - images * true) - 0.5 <= z * math.sqrt(images * true * (1 - true))
+
+    return _score_interval(right / images, 0, is_inside)
+
+
+def drop(differing: Disagreement, confidence: float = 0.95) -> Quantity:
+    """In points, with Tango's score interval (1998), which has width even if no image differs."""
+    lost, gained, images = differing
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+
+    def is_inside(true: float) -> bool:
+        # The likeliest chance of a gain, if the drop were `true`, is the root of a quadratic.
+        b = (2 * images - lost + gained) * true - lost - gained
+        root = math.sqrt(max(b * b + 8 * images * gained * true * (1 - true), 0))
+        variance = images * ((root - b) / (2 * images) + true * (1 - true))
+        gap = abs(lost - gained - images * true) - _PAIRED_CORRECTION
+        return gap <= z * math.sqrt(max(variance, 0))
+
+    return _score_interval((lost - gained) / images, -1, is_inside)
+
+
+def images_to_decide(
+    differing: Disagreement, points: float, confidence: float = 0.95
+) -> int | None:
+    """How many, at these rates, would put the drop's interval on one side of `points`."""
+
+    def is_open(log_images: float) -> bool:
+        scale = math.exp(log_images) / differing.images
+        _, low, high = drop(Disagreement(*(scale * count for count in differing)), confidence)
+        return low <= points < high
+
+    if is_open(most := math.log(_MOST_IMAGES)):
+        return None
+    needed = math.exp(_edge(math.log(differing.images), most, is_open))
+    step = 10 ** max(int(math.log10(needed)) - 1, 0)
+    return math.ceil(needed / step) * step
+
+
+def advice(differing: Disagreement, points: float, confidence: float = 0.95) -> str:
+    if (needed := images_to_decide(differing, points, confidence)) is None:
+        return "At these rates, no number of images would decide."
+    return f"Deciding would take about {needed:,} images, and {differing.images:,.0f} were scored."
+
+
+def disagreement(first: Accuracy, second: Accuracy, top: int = 1) -> Disagreement | None:
+    """None unless they were scored on some of the same images."""
+    right = RIGHT[:top]
+    both = [
+        (ours in right, theirs in right)
+        for ours, theirs in zip(first.ranks, second.ranks, strict=False)
+        if NOT_SCORED not in (ours, theirs)
+    ]
+    if first.digest != second.digest or not both:
+        return None
+    return Disagreement(both.count((True, False)), both.count((False, True)), len(both))

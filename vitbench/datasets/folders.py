@@ -1,0 +1,45 @@
+"""The images in a folder and below it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from vitbench.datasets.listing import Item, Listing
+
+# Pillow cannot read the last, and that should be said rather than passed over.
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif"),
+    *(".avif", ".heic"),
+)
+
+
+def is_hidden(name: str) -> bool:
+    """What systems and editors leave beside the data."""
+    return any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in name.split("/"))
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not is_hidden(name)
+
+
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """Each file's path from `folder`, in order. Links are followed, unless they lead back up."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if is_hidden(entry.name):
+            continue
+        if entry.is_dir():
+            yield from (f"{entry.name}/{name}" for name in walk(entry, above | {real}))
+        else:
+            yield entry.name
+
+
+def unlabelled(folder: Path) -> Listing:
+    def size(file: Path) -> int:
+        return file.stat().st_size if file.exists() else 0  # a broken link is a damaged image
+
+    return Listing(
+        [Item(name, None, size(folder / name), None) for name in walk(folder) if is_image(name)],
+        lambda items: ((folder / item.name).read_bytes for item in items),
+        [entry.name for entry in folder.iterdir() if entry.is_dir() and not is_hidden(entry.name)],
+    )

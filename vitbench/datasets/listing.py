@@ -1,0 +1,72 @@
+"""A dataset's images and labels, without their pixels."""
+
+import hashlib
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from vitbench.schema import words
+from vitbench.schema.errors import InputError, encodable
+
+#: Gives an image's file as bytes. It may be called from any thread, and may raise OSError.
+Fetch = Callable[[], bytes]
+_MOST_SAMPLED, _MOST_SAMPLED_SHARE = 32, 0.2
+
+
+class Item(NamedTuple):
+    name: str
+    #: As the dataset writes it.
+    label: str | None
+    size_bytes: int
+    #: Where its reader finds it.
+    place: Any
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: Sequence[Item]
+    #: Is given some of the items, in their order, since archives are read from start to end.
+    reader: Callable[[Sequence[Item]], Iterator[Fetch]]
+    #: Every class that it tells of, even with no image. Labels that are numbers count in these.
+    classes: Sequence[str] = ()
+    numbers_are_places: bool = False
+    #: Whether its labels are numbers that seem to start at 1, as the ImageNet devkit's do.
+    counts_from_one: bool = False
+    #: What was left out, in words.
+    notes: tuple[str, ...] = ()
+
+    def without_the_unlabelled(self) -> "Listing":
+        kept = [item for item in self.items if item.label not in (None, "", "-1")]
+        if not kept:
+            raise InputError(
+                "no image has a label. A test split has -1 for all: give the validation split."
+            )
+        if left_out := len(self.items) - len(kept):
+            first = next(item for item in self.items if item.label in (None, "", "-1"))
+            note = f"left out for having no label: {words.counted(left_out, 'image')}, such as {encodable(first.name)}"
+            return replace(self, items=kept, notes=(*self.notes, note))
+        return self
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(ascii([item[:3] for item in self.items]).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _shuffled(self) -> list[int]:
+        # Python promises the same numbers from random() in every release, but not from shuffle().
+        chance = random.Random(0)
+        return sorted(range(len(self.items)), key=lambda _: chance.random())
+
+    def chosen(self, limit: int | None) -> list[int]:
+        """Positions. A seeded sample, which holds every smaller one."""
+        return sorted(self._shuffled[:limit])
+
+    def spare(self) -> list[int]:
+        """A few to time and calibrate on: the last that any limit would choose."""
+        count = min(_MOST_SAMPLED, max(int(_MOST_SAMPLED_SHARE * len(self.items)), 1))
+        return sorted(self._shuffled[-count:])
+
+    def read(self, positions: Sequence[int]) -> Iterator[Fetch]:
+        return self.reader([self.items[position] for position in positions])

@@ -1,0 +1,41 @@
+"""Each scored case beside eager fp32 of the same weights and size, on the images that both had."""
+
+from vitbench.analysis import proportions
+from vitbench.schema.axes import AXES, DEFAULTS
+from vitbench.schema.caveats import Caveat
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.record import Record
+
+
+def _plainness(record: Record) -> tuple[object, ...]:
+    """The lowest is the reference. The id settles a tie, since records come in any order."""
+    changed = sum(getattr(record.case, axis) != DEFAULTS[axis] for axis in AXES)
+    return not record.decides("measured_top1"), changed, record.case.id
+
+
+def _beside(record: Record, reference: Record | None) -> Record:
+    if record is reference:
+        return record.but(drop=Quantity.exactly(0.0))
+    if not (
+        reference
+        and reference.accuracy
+        and record.accuracy
+        and (differing := proportions.disagreement(reference.accuracy, record.accuracy))
+    ):
+        why = {"top1_drop": "This run has no score of it in eager fp32, on the same images."}
+        return record.but(missing=record.missing | why)
+    marks = record.marks
+    if record.decides("measured_top1") and not reference.decides("measured_top1"):
+        marks += (Caveat.of("doubtful_reference", "its score in eager fp32 is marked"),)
+    return record.but(drop=proportions.drop(differing), disagreement=differing, marks=marks)
+
+
+def attached(results: dict[str, Record]) -> dict[str, Record]:
+    plain = [each for each in results.values() if each.accuracy and each.case.is_plain_fp32]
+    references = {r.case.scored_subject: r for r in sorted(plain, key=_plainness, reverse=True)}
+    return {
+        id: _beside(record, references.get(record.case.scored_subject))
+        if record.accuracy
+        else record
+        for id, record in results.items()
+    }

@@ -1,0 +1,64 @@
+"""Labelled images as a case names them, and what scoring a model on them found."""
+
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from vitbench.schema.axes import Frozen
+from vitbench.schema.metrics import Quantity
+
+#: The signs in `Accuracy.ranks`: the true class's place among the model's first five, or neither.
+RIGHT, WRONG, NOT_SCORED = "12345", "0", "-"
+
+
+class Dataset(Frozen):
+    """Paths are relative to the suite."""
+
+    path: str
+    #: A file, or for Parquet a column.
+    labels: str | None = None
+    #: The classes in order, or a file of them.
+    classes: tuple[str, ...] | str | None = None
+    limit: int | None = None
+
+    @property
+    def name(self) -> str:
+        """Without the folders above it, which may be someone's home."""
+        return PurePosixPath(self.path.replace("\\", "/")).name or self.path
+
+
+class Prediction(Frozen):
+    """A line of a case's file in predictions/. An image that could not be read has only `damage`."""
+
+    #: Its place in the dataset.
+    position: int
+    image: str
+    #: Both are numbers of the model's outputs. None is predicted if an output was not finite.
+    label: int | None = None
+    predicted: int | None = None
+    #: The label's place among the outputs, from 1.
+    rank: int | None = None
+    damage: str | None = None
+
+
+class Accuracy(Frozen):
+    top1: Quantity
+    top5: Quantity
+    #: A sign for each image of the dataset, in its order, so that any two cases can be paired.
+    ranks: str
+    #: Of the images' names, sizes and labels.
+    digest: str
+    #: How labels were matched with outputs.
+    method: str
+    damaged: int = 0
+
+    @property
+    def images_scored(self) -> int:
+        return len(self.ranks) - self.ranks.count(NOT_SCORED)
+
+
+class Disagreement(NamedTuple):
+    """Of the images that two cases both scored, those that only the first or the second got right."""
+
+    lost: float
+    gained: float
+    images: float

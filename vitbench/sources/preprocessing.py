@@ -1,0 +1,59 @@
+"""Each model's own preprocessing: as the user says, its weights say, or its library says."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from vitbench.schema import names
+from vitbench.schema.case import Case
+from vitbench.schema.preprocessing import Preprocessing
+from vitbench.sources import image_processors
+from vitbench.sources.built import Built, sides
+
+_HALVES = (0.5, 0.5, 0.5)
+# As the published weights of each were scored.
+_CROPS = {"ViT": 0.9, "DeiT": 0.9, "Swin": 0.9, "T2T-ViT": 0.9, "ConvMixer": 0.96, "MaxViT": 0.95}
+
+
+def of_timm(config: Mapping[str, Any], size: tuple[int, int], source: str | None) -> Preprocessing:
+    """Some weights are tested at a larger size than their own, with another crop."""
+    at_its_test_size = sides((config.get("test_input_size") or ())[1:]) == size
+    crop = (at_its_test_size and config.get("test_crop_pct")) or config.get("crop_pct")
+    stated = {key: config.get(key) for key in ("crop_mode", "interpolation", "mean", "std")}
+    stated |= {"crop_fraction": crop, "source": source}
+    return Preprocessing(**{key: value for key, value in stated.items() if value})
+
+
+def of_a_builtin(name: str, source: str | None) -> Preprocessing:
+    family = names.family(name)
+    crop = 1 if names.native_size(name) != names.USUAL_SIZE else _CROPS.get(family or "", 0.875)
+    found = Preprocessing(crop_fraction=crop, interpolation="bicubic", source=source)
+    from_google = family in ("ViT", "MLP-Mixer")
+    return found.model_copy(update={"mean": _HALVES, "std": _HALVES}) if from_google else found
+
+
+def _beside(weights: Path, size: tuple[int, int]) -> Preprocessing | None:
+    """timm and transformers each save a model's preprocessing next to its weights."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        config = json.loads(weights.with_name("config.json").read_bytes())
+        return of_timm(config["pretrained_cfg"], size, "the config.json beside its weights")
+    if weights.with_name("preprocessor_config.json").is_file():
+        return image_processors.preprocessing(str(weights.parent))
+    return None
+
+
+def choose(case: Case, built: Built, folder: Path, size: tuple[int, int]) -> Preprocessing:
+    found: Preprocessing | None
+    if case.weights in (None, "pretrained"):
+        found = built.preprocessing()
+    else:  # nothing says that these weights were trained as the library's own were
+        found = _beside(names.file_of(str(case.weights), folder), size)
+        found = found or built.preprocessing().model_copy(update={"source": None})
+    if not case.preprocess:
+        return found
+    # Without a mean and a deviation, the part that matters most is still a guess.
+    is_known = found.source or {"mean", "std"} <= case.preprocess.keys()
+    source = " and ".join(filter(None, [found.source, "`preprocess`"])) if is_known else None
+    return Preprocessing(**found.model_dump() | case.preprocess | {"source": source})

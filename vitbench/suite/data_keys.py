@@ -1,0 +1,96 @@
+"""The keys `dataset`, and a model's `preprocess` and `scored_at`."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from vitbench.schema.accuracy import Dataset
+from vitbench.schema.axes import AXES
+from vitbench.schema.spellings import Several, Size, choice
+from vitbench.suite.sections import BadKey, Section
+
+_CropMode: Any = choice("center", "squash", "border", centre="center")
+_Filter: Any = choice(
+    "nearest",
+    "bilinear",
+    "bicubic",
+    "lanczos",
+    "box",
+    "hamming",
+    linear="bilinear",
+    cubic="bicubic",
+)
+_Channels: Any = choice("rgb", "bgr")
+_Precision: Any = AXES["precision"].typed
+_TIMM_SPELLING = {"crop_pct": "crop_fraction"}
+
+
+class DatasetKeys(Section):
+    """Labelled images, on which `accuracy` is measured."""
+
+    path: Annotated[str, Field(min_length=1)]
+    """A folder, a .parquet or .tar file, or a pattern of such files."""
+    labels: str | None = None
+    """A file with each image's name and label. For Parquet, the column of labels."""
+    classes: str | tuple[str, ...] | None = None
+    """The classes in order, or a file of them."""
+    limit: Annotated[int, Field(ge=1)] | None = None
+    """Score a seeded sample of this many."""
+
+    def for_a_case(self) -> Dataset:
+        return Dataset(**self.model_dump())
+
+
+DatasetEntry = Annotated[
+    DatasetKeys,
+    BeforeValidator(
+        lambda given: {"path": str(given)} if isinstance(given, str | int) else given,
+        json_schema_input_type=str | DatasetKeys,
+    ),
+]
+
+
+class PreprocessKeys(Section):
+    """How a picture becomes this model's input. What is left out is as its library says."""
+
+    crop_fraction: Annotated[float, Field(ge=0.1, le=2)] | None = None
+    crop_mode: _CropMode | None = None
+    interpolation: _Filter | None = None
+    mean: Several[Annotated[float, Field(ge=0, le=255)]] | None = None
+    """Of pixels from 0 to 1. If it is above 1, both it and `std` are of pixels from 0 to 255."""
+    std: Several[Annotated[float, Field(gt=0)]] | None = None
+    channels: _Channels | None = None
+
+    @model_validator(mode="after")
+    def _fits_the_channels(self) -> Self:
+        for key in ("mean", "std"):
+            if len(getattr(self, key) or [0]) not in (1, 3):
+                raise BadKey((key,), "give one number, or one for each of the three channels.")
+        if max(self.mean or [0]) > 1 and not self.std:
+            raise BadKey(("mean",), "this is of pixels from 0 to 255, so give `std` of those too.")
+        return self
+
+    def for_a_case(self) -> dict[str, Any]:
+        found, white = self.model_dump(exclude_none=True), 255 if max(self.mean or [0]) > 1 else 1
+        for key in found.keys() & {"mean", "std"}:
+            found[key] = [level / white for level in found[key]] * (3 // len(found[key]))
+        return found
+
+
+PreprocessEntry = Annotated[
+    PreprocessKeys,
+    BeforeValidator(
+        lambda given: (
+            {_TIMM_SPELLING.get(k, k): v for k, v in given.items()}
+            if isinstance(given, dict)
+            else given
+        )
+    ),
+]
+
+
+class ScoredAt(Section):
+    """What a model's `scores` were taken at, if that is not fp32 at its usual size."""
+
+    size: Size | None = None
+    precision: _Precision | None = None
