@@ -370,7 +370,7 @@ def test_a_change_that_costs_accuracy_is_caught_on_todays_images(tmp_path):
     suite = (
         "models: net.py:colours\nresolutions: 16\ndevice: cpu\nmetrics: accuracy\ndataset: val\n"
     )
-    drawn.class_folders(tmp_path / "val")
+    drawn.class_folders(tmp_path / "val", count=90)
     commit(tmp_path, {"net.py": net, "s.yaml": suite})
     drawn.write(tmp_path, {"val/a_red/im003.png": drawn.picture(0, 77)})
     assert check(tmp_path / "s.yaml").verdict == "unchanged"
