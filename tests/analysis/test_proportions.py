@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from drawn import answers
+from helpers import answers
 from scipy import stats
 
 from vitbench.analysis import proportions

@@ -8,16 +8,21 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import HERE, NETS, cli, jobs_of, source_of, suite_of
+from cuda_fakes import FakeCuda, FakeNvml
+from helpers import HERE, NETS, cli, jobs_of, made_up, source_of, suite_of
 from torch import nn
 from torch.nn import functional
 
 from vitbench import devices
 from vitbench.counting.tracing import Trace
+from vitbench.devices.cuda import Cuda
+from vitbench.gate import sides
 from vitbench.launch import jobs, workers
+from vitbench.results import regressions
 from vitbench.runtimes import aoti, onnxruntime, tensorrt
 from vitbench.schema.errors import Failure, InputError
 from vitbench.sources.subject import Inputs, Subject
+from vitbench.suite.check_keys import Check
 from vitbench.torch_access.tensors import outputs_in
 from vitbench.worker.requests import Measure
 
@@ -135,3 +140,14 @@ def test_aoti_compiles_for_each_kind_of_gpu_and_asks_for_the_toolkit(monkeypatch
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     with pytest.raises(InputError, match="CUDA_HOME"):
         aoti.check(case)
+
+
+def test_the_gates_memory_on_a_gpu_does_not_turn_on_cudnns_search(monkeypatch):
+    monkeypatch.setattr("vitbench.torch_access.private.clear_cublas_workspaces", lambda: None)
+    timed = suite_of(models="deit_tiny", device="cuda").plan.cases[0]
+    for case in (timed, sides.untimed(timed)):
+        with Cuda("cuda:1", FakeCuda(), FakeNvml()).configured(case, None):
+            assert torch.backends.cudnn.benchmark == (case is timed)
+    stored = made_up(timed, predicted_memory=made_up(timed).memory)
+    now = stored.but(memory=stored.memory.model_copy(update={"peak_bytes": 2**40}))
+    assert {each.verdict for each in regressions.compare(stored, now, Check())} == {"unchanged"}

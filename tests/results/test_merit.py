@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from drawn import answers
-from helpers import cli, made_up, stored_run, suite_of
+from helpers import answers, cli, made_up, stored_run, suite_of
 
 from vitbench import InputError, claims
 from vitbench.gate import summary

@@ -1,6 +1,7 @@
 """Small models for the runtimes other than torch."""
 
 import os
+import time
 from pathlib import Path
 
 import torch
@@ -77,3 +78,30 @@ class OnlyPairs(nn.Module):
 
     def forward(self, x):
         return x @ x.mT
+
+
+def deep():
+    blocks = (nn.Sequential(nn.Conv2d(8, 8, 3, 1, 1), nn.GELU()) for _ in range(8))
+    return nn.Sequential(nn.Conv2d(3, 8, 3, 1, 1), *blocks, nn.Sigmoid(), nn.AdaptiveAvgPool2d(2))
+
+
+class Sleepy(Conv):
+    """Its pause is Python's, which an exported file leaves behind."""
+
+    def forward(self, x):
+        time.sleep(0.004)
+        return super().forward(x)
+
+
+class Unexportable(Conv):
+    def __init__(self, fault):
+        super().__init__()
+        self.fault = fault
+
+    def forward(self, x):
+        if torch.compiler.is_exporting():
+            if self.fault == "crash":
+                os.abort()
+            time.sleep(1e4 if self.fault == "hang" else 0)
+            raise ValueError("Not today.")
+        return super().forward(x)

@@ -7,9 +7,6 @@ import torch
 from PIL import Image
 from torch import nn
 
-from vitbench.analysis import proportions
-from vitbench.schema.accuracy import Accuracy
-
 #: In sorted order, which is that of their channels too.
 NAMES = ("a_red", "b_green", "c_blue")
 PLAIN = {"mean": 0.5, "std": 0.5}
@@ -49,10 +46,3 @@ def colours(outputs=3, places=(0, 1, 2)):
 
 def in_place():
     return nn.Sequential(nn.ReLU(inplace=True), colours())
-
-
-def answers(ranks, digest="same"):
-    """A made-up score."""
-    scored = len(ranks) - ranks.count("-")
-    top1, top5 = (proportions.share(sum(map(ranks.count, k)), scored) for k in ("1", "12345"))
-    return Accuracy(top1=top1, top5=top5, ranks=ranks, digest=digest, method="made up")

@@ -6,8 +6,9 @@ from pathlib import Path
 from unittest.mock import patch
 
 from vitbench import claims
-from vitbench.analysis import intervals, turn_series
+from vitbench.analysis import intervals, proportions, turn_series
 from vitbench.runs import drops, store
+from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
 from vitbench.suite import loading
@@ -138,3 +139,10 @@ def stored_run(folder, make=made_up, **keys):
         for case in planned:
             writer.append(make(case))
     return store.read(folder)
+
+
+def answers(ranks, digest="same"):
+    """A made-up score."""
+    scored = len(ranks) - ranks.count("-")
+    top1, top5 = (proportions.share(sum(map(ranks.count, k)), scored) for k in ("1", "12345"))
+    return Accuracy(top1=top1, top5=top5, ranks=ranks, digest=digest, method="made up")

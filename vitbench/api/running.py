@@ -45,6 +45,7 @@ def run(
     *,
     resume: bool = False,
     executor: sweeps.Executor = "local",
+    keep_files: bool = False,
 ) -> Report:
     if resume and out is None:
         raise InputError("--resume needs --out: the folder of the run to finish.")
@@ -59,7 +60,13 @@ def run(
         sweep.server.on_scoring = progress.scoring
         try:
             as_begun = _with_stored_scores(sweep, folder) if resuming else sweep
-            sweeps.run(as_begun, folder, resume, progress.recorded, progress.working)
+            sweeps.run(
+                replace(as_begun, keeps_files=keep_files),
+                folder,
+                resume,
+                progress.recorded,
+                progress.working,
+            )
         except (KeyboardInterrupt, SystemExit, OSError):
             terminal.warn(
                 f"Stopped. Finished cases and rounds are kept: to do the rest, add --out {folder} --resume"

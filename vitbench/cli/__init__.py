@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run
+from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run, tune
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.release import VERSION
 
@@ -26,6 +26,7 @@ for _command in (
     count.count,
     run.bench,
     run.profile,
+    tune.tune,
     estimate.estimate,
     estimate.calibrate,
 ):

@@ -45,6 +45,7 @@ ModelArgs = Annotated[
 ]
 Resume = Annotated[bool, Option("--resume", help="Finish the run in --out.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cases and measure nothing.")]
+KeepFiles = Annotated[bool, Option("--keep-files", help="Keep the exported files, in exports/.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 DatasetPath = Annotated[
     str | None, Option("--dataset", metavar="PATH", help="Labelled images to measure accuracy on.")
@@ -58,6 +59,9 @@ _INPUT_HELP = "One sample's shape, such as 3,8,H,W or ids=77:int64. Repeat it fo
 _DATA_FLAGS = {
     "inputs": Annotated[Words, Option("--input", metavar="SHAPE", help=_INPUT_HELP)],
     "weights": Annotated[str | None, Option(metavar="FILE", help="A checkpoint, or pretrained.")],
+    "preprocess": Annotated[
+        str | None, Option(metavar="YAML", help="For real images, such as '{mean: 0.5, std: 0.5}'.")
+    ],
     "images": Annotated[str | None, Option(metavar="DIR", help="Real images in place of noise.")],
 }
 
@@ -144,6 +148,8 @@ def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -
     except ValueError as error:
         raise InputError(f"--input: {error}") from None
     entry = {"over": over, "inputs": inputs, "weights": keys.pop("weights", None)}
+    if text := keys.pop("preprocess", None):
+        entry["preprocess"] = Document(text.encode(), "--preprocess").data
     data = {"name": name, "models": [{"name": model, **entry} for model in models], **given(**keys)}
     return loading.of_keys(data)
 

@@ -22,7 +22,12 @@ class Executor(enum.StrEnum):
 
 
 def _execute(
-    loaded: LoadedSuite, out: Path | None, resume: bool, dry_run: bool, where: Executor
+    loaded: LoadedSuite,
+    out: Path | None,
+    resume: bool,
+    dry_run: bool,
+    where: Executor,
+    keep_files: bool,
 ) -> None:
     from vitbench.api import running
     from vitbench.launch import sweeps
@@ -30,7 +35,9 @@ def _execute(
 
     executor: sweeps.Executor = "slurm" if where is Executor.slurm else "local"
     if not dry_run:
-        show_report(running.run(loaded, out, resume=resume, executor=executor))
+        show_report(
+            running.run(loaded, out, resume=resume, executor=executor, keep_files=keep_files)
+        )
         return
     with sweeps.opened(loaded, executor) as sweep:
         for case in sweep.plan.cases:
@@ -49,6 +56,7 @@ def run(
     labels: options.Labels = None,
     classes: options.Classes = None,
     limit: options.Limit = None,
+    keep_files: options.KeepFiles = False,
     gpus: Annotated[
         options.Words, Option(help="GPU numbers that share the cases, as 0,1,2.")
     ] = None,
@@ -65,7 +73,7 @@ def run(
         raise InputError("--partition, --gpus-per-task and --time-limit need --executor slurm.")
     data = options.dataset_keys(dataset, labels, classes, limit, suite)
     loaded = loading.load(suite, options.given(device=device, gpus=gpus, slurm=slurm, dataset=data))
-    _execute(loaded, out, resume, dry_run, executor)
+    _execute(loaded, out, resume, dry_run, executor, keep_files)
 
 
 @options.with_axes()
@@ -85,6 +93,7 @@ def bench(
     labels: options.Labels = None,
     classes: options.Classes = None,
     limit: options.Limit = None,
+    keep_files: options.KeepFiles = False,
     **axes: Any,
 ) -> None:
     """Like `run`, with flags in place of a suite. Repeat a flag to sweep its values."""
@@ -102,7 +111,7 @@ def bench(
         dataset=data,
         **axes,
     )
-    _execute(loaded, out, resume, dry_run, Executor.local)
+    _execute(loaded, out, resume, dry_run, Executor.local, keep_files)
 
 
 @options.with_axes()

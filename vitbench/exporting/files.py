@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
 from vitbench.sources.subject import Subject
 from vitbench_models import UnsupportedError
@@ -19,6 +20,10 @@ class Exported(NamedTuple):
     seconds: float | None
     #: With its weights, if they are in a file beside it.
     size_bytes: int
+
+
+def int8_name(case: Case) -> str:
+    return "-".join(["int8", *case.quantiser_options])
 
 
 def _cause(error: BaseException) -> str:

@@ -183,3 +183,11 @@ def cpu_name() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return next(names, platform.processor() or platform.machine())
+
+
+def multiplies_bf16() -> bool:
+    """Other CPUs emulate it, more slowly than they run fp32."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(
+        info.read_text().split()
+    )

@@ -31,7 +31,7 @@ Executor = Literal["local", "slurm"]
 #: Called with the records done, the records planned, and the latest record (None at the start).
 OnRecord = Callable[[int, int, Record | None], None]
 LOG_FILE = "workers.log"
-_EXPORTS = "exports"
+EXPORTS = "exports"
 _PREFLIGHT_SECONDS = 600
 
 
@@ -48,6 +48,13 @@ class Sweep:
     #: Exported files stay here for as long as the sweep is open.
     exports: Path
     predictions: Path | None = None
+    #: Whether its exports outlive its run.
+    keeps_files: bool = False
+
+    def at_home_in(self, folder: Path) -> "Sweep":
+        """In a run's folder, a resumed run finds its files, and so do other nodes."""
+        home = folder.resolve()
+        return replace(self, exports=home / EXPORTS, predictions=home / store.PREDICTIONS)
 
     def settled(self, loaded: LoadedSuite) -> Plan:
         """Another suite's plan on this machine."""
@@ -115,12 +122,14 @@ def _check_devices(
 
 
 @contextmanager
-def opened(loaded: LoadedSuite, executor: Executor = "local") -> Iterator[Sweep]:
+def opened(
+    loaded: LoadedSuite, executor: Executor = "local", preload: Iterable[str] = ()
+) -> Iterator[Sweep]:
     if executor == "slurm":
         slurm.check_available()
     with (
         tempfile.TemporaryDirectory() as exports,
-        ForkServer(jobs.modules_to_preload(loaded.plan.cases)) as server,
+        ForkServer({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as server,
     ):
         loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)
@@ -161,7 +170,7 @@ def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
     )
 
 
-def _check_resumable(stored: store.RunInfo, now: store.RunInfo, folder: Path) -> None:
+def check_resumable(stored: store.RunInfo, now: store.RunInfo, folder: Path) -> None:
     def facts(info: store.RunInfo) -> dict[str, object]:
         # Where and for how long tasks are queued may change; what they measure may not.
         suite = Suite.model_validate(info.suite).model_dump(exclude={"slurm", "gpus", "check"})
@@ -226,10 +235,7 @@ def run(
     working: Callable[[journal.Entry], None] | None = None,
 ) -> None:
     """`working` hears of each step towards a record that is timed in turns."""
-    # In the run's folder, a resumed run finds them, and so do other nodes.
-    sweep = replace(
-        sweep, exports=folder.resolve() / _EXPORTS, predictions=folder.resolve() / store.PREDICTIONS
-    )
+    sweep = sweep if sweep.predictions else sweep.at_home_in(folder)
     timing, alone, together = sweep.suite.timing, list[Job](), list[Job]()
     for case in sweep.plan.cases:
         takes_turns = sweep.executor == "local" and timing.turns and case.figures_from_turns
@@ -240,7 +246,7 @@ def run(
     with store.writing(folder) as writer:
         if resume and (folder / store.INFO_FILE).exists():
             stored, entries = store.read(folder), journal.read(folder)
-            _check_resumable(stored.info, info, folder)
+            check_resumable(stored.info, info, folder)
             set_up = [entry.record for entry in entries if isinstance(entry, journal.SetUp)]
             _check_code_unchanged([*stored.records, *set_up], sweep.folder, folder)
             for log in (store.RECORDS_FILE, journal.FILE):
@@ -264,4 +270,5 @@ def run(
                         working(event)
         writer.describe(info.model_copy(update={"finished": True}))
         (folder / journal.FILE).unlink(missing_ok=True)
-        shutil.rmtree(sweep.exports, ignore_errors=True)
+        if not sweep.keeps_files:
+            shutil.rmtree(sweep.exports, ignore_errors=True)

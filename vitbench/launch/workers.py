@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import socket
@@ -32,6 +33,10 @@ def _how_it_ended(code: int | None) -> str:
     name = signal.Signals(-code).name
     hint = " The system does that when memory runs out." if name == "SIGKILL" else ""
     return f"The worker was killed by {name}.{hint}"
+
+
+class OutOfTime(Exception):
+    """The server's deadline has passed. It is no fault of any case, so none gets a record."""
 
 
 class Worker:
@@ -71,10 +76,12 @@ class Worker:
                 self.so_far = message
 
     def _receive(self, deadline: float, seconds: float) -> Any:
+        self._server.check_the_time()
         with suppress(EOFError, OSError):
             while not self._channel.poll(
                 min(_LIVENESS_SECONDS, max(deadline - time.monotonic(), 0))
             ):
+                self._server.check_the_time()
                 if time.monotonic() >= deadline:
                     raise Failure(
                         "timeout", f"Stopped after {seconds:g} s (timing.timeout_seconds)."
@@ -120,6 +127,8 @@ class ForkServer:
         #: What each later worker adds to its environment.
         self.environment: dict[str, str] = {}
         self.on_scoring: Callable[[Scoring], None] = lambda _: None
+        #: By the monotonic clock.
+        self.deadline = math.inf
         self._closed = False
         self._start()
 
@@ -136,6 +145,10 @@ class ForkServer:
             env=os.environ | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "KINETO_LOG_LEVEL": "6"},
         )
         theirs.close()
+
+    def check_the_time(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise OutOfTime
 
     def ask(self, *request: Any, descriptor: int | None = None) -> Any:
         """The server's answer, or None if it is gone."""

@@ -9,7 +9,18 @@ from typing import NamedTuple
 from vitbench import claims
 from vitbench.claims.evidence import Verdict
 from vitbench.plots import comparisons, drawing
-from vitbench.render import efficiency, findings, latex, method, missing, paper_table, templating
+from vitbench.plots import tuning as tuning_plot
+from vitbench.render import (
+    efficiency,
+    findings,
+    latex,
+    method,
+    missing,
+    paper_table,
+    templating,
+    tuning,
+)
+from vitbench.render.tables import Cell
 from vitbench.report import claim_plots, opening, verdicts
 from vitbench.results import entries, scores
 from vitbench.runs import files, rows
@@ -57,6 +68,21 @@ def _results_csv(records: Sequence[Record], swept: Sequence[Record]) -> str:
     return rows.as_csv([*rows.columns(), *own], table)
 
 
+def _of_a_tuning(run: Run) -> dict[str, object]:
+    """In place of the usual opening."""
+    if (tuned := run.tuned) is None:
+        return {}
+    chart = tuning_plot.chart(tuned, run.results)
+    return {
+        "answer": list(map(Cell, tuning.answer(tuned, run.results))),
+        "lead": chart and drawing.save(chart, run.folder / "plots"),
+        "notices": tuning.notices(tuned),
+        "code": tuned.shipment.code,
+        "changes": {"Why each other candidate lost": tuning.losers(tuned, run.results)},
+        "findings": {},
+    }
+
+
 def write(run: Run, scores_file: Path | None = None) -> Report:
     """Judge the claims and write the tables, plots and pages beside the records."""
     folder = run.folder
@@ -75,7 +101,8 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
         (claim, chart and drawing.save(chart, folder / "plots"))
         for claim, chart in zip(described, charts, strict=True)
     ]
-    drawn = [drawing.save(chart, folder / "plots") for chart in comparisons.of_entries(swept)]
+    usual = [] if run.tuned else comparisons.of_entries(swept)
+    drawn = [drawing.save(chart, folder / "plots") for chart in usual]
     lead = opening.plot(drawn, swept)
     one_by_one = [_ONE_BY_ONE] if sum(record.timed_once() for record in records) > 1 else []
     context = {
@@ -94,5 +121,5 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
         "evidence": evidence,
         "method": method.table(run, records),
     }
-    templating.render(folder, "report", context)
+    templating.render(folder, "report", context | _of_a_tuning(run))
     return Report(run, swept, judged, described, causes, notices, scores_file)

@@ -28,6 +28,14 @@ def ratio(top: Record, bottom: Record, metric: str) -> Quantity:
     return ratios.ratio(ratios.figure_of(top, metric), ratios.figure_of(bottom, metric), metric)
 
 
+def speedup(record: Record, other: Record, metric: str) -> Quantity:
+    """How many times as fast as `other` it is, by latency or by throughput."""
+    if record is other:
+        return Quantity.exactly(1)
+    found = ratio(record, other, metric)
+    return found if metrics.METRICS[metric].higher_is_better else found.inverse
+
+
 def ties(entries: Iterable[Record], metric: str) -> list[list[Record]]:
     """Best first, each with those that cannot be told from it."""
     found: list[list[Record]] = []

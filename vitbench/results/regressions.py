@@ -70,7 +70,9 @@ def _memory(
         # Peaks at two batch sizes say nothing: with `max`, both are just under the limit.
         batch = changes.between("largest_batch", before.batch_size, after.batch_size, tolerance)
         return [_explained(changes.doubted(batch, before, after), modules)]
-    if before.memory and after.memory and same_conditions(before, after):
+    # A timed case lets cuDNN choose its algorithms by their speed, and their workspaces differ.
+    by_luck = not after.case.on_host and (before.case.is_timed or after.case.is_timed)
+    if before.memory and after.memory and same_conditions(before, after) and not by_luck:
         if not after.has_exact_memory:
             tolerance = max(tolerance, _RESIDENT_SHARE, _RESIDENT_BYTES / before.memory.peak_bytes)
         return [_explained(_of_metric(before, after, "memory", tolerance), detail)]

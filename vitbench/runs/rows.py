@@ -145,7 +145,13 @@ def row(record: Record) -> dict[str, Any]:
         **_fields(record.telemetry, " ".join(Telemetry.model_fields)),
     }
     axes = {name: getattr(case, name) for name in AXES if name not in described}
-    return described | axes | figures | accuracy_columns(record)
+    return (
+        described
+        | axes
+        | figures
+        | accuracy_columns(record)
+        | _fields(record.deployment, "file", "export_")
+    )
 
 
 def columns() -> list[str]:

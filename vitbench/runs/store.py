@@ -15,10 +15,11 @@ from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, first_problem
 from vitbench.schema.record import Record
+from vitbench.schema.tuning import Tuned
 
 FORMAT_VERSION = 2
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
-PREDICTIONS = "predictions"
+PREDICTIONS, TUNED_FILE = "predictions", "tuned.json"
 
 
 class Machine(Frozen):
@@ -61,6 +62,15 @@ class Run:
         for record in self.records:
             rounds[record.case.id][record.round] = record  # a retry replaces the attempt before it
         return drops.attached({id: _merged(list(found.values())) for id, found in rounds.items()})
+
+    @cached_property
+    def tuned(self) -> Tuned | None:
+        """The answer, if `tune` made this run."""
+        file = self.folder / TUNED_FILE
+        try:
+            return Tuned.model_validate_json(file.read_bytes()) if file.exists() else None
+        except ValueError as error:
+            raise InputError(f"{file} is damaged: {first_problem(error)}") from None
 
     def notices(self) -> list[str]:
         unfinished = (

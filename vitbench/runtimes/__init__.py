@@ -2,7 +2,7 @@
 
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -14,6 +14,7 @@ from vitbench.exporting.files import Exported
 from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, is_unsupported, summary
 from vitbench.schema.record import Deployment
+from vitbench.schema.tuning import Offer
 from vitbench.sources.subject import Inputs, Step, Subject
 from vitbench_models import UnsupportedError
 
@@ -42,6 +43,7 @@ class Served(NamedTuple):
     read_back: Callable[[], Ran]
     #: Runs a step, and gives the `peak_bytes` and `method` of memory.
     peak_memory: Callable[[Step], Fields]
+    file: Path
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,28 @@ class FromFile(Protocol):
         """Raise InputError if this machine lacks something that the case needs."""
 
     def export(self, subject: Subject, case: Case, batch: int) -> Exported: ...
+
+
+class Loading(NamedTuple):
+    """What a runtime needs to say how a case is run without vitbench."""
+
+    case: Case
+    subject: Subject
+    inputs: Inputs
+    file: Path | None
+    #: Lines that build the torch model as `model`.
+    building: list[str]
+
+
+@runtime_checkable
+class Tunable(Protocol):
+    """A runtime that `tune` may try."""
+
+    def offers(self, on_host: bool) -> Iterator[Offer | str]:
+        """The settings that are worth trying here; and in words, any that are not, and why."""
+
+    def lines(self, loading: Loading) -> list[str]:
+        """Python that defines `run(*inputs)`, which takes arrays."""
 
 
 def named(name: str) -> Runtime:
@@ -128,6 +152,7 @@ def serve(
         load_s=load_s,
         first_call_s=first_call_s,
         file_bytes=exported.size_bytes,
+        file="/".join(exported.file.parts[-3:]) if exported.seconds is not None else None,
     )
     return Workload(
         subject.model,
@@ -136,5 +161,5 @@ def serve(
         loaded.step,
         inputs,
         found={"deployment": deployment},
-        served=Served(loaded.read_back, peak_memory),
+        served=Served(loaded.read_back, peak_memory, exported.file),
     )

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import torch
 
 from vitbench import runtimes
 from vitbench.devices import Device
-from vitbench.exporting import files, graphs
+from vitbench.exporting import files, graphs, torch_lines
 from vitbench.exporting.files import Exported
 from vitbench.host import resources
-from vitbench.runtimes import Loaded, Ran, Workload
+from vitbench.runtimes import Loaded, Loading, Ran, Workload
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.names import is_onnx
+from vitbench.schema.tuning import Offer
 from vitbench.sources.subject import HALF, Inputs, Subject, weight_dtype
 from vitbench.torch_access import private
 from vitbench_models import UnsupportedError
@@ -55,6 +57,20 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
         f"{re.sub('[^A-Za-z0-9]+', '-', chip)}-{case.precision}-batch-{batch}-threads-{threads}.pt2"
     )
     return files.made(subject, name, compile_to, "AOTInductor cannot compile it")
+
+
+def offers(on_host: bool) -> Iterator[Offer | str]:
+    yield Offer({}, is_slow_to_build=True, inherits=("precision", "cast"))
+
+
+def lines(loading: Loading) -> list[str]:
+    return [
+        *torch_lines.opening(loading.case),
+        *(f"model = {private.PACKAGE_LOADER}({str(loading.file)!r})", ""),
+        "def run(*inputs):",
+        torch_lines.placing(loading.case),
+        "    return model(*inputs)",
+    ]
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:

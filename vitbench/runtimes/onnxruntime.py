@@ -3,7 +3,7 @@
 import json
 import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,10 @@ from vitbench.devices import Device
 from vitbench.exporting import files, graphs, onnx_int8
 from vitbench.exporting.files import Exported
 from vitbench.host import extras
-from vitbench.runtimes import Loaded, Ran, Workload
+from vitbench.runtimes import Loaded, Loading, Ran, Workload
 from vitbench.schema.case import Case
+from vitbench.schema.spellings import QUANTISER_OPTIONS
+from vitbench.schema.tuning import Offer
 from vitbench.sources import onnx_file
 from vitbench.sources.subject import Inputs, Step, Subject
 from vitbench_models import UnsupportedError
@@ -45,24 +47,39 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
         return plain
 
     def quantise(file: Path) -> None:
-        onnx_int8.quantise(plain.file, file, graphs.calibration(subject, plain.file, batch))
+        onnx_int8.quantise(
+            plain.file, file, graphs.calibration(subject, plain.file, batch), case.quantiser_options
+        )
 
     graphs.feed(
         subject, plain.file, subject.inputs(batch, "meta")
     )  # the batch is not kept as a fault
-    return files.made(subject, f"int8-{plain.file.name}", quantise, "It cannot be quantised", plain)
+    return files.made(
+        subject,
+        f"{files.int8_name(case)}-{plain.file.name}",
+        quantise,
+        "It cannot be quantised",
+        plain,
+    )
+
+
+def _free_lengths(file: Path, feed: Feed) -> dict[str, int]:
+    """With every length known, it computes shapes once and not on each call."""
+    return {
+        dim.dim_param: length
+        for value in onnx_file.inputs_of(onnx_file.read(file))
+        for dim, length in zip(
+            value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True
+        )
+        if dim.dim_param
+    }
 
 
 def _options(file: Path, feed: Feed) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    # With every length known, it computes shapes once and not on each call.
-    for value in onnx_file.inputs_of(onnx_file.read(file)):
-        for dim, length in zip(
-            value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True
-        ):
-            if dim.dim_param:
-                options.add_free_dimension_override_by_name(dim.dim_param, length)
+    for name, length in _free_lengths(file, feed).items():
+        options.add_free_dimension_override_by_name(name, length)
     return options
 
 
@@ -196,6 +213,40 @@ def served(
     return runtimes.serve(
         subject, exported, partial(subject.inputs, batch, device.name), device, load
     )
+
+
+def offers(on_host: bool) -> Iterator[Offer | str]:
+    if on_host:
+        yield from (Offer({}), Offer({"precision": "int8"}, rescues=QUANTISER_OPTIONS))
+    elif CUDA in ort.get_available_providers():
+        yield from (Offer({}), Offer({"precision": "tf32"}))
+    else:
+        yield f"it has no {CUDA}. Install onnxruntime-gpu in place of onnxruntime."
+
+
+def lines(loading: Loading, first_provider: Providers | None = None) -> list[str]:
+    assert loading.file
+    feed, case = graphs.feed(loading.subject, loading.file, loading.inputs), loading.case
+    on_a_gpu = [*(first_provider or ()), (CUDA, {"use_tf32": int(case.precision != "fp32")})]
+    return [
+        "import onnxruntime as ort",
+        "",
+        "options = ort.SessionOptions()",
+        f"options.intra_op_num_threads = {torch.get_num_threads()}",
+        *(
+            f"options.add_free_dimension_override_by_name({name!r}, {length})"
+            for name, length in _free_lengths(loading.file, feed).items()
+        ),
+        f"session = ort.InferenceSession({str(loading.file)!r}, options, {[CPU] if case.on_host else on_a_gpu})",
+        "",
+        "def run(*inputs):",
+        *(
+            []
+            if case.on_host
+            else ["    # These are copied to the GPU and back. The timing used I/O binding."]
+        ),
+        f"    return session.run(None, dict(zip({list(feed)}, inputs)))",
+    ]
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:

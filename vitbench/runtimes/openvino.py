@@ -1,6 +1,8 @@
 """OpenVINO on the CPU, tuned for latency."""
 
+import importlib.util
 import math
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,14 @@ import torch
 
 from vitbench import runtimes
 from vitbench.devices import Device
-from vitbench.exporting import files, graphs
+from vitbench.exporting import files, graphs, openvino_int8
 from vitbench.exporting.files import Exported
-from vitbench.host import extras
-from vitbench.runtimes import Loaded, Ran, Workload
+from vitbench.host import extras, resources
+from vitbench.runtimes import Loaded, Loading, Ran, Workload
 from vitbench.schema.case import Case
+from vitbench.schema.errors import missing_extra
+from vitbench.schema.spellings import QUANTISER_OPTIONS
+from vitbench.schema.tuning import Offer
 from vitbench.sources.subject import Inputs, Subject
 from vitbench_models import UnsupportedError
 
@@ -33,21 +38,6 @@ def check(case: Case) -> None:
         extras.load("nncf")
 
 
-def _quantise(source: Path, target: Path, batches: list[dict[str, torch.Tensor]]) -> None:
-    nncf, model = extras.load("nncf"), ov.Core().read_model(source)
-    attends = any(
-        op.get_type_name() in ("Softmax", "ScaledDotProductAttention") for op in model.get_ops()
-    )
-    arrays = [{name: tensor.numpy() for name, tensor in batch.items()} for batch in batches]
-    narrow = nncf.quantize(
-        model,
-        nncf.Dataset(arrays),
-        subset_size=len(arrays),
-        model_type=nncf.ModelType.TRANSFORMER if attends else None,
-    )
-    ov.save_model(narrow, target, compress_to_fp16=False)
-
-
 def export(subject: Subject, case: Case, batch: int) -> Exported:
     if not case.on_host:
         raise UnsupportedError("openvino runs on the CPU. Use --device cpu.")
@@ -58,10 +48,16 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
         return plain
 
     def quantise(file: Path) -> None:
-        _quantise(plain.file, file, graphs.calibration(subject, plain.file, batch))
+        openvino_int8.quantise(
+            plain.file, file, graphs.calibration(subject, plain.file, batch), case.quantiser_options
+        )
 
     return files.made(
-        subject, f"int8-{plain.file.stem}.xml", quantise, "It cannot be quantised", plain
+        subject,
+        f"{files.int8_name(case)}-{plain.file.stem}.xml",
+        quantise,
+        "It cannot be quantised",
+        plain,
     )
 
 
@@ -100,15 +96,46 @@ def _read_back(model: Any, compiled: Any) -> Ran:
     return Ran(precision, share, compiled.get_property("INFERENCE_NUM_THREADS"))
 
 
-def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
-    exported = export(subject, case, batch)
-    settings = {
+def _settings(case: Case) -> dict[str, Any]:
+    return {
         # Left to itself, it runs an fp32 file in bf16 on CPUs that have it.
         "INFERENCE_PRECISION_HINT": _HINTS[case.precision],
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "PERFORMANCE_HINT": "LATENCY",
         "ENABLE_HYPER_THREADING": True,  # or it would use fewer threads than the others do
     }
+
+
+def offers(on_host: bool) -> Iterator[Offer | str]:
+    if not on_host:
+        return
+    yield Offer({})
+    if resources.multiplies_bf16():
+        yield Offer({"precision": "bf16", "cast": "autocast"})
+    if importlib.util.find_spec("nncf"):
+        yield Offer({"precision": "int8"}, rescues=QUANTISER_OPTIONS)
+    else:
+        yield f"for int8, {missing_extra('nncf', 'openvino')}"
+
+
+def lines(loading: Loading) -> list[str]:
+    shapes = dict(enumerate(list(tensor.shape) for tensor in loading.inputs.tensors()))
+    return [
+        "import openvino as ov",
+        "",
+        f"model = ov.Core().read_model({str(loading.file)!r})",
+        f"model.reshape({shapes})",
+        f"settings = {_settings(loading.case)}",
+        'request = ov.Core().compile_model(model, "CPU", settings).create_infer_request()',
+        "",
+        "def run(*inputs):",
+        "    return request.infer(inputs, share_inputs=True).to_tuple()",
+    ]
+
+
+def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
+    exported = export(subject, case, batch)
+    settings = _settings(case)
     plain = graphs.onnx(subject, batch).file
 
     def load(file: Path, inputs: Inputs) -> Loaded:

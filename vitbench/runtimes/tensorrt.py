@@ -1,17 +1,20 @@
 """ONNX Runtime, on its TensorRT provider."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from vitbench import runtimes
 from vitbench.devices import Device
 from vitbench.exporting import graphs
 from vitbench.exporting.files import Exported
-from vitbench.runtimes import Workload, onnxruntime
+from vitbench.runtimes import Loading, Workload, onnxruntime
 from vitbench.schema.case import Case
+from vitbench.schema.tuning import Offer
 from vitbench.sources.subject import Subject
 from vitbench_models import UnsupportedError
 
 check = onnxruntime.check
+_PROVIDER = "TensorrtExecutionProvider"
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
@@ -20,6 +23,21 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
     # TensorRT uses TF32 for float32, and this provider has no option to stop it.
     runtimes.refuse_torch_settings(case, "tf32", "fp16")
     return graphs.onnx(subject, batch)
+
+
+def offers(on_host: bool) -> Iterator[Offer | str]:
+    if on_host:
+        return
+    if _PROVIDER in onnxruntime.ort.get_available_providers():
+        yield Offer({"precision": "fp16", "cast": "autocast"}, is_slow_to_build=True)
+    else:
+        yield f"ONNX Runtime has no {_PROVIDER}. Install onnxruntime-gpu and TensorRT."
+
+
+def lines(loading: Loading) -> list[str]:
+    return onnxruntime.lines(
+        loading, [(_PROVIDER, {"trt_fp16_enable": loading.case.precision == "fp16"})]
+    )
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
@@ -34,5 +52,5 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
         "trt_engine_cache_enable": True,
         "trt_engine_cache_path": str(engines),
     }
-    providers = [("TensorrtExecutionProvider", options), cuda, (onnxruntime.CPU, {})]
+    providers = [(_PROVIDER, options), cuda, (onnxruntime.CPU, {})]
     return onnxruntime.served(subject, exported, batch, device, providers)

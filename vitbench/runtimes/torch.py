@@ -1,6 +1,7 @@
 """PyTorch itself, eager or compiled, with exactly the settings asked for."""
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from vitbench.devices import Device, wall_seconds
-from vitbench.runtimes import Workload
+from vitbench.exporting import torch_lines
+from vitbench.host import resources
+from vitbench.runtimes import Loading, Workload
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
+from vitbench.schema.tuning import Offer
 from vitbench.sources.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
 from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import is_plain
@@ -41,6 +45,8 @@ class SteadyInputs:
 def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, dict[str, Any]]:
     if case.mode == "train" or not device.is_host:
         raise UnsupportedError("torch's int8 kernels are for inference on a CPU.")
+    if case.quantise:
+        raise UnsupportedError("`quantise` is for the runtimes onnxruntime and openvino.")
     try:
         from vitbench.exporting import torch_int8
     except ImportError:
@@ -54,6 +60,62 @@ def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, d
     except (RuntimeError, TypeError, AttributeError, AssertionError) as error:
         raise UnsupportedError(f"torch cannot quantise it. {summary(error)}") from None
     return model, {"notes": (f"torch's int8: {method}",)}
+
+
+def offers(on_host: bool) -> Iterator[Offer | str]:
+    half: dict[str, Any] = {"cast": "weights"}
+    precisions = [
+        {},
+        {"precision": "tf32"},
+        {"precision": "fp16", **half},
+        {"precision": "bf16", **half},
+    ]
+    if on_host:
+        precisions = [precisions[0], precisions[-1]] if resources.multiplies_bf16() else [{}]
+        yield "its int8 leaves no file to ship."
+    for precision in precisions:
+        yield Offer(precision)
+        if not on_host:
+            yield Offer(precision | {"cuda_graphs": True})
+    every = ("precision", "cast", "channels_last", "cuda_graphs", "fuse")
+    yield Offer({"compile": True}, is_slow_to_build=True, inherits=every)
+
+
+def lines(loading: Loading) -> list[str]:
+    case, inputs = loading.case, loading.inputs
+    keywords = [f"{name}=inputs[{n}]" for n, name in enumerate(inputs.kwargs, len(inputs.args))]
+    arguments = ", ".join([*(f"inputs[{n}]" for n in range(len(inputs.args))), *keywords])
+    call = f"model({arguments})"
+    found = [*torch_lines.opening(case), *loading.building, "model = model.eval()"]
+    if case.fuse:
+        example = f"[{', '.join(map(_zeros, inputs.args))}], {{{', '.join(f'{k!r}: {_zeros(v)}' for k, v in inputs.kwargs.items())}}}"
+        found += ["from vitbench_models.fuse import fuse", f"model, _ = fuse(model, {example})"]
+    layout = ", memory_format=torch.channels_last" if case.channels_last else ""
+    found.append(f"model = model.to({case.device!r}, {weight_dtype(case)}{layout})")
+    if case.compile:
+        found.append("model = torch.compile(model, dynamic=False)")
+    if not case.cuda_graphs:
+        return [*found, "", "def run(*inputs):", torch_lines.placing(case), f"    return {call}"]
+    return [
+        *found,
+        f"inputs = [{', '.join(map(_zeros, inputs.tensors()))}]",
+        textwrap.dedent(torch_lines.placing(case)),
+        "for _ in range(3):",
+        f"    {call}",
+        "with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):",
+        f"    outputs = {call}",
+        "",
+        "def run(*given):",
+        "    for held, x in zip(inputs, given):",
+        "        held.copy_(torch.as_tensor(x))",
+        "    graph.replay()",
+        "    return outputs",
+    ]
+
+
+def _zeros(like: Tensor) -> str:
+    kind = "" if like.is_floating_point() else f", dtype={like.dtype}"
+    return f"torch.zeros({tuple(like.shape)}{kind})"
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:

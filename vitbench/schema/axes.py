@@ -64,6 +64,14 @@ class Settings(Frozen):
         str | None,
         Axis("How fp16 and bf16 are reached: autocast or weights.", _CAST, unset="autocast"),
     ] = None
+    quantise: Annotated[
+        str | None,
+        Axis(
+            f"For int8 files: any of {', '.join(spellings.QUANTISER_OPTIONS)}, joined by +; or plain.",
+            spellings.Recipe,
+            "{quantise}",
+        ),
+    ] = None
     attention: Annotated[
         str | None,
         Axis("sdpa, math or flex. By default the model's choice.", _BACKEND, "{attention}"),
@@ -92,6 +100,10 @@ class Settings(Frozen):
     def in_full_precision(self) -> bool:
         """tf32 counts, since torch's convolutions use it unasked, and published scores with them."""
         return self.precision in ("fp32", "tf32")
+
+    @property
+    def quantiser_options(self) -> list[str]:
+        return self.quantise.split("+") if self.quantise else []
 
     @property
     def on_host(self) -> bool:

@@ -129,6 +129,22 @@ class Case(Settings):
         words = self.settings() if apart else super().settings()
         return ", ".join(filter(None, [self.size_text, *words.values()]))
 
+    @property
+    def way_of_running(self) -> str:
+        """The settings that `tune` chooses among, in words."""
+        settings = self.settings() | {"runtime": self.runtime, "precision": self.precision}
+        shown = (
+            "runtime",
+            "precision",
+            "quantise",
+            "fuse",
+            "channels_last",
+            "compile",
+            "cuda_graphs",
+        )
+        batch = [settings["batch_size"]] if self.batch_size != 1 else []
+        return ", ".join([*filter(None, map(settings.get, shown)), *batch])
+
     def describe(self) -> str:
         return f"{self.label} at {self.size_and_settings}"
 

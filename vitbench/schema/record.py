@@ -47,6 +47,8 @@ class Deployment(Frozen):
     load_s: float
     first_call_s: float
     file_bytes: int
+    #: Its place in the run's exports/, if vitbench made it.
+    file: str | None = None
 
 
 class Fidelity(Frozen):

@@ -204,3 +204,23 @@ Share = Annotated[
 Bytes = Annotated[int, PlainValidator(parse_bytes, json_schema_input_type=int | str)]
 Device = Annotated[str, BeforeValidator(parse_device)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
+
+
+QUANTISER_OPTIONS = ("wide", "sensitive", "percentile", "products", "per-tensor")
+PLAIN_RECIPE = "plain"
+
+
+def parse_recipe(given: Any) -> str:
+    """The options in their usual order, so that one recipe has one spelling."""
+    parts = {part.strip().replace("_", "-") for part in str(given).lower().split("+")} - {
+        PLAIN_RECIPE
+    }
+    if unknown := sorted(parts - {*QUANTISER_OPTIONS}):
+        hint = (
+            did_you_mean(unknown[0], QUANTISER_OPTIONS) or f" Use {', '.join(QUANTISER_OPTIONS)}."
+        )
+        raise ValueError(f"the quantisers have no option {unknown[0]!r}.{hint}")
+    return "+".join(option for option in QUANTISER_OPTIONS if option in parts) or PLAIN_RECIPE
+
+
+Recipe = Annotated[str, PlainValidator(parse_recipe, json_schema_input_type=str)]

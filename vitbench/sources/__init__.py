@@ -16,6 +16,7 @@ from vitbench.schema import names
 from vitbench.schema.axes import AXES, DEFAULTS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
+from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources import (
     builtin,
     captured,
@@ -237,6 +238,10 @@ class Source:
                 "Real images need an input with 1 or 3 channels, a height and a width."
             )
         return found
+
+    def own_preprocessing(self, size: Size) -> Preprocessing:
+        """Even for a case that has no real images."""
+        return preprocessing.choose(self.case, self._fetched(), self.folder, size)
 
     def build_for_shapes(self) -> Subject:
         """Without data, if its constructor allows and nothing needs its weights."""

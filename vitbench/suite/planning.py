@@ -12,7 +12,7 @@ from vitbench.schema.case import Call, Case, Plan, Point
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.spellings import MOST_CASES
+from vitbench.schema.spellings import MOST_CASES, PLAIN_RECIPE
 from vitbench.suite import claim_keys, expressions
 from vitbench.suite.keys import Suite
 from vitbench.suite.model_keys import Model
@@ -35,6 +35,8 @@ class _Wanted(NamedTuple):
 def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
     if settings["precision"] not in ("fp16", "bf16"):
         settings["cast"] = None
+    if settings["precision"] != "int8" or settings["quantise"] == PLAIN_RECIPE:
+        settings["quantise"] = None
     if names.family(model.name) in _WITHOUT_ATTENTION:
         settings["attention"] = None
     elif names.split(model.name)[0] in ("builtin", "attention"):
@@ -227,7 +229,10 @@ def _references_for(cases: Sequence[Case]) -> Iterator[Case]:
     for case in scored:
         if case.kind == "model" and case.scored_subject not in covered:
             covered.add(case.scored_subject)
-            plain = {name: DEFAULTS[name] for name in (*CHANGE_OUTPUTS, "cast", "cuda_graphs")}
+            plain = {
+                name: DEFAULTS[name]
+                for name in (*CHANGE_OUTPUTS, "cast", "quantise", "cuda_graphs")
+            }
             if names.is_onnx(case.model):
                 plain["runtime"] = names.ONNX_RUNTIME
             yield case.model_copy(

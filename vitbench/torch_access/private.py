@@ -95,6 +95,10 @@ def compile_package(program: Any, file: Path) -> None:
     aoti_compile_and_package(program, package_path=str(file), inductor_configs={"freezing": True})
 
 
+#: As a user's own code names it.
+PACKAGE_LOADER = "torch._inductor.aoti_load_package"
+
+
 def load_package(file: Path) -> Callable[..., Any]:
     from torch._inductor import aoti_load_package
 

@@ -48,12 +48,21 @@ class _Scorer:
         self._images = session.subject.images
         views = (self._images.by_channel(t.detach()) for t in self._workload.inputs.tensors())
         self._rows = [view for view in views if view is not None]
-        self.classes = self._scores().shape[1]
-        self.class_map: ClassMap = labels.matched(session.source, session.subject, self.classes)
+        self._matched: tuple[int, ClassMap] | None = None
 
     def _scores(self) -> Tensor:
         case = self._session.source.case
         return labels.class_scores(self._workload.step(), self._session.batch, case.label)
+
+    def classes(self, scores: Tensor | None = None) -> tuple[int, ClassMap]:
+        """How many outputs there are, and which each label means. The first batch shows that."""
+        if self._matched is None:
+            count = (self._scores() if scores is None else scores).shape[1]
+            self._matched = (
+                count,
+                labels.matched(self._session.source, self._session.subject, count),
+            )
+        return self._matched
 
     def _prepare(self, content: bytes) -> Pixels | None:
         """None for an image that a quantiser was calibrated on."""
@@ -71,8 +80,9 @@ class _Scorer:
         for rows in self._rows:
             rows[: len(ready)] = self._images.values(prepared, rows)
         self._workload.inputs_changed()
-        wanted = [self.class_map.outputs[str(self._listing.items[p].label)] for p in positions]
-        found = _ranked(self._scores()[: len(ready)], wanted, self.class_map.among)
+        _, class_map = self.classes(scores := self._scores())
+        wanted = [class_map.outputs[str(self._listing.items[p].label)] for p in positions]
+        found = _ranked(scores[: len(ready)], wanted, class_map.among)
         for position, label, (top, rank, broken) in zip(positions, wanted, found, strict=True):
             answer = {} if broken else {"predicted": top, "rank": rank}
             yield Prediction.model_validate(
@@ -182,6 +192,7 @@ def accuracy(session: Tracked) -> Iterator[Fields]:
     first, scorer = session.workload.fresh_inputs().map(Tensor.cpu), _Scorer(session, listing)
     tally = _scored(session, scorer, listing, [p for p in chosen if p not in calibrated_on])
     session.workload.put(first)
+    classes, class_map = scorer.classes()
     yield {"notes": (*listing.notes, *_notes(tally, len(chosen), session.subject))}
     if not (answers := list(tally.answers.values())):
         why = "No image was left to score: each was damaged, or was calibrated on."
@@ -189,10 +200,10 @@ def accuracy(session: Tracked) -> Iterator[Fields]:
         return
     ranks = "".join(tally.ranks)
     top1, top5 = (proportions.share(sum(map(ranks.count, RIGHT[:k])), len(answers)) for k in (1, 5))
-    method, damaged = scorer.class_map.method, len(tally.damaged)
+    method, damaged = class_map.method, len(tally.damaged)
     yield {
         "accuracy": Accuracy(
             top1=top1, top5=top5, ranks=ranks, digest=listing.digest, method=method, damaged=damaged
         ),
-        "marks": tuple(_marks(answers, scorer.classes, case, session.subject)),
+        "marks": tuple(_marks(answers, classes, case, session.subject)),
     }

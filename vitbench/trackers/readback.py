@@ -142,7 +142,7 @@ def _of_a_runtime(session: Tracked, counted: Counted, ran: Ran) -> Fields:
         session.record.conditions,
     )
     share, faults, observed = ran.int8_share, list(ran.faults), dict[str, Any]()
-    precision = "int8" if (share or 0) > 0.5 else ran.precision
+    precision = "int8" if (share or 0) > (0 if case.quantise else 0.5) else ran.precision
     if precision != case.precision and not (share and "precision" in counted.counts.observed):
         observed["precision"] = precision
     if case.threads and ran.threads not in (None, case.threads):

@@ -10,6 +10,7 @@ from vitbench.schema.errors import Failure
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
+from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
 from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.timing_keys import Timing
@@ -17,6 +18,7 @@ from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect
 
 Answer = TypeVar("Answer")
+EXAMPLE_FILE = "example.npz"
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,22 @@ class TakeTurn(Request[Taken]):
     fewest_calls: int
     #: How many of our other workers are alive on its device.
     companions: int = 0
+
+
+@dataclass(frozen=True)
+class SurveyRuntimes(Request[Survey]):
+    """What these runtimes, or all, offer on the case's device."""
+
+    case: Case
+    runtimes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Ship(Request[Shipment]):
+    """Put the job's file in `folder`, and say how to run it."""
+
+    job: Job
+    folder: Path
 
 
 class TimeModules(Request[dict[str, float]]):

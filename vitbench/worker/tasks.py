@@ -15,12 +15,13 @@ from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
+from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
 from vitbench.sources import completion
 from vitbench.suite.loading import LoadedSuite
 from vitbench.trackers import profile
 from vitbench.trackers.turn import TurnTaker
-from vitbench.worker import imports, lookup, preflight, redirect, requests
+from vitbench.worker import imports, lookup, preflight, redirect, requests, shipping
 from vitbench.worker.session import Session
 
 
@@ -129,6 +130,16 @@ def _profile(request: requests.MeasureProfile, state: State) -> Profile:
 def _prepare(request: requests.Prepare, state: State) -> None:
     resources.scatter_heap()
     _ = state.begin(request.job).workload
+
+
+@answer.register
+def _survey(request: requests.SurveyRuntimes, state: State) -> Survey:
+    return shipping.survey(request.case, request.runtimes)
+
+
+@answer.register
+def _ship(request: requests.Ship, state: State) -> Shipment:
+    return shipping.ship(state.begin(request.job), request.folder)
 
 
 @answer.register

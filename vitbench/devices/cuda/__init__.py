@@ -84,7 +84,8 @@ class Cuda:
             gc.collect()
             self._free_workspaces()
             self._others_bytes = self.api.memory_allocated(self.index)
-        searched, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+        # Its search goes by timings, so it may choose otherwise on each run, and memory with it.
+        searched, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, case.is_timed
         try:
             yield
         finally:

@@ -31,6 +31,9 @@ class Library(Protocol):
 
     def build(self, name: str, case: Case) -> Built: ...
 
+    def lines(self, name: str, case: Case) -> list[str]:
+        """The library's import, and then Python that does what `build` does, as `model`."""
+
 
 def named(scheme: str) -> Library:
     package, extra = PACKAGES[scheme]

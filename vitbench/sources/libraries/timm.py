@@ -65,17 +65,26 @@ def state_of(name: str) -> dict[str, Any]:
     return timm.create_model(name, pretrained=True).state_dict()
 
 
-def build(name: str, case: Case) -> Built:
-    if case.weights == "pretrained" and not (name.startswith(_ON_THE_HUB) or _is_published(name)):
-        raise InputError(f"timm publishes no weights for {name}. Give a file as `weights`.")
+def _created(name: str, case: Case) -> tuple[Any, dict[str, Any]]:
+    """The model, and the keywords that it took."""
     keywords = {"pretrained": case.weights == "pretrained", **case.args}
+    sized = {"img_size": case.height if case.height == case.width else case.size, **keywords}
     try:
-        side = case.height if case.height == case.width else case.size
-        model = timm.create_model(name, **{"img_size": side, **keywords})
+        return timm.create_model(name, **sized), sized
     except TypeError as error:
         if "img_size" not in str(error):
             raise
-        model = timm.create_model(name, **keywords)  # convolutional models take any size
+        return timm.create_model(name, **keywords), keywords  # convolutional models take any size
+
+
+def lines(name: str, case: Case) -> list[str]:
+    return ["import timm", f"model = timm.create_model({name!r}, **{_created(name, case)[1]})"]
+
+
+def build(name: str, case: Case) -> Built:
+    if case.weights == "pretrained" and not (name.startswith(_ON_THE_HUB) or _is_published(name)):
+        raise InputError(f"timm publishes no weights for {name}. Give a file as `weights`.")
+    model, _ = _created(name, case)
     switchable = [module for module in model.modules() if hasattr(module, "fused_attn")]
     if case.attention in ("sdpa", "math") and switchable:
         for module in switchable:

@@ -64,8 +64,8 @@ def _preprocessing(name: str) -> Preprocessing:
     )
 
 
-def build(name: str, case: Case) -> Built:
-    pretrained, task, size = case.weights == "pretrained", _task(name), case.size
+def _keywords(name: str, case: Case) -> dict[str, Any]:
+    pretrained, size = case.weights == "pretrained", case.size
     keywords: dict[str, Any] = {"weights": "DEFAULT" if pretrained else None}
     builder = models.get_model_builder(name)
     if "weights_backbone" in inspect.signature(builder).parameters:
@@ -78,7 +78,19 @@ def build(name: str, case: Case) -> Built:
         keywords["input_size"] = size
     elif name.endswith(("googlenet", "inception_v3")) and not pretrained:
         keywords["init_weights"] = True  # the default, which warns unless it is stated
-    model = builder(**keywords | case.args)
+    return keywords | case.args
+
+
+def lines(name: str, case: Case) -> list[str]:
+    return [
+        "import torchvision",
+        f"model = torchvision.models.get_model({name!r}, **{_keywords(name, case)})",
+    ]
+
+
+def build(name: str, case: Case) -> Built:
+    pretrained, task, size = case.weights == "pretrained", _task(name), case.size
+    model = models.get_model(name, **_keywords(name, case))
     if hasattr(model, "rpn") and case.weights is None:
         # Random offsets push most proposals off the image, where a trained model fills its quota.
         torch.nn.init.zeros_(model.rpn.head.bbox_pred.weight)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from pathlib import Path
 from typing import Any
 
 import transformers
@@ -90,6 +91,28 @@ def _sample(name: str, model: Any, case: Case) -> Inputs | None:
     frames = _setting(model.config, "num_frames", "frames_per_clip")
     shape = *([frames] if frames else []), _setting(model.config, "num_channels") or 3, *case.size
     return Inputs((), {keyword: one_of(*shape)}) if keyword else None
+
+
+def lines(name: str, case: Case) -> list[str]:
+    kind = _class(name, _config(name, case))
+    arguments = repr(str(Path(name).resolve()) if Path(name).exists() else name)
+    arguments += f", **{case.args}" if case.args else ""
+    config = f"transformers.AutoConfig.from_pretrained({arguments})"
+    made = f".from_pretrained({arguments})" if case.weights == "pretrained" else f"({config})"
+    found = ["import transformers", f"model = transformers.{kind.__name__}{made}"]
+    if (
+        hasattr(kind, "get_image_features")
+        and hasattr(kind, "get_text_features")
+        and not case.inputs
+    ):
+        found.append("model.forward = model.get_image_features")
+    accepted = inspect.signature(kind.forward).parameters
+    if "interpolate_pos_encoding" in accepted and case.size != native_size(name, case):
+        found += [
+            "import functools",
+            "model.forward = functools.partial(model.forward, interpolate_pos_encoding=True)",
+        ]
+    return found
 
 
 def build(name: str, case: Case) -> Built:

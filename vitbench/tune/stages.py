@@ -1,0 +1,94 @@
+"""A stage is an ordinary sweep in a folder of its own. One that was run before is only read."""
+
+import hashlib
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from vitbench.launch import sweeps
+from vitbench.launch.sweeps import Sweep
+from vitbench.runs import store
+from vitbench.schema.case import Case, Plan
+from vitbench.schema.record import Record
+from vitbench.schema.turns import FIGURES
+from vitbench.suite.timing_keys import Timing
+
+FOLDER = "stages"
+
+
+class Stages(Protocol):
+    def measure(
+        self, what: str, cases: Sequence[Case], seconds: float, until: float
+    ) -> list[Record]:
+        """A record for each, timed for `seconds` if it is timed. Raises OutOfTime at `until`."""
+
+
+class SweptStages:
+    """They share the exports and predictions of `folder`."""
+
+    def __init__(
+        self, sweep: Sweep, folder: Path, hang_seconds: float, announce: Callable[[str], None]
+    ) -> None:
+        self.sweep = replace(sweep.at_home_in(folder / FOLDER), keeps_files=True)
+        self._folder, self._hang_seconds, self._announce = folder / FOLDER, hang_seconds, announce
+        self._latest_predictions: dict[str, Path] = {}
+
+    def predictions_of(self, case: Case) -> Path | None:
+        """Whatever its limit was."""
+        return self._latest_predictions.get(_unlimited(case))
+
+    def _carry_predictions(self, case: Case) -> None:
+        assert self.sweep.predictions
+        file, earlier = self.sweep.predictions / f"{case.id}.jsonl", self.predictions_of(case)
+        if earlier and earlier.exists() and not file.exists():
+            shutil.copy(earlier, file)
+        self._latest_predictions[_unlimited(case)] = file
+
+    def measure(
+        self, what: str, cases: Sequence[Case], seconds: float, until: float
+    ) -> list[Record]:
+        key = repr([what, seconds, *((case.id, case.metrics) for case in cases)])
+        folder = self._folder / hashlib.sha256(key.encode()).hexdigest()[:12]
+        timing = Timing(seconds=seconds, timeout_seconds=self._hang_seconds)
+        if (folder / store.INFO_FILE).exists():
+            timing = Timing.model_validate(store.read(folder).info.suite["timing"])
+        for case in cases:
+            if "accuracy" in case.metrics:
+                self._carry_predictions(case)
+        suite = self.sweep.suite.model_copy(update={"timing": timing})
+        self._announce(what)
+        self.sweep.server.deadline = until
+        sweeps.run(
+            replace(self.sweep, suite=suite, plan=Plan(cases=tuple(cases))), folder, resume=True
+        )
+        results = store.read(folder).results
+        return [results[case.id] for case in cases]
+
+
+def _unlimited(case: Case) -> str:
+    return with_limit(case, None).id
+
+
+def with_limit(case: Case, limit: int | None) -> Case:
+    dataset = case.dataset and case.dataset.model_copy(update={"limit": limit})
+    return case.model_copy(update={"dataset": dataset})
+
+
+def linked(record: Record, anchor: Record) -> Record:
+    """With `anchor`, from its own stage, as its yardstick. So stages that have it can be compared."""
+    update = {}
+    for figure in FIGURES:
+        own, theirs = record.paired(figure), anchor.paired(figure)
+        if not (own and theirs):
+            continue
+        seconds, margin = getattr(anchor, figure).centre_s, theirs.margin
+        if own.group != theirs.group and own.yardstick_s and theirs.yardstick_s:
+            seconds *= own.yardstick_s / theirs.yardstick_s
+            margin = math.hypot(margin, own.yardstick_margin, theirs.yardstick_margin)
+        link = {"yardstick": anchor.case.id, "yardstick_s": seconds, "yardstick_margin": margin}
+        paired = own.model_copy(update=link | {"is_yardstick": record is anchor})
+        update[figure] = getattr(record, figure).model_copy(update={"paired": paired})
+    return record.but(**update)
