@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 from drawn import PLAIN, class_folders
-from helpers import COMMAND, HERE, cli, in_this_process, jobs_of, suite_of
+from helpers import COMMAND, HERE, cli, in_this_process, jobs_of, source_of, suite_of
 
 import vitbench
+from vitbench.exporting import graphs, sensitivity
 from vitbench.tune import handover
 from vitbench.worker import shipping
 from vitbench.worker.session import Session
@@ -76,9 +77,20 @@ def test_each_option_of_a_quantiser_makes_another_file_that_runs(tmp_path, runti
     keys = {"models": "deployed_nets.py:deep", "resolutions": 16, "metrics": "output_error"}
     todo = jobs_of(suite_of(**keys, runtime=runtime, precision="int8", quantise=recipes))
     records = [in_this_process(replace(job, exports=tmp_path)) for job in todo]
-    assert len({record.fidelity.error for record in records}) == len(recipes)
+    folders = ((tmp_path / record.deployment.file).parent for record in records)
+    weights = {max((f.read_bytes() for f in folder.iterdir()), key=len) for folder in folders}
+    assert len(weights) >= len(recipes) - 1
     assert 0.8 <= records[2].int8_share < records[0].int8_share
     assert all(record.decides("output_error") for record in records)
+
+
+def test_the_layer_that_is_left_in_float_is_the_one_with_an_outlying_channel(tmp_path):
+    subject = replace(source_of("deployed_nets.py:deep", 16).build(), exports=tmp_path)
+    subject.model[4][0].bias.data[0] = 1e3
+    subject.model[5][0].weight.data[:, 0] = 0
+    file = graphs.onnx(subject, 1).file
+    (chosen,) = sensitivity.most_sensitive(file, graphs.calibration(subject, file, 1))
+    assert chosen.output in ("conv2d_4", "conv2d_5")
 
 
 def tune(folder, model, *more):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -67,7 +68,7 @@ def read(file: Path) -> list[str]:
 
 def _spellings(name: str) -> list[str]:
     """Surest first: its id, all of it, its first name, and then any other."""
-    plain = re.sub(r"^n\d{8}[\W_]*", "", name)
+    plain = re.sub(r"^n\d{8}[\W_]*", "", unicodedata.normalize("NFC", name))
     first, *others = re.sub(r"[\s_-]+", " ", plain).split(",")
     exact = [wordnet_id(name), f"all {plain}" if others else None, first.strip()]
     loose = [re.sub(r"[\W_]", "", each).casefold() for each in (plain, first, *others)]

@@ -1,6 +1,7 @@
 """A file of labels, as competitions publish them and spreadsheets save them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +30,7 @@ class _Images:
 
     @staticmethod
     def _endings(name: str) -> list[str]:
-        parts = name.casefold().replace("\\", "/").split("/")
+        parts = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
         return ["/".join(parts[start:]) for start in range(len(parts))]
 
     def named(self, cell: str) -> int | None:
@@ -88,7 +89,7 @@ def _by_line(found: Listing, file: Path, text: str) -> Listing:
 
 
 def applied(found: Listing, file: Path) -> Listing:
-    text, images = spreadsheets.text_of(file), _Images(found)
+    text, images = unicodedata.normalize("NFC", spreadsheets.text_of(file)), _Images(found)
     if (table := _table(file, text, images)) is None:
         return _by_line(found, file, text)
     lines, image = table

@@ -56,6 +56,8 @@ class Fidelity(Frozen):
 
     #: ‖outputs − reference‖ / ‖reference‖, of the output in which that is largest.
     error: float
+    #: That is of the worst batch. This is the mean over them, which moves less by chance.
+    mean_error: float | None = None
     #: The share of the `images` whose top class is the reference's.
     top_class_agreement: float | None = None
     method: str

@@ -206,7 +206,7 @@ Device = Annotated[str, BeforeValidator(parse_device)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
 
 
-QUANTISER_OPTIONS = ("wide", "sensitive", "percentile", "products", "per-tensor")
+QUANTISER_OPTIONS = ("wide", "sensitive", "products", "percentile", "per-tensor")
 PLAIN_RECIPE = "plain"
 
 

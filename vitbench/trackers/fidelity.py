@@ -108,13 +108,14 @@ def _is_random(subject: Subject) -> bool:
 
 def _compared(session: Tracked, subject: Subject) -> Fidelity:
     pairs = list(_pairs(session, subject))
-    error = max(_distance(*pair) for pair in pairs)
+    errors = [_distance(*pair) for pair in pairs]
     reference = (
         "the file with no optimisation" if is_onnx(session.source.case.model) else "eager fp32"
     )
     weights = ", with random weights" if subject.random_weights else ""
     return Fidelity(
-        error=error,
+        error=max(errors),
+        mean_error=sum(errors) / len(errors),
         top_class_agreement=_agreement(pairs, len(subject.images)) if subject.images else None,
         method=f"relative distance from {reference} on a CPU, on {subject.data}{weights}",
     )

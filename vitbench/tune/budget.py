@@ -55,8 +55,10 @@ def drop_objection(differing: Disagreement, points: float, level: float) -> str 
     stated = f"Its drop is {metrics.points(drop)} on {differing.images:,.0f} images"
     if level > confidence(0):
         stated += f", with a {100 * level:.4g}% interval for the number tried"
-    if drop.value >= points:
+    if drop.low > points:
         return f"{stated}: over the budget of {points:g}."
+    if drop.value >= points:
+        return f"{stated}: more likely than not over the budget of {points:g}."
     return f"{stated}: not shown to be within {points:g}. {proportions.advice(differing, points, level)}"
 
 

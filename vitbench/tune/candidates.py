@@ -35,7 +35,8 @@ class Candidate:
 
     @property
     def error(self) -> float | None:
-        return self.record.fidelity.error if self.record and self.record.fidelity else None
+        fidelity = self.record and self.record.fidelity
+        return (fidelity.mean_error or fidelity.error) if fidelity else None
 
     @property
     def complexity(self) -> tuple[object, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from vitbench.analysis import proportions
 from vitbench.launch.workers import OutOfTime
-from vitbench.schema import metrics
+from vitbench.schema import metrics, words
 from vitbench.schema.axes import DEFAULTS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
@@ -26,6 +26,7 @@ _FEWEST_AT_A_LOOK, _FIRST_LOOK = 100, 0.25
 _LOWER, _MUCH_LOWER = 0.9, 0.7
 # A compiler does not beat runtimes that already fuse the graph by this much.
 _BEYOND_A_COMPILER = 1.3
+_MOST_MISSES = 3
 _NO_TIME = "There was no time left for it."
 _ATTEMPTS_AT_A_CLEAN_TIMING = 3
 
@@ -97,7 +98,7 @@ class Race:
             raise Failure(records[0].status, f"It does not run in eager fp32. {records[0].reason}")
         for each, record in zip(entered, records, strict=True):
             each.record = linked(record, records[0]) if seconds else record
-            if each.case.is_plain_fp32 and each.passed:
+            if each is self._anchor:
                 continue
             if fault := budget.fault(record):
                 each.why_not = fault
@@ -165,7 +166,7 @@ class Race:
 
     def _judge(self, candidate: Candidate) -> None:
         points = self.wish.max_drop
-        if points is None or (candidate.case.is_plain_fp32 and candidate.passed):
+        if points is None:
             candidate.passed = True
             return
         level = budget.confidence(self._lossy_ones_scored if candidate.is_lossy else 0)
@@ -211,8 +212,13 @@ class Race:
 
     def _rescue(self, failed: Candidate) -> None:
         """Keeps each of its quantiser's options that lowers the output error."""
-        best = judged = failed
+        best, judged, misses = failed, failed, 0
         for option in failed.offer.rescues:
+            if misses == _MOST_MISSES:
+                self.untried.append(
+                    f"{best.title} with {option}: the options before it did not help."
+                )
+                continue
             trial = best.but(
                 quantise=parse_recipe("+".join([*best.case.quantiser_options, option]))
             )
@@ -222,8 +228,9 @@ class Race:
                 trial.error and best.error and judged.error and trial.error < _LOWER * best.error
             ):
                 trial.why_not = trial.why_not or "That option did not lower the output error."
+                misses += 1
                 continue
-            best = trial
+            best, misses = trial, 0
             if trial.why_not:
                 continue
             if self.wish.max_drop is not None and trial.error > _MUCH_LOWER * judged.error:
@@ -325,7 +332,16 @@ class Race:
         def screen() -> None:
             entrants.extend(self._entrants())
             quick = [each for each in entrants if not each.offer.is_slow_to_build]
-            self._run(f"Timing {len(quick)} candidates briefly", quick, _BRIEF_SECONDS)
+            # Apart, so that an export that hangs cannot take the time of those that need none.
+            own = [each for each in quick if each.case.runtime == self.eager.case.runtime]
+            for wave in filter(None, (own, [each for each in quick if each not in own])):
+                self._run(
+                    f"Timing {words.counted(len(wave), 'candidate')} briefly", wave, _BRIEF_SECONDS
+                )
+            if not quick:
+                self._run("Timing it as it is", [], _BRIEF_SECONDS)
+
+        def batch_eager() -> None:
             self.eager = self._at_its_best_batch(self.eager)
 
         def compile_late() -> None:
@@ -334,6 +350,7 @@ class Race:
 
         self._by(_SCREENED_BY, screen)
         if self.eager.is_timed(self.wish.goal):
+            self._by(_SEARCHED_BY, batch_eager)
             self._by(_CHOSEN_BY, self._settle)
             self._by(_SEARCHED_BY, self._rescue_what_would_win, compile_late)
             self._by(_CHOSEN_BY, self._time_the_close_ones, self._settle)
