@@ -32,7 +32,7 @@ MODELS = [
     "timm:resnet18.a1_in1k",
     "vit_tiny_patch16",
     "timm:mobilenetv3_large_100.ra_in1k",
-    "timm:resnet50.a1_in1k",
+    "timm:mobilenetv3_small_100.lamb_in1k",
 ]
 _BARE_LOOP = """
 import runpy, statistics, sys, time

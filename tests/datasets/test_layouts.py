@@ -10,8 +10,10 @@ from drawn import NAMES, PLAIN, class_folders, picture, samples, write
 from helpers import HERE, only, suite_of
 from scipy.io import savemat
 
-from vitbench import InputError
+from vitbench import InputError, datasets
+from vitbench.datasets import classes
 from vitbench.published import imagenet
+from vitbench.schema.accuracy import Dataset
 from vitbench.sources import Source, labels
 
 IDS = ("n01440764", "n02102040", "n03888257")
@@ -133,6 +135,36 @@ def test_images_that_are_called_by_numbers_and_a_table_beside_them(tmp_path):
     files = {f"{n}.png": file for n, file in enumerate(FLAT.values())}
     text = "".join(f"{label},{n}\n" for n, (_, label) in enumerate(ROWS))
     assert is_clean(scored(write(tmp_path, files | {"truth.csv": text})))
+
+
+def test_row_numbers_are_not_taken_for_the_names_of_images(tmp_path):
+    write(tmp_path, {f"{n}.png": file for n, file in enumerate(FLAT.values())})
+    text = "".join(f"{n},{29 - n},{ROWS[29 - n][1]}\n" for n in range(30))
+    assert "which column names" in refusal(
+        tmp_path, labels=write(tmp_path, {"a.txt": text}) / "a.txt"
+    )
+    write(tmp_path, {"b.csv": ",id,kind\n" + text})
+    assert is_clean(scored(tmp_path, labels=tmp_path / "b.csv"))
+
+
+def test_the_rows_of_another_split_are_not_these_images(tmp_path):
+    write(tmp_path, {"all.csv": table("train/{0},0\nval/{0},{1}\n")})
+    assert is_clean(scored(write(tmp_path / "val", FLAT), labels=tmp_path / "all.csv"))
+
+
+def test_other_pictures_of_the_same_names_and_sizes_are_another_dataset(tmp_path):
+    for name, seed in (("clean", 0), ("noisy", 1)):
+        write(tmp_path / name, {f"0/{n}.bmp": picture(0, seed, kind="BMP") for n in range(4)})
+    assert len({scored(tmp_path / name).accuracy.digest for name in ("clean", "noisy")}) == 2
+
+
+@pytest.mark.parametrize(
+    ("outputs", "given", "own", "expected"),
+    [(4, (), "1234", [0, 1, 2]), (1001, [*"321", *map(str, range(4, 1001))], (), [3, 2, 1])],
+)
+def test_numbers_may_be_the_names_of_classes(tmp_path, outputs, given, own, expected):
+    found = datasets.listing(Dataset(path=str(class_folders(tmp_path, "123"))), HERE)
+    assert [*classes.match(found, outputs, given, list(own)).outputs.values()] == expected
 
 
 def test_the_devkits_numbers_need_its_mapping(tmp_path):

@@ -167,6 +167,24 @@ def test_the_gate_on_top1(after, verdict):
         )
 
 
+def test_two_limits_are_compared_on_the_images_that_both_had():
+    case = suite_of(models="deit_tiny", dataset="val").plan.cases[0]
+    pair = (made_up(case, accuracy=answers(each)) for each in (RANKS, RANKS[:20] + "-" * 980))
+    (change,) = (c for c in regressions.compare(*pair, Check()) if c.metric == "measured_top1")
+    assert (change.before, change.after) == (100, 100) and "20 of 1,000" in change.detail
+
+
+def test_without_latency_equal_scores_go_by_throughput(run):
+    found = [
+        entry.but(latency=None) for entry in scores.of(run).entries if entry.name == "deit_tiny"
+    ]
+    (ranking,) = choice.choose(found, {}, columns.MEASURED_TOP1).rankings
+    assert [(each.record.ran.precision, each.tied) for each in ranking.placed] == [
+        ("int8", False),
+        ("fp32", False),
+    ]
+
+
 def test_accuracy_needs_a_dataset():
     with pytest.raises(InputError, match="needs labelled images"):
         suite_of(models="deit_tiny", metrics="accuracy")

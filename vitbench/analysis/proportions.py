@@ -73,14 +73,26 @@ def advice(differing: Disagreement, points: float, confidence: float = 0.95) -> 
     return f"Deciding would take about {needed:,} images, and {differing.images:,.0f} were scored."
 
 
-def disagreement(first: Accuracy, second: Accuracy, top: int = 1) -> Disagreement | None:
-    """None unless they were scored on some of the same images."""
+def _shared(first: Accuracy, second: Accuracy, top: int) -> list[tuple[bool, bool]]:
+    """For each image that both scored, whether each was right."""
     right = RIGHT[:top]
-    both = [
+    return [
         (ours in right, theirs in right)
         for ours, theirs in zip(first.ranks, second.ranks, strict=False)
-        if NOT_SCORED not in (ours, theirs)
+        if NOT_SCORED not in (ours, theirs) and first.digest == second.digest
     ]
-    if first.digest != second.digest or not both:
-        return None
-    return Disagreement(both.count((True, False)), both.count((False, True)), len(both))
+
+
+def disagreement(first: Accuracy, second: Accuracy, top: int = 1) -> Disagreement | None:
+    """None unless they were scored on some of the same images."""
+    both = _shared(first, second, top)
+    return (
+        Disagreement(both.count((True, False)), both.count((False, True)), len(both))
+        if both
+        else None
+    )
+
+
+def on_shared_images(first: Accuracy, second: Accuracy, top: int = 1) -> list[float]:
+    """Each one's score, in per cent."""
+    return [100 * sum(own) / len(own) for own in zip(*_shared(first, second, top), strict=True)]

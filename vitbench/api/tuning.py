@@ -159,8 +159,11 @@ def tune(
         seconds=time.monotonic() - start,
     )
     files.write(folder / store.TUNED_FILE, tuned.model_dump_json(indent=1) + "\n")
+    size = (winner.record.ran if winner.record else winner.case).model_dump(
+        include={"height", "width"}
+    )
     metrics = ["macs", wish.goal, *(["accuracy"] if dataset else [])]
-    handover.write_suite(winner.case, metrics, sweep.folder, folder)
+    handover.write_suite(winner.case.model_copy(update=size), metrics, sweep.folder, folder)
     if complete and keep_files:
         with suppress(FileNotFoundError):
             staged.sweep.exports.rename(folder / sweeps.EXPORTS)

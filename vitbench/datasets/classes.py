@@ -168,9 +168,12 @@ def _of_places(
     names = {label: listed[int(label) - first] for label in labels}
     try:
         found = _of_names({*names.values()}, listed, outputs, own)
-    except InputError:
+    except InputError as error:
         if len(listed) != outputs:
-            raise
+            raise InputError(
+                f"the labels count in a list of {len(listed):,} classes, which do not fit the model's "
+                f"{outputs:,} outputs. In detail: {error}"
+            ) from None
         # Hugging Face's ImageNet has "crane" and "crane2", in the right places.
         return ClassMap({label: int(label) - first for label in labels}, "the labels' numbers")
     return found._replace(outputs={label: found.outputs[name] for label, name in names.items()})
@@ -179,7 +182,7 @@ def _of_places(
 def match(listing: Listing, outputs: int, given: Sequence[str], own: Sequence[str]) -> ClassMap:
     """`given` is the suite's `classes`, and `own` the names that the model has for its outputs."""
     labels = sorted({str(item.label) for item in listing.items})
-    if all(label.isdecimal() for label in labels) and not {*labels} <= {*given}:
+    if all(label.isdecimal() for label in labels) and not {*labels} <= {*(given or own)}:
         named = listing.classes if listing.numbers_are_places else ()
         if named and given:
             return _of_places(labels, 0, named, outputs, _one_for_each(given, outputs))
@@ -194,13 +197,16 @@ def match(listing: Listing, outputs: int, given: Sequence[str], own: Sequence[st
                 "of a model's outputs. Give its meta.mat or map_clsloc.txt as `classes` or --classes."
             )
         return _of_numbers(labels, outputs)
-    if given and not (len(given) == imagenet.CLASSES == outputs - 1):
-        found = _settled(_by_name(labels, _one_for_each(given, outputs)), given, "`classes`")
+    if given:
+        given = _one_for_each(given, outputs)
+        found = _settled(_by_name(labels, given), given, "`classes`")
         return ClassMap(found, "the order of `classes`")
     return _of_names(labels, sorted({*labels, *listing.classes}), outputs, own)
 
 
 def _one_for_each(given: Sequence[str], outputs: int) -> Sequence[str]:
+    if len(given) == imagenet.CLASSES == outputs - 1:
+        return ["(background)", *given]
     if len(given) != outputs:
         raise InputError(f"`classes` lists {len(given):,}, and the model has {outputs:,} outputs.")
     return given

@@ -1,5 +1,6 @@
 """The images in a folder and below it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm", ".gif"),
     *(".avif", ".heic"),
 )
+_SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|test)(?![a-z])")
 
 
 def is_hidden(name: str) -> bool:
@@ -19,6 +21,12 @@ def is_hidden(name: str) -> bool:
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES) and not is_hidden(name)
+
+
+def split_of(place: str) -> str | None:
+    """The last part of a dataset that a path speaks of, if any: train, validation or test."""
+    found = _SPLIT.findall(place.lower())
+    return {"tra": "train", "val": "validation", "tes": "test"}[found[-1][:3]] if found else None
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:

@@ -2,26 +2,27 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vitbench.datasets.classes import wordnet_id
-from vitbench.datasets.folders import is_image
+from vitbench.datasets.folders import is_image, split_of
 from vitbench.datasets.listing import Listing
 from vitbench.runs import spreadsheets
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
 
 _HEADING = re.compile("label|class|categor|target|synset|wnid|predictionstring", re.IGNORECASE)
+_OF_IMAGES = re.compile("image|img|file|name|path|id", re.IGNORECASE)
 Line = tuple[int, list[str]]
 
 
 class _Images:
     """Finds an image by its path or any ending of it, with or without its extension."""
 
-    def __init__(self, found: Listing) -> None:
+    def __init__(self, found: Listing, root: Path) -> None:
+        self._split = split_of(f"{root.name}/{found.items[0].name}".rpartition("/")[0])
         self._places: dict[str, int | None] = {}
         for position, item in enumerate(found.items):
             for ending in self._endings(words.one_line(item.name)):
@@ -34,32 +35,51 @@ class _Images:
         return ["/".join(parts[start:]) for start in range(len(parts))]
 
     def named(self, cell: str) -> int | None:
+        if self._split and split_of(cell.replace("\\", "/").rpartition("/")[0]) not in (
+            None,
+            self._split,
+        ):
+            return None  # train/1.jpg is not val/1.jpg
         return next((self._places[key] for key in self._endings(cell) if key in self._places), None)
 
 
 def _table(file: Path, text: str, images: _Images) -> tuple[list[Line], int] | None:
     """With the separator that lets most lines name an image; and the column in which they do."""
-    best, most = None, (0, False)
+
+    def merit(lines: list[Line], column: int) -> tuple[int, bool, bool]:
+        """Where images are called 1.jpg, labels and row numbers seem to name them too."""
+        cells = ["".join(cells[column : column + 1]) for _, cells in lines]
+        heading = next((cell for cell in cells if images.named(cell) is None), "")
+        named = {*map(images.named, cells)} - {None}
+        return len(named), any(map(is_image, cells)), bool(_OF_IMAGES.search(heading))
+
+    readings = []
     for delimiter in ",;\t| ":
         lines = [line for line in spreadsheets.lines(file, text, delimiter) if len(line[1]) > 1]
-        named = Counter(
-            (column, is_image(cell))
+        columns = {
+            c
             for _, cells in lines
-            for column, cell in enumerate(cells)
+            for c, cell in enumerate(cells)
             if images.named(cell) is not None
-        )
-        # Where images are called 1.jpg, a column of labels seems to name some too.
-        for column, is_whole in named:
-            cells = (cells[column] for _, cells in lines if column < len(cells))
-            merit = len(set(map(images.named, cells)) - {None}), is_whole
-            if merit > most:
-                best, most = (lines, column), merit
-    return best
+        }
+        readings += [(merit(lines, column), delimiter, column, lines) for column in sorted(columns)]
+    if not readings:
+        return None
+    most, separator, first, lines = max(readings, key=lambda reading: reading[0])
+    for rival in (
+        c for found, delimiter, c, _ in readings if (found, delimiter) == (most, separator)
+    ):
+        pairs = (cells for _, cells in lines if len(cells) > max(first, rival))
+        if any(images.named(cells[first]) != images.named(cells[rival]) for cells in pairs):
+            raise InputError(f"{file}: which column names the images? Give it the heading `image`.")
+    return lines, first
 
 
 def _label_column(file: Path, header: Sequence[str], rows: Sequence[Line], image: int) -> int:
     width = max(len(cells) for _, cells in rows)
     filled = [c for c in range(width) if c != image and any("".join(r[c : c + 1]) for _, r in rows)]
+    if header and not header[0] and len(filled) > 1:  # pandas' row numbers
+        filled = [c for c in filled if c]
     headed = [c for c in filled if _HEADING.search("".join(header[c : c + 1]))]
     ids = [c for c in filled if all(wordnet_id("".join(r[c : c + 1])) for _, r in rows)]
     exact = [c for c in headed if header[c].casefold() == "label"]
@@ -88,8 +108,8 @@ def _by_line(found: Listing, file: Path, text: str) -> Listing:
     return replace(found, items=items, classes=(), counts_from_one=from_one)
 
 
-def applied(found: Listing, file: Path) -> Listing:
-    text, images = unicodedata.normalize("NFC", spreadsheets.text_of(file)), _Images(found)
+def applied(found: Listing, root: Path, file: Path) -> Listing:
+    text, images = unicodedata.normalize("NFC", spreadsheets.text_of(file)), _Images(found, root)
     if (table := _table(file, text, images)) is None:
         return _by_line(found, file, text)
     lines, image = table

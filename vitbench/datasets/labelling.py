@@ -1,25 +1,22 @@
 """Named images get their labels: from the folders that they are in, or from a file."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vitbench.datasets import label_files
 from vitbench.datasets.classes import wordnet_id
-from vitbench.datasets.folders import is_hidden
+from vitbench.datasets.folders import is_hidden, split_of
 from vitbench.datasets.listing import Listing
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
-
-_SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|test)(?![a-z])", re.IGNORECASE)
 
 
 def refuse_several_splits(shards: Sequence[Path], folder: Path) -> None:
     places = (
         shard.relative_to(folder) if shard.is_relative_to(folder) else shard for shard in shards
     )
-    splits = {found[-1].lower() for place in places if (found := _SPLIT.findall(str(place)))}
+    splits = {found for place in places if (found := split_of(str(place)))}
     if len(splits) > 1:
         raise InputError(
             f"{folder} holds several splits: {words.listed(sorted(splits))}. Name one, with a "
@@ -37,7 +34,7 @@ def _by_folder(found: Listing, path: Path) -> Listing:
         raise InputError(
             f"{path} has no folder for each class. Give a file of labels, as `labels` or --labels."
         )
-    if len(tops) > 1 and all(map(_SPLIT.fullmatch, tops)):
+    if len(tops) > 1 and all(top.isalpha() and split_of(top) for top in tops):
         raise InputError(f"{path} holds the splits {words.listed(sorted(tops))}. Name one of them.")
     items = [
         item._replace(label=folders[0] if folders else None)
@@ -56,4 +53,4 @@ def labelled(found: Listing, path: Path, file: Path | None) -> Listing:
     """With no `file`, one that lies beside the images of a flat folder is taken."""
     if len({item.name.rpartition("/")[0] for item in found.items}) == 1:
         file = file or _lone_table(path)
-    return label_files.applied(found, file) if file else _by_folder(found, path)
+    return label_files.applied(found, path, file) if file else _by_folder(found, path)

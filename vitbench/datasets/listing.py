@@ -3,6 +3,7 @@
 import hashlib
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -51,7 +52,13 @@ class Listing:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(ascii([item[:3] for item in self.items]).encode()).hexdigest()[:16]
+        """Sizes tell compressed images apart. Where they cannot, a few are read."""
+        found = hashlib.sha256(ascii([item[:3] for item in self.items]).encode())
+        if 2 * len({item.size_bytes for item in self.items}) <= len(self.items):
+            for fetch in self.read(self.spare()):
+                with suppress(OSError):
+                    found.update(fetch())
+        return found.hexdigest()[:16]
 
     @cached_property
     def _shuffled(self) -> list[int]:

@@ -31,6 +31,8 @@ def heading(choice: Choice) -> str:
 
 def usual_figures(choice: Choice, limits: Mapping[str, float], price: float | None) -> list[str]:
     wanted = ["latency", "memory", "macs", *limits, *(["throughput"] if price else []), ESTIMATED]
+    if not any("latency" in entry.figures for entry in choice.candidates):
+        wanted.insert(0, "throughput")
     if not all(entry.ran.is_reference for entry in choice.candidates):
         scored = any(entry.accuracy for entry in choice.candidates)
         wanted += ["top1_drop"] if scored else ["output_error", "top_class_agreement"]

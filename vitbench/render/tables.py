@@ -118,10 +118,10 @@ def ratio_cell(
     """For a score, a paired difference. Without `marks`, the caller gives a doubt its own sign."""
     if metric in metrics.SCORED:
         pair = [ratios.figure_of(e, metric) for e in (entry, base) if e and metric in e.figures]
-        ahead = (
-            ratios.lead(pair[0], pair[1], metric) if len(pair) == 2 and entry is not base else None
-        )
+        ahead = ratios.lead(pair[0], pair[1], metric) if len(pair) == 2 else None
         sign = (entry.dagger(metric) or base.dagger(metric)) if base and marks else ""
+        if entry is base and pair:
+            return Cell("0", 0)
         return Cell(metrics.points(ahead, "+") + sign, ahead.value) if ahead else Cell()
     if base is None or not all(
         metric in e.figures and e.figures[metric].value for e in (entry, base)

@@ -45,7 +45,10 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
         "threads used": ", ".join(map(str, sorted(threads))),
         **run.info.versions,
         "commit": commit[:10] + ("-dirty" if "dirty" in commit else ""),
-        **{f"code of {file}": digest[:8] for file, digest in run.info.sources.items()},
+        **{
+            f"code of {file}" if ":" in file else file: digest[:8]
+            for file, digest in run.info.sources.items()
+        },
     }
     if any(record.timed_once() for record in run.results.values()):
         notices.append(_TIMED_ONCE)

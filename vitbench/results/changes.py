@@ -148,7 +148,11 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
     if differing is None:
         return replace(change, verdict="inconclusive", ratio=None, doubt="scored on other images")
     drop = proportions.drop(differing)
-    gain, base = Quantity(-drop.value, -drop.high, -drop.low), change.before
+    base, now = proportions.on_shared_images(before, after, metrics.TOP[change.metric])
+    gain, change = (
+        Quantity(-drop.value, -drop.high, -drop.low),
+        replace(change, before=base, after=now),
+    )
     detail = f"Of {differing.images:,} images, {differing.lost:,} turned wrong and {differing.gained:,} right."
     verdict: ChangeVerdict = "inconclusive"
     if not differing.lost + differing.gained:
@@ -159,6 +163,10 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
         verdict = "improved" if drop.high < 0 else "unchanged"
     else:
         detail += f" {proportions.advice(differing, points)}"
+    if differing.images < (most := max(before.images_scored, after.images_scored)):
+        detail = (
+            f"On the {differing.images:,} of {most:,} images that both scored. {detail}".strip()
+        )
     ratio = Quantity(*(max(1 + end / base, 0) for end in gain)) if base else None
     return replace(change, verdict=verdict, ratio=ratio, gain=gain, detail=detail)
 

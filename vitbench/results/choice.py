@@ -132,12 +132,16 @@ def of_a_run(
 
 
 def _by_cost(entries: Sequence[Record], first_rank: int) -> list[Placed]:
-    """Cases of equal merit, by latency, or else by MACs. A marked cost earns no rank."""
+    """Cases of equal merit, by latency, throughput or else MACs. A marked cost earns no rank."""
     if len(entries) == 1:
         return [Placed(entries[0], first_rank)]
     placed: list[Placed] = []
-    by_timing = grouped(entries, lambda entry: "latency" in entry.figures)
-    for metric, alike in (("latency", by_timing.get(True, [])), ("macs", by_timing.get(False, []))):
+    costs = ("latency", "throughput", "macs")
+    # An estimate's or a table's throughput has no settings, and is no measurement of this case.
+    by_cost = grouped(
+        entries, lambda e: next((m for m in costs[:2] if m in e.figures and e.settings), "macs")
+    )
+    for metric, alike in ((metric, by_cost.get(metric, [])) for metric in costs):
         for tie in ranking.ties(alike, metric):
             placed += [Placed(entry, first_rank + len(placed), len(tie) > 1) for entry in tie]
     ranked = {id(each.record) for each in placed}

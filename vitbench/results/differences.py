@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from vitbench.analysis import proportions
 from vitbench.results import changes, columns, matching
 from vitbench.results.changes import Change
 from vitbench.results.columns import Column
@@ -85,7 +86,8 @@ def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: 
         explained = rounded or column.is_score or before.status != "ok" or after.status != "ok"
         return not explained and after.gap(name) is not Gap.NOT_ASKED
     if name in metrics.TOP and before.accuracy and after.accuracy:
-        return old != new or before.accuracy.digest != after.accuracy.digest
+        differing = proportions.disagreement(before.accuracy, after.accuracy, metrics.TOP[name])
+        return not differing or bool(differing.lost + differing.gained)
     slack = _ROUNDING * column.scale if rounded and name in metrics.COUNTED else 0
     return name in metrics.TIMED or abs(new.value - old.value) > slack
 

@@ -77,8 +77,12 @@ def _weight_files(file: Path, proto: Any) -> dict[Path, int]:
     return found
 
 
+def parts(file: Path) -> list[Path]:
+    return [file, *_weight_files(file, read(file))]
+
+
 def bytes_on_disk(file: Path) -> int:
-    return sum(each.stat().st_size for each in (file, *_weight_files(file, read(file))))
+    return sum(each.stat().st_size for each in parts(file))
 
 
 def inputs_of(proto: Any) -> list[Any]:

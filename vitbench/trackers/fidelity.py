@@ -152,6 +152,6 @@ def _judged(session: Tracked, subject: Subject) -> Fields:
         return {"missing": {"output_error": "Its outputs are random, even in eager fp32."}}
     if is_wrong:
         found |= {"outputs_wrong": True, "marks": (Caveat.of("wrong_outputs", fault),)}
-    elif not in_fp32 and not (case.weights or is_onnx(case.model)):
+    elif not in_fp32 and not (case.weights or case.dataset or is_onnx(case.model)):
         found["notes"] = (_ON_RANDOM_WEIGHTS,)
     return found

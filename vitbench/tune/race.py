@@ -27,6 +27,7 @@ _LOWER, _MUCH_LOWER = 0.9, 0.7
 # A compiler does not beat runtimes that already fuse the graph by this much.
 _BEYOND_A_COMPILER = 1.3
 _MOST_MISSES = 3
+_BEYOND_A_BATCH = 1.3
 _NO_TIME = "There was no time left for it."
 _ATTEMPTS_AT_A_CLEAN_TIMING = 3
 
@@ -173,7 +174,10 @@ class Race:
         if not self.eager.scored and not budget.too_few(self._images, points, level):
             self._score_eager()
         if why_not := budget.too_few(self._images, points, level):
-            candidate.why_not = why_not
+            lossless = (
+                "" if candidate.is_lossy else " Without --dataset, its output error would admit it."
+            )
+            candidate.why_not = why_not + lossless
             return
         reference = self.eager.scored
         assert reference
@@ -285,6 +289,11 @@ class Race:
 
     def _time_the_close_ones(self) -> None:
         leader = self._settle()
+        for each in self._running():
+            if self.speedup(leader, each).value < _BEYOND_A_BATCH:
+                self._at_its_best_batch(each)
+            elif len(self.wish.batch_sizes) > 1 and each not in self._batches_tried:
+                self.untried.append(f"{each.title} at other batch sizes: it was far behind.")
         close = [
             each
             for each in self._running()

@@ -12,7 +12,7 @@ from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.tuning import Offer, Shipment, Survey
-from vitbench.sources import recipes
+from vitbench.sources import onnx_file, recipes
 from vitbench.torch_access.tensors import outputs_in
 from vitbench.worker.requests import EXAMPLE_FILE
 from vitbench.worker.session import Session
@@ -40,12 +40,12 @@ def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
     return found
 
 
-def _digests(files: list[Path]) -> dict[str, str]:
+def _digests(files: list[Path], folder: Path) -> dict[str, str]:
     def digest(file: Path) -> str:
         with file.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()
 
-    return {file.name: digest(file) for file in files}
+    return {file.relative_to(folder).as_posix(): digest(file) for file in files}
 
 
 def _plain(tensor: torch.Tensor) -> np.ndarray:
@@ -61,7 +61,10 @@ def ship(session: Session, folder: Path) -> Shipment:
         files = [Path(shutil.copy(each, folder)) for each in sorted(file.parent.iterdir())]
         file = folder / file.name
     elif file:  # the user's own
-        files = [file := file.resolve()]
+        for each in onnx_file.parts(file):
+            (copy := folder / each.relative_to(file.parent)).parent.mkdir(exist_ok=True)
+            files.append(Path(shutil.copy(each, copy)))
+        file = folder / file.name
     inputs, outputs = workload.fresh_inputs(), outputs_in(workload.step())
     arrays = {f"input_{n}": _plain(tensor) for n, tensor in enumerate(inputs.tensors())}
     arrays |= {f"output_{n}": _plain(tensor) for n, tensor in enumerate(outputs)}
@@ -73,5 +76,12 @@ def ship(session: Session, folder: Path) -> Shipment:
     how, (first, *others) = size and source.own_preprocessing(size), inputs.tensors()
     if how and size and not others and first.is_floating_point() and first.shape[1:] == (3, *size):
         lines += ["", *recipes.preparing(how, size)]
+    if session.batch > 1:
+        lines += [
+            "",
+            f"# `run` takes batches of exactly {session.batch}. Join them with np.concatenate, and pad the last.",
+        ]
     code = "\n".join(lines).strip() + "\n"
-    return Shipment(file=file and str(file), sha256=_digests(files), preprocessing=how, code=code)
+    return Shipment(
+        file=file and str(file), sha256=_digests(files, folder), preprocessing=how, code=code
+    )
