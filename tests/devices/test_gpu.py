@@ -9,6 +9,7 @@ import vitbench_models
 from vitbench.launch import jobs
 from vitbench.launch.workers import ForkServer
 from vitbench.schema.errors import kernel_limit
+from vitbench.tune import handover
 from vitbench_models.attention import Softmax, attend, masks
 
 pytestmark = pytest.mark.gpu
@@ -146,6 +147,12 @@ def test_accuracy(server, settings, tmp_path):
     }
     record = jobs.run(job_of(dataset=str(class_folders(tmp_path)), **keys, **settings), server)
     assert (record.accuracy.top1.value, record.accuracy.images_scored) == (80, 30), record.reason
+
+
+def test_the_lines_that_tune_hands_over_replay_a_graph(tmp_path):
+    job = job_of(precision="fp16", cast="weights", cuda_graphs=True)
+    shipment = handover.ship(job, tmp_path)
+    assert shipment.doubt is None and "graph.replay()" in shipment.code
 
 
 def test_compiled(server):

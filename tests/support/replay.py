@@ -71,10 +71,10 @@ class MadeUpSeats:
 class RecordedSeats(MadeUpSeats):
     """`playing` maps each case to a recorded one. Each round starts at a later recorded round."""
 
-    def __init__(self, scene, playing, first_round, most_calls=None):
+    def __init__(self, scene, playing, first_round):
         super().__init__(None, recorded()[scene]["starting_seconds"])
         self._rounds, self._playing = recorded()[scene]["rounds"], playing
-        self._next, self._most_calls, self._waiting = first_round, most_calls, {}
+        self._next, self._waiting = first_round, {}
 
     def begin(self, cases):
         self._waiting = {case: [] for case in cases}
@@ -86,7 +86,7 @@ class RecordedSeats(MadeUpSeats):
                 turns += self._rounds[self._next % len(self._rounds)][self._playing[each]]
             self._next += 1
         waited, *calls = self._waiting[case].pop(0)
-        return turn_of([call / 1e5 for call in calls[: self._most_calls]], waited / 100)
+        return turn_of([call / 1e5 for call in calls], waited / 100)
 
 
 def correlated(rng, count, correlation=0.8, spread=0.05):

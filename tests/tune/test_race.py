@@ -69,7 +69,7 @@ def raced(machine, images=2000, offers=OFFERS, **wish):
 
 
 def fates(race):
-    return {each.title: race.fate(each) for each in race.field if each is not race.leader}
+    return {each.title: race.fate(each) for each in race.field.members if each is not race.leader}
 
 
 def test_only_the_one_that_would_win_is_scored_and_it_is_timed_afresh():
@@ -107,24 +107,24 @@ def test_int8_is_rescued_by_the_options_that_lower_its_error():
 
 def test_with_too_few_images_nothing_passes_and_it_says_how_many_are_needed():
     race = raced(machine := Machine(), images=100, max_drop=1)
-    assert race.leader is race.eager and "takes at least 430" in fates(race)[INT8]
+    assert race.leader is race.field.eager and "takes at least 430" in fates(race)[INT8]
     assert not any(what.startswith("Scoring") for what in machine.stages)
 
 
 def test_of_two_that_tie_the_simpler_wins_and_noise_keeps_eager():
     assert raced(Machine(ms={INT8: 11.98}), max_error=1).leader.title == ORT
     race = raced(Machine(ms={ORT: 19.95, OV: 30}))
-    assert race.leader is race.eager and "beyond noise" in fates(race)[ORT]
+    assert race.leader is race.field.eager and "beyond noise" in fates(race)[ORT]
 
 
 def test_a_marked_timing_chooses_no_winner():
     race = raced(Machine(fields={ORT: {"cpu_contended": True}}))
-    assert race.leader is race.eager and "decides nothing" in race.notices[0]
+    assert race.leader is race.field.eager and "decides nothing" in race.notices[0]
 
 
 def test_a_compiler_is_tried_last_and_only_if_it_could_win():
     assert raced(Machine(ms={"torch, fp32, compiled": 5})).leader.case.compile
-    assert "far faster" in " ".join(raced(Machine(), max_error=1).untried)
+    assert "far faster" in " ".join(raced(Machine(), max_error=1).field.untried)
 
 
 @pytest.mark.parametrize("status", ["unsupported", "error", "timeout"])
@@ -146,8 +146,8 @@ def test_a_stop_leaves_the_best_that_has_passed(stop, at, leader):
 
 def test_for_throughput_each_side_gets_its_best_batch():
     race = raced(Machine(), goal="throughput", batch_sizes=(8, 1, 32), max_drop=1)
-    assert (race.leader.title, race.eager.case.batch_size) == (f"{INT8}, batch 32", 32)
-    assert race.speedup(race.leader).value == pytest.approx(20 / 6)
+    assert (race.leader.title, race.field.eager.case.batch_size) == (f"{INT8}, batch 32", 32)
+    assert race.field.speedup(race.leader).value == pytest.approx(20 / 6)
 
 
 def test_however_many_are_tried_one_just_over_the_budget_seldom_passes():

@@ -57,7 +57,7 @@ def _race(sweep: Sweep, wish: Wish, staged: SweptStages, seconds: float) -> Race
             SurveyRuntimes(eager, wish.runtimes), sweep.suite.timing.timeout_seconds
         )
     race = Race(eager, offers, wish, staged, images, seconds)
-    race.untried += untried
+    race.field.untried += untried
     return race
 
 
@@ -69,7 +69,7 @@ def _notices(race: Race, case: Case, images: int | None) -> list[str]:
             f"{'Its weights are random, so' if sure else 'If its code loads no weights,'} only the "
             "speed means anything. Give --weights before you ship a file."
         )
-    scored = race.eager.scored and race.eager.scored.case.dataset
+    scored = race.field.eager.scored and race.field.eager.scored.case.dataset
     if scored and images and scored.limit and scored.limit < images:
         found.append(
             f"To keep to the time, {scored.limit:,} of {images:,} images were used. --minutes allows more."
@@ -81,7 +81,7 @@ def _store(race: Race, staged: SweptStages, folder: Path) -> None:
     """A row for each candidate, from the last stage that it was in."""
     merged = [
         (c.case, c.merged() or Record(case=c.case, status="skipped", reason=race.fate(c)))
-        for c in race.field
+        for c in race.field.members
     ]
     plan = Plan(cases=tuple(record.case for _, record in merged))
     info = sweeps.describe(replace(staged.sweep, plan=plan), len(merged))
@@ -146,13 +146,15 @@ def tune(
     dataset = winner.case.dataset
     images = len(datasets.listing(dataset, sweep.folder).chosen(dataset.limit)) if dataset else None
     tuned = Tuned(
-        wish=race.wish,
+        wish=race.field.wish,
         winner=winner.case.id,
-        eager=race.eager.case.id,
-        speedup=race.speedup(winner) if winner is not race.eager else Quantity.exactly(1),
+        eager=race.field.eager.case.id,
+        speedup=race.field.speedup(winner)
+        if winner is not race.field.eager
+        else Quantity.exactly(1),
         timed_afresh=race.timed_afresh,
-        fates={each.case.id: race.fate(each) for each in race.field if each is not winner},
-        untried=race.untried,
+        fates={each.case.id: race.fate(each) for each in race.field.members if each is not winner},
+        untried=race.field.untried,
         notices=_notices(race, winner.case, images),
         complete=complete,
         shipment=handover.ship(staged.sweep.job(winner.case), folder),

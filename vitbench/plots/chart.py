@@ -91,6 +91,7 @@ class Panel:
     guides: Sequence[Guide] = ()
     #: Each Pareto front, as the corners of its steps.
     fronts: Sequence[Sequence[tuple[float, float]]] = ()
+    front_name: str = "Pareto front"
     bands: Sequence[Shading] = ()
     #: The place along y at which some names are left out.
     break_at: float | None = None

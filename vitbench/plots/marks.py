@@ -103,7 +103,7 @@ def backdrop(axes: Axes, panel: Panel) -> Keys:
         axes.text(end - 0.5, 0.97, label, color=_TONES[tone], **at_the_top)
     if panel.break_at is not None:
         axes.axhline(panel.break_at, color="#444444", linewidth=0.6, dashes=(3, 2))
-    return {"Pareto front": _FRONT} if panel.fronts else {}
+    return {panel.front_name: _FRONT} if panel.fronts else {}
 
 
 def guides(axes: Axes, panel: Panel) -> Keys:

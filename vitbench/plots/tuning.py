@@ -48,6 +48,7 @@ def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
         up,
         traces,
         fronts=budget,
+        front_name="Budget",
     )
     caption = "Speed against what it costs. Bars are 95% intervals."
     caption += " The grey band is the budget." if budget else ""

@@ -28,6 +28,7 @@ class Candidate:
     why_not: str | None = None
     #: Whether it is out for what it loses, which other options of its quantiser may mend.
     loses_too_much: bool = False
+    batch_is_settled: bool = False
 
     @property
     def is_lossy(self) -> bool:
@@ -57,7 +58,8 @@ class Candidate:
         return ranking.speedup(self.record, other.record, goal)
 
     def but(self, **settings: Any) -> "Candidate":
-        return Candidate(self.case.model_copy(update=settings), self.offer)
+        case = self.case.model_copy(update=settings)
+        return Candidate(case, self.offer, batch_is_settled=self.batch_is_settled)
 
     def merged(self) -> Record | None:
         """All that is known of it, as one row."""
