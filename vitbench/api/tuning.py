@@ -42,16 +42,17 @@ def _check_folder(folder: Path, resume: bool) -> None:
         store.check_unused(folder)
 
 
+def _images_of(case: Case, folder: Path) -> int | None:
+    dataset = case.dataset
+    return len(datasets.listing(dataset, folder).chosen(dataset.limit)) if dataset else None
+
+
 def _race(sweep: Sweep, wish: Wish, staged: SweptStages, seconds: float) -> Race:
     (eager,) = (case for case in sweep.plan.cases if case.kind == "model")
     if wish.goal == "throughput":
         wish = wish.model_copy(update={"batch_sizes": wish.batch_sizes or _BATCHES[eager.on_host]})
     eager = eager.model_copy(update={"batch_size": (wish.batch_sizes or [1])[0]})
-    images = (
-        len(datasets.listing(eager.dataset, sweep.folder).chosen(eager.dataset.limit))
-        if eager.dataset
-        else 0
-    )
+    images = _images_of(eager, sweep.folder) or 0
     with sweep.server.start() as worker:
         offers, untried = worker.ask(
             SurveyRuntimes(eager, wish.runtimes), sweep.suite.timing.timeout_seconds
@@ -143,8 +144,7 @@ def tune(
                 terminal.warn("Stopped. Writing the best answer so far.")
     winner, complete = race.leader, not (stopped or race.ran_out_of_time)
     _store(race, staged, folder)
-    dataset = winner.case.dataset
-    images = len(datasets.listing(dataset, sweep.folder).chosen(dataset.limit)) if dataset else None
+    images = _images_of(winner.case, sweep.folder)
     tuned = Tuned(
         wish=race.field.wish,
         winner=winner.case.id,
@@ -164,7 +164,7 @@ def tune(
     size = (winner.record.ran if winner.record else winner.case).model_dump(
         include={"height", "width"}
     )
-    metrics = ["macs", wish.goal, *(["accuracy"] if dataset else [])]
+    metrics = ["macs", wish.goal, *(["accuracy"] if winner.case.dataset else [])]
     handover.write_suite(winner.case.model_copy(update=size), metrics, sweep.folder, folder)
     if complete and keep_files:
         with suppress(FileNotFoundError):

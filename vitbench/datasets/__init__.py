@@ -54,6 +54,7 @@ def listing(dataset: Dataset, folder: Path) -> Listing:
 def files_of(dataset: Dataset, folder: Path) -> list[Path]:
     """The files and folders that scoring on it reads."""
     path = names.file_of(dataset.path, folder)
-    beside = [shard.parent / name for shard in _shards(path) for name in tars.CLASS_FILES]
+    shards = _shards(path)
+    beside = [shard.parent / name for shard in shards for name in tars.CLASS_FILES]
     lists = [each for each in (dataset.labels, dataset.classes) if isinstance(each, str)]
-    return [path, *_shards(path), *beside, *(names.file_of(each, folder) for each in lists)]
+    return [path, *shards, *beside, *(names.file_of(each, folder) for each in lists)]

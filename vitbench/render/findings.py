@@ -9,7 +9,6 @@ from vitbench.results.entries import grouped, rivals
 from vitbench.results.findings import MOST_MODELS_PAIRED, Contest, Lead
 from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics, words
-from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 
 _MOST_SENTENCES, _MOST_TIED = 12, 10
@@ -113,11 +112,7 @@ def drops(entries: Sequence[Record]) -> Iterator[str]:
         if not differing.lost + differing.gained:
             yield f"{case} gets the same {differing.images:,} images right or wrong as eager fp32."
         elif drop.low > 0 or drop.high < 0:
-            verb, size = (
-                ("loses", drop)
-                if drop.low > 0
-                else ("gains", Quantity(-drop.value, -drop.high, -drop.low))
-            )
+            verb, size = ("loses", drop) if drop.low > 0 else ("gains", drop.negated)
             yield f"{case} {verb} {metrics.points(size)} points of top-1 against eager fp32."
         else:
             advice = f" {proportions.advice(differing, 0)}" if drop.value else ""

@@ -149,10 +149,7 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
         return replace(change, verdict="inconclusive", ratio=None, doubt="scored on other images")
     drop = proportions.drop(differing)
     base, now = proportions.on_shared_images(before, after, metrics.TOP[change.metric])
-    gain, change = (
-        Quantity(-drop.value, -drop.high, -drop.low),
-        replace(change, before=base, after=now),
-    )
+    gain, change = drop.negated, replace(change, before=base, after=now)
     detail = f"Of {differing.images:,} images, {differing.lost:,} turned wrong and {differing.gained:,} right."
     verdict: ChangeVerdict = "inconclusive"
     if not differing.lost + differing.gained:

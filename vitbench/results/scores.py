@@ -131,10 +131,11 @@ def _meant(row: spreadsheets.Row, entries: Sequence[Record], settings: list[str]
 
 def _of_those(meant: Sequence[Record], settings: list[str], own: Sequence[Record]) -> list[Record]:
     """Those that a row's scores are for. Of the size and the precision, it may state neither."""
+    usual = _usual_size(own) if meant and "size" not in settings else None
     return [
         entry
         for entry in meant
-        if ("size" in settings or entry.ran.size == _usual_size(own))
+        if usual in (None, entry.ran.size)
         and ("precision" in settings or entry.case.in_full_precision)
     ]
 

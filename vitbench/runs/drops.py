@@ -1,7 +1,6 @@
 """Each scored case beside eager fp32 of the same weights and size, on the images that both had."""
 
 from vitbench.analysis import proportions
-from vitbench.schema.axes import AXES, DEFAULTS
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
@@ -9,8 +8,7 @@ from vitbench.schema.record import Record
 
 def _plainness(record: Record) -> tuple[object, ...]:
     """The lowest is the reference. The id settles a tie, since records come in any order."""
-    changed = sum(getattr(record.case, axis) != DEFAULTS[axis] for axis in AXES)
-    return not record.decides("measured_top1"), changed, record.case.id
+    return not record.decides("measured_top1"), len(record.case.changed_axes), record.case.id
 
 
 def _beside(record: Record, reference: Record | None) -> Record:

@@ -92,6 +92,11 @@ class Settings(Frozen):
     ] = 1
 
     @property
+    def changed_axes(self) -> list[str]:
+        """Those that are not at their default."""
+        return [axis for axis in AXES if getattr(self, axis) != DEFAULTS[axis]]
+
+    @property
     def is_reference(self) -> bool:
         """Whether it is eager fp32, from which `output_error` is the distance."""
         return all(getattr(self, name) == DEFAULTS[name] for name in CHANGE_OUTPUTS)

@@ -25,6 +25,10 @@ class Quantity(NamedTuple):
         return Quantity(1 / self.value, 1 / self.high, 1 / self.low)
 
     @property
+    def negated(self) -> Quantity:
+        return Quantity(-self.value, -self.high, -self.low)
+
+    @property
     def is_point(self) -> bool:
         return self.low == self.high
 

@@ -1,6 +1,5 @@
 """Lines of Python that build a case's model and prepare its images, without vitbench."""
 
-import inspect
 import math
 from pathlib import Path
 
@@ -16,15 +15,9 @@ def _of_the_user(source: Source, target: str) -> list[str]:
     (place, _, name), case = target.rpartition(":"), source.case
     root, module = source.folder.resolve(), place
     if place.endswith(".py"):
-        file = names.file_of(place, source.folder).resolve()
-        root, parts = file.parent, [file.stem]
-        while (root / "__init__.py").exists():
-            root, parts = root.parent, [root.name, *parts]
+        root, parts = user_code.in_its_package(names.file_of(place, source.folder).resolve())
         module = ".".join(parts)
-    takes_a_size = (
-        "resolution" in inspect.signature(user_code.load(target, source.folder)).parameters
-    )
-    keywords = case.args | ({"resolution": case.size} if takes_a_size else {})
+    keywords = case.args | user_code.size_keyword(user_code.load(target, source.folder), case.size)
     return [
         "import importlib, sys",
         f"sys.path.insert(0, {str(root)!r})",

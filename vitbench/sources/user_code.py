@@ -23,6 +23,14 @@ def _search_in(*folders: Path) -> None:
     sys.path[:0] = [text for folder in folders if (text := str(folder.resolve())) not in sys.path]
 
 
+def in_its_package(file: Path) -> tuple[Path, list[str]]:
+    """The folder to import it from, and the parts of its dotted name."""
+    parts, root = [file.stem], file.parent
+    while (root / "__init__.py").exists():
+        parts, root = [root.name, *parts], root.parent
+    return root, parts
+
+
 def _import_file(file: Path) -> ModuleType:
     if not file.is_file():
         hint = did_you_mean(file.name, (path.name for path in file.parent.glob("*.py")))
@@ -30,9 +38,7 @@ def _import_file(file: Path) -> ModuleType:
     file = file.resolve()
     _search_in(file.parent)
     # Inside a package, the file needs its dotted name for relative imports to work.
-    parts, root = [file.stem], file.parent
-    while (root / "__init__.py").exists():
-        parts, root = [root.name, *parts], root.parent
+    root, parts = in_its_package(file)
     if len(parts) > 1:
         _search_in(root)
         module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
@@ -80,13 +86,15 @@ def file_of(target: str, folder: Path) -> Path | None:
     return Path(file) if file else None
 
 
+def size_keyword(function: Callable[..., Any], size: tuple[int, int]) -> dict[str, Any]:
+    return {"resolution": size} if "resolution" in inspect.signature(function).parameters else {}
+
+
 def call(
     function: Callable[..., Any], size: tuple[int, int], /, *args: Any, **keywords: Any
 ) -> Any:
     """Call `function`, with `resolution` if it has that parameter."""
-    if "resolution" in inspect.signature(function).parameters:
-        keywords = {**keywords, "resolution": size}
-    return function(*args, **keywords)
+    return function(*args, **keywords | size_keyword(function, size))
 
 
 def build(

@@ -6,7 +6,7 @@ from typing import Any
 
 from vitbench.results import ranking
 from vitbench.schema import names
-from vitbench.schema.axes import AXES, DEFAULTS
+from vitbench.schema.axes import DEFAULTS
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts
 from vitbench.schema.metrics import Quantity
@@ -42,9 +42,8 @@ class Candidate:
     @property
     def complexity(self) -> tuple[object, ...]:
         """Of those that tie, the lowest is the least trouble to ship."""
-        changed = sum(getattr(self.case, axis) != DEFAULTS[axis] for axis in AXES)
         own_runtime = self.case.runtime != DEFAULTS["runtime"]
-        return self.is_lossy, self.offer.is_slow_to_build, own_runtime, changed
+        return self.is_lossy, self.offer.is_slow_to_build, own_runtime, len(self.case.changed_axes)
 
     @property
     def title(self) -> str:

@@ -12,7 +12,7 @@ from vitbench.launch import jobs
 from vitbench.launch.workers import ForkServer
 from vitbench.runs import files
 from vitbench.schema import names
-from vitbench.schema.axes import AXES, DEFAULTS, SUITE_KEYS
+from vitbench.schema.axes import SUITE_KEYS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.tuning import Shipment
@@ -95,11 +95,7 @@ def write_suite(case: Case, metrics: list[str], base: Path, folder: Path) -> Non
     keys = {
         "models": [model | ({"weights": moved(case.weights)} if case.weights else {})],
         "resolutions": case.size_text,
-        **{
-            SUITE_KEYS[axis]: getattr(case, axis)
-            for axis in AXES
-            if getattr(case, axis) != DEFAULTS[axis]
-        },
+        **{SUITE_KEYS[axis]: getattr(case, axis) for axis in case.changed_axes},
         "device": case.device,
         "metrics": metrics,
     }
