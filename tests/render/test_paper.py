@@ -178,3 +178,11 @@ def test_a_bound_that_could_be_in_either_unit_is_refused(tmp_path):
     }
     with pytest.raises(InputError, match=r"For 5.5 in MACs \(M\), write 0.0055"):
         selection.where(entries, ["macs>5.5"])
+
+
+def test_a_notebook_shows_the_figure_without_pyplot(tmp_path):
+    paper_run(tmp_path)
+    image, shown = vitbench.plot(tmp_path, "macs", "top1")._repr_png_()
+    assert image.startswith(b"\x89PNG") and int.from_bytes(image[16:20]) == pytest.approx(
+        2 * shown["width"], abs=2
+    )

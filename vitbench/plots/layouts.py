@@ -1,5 +1,6 @@
 """Where a chart's panels and its legend go, on a page or in print."""
 
+import io
 import math
 import re
 import textwrap
@@ -15,6 +16,7 @@ from vitbench.plots.chart import Chart
 from vitbench.plots.marks import Keys
 
 _GAP_INCHES, _LEGEND_ROW_INCHES = 0.85, 0.135
+_NOTEBOOK_DPI = 150
 
 
 class PaperFigure(Figure):
@@ -23,6 +25,12 @@ class PaperFigure(Figure):
     def savefig(self, *args: Any, **options: Any) -> None:
         with style.drawing():
             super().savefig(*args, **options)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """For a notebook, which shows a plain figure only once pyplot has been set up."""
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=2 * _NOTEBOOK_DPI)
+        return image.getvalue(), {"width": round(_NOTEBOOK_DPI * self.get_figwidth())}
 
 
 def _grid(chart: Chart) -> tuple[Figure, list[Axes]]:
