@@ -16,6 +16,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat, shown_by
 from vitbench.schema.costs import Counts, FvcoreCount, Memory
 from vitbench.schema.estimates import Estimate
+from vitbench.schema.identity import Identity
 from vitbench.schema.kernels import Kernels
 from vitbench.schema.metrics import METRICS, Quantity, field_of
 from vitbench.schema.series import Series, Warmup
@@ -84,6 +85,8 @@ class Record(Frozen):
     retry: bool | None = None
     batch_size: int | None = None
     conditions: Conditions | None = None
+    #: None in older runs, and for a case whose model could not be built.
+    identity: Identity | None = None
     counts: Counts | None = None
     fvcore: FvcoreCount | None = None
     predicted_memory: Memory | None = None
