@@ -77,7 +77,7 @@ def test_it_names_the_commits_leaves_the_repository_alone_and_resumes(root, monk
     first = history("HEAD~4..HEAD")
     assert {file: file.read_bytes() for file in root.rglob("*") if file.is_file()} == before
     findings = first.partition("2 steps in 4 commits.")[2]
-    assert wider[:10] in findings and "0 +1,536 MACs" in findings
+    assert wider[:10] in findings and "module 0: +1,536 MACs" in findings
     assert broken[:10] in findings and "oops" in findings
 
     (folder,) = (root.parent / "cache/vitbench").iterdir()

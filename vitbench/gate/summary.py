@@ -153,12 +153,7 @@ def _line(outcome: Outcome) -> str:
         said.append(f"{title(worst.metric)} {difference(worst)}".rstrip() + f", from {span}")
     elif worst.metric != "case":
         said.append(title(worst.metric))
-    # A peak has no module of its own, so MACs explain it better.
-    explained = next(
-        (c for c in others if c.metric == "macs" and c.verdict == worst.verdict), worst
-    )
-    detail = explained.explanation if worst.metric.endswith("memory") else worst.explanation
-    said.append(textwrap.shorten(detail, _MOST_DETAIL_CHARACTERS, placeholder=" …"))
+    said.append(textwrap.shorten(worst.explanation, _MOST_DETAIL_CHARACTERS, placeholder=" …"))
     if rest := [_phrase(change) for change in others if change.ratio]:
         said.append(f"Also {', '.join(rest)}")
     sentences = ". ".join(part.rstrip(".") for part in said if part)

@@ -1,10 +1,9 @@
 """A `Chart` as a matplotlib figure, and as files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,7 +15,6 @@ from vitbench.runs import files
 from vitbench.schema import words
 
 FORMATS = ("png", "svg", "pdf")
-_LABELS_PER_INCH = 8
 
 
 class Drawn(NamedTuple):
@@ -33,27 +31,33 @@ class Plot(NamedTuple):
     caption: str
 
 
-def _ink(look: dict[str, Any]) -> str:
-    """A name has its marker's colour, darkened so that it can be read."""
-    red, green, blue = (0.65 * part for part in colors.to_rgb(look["color"]))
-    return colors.to_hex((red, green, blue))
-
-
-def _label_dots(axes: Axes, panel: Panel, named: Mapping[str, Styling]) -> list[Dot]:
+def _label_dots(
+    figure: Figure, panels: Sequence[tuple[Axes, Panel]], named: Mapping[str, Styling]
+) -> list[Dot]:
     """Gives those whose labels had no room."""
-    looks = {dot: marks.look_of(trace, named) for trace in panel.traces for dot in trace.dots}
-    ranked = sorted((dot for dot in looks if dot.label), key=lambda dot: dot.rank)
-    most = int(_LABELS_PER_INCH * axes.figure.bbox.width / axes.figure.dpi)
-    tried = ranked if len(ranked) <= most else ranked[: most // 2]
-    spots = {
-        id(dot): labels.Spot(dot.x.value, dot.y.value, marks.diameter(dot.area, look), _ink(look))
-        for dot, look in looks.items()
+
+    def spot(dot: Dot, look: Styling) -> labels.Spot:
+        name = f"{dot.label}†" if dot.marked and dot.label else dot.label
+        size = marks.diameter(dot.area, look)
+        return labels.Spot(dot.x.value, dot.y.value, size, style.ink(look["color"]), name)
+
+    ranked = {
+        axes: sorted(
+            ((dot, marks.look_of(trace, named)) for trace in panel.traces for dot in trace.dots),
+            key=lambda each: each[0].rank,
+        )
+        for axes, panel in panels
     }
-    texts = {id(dot): f"{dot.label}†" if dot.marked else dot.label for dot in tried}
-    placed = labels.place(axes, texts, spots)
-    unnamed = [dot for dot in ranked if id(dot) not in placed]
-    for dot in (dot for dot in unnamed if dot.marked):
-        marks.dagger(axes, dot, looks[dot])
+    if not any(dot.label for dots in ranked.values() for dot, _ in dots):
+        return []
+    placed = labels.place(figure, {axes: [spot(*d) for d in dots] for axes, dots in ranked.items()})
+    unnamed = []
+    for (axes, dots), done in zip(ranked.items(), placed, strict=True):
+        for index, (dot, look) in enumerate(dots):
+            if dot.label and index not in done:
+                unnamed.append(dot)
+                if dot.marked:
+                    marks.dagger(axes, dot, look)
     return unnamed
 
 
@@ -73,8 +77,7 @@ def _area_keys(chart: Chart) -> Keys:
 
 
 def draw(chart: Chart) -> Drawn:
-    traces = (trace for panel in chart.panels for trace in panel.traces)
-    named = style.looks((trace.title, trace.kin) for trace in traces if trace.role == "named")
+    named = style.looks(chart)
     with style.drawing():
         figure, every_axes = layouts.figure_for(chart)
         panels, keys = list(zip(every_axes, chart.panels, strict=True)), _trace_keys(chart, named)
@@ -89,7 +92,7 @@ def draw(chart: Chart) -> Drawn:
             keys |= marks.guides(axes, panel)
         if keys := keys | marks.out_of_memory(panels, named) | _area_keys(chart):
             layouts.legend(figure, chart, keys)
-        unnamed = _label_dots(*panels[0], named) if chart.layout == "print" else []
+        unnamed = _label_dots(figure, panels, named)
     notices = list(chart.notices)
     if unnamed:
         notices.append(

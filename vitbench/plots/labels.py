@@ -1,22 +1,23 @@
-"""Names beside points, where they cover no point, line or other name."""
+"""Names for points: beside them, at the end of a line, or as numbers with a key below the plot."""
 
-import contextlib
-import io
+import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import textalloc
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 
-from vitbench.plots import style
+from vitbench.plots import placement, style
+from vitbench.plots.placement import Array, Pair, Place, Scene
 
-_FONT_POINTS = 6.5
-# A name this many points from its marker's edge needs no line to it, unless another is as near.
-_NEAR = 4.5
+_FONT_POINTS, _KEY_ROW_POINTS, _KEY_GAP_POINTS = 6.5, 8.5, 9
+#: With more names than this a key would outgrow the plot, so only the first few are tried.
+_MOST_NUMBERED, _TRIED_PER_INCH = 40, 4
+_STROKE_STEP = 3
 
 
 class Spot(NamedTuple):
@@ -25,64 +26,117 @@ class Spot(NamedTuple):
     #: Of its marker, in points.
     diameter: float
     colour: str
+    name: str
 
 
-def _gap(label: Text, point: Spot) -> float:
-    """From the name's box to the marker's edge, in points."""
-    assert label.axes is not None
-    box, (x, y) = label.get_window_extent(), label.axes.transData.transform((point.x, point.y))
-    pixels = math.hypot(max(box.x0 - x, 0, x - box.x1), max(box.y0 - y, 0, y - box.y1))
-    return pixels * 72 / label.axes.figure.dpi - point.diameter / 2
+def _size(figure: Figure, text: str) -> Pair:
+    """The larger of its size on a screen and in a PDF, whose fonts are not hinted."""
+    probe = Text(text=text, fontsize=_FONT_POINTS)
+    probe.set_figure(figure)
+    width, height = probe.get_window_extent().size * 72 / figure.dpi
+    unhinted, *_ = text_to_path.get_text_width_height_descent(
+        text, probe.get_fontproperties(), False
+    )
+    return max(width, unhinted) + 1, height
 
 
-def _is_plainly_about(label: Text, point: Spot, every: Iterable[Spot]) -> bool:
-    own = _gap(label, point)
-    return own < _NEAR and all(
-        _gap(label, other) > own + 1 for other in every if other is not point
+def _strokes(axes: Axes, scale: float) -> Iterator[Array]:
+    paths = [line.get_path() for line in axes.lines if line.get_linestyle() != "None"]
+    for path in [*paths, *(path for bars in axes.collections for path in bars.get_paths())]:
+        for start, end in itertools.pairwise(axes.transData.transform(path.vertices) * scale):
+            if math.isfinite(length := math.dist(start, end)):
+                yield np.linspace(start, end, 2 + int(length / _STROKE_STEP))
+
+
+def _scene(axes: Axes, spots: Sequence[Spot]) -> Scene:
+    scale = 72 / axes.figure.dpi
+    places = axes.transData.transform([(spot.x, spot.y) for spot in spots]) * scale
+    return Scene(
+        np.column_stack([places, [spot.diameter / 2 for spot in spots]]),
+        np.asarray(axes.bbox.extents) * scale,
+        np.vstack([np.empty((0, 2)), *_strokes(axes, scale)]),
     )
 
 
-def place(axes: Axes, texts: Mapping[int, str], points: Mapping[int, Spot]) -> set[int]:
-    """Gives the keys of the names that had room. Call it last, since it fixes the layout."""
-    figure = axes.figure
-    assert isinstance(figure, Figure)
+def _arranged(
+    figure: Figure, scene: Scene, names: Mapping[int, str]
+) -> tuple[dict[int, Place], set[int]]:
+    """Each name's place, and which of them have room only for a number."""
+    if len(names) > _MOST_NUMBERED:
+        first = list(names)[: int(_TRIED_PER_INCH * figure.get_figwidth())]
+        return placement.arrange(scene, {i: _size(figure, names[i]) for i in first}, True), set()
+    sizes, number = {i: _size(figure, name) for i, name in names.items()}, _size(figure, "88")
+    numbered: set[int] = set()
+    while True:
+        found = placement.arrange(scene, sizes | dict.fromkeys(numbered, number))
+        lacking, in_full = names.keys() - found.keys(), names.keys() - numbered
+        if not lacking or not in_full:
+            return found, numbered & found.keys()
+        # If even a number has no room, the longest names must give way.
+        longest = sorted(in_full, key=sizes.__getitem__)[len(in_full) // 2 :]
+        numbered |= (lacking & in_full) or set(longest)
+
+
+def _write(axes: Axes, spot: Spot, text: str, place: Place) -> None:
+    def in_data(at: Pair) -> Array:
+        return axes.transData.inverted().transform(np.array(at) * axes.figure.dpi / 72)
+
+    backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.3}
+    axes.text(
+        *in_data(place.centre),
+        text,
+        fontsize=_FONT_POINTS,
+        color=spot.colour,
+        ha="center",
+        va="center",
+        zorder=2.6,
+        bbox=backing if place.covers_a_line else None,
+    )
+    if place.leader_end:
+        x, y = in_data(place.leader_end)
+        axes.plot([spot.x, x], [spot.y, y], color="#555555", linewidth=0.4, zorder=2.7)
+
+
+def _add_key(figure: Figure, lines: Sequence[tuple[str, str]]) -> None:
+    """The figure grows downwards, so that nothing in it moves."""
+    width, height = figure.get_size_inches() * 72
+    pitch = max(_size(figure, text)[0] for text, _ in lines) + _KEY_GAP_POINTS
+    rows = math.ceil(len(lines) / max(1, int(width / pitch)))
+    extra, bottom = (rows + 0.5) * _KEY_ROW_POINTS, min(0, 72 * figure.get_tightbbox().y0)
+    total = height + extra
+    for axes in figure.axes:
+        left, low, across, up = axes.get_position().bounds
+        axes.set_position((left, (low * height + extra) / total, across, up * height / total))
+    for legend in figure.legends:
+        legend.set_bbox_to_anchor((0, extra / total, 1, height / total))
+    figure.set_size_inches(width / 72, total / 72)
+    start = max(0, (width - pitch * math.ceil(len(lines) / rows) + _KEY_GAP_POINTS) / 2)
+    for index, (text, colour) in enumerate(lines):
+        column, row = divmod(index, rows)
+        at = (start + column * pitch) / width, (bottom + extra - row * _KEY_ROW_POINTS) / total
+        figure.text(*at, text, fontsize=_FONT_POINTS, color=colour, va="top")
+
+
+def place(figure: Figure, panels: Mapping[Axes, Sequence[Spot]]) -> list[set[int]]:
+    """For each panel, the indices of the spots that were named. The first spots choose first.
+
+    Call it last, since it fixes the layout.
+    """
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    if not texts:
-        return set()
-    pixels, named = figure.dpi / 72, [points[key] for key in texts]
-    paths = [
-        np.asarray(line.get_path().vertices)
-        for line in axes.lines
-        if line.get_linestyle() != "None"
-    ]
-    paths += [np.asarray(path.vertices) for bars in axes.collections for path in bars.get_paths()]
-    paths = [path for path in paths if len(path) > 1]
-    with contextlib.redirect_stdout(io.StringIO()):  # it prints when nothing fits
-        places, _, drawn, leaders = textalloc.allocate(
-            axes,
-            [point.x for point in named],
-            [point.y for point in named],
-            [style.short(text) for text in texts.values()],
-            x_scatter=[point.x for point in points.values()],
-            y_scatter=[point.y for point in points.values()],
-            scatter_sizes=[point.diameter / 2 * pixels for point in points.values()],
-            text_scatter_sizes=[point.diameter / 2 * pixels for point in named],
-            x_lines=[path[:, 0] for path in paths] or None,
-            y_lines=[path[:, 1] for path in paths] or None,
-            textsize=_FONT_POINTS,
-            textcolor=[point.colour for point in named],
-            margin=0.003,
-            min_distance=0.005,
-            max_distance=0.16,
-            draw_all=False,
-            avoid_label_lines_overlap=True,
-            linecolor="#888888",
-            linewidth=0.4,
-            va="bottom",
-        )
-    for point, label, leader in zip(named, drawn, leaders, strict=True):
-        if leader is not None and _is_plainly_about(label, point, points.values()):
-            leader.remove()
-    return {key for key, found in zip(texts, places, strict=True) if found is not None}
+    key: list[tuple[str, str]] = []
+    named: list[set[int]] = []
+    for axes, spots in panels.items():
+        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+        names = {index: style.short(spot.name) for index, spot in enumerate(spots) if spot.name}
+        found, numbered = _arranged(figure, _scene(axes, spots), names) if names else ({}, set())
+        for index in sorted(found, key=lambda index: spots[index].x):
+            text = names[index]
+            if index in numbered:
+                text = str(len(key) + 1)
+                key.append((f"{text}: {names[index]}", spots[index].colour))
+            _write(axes, spots[index], text, found[index])
+        named.append(set(found))
+    if key:
+        _add_key(figure, key)
+    return named

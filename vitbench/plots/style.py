@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-from matplotlib import font_manager
+from matplotlib import colors, font_manager
 
-from vitbench.plots.chart import LINES_A_KIN
+from vitbench.plots.chart import LINES_A_KIN, Chart
 from vitbench.schema import words
 
 # Okabe and Ito's colours, with Tol's indigo in place of yellow, which fades on white.
@@ -24,9 +24,9 @@ _FAMILIES = {
     "ConvMixer": ("#000000", "h"),
     "MaxViT": ("#332288", "X"),
 }
-# For groups and other models, in order. The markers alone tell them apart, as in greyscale.
-_COLOURS = ("#D55E00", "#0072B2", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9", "#332288")
-_COLOURS_AFTER = ("#882255", "#117733", "#777777", "#999933", "#AA4499")
+# For groups and other models, in order. The first ones are far apart in grey as well.
+_COLOURS = ("#D55E00", "#221166", "#7CC4F0", "#117733", "#CC79A7", "#000000", "#E69F00", "#0072B2")
+_COLOURS_AFTER = ("#882255", "#009E73", "#777777", "#999933", "#AA4499")
 _MARKERS = "os^DvPhX*<>pd"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (8, 3)), (0, (3, 1, 1, 1, 1, 1)))
 _FILLS = ("full", "left", "top", "right", "bottom", "full")
@@ -97,25 +97,37 @@ def _colours_and_markers(kins: Iterable[str]) -> dict[str, tuple[str, str]]:
     return {kin: own.get(kin) or next(free) for kin in unique}
 
 
-def looks(lines: Iterable[tuple[str, str]]) -> dict[str, dict[str, Any]]:
-    """For (title, kin) pairs: the kin's colour and marker, and a dash and fill of its own."""
+def looks(chart: Chart) -> dict[str, dict[str, Any]]:
+    """For each named trace, by title: its kin's colour and marker, and a dash and fill of its own.
+
+    A dash tells a kin's lines apart. For print, where colour may be lost, it tells all lines apart.
+    """
+    traces = (trace for panel in chart.panels for trace in panel.traces)
+    kins = {trace.title: trace.kin for trace in traces if trace.role == "named"}
+    shared = _colours_and_markers(kins.values())
+    in_print = chart.layout == "print"
     seen: Counter[tuple[str, str]] = Counter()
     styles: dict[str, dict[str, Any]] = {}
-    kins = dict(lines)
-    shared = _colours_and_markers(kins.values())
-    for title, kin in kins.items():
+    for place, (title, kin) in enumerate(kins.items()):
         colour, marker = shared[kin]
         variant = seen[colour, marker] % LINES_A_KIN
         seen[colour, marker] += 1
         styles[title] = {
             "color": colour,
             "marker": marker,
-            "linestyle": _DASHES[variant],
+            "linestyle": _DASHES[place % LINES_A_KIN if in_print else variant],
             "fillstyle": _FILLS[variant],
             "markerfacecoloralt": "white",
+            "markeredgecolor": ink(colour),
             "markersize": 6.2 if marker == "*" or variant == LINES_A_KIN - 1 else 4.4,
         }
     return styles
+
+
+def ink(colour: str) -> str:
+    """Darkened, so that a name or an outline in it can be read."""
+    red, green, blue = (0.65 * part for part in colors.to_rgb(colour))
+    return colors.to_hex((red, green, blue))
 
 
 def short(label: str, most: int = 60) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from vitbench.results import attribution, changes, columns
 from vitbench.results.changes import Change, ChangeVerdict
 from vitbench.schema import metrics, words
-from vitbench.schema.costs import Counts
+from vitbench.schema.costs import Counts, Memory
 from vitbench.schema.record import MOST_FP32_ERROR, Record
 from vitbench.suite.check_keys import Check
 
@@ -64,8 +64,12 @@ def _memory(
     before: Record, after: Record, old: Counts, new: Counts, tolerance: float
 ) -> list[Change]:
     """Measured peaks depend on the machine's kernels, so between machines predictions stand in."""
-    modules = attribution.of_memory(old, new)
-    detail = modules or "temporary tensors: no module's weights or output changed"
+    modules = attribution.of_weights(old, new)
+
+    def of_peaks(metric: str, then: Memory, now: Memory, allowed: float) -> list[Change]:
+        detail = attribution.of_peak(old, new, then, now, after.batch_size or 1)
+        return [_explained(_of_metric(before, after, metric, allowed), detail)]
+
     if before.batch_size and after.batch_size and before.batch_size != after.batch_size:
         # Peaks at two batch sizes say nothing: with `max`, both are just under the limit.
         batch = changes.between("largest_batch", before.batch_size, after.batch_size, tolerance)
@@ -75,13 +79,15 @@ def _memory(
     if before.memory and after.memory and same_conditions(before, after) and not by_luck:
         if not after.has_exact_memory:
             tolerance = max(tolerance, _RESIDENT_SHARE, _RESIDENT_BYTES / before.memory.peak_bytes)
-        return [_explained(_of_metric(before, after, "memory", tolerance), detail)]
+        return of_peaks("memory", before.memory, after.memory, tolerance)
     if before.predicted_memory and after.predicted_memory:
-        return [_explained(_of_metric(before, after, "predicted_memory", tolerance), detail)]
+        return of_peaks(
+            "predicted_memory", before.predicted_memory, after.predicted_memory, tolerance
+        )
     then, now = (counts.by_module[""].weight_bytes for counts in (old, new))
     weights = changes.doubted(changes.between("weight_memory", then, now, tolerance), before, after)
     rest = "Only weights were compared: the two sides have no peak that is alike."
-    return [_explained(weights, detail), Change("memory", "inconclusive", detail=rest)]
+    return [_explained(weights, modules), Change("memory", "inconclusive", detail=rest)]
 
 
 def _estimate(before: Record, after: Record, tolerance: float) -> list[Change]:
