@@ -11,6 +11,7 @@ from typing import Any
 
 from vitbench.analysis import intervals
 from vitbench.runs import drops, files
+from vitbench.schema import words
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, first_problem
@@ -77,7 +78,17 @@ class Run:
             f"This run is unfinished: it has {len(self.records)} of {self.info.planned_records} "
             "records. `vitbench run --resume` does the rest."
         )
-        return [*([] if self.info.finished else [unfinished]), *self.damage]
+        if not self.info.finished:
+            return [unfinished, *self.damage]
+        planned = self.info.plan.cases if self.info.plan and not self.tuned else ()
+        lost = [case for case in planned if case.id not in self.results]
+        named = words.listed((f"{words.one_line(c.label)} at {c.size_text}" for c in lost), 5)
+        incomplete = (
+            f"This run is incomplete: {RECORDS_FILE} lacks {len(lost):,} of its {len(planned):,} "
+            f"cases, so tables, plots and rankings leave out {named}. "
+            "`vitbench run --resume` measures them again."
+        )
+        return [*([incomplete] if lost else []), *self.damage]
 
 
 def _merged(rounds: list[Record]) -> Record:
