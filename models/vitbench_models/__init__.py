@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,9 @@ from vitbench_models.specs import UnsupportedError
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-__all__ = ["UnsupportedError", "create", "load_weights", "names"]
+    from vitbench_models.swapping import Model, Site
+
+__all__ = ["UnsupportedError", "create", "load_weights", "names", "swap_attention"]
 
 
 def load_weights(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -> None:
@@ -25,3 +27,15 @@ def load_weights(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike
     from vitbench_models import checkpoints
 
     checkpoints.load(model, source)
+
+
+def swap_attention(model: Model, make: Callable[[Site], nn.Module | None]) -> Model:
+    """Replace each block's attention with `make(site)`, and return the model, which is changed.
+
+    A site has `width`, `heads`, `grid` (rows, cols), `prefix` (the class tokens, which come first)
+    and `index`. The new module takes and returns (batch, prefix + rows * cols, width), projections
+    included. Where `make` returns None, the attention stays.
+    """
+    from vitbench_models import swapping
+
+    return swapping.swap_attention(model, make)

@@ -1,13 +1,13 @@
 """The parts that several families share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vitbench_models.specs import Size, UnsupportedError
+from vitbench_models.specs import Size, UnsupportedError, quarters
 
 
 class Mlp(nn.Module):
@@ -91,6 +91,24 @@ def learned_tokens(count: int, width: int) -> nn.Parameter:
 
 def prepend(token_1nc: Tensor, x_bnc: Tensor) -> Tensor:
     return torch.cat([token_1nc.expand(x_bnc.shape[0], -1, -1), x_bnc], dim=1)
+
+
+def as_map(x_bnc: Tensor, grid: Size) -> Tensor:
+    """The patches' tokens, which come last, as (batch, channels, rows, cols)."""
+    return rearrange(x_bnc[:, -grid[0] * grid[1] :], "b (y x) c -> b c y x", y=grid[0])
+
+
+def outputs_of(blocks: Iterable[nn.Module], x: Tensor) -> Iterator[Tensor]:
+    for block in blocks:
+        x = block(x)
+        yield x
+
+
+def at_quarters(outputs: Iterable[Tensor], blocks: Sized) -> list[Tensor]:
+    """Of each block's output, the four that a backbone with one scale gives to a head."""
+    places = quarters(len(blocks))
+    kept = {index: x for index, x in enumerate(outputs) if index in places}
+    return [kept[index] for index in places]
 
 
 def init_linear_layers(model: nn.Module) -> None:

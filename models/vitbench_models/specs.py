@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 Size = tuple[int, int]
 Config = Mapping[str, Any]
@@ -10,6 +10,20 @@ Config = Mapping[str, Any]
 
 class UnsupportedError(ValueError):
     """The request makes sense, but this model or backend cannot do it."""
+
+
+class UsualHead(NamedTuple):
+    channels: int
+    auxiliary: bool
+
+
+#: As papers on backbones publish them for ADE20K.
+HEADS = {"upernet": UsualHead(512, auxiliary=True), "fpn": UsualHead(256, auxiliary=False)}
+
+
+def quarters(depth: int) -> list[int]:
+    """The blocks that end each quarter of a network, from which a pyramid is made."""
+    return [-(-depth * quarter // 4) - 1 for quarter in (1, 2, 3, 4)]
 
 
 def pair(value: int | Sequence[int]) -> Size:

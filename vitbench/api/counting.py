@@ -41,7 +41,7 @@ def source_of(
         raise InputError(f"The model is already built, so it cannot take {', '.join(args)}.")
     if names.is_wildcard(name):
         raise InputError(f"{name} is a wildcard. Name one model, or use a suite.")
-    entry = {"name": name, "label": name[-200:]}
+    entry = {"name": name, "label": name[-200:], "head": keys.pop("head", None)}
     sizes = None if resolution is None else [resolution]
     (case,) = loading.of_keys({"models": entry, "resolutions": sizes, **keys}).plan.cases
     # The arguments may be any Python objects, so they stay out of the suite.
@@ -65,9 +65,11 @@ def count(model: nn.Module | str, resolution: Any, mode: str, args: dict[str, An
     # Without a tensor in it, `inputs` is an argument of a named model's constructor.
     examples = not named or any(True for _ in tensors_in(args.get("inputs")))
     inputs = args.pop("inputs", None) if examples else None
-    return counts.count(
-        source_of(model, resolution, args, inputs, mode=mode, attention=attention)
-    ).counts
+    # A user's own constructor may have arguments of these names.
+    ours = not isinstance(model, str) or names.split(model)[0] != "code"
+    keys = {key: args.pop(key, None) for key in ("head", "checkpointing") if ours}
+    source = source_of(model, resolution, args, inputs, mode=mode, attention=attention, **keys)
+    return counts.count(source).counts
 
 
 def _models(loaded: LoadedSuite) -> list[Source]:

@@ -33,7 +33,7 @@ def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[
     return loaded, records
 
 
-@options.with_axes("mode", "attention", "fuse", "batch_size", "precision", "cast")
+@options.with_axes("mode", "checkpointing", "attention", "fuse", "batch_size", "precision", "cast")
 def count(
     models: options.Models,
     resolution: options.Resolutions = None,

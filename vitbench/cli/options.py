@@ -59,6 +59,9 @@ _INPUT_HELP = "One sample's shape, such as 3,8,H,W or ids=77:int64. Repeat it fo
 _DATA_FLAGS = {
     "inputs": Annotated[Words, Option("--input", metavar="SHAPE", help=_INPUT_HELP)],
     "weights": Annotated[str | None, Option(metavar="FILE", help="A checkpoint, or pretrained.")],
+    "head": Annotated[
+        str | None, Option(metavar="upernet|fpn", help="A segmentation head, or its keys as YAML.")
+    ],
     "preprocess": Annotated[
         str | None, Option(metavar="YAML", help="For real images, such as '{mean: 0.5, std: 0.5}'.")
     ],
@@ -83,7 +86,11 @@ def with_axes(*names: str, without: Sequence[str] = ()) -> Callable[[Command], C
     def decorate(command: Any) -> Any:
         *own, _ = inspect.signature(command, eval_str=True).parameters.values()
         flags = [flag(name) for name in names or AXES if name not in without]
-        flags += [keyword(key, None, annotation) for key, annotation in _DATA_FLAGS.items()]
+        flags += [
+            keyword(key, None, annotation)
+            for key, annotation in _DATA_FLAGS.items()
+            if key not in without
+        ]
         command.__signature__ = inspect.Signature([*own, *flags])
         command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
         return command
@@ -148,8 +155,9 @@ def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -
     except ValueError as error:
         raise InputError(f"--input: {error}") from None
     entry = {"over": over, "inputs": inputs, "weights": keys.pop("weights", None)}
-    if text := keys.pop("preprocess", None):
-        entry["preprocess"] = Document(text.encode(), "--preprocess").data
+    for key in ("head", "preprocess"):
+        if text := keys.pop(key, None):
+            entry[key] = Document(text.encode(), f"--{key}").data
     data = {"name": name, "models": [{"name": model, **entry} for model in models], **given(**keys)}
     return loading.of_keys(data)
 

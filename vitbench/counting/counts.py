@@ -1,5 +1,6 @@
 """Exact parameters and MACs for one image, without allocating wherever the model allows it."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -23,6 +24,7 @@ from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import tensors_in
 from vitbench_models import UnsupportedError
 
+_AUXILIARY = re.compile(r"aux(iliary)?(\d|_?(head|classifier|logits))?", re.IGNORECASE)
 _MAY_RECUR = (nn.RNNBase, torch.jit.ScriptModule, torch.fx.GraphModule)
 
 
@@ -177,6 +179,8 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
     fast = _traced(subject, device) if executed and inspection.has_shortcuts(model) else None
     inspection.as_published(model)
     trace = _traced(subject, device)
+    if source.case.checkpointing and not trace.recomputed:
+        raise UnsupportedError("Its switch for checkpointing is on, and it recomputes nothing.")
     tally, ran = Tally(model, trace), (fast or trace).work
     method = "on tensors without data"
     if device == "cpu":
@@ -193,7 +197,7 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
         "built": built | ({"attention": backend} if backend else {}),
         "inputs": subject.describe(),
         "marks": tuple(marks),
-        "notes": tuple(_notes(source, subject, trace)),
+        "notes": tuple(_notes(source, subject, trace, counts)),
         "observed": _observed(source, subject, precisions(trace.work)),
     }
     return Counted(
@@ -221,8 +225,21 @@ def _size_notes(source: Source, subject: Subject) -> Iterator[str]:
         yield f"its own size is {own[0]}x{own[1]}, which the size `native` gives"
 
 
-def _notes(source: Source, subject: Subject, trace: Trace) -> Iterator[str]:
+def _auxiliary_notes(counts: Counts) -> Iterator[str]:
+    """Libraries differ in whether they build such heads, and in whether they run them."""
+    named = {
+        name: m for name, m in counts.by_module.items() if _AUXILIARY.fullmatch(name) and m.params
+    }
+    if named:
+        params, macs = (sum(getattr(m, key) for m in named.values()) for key in ("params", "macs"))
+        work = f"{macs:,} MACs" if macs else "no MACs, since they do not run"
+        yield f"auxiliary layers add {params:,} parameters and {work}"
+
+
+def _notes(source: Source, subject: Subject, trace: Trace, counts: Counts) -> Iterator[str]:
     yield from _size_notes(source, subject)
+    yield from subject.notes
+    yield from _auxiliary_notes(counts)
     if trace.resized_to:
         yield f"it resizes its input inside, to {'x'.join(map(str, trace.resized_to))}"
     if not source.case.fuse and inspection.has_a_deployed_form(subject.model):

@@ -61,7 +61,6 @@ class _KernelTrace(Trace):
         self._half: set[int] = set()
         self._makers: dict[int, str] = {}
         self._in_a_product = False
-        self._args: tuple[Any, ...] = ()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = operators.name_of(func), kwargs or {}
@@ -77,7 +76,6 @@ class _KernelTrace(Trace):
             self._in_a_product = outer
             if out is not NotImplemented:
                 return out
-        self._args = args
         out = super().__torch_dispatch__(func, types, args, kwargs)
         if name == "aten::convolution" and out.is_meta and _has_channels_last(args[0]):
             # Real kernels keep that layout, and those without data do not.

@@ -6,6 +6,7 @@ An operator that is on neither is reported as uncounted.
 import functools
 import math
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from vitbench.torch_access import private
+from vitbench.torch_access.tensors import tensors_in
 
 
 class Product(NamedTuple):
@@ -182,6 +184,7 @@ _FREE = {
     r"|(de)?quantize(_per_.*|_affine.*)?|choose_qparams.*|fused_moving_avg_obs_fq_helper"
     r"|(add|mul)(_scalar)?(_relu)?(_out)?|clamp|dropout|prelu|linalg_cross|amp_.*",
 }
+_TORCHS_COUNTER = "torch.utils.flop_counter"
 _TORCH_NAMESPACES: tuple[str, ...] = ("aten", "prim", "prims", "profiler", "torchvision")
 _TORCH_NAMESPACES += ("quantized", "quantized_decomposed", "torchao")
 
@@ -191,6 +194,21 @@ def name_of(operator: Any) -> str:
     if isinstance(operator, private.HigherOrderOperator):
         return f"higher_order::{operator.name()}"
     return private.schema(operator).name
+
+
+def registered_formula(operator: Any, kwargs: dict[str, Any]) -> Formula | None:
+    """One that a user gave to torch's `register_flop_formula`, which takes two FLOPs for a MAC."""
+    counter = sys.modules.get(_TORCHS_COUNTER)  # which is slow to import, and empty until then
+    flops = counter and counter.flop_registry.get(getattr(operator, "overloadpacket", operator))
+    if not flops or flops.__module__ == _TORCHS_COUNTER:
+        return None
+
+    def formula(args: tuple[Any, ...], out: Any) -> list[Product]:
+        first, *rest = list(tensors_in([*args, *kwargs.values()])) or tensors_in(out)
+        macs = int(flops(*args, **kwargs, out_val=out)) // 2
+        return [Product(macs, (first,), tuple(rest))]
+
+    return formula
 
 
 def category_of_name(name: str) -> str | None:

@@ -47,6 +47,10 @@ class Origin(NamedTuple):
     #: If the input does not reach it: the stored tensors that do, by their storage keys.
     stored: frozenset[int] = frozenset()
 
+    def after(self, products: list[Work]) -> Origin:
+        may_be_scores = len(products) == 1 and products[0].kind in ("other", "attention_scores")
+        return self._replace(softmaxed=False, pairing=products[0] if may_be_scores else None)
+
 
 class Origins:
     def __init__(self) -> None:
@@ -81,8 +85,7 @@ class Origins:
             stored=frozenset() if from_input else frozenset().union(*(o.stored for o in origins)),
         )
         if done:
-            may_be_scores = len(done) == 1 and done[0].kind in ("other", "attention_scores")
-            return base._replace(pairing=done[0] if may_be_scores else None)
+            return base.after(done)
         pairing = next((origin.pairing for origin in origins if origin.pairing), None)
         if category == "softmax":
             if pairing:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.counts import disposable, eager_code
+from vitbench.counting.hidden_work import norm_of_one_value
 from vitbench.counting.stand_in import stand_in
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Memory
@@ -56,6 +57,8 @@ class _RealKernels(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if (normed := norm_of_one_value(func, args, kwargs)) is not None:
+            return normed
         if func is nn.functional.linear and len(args) == 3 and not args[0].is_contiguous():
             out = func(*args[:2])
             return out if args[2] is None else out.add_(args[2])  # in place, not into a copy

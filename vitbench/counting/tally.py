@@ -76,10 +76,13 @@ class Tally:
     def _by_module(self) -> dict[str, ModuleCounts]:
         macs: Counter[str] = Counter()
         activations: Counter[str] = Counter()
+        elementwise: Counter[str] = Counter()
+        largest: Counter[str] = Counter()
         for work in self._trace.work:
-            for name in lineage(work.module) if work.macs else ():
+            for name in lineage(work.module):
                 macs[name] += work.macs
-                activations[name] += work.elements
+                (activations if work.macs else elementwise)[name] += work.elements
+                largest[name] = max(largest[name], work.elements)
         held: dict[str, dict[Hashable, Tensor]] = {name: {} for name in self._modules}
         holders: dict[Hashable, list[str]] = {}
         for name in self._places:
@@ -105,6 +108,8 @@ class Tally:
                 buffers=_buffer_bytes(self._modules[name]),
                 tied={tied[key]: t.numel() for key, t in tensors.items() if key in tied},
                 unseen=name in unseen,
+                elementwise=elementwise[name],
+                largest_tensor=largest[name],
             )
             for name, tensors in held.items()
         }

@@ -1,6 +1,5 @@
 """Watches every operator of a forward and backward pass, and says what each one was for."""
 
-import inspect
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as all_modules
-from torch.overrides import TorchFunctionMode
 
 from vitbench.counting import operators, shape_cache
+from vitbench.counting.contractions import Contractions
+from vitbench.counting.hidden_work import HiddenWork
 from vitbench.counting.origins import Origin, Origins, Work
 from vitbench.schema.costs import KINDS
 from vitbench.torch_access import holdings, private
@@ -22,20 +22,8 @@ _MLP = re.compile(r"mlp|ffn|feed_?forward|intermediate|^linear[12]$", re.IGNOREC
 
 
 _READS_A_VALUE = ("aten::_local_scalar_dense", "aten::equal", "aten::allclose", "aten::is_nonzero")
-_CHOOSE_ONLY_KERNELS = (
-    "torch",
-    "torchvision",
-    "timm",
-    "transformers",
-    "vitbench",
-    "vitbench_models",
-)
 _FLASH = "aten::_scaled_dot_product_flash_attention"
 _RESIZES = re.compile("upsample|adaptive_.*pool")
-
-
-class NeedsTheCpu(Exception):
-    """The model asks whether it is on a CPU, and tensors without data would say no."""
 
 
 class Trace(private.OperatorMode):
@@ -51,6 +39,10 @@ class Trace(private.OperatorMode):
         self._names = {id(module): name for name, module in modules.items()}
         self._stack: list[nn.Module] = [model]
         self.origins = Origins()
+        self._contractions = Contractions(self.origins)
+        #: A checkpoint that the model came with is no cost of its own. One that was asked for is.
+        self._counts_recomputation = getattr(model, "vitbench_recomputes", False)
+        self.recomputed = False
         #: The modules that were called as modules.
         self.entered = {""}
         #: For each product of the input with stored tensors: their storage keys.
@@ -72,6 +64,12 @@ class Trace(private.OperatorMode):
         # By autograd node: the backward cost of each product, and the module of every operator.
         self._owed: dict[int, list[Work]] = {}
         self._node_modules: dict[int, str] = {}
+        self._nodes_run: set[int] = set()
+        # By each product that may prove a contraction: whether its forward pass is a cost, its
+        # autograd node, and how many of its operands need a gradient.
+        self._by_hand: dict[int, tuple[bool, int, int]] = {}
+        self._args: tuple[Any, ...] = ()
+        self._first_work: list[int] = []
 
     @contextmanager
     def watching(self, inputs: list[Tensor]) -> Iterator[None]:
@@ -82,20 +80,48 @@ class Trace(private.OperatorMode):
             stack.enter_context(
                 all_modules.register_module_forward_hook(self._leave, always_call=True)
             )
-            stack.enter_context(_HiddenWork(self))
+            stack.enter_context(HiddenWork(self))
             stack.enter_context(self)
             yield
+        self._add_contractions()
+
+    def _add_contractions(self) -> None:
+        for work in self._contractions.settle():
+            is_a_cost, node, gradients = self._by_hand.get(id(work), (True, 0, 0))
+            if is_a_cost:
+                self.work.append(work)
+            if node in self._nodes_run:
+                self.work += gradients * [replace(work, elements=0, backward=True)]
 
     def _enter(self, module: nn.Module, args: Any) -> None:
         if not torch.compiler.is_compiling() and id(module) in self._names:
             self._stack.append(module)
             self.entered.add(self.module)
+            self._first_work.append(len(self.work))
 
     def _leave(self, module: nn.Module, args: Any, out: Any) -> None:
         if not torch.compiler.is_compiling() and id(module) in self._names:
+            first_work = self._first_work.pop()
+            if hasattr(module, "vitbench_macs") and out is not None:
+                self._take_its_word(module, args, out, first_work)
             self._stack.pop()
             if (first := next(tensors_in(out), None)) is not None:
                 self.shapes.setdefault(self._names[id(module)], tuple(first.shape))
+
+    def _take_its_word(self, module: Any, args: Any, out: Any, first_work: int) -> None:
+        """A module's own formula stands for whatever it did that we could not count."""
+        here, made = self.module, list(tensors_in(out))
+        self.work[first_work:] = [
+            work
+            for work in self.work[first_work:]
+            if (work.module, work.kind) != (here, "uncounted")
+        ]
+        kind, macs = self._kind(Origin(), Origin()), int(module.vitbench_macs(*args))
+        self.origins.set(made, Origin(from_input=True))
+        name = f"{type(module).__name__}'s own kernel"
+        self.work.append(Work(name, here, kind, macs, on_input=True))
+        if any(tensor.requires_grad for tensor in made):
+            self.work.append(Work(f"the backward pass of {name}", here, "uncounted"))
 
     @property
     def module(self) -> str:
@@ -108,6 +134,8 @@ class Trace(private.OperatorMode):
             return func(*args, **kwargs)
         name = operators.name_of(func)
         formula = operators.FORMULAS.get(name)
+        if not (formula or category):
+            formula = operators.registered_formula(func, kwargs)
         higher_order = name.startswith("higher_order")
         if not (formula or category or higher_order):
             # Under inference_mode, linear, matmul and others arrive whole.
@@ -120,6 +148,7 @@ class Trace(private.OperatorMode):
             out = shape_cache.run(func, args, kwargs, given)
         else:
             out = func(*args, **kwargs)
+        self._args = args
         self._record(func, formula(args, out) if formula else [], category, given, out)
         return out
 
@@ -148,15 +177,48 @@ class Trace(private.OperatorMode):
         self._note_padding(name, given, made, done)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in given):
             self._promise_backward(done, products)
-        if node is None:  # otherwise a checkpoint is recomputing, which is no cost of the model
+        self.recomputed |= node is not None
+        if node is None:
             self.work += done or [work]
+        elif self._counts_recomputation:
+            self.work += [replace(each, elements=0, backward=True) for each in done or [work]]
         if done and done[0].kind == "convolution" and made[0].ndim > 3 and is_plain(made[0]):
             first, last = made[0].is_contiguous(), made[0].movedim(1, -1).is_contiguous()
             self.channels_last = self.channels_last or (
                 last if first != last else self.channels_last
             )
         self._follow_the_input(name, given, made, done)
-        self.origins.set(made, self.origins.derived(operator, name, given, category, done))
+        origin = self.origins.derived(operator, name, given, category, done)
+        if origin.from_input:
+            summed = self._follow_products(work, given, made, is_recomputed=node is not None)
+            origin = origin.after(summed) if summed else origin
+        self.origins.set(made, origin)
+
+    def _follow_products(
+        self, work: Work, given: list[Tensor], made: list[Tensor], is_recomputed: bool
+    ) -> list[Work]:
+        """Gives the cost of a product that this operator sums, so that a softmax may name its kind."""
+        cost = None
+        if factors := self._contractions.factors(work.operator, given):
+            left, right = map(self.origins.of, factors)
+            cost = Work(
+                "a product that is summed",
+                self._owner(left.stored | right.stored),
+                self._kind(left, right),
+                macs=made[0].numel(),
+                backward=is_recomputed,
+                on_input=True,
+                dtype=made[0].dtype,
+            )
+            gradients = torch.is_grad_enabled() * sum(x.requires_grad for x in factors)
+            is_a_cost = self._counts_recomputation or not is_recomputed
+            self._by_hand[id(cost)] = is_a_cost, private.latest_node_number(), gradients
+        summed = [p.work for p in self._contractions.follow(work, self._args, given, made, cost)][
+            :1
+        ]
+        for each in summed:
+            each.elements = 0 if is_recomputed else work.elements
+        return summed
 
     def _note_padding(
         self, name: str, given: list[Tensor], made: list[Tensor], done: list[Work]
@@ -253,6 +315,7 @@ class Trace(private.OperatorMode):
         self, node: Any, number: int, work: Work, products: list[operators.Product]
     ) -> None:
         work = replace(work, module=self._node_modules.get(number, ""), elements=0, backward=True)
+        self._nodes_run.add(number)
         handwritten = isinstance(node, torch.autograd.function.BackwardCFunction)
         if number in self._owed and not handwritten:
             # Charged from the forward product, whichever kernels compute its gradients.
@@ -264,52 +327,3 @@ class Trace(private.OperatorMode):
             ]
         elif handwritten or work.kind != "uncounted":
             self.work.append(work)
-
-
-class _HiddenWork(TorchFunctionMode):
-    """Catches what the operators alone do not show."""
-
-    LEAVES_TORCH = frozenset({"numpy", "__array__", "__dlpack__"})
-
-    def __init__(self, trace: Trace) -> None:
-        super().__init__()
-        self.trace = trace
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func is torch.linalg.vecdot:  # torch lowers this contraction to a product and a sum
-            dim = kwargs.get("dim", -1)
-            a, b = (x.movedim(dim, -1) for x in torch.broadcast_tensors(*args))
-            return (a.conj().unsqueeze(-2) @ b.unsqueeze(-1))[..., 0, 0]
-        if func is nn.functional.batch_norm and args[0].numel() == args[0].shape[1]:
-            # Training refuses one value a channel, but counts are for one image.
-            return nn.functional.group_norm(args[0], 1, kwargs["weight"], kwargs["bias"])
-        name = getattr(func, "__name__", None)
-        if name in self.LEAVES_TORCH:
-            self.trace.work.append(
-                Work(
-                    "work outside torch (numpy)",
-                    self.trace.module,
-                    "uncounted",
-                    touched=args[0].numel(),
-                )
-            )
-        if name in self.LEAVES_TORCH or name == "tolist":
-            self.trace.read_into_python([args[0]])
-        if name == "__get__" and args[0].is_meta and _asks_for_the_cpu(func.__self__.__name__):
-            raise NeedsTheCpu
-        out = func(*args, **kwargs)
-        if name in ("isfinite", "isnan", "isinf"):
-            self.trace.origins.set([out], self.trace.origins.of(out)._replace(sanity_check=True))
-        return out
-
-
-def _asks_for_the_cpu(attribute: str) -> bool:
-    """Reading a device is common, so look at whether the code that does it names the CPU."""
-    if attribute not in ("device", "is_cpu"):
-        return False
-    caller: Any = inspect.currentframe()
-    caller = caller.f_back.f_back
-    if caller.f_globals.get("__name__", "").partition(".")[0] in _CHOOSE_ONLY_KERNELS:
-        return False
-    return attribute == "is_cpu" or "cpu" in caller.f_code.co_consts

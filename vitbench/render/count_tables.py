@@ -1,5 +1,6 @@
 """What `vitbench count` prints."""
 
+from vitbench.schema import words
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,11 @@ def _row(record: Record, variant: str, by_kind: bool) -> dict[str, Cell]:
         row["Parameters"] = _whole(counts.params, record.doubts("params"))
         row["MACs"] = _whole(counts.macs, record.doubts("macs"))
         row["Activations"] = _whole(counts.activations, record.doubts("activations"))
+        if record.case.head:
+            shares = counts.shares()
+            row["Backbone MACs"] = _whole(shares["backbone_macs"], record.doubts("macs"))
+            row["Head MACs"] = _whole(shares["head_macs"], record.doubts("macs"))
+            row["Head parameters"] = _whole(shares["head_params"], record.doubts("params"))
         for kind in KINDS if by_kind else ():
             row[kind.replace("_", " ")] = _whole(counts.by_kind[kind] or None)
     if record.fvcore:
@@ -44,6 +50,21 @@ def _row(record: Record, variant: str, by_kind: bool) -> dict[str, Cell]:
     return row | {"Status": Cell("" if record.status == "ok" else record.status)}
 
 
+def _remarks(record: Record) -> Iterator[tuple[str, str]]:
+    """Each with a dagger, if it is a reason for doubt."""
+    if counts := record.counts:
+        if built := [f"{key} {value}" for key, value in counts.built.items() if key != "attention"]:
+            yield "", "; ".join(built)
+        yield from (("† ", mark.text) for mark in counts.every_mark)
+        yield from (("", note) for note in counts.notes)
+        if counts.inputs not in (None, f"3x{record.ran.size_text}") and not counts.observed:
+            yield "", f"the input is {counts.inputs}"
+        if precision := counts.observed.get("precision"):
+            yield "", f"its products are {precision}"
+    if record.fvcore and record.fvcore.skipped:
+        yield "", f"fvcore skipped {', '.join(record.fvcore.skipped)}"
+
+
 def totals(records: Sequence[Record], by_kind: bool) -> Table:
     listed = entries.swept(records)
     rows = [
@@ -53,24 +74,14 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
     notes = ["Counts are for one image. FLOPs are twice the MACs."]
     if any(record.case.mode == "train" for record in records):
         notes.append("Training counts the forward and backward passes; its memory assumes AdamW.")
-    for record in records:
-        place = f"{record.case.label} at {record.ran.size_text}"
-        built = {
-            k: v
-            for k, v in (record.counts.built if record.counts else {}).items()
-            if k != "attention"
-        }
-        if built:
-            notes.append(f"{place}: {'; '.join(f'{key} {value}' for key, value in built.items())}.")
-        if counts := record.counts:
-            notes += [f"† {place}: {mark.text}." for mark in counts.every_mark]
-            notes += [f"{place}: {note}." for note in counts.notes]
-            if counts.inputs not in (None, f"3x{record.ran.size_text}") and not counts.observed:
-                notes.append(f"{place}: the input is {counts.inputs}.")
-            if precision := counts.observed.get("precision"):
-                notes.append(f"{place}: its products are {precision}.")
-        if record.fvcore and record.fvcore.skipped:
-            notes.append(f"{place}: fvcore skipped {', '.join(record.fvcore.skipped)}.")
+    if any(record.case.checkpointing for record in records):
+        notes.append("With checkpointing, MACs include what is recomputed.")
+    for label, own in entries.grouped(records, lambda record: record.case.label).items():
+        sizes: dict[tuple[str, str], dict[str, None]] = {}
+        for record in own:
+            for remark in _remarks(record):
+                sizes.setdefault(remark, {})[record.ran.size_text] = None
+        notes += [f"{mark}{label} at {words.listed(at)}: {text}." for (mark, text), at in sizes.items()]
     return Table(header, [[row.get(key, Cell()) for key in header] for row in rows], notes)
 
 

@@ -87,6 +87,16 @@ def accuracy_columns(record: Record) -> dict[str, Any]:
     }
 
 
+def _head_columns(record: Record) -> dict[str, Any]:
+    head, counts = record.case.head, record.counts
+    return {
+        "head": head and head.describe(),
+        "auxiliary_head": head and head.auxiliary_counted(record.case.mode),
+        **dict.fromkeys(("backbone_params", "head_params", "backbone_macs", "head_macs")),
+        **(counts.shares() if head and counts else {}),
+    }
+
+
 def row(record: Record) -> dict[str, Any]:
     """A figure that was not measured is None."""
     case, counts, memory = record.ran, record.counts, record.memory
@@ -151,6 +161,7 @@ def row(record: Record) -> dict[str, Any]:
         | figures
         | accuracy_columns(record)
         | _fields(record.deployment, "file", "export_")
+        | _head_columns(record)
     )
 
 

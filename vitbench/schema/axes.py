@@ -28,6 +28,8 @@ class Axis:
     unset: Any = None
     #: For an axis that changes the model: (subject, case) to a subject, or its `module:name`.
     transform: Callable[..., Any] | str | None = None
+    #: Whether that needs the weights' values, and not only their shapes.
+    needs_weights: bool = True
 
 
 MODE: Any = choice("inference", "train", training="train", eval="inference")
@@ -57,6 +59,15 @@ class Settings(Frozen):
         str, Axis("torch, onnxruntime, openvino, aoti or tensorrt.", _RUNTIME, "{runtime}")
     ] = "torch"
     mode: Annotated[str, Axis("inference or train.", MODE, "{mode}")] = "inference"
+    checkpointing: Annotated[
+        bool,
+        Axis(
+            "In training, recompute each block's activations to save memory.",
+            words="checkpointed",
+            transform="vitbench.sources.transforms:checkpointed",
+            needs_weights=False,
+        ),
+    ] = False
     precision: Annotated[
         str, Axis("fp32, tf32, fp16, bf16 or int8.", _PRECISION, "{precision} {cast}")
     ] = "fp32"

@@ -12,6 +12,7 @@ from vitbench.schema import names
 from vitbench.schema.accuracy import Dataset
 from vitbench.schema.axes import AXES, DEFAULTS, Frozen, Settings
 from vitbench.schema.estimates import Target
+from vitbench.schema.heads import Head
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.turns import FIGURES
 
@@ -39,6 +40,7 @@ class Case(Settings):
     dataset: Dataset | None = None
     #: The fields of a Preprocessing that the user set.
     preprocess: dict[str, Any] | None = None
+    head: Head | None = None
     height: int
     width: int
     call: Call | None = None

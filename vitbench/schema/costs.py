@@ -27,6 +27,14 @@ class ModuleCounts(Frozen):
     tied: dict[int, int] = {}
     #: It was never called as a module, so its work may be charged to a parent.
     unseen: bool = False
+    #: In the forward pass, the elements that operators without MACs wrote, and the most in any one result.
+    elementwise: int = 0
+    largest_tensor: int = 0
+
+    @property
+    def beside_macs(self) -> dict[str, int]:
+        """What must not grow faster than the MACs, if their law is to describe its cost."""
+        return {"elementwise work": self.elementwise, "largest tensor": self.largest_tensor}
 
 
 class Counts(Frozen):
@@ -68,13 +76,23 @@ class Counts(Frozen):
             return self.marks
         return Caveat.of("uncounted", f"MACs leave out {', '.join(self.uncounted)}"), *self.marks
 
+    def shares(self) -> dict[str, int]:
+        """Of a model with a dense head: the backbone's figures, and the rest as the head's."""
+        backbone = self.by_module["backbone"]
+        return {
+            "backbone_params": backbone.params,
+            "head_params": self.params - backbone.params,
+            "backbone_macs": backbone.macs,
+            "head_macs": self.macs - backbone.macs,
+        }
+
     def keeping(self, patterns: Sequence[str]) -> Counts:
         """With only the outer modules that cost something, and those that match a pattern."""
         kept = {
             name: module
             for name, module in self.by_module.items()
             if not name
-            or (name.count(".") < 2 and (module.macs or module.weight_bytes))
+            or (name.count(".") < 2 and (module.macs or module.weight_bytes or name == "backbone"))
             or any(module_matches(pattern, name) for pattern in patterns)
         }
         return self.model_copy(update={"by_module": kept})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources import (
     builtin,
     captured,
+    heads,
     images,
     inspection,
     libraries,
@@ -139,8 +141,10 @@ class Source:
         if scheme == "builtin":
             return builtin.build(target, case)
         if names.is_onnx(case.model):
-            if case.mode == "train" or case.fuse or case.weights:
-                raise UnsupportedError("An .onnx file cannot be trained, fused or given weights.")
+            if case.mode == "train" or case.fuse or case.weights or case.head:
+                raise UnsupportedError(
+                    "An .onnx file cannot be trained, fused, or given weights or a head."
+                )
             return onnx_file.load(names.file_of(target, self.folder), case.size, bool(case.inputs))
         if scheme == "file":
             return captured.load(names.file_of(target, self.folder), case.size)
@@ -189,7 +193,7 @@ class Source:
         changed = (
             axis for name, axis in AXES.items() if getattr(self.case, name) != DEFAULTS[name]
         )
-        return [names.function(axis.transform) for axis in changed if axis.transform]
+        return [axis for axis in changed if axis.transform]
 
     def build(self) -> Subject:
         """Seeded, so the same every time. Raises UnsupportedError for a size that it cannot take."""
@@ -209,17 +213,37 @@ class Source:
             images=self._images(built, sample, size or case.size),
             classes=built.classes,
             built={"weights": built.weights} if built.weights else {},
+            notes=built.notes,
             first_image=self.first_image,
             random_weights=not case.weights and (self.is_from_a_library or bool(case.family)),
             differentiates_inputs=case.kind == "attention",
         )
-        if case.weights not in (None, "pretrained"):
-            subject.materialise()
-            taken = self._load_weights(subject.model, names.file_of(str(case.weights), self.folder))
-            subject = replace(subject, built={"weights": taken})
-        for transform in self._transforms():
-            subject = transform(subject, case)
+        subject = self._with_head(subject) if case.head else self._with_weights(subject)
+        for axis in self._transforms():
+            subject = names.function(axis.transform)(subject, case)
         return subject
+
+    def _with_weights(self, subject: Subject) -> Subject:
+        if self.case.weights in (None, "pretrained"):
+            return subject
+        subject.materialise()
+        taken = self._load_weights(
+            subject.model, names.file_of(str(self.case.weights), self.folder)
+        )
+        return replace(subject, built={"weights": taken})
+
+    def _with_head(self, subject: Subject) -> Subject:
+        """A file of weights may be the classifier's, or that of the backbone and head together."""
+        if self.given is not None:
+            subject = replace(subject, model=copy.deepcopy(self.given))  # it loses its classifier
+        try:
+            subject = self._with_weights(subject)
+        except InputError as as_a_classifier:
+            with suppress(InputError):
+                return self._with_weights(heads.attached(subject, self.case))
+            raise as_a_classifier from None
+        own = {key: f"{words}, in the backbone alone" for key, words in subject.built.items()}
+        return heads.attached(replace(subject, built=own), self.case)
 
     def _real_images(self) -> tuple[bytes, ...]:
         if self.case.images:
@@ -245,9 +269,8 @@ class Source:
 
     def build_for_shapes(self) -> Subject:
         """Without data, if its constructor allows and nothing needs its weights."""
-        if not (
-            self._transforms() or self.case.weights or names.split(self.case.model)[0] == "file"
-        ):
+        has_values = self.case.weights or names.split(self.case.model)[0] == "file"
+        if not (has_values or any(axis.needs_weights for axis in self._transforms())):
             # Reading a value, moving to a GPU or quantising would each raise in its own way.
             with suppress(Exception), user_code.without_data():
                 return self.build()

@@ -1,6 +1,6 @@
 """What a loader gives back: a model, and whatever its config says of its inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -21,6 +21,8 @@ class Built(NamedTuple):
     classes: Sequence[str] = ()
     #: The name of the published weights that it has.
     weights: str | None = None
+    #: Why its figures are not those that its library publishes.
+    notes: tuple[str, ...] = ()
 
 
 def one_of(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -36,3 +38,11 @@ def sides(value: object) -> Size | None:
     if len(pair) in (1, 2) and all(isinstance(side, int) and side > 0 for side in pair):
         return pair[0], pair[-1]
     return None
+
+
+def four_levels(sizes: Sequence[Hashable]) -> list[int]:
+    """Which of the maps with these sizes a head takes: the last of each of the coarsest four sizes."""
+    from vitbench_models.specs import quarters
+
+    last = {size: index for index, size in enumerate(sizes)}
+    return sorted(last.values())[-4:] if len(last) > 1 else quarters(len(sizes))

@@ -46,6 +46,7 @@ class Subject:
     sample: Inputs
     #: What was done to the model from outside, in words.
     built: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
     training: bool = False
     #: The image size that the sample has, if it has an image, and the one in the model's config.
     size: Size | None = None
@@ -187,7 +188,7 @@ def computation(
     def forward_and_backward() -> Tensor:
         losses = [out.float().square().mean() for out in tensors_in(forward()) if out.requires_grad]
         loss = torch.stack(losses).sum()
-        scale(loss).backward()
+        torch.autograd.backward(scale(loss))  # the method would hide recomputation from our modes
         for tensor in inputs.tensors():
             tensor.grad = None
         return loss.detach()

@@ -1,8 +1,11 @@
 """The axes that change a model from outside."""
 
 from dataclasses import replace
+from typing import Any
 
 from vitbench.schema.case import Case
+from vitbench.schema.errors import summary
+from vitbench.schema.words import counted
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import holdings
 from vitbench_models import UnsupportedError
@@ -18,3 +21,32 @@ def fused(subject: Subject, case: Case) -> Subject:
     return replace(
         subject, model=model, built=subject.built | {"fuse": ", ".join(done) or "nothing to fuse"}
     )
+
+
+def _switch_on_checkpointing(model: Any) -> str | None:
+    """Through the first switch that is found, from the outside in. Gives which that was."""
+    if hasattr(model, "set_grad_checkpointing"):
+        model.set_grad_checkpointing(True)
+        return "set_grad_checkpointing"
+    if hasattr(model, "gradient_checkpointing_enable"):
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+        return "gradient_checkpointing_enable"
+    switches = [switch for part in model.children() if (switch := _switch_on_checkpointing(part))]
+    return ", ".join(dict.fromkeys(switches)) or None
+
+
+def checkpointed(subject: Subject, case: Case) -> Subject:
+    # Imported late, since a check takes our models from another commit.
+    from vitbench_models.recomputing import checkpoint_blocks
+
+    model: Any = subject.model
+    try:
+        switch = _switch_on_checkpointing(model)
+    except (AssertionError, ValueError, NotImplementedError) as error:
+        raise UnsupportedError(f"Its library cannot checkpoint it. {summary(error)}") from None
+    if not (how := switch or ((blocks := checkpoint_blocks(model)) and counted(blocks, "block"))):
+        raise UnsupportedError(
+            "It has no switch for checkpointing. Give it a method set_grad_checkpointing(enable)."
+        )
+    model.vitbench_recomputes = True
+    return replace(subject, built=subject.built | {"checkpointing": how})

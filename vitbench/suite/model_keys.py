@@ -9,11 +9,36 @@ from pydantic import (
 )
 
 from vitbench.schema import names
-from vitbench.schema.spellings import Several
+from vitbench.schema.heads import ADE20K_CLASSES, Head
+from vitbench.schema.spellings import Several, choice
 from vitbench.suite.data_keys import PreprocessEntry, ScoredAt
 from vitbench.suite.input_keys import Inputs
 from vitbench.suite.score_keys import Scores
 from vitbench.suite.sections import Section
+from vitbench_models.specs import HEADS
+
+_HeadName: Any = choice(*HEADS, semantic_fpn="fpn")
+
+
+class HeadKeys(Section):
+    """A segmentation head in place of the classifier."""
+
+    name: _HeadName
+    classes: Annotated[int, Field(ge=1, le=100_000)] = ADE20K_CLASSES
+    channels: Annotated[int, Field(ge=2, le=8192)] | None = None
+    """Its width. By default 512 for upernet and 256 for fpn."""
+    auxiliary: bool | None = None
+    """A small second head that runs in training. By default upernet has one."""
+
+    def for_a_case(self) -> Head:
+        return Head(**HEADS[self.name]._asdict() | self.model_dump(exclude_none=True))
+
+
+def _named(given: Any) -> Any:
+    return {"name": given} if isinstance(given, str) else given
+
+
+HeadEntry = Annotated[HeadKeys, BeforeValidator(_named, json_schema_input_type=str | HeadKeys)]
 
 
 class Model(Section):
@@ -30,6 +55,7 @@ class Model(Section):
     """One sample's shapes, in H and W. A list is positional and a mapping is keywords."""
     weights: str | None = None
     """A checkpoint file, or `pretrained`."""
+    head: HeadEntry | None = None
     preprocess: PreprocessEntry | None = None
     scored_at: ScoredAt | None = None
     scores: Scores | None = None
@@ -40,13 +66,10 @@ class Model(Section):
     @property
     def title(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
-        return self.label or (f"{self.name} ({settings})" if settings else self.name)
+        built = f"{self.name} ({settings})" if settings else self.name
+        return self.label or (
+            f"{built} + {self.head.for_a_case().describe()}" if self.head else built
+        )
 
 
-ModelEntry = Annotated[
-    Model,
-    BeforeValidator(
-        lambda given: {"name": given} if isinstance(given, str) else given,
-        json_schema_input_type=str | Model,
-    ),
-]
+ModelEntry = Annotated[Model, BeforeValidator(_named, json_schema_input_type=str | Model)]

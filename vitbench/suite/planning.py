@@ -37,6 +37,8 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
         settings["cast"] = None
     if settings["precision"] != "int8" or settings["quantise"] == PLAIN_RECIPE:
         settings["quantise"] = None
+    if settings["mode"] != "train":
+        settings["checkpointing"] = False
     if names.family(model.name) in _WITHOUT_ATTENTION:
         settings["attention"] = None
     elif names.split(model.name)[0] in ("builtin", "attention"):
@@ -49,6 +51,7 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
     )
     fixed = model.model_dump(include={"inputs", "weights"})
     fixed["preprocess"] = (model.preprocess and model.preprocess.for_a_case()) or None
+    fixed["head"] = model.head and model.head.for_a_case()
     fixed |= {"model": model.name, "label": model.title, "args": model.args}
     return Case(height=size[0], width=size[1], family=names.family(model.name), **fixed | settings)
 
@@ -116,7 +119,7 @@ def resolve(suite: Suite, reference: claim_keys.ModelReference) -> Model:
         return labelled[0]
     name = names.spelled(reference)
     named = [model for model in suite.models if model.name == name]
-    named = [model for model in named if not model.args][:1] or named
+    named = [model for model in named if not (model.args or model.head)][:1] or named
     if len(named) > 1:
         raise ValueError(
             f"{name} could be {' or '.join(repr(m.title) for m in named)}. Use a label."
@@ -270,6 +273,10 @@ def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
     if not suite.dataset and any("accuracy" in each.case.metrics for each in wanted):
         raise BadKey(
             ("metrics",), "`accuracy` needs labelled images. Give them as `dataset`, or --dataset."
+        )
+    if True in suite.axes()["checkpointing"] and all(each.case.mode != "train" for each in wanted):
+        raise BadKey(
+            ("checkpointing",), "this is for training. Add `mode: train`, or --mode train."
         )
     return _merged([*wanted, *map(_Wanted, _references_for([each.case for each in wanted]))])
 

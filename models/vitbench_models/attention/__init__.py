@@ -15,7 +15,14 @@ from vitbench_models.attention.positions import (
     T5Bias,
     sinusoid_table,
 )
-from vitbench_models.attention.scores import DotProduct, Gated, RandomFeatures, Score, Softmax
+from vitbench_models.attention.scores import (
+    DotProduct,
+    FeatureMap,
+    Gated,
+    RandomFeatures,
+    Score,
+    Softmax,
+)
 
 __all__ = [
     "ALiBi",
@@ -23,6 +30,7 @@ __all__ = [
     "Bias",
     "DotProduct",
     "Extent",
+    "FeatureMap",
     "Gated",
     "Global",
     "Grid",

@@ -8,7 +8,7 @@ from torch.nn import functional
 from vitbench_models.attention.backends import cannot_express
 from vitbench_models.attention.layouts import Global, Layout, Seams
 from vitbench_models.attention.mixing import Linear, WeightedSum
-from vitbench_models.attention.scores import DotProduct, RandomFeatures, Score, Softmax
+from vitbench_models.attention.scores import DotProduct, FeatureMap, Score, Softmax
 from vitbench_models.specs import UnsupportedError
 
 BACKENDS = ("sdpa", "math", "flex")
@@ -36,8 +36,10 @@ def _operate(
     if repeats > 1 and not (fused and isinstance(score, DotProduct)):
         k, v = (x.repeat_interleave(repeats, dim=1) for x in (k, v))
     if linear:
-        if not isinstance(score, RandomFeatures) or seams is not None:
-            raise UnsupportedError("Linear mixing needs RandomFeatures and an unshifted layout.")
+        if not isinstance(score, FeatureMap) or seams is not None:
+            raise UnsupportedError(
+                "Linear mixing needs a FeatureMap, such as RandomFeatures, and an unshifted layout."
+            )
         return mixing(score.features(q), score.features(k), v), (
             score(q, k) if want_weights else None
         )

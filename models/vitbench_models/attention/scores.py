@@ -186,11 +186,37 @@ class Gated(Score):
         return content.lerp(position, self.gate.view(-1, 1, 1).to(v.dtype))
 
 
-class RandomFeatures(Score):
-    """The Performer's positive random features. Pair it with the `Linear` mixing."""
+def _elu_plus_one(x: Tensor) -> Tensor:
+    return functional.elu(x) + 1
+
+
+class FeatureMap(Score):
+    """Scores that are products of features of the query and the key. Pair it with `Linear` mixing.
+
+    `function` is "relu", "elu" (ELU + 1), or any function or module whose values are not negative.
+    """
+
+    def __init__(self, function: str | Callable[[Tensor], Tensor] = "elu") -> None:
+        super().__init__()
+        named = {"relu": torch.relu, "elu": _elu_plus_one}
+        if isinstance(function, str) and function not in named:
+            raise ValueError(f"The feature map is {function!r}; use 'relu', 'elu' or a function.")
+        self.function = named[function] if isinstance(function, str) else function
+
+    def features(self, x_bhnd: Tensor) -> Tensor:
+        # Sums over every key overflow in half precision.
+        return self.function(x_bhnd).to(torch.promote_types(x_bhnd.dtype, torch.float32))
+
+    def forward(self, q: Tensor, k: Tensor, seams: Seams | None = None) -> Tensor:
+        kernel = self.features(q) @ self.features(k).mT
+        return kernel / (kernel.sum(-1, keepdim=True) + 1e-8)
+
+
+class RandomFeatures(FeatureMap):
+    """The Performer's positive random features."""
 
     def __init__(self, features: int, width: int) -> None:
-        super().__init__()
+        super().__init__(torch.exp)
         projection = nn.init.orthogonal_(torch.empty(features, width), gain=math.sqrt(features))
         self.projection = nn.Parameter(projection, requires_grad=False)
 
@@ -201,7 +227,3 @@ class RandomFeatures(Score):
             x = x_bhnd.to(dtype)
             exponent = x @ self.projection.to(dtype).T - x.square().sum(-1, keepdim=True) / 2
             return exponent.exp() / math.sqrt(len(self.projection))
-
-    def forward(self, q: Tensor, k: Tensor, seams: Seams | None = None) -> Tensor:
-        kernel = self.features(q) @ self.features(k).mT
-        return kernel / (kernel.sum(-1, keepdim=True) + 1e-8)

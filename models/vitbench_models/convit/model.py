@@ -1,5 +1,7 @@
 """ConViT (d'Ascoli et al., arXiv 2103.10697): ViT whose first blocks start as convolutions."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -86,8 +88,23 @@ class ConViT(nn.Module):
                 hook.remove()
         return maps
 
-    def forward(self, images: Tensor) -> Tensor:
+    def attention_blocks(self) -> Iterator[tuple[nn.Module, Size, int]]:
+        """Each block that attends, with its grid and the number of tokens in front of the grid's."""
+        for index, block in enumerate(self.blocks):
+            yield block, self.grid, int(index >= self.local_depth)
+
+    def block_outputs(self, images: Tensor) -> Iterator[Tensor]:
         x = self.dropout(self.patch_embed(images) + self.pos_embed)
         for index, block in enumerate(self.blocks):
             x = block(layers.prepend(self.cls_token, x) if index == self.local_depth else x)
-        return self.head(self.norm(x)[:, 0])
+            yield x
+
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """Four blocks' outputs as (batch, channels, rows, cols), all at one scale."""
+        outputs = layers.at_quarters(self.block_outputs(images), self.blocks)
+        return [layers.as_map(x, self.grid) for x in outputs]
+
+    def forward(self, images: Tensor) -> Tensor:
+        for x in self.block_outputs(images):
+            last = x
+        return self.head(self.norm(last)[:, 0])

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from vitbench_models.layers import DropPath, drop_path_rates
+from vitbench_models.layers import DropPath, at_quarters, drop_path_rates, outputs_of
 from vitbench_models.specs import Size
 
 _ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
@@ -68,6 +68,10 @@ class ConvMixer(nn.Module):
         self.pool = nn.AdaptiveAvgPool2d(1)
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(width, num_classes)
+
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """Four blocks' outputs as (batch, channels, rows, cols), all at one scale."""
+        return at_quarters(outputs_of(self.blocks, self.patch_embed(images)), self.blocks)
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.blocks(self.patch_embed(images))

@@ -16,7 +16,10 @@ class DistilledDeiT(ViT):
         self.head_dist = nn.Linear(self.head.in_features, self.head.out_features)
         layers.init_linear_layers(self.head_dist)
 
+    def tokens(self, images: Tensor) -> Tensor:
+        return layers.prepend(self.dist_token, self.patch_embed(images))
+
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:  # type: ignore[override]
-        x = self.encode(layers.prepend(self.dist_token, self.patch_embed(images)))
+        x = self.encode(self.tokens(images))
         by_label, by_teacher = self.head(x[:, 0]), self.head_dist(x[:, 1])
         return (by_label, by_teacher) if self.training else (by_label + by_teacher) / 2

@@ -1,6 +1,6 @@
 """MaxViT (Tu et al., arXiv 2204.01697), with the padding and GELU of its TensorFlow original."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from einops import rearrange
@@ -112,7 +112,7 @@ class MaxViT(nn.Module):
         in_channels: int = 3,
     ) -> None:
         super().__init__()
-        self.in_channels = in_channels
+        self.in_channels, self.resolution = in_channels, resolution
         size = pair(partition or [side // 2 ** (len(depths) + 1) for side in resolution])
         rates = drop_path_rates(drop_path, sum(depths))
 
@@ -146,6 +146,12 @@ class MaxViT(nn.Module):
     def from_foreign(self, key: str, value: Tensor) -> Tensor:
         """timm reads its bias tables at key minus query."""
         return value.flip(-2, -1) if key.endswith("relative_position_bias_table") else value
+
+    def attention_blocks(self) -> Iterator[tuple[nn.Module, Size, int]]:
+        """Each block that attends, with its grid and the number of tokens in front of the grid's."""
+        for index, stage in enumerate(self.stages):
+            grid = pair([side // 2 ** (index + 2) for side in self.resolution])
+            yield from ((part, grid, 0) for part in stage.modules() if isinstance(part, Block))
 
     def feature_maps(self, images: Tensor) -> list[Tensor]:
         """Each stage's output as (batch, channels, rows, cols), at strides 4, 8, 16 and 32."""

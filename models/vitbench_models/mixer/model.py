@@ -2,7 +2,16 @@
 
 from torch import Tensor, nn
 
-from vitbench_models.layers import DropPath, Mlp, PatchEmbed, drop_path_rates, init_linear_layers
+from vitbench_models.layers import (
+    DropPath,
+    Mlp,
+    PatchEmbed,
+    as_map,
+    at_quarters,
+    drop_path_rates,
+    init_linear_layers,
+    outputs_of,
+)
 from vitbench_models.specs import Size
 
 
@@ -49,6 +58,11 @@ class Mixer(nn.Module):
         self.norm = nn.LayerNorm(width, 1e-6)
         self.head = nn.Linear(width, num_classes)
         init_linear_layers(self)
+
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """Four blocks' outputs as (batch, channels, rows, cols), all at one scale."""
+        outputs = outputs_of(self.blocks, self.patch_embed(images))
+        return [as_map(x, self.patch_embed.grid) for x in at_quarters(outputs, self.blocks)]
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.norm(self.blocks(self.patch_embed(images))).mean(1))

@@ -1,7 +1,7 @@
 """Swin Transformer (Liu et al., arXiv 2103.14030). Maps are (batch, rows, cols, channels)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from einops import rearrange
 from torch import Tensor, nn
@@ -39,8 +39,9 @@ class PatchMerging(nn.Module):
 
 
 class Stage(nn.Module):
-    def __init__(self, downsample: nn.Module, blocks: Sequence[Block]) -> None:
+    def __init__(self, downsample: nn.Module, blocks: Sequence[Block], grid: Size) -> None:
         super().__init__()
+        self.grid = grid
         self.downsample = downsample
         self.blocks = nn.Sequential(*blocks)
 
@@ -51,6 +52,7 @@ class Stage(nn.Module):
 class Swin(nn.Module):
     """Windows and shifts are chosen for `resolution`; other sizes then run with the same ones."""
 
+    maps_need_norms = True
     foreign_keys = {
         r"^layers\.": "stages.",
         r"^head\.fc": "head",
@@ -94,7 +96,7 @@ class Swin(nn.Module):
                 attention = Attention(width, stage_heads, score, layout=layout, dropout=dropout)
                 mlp = Mlp(width, int(mlp_ratio * width), dropout)
                 blocks.append(Block(width, attention, mlp, next(rates), eps=1e-5))
-            self.stages.append(Stage(downsample, blocks))
+            self.stages.append(Stage(downsample, blocks, pair(sides)))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, num_classes)
         init_linear_layers(self)
@@ -106,6 +108,11 @@ class Swin(nn.Module):
             return state
         merging = re.compile(r"(?<=^layers\.)\d+(?=\.downsample)")
         return {merging.sub(lambda n: str(int(n[0]) + 1), key): state[key] for key in state}
+
+    def attention_blocks(self) -> Iterator[tuple[nn.Module, Size, int]]:
+        """Each block that attends, with its grid and the number of tokens in front of the grid's."""
+        stages = (part for part in self.stages if isinstance(part, Stage))
+        return ((block, stage.grid, 0) for stage in stages for block in stage.blocks)
 
     def feature_maps(self, images: Tensor) -> list[Tensor]:
         """Each stage's output as (batch, channels, rows, cols), at strides 4, 8, 16 and 32."""

@@ -1,6 +1,6 @@
 """T2T-ViT (Yuan et al., arXiv 2101.11986)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from einops import rearrange
 from torch import Tensor, nn
@@ -155,6 +155,20 @@ class T2TViT(nn.Module):
             return self.pos_embed  # fixed sinusoids, so another size needs no resizing
         return value
 
+    def embed(self, images: Tensor) -> Tensor:
+        x = layers.prepend(self.cls_token, self.tokens_to_token(images))
+        return self.dropout(x + self.pos_embed)
+
+    def attention_blocks(self) -> Iterator[tuple[nn.Module, Size, int]]:
+        """Each block that attends, with its grid and the number of tokens in front of the grid's."""
+        return ((block, self.tokens_to_token.grid, 1) for block in self.blocks)
+
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """Four blocks' outputs as (batch, channels, rows, cols), all at one scale."""
+        outputs = layers.at_quarters(
+            layers.outputs_of(self.blocks, self.embed(images)), self.blocks
+        )
+        return [layers.as_map(x, self.tokens_to_token.grid) for x in outputs]
+
     def forward(self, images: Tensor) -> Tensor:
-        x = layers.prepend(self.cls_token, self.tokens_to_token(images)) + self.pos_embed
-        return self.head(self.norm(self.blocks(self.dropout(x)))[:, 0])
+        return self.head(self.norm(self.blocks(self.embed(images)))[:, 0])

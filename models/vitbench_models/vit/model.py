@@ -1,5 +1,7 @@
 """ViT (Dosovitskiy et al., arXiv 2010.11929). Plain DeiT is the same network."""
 
+from collections.abc import Iterator
+
 from torch import Tensor, nn
 
 from vitbench_models import layers
@@ -62,10 +64,25 @@ class ViT(nn.Module):
     def add_parts(self) -> None:
         """A subclass adds its own parts here, and so keeps ViT's signature."""
 
+    def tokens(self, images: Tensor) -> Tensor:
+        """Those that follow the class token."""
+        return self.patch_embed(images)
+
+    def embed(self, tokens_bnc: Tensor) -> Tensor:
+        """Put the class token in front, and add positions."""
+        return self.dropout(layers.prepend(self.cls_token, tokens_bnc) + self.pos_embed)
+
     def encode(self, tokens_bnc: Tensor) -> Tensor:
-        """Put the class token in front, add positions, and run the transformer."""
-        x = layers.prepend(self.cls_token, tokens_bnc) + self.pos_embed
-        return self.norm(self.blocks(self.dropout(x)))
+        return self.norm(self.blocks(self.embed(tokens_bnc)))
+
+    def attention_blocks(self) -> Iterator[tuple[nn.Module, Size, int]]:
+        """Each block that attends, with its grid and the number of tokens in front of the grid's."""
+        return ((block, self.grid, self.prefix_tokens) for block in self.blocks)
+
+    def feature_maps(self, images: Tensor) -> list[Tensor]:
+        """Four blocks' outputs as (batch, channels, rows, cols), all at one scale."""
+        outputs = layers.outputs_of(self.blocks, self.embed(self.tokens(images)))
+        return [layers.as_map(x, self.grid) for x in layers.at_quarters(outputs, self.blocks)]
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.encode(self.patch_embed(images))[:, 0])
+        return self.head(self.encode(self.tokens(images))[:, 0])

@@ -45,6 +45,18 @@ def named(scheme: str) -> Library:
         return importlib.import_module(f"{__name__}.{package}")
 
 
+class GivesMaps(Protocol):
+    def with_feature_maps(self, model: Any, images: torch.Tensor) -> torch.nn.Module:
+        """A network with these weights that has `feature_maps`. It may be `model`, changed."""
+
+
+def of_model(model: torch.nn.Module) -> GivesMaps | None:
+    """The library that can take feature maps from a model, whoever built it."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    package = next((name for name in ("timm", "transformers") if name in packages), None)
+    return importlib.import_module(f"{__name__}.{package}") if package else None
+
+
 def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
     """transformers saves weights under other names than its modules have, and alone can undo that."""
     if not (

@@ -4,12 +4,15 @@ import functools
 from typing import Any
 
 import timm
+import torch
+from torch import Tensor, nn
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
 from vitbench.sources import preprocessing
-from vitbench.sources.built import Built, one_of, sides
+from vitbench.sources.built import Built, four_levels, one_of, sides
 from vitbench.sources.subject import Inputs, Size
+from vitbench_models import UnsupportedError
 
 _ON_THE_HUB = ("hf-hub:", "hf_hub:")
 _FEWEST_OF_A_LARGER = 10_000
@@ -84,7 +87,14 @@ def lines(name: str, case: Case) -> list[str]:
 def build(name: str, case: Case) -> Built:
     if case.weights == "pretrained" and not (name.startswith(_ON_THE_HUB) or _is_published(name)):
         raise InputError(f"timm publishes no weights for {name}. Give a file as `weights`.")
-    model, _ = _created(name, case)
+    model, keywords = _created(name, case)
+    if case.head and not hasattr(model, "forward_intermediates"):
+        try:
+            model = timm.create_model(name, **keywords | {"features_only": True})
+        except (RuntimeError, AssertionError, AttributeError) as error:
+            raise UnsupportedError(
+                f"timm takes no feature maps from {name}. {summary(error)}"
+            ) from None
     switchable = [module for module in model.modules() if hasattr(module, "fused_attn")]
     if case.attention in ("sdpa", "math") and switchable:
         for module in switchable:
@@ -102,3 +112,27 @@ def build(name: str, case: Case) -> Built:
         )
     how = functools.partial(preprocessing.of_timm, config, case.size, "timm" if config else None)
     return Built(model, sample, native_size(name, case), how, _classes(config), weights)
+
+
+def _intermediates(model: Any, indices: list[int] | None, images: Tensor) -> list[Tensor]:
+    return model.forward_intermediates(images, indices=indices, intermediates_only=True)
+
+
+def _features(model: Any, images: Tensor) -> list[Tensor]:
+    maps = model(images)
+    return [maps[index] for index in four_levels([x.shape[2:] for x in maps])]
+
+
+def with_feature_maps(model: Any, images: Tensor) -> nn.Module:
+    if hasattr(model, "forward_intermediates"):
+        training = model.training
+        with torch.no_grad():
+            sizes = [x.shape[2:] for x in _intermediates(model.eval(), None, images)]
+        model.feature_maps = functools.partial(_intermediates, model, four_levels(sizes))
+        return model.train(training)
+    if not isinstance(getattr(model, "feature_info", None), timm.models.FeatureInfo):
+        raise UnsupportedError(
+            f"timm takes feature maps from {type(model).__name__} only with features_only."
+        )
+    model.feature_maps = functools.partial(_features, model)
+    return model

@@ -88,6 +88,22 @@ def lines(name: str, case: Case) -> list[str]:
     ]
 
 
+def _unlike_the_published(name: str, model: torch.nn.Module) -> tuple[str, ...]:
+    """torchvision publishes figures for the form in which it loads weights, and builds another without."""
+    weights = getattr(models.get_model_weights(name), "DEFAULT", None)
+    published = weights and weights.meta.get("num_params")
+    if not published or published == sum(each.numel() for each in model.parameters()):
+        return ()
+    why = ""
+    if getattr(model, "aux_classifier", ...) is None:
+        why = ", and its MACs, with an auxiliary head. `args: {aux_loss: true}` adds that"
+    elif getattr(model, "aux_logits", False):
+        why = ", without the auxiliary heads. `args: {aux_logits: false}` leaves those out"
+    elif _task(name) == "detection":
+        why = ", with the batch norms of its backbone frozen"
+    return (f"torchvision publishes {published:,} parameters{why}",)
+
+
 def build(name: str, case: Case) -> Built:
     pretrained, task, size = case.weights == "pretrained", _task(name), case.size
     model = models.get_model(name, **_keywords(name, case))
@@ -98,6 +114,6 @@ def build(name: str, case: Case) -> Built:
     sample = Inputs((image, one_of(3, *size)) if task == "optical_flow" else (image,), {})
     weights = models.get_model_weights(name).DEFAULT if pretrained else None
     how = functools.partial(_preprocessing, name)
-    return Built(
-        model, sample, native_size(name, case), how, weights=weights and f"torchvision:{weights}"
-    )
+    built = Built(model, sample, native_size(name, case), how)
+    notes = () if case.args else _unlike_the_published(name, model)
+    return built._replace(weights=weights and f"torchvision:{weights}", notes=notes)

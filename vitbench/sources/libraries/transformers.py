@@ -1,17 +1,18 @@
 """`hf:NAME`: the class that the config's `architectures` names, on the inputs that it describes."""
 
+import copy
 import functools
 import inspect
 from pathlib import Path
 from typing import Any
 
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, did_you_mean, summary
 from vitbench.sources import image_processors
-from vitbench.sources.built import Built, one_of, sides
+from vitbench.sources.built import Built, four_levels, one_of, sides
 from vitbench.sources.subject import Inputs, Size
 from vitbench_models import UnsupportedError
 
@@ -144,3 +145,58 @@ def build(name: str, case: Case) -> Built:
         classes=() if labels[:1] == ["LABEL_0"] else labels,
         weights=f"hf:{name}" if loads else None,
     )
+
+
+def _of_a_backbone(network: Any, images: Tensor) -> list[Tensor]:
+    return list(network(images).feature_maps)
+
+
+def _hidden_maps(network: Any, keywords: dict[str, Any], images: Tensor) -> list[Tensor]:
+    states = network(images, output_hidden_states=True, **keywords).hidden_states
+    if states[0].ndim == 3:
+        from vitbench_models.layers import as_map
+
+        patch = sides(getattr(network.config, "patch_size", None))
+        if patch is None or states[0].shape != states[-1].shape:
+            raise UnsupportedError(
+                f"transformers takes no feature maps from {type(network).__name__}."
+            )
+        grid = images.shape[2] // patch[0], images.shape[3] // patch[1]
+        states = [as_map(x, grid) for x in states[1:]]  # the first is the embedding
+    return [states[index] for index in four_levels([x.shape[2:] for x in states])]
+
+
+def _as_a_backbone(base: Any) -> nn.Module:
+    config = copy.deepcopy(base.config)
+    stages = config.stage_names[1:]  # the first is the stem
+    has_one_scale = not (hasattr(config, "depths") or hasattr(config, "hidden_sizes"))
+    chosen = four_levels([0 if has_one_scale else stage for stage in stages])
+    config.out_features = [stages[index] for index in dict.fromkeys(chosen)]
+    network = transformers.AutoBackbone.from_config(config)
+    state, own = base.state_dict(), network.state_dict()
+    prefix = "" if own.keys() & state.keys() else f"{base.base_model_prefix}."
+    taken = {prefix + key: value for key, value in state.items() if prefix + key in own}
+    if any(own[key].ndim > 1 for key in own.keys() - taken.keys()):  # only its norms may be new
+        raise UnsupportedError(
+            f"{type(network).__name__} does not take {type(base).__name__}'s weights."
+        )
+    network.load_state_dict(taken, strict=False)
+    return network
+
+
+def with_feature_maps(model: Any, images: Tensor) -> nn.Module:
+    """Through its backbone class if it has one, and else from its hidden states."""
+    base = model.base_model
+    if type(model).__name__.endswith("Backbone"):
+        network = model
+    elif type(base.config) in transformers.MODEL_FOR_BACKBONE_MAPPING:
+        network = _as_a_backbone(base)
+    else:
+        if getattr(base, "pooler", None) is not None:
+            base.pooler = None
+        interpolates = "interpolate_pos_encoding" in inspect.signature(base.forward).parameters
+        keywords = {"interpolate_pos_encoding": True} if interpolates else {}
+        base.feature_maps = functools.partial(_hidden_maps, base, keywords)
+        return base
+    network.feature_maps = functools.partial(_of_a_backbone, network)
+    return network

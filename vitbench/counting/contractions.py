@@ -1,0 +1,316 @@
+"""Finds contractions that are written out by hand, as elementwise products that are then summed.
+
+Gates and norms multiply elementwise too. What tells them apart is how often each value is used, and
+that is known only once the pass is over. So each product is followed, and judged at the end.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from torch import Tensor
+
+from vitbench.counting.origins import Origins, Work
+from vitbench.torch_access.tensors import identity, is_plain, storage_key
+
+_MULTIPLIES = ("mul", "addcmul")
+_ADDS = ("add", "sub", "addcmul", "cat", "stack")
+_SUMS = ("sum", "nansum", "cumsum")
+_SCATTERS = re.compile("index_(add|put|reduce)|scatter_(add|reduce)|segment_reduce|col2im")
+#: A product is still summed "at once" after one of these.
+_KEEPS_TERMS = ("mul", "div", "neg", "clone", "to_copy", "masked_fill", "where", "native_dropout")
+_GATES = re.compile("(hard)?sigmoid|tanh|silu|gelu|mish|hardswish")
+_REDUCES = re.compile(
+    "(nan|cum)?sum|mean|prod|a?(max|min)|logsumexp|(var|std)(_mean)?|(linalg_vector_)?norm"
+)
+#: Two weighted terms are a blend, as any gate makes.
+_FEWEST_TERMS = 3
+#: A range of strides in an allocation, which stands for an axis however it is later viewed.
+_Span = tuple[int, int]
+
+
+@dataclass
+class _Values:
+    """What one operator computed. Its views and copies share this."""
+
+    size: int
+    is_stored: bool = False
+    is_a_gate: bool = False
+    #: The multiplications that summed products have drawn from it.
+    drawn: int = 0
+
+    @property
+    def is_reused(self) -> bool:
+        return self.is_stored or self.drawn > self.size
+
+
+@dataclass(eq=False)
+class Product:
+    """One elementwise multiplication. `work` is its cost, should it prove to be a contraction."""
+
+    work: Work
+    operands: tuple[_Values, _Values]
+    #: Those that it multiplies further. A chain of factors is one contraction.
+    earlier: tuple[Product, ...]
+    #: The most terms that went into one result, and whether a plain sum along an axis took them.
+    terms: int = 0
+    plainly_summed: bool = False
+    used_otherwise: bool = False
+
+    @property
+    def is_summed(self) -> bool:
+        return self.terms > 1 and not self.used_otherwise
+
+    @property
+    def is_a_contraction(self) -> bool:
+        if not self.is_summed:
+            return False
+        if all(operand.is_reused for operand in self.operands):
+            return self.plainly_summed or self.terms >= _FEWEST_TERMS
+        gated = any(operand.is_a_gate for operand in self.operands)
+        return self.plainly_summed and self.terms >= _FEWEST_TERMS and not gated
+
+
+@dataclass
+class _Partial:
+    """A running total of products. They are summed at once if nothing else reads it on the way."""
+
+    products: list[Product]
+    earlier: list[_Partial]
+    is_read: bool = False
+
+
+@dataclass
+class _Contents:
+    """What is known of one allocation."""
+
+    values: _Values
+    #: Equal for two results of the same operator on the same tensors.
+    recipe: Hashable = None
+    #: The products that it holds, each with the axes along which both of its operands vary.
+    products: dict[Product, list[_Span]] = field(default_factory=dict)
+    total: _Partial | None = None
+    #: The operator that paired every value of one tensor with many of another, on the way here.
+    pairing: Work | None = None
+
+
+def _varies(tensor: Tensor, shape: tuple[int, ...]) -> list[bool]:
+    spread = tensor.expand(shape)
+    return [
+        length > 1 and stride != 0 for length, stride in zip(shape, spread.stride(), strict=True)
+    ]
+
+
+def _spans(tensor: Tensor, axes: list[bool]) -> list[_Span]:
+    layout = zip(tensor.shape, tensor.stride(), axes, strict=True)
+    return [(stride, stride * length) for length, stride, chosen in layout if chosen]
+
+
+def _axes(tensor: Tensor, spans: list[_Span]) -> list[bool]:
+    return [
+        length > 1 and any(stride < end and start < stride * length for start, end in spans)
+        for length, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    ]
+
+
+class Contractions:
+    def __init__(self, origins: Origins) -> None:
+        self._origins = origins
+        self._known: dict[int, _Contents] = {}
+        self._products: list[Product] = []
+        self._totals: list[_Partial] = []
+        #: Each reduction of paired values, with the products that may account for it.
+        self._reductions: list[tuple[Work, list[Product]]] = []
+
+    def _of(self, tensor: Tensor) -> _Contents:
+        if not self._origins.of(tensor).from_input:
+            return _Contents(_Values(tensor.numel(), is_stored=True))
+        return self._known.setdefault(storage_key(tensor), _Contents(_Values(tensor.numel())))
+
+    def factors(self, name: str, given: list[Tensor]) -> tuple[Tensor, Tensor] | None:
+        """The operands, if this multiplies one set of values by another and the input reaches it."""
+        if _stem(name) not in _MULTIPLIES or len(given) < 2:
+            return None
+        a, b = given[-2:]
+        if not all(is_plain(x) and (x.is_floating_point() or x.is_complex()) for x in (a, b)):
+            return None
+        first, second = self._of(a), self._of(b)
+        stored = [x for x, held in ((a, first), (b, second)) if held.values.is_stored]
+        if len(stored) == 2 or any(x.numel() == 1 for x in stored):
+            return None
+        # A square, as in a norm.
+        same_values = first is second or (first.recipe and first.recipe == second.recipe)
+        return None if same_values and identity(a)[1:] == identity(b)[1:] else (a, b)  # type: ignore[index]
+
+    def follow(
+        self,
+        work: Work,
+        args: tuple[Any, ...],
+        given: list[Tensor],
+        made: list[Tensor],
+        cost: Work | None,
+    ) -> list[Product]:
+        """Note one operator. `cost` is for one that has `factors`. Gives the products that it sums."""
+        name = _stem(work.operator)
+        held = [(x, self._of(x)) for x in given if is_plain(x)]
+        if not (made and is_plain(out := made[0])) or all(c.values.is_stored for _, c in held):
+            return []
+        result = _Contents(self._values(name, work.kind, held, out))
+        if work.kind == "elementwise" or name == "to_copy":
+            numbers = tuple(arg for arg in args if isinstance(arg, int | float))
+            result.recipe = name, numbers, tuple((id(c.values), identity(x)) for x, c in held)
+        summed = self._carry(name, args, held, out, result)
+        if cost:
+            self._multiply(cost, held[-2:], out, result, added=name in _ADDS)
+        self._pair(name, work, held, out, result)
+        for other in made[1:]:
+            self._known.pop(storage_key(other), None)
+        self._known[storage_key(out)] = result
+        return summed
+
+    def _values(
+        self, name: str, kind: str, held: list[tuple[Tensor, _Contents]], out: Tensor
+    ) -> _Values:
+        flowing = [
+            (x, c.values) for x, c in held if not c.values.is_stored and x.is_floating_point()
+        ]
+        if flowing and all(values is flowing[0][1] for _, values in flowing):
+            tensor, values = flowing[0]
+            if "pad" in name:
+                values.size = max(values.size, out.numel())
+            scales_a_copy = (
+                tensor.numel() > values.size and sum(x.numel() > 1 for x, _ in held) == 1
+            )
+            if kind == "movement" or (scales_a_copy and kind in ("elementwise", "activation")):
+                return values
+        size = out.untyped_storage().nbytes() // out.element_size()
+        return _Values(size, is_a_gate=bool(_GATES.fullmatch(name)))
+
+    def _carry(
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        held: list[tuple[Tensor, _Contents]],
+        out: Tensor,
+        result: _Contents,
+    ) -> list[Product]:
+        """Pass on the products that `held` has, or note what became of them."""
+        summed: list[Product] = []
+        terms = held[:1] if name == "addcmul" else held
+        totals = [c.total for _, c in terms if c.total] if name in _ADDS else []
+        loose = [p for _, c in terms for p in c.products] if name in _ADDS else []
+        if totals or loose:
+            result.total = self._total(loose, totals)
+        for tensor, contents in held[1:] if name == "addcmul" else () if name in _ADDS else held:
+            if contents.total:
+                contents.total.is_read = True
+            for product, spans in contents.products.items():
+                shared = _axes(tensor, spans)
+                if name in _KEEPS_TERMS and tensor.shape == out.shape:
+                    result.products[product] = _spans(out, shared)
+                elif _SCATTERS.fullmatch(name):
+                    product.terms = _FEWEST_TERMS
+                    summed.append(product)
+                elif name in (*_SUMS, "mean") and (count := _terms(tensor, args, shared)) > 1:
+                    product.terms = max(product.terms, count)
+                    product.plainly_summed |= name in _SUMS
+                    summed.append(product)
+                else:
+                    product.used_otherwise = True
+        if name in _ADDS:  # a bias or a mask may be added before the sum
+            for tensor, contents in terms:
+                for product, spans in (
+                    contents.products.items() if tensor.shape == out.shape else ()
+                ):
+                    if all(self._distinct(x, c) < out.numel() for x, c in terms if x is not tensor):
+                        result.products[product] = _spans(out, _axes(tensor, spans))
+        return summed
+
+    def _total(self, products: list[Product], earlier: list[_Partial]) -> _Partial:
+        self._totals.append(_Partial(products, earlier))
+        return self._totals[-1]
+
+    def _multiply(
+        self,
+        cost: Work,
+        operands: list[tuple[Tensor, _Contents]],
+        out: Tensor,
+        result: _Contents,
+        added: bool,
+    ) -> None:
+        (a, first), (b, second) = operands
+        product = Product(cost, (first.values, second.values), tuple(result.products))
+        self._products.append(product)
+        if added:
+            result.total = self._total([product], [result.total] if result.total else [])
+        else:
+            shared = map(all, zip(_varies(a, out.shape), _varies(b, out.shape), strict=True))
+            result.products[product] = _spans(out, list(shared))
+
+    @staticmethod
+    def _distinct(tensor: Tensor, contents: _Contents) -> int:
+        lengths = (n for n, stride in zip(tensor.shape, tensor.stride(), strict=True) if stride)
+        return min(math.prod(lengths), contents.values.size)
+
+    def _pair(
+        self,
+        name: str,
+        work: Work,
+        held: list[tuple[Tensor, _Contents]],
+        out: Tensor,
+        result: _Contents,
+    ) -> None:
+        """Follow values that were made pair by pair, as distances are, until they are reduced."""
+        paired = next((c.pairing for _, c in held if c.pairing), None)
+        if paired and _REDUCES.fullmatch(name) and len(held) == 1:
+            self._reductions.append((paired, list(held[0][1].products)))
+        elif work.kind in ("elementwise", "activation") or name in _KEEPS_TERMS:
+            fresh = [(x, c) for x, c in held if not c.pairing and x.numel() > 1]
+            # Every image of a batch meets the same stored tensor, which is no pairing.
+            sizes = (
+                self._distinct(x, c) * (len(out) if c.values.is_stored else 1) for x, c in fresh
+            )
+            if out.ndim and all(size < out.numel() for size in sizes):
+                result.pairing = paired or (work if len(fresh) > 1 else None)
+
+    def _count_added_terms(self) -> None:
+        groups: dict[int, list[Product]] = {}
+        for total in self._totals:
+            unread = (groups.pop(id(each), []) for each in total.earlier if not each.is_read)
+            group = groups[id(total)] = next(unread, [])
+            group += [*(product for others in unread for product in others), *total.products]
+        for group in groups.values():
+            terms = len(set(group) - {each for product in group for each in product.earlier})
+            for product in group:
+                product.terms = max(product.terms, terms)
+
+    def settle(self) -> Iterator[Work]:
+        """The cost of each contraction, and what was paired and reduced in some other way."""
+        self._count_added_terms()
+        for product in self._products:
+            for operand in product.operands if product.is_summed else ():
+                operand.drawn += product.work.macs
+        counted: set[Product] = set()
+        for product in self._products:
+            if product.is_a_contraction and counted.isdisjoint(product.earlier):
+                counted.add(product)
+                yield product.work
+        for pairing, products in self._reductions:
+            if counted.isdisjoint(products):
+                words = f"pairwise work ({pairing.operator}) that is reduced with no matrix product"
+                yield replace(pairing, operator=words, kind="uncounted", elements=0, bytes_moved=0)
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("::")[2].strip("_")
+
+
+def _terms(tensor: Tensor, args: tuple[Any, ...], shared: list[bool]) -> int:
+    """How many products, with both operands varying, go into each result of this sum."""
+    named = args[1] if len(args) > 1 and args[1] not in (None, [], ()) else range(tensor.ndim)
+    axes = [named] if isinstance(named, int) else named
+    return math.prod(tensor.shape[axis] for axis in axes if tensor.ndim and shared[axis])
