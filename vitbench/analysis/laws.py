@@ -15,6 +15,8 @@ Size = tuple[int, int]
 _STEPS = (7, 8, 14, 16, 32, 56, 64, 112, 224, 256, 384)
 _HIGHEST_DEGREE = 3
 _SMALLEST_SIDE = 224
+# Unpadded borders make a count grow a little faster than its degree.
+_ROOM_FOR_BORDERS = 1.05
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,20 @@ def checked_polynomial(points: Iterable[tuple[int, int]]) -> Polynomial | None:
     law = Polynomial.through(ordered[: _HIGHEST_DEGREE + 1])
     confirmed = len(ordered) > law.degree + 1 and all(law(x) == y for x, y in ordered)
     return law if confirmed else None
+
+
+def outgrows(points: Iterable[tuple[int, int]], degree: int) -> bool:
+    """Whether these counts grow faster than x to this degree."""
+    ordered = sorted(dict(sorted(points)).items())
+    if law := checked_polynomial(ordered):
+        return law.degree > degree and law.coefficients[-1] > 0
+    (x0, y0), (x1, y1) = ordered[-2:]
+    return y1 > y0 * (x1 / x0) ** degree * _ROOM_FOR_BORDERS
+
+
+def outgrown_by(faster: Sequence[str]) -> str:
+    verb = "grow" if len(faster) > 1 else "grows"
+    return f"its {' and its '.join(faster)} {verb} faster, so this law does not describe its cost"
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,74 @@
-"""From run folders to a paper's figure."""
+"""From run folders, or a frame of their rows, to a paper's figure."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from vitbench.plots import drawing, paper
 from vitbench.report import compared_runs
-from vitbench.results import columns, entries, scores, selection
-from vitbench.runs import store
+from vitbench.results import arguments, columns, entries, scores, selection
+from vitbench.runs import rows, store
+from vitbench.schema.errors import InputError
+from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def _gathered(folders: Sequence[Path], scores_file: Path | None) -> scores.Scored:
+Place = str | PathLike[str]
+#: By run folder, the rows to plot by their case ids. None stands for all of a folder's.
+_Chosen = dict[Path, dict[str, dict[str, Any]] | None]
+
+
+def _of_a_frame(frame: pd.DataFrame) -> _Chosen:
+    """A row points to its record, which alone has the intervals and the doubts."""
+    chosen: dict[Path, Any] = {}
+    for row in frame.to_dict("records"):
+        folder = row.get("run_folder", frame.attrs.get("run_folder"))
+        if not isinstance(folder, str) or "case_id" not in row:
+            raise InputError(
+                "`plot` takes rows from vitbench.bench or vitbench.load, with their columns "
+                "`case_id` and `run_folder`. For rows of several runs from `load`, give the folders."
+            )
+        chosen.setdefault(Path(folder), {})[row["case_id"]] = row
+    return chosen
+
+
+def _as_its_row_has_it(entry: Record, row: dict[str, Any], ours: set[str]) -> Record:
+    """With the label, group and scores that were given to it in the frame."""
+    own = {
+        str(name).removeprefix("score_"): value
+        for name, value in row.items()
+        if name not in ours and type(value) in (int, float) and math.isfinite(value)
+    }
+    group = row["group"] if isinstance(row.get("group"), str) else entry.group
+    renamed = entries.relabelled(entry, label=str(row.get("label", entry.case.label)))
+    return renamed.but(scores=entry.scores | own, group=group)
+
+
+def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
     found: list[Record] = []
     notices: list[str] = []
-    for folder, name in zip(folders, compared_runs.names(folders), strict=True):
+    for (folder, wanted), name in zip(
+        chosen.items(), compared_runs.names(list(chosen)), strict=True
+    ):
         run = store.read(folder)
-        own = scores.of(run)
-        notices += [f"{folder}: {notice}" for notice in (*run.notices(), *own.notices)]
-        if len(folders) == 1:
-            found += own.entries
+        own, more = scores.of(run)
+        notices += [f"{folder}: {notice}" for notice in (*run.notices(), *more)]
+        if wanted is not None:
+            _check_unreplaced(folder, run, wanted)
+            ours = {*rows.columns(), *arguments.by_column(own)}
+            own = [
+                _as_its_row_has_it(e, wanted[e.case.id], ours) for e in own if e.case.id in wanted
+            ]
+        if len(chosen) == 1:
+            found += own
         else:  # runs share no turns
-            found += [entries.from_run(entry, name) for entry in own.entries]
+            found += [entries.from_run(entry, name) for entry in own]
     untold = [entries.with_settings(e, run="") for e in found]
     if len({(e.title, e.ran.size) for e in entries.with_variants(untold)}) == len(found):
         found = untold  # no case is in two runs, so the runs need no names
@@ -30,17 +78,38 @@ def _gathered(folders: Sequence[Path], scores_file: Path | None) -> scores.Score
     return scores.Scored(scores.with_one_spelling(found), notices)
 
 
+def _check_unreplaced(folder: Path, run: store.Run, wanted: dict[str, dict[str, Any]]) -> None:
+    """The figure must show what the frame shows."""
+    for case_id, row in wanted.items():
+        stored = rows.row(run.results[case_id]) if case_id in run.results else {}
+        for name in (metric.column for metric in METRICS.values()):
+            value = row.get(name)
+            if (
+                isinstance(value, int | float)
+                and math.isfinite(value)
+                and value != stored.get(name)
+            ):
+                raise InputError(
+                    f"The frame's `{name}` is not what {folder} holds. Either another run has taken "
+                    "its place, or the column was changed. Put your own figures in a new column."
+                )
+
+
 def plot(
-    folders: Sequence[Path],
+    runs: Place | Sequence[Place] | pd.DataFrame,
     axes: tuple[str, str, str | None],
     where: Sequence[str],
     options: paper.Options,
     scores_file: Path | None = None,
 ) -> drawing.Drawn:
     """`axes` names the columns for x, y and the markers' size."""
-    every, notices = _gathered(folders, scores_file)
+    given: Any = [runs] if isinstance(runs, str | PathLike) else runs
+    wanted = _of_a_frame(given) if hasattr(given, "columns") else dict.fromkeys(map(Path, given))
+    every, notices = _gathered(wanted, scores_file)
     chosen = entries.without_prefixes(selection.where(every, where))
     x, y = (columns.named(word, every) for word in axes[:2])
     size_by = columns.named(axes[2], every) if axes[2] else None
+    if x.source == "setting" and (key := arguments.by_column(every).get(x.name)):
+        chosen = [arguments.as_one_model(entry, key) for entry in chosen]
     drawn = drawing.draw(paper.chart(chosen, x, y, options, size_by))
     return drawn._replace(notices=[*notices, *drawn.notices])

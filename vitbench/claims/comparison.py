@@ -82,11 +82,11 @@ def _agrees(claim: Comparison, pair: _Pair) -> bool | None:
 
 
 def _crossings(claim: Comparison, pairs: Sequence[_Pair]) -> list[str]:
-    duels: dict[tuple[int, int], list[_Pair]] = {}
+    duels: dict[tuple[str, str], list[_Pair]] = {}
     for pair in pairs:
         if pair.first.side > pair.second.side:
             pair = _Pair.of(claim, pair.second, pair.first)
-        duels.setdefault((pair.first.side, pair.second.side), []).append(pair)
+        duels.setdefault((pair.first.case.label, pair.second.case.label), []).append(pair)
     sentences = []
     for duel in duels.values():
         first, second = duel[0].first.case.label, duel[0].second.case.label

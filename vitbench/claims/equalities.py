@@ -41,13 +41,14 @@ def judge_formula(claim: Formula, found: Sequence[Observation]) -> Finding:
         return " x ".join(f"{n:,}" if isinstance(n, int) else f"{n:,.2f}" for n in numbers)
 
     points, misses = [], []
+    varied = [name for name in found[0].variables if name not in claim.let]
     for each in found:
         exact = [expressions.evaluate(expression, each.variables) for expression in claim.equals]
         expected = [expressions.plain(number) for number in exact]
         observed = _observed(claim, each)
         # One row a point: the first module that disagrees, or else the first of all.
         module = next((name for name in observed if observed[name] != exact), next(iter(observed)))
-        place = {name: expressions.plain(each.variables[name]) for name in ("H", "W", *claim.over)}
+        place = {name: expressions.plain(each.variables[name]) for name in varied}
         point = {
             **place,
             "module": module,
@@ -63,7 +64,7 @@ def judge_formula(claim: Formula, found: Sequence[Observation]) -> Finding:
             summary = f"The model shows {points[0]['observed']}, as the formula gives."
         return Finding("holds", summary, {"points": points})
     first = misses[0]
-    where = ", ".join(f"{name}={first[name]}" for name in ("H", "W", *claim.over))
+    where = ", ".join(f"{name}={first[name]}" for name in varied)
     summary = (
         f"Wrong at {len(misses)} of {len(points)} points. At {where}, {first['module'] or 'the model'} "
         f"shows {first['observed']} and the formula gives {first['formula']}."

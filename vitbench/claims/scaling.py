@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +20,29 @@ _FEWEST_MEASURED_POINTS = 4
 _LEVEL = 1.03
 
 
+class _Variable(NamedTuple):
+    """What the degree is in, in words."""
+
+    symbol: str
+    meaning: str
+    steps: str = "sizes"
+
+    @classmethod
+    def of(cls, claim: Scaling) -> "_Variable":
+        if claim.over:
+            return cls(claim.over, f"the argument {claim.over}", f"values of {claim.over}")
+        return cls("N", "N tokens") if claim.tokens else cls("P", "P pixels")
+
+
 def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
     values = [each.figure(claim.metric, claim.module) for each in found]
-    xs = (
-        _token_counts(claim.tokens, found) if claim.tokens else [each.case.pixels for each in found]
-    )
+    xs, own_key = [each.case.pixels for each in found], None
+    if claim.tokens:
+        xs, own_key = _token_counts(claim.tokens, found), "tokens"
+    elif claim.over:
+        xs, own_key = [each.case.args[claim.over] for each in found], "argument"
     points = [
-        each.point(value, **({"tokens": x} if claim.tokens else {}))
+        each.point(value, **({own_key: x} if own_key else {}))
         for x, value, each in sorted(zip(xs, values, found, strict=True), key=lambda p: p[0])
     ]
     paired = (each.record.paired(claim.metric) for each in found)
@@ -33,14 +50,34 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
     exact = claim.metric in metrics.COUNTED
     needed = claim.degree + 2 if exact else _FEWEST_MEASURED_POINTS
     if len(set(xs)) < needed:
-        raise Inconclusive(f"It takes {needed} different sizes to decide this, not {len(set(xs))}.")
+        raise Inconclusive(
+            f"It takes {needed} different {_Variable.of(claim).steps} to decide this, not {len(set(xs))}."
+        )
     if exact:
         outcome, summary, details = _exactly(claim, sorted(xs), points)
+        if outcome == "holds" and (faster := _outgrowing(claim, xs, found)):
+            outcome = "inconclusive"
+            summary += f" But {laws.outgrown_by(faster)}."
     elif claim.degree == 0:
         outcome, summary, details = _stays_level(values)
     else:
         outcome, summary, details = _from_a_fit(claim.degree, claim.tolerance, xs, values)
+    details |= {"over": claim.over} if claim.over else {}
     return Finding(outcome, summary, {**details, "metric": claim.metric, "points": points})
+
+
+def _outgrowing(claim: Scaling, xs: Sequence[int], found: Sequence[Observation]) -> list[str]:
+    """What else in the model's work has a higher degree than is claimed."""
+    if claim.metric == "params":
+        return []
+    series: dict[str, list[tuple[int, int]]] = {}
+    for x, each in zip(xs, found, strict=True):
+        assert each.record.counts
+        by_module = each.record.counts.by_module
+        modules = [by_module[name] for name in each.matching(claim.module or "", by_module)]
+        for name in modules[0].beside_macs:
+            series.setdefault(name, []).append((x, sum(m.beside_macs[name] for m in modules)))
+    return [name for name, points in series.items() if laws.outgrows(points, claim.degree)]
 
 
 def _token_counts(pattern: str, found: Sequence[Observation]) -> list[int]:
@@ -55,29 +92,31 @@ def _token_counts(pattern: str, found: Sequence[Observation]) -> list[int]:
 
 
 def _exactly(claim: Scaling, xs: list[int], points: list[dict[str, Any]]) -> Finding:
-    variable, meaning = ("N", "tokens") if claim.tokens else ("P", "pixels")
-    pairs = [(x, point["value"]) for x, point in zip(xs, points, strict=True)]
+    variable, meaning, steps = _Variable.of(claim)
+    exact: list[Any] = [Fraction(str(x)) for x in xs]
+    pairs = [(x, point["value"]) for x, point in zip(exact, points, strict=True)]
     distinct = list(dict(reversed(pairs)).items())[::-1]
     fitted = laws.Polynomial.through(distinct[: claim.degree + 1])
     misses = [
-        (x, point) for x, point in zip(xs, points, strict=True) if fitted(x) != point["value"]
+        (x, point) for x, point in zip(exact, points, strict=True) if fitted(x) != point["value"]
     ]
     if not misses:
         law = fitted.text(variable)
-        summary = f"Exactly {law}, in {variable} {meaning}, at all {len(points)} sizes."
+        summary = f"Exactly {law}, in {meaning}, at all {len(points)} {steps}."
         if fitted.degree == claim.degree:
             return Finding("holds", summary, {"law": law})
         return Finding("refuted", f"The degree is {fitted.degree}. {summary}", {"law": law})
     x, point = misses[0]
     expected = float(fitted(x))
+    place = f"{claim.over}={point['argument']}" if claim.over else point["size"]
     summary = (
-        f"Degree {claim.degree} through the smallest sizes gives {shown(claim.metric, expected)} at "
-        f"{point['size']}, where the count is {shown(claim.metric, point['value'])}."
+        f"Degree {claim.degree} through the smallest {steps} gives {shown(claim.metric, expected)} at "
+        f"{place}, where the count is {shown(claim.metric, point['value'])}."
     )
     details: dict[str, Any] = {"counterexample": {**point, "expected": expected}}
     if true_law := laws.checked_polynomial(pairs):
         details["law"] = true_law.text(variable)
-        summary += f" The law is {details['law']}, in {variable} {meaning}."
+        summary += f" The law is {details['law']}, in {meaning}."
     return Finding("refuted", summary, details)
 
 

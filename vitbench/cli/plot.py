@@ -9,7 +9,7 @@ from vitbench.cli import options
 from vitbench.cli.read import ScoresFile, Where, conditions
 from vitbench.schema.errors import InputError
 
-_COLUMN = "A metric, one of your scores, size or batch_size."
+_COLUMN = "A metric, one of your scores, size, batch_size, or a model's argument."
 
 
 def plot(

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from vitbench.analysis.laws import Laws, crossings, find_law
+from vitbench.analysis.laws import Laws, crossings, find_law, outgrown_by, outgrows
 from vitbench.counting import counts
 from vitbench.sources import Source
 from vitbench_models import registry
@@ -23,7 +23,22 @@ class _Costs:
         self._known: dict[tuple[int, int], int | None] = {}
         rule = registry.size_rule(case.model, **case.args) if case.family else None
         self.multiple = math.lcm(*rule.multiple) if rule else 1
+        self._beside_macs: dict[tuple[int, int], dict[str, int]] = {}
         self.law = find_law(self.counted)
+        if faster := self._outgrowing():
+            self.uncounted.add(outgrown_by(faster))
+
+    def _outgrowing(self) -> list[str]:
+        if (law := self.law) is None:
+            return []
+        squares = [size for size in (*law.fitted_on, *law.checked_on) if size[0] == size[1]]
+        return [
+            name
+            for name in self._beside_macs[squares[0]]
+            if outgrows(
+                ((math.prod(s), self._beside_macs[s][name]) for s in squares), law.polynomial.degree
+            )
+        ]
 
     def counted(self, size: tuple[int, int]) -> int | None:
         if size not in self._known:
@@ -31,6 +46,7 @@ class _Costs:
             with suppress(Exception):  # models refuse a size in many ways
                 found = counts.count(self._source.at(size), executed=False).counts
                 self._known[size] = None if "height" in found.observed else found.macs
+                self._beside_macs[size] = found.by_module[""].beside_macs
                 self.uncounted.update(m.text for m in found.every_mark if m.touches("macs"))
         return self._known[size]
 

@@ -1,12 +1,12 @@
 """What `vitbench count` prints."""
 
-from vitbench.schema import words
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from vitbench.analysis.laws import Law, Laws
 from vitbench.render.tables import Cell, Table
 from vitbench.results import entries
+from vitbench.schema import words
 from vitbench.schema.costs import KINDS, ModuleCounts
 from vitbench.schema.record import Record
 
@@ -81,7 +81,9 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
         for record in own:
             for remark in _remarks(record):
                 sizes.setdefault(remark, {})[record.ran.size_text] = None
-        notes += [f"{mark}{label} at {words.listed(at)}: {text}." for (mark, text), at in sizes.items()]
+        notes += [
+            f"{mark}{label} at {words.listed(at)}: {text}." for (mark, text), at in sizes.items()
+        ]
     return Table(header, [[row.get(key, Cell()) for key in header] for row in rows], notes)
 
 

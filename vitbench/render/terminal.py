@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from rich import progress
 from rich.console import Console
@@ -38,7 +40,7 @@ def _print(text: str, style: str = "", stderr: bool = False) -> None:
     lines = printable(text).split("\n")
     if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ:
         lines = [part for line in lines for part in text_tables.wrapped(line, _width(), "  ")]
-    Console(stderr=stderr).print(Text("\n".join(lines), style), soft_wrap=True)
+    Console(stderr=stderr, force_jupyter=False).print(Text("\n".join(lines), style), soft_wrap=True)
 
 
 def say(text: str = "", style: str = "") -> None:
@@ -112,6 +114,7 @@ class Bar:
         self._steps, self._part = (self.display.add_task("", visible=v) for v in (True, False))
         self._first: tuple[float, int] | None = None
         self._logged = time.monotonic()
+        self._output: Any = None
 
     def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
         """`left` is in seconds. By default the steps to come are taken to be like those so far."""
@@ -119,7 +122,9 @@ class Bar:
         if left is None and done > done_then:
             left = (time.monotonic() - began) / (done - done_then) * (total - done)
         remaining = _time_left(left)
-        if self._console.is_terminal:
+        if self._console.is_jupyter:
+            self._in_a_notebook(done, total, ": ".join(filter(None, [remaining, latest])))
+        elif self._console.is_terminal:
             self.display.update(self._part, visible=False)
             self._draw(self._steps, done, total, ": ".join(filter(None, [remaining, latest])))
         else:
@@ -127,10 +132,25 @@ class Bar:
 
     def within(self, what: str, done: int, total: int) -> None:
         """A second bar, for the images of one step."""
-        if self._console.is_terminal:
+        if self._console.is_jupyter:
+            self._in_a_notebook(done, total, what)
+        elif self._console.is_terminal:
             self._draw(self._part, done, total, what)
         elif time.monotonic() - self._logged > _QUIET_SECONDS:
             self._log(f"  {what}, {done:,} of {total:,}")
+
+    def _in_a_notebook(self, done: int, total: int, text: str) -> None:
+        """One output, which is written over. rich's own bar would need ipywidgets."""
+        from IPython.display import DisplayHandle
+
+        line = f"{done}/{total} {words.one_line(text)}"
+        bar = f'<progress value="{done}" max="{total}"></progress> {html.escape(line)}'
+        shown = {"text/plain": line, "text/html": bar}
+        if self._output is None:
+            self._output = DisplayHandle()
+            self._output.display(shown, raw=True)
+        else:
+            self._output.update(shown, raw=True)
 
     def _log(self, line: str) -> None:
         self._logged = time.monotonic()
@@ -146,5 +166,6 @@ class Bar:
 @contextmanager
 def progress_bar() -> Iterator[Bar]:
     bar = Bar()
-    with bar.display if bar.display.console.is_terminal else nullcontext():
+    console = bar.display.console
+    with bar.display if console.is_terminal and not console.is_jupyter else nullcontext():
         yield bar

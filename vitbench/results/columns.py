@@ -6,6 +6,7 @@ from typing import Literal
 
 from vitbench.analysis import intervals
 from vitbench.published import accuracy
+from vitbench.results import arguments
 from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics, words
 from vitbench.schema.errors import InputError, did_you_mean
@@ -118,6 +119,10 @@ _LENGTH = Column("size", "Length (tokens)", "setting", lambda entry: _exactly(en
 _BATCH = Column("batch_size", "Batch size", "setting", lambda entry: _exactly(entry.batch_size))
 
 
+def _of_argument(name: str, key: str) -> Column:
+    return Column(name, key, "setting", lambda entry: _exactly(arguments.number(entry, key)))
+
+
 def scores(entries: Sequence[Record]) -> list[Column]:
     return [of_score(name) for name in dict.fromkeys(n for entry in entries for n in entry.scores)]
 
@@ -146,9 +151,12 @@ def usual(entries: Sequence[Record]) -> list[Column]:
 def named(word: str, entries: Sequence[Record]) -> Column:
     """`top1` is the user's if there is such a score, else the measured one, else the published."""
     tokens = bool(entries) and all(entry.case.kind == "attention" for entry in entries)
-    own = [*map(of_metric, METRICS), *scores(entries)]
+    swept = [_of_argument(name, key) for name, key in arguments.by_column(entries).items()]
+    swept = [column for column in swept if any(map(column.read, entries))]
+    own = [*swept, *map(of_metric, METRICS), *scores(entries)]
     offered = {c.name: c for c in (*own, PUBLISHED, _LENGTH if tokens else _SIZE, _BATCH)}
     synonyms = {metric.column: offered[name] for name, metric in METRICS.items()}
+    synonyms |= {column.heading: column for column in swept}
     synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
     if any(entry.case.dataset for entry in entries):
         synonyms |= dict.fromkeys(("top1", "accuracy"), MEASURED_TOP1)

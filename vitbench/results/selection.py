@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from vitbench.results import columns
+from vitbench.results import arguments, columns
 from vitbench.results.entries import with_variants
 from vitbench.schema import names, spellings, words
 from vitbench.schema.axes import AXES
@@ -55,6 +55,8 @@ def has(entry: Record, key: str, text: str) -> bool:
     if key in _WORDS:
         own = names_of(entry) if key == "model" else {_WORDS[key](entry).casefold()}
         return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
+    if key not in ("size", *AXES):
+        return str(arguments.cell(entry, key)).casefold() == text.casefold()
     if key == "size" and entry.case.kind == "attention":
         return entry.ran.height == _parsed(key, text)[0]
     return getattr(entry.ran, key) == _parsed(key, text)
@@ -78,8 +80,10 @@ def _test(condition: str, entries: Sequence[Record]) -> Callable[[Record], bool]
             and _BOUNDS[sign](value, bound)
         )
     key = word.casefold() if word.casefold() in _WORDS else setting(word)
+    swept = arguments.by_column(entries)
+    key = key or swept.get(word) or (word if word in swept.values() else None)
     if key is None:
-        keys = [*_WORDS, "size", *AXES]
+        keys = [*_WORDS, "size", *AXES, *swept]
         hint = did_you_mean(word, keys) or f" The keys are {', '.join(keys)}."
         raise ValueError(f"there is no key {word!r}.{hint}")
     is_a_label = key == "model" and any(has(entry, key, text) for entry in entries)
@@ -94,6 +98,8 @@ def _present(entries: Sequence[Record], key: str) -> str:
     def value(entry: Record) -> object:
         if key in _WORDS:
             return _WORDS[key](entry) or "none"
+        if key not in ("size", *AXES):
+            return arguments.cell(entry, key)
         return entry.ran.size_text if key == "size" else getattr(entry.ran, key)
 
     return words.listed((str(value(entry)) for entry in entries), 8)

@@ -98,7 +98,10 @@ class Failure(Exception):
         if isinstance(error, NotImplementedError) and "not implemented for" in str(error):
             return cls("unsupported", summary(error))  # a kernel that lacks this precision
         if isinstance(error, ValueError) and "more than 1 value per channel" in str(error):
-            return cls("unsupported", "A batch norm follows a pooling to 1x1, so training needs a batch of 2 or more.")
+            return cls(
+                "unsupported",
+                "A batch norm follows a pooling to 1x1, so training needs a batch of 2 or more.",
+            )
         if is_out_of_memory(error):
             return cls("oom", summary(error))
         hint = " This may be a kernel's limit: try a smaller batch." if kernel_limit(error) else ""

@@ -23,6 +23,7 @@ from vitbench.sources import (
     captured,
     heads,
     images,
+    in_memory,
     inspection,
     libraries,
     onnx_file,
@@ -65,6 +66,8 @@ class Source:
         if scheme == "code":
             self._check_keywords(user_code.load(target, self.folder), resolution=None)
             file = user_code.file_of(target, self.folder)
+        elif scheme == "memory":
+            self._check_keywords(in_memory.load(target), resolution=None)
         elif scheme == "file":
             self._check_keywords(lambda: None)
             captured.check(file := names.file_of(target, self.folder))
@@ -135,6 +138,7 @@ class Source:
         if self.given is not None:
             return self._of_the_user(self.given)
         factory = user_code.load(target, self.folder) if scheme == "code" else None
+        factory = in_memory.load(target) if scheme == "memory" else factory
         seeding.seed()  # after any import, which draws only in the first build of a process
         if scheme in libraries.PACKAGES:
             return libraries.named(scheme).build(target, case)

@@ -3,11 +3,14 @@
 import fnmatch
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.spellings import MOST_CASES
+from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.keys import Suite
 from vitbench.suite.model_keys import Model
 from vitbench.suite.sections import blamed_on
@@ -34,7 +37,7 @@ def _matches(model: Model, catalogue: Catalogue) -> Iterator[Model]:
         )
 
 
-def _combinations(model: Model) -> Iterator[Model]:
+def combinations(model: Model) -> Iterator[Model]:
     if both := model.over.keys() & model.args.keys():
         raise ValueError(f"{both.pop()} is in both `args` and `over`.")
     if math.prod(map(len, model.over.values())) > MOST_CASES:
@@ -72,15 +75,33 @@ def _one_of(known: Model, again: Model) -> Model:
     return known.model_copy(update=said)
 
 
+def _on_whole_sweeps(claim: AnyClaim, swept: Mapping[str, Model]) -> AnyClaim:
+    """A claim that names an entry with `over` is about each of its models."""
+
+    def entry(reference: Any) -> Any:
+        if isinstance(reference, tuple):
+            return tuple(map(entry, reference))
+        return swept.get(reference, reference) if isinstance(reference, str) else reference
+
+    keys = claim.model_fields_set & {"model", "than", "order"}
+    return claim.model_copy(update={key: entry(getattr(claim, key)) for key in keys})
+
+
 def expanded(suite: Suite, catalogue: Catalogue = None) -> Suite:
     """A model that is both named and matched appears once."""
     models: dict[str, Model] = {}
     for index, entry in enumerate(suite.models):
         with blamed_on("models", index):
             for match in _matches(entry, catalogue):
-                for model in _with_own_scores(entry, list(_combinations(match))):
+                for model in _with_own_scores(entry, list(combinations(match))):
                     known = models.get(model.title)
                     models[model.title] = _one_of(known, model) if known else model
                 if len(models) > MOST_CASES:
                     raise ValueError(f"this makes more than {MOST_CASES:,} models.")
-    return suite.model_copy(update={"models": tuple(models.values())})
+    uses = Counter(entry.name for entry in suite.models)
+    swept = {e.name: e for e in suite.models if e.over and uses[e.name] == 1}
+    swept |= {e.label: e for e in suite.models if e.over and e.label and e.label not in models}
+    # A sweep of one model is that model.
+    swept = {name: e for name, e in swept.items() if math.prod(map(len, e.over.values())) > 1}
+    claims = tuple(_on_whole_sweeps(claim, swept) for claim in suite.claims)
+    return suite.model_copy(update={"models": tuple(models.values()), "claims": claims})

@@ -58,7 +58,7 @@ class _OnAFigure(Claim):
 
 
 class Scaling(_OnAFigure):
-    """A metric has a given degree in the pixels."""
+    """A metric has a given degree in the pixels, or in one of the model's arguments."""
 
     kind: Literal["scaling"]
     model: ModelReference
@@ -67,11 +67,15 @@ class Scaling(_OnAFigure):
     resolutions: Sizes | None = None
     tokens: str | None = None
     """Take the degree in the tokens that this module outputs, in place of the pixels."""
+    over: str | None = None
+    """Take the degree in this argument, which the model's entry sweeps with `over`, at one size."""
     tolerance: Share = 0.2
     """For a measured metric, how far the exponent may be from `degree`. Counts are exact."""
 
     @model_validator(mode="after")
     def _is_a_cost(self) -> Self:
+        if self.over and self.tokens:
+            raise ValueError("the degree is in `over` or in `tokens`, not both.")
         if self.metric in TOP:
             raise ValueError("accuracy follows no power of the pixels. State a `comparison`.")
         if METRICS[self.metric].higher_is_better:

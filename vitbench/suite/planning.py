@@ -13,7 +13,7 @@ from vitbench.schema.errors import did_you_mean
 from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import MOST_CASES, PLAIN_RECIPE
-from vitbench.suite import claim_keys, expressions
+from vitbench.suite import ablations, claim_keys, expressions
 from vitbench.suite.keys import Suite
 from vitbench.suite.model_keys import Model
 from vitbench.suite.sections import BadKey, blamed_on
@@ -133,12 +133,14 @@ def _substituted(template: Any, variables: dict[str, Fraction]) -> Any:
     return expressions.plain(expressions.evaluate(str(template), variables))
 
 
-def _grid(claim: claim_keys.Formula, size: tuple[int, int]) -> Iterator[dict[str, Fraction]]:
+def _grid(
+    claim: claim_keys.Formula, size: tuple[int, int], swept: dict[str, Fraction]
+) -> Iterator[dict[str, Fraction]]:
     if taken := {"H", "W"} & {*claim.over, *claim.let}:
         raise ValueError(f"{taken.pop()} is a side of the image, and cannot be set.")
     for values in itertools.product(*claim.over.values()):
         named = zip(("H", "W", *claim.over), (*size, *values), strict=True)
-        variables = {name: Fraction(value) for name, value in named}
+        variables = swept | {name: Fraction(value) for name, value in named}
         for name, text in claim.let.items():
             variables[name] = expressions.evaluate(text, variables)
         if all(expressions.evaluate(condition, variables) for condition in claim.where or ()):
@@ -155,9 +157,48 @@ def _claim_sizes(suite: Suite, claim: claim_keys.AnyClaim) -> tuple[tuple[int, i
     model = resolve(suite, _references(claim)[0])
     if isinstance(claim, claim_keys.Value):
         return (claim.resolution or names.native_size(model.name),)
-    return (
+    sizes = (
         _sizes(suite, model) if _is_operation(model) else claim.resolutions or _sizes(suite, model)
     )
+    if isinstance(claim, claim_keys.Scaling) and claim.over:
+        if len(claim.resolutions or ()) > 1:
+            raise ValueError(f"a degree in {claim.over} is taken at one size. Give one.")
+        return sizes[:1]
+    return sizes
+
+
+def _sides(
+    suite: Suite, claim: claim_keys.AnyClaim
+) -> Iterator[tuple[int, Model, dict[str, Fraction]]]:
+    """Each model that a claim is about, with its side and the numbers that `over` gave it."""
+    for side, reference in enumerate(_references(claim)):
+        entry = resolve(suite, reference)
+        for model in ablations.combinations(entry):
+            values = {key: model.args[key] for key in entry.over}
+            yield (
+                side,
+                model,
+                {k: Fraction(str(v)) for k, v in values.items() if type(v) in (int, float)},
+            )
+
+
+def _check_sweep(claim: claim_keys.AnyClaim, model: Model) -> None:
+    swept = [key for key, values in model.over.items() if len(values) > 1]
+    if isinstance(claim, claim_keys.Value) and swept:
+        raise ValueError("a value is of one model, so it takes no entry with `over`.")
+    if not isinstance(claim, claim_keys.Scaling) or not (swept or claim.over):
+        return
+    if claim.over is None:
+        raise ValueError(
+            f"{model.title} is swept over {swept[0]}. For a degree in that, add `over: {swept[0]}`. "
+            "For one in the pixels, name a single model."
+        )
+    if swept != [claim.over]:
+        raise ValueError(
+            f"`over: {claim.over}` needs a model whose entry sweeps {claim.over}, and nothing else."
+        )
+    if not all(type(value) in (int, float) and value > 0 for value in model.over[claim.over]):
+        raise ValueError(f"a degree in {claim.over} needs its values to be numbers above 0.")
 
 
 def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> Iterator[_Wanted]:
@@ -176,8 +217,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
         settings["modules"] = tuple(pattern for pattern in watched if pattern is not None)
         metric = METRICS.get(claim.metric)
         settings["metrics"] = (metric.tracker.word if metric else "shapes",)
-    for side, reference in enumerate(_references(claim)):
-        model = resolve(suite, reference)
+    for side, model, swept in _sides(suite, claim):
         settings["kind"] = "attention" if _is_operation(model) else "probe"
         settings["runtime"] = _axes(suite, model)["runtime"][0]
         for asked in _claim_sizes(suite, claim):
@@ -185,7 +225,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
             if size == names.NATIVE or not isinstance(claim, claim_keys.Formula):
                 yield _Wanted(_case(model, size, **settings), claim.id, side)
                 continue
-            for variables in _grid(claim, size):
+            for variables in _grid(claim, size, swept):
                 args = {key: _substituted(value, variables) for key, value in claim.set.items()}
                 _substituted(list(claim.equals), variables)  # fail now, not after the run
                 case = _case(model, size, **settings, args=model.args | args)
@@ -197,8 +237,10 @@ def _planned_count(suite: Suite) -> int:
     total = sizes * math.prod(map(len, suite.axes().values())) * len(suite.estimate_for or [None])
     for index, claim in enumerate(suite.claims):
         with blamed_on("claims", index):
-            grid = math.prod(map(len, getattr(claim, "over", {}).values()))
-            total += grid * len(_references(claim)) * len(_claim_sizes(suite, claim))
+            grid = math.prod(map(len, claim.over.values())) if claim.kind == "formula" else 1
+            entries = (resolve(suite, reference) for reference in _references(claim))
+            models = sum(math.prod(map(len, entry.over.values())) for entry in entries)
+            total += grid * models * len(_claim_sizes(suite, claim))
     return total * suite.timing.rounds
 
 
@@ -214,15 +256,16 @@ def check_references(suite: Suite) -> None:
     for index, claim in enumerate(suite.claims):
         for reference in _references(claim):
             with blamed_on("claims", index):
-                name, over = (model := resolve(suite, reference)).name, model.over
-                if over or names.is_wildcard(name):
-                    raise ValueError("a claim names single models, without `over` or wildcards.")
+                name = (model := resolve(suite, reference)).name
+                if names.is_wildcard(name):
+                    raise ValueError("a claim names its models, without wildcards.")
                 try:
                     names.canonical(name)
                 except ValueError as error:
                     hint = did_you_mean(str(reference), (model.title for model in suite.models))
                     message = f"no model is called {reference!r}.{hint}" if hint else error
                     raise ValueError(message) from None
+                _check_sweep(claim, model)
 
 
 def _references_for(cases: Sequence[Case]) -> Iterator[Case]:
