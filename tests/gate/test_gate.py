@@ -81,14 +81,14 @@ def test_exact_changes_in_imported_code_are_caught_and_named(repository):
 
         edit(layers, "Pause())", "Pause(), nn.Conv2d(4, 4, 1))")
         found = details(against_head())
-        assert found["params"] == ("regressed", "2 (added) +20 parameters")
-        assert found["macs"] == ("regressed", "2 (added) +1,024 MACs")
+        assert found["params"] == ("regressed", "module 2 (added): +20 parameters")
+        assert found["macs"] == ("regressed", "module 2 (added): +1,024 MACs")
 
         layers.write_text(LAYERS)
         buffer = "    def __init__(self):\n        super().__init__()\n        self.register_buffer('spare', torch.zeros(50 * 2**20))\n"
         edit(layers, "    def forward", buffer + "    def forward")
         found = details(against_head())
-        assert found["memory"] == ("regressed", "1.spare +209,715,200 bytes")
+        assert found["memory"] == ("regressed", "buffer 1.spare: +209,715,200 bytes")
         assert found["macs"][0] == found["params"][0] == "unchanged"
 
         edit(layers, "return x", "raise ValueError('broken')")

@@ -69,7 +69,7 @@ def test_the_markdown_leads_with_the_worst_and_stays_short(case):
     page = summary.markdown(result)
     shown, _, folded = page.partition("<details>")
     assert shown.startswith("### vitbench check: regressed. MACs +200.00% in &lt;b&gt;")
-    assert len(shown.splitlines()) <= 15 and "the model itself +2,000 MACs" in shown
+    assert len(shown.splitlines()) <= 15 and "the model itself: +2,000 MACs" in shown
     assert len(page) < 65_536 and "\x1b" not in page and "````yaml" not in shown
     assert "<b>" not in folded.partition("How to accept")[0]
     suite = ElementTree.fromstring(exports.junit(result, False))[0]

@@ -85,15 +85,15 @@ def test_resume_keeps_finished_rounds_and_notices_imported_files(sweep_of, tmp_p
     with (out / journal.FILE).open("a") as file:
         file.write('\n{"lane": "torn')
     (tmp_path / "width.py").write_text("WIDTH = 64")
-    with pytest.raises(InputError, match=r"width\.py, which a model imported, changed"):
+    with pytest.raises(InputError, match=r"graph and weights of .* \(see width\.py\) changed"):
         sweeps.run(sweep, out, resume=True)
-    (tmp_path / "width.py").write_text("WIDTH = 4")
+    (tmp_path / "width.py").write_text("WIDTH = 4  # as it was")
     sweeps.run(sweep, out, resume=True)
     built, logged = store.read(out).records
     assert set(built.imported) == {"net.py", "width.py"}
     kept = first_round.sittings[logged.case.id].turns[0].samples_s["latency"][0]
     assert kept in (*logged.latency.samples_s, *(logged.latency.set_aside_s or ()))
-    assert processes(tmp_path / "a") == 1 + 3
+    assert processes(tmp_path / "a") == 1 + 3 + 2  # each resume builds it once more
 
 
 def test_code_that_changes_between_rounds_fails_its_case(sweep_of, tmp_path):
@@ -105,7 +105,7 @@ def test_code_that_changes_between_rounds_fails_its_case(sweep_of, tmp_path):
 
     sweeps.run(sweep_of(tmp_path, models=f"{net}:build"), tmp_path / "out", working=edit)
     (record,) = store.read(tmp_path / "out").records
-    assert (record.reason, record.latency) == ("net.py changed during the run.", None)
+    assert (record.reason, record.latency) == ("Its graph changed during the run.", None)
 
 
 def test_batches_stay_small_and_keep_a_size_together():

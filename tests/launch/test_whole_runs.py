@@ -130,7 +130,7 @@ def test_runs_are_not_overwritten_or_resumed_after_a_change(tmp_path):
             "suite's `batch_sizes`": {
                 "suite": sweep.suite.model_copy(update={"batch_sizes": (2,)})
             },
-            "code of net.py:tiny": {},
+            "net.py:tiny, which now fails": {},
         }
         for cause, change in changes.items():
             if not change:

@@ -105,7 +105,7 @@ def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
         or not tuned.complete
     ):
         return False
-    sweeps.check_resumable(store.read(folder).info, sweeps.describe(sweep, 0), folder)
+    sweeps.check_unchanged(sweep, folder)
     if tuned.wish.model_dump(exclude={"batch_sizes"}) != wish.model_dump(exclude={"batch_sizes"}):
         raise InputError(
             f"{folder} was finished with another goal or budget. Choose another --out."

@@ -7,9 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def sha256(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
 def digest(file: Path) -> str | None:
-    with suppress(OSError), file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()[:16]
+    """Short, and None for a file that cannot be read."""
+    with suppress(OSError):
+        return sha256(file)[:16]
     return None
 
 

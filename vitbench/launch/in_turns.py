@@ -79,14 +79,14 @@ class _Lane:
             self._server,
             {case: self._at_its_batch(each.record) for case, each in seated.items()},
             by_process=len(seated) > 1 and not grouping.fit_together(list(seated.values()), room),
-            imported={case: each.record.imported or {} for case, each in seated.items()},
         )
         guest = None if guest in members else guest
         return members, Group(list(seated), earlier, name, self._name, guest), seats
 
     def _at_its_batch(self, record: Record) -> Job:
         job = self._jobs[record.case.id].placed_on(self._name)
-        return replace(job, case=job.case.model_copy(update={"batch_size": record.batch_size}))
+        case = job.case.model_copy(update={"batch_size": record.batch_size})
+        return replace(job, case=case, identity=record.identity)
 
     def _time(self, members: dict[str, SetUp], group: Group, seats: WorkerSeats) -> Iterator[Event]:
         timing, guest = seats.jobs[group.cases[0]].timing, self._yardstick

@@ -21,8 +21,7 @@ class WorkerSeats:
     """A seat for each job, by its name, with a fresh process in each round.
 
     With `by_process`, only one seat has a process at a time. That turns itself on when a worker
-    finds its device full, or taken, while others are waiting. `imported` has the digests of the
-    user's files as each case was set up from them. Leaving the block ends every worker.
+    finds its device full, or taken, while others are waiting. Leaving the block ends every worker.
     """
 
     def __init__(
@@ -30,10 +29,9 @@ class WorkerSeats:
         server: ForkServer,
         jobs: Mapping[str, Job],
         by_process: bool = False,
-        imported: Mapping[str, Mapping[str, str]] | None = None,
     ) -> None:
         self.jobs, self.by_process = jobs, by_process
-        self._server, self._imported = server, imported or {}
+        self._server = server
         self._workers: dict[str, Worker] = {}
         self._warm: set[str] = set()
         self._core: int | None = None
@@ -102,12 +100,6 @@ class WorkerSeats:
         self._workers[case] = self._server.start(self.jobs[case].log)
         return self._workers[case]
 
-    def _warm_up(self, case: str, worker: Worker, seconds: float) -> None:
-        now, before = worker.ask(WarmUp(self._core), seconds), self._imported.get(case, {})
-        if changed := [file for file, digest in now.items() if before.get(file, digest) != digest]:
-            raise Failure("error", f"{', '.join(changed)} changed during the run.")
-        self._warm.add(case)
-
     def _ask(self, case: str, request: Request[Any] | None) -> Any:
         seconds, worker = self.jobs[case].timing.timeout_seconds, self._workers.get(case)
         if worker and not worker.is_alive():
@@ -120,7 +112,8 @@ class WorkerSeats:
                 worker.ask(Prepare(self.jobs[case]), seconds)
             worker.freeze(False)
             if case not in self._warm:
-                self._warm_up(case, worker, seconds)
+                worker.ask(WarmUp(self._core), seconds)
+                self._warm.add(case)
             answer = request and worker.ask(request, seconds)
         except Failure:
             self._end([case])

@@ -1,6 +1,5 @@
 """A suite becomes a run folder of records."""
 
-import hashlib
 import itertools
 import re
 import shutil
@@ -13,19 +12,20 @@ from pathlib import Path
 from typing import Literal
 
 from vitbench.host import code, nvidia, resources
-from vitbench.launch import in_turns, jobs, local, slurm
+from vitbench.launch import in_turns, jobs, local, resuming, slurm
 from vitbench.launch.workers import ForkServer
 from vitbench.runs import files, journal, store
 from vitbench.schema import device_names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.identity import Identity
 from vitbench.schema.metrics import TIMED
 from vitbench.schema.record import Record
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
 from vitbench.suite.loading import LoadedSuite
-from vitbench.worker.requests import Answer, Complete, Findings, Job, Preflight, Request
+from vitbench.worker.requests import Answer, Complete, Findings, Job, Preflight, Rebuild, Request
 
 Executor = Literal["local", "slurm"]
 #: Called with the records done, the records planned, and the latest record (None at the start).
@@ -159,10 +159,7 @@ def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
         machine=sweep.findings.machine,
         versions=sweep.findings.versions,
         git_commit=resources.git_commit(sweep.folder),
-        sources={
-            name: hashlib.sha256(file.read_bytes()).hexdigest()[:16]
-            for name, file in sweep.findings.files.items()
-        }
+        sources={name: code.digest(file) or "" for name, file in sweep.findings.files.items()}
         | sweep.findings.digests,
         executor=sweep.executor,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -170,36 +167,17 @@ def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
     )
 
 
-def check_resumable(stored: store.RunInfo, now: store.RunInfo, folder: Path) -> None:
-    def facts(info: store.RunInfo) -> dict[str, object]:
-        # Where and for how long tasks are queued may change; what they measure may not.
-        suite = Suite.model_validate(info.suite).model_dump(exclude={"slurm", "gpus", "check"})
-        machine = info.machine.model_dump() if info.executor == "local" else {}
-        return {
-            "the executor": info.executor,
-            **{f"the machine's {key}": value for key, value in machine.items()},
-            **{f"the suite's `{key}`": value for key, value in suite.items()},
-            **{f"the version of {key}": info.versions.get(key) for key in stored.versions},
-            **{
-                f"the code of {key}" if ":" in key else key: value
-                for key, value in info.sources.items()
-            },
-        }
+def check_unchanged(sweep: Sweep, folder: Path) -> None:
+    """Raise InputError unless the run in `folder` is this sweep's experiment."""
 
-    before, after = facts(stored), facts(now)
-    if changed := [key for key in before if before[key] != after.get(key)]:
-        raise InputError(
-            f"Cannot resume {folder}: {', '.join(changed)} changed since it began. Start a new run."
-        )
+    def rebuild(record: Record, identity: Identity) -> list[str]:
+        job = replace(sweep.job(record.case), identity=identity)
+        with sweep.server.start(folder.resolve() / LOG_FILE) as worker:
+            return worker.ask(Rebuild(job), job.timing.timeout_seconds)
 
-
-def _check_code_unchanged(records: Iterable[Record], suite_folder: Path, folder: Path) -> None:
-    imported = {pair for record in records for pair in (record.imported or {}).items()}
-    if changed := sorted({f for f, digest in imported if code.digest(suite_folder / f) != digest}):
-        raise InputError(
-            f"Cannot resume {folder}: {', '.join(changed)}, which a model imported, changed since "
-            "it began. Start a new run."
-        )
+    stored = store.read(folder)
+    set_up = [entry.record for entry in journal.read(folder) if isinstance(entry, journal.SetUp)]
+    resuming.check(stored, [*stored.records, *set_up], describe(sweep, 0), sweep.folder, rebuild)
 
 
 def _claimed(sweep: Sweep) -> set[str]:
@@ -245,14 +223,18 @@ def run(
     info, done, entries = describe(sweep, total), set(), []
     with store.writing(folder) as writer:
         if resume and (folder / store.INFO_FILE).exists():
-            stored, entries = store.read(folder), journal.read(folder)
-            check_resumable(stored.info, info, folder)
-            set_up = [entry.record for entry in entries if isinstance(entry, journal.SetUp)]
-            _check_code_unchanged([*stored.records, *set_up], sweep.folder, folder)
+            check_unchanged(sweep, folder)
+            stored = store.read(folder)
+            kept = [record for record in stored.records if not record.retry]
+            if not stored.info.finished and resuming.is_of_another_release(stored.info, info):
+                # Releases time in their own ways, and one run's timings must be alike.
+                kept = [record for record in kept if not record.case.is_timed]
+                (folder / journal.FILE).unlink(missing_ok=True)
+            entries = journal.read(folder)
             for log in (store.RECORDS_FILE, journal.FILE):
                 files.mend_log(folder / log)
-            done = {(record.case.id, record.round) for record in stored.records if not record.retry}
-            info = stored.info.model_copy(update={"finished": False})
+            done = {(record.case.id, record.round) for record in kept}
+            info = resuming.continued(stored.info, info)
         else:
             store.check_unused(folder)
         writer.describe(info)

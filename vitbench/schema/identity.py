@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from vitbench.schema import names
 from vitbench.schema.axes import Frozen
+from vitbench.schema.case import Case
 
 #: In place of a digest, for a library's model with no `weights`. Such values differ by machine.
 RANDOM = "random"
@@ -22,3 +24,18 @@ class Identity(Frozen):
         """The names of the parts that both know, and that differ."""
         theirs = dict(other or ())
         return [part for part, own in self if own and theirs.get(part) not in (None, own)]
+
+    def without_drawn_weights(self, case: Case) -> Identity:
+        """Weights that no file is named for may be drawn, and so differ through nobody's edit."""
+        named = case.weights or names.split(case.model)[0] == "file"
+        return self if named else self.model_copy(update={"weights": None})
+
+
+def is_fixed_by_versions(case: Case) -> bool:
+    """Whether installed libraries alone decide what is built, so that it need not be built again."""
+    scheme, target = names.split(case.model)
+    # A library's model may be a folder (timm:local-dir:PATH), and its arguments may name a file.
+    from_a_library = scheme in ("timm", "torchvision") and not (":" in target or case.args)
+    return (from_a_library or scheme in ("builtin", "attention")) and not (
+        case.weights or case.images
+    )

@@ -1,5 +1,6 @@
 """An `.onnx` file as a model."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -67,9 +68,32 @@ def read(file: Path) -> Any:
     return proto
 
 
+def bodies(proto: Any) -> Iterator[Any]:
+    """Its graph and its functions, and every branch and loop inside them."""
+    found = [proto.graph, *proto.functions]
+    for body in found:
+        yield body
+        found += [inner for node in body.node for inner in bodies_of(node)]
+
+
+def bodies_of(node: Any) -> list[Any]:
+    return [g for each in node.attribute for g in ([each.g] if each.HasField("g") else each.graphs)]
+
+
+def stored_tensors(proto: Any) -> Iterator[Any]:
+    """Wherever they stand. A sparse one is its values and its indices."""
+    for body in bodies(proto):
+        attributes = [each for node in body.node for each in node.attribute]
+        yield from getattr(body, "initializer", ())
+        yield from (each.t for each in attributes if each.HasField("t"))
+        inline = (each.sparse_tensor for each in attributes if each.HasField("sparse_tensor"))
+        for sparse in (*getattr(body, "sparse_initializer", ()), *inline):
+            yield from (sparse.values, sparse.indices)
+
+
 def _weight_files(file: Path, proto: Any) -> dict[Path, int]:
     found: dict[Path, int] = {}
-    for tensor in proto.graph.initializer:
+    for tensor in stored_tensors(proto):
         if where := {entry.key: entry.value for entry in tensor.external_data}:
             data = file.parent / where["location"]
             end = int(where.get("offset", 0)) + int(where.get("length", 0))

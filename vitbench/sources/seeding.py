@@ -24,3 +24,11 @@ def restored() -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+
+
+@contextmanager
+def afresh() -> Iterator[None]:
+    """For work that may import a model's file, which is free to draw as it is imported."""
+    with restored():
+        seed()
+        yield

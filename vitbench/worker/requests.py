@@ -7,6 +7,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
+from vitbench.schema.identity import Identity
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
@@ -39,6 +40,8 @@ class Job:
     exports: Path | None = None
     #: Where each image's prediction is kept, and where a stopped scoring is found again.
     predictions: Path | None = None
+    #: What an earlier process built for this case. Building anything else is a failure.
+    identity: Identity | None = None
     #: For a check: import our models again, and from where.
     fresh_models: bool = False
     redirect: Redirect | None = None
@@ -102,6 +105,13 @@ class Measure(Request[Record]):
 
 
 @dataclass(frozen=True)
+class Rebuild(Request[list[str]]):
+    """Build the job's model, and name the parts that differ from the job's `identity`."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
 class Finish(Request[tuple[Record, Footprint]]):
     """Add to `record` what would disturb a later timing here, and say what room the case needed."""
 
@@ -124,8 +134,8 @@ class Prepare(Request[None]):
 
 
 @dataclass(frozen=True)
-class WarmUp(Request[dict[str, str]]):
-    """Get ready for turns, and then keep the main thread on `core`. Gives a record's `imported`."""
+class WarmUp(Request[None]):
+    """Get ready for turns, and then keep the main thread on `core`."""
 
     core: int | None = None
     #: For a process that has the whole budget to itself.

@@ -16,19 +16,22 @@ from typing import Any
 import torch
 
 from vitbench import devices, runtimes
-from vitbench.counting import counts
+from vitbench.counting import counts, identities
 from vitbench.counting.counts import Counted
+from vitbench.counting.identities import Outline
 from vitbench.devices import Device, Fields, Launched, wall_seconds
 from vitbench.host import cgroups
+from vitbench.runs import files
 from vitbench.runtimes import Workload
 from vitbench.schema import names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Call
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import Failure, summary
+from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
-from vitbench.sources import Source, user_code
+from vitbench.sources import Source, seeding, user_code
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import float32
 from vitbench.trackers import fidelity, memory, readback
@@ -67,19 +70,62 @@ class Session(ExitStack):
     def scored(self, done: int, total: int) -> None:
         self._report(Scoring(self.case, done, total))
 
-    @property
+    @cached_property
     def predictions_file(self) -> Path | None:
-        return self.job.predictions and self.job.predictions / f"{self.case.id}.jsonl"
+        """What an earlier attempt left in it is dropped, if that was of another model."""
+        if self.job.predictions is None:
+            return None
+        file, identity = self.job.predictions / f"{self.case.id}.jsonl", self.record.identity
+        if identity and self.job.exports:
+            owner = self.job.exports / f"predictions-{self.case.id}.json"
+            if owner.exists() and owner.read_text("utf-8") != identity.model_dump_json():
+                file.unlink(missing_ok=True)
+            owner.parent.mkdir(parents=True, exist_ok=True)
+            files.write(owner, identity.model_dump_json())
+        return file
 
     @cached_property
     def counted(self) -> Counted:
-        return counts.count(self.source)
+        with seeding.afresh():
+            return counts.count(self.source)
+
+    @cached_property
+    def _outline(self) -> Outline:
+        return identities.outline(self.source)
 
     def _subject(self) -> Subject:
         torch.manual_seed(0)  # a GPU's generator too
         first_image = self.counted.image if self.case.images or self.case.dataset else 0
+        loads_a_file = isinstance(runtimes.named(self.case.runtime), runtimes.FromFile)
+        identifies = self.record.identity or (loads_a_file and self.job.exports)
+        outline = self._outline if identifies and not self.job.identity else None
         subject = self.build(replace(self.source, first_image=first_image))
-        return replace(subject, exports=self._exports)
+        if outline:
+            self._outline = outline.with_weights_of(subject)
+            self.record = self.record.but(identity=self._outline.identity)
+        return replace(subject, exports=self._exports) if loads_a_file else subject
+
+    def changes_from(self, earlier: Identity) -> list[str]:
+        """The parts that are now built otherwise, less any that differ on every build."""
+
+        def built() -> Identity:
+            outline = identities.outline(self.source)
+            if earlier.weights and not outline.identity.weights:
+                outline = outline.with_weights_of(self.source.build())
+            return outline.identity
+
+        if self.case.threads:  # some ways of drawing weights round by them
+            torch.set_num_threads(self.case.threads)
+        changed = (now := built()).differences(earlier)
+        unsteady = built().differences(now) if changed else []
+        return [part for part in changed if part not in unsteady]
+
+    def _check_unchanged(self) -> None:
+        earlier = self.job.identity
+        if earlier is None or is_fixed_by_versions(self.case):
+            return
+        if parts := self.changes_from(earlier.without_drawn_weights(self.case)):
+            raise Failure("error", f"Its {' and '.join(parts)} changed during the run.")
 
     def build(self, source: Source) -> Subject:
         """A model's own code may change torch's settings, so the case's are set again after it."""
@@ -91,7 +137,7 @@ class Session(ExitStack):
 
     @cached_property
     def _exports(self) -> Path:
-        """The same folder for cases that differ only in how the subject is run."""
+        """The same folder for cases that build one thing, and differ only in how it is run."""
         if self.job.exports is None:
             return Path(self.enter_context(tempfile.TemporaryDirectory()))
         how = {name for name, axis in AXES.items() if not axis.transform} - {"attention"}
@@ -99,7 +145,8 @@ class Session(ExitStack):
             [*how, "label", "kind", "metrics", "modules", "estimate_for"], True
         )
         what = self.case.model_dump(exclude=unused | {"dataset": {"limit"}})
-        key = repr((what, self.job.folder, self.job.redirect))
+        identity = self.job.identity or self.record.identity
+        key = repr((what, identity, self.job.folder, self.job.redirect))
         return self.job.exports / hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def export(self) -> None:
@@ -159,6 +206,7 @@ class Session(ExitStack):
     @cached_property
     def workload(self) -> Workload:
         device, batch = self.device, self.batch
+        self._check_unchanged()
         self.subject = subject = self._subject()
         workload = runtimes.named(self.case.runtime).prepare(subject, self.case, batch, device)
         how = subject.images and subject.images.preprocessing.describe()
@@ -202,6 +250,8 @@ class Session(ExitStack):
             return
         counted = self.counted
         self.note({"counts": counted.counts.keeping(case.modules)})
+        if self.source.given is None:  # a caller's own model is never built again
+            self.note({"identity": self._outline.identity})
         limits.check_backend(case, counted.counts)
         if case.batch_size != "max" or case.uses_device or "predicted_memory" in case.metrics:
             self.note({"batch_size": self.batch})

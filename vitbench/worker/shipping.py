@@ -1,6 +1,5 @@
 """A worker's part in `tune`: what this machine offers, and the winner with the lines that run it."""
 
-import hashlib
 import shutil
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 
 from vitbench import runtimes
+from vitbench.host.code import sha256
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
@@ -38,14 +38,6 @@ def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
             else:
                 found.untried.append(f"{name}: {offer}")
     return found
-
-
-def _digests(files: list[Path], folder: Path) -> dict[str, str]:
-    def digest(file: Path) -> str:
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
-
-    return {file.relative_to(folder).as_posix(): digest(file) for file in files}
 
 
 def _plain(tensor: torch.Tensor) -> np.ndarray:
@@ -82,6 +74,5 @@ def ship(session: Session, folder: Path) -> Shipment:
             f"# `run` takes batches of exactly {session.batch}. Join them with np.concatenate, and pad the last.",
         ]
     code = "\n".join(lines).strip() + "\n"
-    return Shipment(
-        file=file and str(file), sha256=_digests(files, folder), preprocessing=how, code=code
-    )
+    digests = {each.relative_to(folder).as_posix(): sha256(each) for each in files}
+    return Shipment(file=file and str(file), sha256=digests, preprocessing=how, code=code)

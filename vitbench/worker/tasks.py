@@ -96,6 +96,12 @@ def _measure(request: requests.Measure, state: State) -> Record:
 
 
 @answer.register
+def _rebuild(request: requests.Rebuild, state: State) -> list[str]:
+    assert request.job.identity
+    return state.begin(request.job).changes_from(request.job.identity)
+
+
+@answer.register
 def _finish(request: requests.Finish, state: State) -> tuple[Record, Footprint]:
     session, device = state.session, state.session.device
     session.record = request.record
@@ -108,9 +114,8 @@ def _finish(request: requests.Finish, state: State) -> tuple[Record, Footprint]:
 
 
 @answer.register
-def _warm_up(request: requests.WarmUp, state: State) -> dict[str, str]:
+def _warm_up(request: requests.WarmUp, state: State) -> None:
     state.taker = TurnTaker(state.session, request.core, request.thorough)
-    return state.imported()
 
 
 @answer.register

@@ -1,0 +1,170 @@
+"""The identity of what a source builds: its graph, its weights and its inputs."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from vitbench.counting import counts
+from vitbench.counting.stand_in import stand_in
+from vitbench.counting.tracing import Trace
+from vitbench.host import code
+from vitbench.schema.identity import RANDOM, Identity
+from vitbench.sources import Source, inspection, onnx_file, seeding
+from vitbench.sources.onnx_file import OnnxModel
+from vitbench.sources.subject import Subject
+from vitbench.torch_access import holdings
+from vitbench.torch_access.tensors import allocations, storage_key, tensors_in
+
+_PLAIN = (type(None), bool, int, float, complex, str, torch.dtype, torch.memory_format)
+_MOST_OF_A_SHAPE = 16
+
+
+def _digest(parts: Iterable[object]) -> str:
+    found = hashlib.sha256()
+    for part in parts:
+        found.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return found.hexdigest()[:16]
+
+
+def _checksums(tensors: Iterable[Tensor]) -> Iterator[int]:
+    """CRC-32 is several times faster than SHA-256, and nobody forges a model against it."""
+    for tensor in (each for each in tensors if not nn.parameter.is_lazy(each)):
+        for part in allocations(tensor.detach()):
+            values = part.dequantize() if part.is_quantized else part.to_dense()
+            yield zlib.crc32(values.flatten().contiguous().view(torch.uint8).numpy(force=True).data)
+
+
+class _Steps(Trace):
+    """Keeps each operator with its arguments, in place of its cost."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__(model)
+        self.steps: list[object] = []
+        #: Tensors that are neither inputs nor the model's own: literals, globals and closures.
+        self.constants: list[Tensor] = []
+        self._numbers: dict[int, int] = {}
+        self._seen: list[Tensor] = []
+
+    def number(self, tensor: Tensor) -> int:
+        if (key := storage_key(tensor)) not in self._numbers:
+            self._numbers[key] = len(self._numbers)
+            self._seen.append(tensor)  # a freed tensor's key would be given to another
+        return self._numbers[key]
+
+    def _described(self, value: Any) -> object:
+        if isinstance(value, Tensor):
+            if storage_key(value) not in self._numbers and not value.is_meta:
+                self.constants.append(value)
+            return self.number(value), tuple(value.shape), value.dtype
+        if isinstance(value, list | tuple):
+            return list(map(self._described, value))
+        if isinstance(value, torch.fx.GraphModule):  # a branch of torch.cond
+            return value.code
+        return value if isinstance(value, _PLAIN) else type(value).__name__
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.steps.append((str(func), self._described([*args, *(kwargs or {}).items()])))
+        out = super().__torch_dispatch__(func, types, args, kwargs)
+        self.steps.append([self.number(tensor) for tensor in tensors_in(out)])
+        return out
+
+    def _record(self, *work: Any, **more: Any) -> None:
+        pass
+
+
+def _without_values(tensor: Tensor) -> Tensor:
+    decides_shapes = not tensor.is_floating_point() and tensor.numel() <= _MOST_OF_A_SHAPE
+    return tensor.clone() if decides_shapes else torch.empty_like(tensor, device="meta")
+
+
+class Outline(NamedTuple):
+    """An identity, and what is needed to add the weights to it once they are built."""
+
+    identity: Identity
+    constants: str = ""
+
+    def with_weights_of(self, subject: Subject) -> "Outline":
+        """Before its first call, or any change of its precision."""
+        if self.identity.weights:
+            return self
+        tensors = holdings.held_tensors(subject.model)
+        if any(tensor.is_meta for tensor in tensors):
+            return self
+        weights = _digest([self.constants, *_checksums(tensors)])
+        return self._replace(identity=self.identity.model_copy(update={"weights": weights}))
+
+
+def _traced(subject: Subject, device: str) -> tuple[str, str]:
+    """Digests of its graph and of its constants. The subject is left as it was."""
+    convert = _without_values if device == "meta" else lambda tensor: tensor.to("cpu", copy=True)
+    with stand_in(subject.model, convert) as model:
+        holdings.set_mode(model, subject.training)
+        backend = inspection.describe(model, {}).get("attention")
+        inspection.replace_flex(model, "sdpa")
+        inputs, trace = (
+            replace(subject, model=model, first_image=0).inputs(1, device),
+            _Steps(model),
+        )
+        held = [each for each in holdings.held_tensors(model) if not nn.parameter.is_lazy(each)]
+        stored = [(trace.number(t), tuple(t.shape), t.dtype) for t in (*inputs.tensors(), *held)]
+        seeding.seed()
+        with counts.plain_kernels(model), torch.no_grad(), trace.watching(inputs.tensors()):
+            outputs = list(tensors_in(inputs.feed(model)))
+    graph = [backend, stored, trace.steps, [(trace.number(t), tuple(t.shape)) for t in outputs]]
+    return _digest(graph), _digest(_checksums(trace.constants))
+
+
+def _of_inputs(subject: Subject) -> str:
+    given = [tensor for tensor in subject.sample.tensors() if not tensor.is_meta]
+    parts = [subject.describe(), [t.dtype for t in subject.sample.tensors()], *_checksums(given)]
+    if images := subject.images:
+        parts += [*images.contents, images.preprocessing.model_dump(exclude={"source"})]
+    return _digest(parts)
+
+
+def _of_a_file(model: OnnxModel) -> tuple[str, str]:
+    """Its graph and its weights."""
+    proto, weights = onnx_file.read(model.file), list[object]()
+    for tensor in onnx_file.stored_tensors(proto):
+        weights.append(zlib.crc32(tensor.SerializeToString()))
+        kind, lengths = tensor.data_type, list(tensor.dims)
+        if kind != tensor.INT64:  # those are shapes and axes
+            tensor.Clear()
+            tensor.MergeFrom(type(tensor)(data_type=kind, dims=lengths))
+    for data in onnx_file.parts(model.file)[1:]:
+        weights.append(code.digest(data))
+    nodes = (node for body in onnx_file.bodies(proto) for node in body.node)
+    for node in nodes:  # exporters leave paths and line numbers here
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")
+    graph = [each.SerializeToString() for each in (*proto.graph.node, *proto.functions)]
+    graph += [tensor.SerializeToString() for tensor in proto.graph.initializer]
+    return _digest([*graph, [value.name for value in proto.graph.output]]), _digest(weights)
+
+
+def outline(source: Source) -> Outline:
+    """On shapes alone if the model allows that. The graph is unknown if its forward pass fails."""
+    with torch.inference_mode(False), seeding.afresh():
+        subject = source.build_for_shapes()
+        inputs, graph, constants = _of_inputs(subject), None, ""
+        if isinstance(subject.model, OnnxModel):
+            graph, weights = _of_a_file(subject.model)
+            return Outline(Identity(graph=graph, weights=weights, inputs=inputs))
+        # Each model fails without data in its own way, and a real failure is the count's to report.
+        with suppress(Exception):
+            if not holdings.is_opaque(subject.model):
+                graph, constants = _traced(subject, "meta")
+        if graph is None:
+            if any(tensor.is_meta for tensor in holdings.held_tensors(subject.model)):
+                subject = source.build()
+            with suppress(Exception):
+                graph, constants = _traced(subject, "cpu")
+    drawn = subject.random_weights and not (source.is_from_a_library and source.case.args)
+    identity = Identity(graph=graph, weights=RANDOM if drawn else None, inputs=inputs)
+    return Outline(identity, constants).with_weights_of(subject)
