@@ -153,3 +153,7 @@ def distance_net():
 
 def neighbourhood(k=3):
     return Net(lambda t: unfolded(t, k))
+
+
+def unreduced_net():
+    return Net(lambda t: t[:, :, None] - t[:, None])
