@@ -7,7 +7,7 @@ from helpers import jobs_of, suite_of
 
 import vitbench_models
 from vitbench.launch import jobs
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.schema.errors import kernel_limit
 from vitbench.tune import handover
 from vitbench_models.attention import Softmax, attend, masks
@@ -18,7 +18,7 @@ SHALLOW = {"name": "deit_small", "args": {"depth": 2}}
 
 @pytest.fixture(scope="module")
 def server():
-    with ForkServer(["torch._dynamo"]) as started:
+    with Launcher(["torch._dynamo"]) as started:
         yield started
 
 
@@ -132,7 +132,7 @@ def test_a_transformers_model_runs_whatever_its_import_starts(tmp_path):
     transformers = pytest.importorskip("transformers")
     transformers.ViTConfig(num_hidden_layers=1).save_pretrained(tmp_path)
     job = job_of(models=f"hf:{tmp_path}", metrics="memory")
-    with ForkServer(jobs.modules_to_preload([job.case])) as server:
+    with Launcher(jobs.modules_to_preload([job.case])) as server:
         record = jobs.run(job, server)
     assert (record.status, record.reason) == ("ok", None)
 

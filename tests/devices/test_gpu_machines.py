@@ -1,7 +1,6 @@
 """What real GPU machines do to a run: libraries that start CUDA, old drivers, and shared GPUs."""
 
 import os
-import signal
 import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
@@ -17,7 +16,7 @@ from vitbench import devices
 from vitbench.counting.tracing import Trace
 from vitbench.devices.cuda import Cuda
 from vitbench.gate import sides
-from vitbench.launch import jobs, workers
+from vitbench.launch import workers
 from vitbench.results import regressions
 from vitbench.runtimes import aoti, onnxruntime, tensorrt
 from vitbench.schema.errors import Failure, InputError
@@ -25,24 +24,6 @@ from vitbench.sources.subject import Inputs, Subject
 from vitbench.suite.check_keys import Check
 from vitbench.torch_access.tensors import outputs_in
 from vitbench.worker.requests import Measure
-
-
-def test_a_library_that_starts_cuda_is_not_preloaded(tmp_path, monkeypatch):
-    (tmp_path / "eager_library.py").write_text(
-        "import torch\ntorch.cuda.is_initialized = lambda: True"
-    )
-    (tmp_path / "calm_library.py").touch()
-    (tmp_path / "net.py").write_text(
-        "import sys, torch\n"
-        "def build():\n"
-        "    assert 'calm_library' in sys.modules and not torch.cuda.is_initialized()\n"
-        "    return torch.nn.Conv2d(3, 2, 1)\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    (job,) = jobs_of(suite_of(models=f"{tmp_path}/net.py:build", resolutions=8, metrics="macs"))
-    with workers.ForkServer(["eager_library", "calm_library"]) as server:
-        record = jobs.run(job, server)
-    assert (record.status, record.reason) == ("ok", None)
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason="this torch never asks NVML")
@@ -66,14 +47,16 @@ def test_under_mps_a_busy_worker_is_stopped_and_drained_before_it_is_killed(tmp_
     (tmp_path / "control").touch()
     monkeypatch.setenv("CUDA_MPS_PIPE_DIRECTORY", str(tmp_path))
     monkeypatch.setattr(workers, "_DRAINING_SECONDS", 0)
-    signals = []
-    monkeypatch.setattr(os, "killpg", lambda pid, which: signals.append(which))
+    frozen = []
     (job,) = jobs_of(suite_of(models="nets.py:tiny", resolutions=32, metrics="macs"))
-    with workers.ForkServer() as server:
-        assert jobs.run(job, server).status == "ok" and signals == []
-        with server.start() as worker:
-            worker.send(Measure(job))
-    assert signals == [signal.SIGSTOP]
+    with workers.Launcher() as server:
+        for finishes in (True, False):
+            with server.start() as worker:
+                monkeypatch.setattr(worker.tree, "freeze", frozen.append)
+                worker.send(Measure(job))
+                if finishes:
+                    worker.answer(60)
+            assert frozen == ([] if finishes else [True])
 
 
 def test_the_zeros_with_which_a_head_is_padded_for_flash_are_known():

@@ -5,7 +5,7 @@ import pytest
 from helpers import HERE, jobs_of, suite_of
 
 from vitbench.launch.seats import WorkerSeats
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.schema.errors import Failure
 
 NETS = HERE / "turn_nets.py"
@@ -13,7 +13,7 @@ NETS = HERE / "turn_nets.py"
 
 @pytest.fixture(scope="module")
 def server():
-    with ForkServer() as started:
+    with Launcher() as started:
         yield started
 
 

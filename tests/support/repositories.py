@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vitbench.gate import checkout, checks
 from vitbench.launch import sweeps
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.suite import loading
 
 # An editable install as setuptools makes it: a finder after the usual ones, and for a namespace a
@@ -79,9 +79,9 @@ def one_server(patch, folder):
     """Every sweep in the block forks from one server, which has the editable finder."""
     (folder / "editable_finder.py").write_text(EDITABLE_FINDER)
     patch.setenv("PYTHONPATH", str(folder), prepend=":")
-    with ForkServer(["torch._dynamo", "vitbench.trackers.static", "editable_finder"]) as server:
+    with Launcher(["torch._dynamo", "vitbench.trackers.static", "editable_finder"]) as server:
         for module in (sweeps, checks):
-            patch.setattr(module, "ForkServer", lambda preload: contextlib.nullcontext(server))
+            patch.setattr(module, "Launcher", lambda preload: contextlib.nullcontext(server))
         yield server
 
 

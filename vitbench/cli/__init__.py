@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so `--help` needs no torch."""
 
+import codecs
 import io
 import os
 import signal
@@ -12,6 +13,9 @@ import typer
 from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run, tune
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.release import VERSION
+
+# One character for each, so that columns stay in line.
+_IN_ASCII = str.maketrans("×−–\u2014─━·…†‡‖±²³≈≤≥↑↓σµ", "x----=*~*#|~23~<>^vsu")
 
 app = typer.Typer(
     help="What a vision model really costs, and whether a paper's efficiency claim is true.",
@@ -53,13 +57,23 @@ def _options(
     pass
 
 
+def _plainly(error: UnicodeError) -> tuple[str, int]:
+    """For a console that lacks a character: our own signs in ASCII, and any other as its code."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(_IN_ASCII)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def _prepare_streams() -> None:
+    codecs.register_error("plainly", _plainly)
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:  # the shell closed it
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
         elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # A file or a pipe gets the same bytes on every system, unless the user has chosen.
+            is_settled = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            stream.reconfigure(encoding=None if is_settled else "utf-8", errors="plainly")
 
 
 def main() -> None:

@@ -47,6 +47,7 @@ class Device(Protocol):
         """For allocators other than torch's. Call this before anything is loaded.
 
         What it gives runs a step, and has the `peak_bytes` since then, and the `method`.
+        In place of that, `unknown` may say why those bytes are only a lower bound.
         """
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:

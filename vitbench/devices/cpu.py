@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from torch.autograd import profiler
 
 from vitbench.devices import Fields, FirstCalls
-from vitbench.host import resources
+from vitbench.host import resources, systems
 from vitbench.schema.case import Case
 from vitbench.sources.subject import Step
 from vitbench.torch_access import private
@@ -60,10 +60,10 @@ class Cpu:
         def peak(step: Step) -> Fields:
             resources.settled_resident_bytes()
             step()
-            return {
-                "peak_bytes": max(resources.peak_resident_bytes() - before, 0),
-                "method": _RESIDENT,
-            }
+            if (most := systems.this.resident_peak_bytes()) is None:
+                kept = max(resources.resident_bytes() - before, 0)
+                return {"peak_bytes": kept, "unknown": systems.this.lacks["resident_peak"]}
+            return {"peak_bytes": max(most - before, 0), "method": _RESIDENT}
 
         return peak
 

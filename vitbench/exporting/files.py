@@ -1,12 +1,13 @@
 """Makes each of a subject's files once, however many cases and processes ask for it."""
 
-import fcntl
 import json
 import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+import filelock
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
@@ -46,8 +47,7 @@ def made(
     assert subject.exports
     folder, outcome = subject.exports / name, subject.exports / f"{name}.json"
     subject.exports.mkdir(parents=True, exist_ok=True)
-    with outcome.open("a+") as log:
-        fcntl.flock(log, fcntl.LOCK_EX)
+    with filelock.FileLock(f"{outcome}.lock"), outcome.open("a", encoding="utf-8") as log:
         if not outcome.stat().st_size:
             shutil.rmtree(folder, ignore_errors=True)  # what a killed worker left
             folder.mkdir()
@@ -59,7 +59,7 @@ def made(
                 if is_out_of_memory(error) or isinstance(error, InputError | OSError):
                     raise  # no fault of the model's
                 json.dump({"refused": f"{refusal}. {_cause(error)}"}, log)
-    found = json.loads(outcome.read_text())
+    found = json.loads(outcome.read_bytes())
     if "refused" in found:
         raise UnsupportedError(found["refused"])
     size = sum(file.stat().st_size for file in folder.iterdir())

@@ -12,7 +12,7 @@ from vitbench.gate.sides import ShowProgress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.results import matching, regressions
 from vitbench.results.changes import Change
 from vitbench.schema import names
@@ -203,7 +203,7 @@ def broken_imports(loaded: LoadedSuite, root: Path, commit: str) -> Result | Non
     if not models:
         return None
     preload = jobs.modules_to_preload(models.values())
-    with ForkServer(preload) as server, snapshots.taken(WorkingTree(root), commit) as snapshot:
+    with Launcher(preload) as server, snapshots.taken(WorkingTree(root), commit) as snapshot:
         for label, case in models.items():
             after = Job(case, loaded.suite.timing, loaded.folder, fresh_models=True)
             now = sides.look_up(replace(after, redirect=Redirect(root, root)), server)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from vitbench.gate.sides import Side
 from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, Judgement, UntilDecided
 from vitbench.launch.seats import WorkerSeats
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.results.changes import Change
 from vitbench.schema.errors import Failure
 from vitbench.schema.rounds import Taken
@@ -30,7 +30,7 @@ class SideFailed(Failure):
 class _Seats(WorkerSeats):
     """An import can be lazy, so each side is asked what it has read as its turns go on."""
 
-    def __init__(self, server: ForkServer, jobs: dict[str, Job]) -> None:
+    def __init__(self, server: Launcher, jobs: dict[str, Job]) -> None:
         super().__init__(server, jobs)
         self.reads: dict[str, Reads] = {}
         self._turns: Counter[str] = Counter()
@@ -91,7 +91,7 @@ def _to_time(side: Side, named: Sequence[str], batch: int) -> Side:
 
 
 def compare(
-    server: ForkServer, old: Side, new: Side, named: Sequence[str], settings: Check, cases: int
+    server: Launcher, old: Side, new: Side, named: Sequence[str], settings: Check, cases: int
 ) -> tuple[list[Change], Side, Side]:
     """The changes in the `named` metrics, and the sides with what they gained. Raises SideFailed."""
     # With `max` the two may differ, and only the smaller fits both.
@@ -100,7 +100,7 @@ def compare(
     group = Group(list(SIDES), name="check")
     rule = UntilDecided({name: side.record for name, side in sides.items()}, settings, cases)
     with _Seats(server, {name: side.job for name, side in sides.items()}) as seats:
-        events = scheduler.run(group, seats, rule)
+        events = scheduler.run(group, seats, rule, seats.clock)
         if failed := {each.case: each.failure for each in events if isinstance(each, Dropped)}:
             raise SideFailed(NEW in failed, failed.get(NEW) or failed[OLD])
         judgement = rule.judgement(group)

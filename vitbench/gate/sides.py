@@ -1,5 +1,6 @@
 """One side of a comparison: a case, run on the working tree's code or on a commit's."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,9 @@ from vitbench import datasets
 from vitbench.estimate import profiles
 from vitbench.gate.snapshots import Snapshot
 from vitbench.host import resources
+from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.schema import names
 from vitbench.schema.accuracy import Dataset
 from vitbench.schema.case import Case, Plan
@@ -75,7 +77,7 @@ def _moved_arguments(value: Any, redirect: Redirect) -> Any:
         return {key: _moved_arguments(item, redirect) for key, item in value.items()}
     if isinstance(value, list):
         return [_moved_arguments(item, redirect) for item in value]
-    if isinstance(value, str) and value.startswith("/"):
+    if isinstance(value, str) and Path(value).is_absolute():
         with suppress(OSError, ValueError):  # not every such text is a path
             if (moved := redirect.moved(Path(value))).is_relative_to(redirect.copy):
                 return str(moved) if moved.exists() else value
@@ -139,17 +141,17 @@ def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
     return replace(job, case=moved_case, folder=redirect.moved(job.folder), redirect=redirect)
 
 
-def measure(job: Job, server: ForkServer) -> Side:
+def measure(job: Job, server: Launcher) -> Side:
     worker, seconds = None, job.timing.timeout_seconds
     try:
-        with server.start() as worker:
+        with jobs.worker_for(job, server) as worker:
             return Side(job, worker.ask(Measure(job), seconds), worker.ask(ListReads(), seconds))
     except Failure as failure:
         record = job.failed(failure, worker.so_far if worker else None)
         return Side(job, record, Reads({}, frozenset()))
 
 
-def look_up(job: Job, server: ForkServer) -> Lookup:
+def look_up(job: Job, server: Launcher) -> Lookup:
     try:
         with server.start() as worker:
             return worker.ask(LookUp(job), job.timing.timeout_seconds)
@@ -159,4 +161,4 @@ def look_up(job: Job, server: ForkServer) -> Lookup:
 
 def without_scratch(text: str, snapshot: Snapshot) -> str:
     """The copy's folder is gone by the time that anyone reads a message."""
-    return text.replace(f"{snapshot.copy}/", "").replace(str(snapshot.copy), ".")
+    return text.replace(f"{snapshot.copy}{os.sep}", "").replace(str(snapshot.copy), ".")

@@ -1,1 +1,1 @@
-"""Facts about this machine. No torch."""
+"""This machine, and all that differs between Linux, macOS and Windows. No torch."""

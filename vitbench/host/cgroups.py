@@ -11,7 +11,7 @@ _NO_LIMIT = 2**60
 def _folders(controller: str, root: Path) -> Iterator[Path]:
     """This process's group and each above it. A container may see only the last few."""
     with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
+        for line in (root / "proc/self/cgroup").read_text("utf-8").splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
                 own = Path(path.lstrip("/"))
@@ -30,11 +30,13 @@ def _least(controller: str, root: Path, *readers: Callable[[Path], float]) -> fl
 
 def _memory_left(limit_file: str, used_key: str | None) -> Callable[[Path], float]:
     def read(folder: Path) -> float:
-        limit = int((folder / limit_file).read_text())
+        limit = int((folder / limit_file).read_text("utf-8"))
         if used_key is None:
             return limit
         # The page cache counts as used too, but gives way.
-        used = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        used = dict(
+            line.split() for line in (folder / "memory.stat").read_text("utf-8").splitlines()
+        )
         return max(limit - int(used[used_key]), 0)
 
     return read
@@ -59,8 +61,8 @@ def cpu_quota(root: Path = Path("/")) -> float | None:
     return _least(
         "cpu",
         root,
-        lambda folder: _cores(*(folder / "cpu.max").read_text().split()),
+        lambda folder: _cores(*(folder / "cpu.max").read_text("utf-8").split()),
         lambda folder: _cores(
-            *((folder / f"cpu.cfs_{key}_us").read_text() for key in ("quota", "period"))
+            *((folder / f"cpu.cfs_{key}_us").read_text("utf-8") for key in ("quota", "period"))
         ),
     )

@@ -1,10 +1,11 @@
 """Digests of the user's code, to notice when it changes under a run."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from vitbench.host import paths
 
 
 def sha256(file: Path) -> str:
@@ -21,5 +22,5 @@ def digest(file: Path) -> str | None:
 
 def digests(files: Iterable[Path], folder: Path) -> dict[str, str]:
     """By each file's path from `folder`, so that a stored run names nobody's home."""
-    found = {os.path.relpath(file, folder.resolve()): digest(file) for file in sorted(files)}
+    found = {paths.relative(file, folder.resolve()): digest(file) for file in sorted(files)}
     return {name: content for name, content in found.items() if content and name.isprintable()}

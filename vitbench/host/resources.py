@@ -1,12 +1,9 @@
-"""Facts about this machine that need no torch."""
+"""This machine's cores and memory, and how other processes use them."""
 
-import ctypes
 import gc
 import math
 import os
-import platform
 import random
-import resource
 import subprocess
 import sys
 import threading
@@ -17,14 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from vitbench.host import cgroups
+from vitbench.host import cgroups, systems
 
 _IDLENESS_SECONDS = 0.03
 _WORKING_SHARE = 0.02
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-# As far as glibc raises that threshold by itself.
-_MOST_KEPT_BLOCK = 32 * 2**20
-_SCATTERED_BLOCKS = 200
 
 
 def available_bytes() -> int:
@@ -33,61 +26,33 @@ def available_bytes() -> int:
     return available if left is None else min(available, int(left))
 
 
-def _own_status(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
-
-
-def settled_resident_bytes() -> int:
-    """After freed memory has gone back to the system, where reuse would hide growth. Resets the peak."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    return _own_status("VmRSS")
-
-
-def keep_freed_memory() -> bool:
-    """For the rest of this process's life. False where the C library cannot be told to.
-
-    Whether glibc gives memory back after each call, and faults it in again, turns on where small
-    objects happen to lie. Forked workers inherit that luck, so fresh ones do not average it out.
-    """
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    return bool(
-        mallopt and mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT_BLOCK) and mallopt(_M_TRIM_THRESHOLD, -1)
-    )
-
-
-def scatter_heap() -> None:
-    """Where tensors lie moves a call by a per cent or so, and forked workers would all lay them alike.
-
-    So each first takes some blocks of random sizes, for good. That puts the luck inside the interval.
-    """
-    chance, malloc = random.SystemRandom(), ctypes.CDLL(None).malloc
-    for _ in range(_SCATTERED_BLOCKS):
-        malloc(int(2 ** chance.uniform(6, 17)))
-
-
-def peak_resident_bytes() -> int:
-    return _own_status("VmHWM")
-
-
 def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
 
 
+def settled_resident_bytes() -> int:
+    """Without garbage. The system's `resident_peak_bytes` starts again from here."""
+    gc.collect()
+    systems.this.restart_resident_peak()
+    return resident_bytes()
+
+
 def lifetime_peak_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else 1024 * peak
+    return systems.this.lifetime_peak_bytes()
+
+
+def cpu_name() -> str:
+    return systems.this.cpu_name()
+
+
+def multiplies_bf16() -> bool:
+    """Other CPUs emulate it, more slowly than they run fp32."""
+    return systems.this.multiplies_bf16()
 
 
 def allowed_cores() -> list[int]:
     """The numbers of those that this process may run on."""
-    return (
-        sorted(os.sched_getaffinity(0))
-        if hasattr(os, "sched_getaffinity")
-        else [*range(os.cpu_count() or 1)]
-    )
+    return systems.this.allowed_cores()
 
 
 def cores() -> int:
@@ -95,30 +60,21 @@ def cores() -> int:
     return min(len(allowed_cores()), math.ceil(cgroups.cpu_quota() or sys.maxsize))
 
 
-def idlest_core() -> int:
-    """Of those that this process may use, so that two runs on one machine seldom choose alike."""
+def core_to_pin() -> int | None:
+    """An idle one, so that two runs on one machine seldom choose alike. None without pinning."""
+    if "pinning" in systems.this.lacks:
+        return None
     before = psutil.cpu_times(percpu=True)
     time.sleep(_IDLENESS_SECONDS)
     idle = [b.idle - a.idle for a, b in zip(before, psutil.cpu_times(percpu=True), strict=False)]
-    allowed = allowed_cores()
-    most = max((idle[core] for core in allowed if core < len(idle)), default=0)
-    return random.choice([core for core in allowed if core >= len(idle) or idle[core] >= most / 2])
+    fast = systems.this.fast_cores()
+    most = max((idle[core] for core in fast if core < len(idle)), default=0)
+    return random.choice([core for core in fast if core >= len(idle) or idle[core] >= most / 2])
 
 
-def _thread_seconds() -> dict[int, tuple[float, float]]:
-    """For how long each of our threads has run, and has been ready and had no core. Linux knows."""
-    with suppress(OSError, ValueError):
-        return {
-            int(thread.name): (int(ran) / 1e9, int(waited) / 1e9)
-            for thread in Path("/proc/self/task").iterdir()
-            for ran, waited, _ in [(thread / "schedstat").read_text().split()]
-        }
-    return {}
-
-
-def _waiting_seconds() -> float | None:
-    threads = _thread_seconds().values()
-    return sum(waited for _, waited in threads) if threads else None
+def lacking_in_timings() -> dict[str, str]:
+    """What a timing on the CPU goes without on this system, and why."""
+    return {k: why for k, why in systems.this.lacks.items() if k in ("pinning", "waiting_time")}
 
 
 @contextmanager
@@ -128,20 +84,26 @@ def then_pinned(core: int) -> Iterator[None]:
     On a busy machine, the system may put a thread pool on its master's core and leave it there.
     Each barrier then costs a time slice, and a call takes ten times as long.
     """
-    before, start = _thread_seconds(), time.monotonic()
+    system, main = systems.this, threading.get_native_id()
+    before, start = system.thread_times(), time.perf_counter()
     yield
-    least = _WORKING_SHARE * (time.monotonic() - start)
+    least = _WORKING_SHARE * (time.perf_counter() - start)
     helpers = [
         thread
-        for thread, (ran, _) in _thread_seconds().items()
-        if thread != threading.get_native_id() and ran - before.get(thread, (0, 0))[0] > least
+        for thread, (ran, _) in system.thread_times().items()
+        if thread != main and ran - before.get(thread, (0, 0))[0] > least
     ]
     others = set(allowed_cores()) - {core}
-    os.sched_setaffinity(0, {core})
+    system.pin(main, {core})
     for thread in helpers if len(helpers) <= len(others) else ():  # or they need that core too
-        with suppress(ProcessLookupError):
-            if own := os.sched_getaffinity(thread) - {core}:
-                os.sched_setaffinity(thread, own)
+        system.pin(thread, others)
+
+
+def _waiting_seconds() -> float | None:
+    if "waiting_time" in systems.this.lacks:
+        return None
+    threads = systems.this.thread_times().values()
+    return sum(each.waited or 0 for each in threads) if threads else None
 
 
 class Contention:
@@ -150,11 +112,11 @@ class Contention:
     def __init__(self, cores: Sequence[int] | None = None) -> None:
         self._cores = cores or allowed_cores()
         self._others, self._waiting = self._others_seconds(), _waiting_seconds()
-        self._start = time.monotonic()
+        self._start = time.perf_counter()
 
     def so_far(self) -> tuple[float, float | None, float]:
         """Seconds passed, seconds that our threads waited for a core, and others' CPU seconds."""
-        elapsed, waiting = time.monotonic() - self._start, _waiting_seconds()
+        elapsed, waiting = time.perf_counter() - self._start, _waiting_seconds()
         waited = None if waiting is None or self._waiting is None else waiting - self._waiting
         return elapsed, waited, self._others_seconds() - self._others
 
@@ -162,7 +124,8 @@ class Contention:
         every, own = psutil.cpu_times(percpu=True), os.times()
         # A container may be shown its own cores alone, under other numbers.
         ours = every if len(every) <= max(self._cores) else [every[core] for core in self._cores]
-        return sum(core.user + core.system + core.nice for core in ours) - own.user - own.system
+        busy = sum(core.user + core.system + getattr(core, "nice", 0) for core in ours)
+        return busy - own.user - own.system
 
 
 def git_commit(folder: Path) -> str | None:
@@ -171,23 +134,12 @@ def git_commit(folder: Path) -> str | None:
 
         def git(*args: str) -> str:
             command = ["git", "--no-optional-locks", "-C", str(folder), *args]
-            return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+            return (
+                subprocess.check_output(command, stderr=subprocess.DEVNULL)
+                .decode(errors="replace")
+                .strip()
+            )
 
         commit = git("rev-parse", "HEAD")
         return f"{commit}-dirty" if git("status", "--porcelain", "-uno") else commit
     return None
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
-
-
-def multiplies_bf16() -> bool:
-    """Other CPUs emulate it, more slowly than they run fp32."""
-    info = Path("/proc/cpuinfo")
-    return info.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(
-        info.read_text().split()
-    )

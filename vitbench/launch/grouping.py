@@ -31,9 +31,13 @@ def batches(jobs: Sequence[Job], lanes: int = 1) -> list[list[Job]]:
     return found
 
 
-def host_room(available_bytes: int, cores: int, memory_limit: int | None) -> int:
-    room = min(int(_USABLE_SHARE * available_bytes), _MOST_HOST_BYTES_A_CORE * cores)
-    return min(room, memory_limit or room)
+def host_room(
+    available_bytes: int, cores: int, memory_limit: int | None, process_bytes: int = 0
+) -> int:
+    """What each process takes by itself must be free, and counts against neither limit."""
+    most = _MOST_HOST_BYTES_A_CORE * cores
+    limit = min(most, memory_limit or most) + MOST_CASES * process_bytes
+    return min(int(_USABLE_SHARE * available_bytes), limit)
 
 
 def fit_together(cases: Sequence[SetUp], host_bytes: int) -> bool:

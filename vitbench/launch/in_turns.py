@@ -10,7 +10,7 @@ from vitbench.analysis.turn_series import GroupFit
 from vitbench.host import resources
 from vitbench.launch import grouping, jobs, local
 from vitbench.launch.seats import WorkerSeats
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.runs import journal
 from vitbench.runs.journal import SetUp, Yardstick
 from vitbench.schema.record import Record
@@ -28,7 +28,7 @@ class _Lane:
     def __init__(
         self,
         name: str,
-        server: ForkServer,
+        server: Launcher,
         planned: Sequence[Job],
         entries: Sequence[journal.Entry],
         claimed: Set[str],
@@ -64,7 +64,9 @@ class _Lane:
     def _next_group(self, waiting: Sequence[SetUp]) -> tuple[dict[str, SetUp], Group, WorkerSeats]:
         first = self._jobs[waiting[0].record.case.id]
         limit = first.memory_limit if first.case.on_host else None
-        room = grouping.host_room(resources.available_bytes(), resources.cores(), limit)
+        room = grouping.host_room(
+            resources.available_bytes(), resources.cores(), limit, self._server.process_bytes
+        )
         begun = [each for each in self._earlier_rounds if first.case.id in each.sittings]
         earlier = [each for each in self._earlier_rounds if begun and each.group == begun[0].group]
         if earlier:
@@ -92,7 +94,7 @@ class _Lane:
         timing, guest = seats.jobs[group.cases[0]].timing, self._yardstick
         cases = {each.record.case.id: each.record for each in (*members.values(), guest) if each}
         rule = sweep_rules.of_suite(timing, cases, self._claimed)
-        for event in scheduler.run(group, seats, rule):
+        for event in scheduler.run(group, seats, rule, seats.clock):
             if isinstance(event, Round):
                 yield event
                 continue
@@ -137,7 +139,7 @@ def execute(
     planned: Sequence[Job],
     done: set[str],
     entries: Sequence[journal.Entry],
-    server: ForkServer,
+    server: Launcher,
     pool: Sequence[int] | None = None,
     claimed: Set[str] = frozenset(),
 ) -> Generator[Event, None, None]:

@@ -2,19 +2,20 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from vitbench.launch.workers import ForkServer, Worker
+from vitbench.launch.workers import FOR_COUNTING, Launcher, Worker
 from vitbench.schema import names
 from vitbench.schema.case import Case
-from vitbench.schema.errors import Failure
+from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.schema.turns import Footprint
 from vitbench.timing import alone
-from vitbench.worker.requests import Finish, Job, Measure, MeasureProfile, TakeTurn, WarmUp
+from vitbench.worker.requests import Export, Finish, Job, Measure, MeasureProfile, TakeTurn, WarmUp
 
 _LIBRARIES = {"timm": "timm", "torchvision": "torchvision", "hf": "transformers.modeling_utils"}
 
@@ -33,10 +34,8 @@ def in_rounds(jobs: Sequence[Job], rounds: int) -> list[Job]:
 def modules_to_preload(cases: Iterable[Case]) -> set[str]:
     """Imports that would otherwise cost every worker a second or more."""
     modules = {
-        "torch._dynamo",  # optimisers and fake tensors import it
+        *FOR_COUNTING,
         "vitbench.devices.cpu",
-        "vitbench.trackers.static",
-        "scipy.special",
         "einops",
         "vitbench_models.layers",
         "vitbench_models.attention",
@@ -62,12 +61,49 @@ def _timed_alone(record: Record, job: Job, worker: Worker) -> Record:
     return alone.timed(record, take, job.timing)
 
 
-def measure(job: Job, server: ForkServer, timed: bool) -> tuple[Record, Footprint | None]:
+def _is_ours_alone(job: Job) -> bool:
+    """A built-in model, whose counting leaves nothing in a process that a later case could meet."""
+    case = job.case
+    changes_its_process = case.threads or not case.on_host
+    plain = not (case.call or job.fresh_models or (case.uses_device and changes_its_process))
+    return bool(case.family) and plain
+
+
+def _was_only_counted(record: Record) -> bool:
+    never_ran = record.status == "skipped" and record.outputs_finite is None
+    counted = record.status == "ok" and not record.case.uses_device
+    return (never_ran or counted) and not record.imported
+
+
+def worker_for(job: Job, server: Launcher) -> Worker:
+    """Its file is made by another, so that what exporting leaves is in no case's memory or threads."""
+    worker = server.start_or_reuse(job.log) if _is_ours_alone(job) else server.start(job.log)
+    if not (job.exports and job.case.uses_device):
+        return worker
+    with ExitStack() as unless_unused:
+        unless_unused.push(worker)
+        try:
+            if not worker.ask(Export(job), job.timing.timeout_seconds):
+                unless_unused.pop_all()
+                return worker
+        except InputError:
+            pass  # the next worker meets it too, and has the counts by then
+        except Failure as failure:
+            if failure.status == "timeout":
+                raise
+    return server.start(job.log)
+
+
+def measure(job: Job, server: Launcher, timed: bool) -> tuple[Record, Footprint | None]:
     """A crash keeps whatever came before it. Only a case that is fit to time has a footprint."""
     worker, record, seconds = None, None, job.timing.timeout_seconds
     try:
-        with server.start(job.log) as worker:
+        with ExitStack() as at_the_end:
+            worker = at_the_end.enter_context(worker_for(job, server))
             record = worker.ask(Measure(job), seconds)
+            if _is_ours_alone(job) and _was_only_counted(record):
+                at_the_end.pop_all()
+                server.set_aside(worker)
             if record.status != "ok" or not job.case.is_timed:
                 return record, None
             if timed and job.case.figures_from_turns:
@@ -77,11 +113,11 @@ def measure(job: Job, server: ForkServer, timed: bool) -> tuple[Record, Footprin
         return job.failed(failure, record or (worker.so_far if worker else None)), None
 
 
-def run(job: Job, server: ForkServer) -> Record:
+def run(job: Job, server: Launcher) -> Record:
     return measure(job, server, timed=True)[0]
 
 
-def profile(job: Job, server: ForkServer, trace_file: Path) -> Profile:
+def profile(job: Job, server: Launcher, trace_file: Path) -> Profile:
     """Raises Failure if the case cannot be measured."""
     with server.start() as worker:
         record = worker.ask(Measure(job), job.timing.timeout_seconds)

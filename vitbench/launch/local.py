@@ -13,6 +13,8 @@ from vitbench.schema.record import Record
 from vitbench.worker.requests import Job
 
 _MOST_COUNTING_LANES = 8
+# On some systems, Ctrl-C does not end a wait.
+_WAKING_SECONDS = 0.5
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -68,7 +70,10 @@ def _side_by_side(
     running = len(lanes)
     try:
         while running:
-            lane, result = results.get()
+            try:
+                lane, result = results.get(timeout=_WAKING_SECONDS)
+            except queue.Empty:
+                continue
             if isinstance(result, BaseException):
                 raise result
             if result is None:

@@ -1,14 +1,14 @@
 """Live workers that take turns: one runs, and the others wait frozen."""
 
-import os
 import random
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
 from vitbench.host import resources
-from vitbench.launch.workers import ForkServer, Worker
+from vitbench.launch.workers import Launcher, Worker
 from vitbench.schema.errors import Failure
 from vitbench.schema.rounds import Taken
 from vitbench.worker.requests import Answer, Job, Prepare, Request, TakeTurn, WarmUp
@@ -26,7 +26,7 @@ class WorkerSeats:
 
     def __init__(
         self,
-        server: ForkServer,
+        server: Launcher,
         jobs: Mapping[str, Job],
         by_process: bool = False,
     ) -> None:
@@ -35,12 +35,16 @@ class WorkerSeats:
         self._workers: dict[str, Worker] = {}
         self._warm: set[str] = set()
         self._core: int | None = None
+        self._launching_seconds = 0.0
+
+    def clock(self) -> float:
+        """It stands still while torch is imported, so that a budget buys as much on every system."""
+        return time.perf_counter() - self._launching_seconds
 
     def begin(self, cases: Sequence[str]) -> Mapping[str, Failure]:
         asked = [self.jobs[case].case for case in cases]
         # Cores differ in speed, so all of a round's main threads keep to one. A GPU's need not.
-        pins = asked[0].on_host and hasattr(os, "sched_getaffinity")
-        self._core = resources.idlest_core() if pins else None
+        self._core = resources.core_to_pin() if asked[0].on_host else None
         # These choose their kernels by timing them as they are built, and need the GPU alone.
         tunes = any(not each.on_host and (each.compile or each.cuda_graphs) for each in asked)
         order, width = random.sample(cases, len(cases)), 1 if tunes else resources.cores()
@@ -97,7 +101,9 @@ class WorkerSeats:
                 worker.end()
 
     def _start(self, case: str) -> Worker:
-        self._workers[case] = self._server.start(self.jobs[case].log)
+        start = time.perf_counter()
+        self._workers[case] = self._server.start(self.jobs[case].log, counts=False)
+        self._launching_seconds += time.perf_counter() - start
         return self._workers[case]
 
     def _ask(self, case: str, request: Request[Any] | None) -> Any:

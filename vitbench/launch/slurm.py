@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from vitbench.launch import jobs
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.runs import files
 from vitbench.schema.errors import Failure, InputError, missing_extra
 from vitbench.schema.record import Record, Status
@@ -55,7 +55,7 @@ def _task(job: Job, mailbox: Path) -> None:
     # Slurm ends a task by signalling all its processes, and submitit would have this one live on
     # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with ForkServer() as server:
+    with Launcher() as server:
         record = jobs.run(job, server)
     if record.status == "error":
         time.sleep(_POLL_SECONDS)  # that signal may reach the worker first

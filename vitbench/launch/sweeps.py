@@ -13,7 +13,7 @@ from typing import Literal
 
 from vitbench.host import code, nvidia, resources
 from vitbench.launch import in_turns, jobs, local, resuming, slurm
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.runs import files, journal, store
 from vitbench.schema import device_names
 from vitbench.schema.case import Case, Plan
@@ -43,7 +43,7 @@ class Sweep:
     folder: Path
     plan: Plan
     findings: Findings
-    server: ForkServer
+    server: Launcher
     executor: Executor
     #: Exported files stay here for as long as the sweep is open.
     exports: Path
@@ -75,7 +75,7 @@ class Sweep:
         )
 
 
-def _asked(server: ForkServer, request: Request[Answer]) -> Answer:
+def _asked(server: Launcher, request: Request[Answer]) -> Answer:
     try:
         with server.start() as worker:
             return worker.ask(request, _PREFLIGHT_SECONDS)
@@ -83,11 +83,11 @@ def _asked(server: ForkServer, request: Request[Answer]) -> Answer:
         raise InputError(f"Importing the suite's models failed. {failure}") from None
 
 
-def _completed(server: ForkServer, loaded: LoadedSuite) -> LoadedSuite:
+def _completed(server: Launcher, loaded: LoadedSuite) -> LoadedSuite:
     return loaded if loaded.is_complete else _asked(server, Complete(loaded))
 
 
-def _preflight(server: ForkServer, loaded: LoadedSuite) -> Findings:
+def _preflight(server: Launcher, loaded: LoadedSuite) -> Findings:
     # A formula's grid has many argument sets, and one that fails is a row, not bad input.
     distinct = {
         (
@@ -129,7 +129,7 @@ def opened(
         slurm.check_available()
     with (
         tempfile.TemporaryDirectory() as exports,
-        ForkServer({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as server,
+        Launcher({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as server,
     ):
         loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)

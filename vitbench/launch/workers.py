@@ -1,55 +1,69 @@
-"""The parent's side of the fork server: start a worker, hear from it, and end it."""
+"""The parent's side of a worker: start it, hear from it, and end it."""
 
 from __future__ import annotations
 
 import math
 import os
-import signal
-import socket
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from vitbench.host import nvidia
-from vitbench.schema.errors import Failure
+from vitbench.host import nvidia, systems
+from vitbench.host.processes import CannotStart, Child, Starter
+from vitbench.launch import child
+from vitbench.launch.spawning import Spawner
+from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.record import Record
-from vitbench.worker.requests import Answer, Request, Scoring
+from vitbench.worker.requests import Answer, Complete, Measure, Prepare, Request, Scoring
 
+#: Set to `spawn`, it keeps the fork server from being tried.
+CHOICE = "VITBENCH_LAUNCHER"
+#: Imports that cost a second or more, and that a worker which is only timed does without.
+FOR_COUNTING = ("torch._dynamo", "vitbench.trackers.static", "scipy.special")
+_ENVIRONMENT = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "KINETO_LOG_LEVEL": "6"}
 _LIVENESS_SECONDS = 0.5
 _DRAINING_SECONDS = 5
+_STARTING_SECONDS = 600
 
 
 def _how_it_ended(code: int | None) -> str:
     if code is None:
         return "The worker was lost with the process that started it."
-    if code >= 0:
-        return f"The worker exited with code {code} before it finished."
-    name = signal.Signals(-code).name
-    hint = " The system does that when memory runs out." if name == "SIGKILL" else ""
-    return f"The worker was killed by {name}.{hint}"
+    if cause := systems.this.cause_of_death(code):
+        return f"The worker was {cause}."
+    return f"The worker exited with code {code} before it finished."
+
+
+def _may_be_timed(request: Request[Any]) -> bool:
+    if isinstance(request, Measure):
+        return request.job.case.uses_device
+    if isinstance(request, Prepare):
+        return request.job.case.compile  # which times kernels, to choose among them
+    return not isinstance(request, Complete)
 
 
 class OutOfTime(Exception):
-    """The server's deadline has passed. It is no fault of any case, so none gets a record."""
+    """The launcher's deadline has passed. It is no fault of any case, so none gets a record."""
 
 
 class Worker:
     """A fresh process that answers requests. Leaving the block ends it."""
 
-    def __init__(self, server: ForkServer, pid: int, channel: Connection) -> None:
-        self._server, self._pid, self._channel = server, pid, channel
+    def __init__(self, launcher: Launcher, process: Child, log: Path | None) -> None:
+        self._launcher, (self.tree, self._channel), self.log = launcher, process, log
         #: Its case's record, as far as it has got.
         self.so_far: Record | None = None
+        #: The request that it has yet to answer, for which it may have kernels running.
+        self.busy_with: Request[Any] | None = None
 
     def send(self, message: Any) -> None:
         if isinstance(message, Request):
-            self._server.busy.add(self._pid)
+            self.busy_with = message
+            self._launcher.keep_timings_undisturbed()
         with suppress(OSError):  # the wait for its answer says what became of it
             self._channel.send(message)
 
@@ -64,24 +78,24 @@ class Worker:
         while True:
             final, message = self._receive(deadline, seconds)
             if final:
-                self._server.busy.discard(self._pid)
+                self.busy_with = None
             if isinstance(message, Exception):
                 raise message
             if final:
                 return message
             if isinstance(message, Scoring):  # a large dataset takes long, and has not hung
                 deadline = time.monotonic() + seconds
-                self._server.on_scoring(message)
+                self._launcher.on_scoring(message)
             else:
                 self.so_far = message
 
     def _receive(self, deadline: float, seconds: float) -> Any:
-        self._server.check_the_time()
+        self._launcher.check_the_time()
         with suppress(EOFError, OSError):
             while not self._channel.poll(
                 min(_LIVENESS_SECONDS, max(deadline - time.monotonic(), 0))
             ):
-                self._server.check_the_time()
+                self._launcher.check_the_time()
                 if time.monotonic() >= deadline:
                     raise Failure(
                         "timeout", f"Stopped after {seconds:g} s (timing.timeout_seconds)."
@@ -91,19 +105,18 @@ class Worker:
                     break
             else:
                 return self._channel.recv()
-        raise Failure("error", _how_it_ended(self._server.end(self._pid)))
+        raise Failure("error", _how_it_ended(self._launcher.end(self)))
 
     def is_alive(self) -> bool:
-        return bool(self._server.ask("alive", self._pid))
+        return self.tree.is_alive()
 
     def end(self) -> None:
-        self._server.end(self._pid)
+        self._launcher.end(self)
         self._channel.close()
 
     def freeze(self, frozen: bool) -> None:
         """Stop or continue it, and whatever it started."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+        self._launcher.freeze(self, frozen)
 
     def __enter__(self) -> Self:
         return self
@@ -112,103 +125,129 @@ class Worker:
         self.end()
 
 
-class ForkServer:
-    """A process that has imported torch and nothing of the user's, so that workers start at once.
+class Launcher:
+    """Gives workers that have imported torch and `preload`, and nothing of the user's.
 
-    It kills its workers when its channel closes, which happens however this process ends.
+    They are forked where that is safe, and else spawned. None outlives the block, or this process.
     """
 
     def __init__(self, preload: Iterable[str] = ()) -> None:
-        self._preload = sorted(set(preload))
+        if (choice := os.environ.get(CHOICE, "")) not in ("", "spawn"):
+            raise InputError(f"{CHOICE} is {choice!r}. Set it to `spawn`, or leave it out.")
+        self._preload, self._startup_environment = sorted(set(preload)), os.environ | _ENVIRONMENT
         self._lock = threading.RLock()
-        self._living: set[int] = set()
-        #: The workers that have a request to answer, and so may have kernels running.
-        self.busy: set[int] = set()
+        self._living: set[Worker] = set()
+        self._set_aside: list[Worker] = []
+        self._closed = False
         #: What each later worker adds to its environment.
         self.environment: dict[str, str] = {}
         self.on_scoring: Callable[[Scoring], None] = lambda _: None
         #: By the monotonic clock.
         self.deadline = math.inf
-        self._closed = False
-        self._start()
+        server = None if choice else self._fork_server()
+        self._starter = server or self._spawner()
 
-    def _start(self) -> None:
-        self._control, theirs = Pipe()
-        # -P keeps the working folder, and any `models` or `torch.py` in it, off the server's path.
-        command = [sys.executable, "-P", "-m", "vitbench.launch.server", str(theirs.fileno())]
-        self._process = subprocess.Popen(
-            [*command, *self._preload],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-            env=os.environ | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "KINETO_LOG_LEVEL": "6"},
-        )
-        theirs.close()
+    def _fork_server(self) -> Starter | None:
+        return systems.this.fork_server(child.__name__, self._preload, self._startup_environment)
+
+    def _spawner(self) -> Starter:
+        preload = [module for module in self._preload if module not in FOR_COUNTING]
+        return Spawner(child.__name__, preload, self._startup_environment)
+
+    @property
+    def spawns(self) -> bool:
+        """Settled once a worker has started."""
+        return isinstance(self._starter, Spawner)
+
+    @property
+    def process_bytes(self) -> int:
+        return self._starter.process_bytes
 
     def check_the_time(self) -> None:
         if time.monotonic() >= self.deadline:
             raise OutOfTime
 
-    def ask(self, *request: Any, descriptor: int | None = None) -> Any:
-        """The server's answer, or None if it is gone."""
-        with self._lock, suppress(EOFError, OSError):
-            try:
-                self._control.send(request)
-                if descriptor is not None:
-                    with socket.socket(fileno=os.dup(self._control.fileno())) as carrier:
-                        socket.send_fds(carrier, [b"."], [descriptor])
-                return self._control.recv()
-            except BaseException:
-                self._control.close()  # a half-finished exchange would confuse the next
-                raise
-        return None
+    def keep_timings_undisturbed(self) -> None:
+        """Processes are started early only while no worker may be reading a clock."""
+        with self._lock:
+            requests = filter(None, (worker.busy_with for worker in self._living))
+            self._starter.hold(any(map(_may_be_timed, requests)))
 
-    def start(self, log: Path | None = None) -> Worker:
-        """The worker's output goes to `log`, or nowhere."""
-        ours, theirs = Pipe()
-        with self._lock, theirs:
+    def _process(self) -> Child:
+        self.keep_timings_undisturbed()
+        starter = self._starter
+        try:
+            return starter.start()
+        except CannotStart as error:
+            with self._lock:
+                if self._closed or isinstance(starter, Spawner):
+                    raise Failure("error", str(error)) from None
+                if starter is self._starter:
+                    self._starter = self._spawner()
+                    starter.close()
+        return self._process()
+
+    def start(self, log: Path | None = None, counts: bool = True) -> Worker:
+        """The worker's output goes to `log`, or nowhere. `counts` is whether it will count."""
+        worker = Worker(self, self._process(), log)
+        with self._lock:
+            self._living.add(worker)
             if self._closed:
+                worker.end()
                 raise Failure("error", "The run has ended.")
-            pid = self.ask("fork", descriptor=theirs.fileno())
-            if pid is None:
-                self._process.wait()
-                self._start()
-                pid = self.ask("fork", descriptor=theirs.fileno())
-            if pid is None:
-                raise Failure(
-                    "error", "The process that starts workers failed; its error is above."
-                )
-            self._living.add(pid)
-        worker = Worker(self, pid, ours)
-        worker.send((sys.path, Path.cwd(), log and log.resolve(), self.environment))
+        late = tuple(module for module in self._preload if counts and module in FOR_COUNTING)
+        here, log = Path.cwd(), log and log.resolve()
+        with ExitStack() as unless_ready:
+            unless_ready.push(worker)
+            worker.send(
+                child.Orders(sys.path, here, log, self.environment, late, self.process_bytes)
+            )
+            worker.answer(_STARTING_SECONDS)
+            unless_ready.pop_all()
         return worker
 
-    def end(self, pid: int) -> int | None:
+    def set_aside(self, worker: Worker) -> None:
+        """End a worker that is as good as new, unless a new one would take long."""
+        if not self.spawns:
+            return worker.end()
+        worker.so_far = None
+        with self._lock:
+            self._set_aside.append(worker)
+
+    def start_or_reuse(self, log: Path | None) -> Worker:
+        with self._lock:
+            for worker in self._set_aside:
+                if worker.log == log and worker.is_alive():
+                    self._set_aside.remove(worker)
+                    return worker
+        return self.start(log)
+
+    def freeze(self, worker: Worker, frozen: bool) -> None:
+        with self._lock:
+            if worker in self._living:
+                worker.tree.freeze(frozen)
+
+    def end(self, worker: Worker) -> int | None:
         """Kill a worker and whatever it started. Gives its exit code."""
         with self._lock:
-            if pid not in self._living:
+            if worker not in self._living:
                 return None
-            self._living.remove(pid)
-            if pid in self.busy and nvidia.has_multi_process_service():
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(pid, signal.SIGSTOP)
-                    time.sleep(_DRAINING_SECONDS)  # what it has queued runs out
-            self.busy.discard(pid)
-            code = self.ask("end", pid)
-            if code is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(pid, signal.SIGKILL)
-            return code
+            if worker.busy_with and nvidia.has_multi_process_service():
+                worker.tree.freeze(True)
+                time.sleep(_DRAINING_SECONDS)  # what it has queued runs out
+            self._living.remove(worker)
+            return worker.tree.end()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        with self._lock:
+        # Each step is taken even if a second Ctrl-C cuts another short.
+        with self._lock, ExitStack() as steps:
             self._closed = True
-            for pid in list(self._living):
-                self.end(pid)
-            self._control.close()
-            self._process.kill()
-            self._process.wait()
+            steps.callback(self._starter.close)
+            for worker in self._living:
+                steps.callback(self.end, worker)
+
+
+ForkServer = Launcher

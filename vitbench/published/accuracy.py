@@ -90,7 +90,13 @@ def timm_weights(builtin: str) -> str | None:
 
 def nearest(case: Case) -> Accuracy | None:
     """The figure with the least pretraining, at the nearest size. A row may point to it."""
-    if case.args or case.inputs or case.preprocess or case.weights not in (None, "pretrained"):
+    if (
+        case.args
+        or case.head
+        or case.inputs
+        or case.preprocess
+        or case.weights not in (None, "pretrained")
+    ):
         return None
     model = (case.weights and names.family(case.model) and timm_weights(case.model)) or case.model
 

@@ -10,6 +10,7 @@ from typing import Any
 import filelock
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from vitbench.host import systems
 from vitbench.schema.errors import InputError, first_problem
 
 LOCK_FILE = ".lock"
@@ -25,12 +26,13 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():  # such as /dev/stdout
         yield path
         return
+    systems.this.check_name(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     target = path.resolve()
     draft = draft_of(target)
     try:
         yield draft
-        draft.replace(target)
+        systems.this.replace(draft, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -39,7 +41,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+        draft.write_text(text, encoding="utf-8", errors="replace", newline="")
 
 
 @contextmanager
@@ -47,6 +49,7 @@ def locked(folder: Path, writer: str) -> Iterator[None]:
     """Keeps a second `writer` out. The system drops the lock however the process ends."""
     lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
     try:
+        systems.this.check_name(folder)
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:

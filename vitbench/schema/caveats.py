@@ -41,6 +41,11 @@ CAVEATS = {
     "shared_gpu": CaveatKind(
         TIMED, "telemetry.other_processes", "the GPU was shared with another process"
     ),
+    "spilled": CaveatKind(
+        TIMED,
+        "telemetry.memory_full",
+        "the GPU's memory was full, so Windows may have run it from system memory",
+    ),
     "shared_cpu": CaveatKind(TIMED, "cpu_contended", "other processes competed for the CPU"),
     # That latency is true, so it still decides.
     "launch_bound": CaveatKind(

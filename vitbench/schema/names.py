@@ -1,6 +1,7 @@
 """The ways of naming a model, a device and a runtime."""
 
 import pkgutil
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -8,19 +9,22 @@ from typing import Any, Literal
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench_models import registry
 
-Scheme = Literal["builtin", "timm", "torchvision", "hf", "attention", "file", "code"]
+Scheme = Literal["builtin", "timm", "torchvision", "hf", "attention", "file", "code", "memory"]
 _PREFIXES: dict[str, Scheme] = {
     "timm": "timm",
     "torchvision": "torchvision",
     "hf": "hf",
     "attention": "attention",
+    "in-memory": "memory",
 }
+IN_MEMORY = "in-memory:"
 ATTENTION_MASKS = ("none", "causal", "local", "padding", "random")
 USUAL_SIZE = (224, 224)
 #: Stands for a model's own size, until that is known.
 NATIVE = (0, 0)
 #: What runs an .onnx file unless a suite says otherwise.
 ONNX_RUNTIME = "onnxruntime"
+_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 _MODEL_FILES = (".pt2", ".pt", ".pth", ".ts", ".torchscript", ".onnx")
 
 
@@ -33,7 +37,7 @@ def is_onnx(name: str) -> bool:
 
 
 def is_wildcard(name: str) -> bool:
-    return split(name)[0] not in ("code", "file") and not {"*", "?"}.isdisjoint(name)
+    return split(name)[0] not in ("code", "file", "memory") and not {"*", "?"}.isdisjoint(name)
 
 
 def split(name: str) -> tuple[Scheme, str]:
@@ -62,7 +66,7 @@ def canonical(name: str) -> str:
     prefix, colon, rest = spelled(name).partition(":")
     if _is_a_file(spelled(name)):
         return spelled(name)
-    if not colon and prefix.endswith(".py"):
+    if name.strip().endswith(".py") and (not colon or _DRIVE.match(name.strip())):
         raise InputError(
             f"{name}: name the function or class that builds the model, as {name}:build."
         )

@@ -14,6 +14,8 @@ class Telemetry(Frozen):
     clock_events: tuple[str, ...] | None = None
     throttled: bool | None = None
     other_processes: int | None = None
+    #: Read only where a full GPU goes on in system memory, with no error.
+    memory_full: bool | None = None
     power_w: float | None = None
     joules_per_image: float | None = None
 

@@ -77,7 +77,7 @@ class UntilTight:
         )
 
 
-def timed(record: Record, take: Take, timing: Timing, clock: Clock = time.monotonic) -> Record:
+def timed(record: Record, take: Take, timing: Timing, clock: Clock = time.perf_counter) -> Record:
     """The record with its timings. Whatever `take` raises is passed on."""
     group, rule = Group([record.case.id]), UntilTight(timing, record.case.timing_budgets)
     for event in scheduler.run(group, _OneSeat(take), rule, clock):

@@ -143,7 +143,7 @@ class _Laps:
 
 
 def run(
-    group: Group, seats: Seats, rule: Rule, clock: Clock = time.monotonic
+    group: Group, seats: Seats, rule: Rule, clock: Clock = time.perf_counter
 ) -> Iterator[Round | Dropped]:
     """Adds rounds to `group`. Gives each case that fails, and each round once it is over."""
     while True:

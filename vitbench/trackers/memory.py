@@ -48,10 +48,12 @@ def _observe_served(session: Tracked, served: Served) -> Observed:
     step, inputs = session.workload.step, storage_bytes(session.workload.inputs.tensors())
     peak = served.peak_memory(step)
     memory = Memory(
-        peak_bytes=peak["peak_bytes"] + inputs, input_bytes=inputs, method=peak["method"]
+        peak_bytes=peak["peak_bytes"] + inputs, input_bytes=inputs, method=peak.get("method", "")
     )
     fields = _fields(session, memory, step())
-    if fields["memory"]:
+    if fields["memory"] and "unknown" in peak:
+        fields |= {"memory": None, "missing": {"memory": peak["unknown"]}}
+    elif fields["memory"]:
         fields["notes"] = (_NOT_ALIKE,)
     return Observed(fields, memory.peak_bytes, wall_seconds(session.device, step), set())
 

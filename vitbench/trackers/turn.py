@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 
 from vitbench.devices import Shared, wall_seconds
-from vitbench.host import resources
+from vitbench.host import resources, systems
 from vitbench.schema.rounds import Taken
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
@@ -84,7 +84,7 @@ class TurnTaker:
         if not device.is_host:
             self._methods["throughput"] = _QUEUED
             wall_seconds(device, step)  # the first call loads libraries and tries algorithms
-        elif own_process and resources.keep_freed_memory():
+        elif own_process and systems.this.keep_freed_memory():
             self._methods["latency"] += ", with freed memory kept for the next call"
         self._cores, patience = resources.allowed_cores(), THOROUGH if thorough else BRIEF
         with nullcontext() if core is None else resources.then_pinned(core):
@@ -134,6 +134,6 @@ class TurnTaker:
             others_s=others,
             spare_cores=max(len(self._cores) - threads, 0),
         )
-        return Taken(
-            turn, self._methods, self.warmup, watched.get("telemetry"), watched.get("missing", {})
-        )
+        missing = resources.lacking_in_timings() if device.is_host else {}
+        missing |= watched.get("missing", {})
+        return Taken(turn, self._methods, self.warmup, watched.get("telemetry"), missing)

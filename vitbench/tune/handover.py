@@ -8,8 +8,9 @@ from pathlib import Path
 
 import yaml
 
+from vitbench.host import paths
 from vitbench.launch import jobs
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.runs import files
 from vitbench.schema import names
 from vitbench.schema.axes import SUITE_KEYS
@@ -51,9 +52,10 @@ def _doubt(folder: Path, job: Job) -> str | None:
         done = subprocess.run(
             list(map(str, command)),
             capture_output=True,
-            text=True,
+            encoding="utf-8",
+            errors="replace",
             timeout=job.timing.timeout_seconds,
-            env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
+            env=os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONIOENCODING": "utf-8"},
         )
     except subprocess.TimeoutExpired:
         return "They did not end in time."
@@ -64,7 +66,7 @@ def ship(job: Job, run_folder: Path) -> Shipment:
     folder = run_folder.resolve() / FOLDER
     shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's winner
     try:
-        with ForkServer(jobs.modules_to_preload([job.case])) as server, server.start() as worker:
+        with Launcher(jobs.modules_to_preload([job.case])) as server, server.start() as worker:
             shipment = worker.ask(Ship(job, folder), job.timing.timeout_seconds)
     except Failure as failure:
         return Shipment(doubt=f"They could not be written. {failure.reason}")
@@ -86,12 +88,14 @@ def write_suite(case: Case, metrics: list[str], base: Path, folder: Path) -> Non
     def moved(text: str) -> str:
         path = names.file_of(text, base)
         is_a_path = path.exists() or "*" in text
-        return os.path.relpath(path, folder) if is_a_path and not Path(text).is_absolute() else text
+        return paths.relative(path, folder) if is_a_path and not Path(text).is_absolute() else text
 
     place, colon, function = case.model.rpartition(":")
     name = moved(place) + colon + function if place.endswith(".py") else moved(case.model)
     model = {"name": name if ":" in name or "." in name else case.model, "label": case.label}
-    model |= case.model_dump(include={"args", "inputs", "preprocess"}, exclude_defaults=True)
+    model |= case.model_dump(
+        include={"args", "inputs", "preprocess", "head"}, exclude_defaults=True
+    )
     keys = {
         "models": [model | ({"weights": moved(case.weights)} if case.weights else {})],
         "resolutions": case.size_text,

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vitbench.host import systems
+
 _HARNESS = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(os.__file__).resolve().parent
 _opened: set[str] = set()
@@ -54,7 +56,7 @@ def _on_audit(event: str, args: tuple[Any, ...]) -> None:
         # Python trusts bytecode if its source has the same size and second. Refused, it compiles.
         if not is_installed(file.resolve()):
             raise FileNotFoundError(file)
-    elif args[2] & os.O_ACCMODE != os.O_WRONLY:
+    elif not args[2] & os.O_WRONLY:
         _opened.add(str(file))
 
 
@@ -63,19 +65,12 @@ def watch() -> None:
     sys.addaudithook(_on_audit)
 
 
-def _mapped() -> set[str]:
-    """Native code opens libraries and safetensors files without telling Python."""
-    maps = Path("/proc/self/maps")
-    lines = os.fsdecode(maps.read_bytes()).splitlines() if maps.exists() else []
-    return {line[line.index("/") :] for line in lines if "/" in line}
-
-
 def reads(preloaded: set[str]) -> Reads:
     """Since `watch`. Of the libraries that were loaded before it, only the top modules."""
     modules = files_since({name for name in preloaded if "." in name})
     real = {name: file.resolve() for name, file in modules.items() if file.is_absolute()}
     unmapped = (Path(file).resolve() for file in _opened.copy())
-    mapped = (file for file in map(Path, _mapped()) if not is_installed(file))
+    mapped = (file for file in map(Path, systems.this.mapped_files()) if not is_installed(file))
     return Reads(
         {name: file for name, file in real.items() if not is_the_ruler(file)},
         frozenset(f for f in (*unmapped, *mapped) if not is_the_ruler(f) and f.is_file()),

@@ -98,6 +98,13 @@ class Preflight(Request[Findings]):
 
 
 @dataclass(frozen=True)
+class Export(Request[bool]):
+    """Make the file that the job's runtime loads. With False it has none, and nothing was done."""
+
+    job: Job
+
+
+@dataclass(frozen=True)
 class Measure(Request[Record]):
     """Take every figure that turns do not give, and keep the case for the requests below."""
 

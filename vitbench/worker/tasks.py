@@ -1,16 +1,15 @@
 """A worker's life: it answers requests until its parent ends it."""
 
-import os
 import sys
 import traceback
 from functools import singledispatch
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from vitbench import runtimes
 from vitbench.devices import Shared
-from vitbench.host import code, resources
+from vitbench.host import code, resources, systems
+from vitbench.host.processes import Channel
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
@@ -25,30 +24,14 @@ from vitbench.worker import imports, lookup, preflight, redirect, requests, ship
 from vitbench.worker.session import Session
 
 
-def _export_apart(job: requests.Job) -> None:
-    """In a child, so that what exporting leaves in a process is in no case's memory or threads.
-
-    This process has run no operator yet, so it may fork. If the child fails, it will meet that too.
-    """
-    if not (job.exports and job.case.uses_device):
-        return
-    if isinstance(runtimes.named(job.case.runtime), runtimes.FromFile):
-        if child := os.fork():
-            os.waitpid(child, 0)
-            return
-        try:
-            Session(job).export()
-        finally:
-            os._exit(0)
-
-
 class State:
     session: Session
     taker: TurnTaker
 
-    def __init__(self, channel: Connection) -> None:
+    def __init__(self, channel: Channel, unshared_bytes: int) -> None:
         self._channel = channel
-        self.inherited_bytes = resources.resident_bytes()  # shared with the fork server
+        #: What it shares with the fork server, or else with the other processes that map torch.
+        self.inherited_bytes = max(resources.resident_bytes() - unshared_bytes, 0)
 
     def begin(self, job: requests.Job) -> Session:
         """Before any model is imported."""
@@ -89,9 +72,15 @@ def _preflight(request: requests.Preflight, state: State) -> requests.Findings:
 
 
 @answer.register
+def _export(request: requests.Export, state: State) -> bool:
+    if has_a_file := isinstance(runtimes.named(request.job.case.runtime), runtimes.FromFile):
+        state.begin(request.job).export()
+    return has_a_file
+
+
+@answer.register
 def _measure(request: requests.Measure, state: State) -> Record:
     session = state.begin(request.job)
-    _export_apart(request.job)
     return session.attempt().but(imported=state.imported() or None)
 
 
@@ -133,7 +122,7 @@ def _profile(request: requests.MeasureProfile, state: State) -> Profile:
 
 @answer.register
 def _prepare(request: requests.Prepare, state: State) -> None:
-    resources.scatter_heap()
+    systems.this.scatter_heap()
     _ = state.begin(request.job).workload
 
 
@@ -168,9 +157,9 @@ def _list_imports(request: requests.ListImports, state: State) -> dict[str, Path
     return imports.files_since(state.preloaded)
 
 
-def serve(channel: Connection) -> None:
+def serve(channel: Channel, unshared_bytes: int) -> None:
     """Each message back is (False, the record or the scoring so far) or (True, the answer or an exception)."""
-    state = State(channel)
+    state = State(channel, unshared_bytes)
     while True:
         request = channel.recv()
         try:

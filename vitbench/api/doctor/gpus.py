@@ -45,12 +45,10 @@ def _without_a_gpu(nvml: Any) -> Diagnosis:
         return Diagnosis("gpu", "note", "there is no NVIDIA driver, and torch sees no GPU", advice)
     build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
     found = f"driver {driver} has {present} GPUs and torch, built for {build}, sees none"
-    return Diagnosis(
-        "gpu",
-        "problem",
-        found,
-        "Check CUDA_VISIBLE_DEVICES, and install a torch that this driver supports.",
-    )
+    advice = "Check CUDA_VISIBLE_DEVICES, and install a torch that this driver supports."
+    if not torch.version.cuda:  # as PyPI's is, for Windows
+        advice = "Install a torch for CUDA, with the command that pytorch.org gives."
+    return Diagnosis("gpu", "problem", found, advice)
 
 
 def _of_nvml(monitor: Monitor) -> Iterator[Diagnosis]:
@@ -68,6 +66,20 @@ def _of_nvml(monitor: Monitor) -> Iterator[Diagnosis]:
     yield _COMPUTE_MODES[setup.compute_mode]
     yield _of_gpu_load(read)
     yield _of_clocks(read, setup)
+    if monitor.spills:
+        yield _of_spilling(read)
+
+
+def _of_spilling(read: Telemetry) -> Diagnosis:
+    if read.memory_full:
+        advice = "Timings will be marked. Close the programs that hold it."
+        return Diagnosis("memory", "problem", "it is full already", advice)
+    found = "under Windows' display driver, a full GPU goes on slowly in system memory, and other processes' share is hidden"
+    advice = (
+        "torch is held to the free memory, and a timing on a full GPU is marked. For other runtimes, "
+        "set CUDA's Sysmem Fallback Policy to Prefer No Sysmem Fallback in NVIDIA's control panel."
+    )
+    return Diagnosis("memory", "note", found, advice)
 
 
 def _of_gpu_load(read: Telemetry) -> Diagnosis:

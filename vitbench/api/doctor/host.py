@@ -7,10 +7,11 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 
+import psutil
 import torch
 
 from vitbench.api.doctor.findings import Diagnosis
-from vitbench.host import cgroups, resources
+from vitbench.host import cgroups, resources, systems
 from vitbench.schema.release import VERSION
 
 _NOISE_SECONDS, _STRETCHES = 1.5, 10
@@ -24,6 +25,17 @@ def _software() -> Diagnosis:
         "ok",
         f"vitbench {VERSION}, Python {platform.python_version()}, torch {torch.__version__}, {platform.platform()}",
     )
+
+
+def of_system() -> Iterator[Diagnosis]:
+    for figure, why in systems.this.lacks.items():
+        found = f"it gives no {figure.replace('_', ' ')}"
+        yield Diagnosis(systems.this.name, "note", found, why)
+    for found, advice, is_problem in systems.this.remarks():
+        yield Diagnosis(systems.this.name, "problem" if is_problem else "note", found, advice)
+    if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
+        advice = "Plug it in. To save power, a laptop slows its CPU and GPU."
+        yield Diagnosis("power", "problem", "it runs on its battery", advice)
 
 
 def of_cpu(threads: int, allowed: int, quota: float | None) -> Diagnosis:
@@ -91,6 +103,7 @@ def of_host() -> list[Diagnosis]:
     threads, allowed = torch.get_num_threads(), len(resources.allowed_cores())
     return [
         _software(),
+        *of_system(),
         of_cpu(threads, allowed, cgroups.cpu_quota()),
         of_memory(resources.available_bytes(), cgroups.memory_limit()),
         *of_noise(*_sample_noise(), spare_cores=max(allowed - threads, 0)),

@@ -11,7 +11,7 @@ from torch.autograd import profiler
 
 from vitbench.counting.prediction import MOST_BATCH
 from vitbench.devices import Fields, FirstCalls, wall_seconds
-from vitbench.devices.cuda.nvml import Monitor
+from vitbench.devices.cuda.nvml import OTHERS_MEMORY, Monitor, spilling_margin
 from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, kernel_limit
 from vitbench.sources.subject import Step
@@ -22,6 +22,9 @@ _METHOD = "the CUDA allocator's peak after warm-up, with cuBLAS workspaces, with
 _GROWTH = (
     "fall of the GPU's free memory from before loading, which another process would change too"
 )
+_HIDDEN_GROWTH = f"Outside torch, it is the fall of the GPU's free memory. {OTHERS_MEMORY}"
+# On a desktop, other programs may hold a little more by the time that the batch is timed.
+_SHARE_FOR_THE_SEARCH = 0.95
 # The allocator does not see the context and the kernels loaded into it. This is generous.
 _CONTEXT_BYTES = 2**30
 
@@ -63,6 +66,7 @@ class Cuda:
         self.name, self.hardware = f"cuda:{self.index}", self._properties.name
         self.uuid: str | None = str(self._properties.uuid)
         self._monitor = Monitor(str(self.uuid), nvml, self._had_context)
+        self._limit = self._capacity = self._properties.total_memory
         self._workspace_bytes = self._others_bytes = 0
         self._captured_operators: set[str] = set()
         self.batch_stopped_by: str | None = None
@@ -77,9 +81,12 @@ class Cuda:
             raise UnsupportedError(
                 "fp16 loss scaling cannot be captured in a CUDA graph. Use bf16."
             )
-        if memory_limit:
-            share = min(memory_limit / self._properties.total_memory, 1.0)
-            self.api.set_per_process_memory_fraction(share, self.index)
+        if self._monitor.spills:
+            self._capacity = self._room_without_spilling()
+        self._limit = min(memory_limit or self._capacity, self._capacity)
+        if limited := memory_limit or self._monitor.spills:
+            share_before = self.api.get_per_process_memory_fraction(self.index)
+            self._allow(self._limit)
         if self._had_context:
             gc.collect()
             self._free_workspaces()
@@ -90,6 +97,20 @@ class Cuda:
             yield
         finally:
             torch.backends.cudnn.benchmark = searched
+            if limited:
+                self.api.set_per_process_memory_fraction(share_before, self.index)
+
+    def _room_without_spilling(self) -> int:
+        """Held to this, torch raises its error before the driver turns to system memory."""
+        seen = self.api.mem_get_info(self.index)[0], self._monitor.free_bytes()
+        free = min(each for each in seen if each is not None)
+        # The context still grows as kernels are loaded, and must not fill the last margin.
+        margin = 2 * spilling_margin(self._properties.total_memory)
+        return max(free + self.api.memory_reserved(self.index) - margin, 0)
+
+    def _allow(self, most_bytes: float) -> None:
+        share = most_bytes / self._properties.total_memory
+        self.api.set_per_process_memory_fraction(share, self.index)
 
     def _has(self, precision: str) -> bool:
         """torch knows which chips do, on ROCm too, where the capability's number does not say."""
@@ -173,14 +194,20 @@ class Cuda:
 
         def peak(step: Step) -> Fields:
             wall_seconds(self, step)  # allocators keep what they have taken, so this is their peak
-            return {
-                "peak_bytes": max(free - self.api.mem_get_info(self.index)[0], 0),
-                "method": _GROWTH,
-            }
+            how = {"unknown": _HIDDEN_GROWTH} if self._monitor.spills else {"method": _GROWTH}
+            return {"peak_bytes": max(free - self.api.mem_get_info(self.index)[0], 0), **how}
 
         return peak
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
+        if not self._monitor.spills:
+            return self._search(run)
+        self._allow(min(self._limit, _SHARE_FOR_THE_SEARCH * self._capacity))
+        largest = self._search(run)
+        self._allow(self._limit)
+        return largest
+
+    def _search(self, run: Callable[[int], None]) -> int:
         good, bad = 0, MOST_BATCH + 1
         self.batch_stopped_by = f"the search's own limit of {MOST_BATCH:,}"
         while bad - good > 1:
@@ -199,7 +226,7 @@ class Cuda:
 
     def occupancy(self) -> tuple[int, int]:
         held = self.api.max_memory_reserved(self.index) + _CONTEXT_BYTES
-        return held, self._properties.total_memory
+        return held, self._capacity
 
     def expect(self, companions: int) -> None:
         self._monitor.expect(companions)

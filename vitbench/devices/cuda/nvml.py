@@ -1,14 +1,16 @@
 """Clocks, temperature, throttling, other processes and energy, from NVML."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import pynvml
 
 from vitbench.devices import Device
+from vitbench.host import systems
 from vitbench.schema.telemetry import Telemetry
 from vitbench.sources.subject import Step
 
@@ -31,6 +33,17 @@ _POLL_SECONDS = 0.1
 _RECENT_SECONDS, _BUSY_PERCENT = 2, 10
 # The energy counter advances about every 0.1 s, so one tick is 2% of this window.
 ENERGY_SECONDS = 5.0
+_COMPUTE_ONLY_DRIVER = 1  # TCC, as against Windows' display driver
+# That driver starts to use system memory shortly before the GPU's own is full.
+_SPILLING_SHARE, _LEAST_SPILLING_BYTES = 0.03, 2**28
+OTHERS_MEMORY = (
+    "Windows' display driver does not say how much of the GPU's memory each process has."
+)
+
+
+def spilling_margin(total_bytes: int) -> int:
+    """With less than this free, the display driver may have moved tensors to system memory."""
+    return max(int(_SPILLING_SHARE * total_bytes), _LEAST_SPILLING_BYTES)
 
 
 class Setup(NamedTuple):
@@ -51,6 +64,29 @@ class Monitor:
         self._energy: dict[str, float] = {}
         self._handle = self._query("telemetry", lambda: self._open(uuid))
         self._read("other_processes", lambda: self._others(int(has_context)))
+        #: Whether running out of memory makes it slow, and raises no error.
+        self.spills = systems.this.has_windows_gpus and not self._is_for_compute_only()
+        if self.spills:
+            self.missing["memory_of_other_processes"] = OTHERS_MEMORY
+
+    def _is_for_compute_only(self) -> bool:
+        with suppress(AttributeError, self._nvml.NVMLError):
+            if self._handle is not None:
+                model = self._nvml.nvmlDeviceGetCurrentDriverModel(self._handle)
+                return model == _COMPUTE_ONLY_DRIVER
+        return False
+
+    def free_bytes(self) -> int | None:
+        """Of the GPU's own memory, whichever process holds the rest."""
+        if self._handle is None:
+            return None
+        return self._query(
+            "free_gpu_memory", lambda: self._nvml.nvmlDeviceGetMemoryInfo(self._handle).free
+        )
+
+    def _is_full(self) -> bool:
+        memory = self._nvml.nvmlDeviceGetMemoryInfo(self._handle)
+        return memory.free < spilling_margin(memory.total)
 
     def expect(self, companions: int) -> None:
         if self._companions is None:  # the first count was taken as they were starting
@@ -86,6 +122,8 @@ class Monitor:
         computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(own)
         drawing = set() if self._slice else self._drawing()
         busy = drawing & self._busy() if drawing else set()
+        if systems.this.has_windows_gpus:  # whose driver may list any process as drawing
+            busy.discard(os.getpid())
         return max(sum(each.pid not in drawing for each in computing) - ours, 0) + len(busy)
 
     def _drawing(self) -> set[int]:
@@ -122,6 +160,8 @@ class Monitor:
         self._read("clock_events", self._clock_events)
         ours = 1 + (self._companions or 0)
         self._read("other_processes", lambda: self._others(ours))
+        if self.spills:
+            self._read("memory_full", self._is_full)
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -1,0 +1,128 @@
+"""What we ask of an operating system. The answers here are those of one that offers no more."""
+
+import os
+import platform
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vitbench.host.processes import Channel, Child, Starter
+
+
+class ThreadTime(NamedTuple):
+    """In seconds."""
+
+    ran: float
+    #: For how long it was ready and had no core.
+    waited: float | None
+
+
+class Remark(NamedTuple):
+    """For `doctor`."""
+
+    found: str
+    advice: str
+    is_problem: bool = False
+
+
+class System(ABC):
+    name: str
+    #: Why it cannot give `pinning`, `waiting_time` or `resident_peak`, for each that it cannot.
+    lacks: Mapping[str, str] = {}
+    #: Whether a process that has imported torch, and run no operator, may fork.
+    forks = False
+    #: Whether its GPUs are under Windows' display driver, unless they say otherwise.
+    has_windows_gpus = False
+    #: What ends a line of a command that goes on. None if its shells do not agree.
+    line_continuation: str | None = None
+
+    # Processes
+
+    @abstractmethod
+    def spawn(self, module: str, arguments: Sequence[str], environment: dict[str, str]) -> Child:
+        """Runs `python -m module CHANNEL arguments`, out of the reach of a terminal's Ctrl-C."""
+
+    @abstractmethod
+    def inherited_channel(self, word: str) -> Channel:
+        """In that process, from its CHANNEL."""
+
+    def fork_server(
+        self, module: str, preload: Sequence[str], environment: dict[str, str]
+    ) -> Starter | None:
+        """Where a process may fork, one whose copies run `module`."""
+        return None
+
+    @abstractmethod
+    def cause_of_death(self, code: int) -> str | None:
+        """In words that follow "was", unless the process chose this exit code."""
+
+    # Cores
+
+    def cpu_name(self) -> str:
+        return platform.processor() or platform.machine()
+
+    def multiplies_bf16(self) -> bool:
+        return False
+
+    def allowed_cores(self) -> list[int]:
+        return [*range(os.cpu_count() or 1)]
+
+    def fast_cores(self) -> list[int]:
+        """Of the allowed ones, without those that are built to save power."""
+        return self.allowed_cores()
+
+    def thread_times(self) -> dict[int, ThreadTime]:
+        """Of this process's threads, by their native ids."""
+        return {}
+
+    def pin(self, thread: int, cores: Collection[int]) -> None:
+        """Keep one of our threads to these cores. Not for a system that lacks `pinning`."""
+        raise OSError(self.lacks["pinning"])
+
+    # Memory
+
+    @abstractmethod
+    def lifetime_peak_bytes(self) -> int: ...
+
+    def restart_resident_peak(self) -> None:
+        """Give freed memory back, where reuse would hide growth, and forget the peak so far."""
+        return None
+
+    def resident_peak_bytes(self) -> int | None:
+        """Since then. None if the system lacks `resident_peak`."""
+        return None
+
+    def keep_freed_memory(self) -> bool:
+        """For the rest of this process's life. False where the C library cannot be told to."""
+        return False
+
+    def scatter_heap(self) -> None:
+        """Lay out memory at random. A process that was not forked has that from the system."""
+        return None
+
+    # Files and text
+
+    def mapped_files(self) -> set[str]:
+        """Native code opens libraries and safetensors files without telling Python."""
+        return set()
+
+    def replace(self, draft: Path, target: Path) -> None:
+        """In one step."""
+        draft.replace(target)
+
+    def link(self, link: Path, source: Path) -> None:
+        """Make a file or folder readable under a second name."""
+        link.symlink_to(source)
+
+    def check_name(self, path: Path) -> None:
+        """Raises OSError if no file can be given this name."""
+        return None
+
+    @abstractmethod
+    def quote(self, word: str) -> str:
+        """As one argument, for the system's usual shell."""
+
+    def remarks(self) -> Iterator[Remark]:
+        """What else a user should know before measuring here."""
+        return iter(())

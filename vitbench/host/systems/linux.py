@@ -1,0 +1,100 @@
+"""Linux, with glibc."""
+
+import ctypes
+import os
+import platform
+import random
+import sys
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vitbench.host.processes import Starter
+from vitbench.host.systems.base import ThreadTime
+from vitbench.host.systems.fork_server import ForkServer
+from vitbench.host.systems.posix import Posix
+
+assert sys.platform == "linux"
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# As far as glibc raises that threshold by itself.
+_MOST_KEPT_BLOCK = 32 * 2**20
+_SCATTERED_BLOCKS = 200
+
+
+def _lines(file: str | Path) -> list[str]:
+    return os.fsdecode(Path("/proc", file).read_bytes()).splitlines()
+
+
+def _field(file: str, name: str) -> str | None:
+    return next((x.partition(":")[2].strip() for x in _lines(file) if x.startswith(name)), None)
+
+
+class Linux(Posix):
+    name, forks = "Linux", True
+    has_windows_gpus = "microsoft" in platform.release().lower()  # WSL
+    _forgotten_peak = 0
+
+    def fork_server(
+        self, module: str, preload: Sequence[str], environment: dict[str, str]
+    ) -> Starter:
+        return ForkServer(module, preload, environment)
+
+    def cpu_name(self) -> str:
+        return _field("cpuinfo", "model name") or super().cpu_name()
+
+    def multiplies_bf16(self) -> bool:
+        words = (word for line in _lines("cpuinfo") for word in line.split())
+        return not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(words)
+
+    def allowed_cores(self) -> list[int]:
+        return sorted(os.sched_getaffinity(0))
+
+    def thread_times(self) -> dict[int, ThreadTime]:
+        with suppress(OSError, ValueError):
+            return {
+                int(thread.name): ThreadTime(int(ran) / 1e9, int(waited) / 1e9)
+                for thread in Path("/proc/self/task").iterdir()
+                for ran, waited, _ in [(thread / "schedstat").read_bytes().split()]
+            }
+        return {}
+
+    def pin(self, thread: int, cores: Collection[int]) -> None:
+        with suppress(ProcessLookupError):
+            # OpenMP may have bound the thread already, and that is kept where it can be.
+            os.sched_setaffinity(thread, os.sched_getaffinity(thread) & {*cores} or cores)
+
+    def lifetime_peak_bytes(self) -> int:
+        # A spawned process inherits its parent's `ru_maxrss`, and not this.
+        return max(self._forgotten_peak, self.resident_peak_bytes())
+
+    def restart_resident_peak(self) -> None:
+        self._forgotten_peak = self.lifetime_peak_bytes()
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_bytes(b"5")
+
+    def resident_peak_bytes(self) -> int:
+        return 1024 * int(str(_field("self/status", "VmHWM")).split()[0])
+
+    def keep_freed_memory(self) -> bool:
+        """Whether glibc gives memory back after each call, and faults it in again, turns on where
+        small objects happen to lie. Forked workers inherit that luck, so it does not average out.
+        """
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+        return bool(
+            mallopt
+            and mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT_BLOCK)
+            and mallopt(_M_TRIM_THRESHOLD, -1)
+        )
+
+    def scatter_heap(self) -> None:
+        """Where tensors lie moves a call by a per cent or so, and forked workers would lay them alike.
+
+        So each first takes some blocks of random sizes, for good. That puts the luck inside the interval.
+        """
+        chance, malloc = random.SystemRandom(), ctypes.CDLL(None).malloc
+        for _ in range(_SCATTERED_BLOCKS):
+            malloc(int(2 ** chance.uniform(6, 17)))
+
+    def mapped_files(self) -> set[str]:
+        return {line[line.index("/") :] for line in _lines("self/maps") if "/" in line}
