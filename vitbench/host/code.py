@@ -1,11 +1,14 @@
 """Digests of the user's code, to notice when it changes under a run."""
 
+import filecmp
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from vitbench.host import paths
+
+_MOST_TEXT_BYTES = 2**24
 
 
 def sha256(file: Path) -> str:
@@ -18,6 +21,16 @@ def digest(file: Path) -> str | None:
     with suppress(OSError):
         return sha256(file)[:16]
     return None
+
+
+def same_content(first: Path, second: Path) -> bool:
+    """Text that differs only in its line endings is the same: git changes those on checkout."""
+    if filecmp.cmp(first, second, shallow=False):
+        return True
+    if max(first.stat().st_size, second.stat().st_size) > _MOST_TEXT_BYTES:
+        return False
+    one, other = (file.read_bytes().replace(b"\r\n", b"\n") for file in (first, second))
+    return one == other and b"\0" not in one
 
 
 def digests(files: Iterable[Path], folder: Path) -> dict[str, str]:
