@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from vitbench.suite import loading
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
@@ -14,6 +16,7 @@ SUITE = {
     "resolutions": [128, 224],
     "batch_sizes": 8,
     "mode": ["inference", "train"],
+    "checkpointing": [False, True],
     "device": "cpu",
     "metrics": ["memory", "predicted_memory"],
 }
@@ -30,10 +33,16 @@ def main() -> None:
         peak = predicted.peak_bytes / measured.peak_bytes - 1
         assert predicted.activation_bytes and measured.activation_bytes
         activations = predicted.activation_bytes / measured.activation_bytes - 1
+        print(f"{case.describe()}: {measured.peak_bytes / 2**20:.0f} MiB", file=sys.stderr)
         errors.setdefault(case.model, []).append(f"{peak:+.1%}, {activations:+.1%}")
     print("Error in the peak, and in the activations alone:\n")
-    print("| Model | Inference, 128 px | Inference, 224 px | Training, 128 px | Training, 224 px |")
-    print("|---" * 5 + "|")
+    ways = [
+        f"{way}, {side} px"
+        for way in ("Inference", "Training", "Checkpointed")
+        for side in (128, 224)
+    ]
+    print(f"| Model | {' | '.join(ways)} |")
+    print("|---" * 7 + "|")
     for model, cells in errors.items():
         print(f"| {model} | {' | '.join(cells)} |")
 

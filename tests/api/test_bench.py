@@ -104,9 +104,9 @@ def test_a_suite_file_cannot_load_a_pickle(monkeypatch):
     ("call", "words"),
     [
         (lambda: vitbench.run(nn.ReLU()), r"vitbench.bench\(model\)"),
-        (lambda: vitbench.bench(3), "not a int"),
+        (lambda: vitbench.bench(3), "not of type int"),
         (lambda: vitbench.bench("deit_tiny", resolution=32), "resolutions"),
-        (lambda: vitbench.bench("deit_tiny", args={"act": nn.ReLU}), "stored with the run"),
+        (lambda: vitbench.bench("deit_tiny", args={"act": nn.ReLU}), "stored with its run"),
     ],
 )
 def test_mistakes_get_a_message(call, words):

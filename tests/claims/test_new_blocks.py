@@ -38,7 +38,7 @@ def test_a_found_law_says_so_too(monkeypatch):
     ("counts", "faster"),
     [
         ([10**9 + 10**6 * x + x * x for x in (1, 2, 3, 4)], True),
-        ([max(25, 10 * x) for x in (1, 2, 3, 4)], False),
+        ([max(22, 10 * x) for x in (1, 2, 3, 4)], False),
         ([x * x for x in (1, 2, 3)], True),
         ([0, 0, 0], False),
     ],

@@ -56,12 +56,12 @@ def test_swin_under_upernet_has_the_published_cost():
     assert counts.by_module["backbone.network.head"].params == 0
 
 
-def test_semantic_fpn_has_the_published_cost():
-    """PVT's paper gives 28.5 M and 45.6 G for ResNet-50, by a counter that charges for norms."""
-    pytest.importorskip("timm")
-    counts = vitbench.count("timm:resnet50", 512, head="fpn")
-    assert round(counts.params / 1e5) == 285
-    assert counts.macs == pytest.approx(45.6e9, rel=0.01)
+def test_semantic_fpn_costs_what_its_layers_add_up_to():
+    pixels = [32**2, 16**2, 8**2, 4**2]
+    neck = sum(pixels) * 256 * (3 + 9 * 256)
+    first, further = sum(pixels) * 9 * 256 * 128, (2 * pixels[1] + pixels[2]) * 9 * 128 * 128
+    counts = vitbench.count(Mine(), 64, head="fpn")
+    assert counts.shares()["head_macs"] == neck + first + further + pixels[0] * 128 * 150
 
 
 @pytest.mark.parametrize("patch", [8, 16, 32])

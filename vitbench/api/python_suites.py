@@ -1,6 +1,7 @@
 """A suite that is given in Python, whose models may exist only in the caller's memory."""
 
 import itertools
+import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -54,7 +55,7 @@ def _named(entries: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], dict[st
         if not isinstance(model, str):
             if not callable(model):
                 raise InputError(
-                    "A model is a name, an nn.Module, or a function that builds one, not a "
+                    "A model is a name, an nn.Module, or a function that builds one, and not of type "
                     f"{type(model).__name__}."
                 )
             stem = getattr(model, "__name__", type(model).__name__)
@@ -102,15 +103,21 @@ def run(keys: Mapping[str, Any], out: Path | None, resume: bool = False) -> Path
     objects: dict[str, Any] = {}
     if data.get("models") is not None:
         data["models"], objects = _named([common | each for each in _entries(data["models"])])
-    loaded = loading.of_keys(data)
     try:
-        loaded.suite.stored()
-    except ValueError:
+        json.dumps(data)
+    except TypeError as error:
         raise InputError(
-            "`args` and `over` are stored with the run, so they take numbers, text, lists and dicts. "
+            f"A suite is stored with its run, so it takes numbers, text, lists and dicts. {error}. "
             "Put other objects in a function that builds the model, and give that as the model."
         ) from None
+    loaded = loading.of_keys(data)
     with _sent(objects):
         if out and not resume:
             _set_aside(out)
-        return running.run(loaded, out, resume=resume).run.folder
+        report = running.run(loaded, out, resume=resume)
+    for verdict in report.verdicts:
+        terminal.say(f"{verdict.verdict}: {verdict.id}. {verdict.evidence['summary']}")
+    for record in report.run.results.values():
+        if record.status != "ok":
+            terminal.warn(f"{record.case.describe()}: {record.outcome}. {record.reason}")
+    return report.run.folder

@@ -136,7 +136,8 @@ class Source:
     def _loaded(self) -> Built:
         case, (scheme, target) = self.case, names.split(self.case.model)
         if self.given is not None:
-            return self._of_the_user(self.given)
+            is_changed = case.head or case.checkpointing
+            return self._of_the_user(copy.deepcopy(self.given) if is_changed else self.given)
         factory = user_code.load(target, self.folder) if scheme == "code" else None
         factory = in_memory.load(target) if scheme == "memory" else factory
         seeding.seed()  # after any import, which draws only in the first build of a process
@@ -238,8 +239,6 @@ class Source:
 
     def _with_head(self, subject: Subject) -> Subject:
         """A file of weights may be the classifier's, or that of the backbone and head together."""
-        if self.given is not None:
-            subject = replace(subject, model=copy.deepcopy(self.given))  # it loses its classifier
         try:
             subject = self._with_weights(subject)
         except InputError as as_a_classifier:

@@ -28,9 +28,10 @@ def _switch_on_checkpointing(model: Any) -> str | None:
     if hasattr(model, "set_grad_checkpointing"):
         model.set_grad_checkpointing(True)
         return "set_grad_checkpointing"
-    if hasattr(model, "gradient_checkpointing_enable"):
-        model.gradient_checkpointing_enable({"use_reentrant": False})
-        return "gradient_checkpointing_enable"
+    for name in ("activation_checkpointing_enable", "gradient_checkpointing_enable"):
+        if hasattr(model, name):  # transformers' present name for it, and its older one
+            getattr(model, name)({"use_reentrant": False})
+            return name
     switches = [switch for part in model.children() if (switch := _switch_on_checkpointing(part))]
     return ", ".join(dict.fromkeys(switches)) or None
 
