@@ -19,7 +19,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import yaml
+from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[1]
 _GRACE_SECONDS = 3
@@ -61,6 +63,32 @@ def _suite_steps(name: str, weight: float, device: str, folder: Path) -> list[St
     ]
 
 
+def _drawn_dataset(folder: Path) -> str:
+    """Noise in ten classes. It tries the path of scoring, and its scores mean nothing."""
+    pixels = np.random.default_rng(0).integers(256, size=(200, 64, 64, 3), dtype=np.uint8)
+    for number, image in enumerate(pixels):
+        (place := folder / str(number % 10)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(place / f"{number}.png")
+    return str(folder)
+
+
+def _job_steps(device: str, folder: Path, dataset: str) -> list[Stage]:
+    def stage(name: str, weight: float, command: str, *more: str) -> Stage:
+        where = ["--device", device, "--out", str(folder / name)]
+        return Stage(name, weight, ["-m", "vitbench", *command.split(), *more, *where])
+
+    model, quick = "deit_tiny --arg num_classes=10", "--seconds 0.3"
+    training = "--mode train -b 2 --metric memory,predicted_memory,latency"
+    return [
+        stage("accuracy", 0.6, f"bench {model} --precision fp32,fp16 {quick} --dataset", dataset),
+        stage("heads", 0.6, f"bench swin_tiny deit_small --head upernet -r 512 {quick}"),
+        stage(
+            "checkpointing", 0.6, f"bench swin_tiny --head fpn --checkpointing {training} {quick}"
+        ),
+        stage("tune", 1.2, f"tune {model} --max-error 0.05"),
+    ]
+
+
 def steps(device: str, folder: Path) -> list[Stage]:
     tests = "-m pytest -v -m gpu tests/torch_access tests/devices/test_gpu.py"
     timm = "benchmarks/versus_timm.py --batch 64 --seconds 3 vit_small_patch16@224 swin_tiny@224"
@@ -69,6 +97,7 @@ def steps(device: str, folder: Path) -> list[Stage]:
         Stage("tests", 2, tests.split()),
         *_suite_steps("complexity", 2.2, device, folder),
         *_suite_steps("gpu", 2, device, folder),
+        *_job_steps(device, folder, _drawn_dataset(folder.parent / "drawn")),
         Stage("timer-and-memory", 0.5, ["benchmarks/timer_agreement.py", device]),
         Stage("versus-timm", 0.6, [*timm.split(), "--device", device]),
     ]

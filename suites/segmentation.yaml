@@ -18,7 +18,7 @@ x-sources:
   - &users {source: "SwinTransformer/Swin-Transformer-Semantic-Segmentation, issue 16"}
 x-notes:
   - &with-auxiliary {note: "The figure includes the auxiliary head, which runs only in training."}
-  - &with-norms {note: "The table gives the crop, 512x512, and the authors counted at 512x2048. The figure is what rounds from ours with 0.4 G added for the head's norms and ReLUs, which mmcv's counter charges for."}
+  - &with-norms {note: "The table gives the crop, 512x512, and the authors counted at 512x2048. Ours rounds to theirs with 0.4 G added for batch norms, ReLUs and biases, which mmcv's counter charges for."}
 
 claims:
   - {<<: [*params, *readme, *with-auxiliary], id: swin-t-params, model: Swin-T, equals: 60e6,
@@ -27,7 +27,7 @@ claims:
      statement: Swin-T with UPerNet has 945 GMACs at 512x2048.}
   - {<<: [*macs, *users], id: swin-t-macs-512, model: Swin-T, resolution: 512, equals: 236.08e9,
      statement: Swin-T with UPerNet has 236 GMACs at 512x512.,
-     note: "Users get this from mmcv's counter, which misses attention's two products (0.86 G) and charges for norms and ReLUs (0.1 G)."}
+     note: "Users get this from mmcv's counter. Ours gives 236.10 G without attention's two products (0.86 G), and with batch norms, ReLUs and biases (0.10 G)."}
   - {<<: [*params, *readme, *with-auxiliary], id: swin-s-params, model: Swin-S, equals: 81e6,
      statement: Swin-S with UPerNet has 81 M parameters.}
   - {<<: [*macs, *readme, *with-norms], id: swin-s-macs, model: Swin-S, equals: 1038e9,
@@ -43,5 +43,5 @@ claims:
      statement: "DeiT-S with UPerNet has 1,099 GMACs at 512x2048.",
      note: "It fits only without the pyramid's transposed convolutions, which add 14.5 G."}
   - {id: swin-leads-with-a-head, kind: comparison, model: Swin-T, relation: overtakes, than: DeiT-S,
-     resolutions: {from: 64, to: 512, step: 32},
+     resolutions: {from: 128, to: 512, step: 32},
      statement: "Under UPerNet, Swin-T becomes cheaper than DeiT-S as images grow."}

@@ -138,6 +138,10 @@ FREE = {
     "l2 norm": lambda t: t / (t * t).sum(-1, keepdim=True).sqrt(),
     "variance": lambda t: ((t - (mean := t.mean(-1, keepdim=True))) * (t - mean)).sum(-1),
     "blend": lambda t: t.sigmoid() * t + (1 - t.sigmoid()) * t.flip(1),
+    "focal gates": lambda t: t * t[..., :1] + t.exp() * t[..., 1:2] + t.mean(1, True) * t[..., 2:3],
+    "norm after a class token": lambda t, gain: rms_then_centred(
+        torch.cat([gain.expand(len(t), 1, C), t], 1), gain
+    ),
     "rotary": lambda t, gain: t * gain.cos() + t.flip(-1) * gain.sin(),
     "coordinate gate": lambda t: (t * (t.mean(1, keepdim=True) * t.mean(2, keepdim=True))).mean(1),
 }

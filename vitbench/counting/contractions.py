@@ -6,9 +6,10 @@ that is known only once the pass is over. So each product is followed, and judge
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -60,17 +61,24 @@ class Product:
     terms: int = 0
     plainly_summed: bool = False
     used_otherwise: bool = False
+    #: Those that it is added up with one by one, itself among them.
+    added_with: Sequence[Product] = ()
 
     @property
     def is_summed(self) -> bool:
-        return self.terms > 1 and not self.used_otherwise
+        return (self.terms > 1 or len(self.added_with) > 1) and not self.used_otherwise
+
+    @property
+    def reuses_both(self) -> bool:
+        return all(operand.is_reused for operand in self.operands)
 
     @property
     def is_a_contraction(self) -> bool:
         if not self.is_summed:
             return False
-        if all(operand.is_reused for operand in self.operands):
-            return self.plainly_summed or self.terms >= _FEWEST_TERMS
+        if self.reuses_both:
+            alike = itertools.islice((p for p in self.added_with if p.reuses_both), _FEWEST_TERMS)
+            return self.plainly_summed or max(self.terms, len(list(alike))) >= _FEWEST_TERMS
         gated = any(operand.is_a_gate for operand in self.operands)
         return self.plainly_summed and self.terms >= _FEWEST_TERMS and not gated
 
@@ -96,6 +104,9 @@ class _Contents:
     total: _Partial | None = None
     #: The operator that paired every value of one tensor with many of another, on the way here.
     pairing: Work | None = None
+
+
+_Held = list[tuple[Tensor, _Contents]]
 
 
 def _varies(tensor: Tensor, shape: tuple[int, ...]) -> list[bool]:
@@ -163,7 +174,9 @@ class Contractions:
         if work.kind == "elementwise" or name == "to_copy":
             numbers = tuple(arg for arg in args if isinstance(arg, int | float))
             result.recipe = name, numbers, tuple((id(c.values), identity(x)) for x, c in held)
-        summed = self._carry(name, args, held, out, result)
+        added = held[:1] if name == "addcmul" else held if name in _ADDS else []
+        self._add(added, out, result)
+        summed = self._use(name, args, held[len(added) :], out, result)
         if cost:
             self._multiply(cost, held[-2:], out, result, added=name in _ADDS)
         self._pair(name, work, held, out, result)
@@ -172,15 +185,13 @@ class Contractions:
         self._known[storage_key(out)] = result
         return summed
 
-    def _values(
-        self, name: str, kind: str, held: list[tuple[Tensor, _Contents]], out: Tensor
-    ) -> _Values:
+    def _values(self, name: str, kind: str, held: _Held, out: Tensor) -> _Values:
         flowing = [
             (x, c.values) for x, c in held if not c.values.is_stored and x.is_floating_point()
         ]
         if flowing and all(values is flowing[0][1] for _, values in flowing):
             tensor, values = flowing[0]
-            if "pad" in name:
+            if "pad" in name or (name == "cat" and len(flowing) < len(held)):
                 values.size = max(values.size, out.numel())
             scales_a_copy = (
                 tensor.numel() > values.size and sum(x.numel() > 1 for x, _ in held) == 1
@@ -190,22 +201,26 @@ class Contractions:
         size = out.untyped_storage().nbytes() // out.element_size()
         return _Values(size, is_a_gate=bool(_GATES.fullmatch(name)))
 
-    def _carry(
-        self,
-        name: str,
-        args: tuple[Any, ...],
-        held: list[tuple[Tensor, _Contents]],
-        out: Tensor,
-        result: _Contents,
+    def _add(self, terms: _Held, out: Tensor, result: _Contents) -> None:
+        products = [product for _, contents in terms for product in contents.products]
+        totals = [contents.total for _, contents in terms if contents.total]
+        if products or totals:
+            result.total = self._total(products, totals)
+        # A bias or a mask may be added before a sum along an axis.
+        full = [
+            (x, contents) for x, contents in terms if self._distinct(x, contents) >= out.numel()
+        ]
+        if len(full) == 1 and full[0][0].shape == out.shape:
+            tensor, contents = full[0]
+            for product, spans in contents.products.items():
+                result.products[product] = _spans(out, _axes(tensor, spans))
+
+    def _use(
+        self, name: str, args: tuple[Any, ...], held: _Held, out: Tensor, result: _Contents
     ) -> list[Product]:
-        """Pass on the products that `held` has, or note what became of them."""
-        summed: list[Product] = []
-        terms = held[:1] if name == "addcmul" else held
-        totals = [c.total for _, c in terms if c.total] if name in _ADDS else []
-        loose = [p for _, c in terms for p in c.products] if name in _ADDS else []
-        if totals or loose:
-            result.total = self._total(loose, totals)
-        for tensor, contents in held[1:] if name == "addcmul" else () if name in _ADDS else held:
+        """Pass on the products that `held` has, or note what became of them. Gives those that it sums."""
+        summed = []
+        for tensor, contents in held:
             if contents.total:
                 contents.total.is_read = True
             for product, spans in contents.products.items():
@@ -221,13 +236,6 @@ class Contractions:
                     summed.append(product)
                 else:
                     product.used_otherwise = True
-        if name in _ADDS:  # a bias or a mask may be added before the sum
-            for tensor, contents in terms:
-                for product, spans in (
-                    contents.products.items() if tensor.shape == out.shape else ()
-                ):
-                    if all(self._distinct(x, c) < out.numel() for x, c in terms if x is not tensor):
-                        result.products[product] = _spans(out, _axes(tensor, spans))
         return summed
 
     def _total(self, products: list[Product], earlier: list[_Partial]) -> _Partial:
@@ -237,7 +245,7 @@ class Contractions:
     def _multiply(
         self,
         cost: Work,
-        operands: list[tuple[Tensor, _Contents]],
+        operands: _Held,
         out: Tensor,
         result: _Contents,
         added: bool,
@@ -260,7 +268,7 @@ class Contractions:
         self,
         name: str,
         work: Work,
-        held: list[tuple[Tensor, _Contents]],
+        held: _Held,
         out: Tensor,
         result: _Contents,
     ) -> None:
@@ -274,23 +282,23 @@ class Contractions:
             sizes = (
                 self._distinct(x, c) * (len(out) if c.values.is_stored else 1) for x, c in fresh
             )
-            if out.ndim and all(size < out.numel() for size in sizes):
+            if out.ndim and all(2 * size <= out.numel() for size in sizes):
                 result.pairing = paired or (work if len(fresh) > 1 else None)
 
-    def _count_added_terms(self) -> None:
+    def _group_added_terms(self) -> None:
         groups: dict[int, list[Product]] = {}
         for total in self._totals:
             unread = (groups.pop(id(each), []) for each in total.earlier if not each.is_read)
             group = groups[id(total)] = next(unread, [])
             group += [*(product for others in unread for product in others), *total.products]
         for group in groups.values():
-            terms = len(set(group) - {each for product in group for each in product.earlier})
+            terms = list(set(group) - {each for product in group for each in product.earlier})
             for product in group:
-                product.terms = max(product.terms, terms)
+                product.added_with = max(product.added_with, terms, key=len)
 
     def settle(self) -> Iterator[Work]:
         """The cost of each contraction, and what was paired and reduced in some other way."""
-        self._count_added_terms()
+        self._group_added_terms()
         for product in self._products:
             for operand in product.operands if product.is_summed else ():
                 operand.drawn += product.work.macs
