@@ -3,37 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from helpers import HERE, measure, only, suite_of
-from onnx import TensorProto, helper, numpy_helper
+from onnx_forms import node, saved
 
 import vitbench
 from vitbench.exporting import graphs
 from vitbench.sources import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def saved(folder, nodes, shape, **weights):
-    arrays = (
-        value if isinstance(value, np.ndarray) else np.ones(value, "f")
-        for value in weights.values()
-    )
-    graph = helper.make_graph(
-        nodes,
-        "graph",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
-        list(map(numpy_helper.from_array, arrays, weights)),
-    )
-    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("mine", 1)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), folder / "net.onnx")
-    return str(folder / "net.onnx")
-
-
-def node(kind, inputs="x w", output="y", **attributes):
-    return helper.make_node(kind, inputs.split(), [output], **attributes)
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,9 @@ def _count_graph(source: Source) -> Counted:
     described = {
         "inputs": subject.describe(),
         "notes": (*_size_notes(source, subject), *found.notes),
-        "observed": _observed(source, subject, graph.stored_precisions()),
+        "observed": _observed(source, subject, []) | found.observed,
     }
-    return Counted(found.model_copy(update=described), 0, found.macs, bool(found.marks))
+    return Counted(found.model_copy(update=described), 0, found.macs, graph.depends_on_values())
 
 
 def _count_somehow(source: Source, executed: bool) -> Counted:

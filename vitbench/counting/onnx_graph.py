@@ -4,29 +4,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from vitbench.counting import onnx_operators
+from vitbench.counting import onnx_operators, onnx_weights
 from vitbench.counting.onnx_operators import Shape
+from vitbench.counting.onnx_weights import Weights
 from vitbench.host import extras
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.costs import KINDS, Counts, ModuleCounts
+from vitbench.schema.errors import is_out_of_memory, summary
 from vitbench.sources import onnx_file
 from vitbench_models import UnsupportedError
 
-# The inputs through which a stored tensor is a setting or a statistic, and no weight.
-_NOT_WEIGHTS = {
-    "BatchNormalization": (3, 4),
-    "QLinearConv": (1, 2, 4, 5, 6, 7),
-    "QLinearMatMul": (1, 2, 4, 5, 6, 7),
-    "QGemm": (1, 2, 4, 5, 7, 8),
-    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (2, 3)),
-    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear", "Resize", "Upsample", "Clip"), (1, 2)),
-}
 _RESHAPES = (
     "Reshape",
     "Transpose",
@@ -39,6 +32,11 @@ _RESHAPES = (
     "Mul",
     "Div",
 )
+_VIEWS = ("Reshape", "Transpose", "Cast", "Identity", "Expand", "Flatten", "Squeeze", "Unsqueeze")
+_SUMS = ("ReduceSum", "CumSum", "ReduceMean")
+_GATES = ("Sigmoid", "HardSigmoid", "Tanh", "Gelu", "HardSwish", "Mish")
+#: A graph with a larger tensor is checked on its shapes alone.
+_MOST_ELEMENTS_TO_TRY = 2**27
 _SIZED_BY_VALUES = ("NonZero", "NonMaxSuppression", "Compress", "Unique")
 
 
@@ -49,20 +47,43 @@ class ProductNode(NamedTuple):
 
 
 class Graph:
-    """A file's graph, with the shape of every value for these inputs."""
+    """A file's graph, with the shape of every value for these inputs.
+
+    Raises UnsupportedError if it cannot run on them.
+    """
 
     def __init__(self, file: Path, feed: Mapping[str, Tensor]) -> None:
         self._onnx, self._file, self._feed = extras.load("onnx"), file, feed
-        self.proto = extras.load("onnx.inliner").inline_local_functions(onnx_file.read(file))
-        self.nodes = list(self.proto.graph.node)
+        onnx_weights.tag_constants(proto := onnx_file.read(file))
+        for body in (proto.graph, *proto.functions):
+            _put_in_order(body)
+        self.proto = extras.load("onnx.inliner").inline_local_functions(proto)
+        self.nodes, self.weights = list(self.proto.graph.node), Weights(self.proto)
+        has_free_sides = any(
+            None in onnx_file.lengths_of(v)[1:] for v in onnx_file.inputs_of(proto)
+        )
         self._fix_inputs()
-        self._shapes = self._inferred()
+        self._shapes, self._types = self._inferred()
         wanted = {
             name for node in self.nodes if onnx_operators.formula_of(node) for name in _values(node)
         }
-        if unknown := wanted - self._shapes.keys():
-            with suppress(Exception):  # an operator that ONNX Runtime lacks leaves them unknown
-                self._shapes |= self._observed(sorted(unknown))
+        unknown = sorted(wanted - self._shapes.keys())
+        if has_free_sides:
+            self._check_reshapes()
+        is_small = max(map(math.prod, self._shapes.values())) <= _MOST_ELEMENTS_TO_TRY
+        if unknown or (has_free_sides and is_small):
+            self._shapes |= self._observed(unknown)
+
+    def _refusal(self, cause: str) -> UnsupportedError:
+        given = ", ".join("x".join(map(str, tensor.shape)) for tensor in self._feed.values())
+        return UnsupportedError(f"{self._file.name} cannot run on {given}. {cause}")
+
+    def _check_reshapes(self) -> None:
+        """An exporter may leave a side free, and still write its example's lengths into a Reshape."""
+        for node in (node for node in self.nodes if node.op_type == "Reshape"):
+            given, made = (self._shapes.get(name) for name in (node.input[0], node.output[0]))
+            if given and made and math.prod(given) != math.prod(made):
+                raise self._refusal(f"A Reshape in it makes {made}, and would be given {given}.")
 
     def _fix_inputs(self) -> None:
         graph = self.proto.graph
@@ -81,7 +102,8 @@ class Graph:
             if value.type.HasField("tensor_type"):
                 value.type.tensor_type.ClearField("shape")
 
-    def _inferred(self) -> dict[str, Shape]:
+    def _inferred(self) -> tuple[dict[str, Shape], dict[str, int]]:
+        """The shapes and the types that follow from the graph alone."""
         graph = self._onnx.shape_inference.infer_shapes(self.proto, data_prop=True).graph
         values = (*graph.input, *graph.value_info, *graph.output)
         lengths = {
@@ -90,19 +112,30 @@ class Graph:
         known = {
             name: tuple(filter(None, each)) for name, each in lengths.items() if None not in each
         }
-        return known | {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+        known |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+        known |= {tensor.values.name: tuple(tensor.dims) for tensor in graph.sparse_initializer}
+        return known, {value.name: value.type.tensor_type.elem_type for value in values}
 
     def _observed(self, names: list[str]) -> dict[str, Shape]:
-        """Shapes that the graph computes as it runs are found by running it."""
+        """Running it gives the shapes that it computes as it goes, and shows that it can run."""
         probe, helper = self._onnx.ModelProto(), self._onnx.helper
         probe.CopyFrom(self.proto)
         asked = [f"shape of {name}" for name in names]
         for name, shape in zip(names, asked, strict=True):
             probe.graph.node.append(helper.make_node("Shape", [name], [shape]))
             probe.graph.output.append(helper.make_empty_tensor_value_info(shape))
-        session = onnx_file.plain_session(probe.SerializeToString(), self._file.parent)
-        found = session.run(asked, {name: tensor.numpy() for name, tensor in self._feed.items()})
-        return {name: tuple(shape.tolist()) for name, shape in zip(names, found, strict=True)}
+        session = None
+        try:
+            with onnx_file.without_links(self._file) as file:
+                session = onnx_file.plain_session(probe.SerializeToString(), file.parent)
+            found = session.run(None, {name: t.numpy() for name, t in self._feed.items()})
+        except Exception as error:
+            misfits = session is not None or "ShapeInferenceError" in str(error)
+            if misfits and not is_out_of_memory(error):
+                raise self._refusal(summary(error)) from None
+            return {}  # an operator that ONNX Runtime lacks leaves them unknown
+        shapes = found[len(found) - len(names) :]
+        return {name: tuple(shape.tolist()) for name, shape in zip(names, shapes, strict=True)}
 
     def _product(self, node: Any) -> ProductNode | None:
         if (formula := onnx_operators.formula_of(node)) is None:
@@ -125,37 +158,43 @@ class Graph:
             if not onnx_operators.is_free(node) and self._product(node) is None:
                 touched = sum(math.prod(self._shapes.get(name, ())) for name in _values(node))
                 found[f"{node.domain or 'onnx'}::{node.op_type}"] += touched
+        for node in self._written_out():
+            found["onnx::Mul, where it is summed"] += math.prod(
+                self._shapes.get(node.output[0], ())
+            )
         return found
 
-    def stored(self) -> dict[str, Any]:
-        constants = (node for node in self.nodes if node.op_type == "Constant")
-        inline = {node.output[0]: node.attribute[0].t for node in constants}
-        return inline | {tensor.name: tensor for tensor in self.proto.graph.initializer}
+    def _written_out(self) -> Iterator[Any]:
+        """Products that are summed at once, which may be contractions. Gates and norms are not."""
+        makers = {name: node for node in self.nodes for name in node.output}
 
-    def weights(self) -> Iterator[tuple[int, int]]:
-        """The elements and the bytes of each stored tensor that is a weight."""
-        used = {
-            name
-            for node in self.nodes
-            for place, name in enumerate(node.input)
-            if place not in _NOT_WEIGHTS.get(node.op_type, ())
-        }
-        quantised = {n.input[0] for n in self.nodes if n.op_type == "DequantizeLinear"}
-        quantised |= {name for n in self.nodes if onnx_operators.is_int8(n) for name in n.input}
-        for name, tensor in self.stored().items():
-            if name in used and tensor.dims:
-                kind = self._onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
-                if "float" in kind.name or name in quantised:
-                    yield math.prod(tensor.dims), math.prod(tensor.dims) * kind.itemsize
+        def maker(name: str) -> Any:
+            node = makers.get(name)
+            return maker(node.input[0]) if node and node.op_type in _VIEWS else node
+
+        for node in (node for node in self.nodes if node.op_type in _SUMS):
+            product = maker(node.input[0])
+            if not product or product.op_type != "Mul" or len(set(product.input)) == 1:
+                continue
+            *sizes, out = (math.prod(self._shapes.get(name, (2,))) for name in _values(product))
+            gates = (each and each.op_type in _GATES for each in map(maker, product.input))
+            plainly = node.op_type != "ReduceMean" and not any(gates)
+            if min(sizes) > 1 and (plainly or max(sizes) < out):
+                yield product
 
     def stored_precisions(self) -> list[str]:
-        """Those of the products' operands, the one with the most MACs first."""
-        widened = {node.output[0] for node in self.nodes if node.op_type == "DequantizeLinear"}
+        """Those of the products' weights, or else operands, the one with the most MACs first."""
         macs: Counter[str] = Counter()
+        widened = {n.output[0]: n.input[0] for n in self.nodes if n.op_type == "DequantizeLinear"}
         for node, count, _ in self.products():
-            narrow = onnx_operators.is_int8(node) or bool(widened.intersection(node.input[1:2]))
-            macs["int8" if narrow else "fp32"] += count
-        return [name for name, _ in macs.most_common()]
+            operand = self._types.get(widened.get(node.input[1], node.input[0]))
+            of_operand = onnx_weights.precision_of(operand)[0] if operand else None
+            if precision := self.weights.precision_of(node) or of_operand:
+                macs[precision] += count
+        if not macs:  # its products are in branches, or it has none
+            for weight in self.weights.parameters:
+                macs[weight.precision] += weight.elements if len(weight.shape) > 1 else 0
+        return [name for name, count in macs.most_common() if count]
 
     def depends_on_values(self) -> bool:
         sized: set[str] = set()
@@ -163,6 +202,25 @@ class Graph:
             if node.op_type in _SIZED_BY_VALUES or sized.intersection(node.input):
                 sized.update(node.output)
         return any(sized.intersection(product.node.input) for product in self.products())
+
+
+def _read_by(node: Any) -> Iterator[str]:
+    yield from node.input
+    for body in onnx_file.bodies_of(node):
+        yield from (name for inner in body.node for name in _read_by(inner))
+
+
+def _put_in_order(graph: Any) -> None:
+    """Converters append their nodes at the end. Runtimes allow that, and shape inference does not."""
+    makers = {name: n for n, node in enumerate(graph.node) for name in node.output if name}
+    needs = {
+        n: {makers[name] for name in _read_by(node) if name in makers}
+        for n, node in enumerate(graph.node)
+    }
+    if any(maker > n for n, earlier in needs.items() for maker in earlier):
+        ordered = [graph.node[n] for n in TopologicalSorter(needs).static_order()]
+        del graph.node[:]
+        graph.node.extend(ordered)
 
 
 def _values(node: Any) -> list[str]:
@@ -209,14 +267,18 @@ def count(graph: Graph) -> Counts:
     by_kind = dict.fromkeys(KINDS, 0)
     for product in products:
         by_kind[kinds[id(product.node)]] += product.macs
-    weights, macs = list(graph.weights()), sum(by_kind.values())
+    weights, macs = graph.weights.parameters, sum(by_kind.values())
     whole = ModuleCounts(
-        params=sum(elements for elements, _ in weights),
+        params=sum(weight.elements for weight in weights),
         macs=macs,
         activations=sum(product.elements for product in products),
-        weight_bytes=sum(size for _, size in weights),
+        weight_bytes=sum(weight.size_bytes for weight in weights),
     )
-    doubt = Caveat.of("data_dependent", "its cost depends on the data, and this is for one input")
+    marks = [Caveat.of("doubtful_parameters", text) for text in graph.weights.doubts()]
+    if graph.depends_on_values():
+        text = "its cost depends on the data, and this is for one input"
+        marks.append(Caveat.of("data_dependent", text))
+    held = "+".join(graph.stored_precisions())
     return Counts(
         **whole.model_dump(include={"params", "macs", "activations"}),
         trainable_params=0,
@@ -227,10 +289,9 @@ def count(graph: Graph) -> Counts:
         uncounted=tuple(sorted(uncounted)),
         uncounted_elements=dict(uncounted),
         method="operators of the ONNX graph",
-        marks=(doubt,) if graph.depends_on_values() else (),
-        notes=(
-            "parameters are the weights that its file stores, after any folding by the exporter",
-        ),
+        marks=tuple(marks),
+        observed={} if held in ("", "fp32") else {"precision": held, "cast": None},
+        notes=("parameters are the weights that its file stores",),
     )
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from vitbench.sources import onnx_file
+
 Shape = tuple[int, ...]
 #: From the shapes of a node's inputs and first output, and its attributes, to MACs.
 Formula = Callable[[Sequence[Shape], Shape, Mapping[str, Any]], int]
@@ -48,7 +50,7 @@ FORMULAS: dict[str, Formula] = {
     **dict.fromkeys(("Conv", "ConvInteger", "FusedConv", "DeformConv"), _convolution(1)),
     **dict.fromkeys(("MatMul", "Gemm", "FusedMatMul", "FusedGemm", "QGemm"), _matrix_product),
     **dict.fromkeys(("MatMulInteger", "MatMulIntegerToFloat", "QLinearMatMul"), _matrix_product),
-    **dict.fromkeys(("DynamicQuantizeMatMul", "MatMulNBits"), _matrix_product),
+    **dict.fromkeys(("DynamicQuantizeMatMul", "MatMulNBits", "MatMulBnb4"), _matrix_product),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
     "QLinearConv": _convolution(3),
     "ConvTranspose": _transposed,
@@ -60,7 +62,7 @@ _IN_INT8 = re.compile("Integer|QLinear|QGemm|DynamicQuantize")
 _FREE = re.compile(
     "A(bs|dd|nd|rgM..|ffineGrid)|A?([Ss]in|[Cc]os|[Tt]an)h?|Bit.*|Cast(Like)?|Ceil|Clip|Col2Im|Compress"
     "|Concat.*|Constant.*|Cum.*|(Depth|Space)To.*|Div|Dropout|.?[Ee]lu|Equal|Erf|Exp(and)?|EyeLike"
-    "|Flatten|Floor|Gather.*|.*Gelu|(Greater|Less)(OrEqual)?|GridSample|Hard.*|Identity|Is...|Log|LRN"
+    "|Flatten|Floor|Gather.*|(Bias|Fast|Quick)?Gelu|(Greater|Less)(OrEqual)?|GridSample|Hard.*|Identity|Is...|Log|LRN"
     "|M(ax|in|ean|od|ish|ul)|Neg|Non(Zero|MaxSuppression)|Not|OneHot|X?[Oo]r|Pad|Pow|.*Relu|Random.*"
     "|Range|Reciprocal|Reduce.*|Re(shape|size|verseSequence)|RoiAlign|RotaryEmbedding|Round|Scatter.*"
     "|Sequence(At|Construct|Empty|Insert|Length)|S(hape|hrink|igmoid|ign|ize|lice|plit.*|qrt|u[bm]|wish)"
@@ -75,11 +77,20 @@ def formula_of(node: Any) -> Formula | None:
     return FORMULAS.get(node.op_type) if node.domain in _OWN_DOMAINS or theirs else None
 
 
+def _has_no_products(node: Any) -> bool:
+    return node.domain in (*_OWN_DOMAINS, "com.microsoft") and bool(_FREE.fullmatch(node.op_type))
+
+
 def is_free(node: Any) -> bool:
     """A branch or a loop is free if everything in it is."""
-    if bodies := [attribute.g for attribute in node.attribute if attribute.HasField("g")]:
+    if bodies := onnx_file.bodies_of(node):
         return all(is_free(inner) for body in bodies for inner in body.node)
-    return node.domain in (*_OWN_DOMAINS, "com.microsoft") and bool(_FREE.fullmatch(node.op_type))
+    return _has_no_products(node)
+
+
+def is_known(node: Any) -> bool:
+    """Whether we know what it does with its inputs."""
+    return node.domain in _OWN_DOMAINS or bool(formula_of(node)) or _has_no_products(node)
 
 
 def is_int8(node: Any) -> bool:

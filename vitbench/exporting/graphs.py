@@ -1,5 +1,6 @@
 """A subject as a graph: torch.export's, and ONNX."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,7 +36,13 @@ def program(subject: Subject, inputs: Inputs, any_batch: bool = False) -> Export
 def onnx(subject: Subject, batch: int) -> Exported:
     """One file for any batch size if the model allows that, and else one for this batch."""
     if isinstance(subject.model, OnnxModel):
-        return Exported(subject.model.file, None, onnx_file.bytes_on_disk(subject.model.file))
+        file = own = subject.model.file
+        if onnx_file.has_links(own):
+            copy = files.made(
+                subject, own.name, lambda to: onnx_file.copy(own, to.parent), _REFUSAL
+            )
+            file = copy.file
+        return Exported(file, None, onnx_file.bytes_on_disk(file))
     extras.load("onnxscript")
 
     def write(file: Path, any_batch: bool) -> None:
@@ -51,22 +58,31 @@ def onnx(subject: Subject, batch: int) -> Exported:
     return files.made(subject, f"batch-{batch}.onnx", lambda file: write(file, False), _REFUSAL)
 
 
+def feeder(subject: Subject, file: Path) -> Callable[[Inputs], dict[str, Tensor]]:
+    """Gives inputs the names that this ONNX file has for them. It reads the file now, and once."""
+    batches = {
+        v.name: onnx_file.lengths_of(v)[:1] for v in onnx_file.inputs_of(onnx_file.read(file))
+    }
+
+    def named(inputs: Inputs) -> dict[str, Tensor]:
+        if isinstance(subject.model, OnnxModel):
+            tensors = inputs.feed(subject.model.feed)
+        else:
+            tensors = dict(zip(batches, inputs.tensors(), strict=True))
+        for name, own in batches.items():
+            if own and own[0] not in (None, *tensors[name].shape[:1]):
+                raise UnsupportedError(f"Its file takes a batch of {own[0]} alone.")
+        return tensors
+
+    return named
+
+
 def feed(subject: Subject, file: Path, inputs: Inputs) -> dict[str, Tensor]:
-    """The inputs by the names that this ONNX file gives them."""
-    values = onnx_file.inputs_of(onnx_file.read(file))
-    if isinstance(subject.model, OnnxModel):
-        tensors = inputs.feed(subject.model.feed)
-    else:
-        tensors = dict(zip((value.name for value in values), inputs.tensors(), strict=True))
-    for value in values:
-        own, given = onnx_file.lengths_of(value)[:1], tensors[value.name].shape[:1]
-        if own and own[0] not in (None, *given):
-            raise UnsupportedError(f"Its file takes a batch of {own[0]} alone.")
-    return tensors
+    return feeder(subject, file)(inputs)
 
 
 def calibration(subject: Subject, file: Path, batch: int) -> list[dict[str, Tensor]]:
     """The same for every case, unless the file takes one batch size alone."""
     first = onnx_file.lengths_of(onnx_file.inputs_of(onnx_file.read(file))[0])
     batches = subject.calibration(None if first[:1] == [None] else batch)
-    return [feed(subject, file, inputs) for inputs in batches]
+    return list(map(feeder(subject, file), batches))

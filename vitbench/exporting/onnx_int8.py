@@ -9,9 +9,12 @@ from torch import Tensor
 from vitbench.counting import onnx_graph
 from vitbench.exporting import sensitivity
 from vitbench.host import extras
+from vitbench.sources import onnx_file
 
 # Past this share of the MACs, what lies between convolutions is quantised too, so that it stays narrow.
 MOSTLY_CONVOLUTIONS = 0.9
+# The first that have a scale for each channel.
+_FIRST_OPSET, _FIRST_IR_VERSION = 13, 7
 
 
 class _Reader:
@@ -22,6 +25,27 @@ class _Reader:
         return next(self._arrays, None)
 
 
+def _ready_to_quantise(source: Path) -> Any:
+    """The quantiser sees only named nodes of the main graph whose weights are initializers."""
+    onnx = extras.load("onnx")
+    model = extras.load("onnx.inliner").inline_local_functions(onnx.load(source))
+    del model.graph.value_info[:]  # they go stale when it transposes a weight
+    inputs = onnx_file.inputs_of(model)
+    for value in [value for value in model.graph.input if value not in inputs]:
+        model.graph.input.remove(value)
+    model.ir_version = max(model.ir_version, _FIRST_IR_VERSION)
+    if any(not each.domain and each.version < _FIRST_OPSET for each in model.opset_import):
+        model = extras.load("onnx.version_converter").convert_version(model, _FIRST_OPSET)
+        del model.graph.value_info[:]
+    for number, node in reversed(list(enumerate(model.graph.node))):
+        node.name = node.name or f"node {number}"
+        if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+            node.attribute[0].t.name = node.output[0]
+            model.graph.initializer.append(node.attribute[0].t)
+            del model.graph.node[number]
+    return model
+
+
 def quantise(
     source: Path, target: Path, batches: list[dict[str, Tensor]], options: Collection[str] = ()
 ) -> None:
@@ -29,7 +53,10 @@ def quantise(
     counts = onnx_graph.count(onnx_graph.Graph(source, batches[0]))
     convolutions = counts.by_kind["convolution"]
     whole = convolutions >= MOSTLY_CONVOLUTIONS * counts.macs
-    spared = sensitivity.most_sensitive(source, batches) if "sensitive" in options else []
+    # The quantiser writes beside what it reads, which may be the user's folder or another case's.
+    draft = target.with_name("draft.onnx")
+    onnx.save(_ready_to_quantise(source), draft, save_as_external_data=True, location="draft.data")
+    spared = sensitivity.most_sensitive(draft, batches) if "sensitive" in options else []
     settings = {
         "per_channel": "per-tensor" not in options,
         # Weights get seven bits, since with eight the sums overflow on CPUs without VNNI.
@@ -38,11 +65,6 @@ def quantise(
         "use_external_data_format": True,
     }
     methods = tools.CalibrationMethod
-    # The quantiser writes beside what it reads, which may be the user's folder or another case's.
-    draft = target.with_name("draft.onnx")
-    model = onnx.load(source)
-    del model.graph.value_info[:]  # they go stale when it transposes a weight
-    onnx.save(model, draft, save_as_external_data=True, location="draft.data")
     if not whole:
         dynamic = target.with_name("draft-dynamic.onnx") if convolutions else target
         tools.quantize_dynamic(draft, dynamic, op_types_to_quantize=["MatMul"], **settings)

@@ -14,6 +14,7 @@ _SETTINGS = (
     "core.sparseCheckout=false",
     "core.splitIndex=false",
     "core.fsmonitor=false",
+    "core.longpaths=true",
     f"core.hooksPath={os.devnull}",
     "submodule.recurse=false",
     "log.showSignature=false",

@@ -4,7 +4,7 @@ import json
 import math
 import tempfile
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +65,13 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
 
 def _free_lengths(file: Path, feed: Feed) -> dict[str, int]:
     """With every length known, it computes shapes once and not on each call."""
-    return {
-        dim.dim_param: length
-        for value in onnx_file.inputs_of(onnx_file.read(file))
-        for dim, length in zip(
-            value.type.tensor_type.shape.dim, feed[value.name].shape, strict=True
-        )
-        if dim.dim_param
-    }
+    found: dict[str, set[int]] = {}
+    for value in onnx_file.inputs_of(onnx_file.read(file)):
+        dims = value.type.tensor_type.shape.dim
+        for dim, length in zip(dims, feed[value.name].shape, strict=True):
+            found.setdefault(dim.dim_param, set()).add(length)
+    # Some exporters give every free axis one name, such as "?".
+    return {name: lengths.pop() for name, lengths in found.items() if name and len(lengths) == 1}
 
 
 def _options(file: Path, feed: Feed) -> Any:
@@ -145,7 +144,7 @@ def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
         options.add_session_config_entry(key, "optimised.data")
         _session(file, options, providers)
         narrow = onnx_graph.int8_macs(onnx_graph.Graph(optimised, feed))
-    return narrow / sum(product.macs for product in given.products())
+    return narrow / max(sum(product.macs for product in given.products()), 1)
 
 
 def _is_real_work(node: Mapping[str, Any]) -> bool:
@@ -204,10 +203,16 @@ def cuda_provider(case: Case, device: Device) -> tuple[str, dict[str, Any]]:
 def served(
     subject: Subject, exported: Exported, batch: int, device: Device, providers: Providers
 ) -> Workload:
+    # These read the file, which must not count as the runtime's loading of it.
+    named = graphs.feeder(subject, exported.file)
+    options = _options(exported.file, named(subject.inputs(batch, "meta")))
+
     def load(file: Path, inputs: Inputs) -> Loaded:
-        feed = graphs.feed(subject, file, inputs)
-        session = _session(file, _options(file, feed), providers)
-        step = _on_the_host(session, feed) if device.is_host else _bound(session, feed, device)
+        feed, session = named(inputs), _session(file, options, providers)
+        bound = cache(
+            partial(_bound, session, feed, device)
+        )  # binding makes a call, and is no loading
+        step = _on_the_host(session, feed) if device.is_host else lambda: bound()()
         return Loaded(step, providers[0][0], partial(_read_back, session, file, feed, providers))
 
     return runtimes.serve(

@@ -136,11 +136,12 @@ def lines(loading: Loading) -> list[str]:
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
     exported = export(subject, case, batch)
     settings = _settings(case)
-    plain = graphs.onnx(subject, batch).file
+    # Neither our own reading of the file nor starting the library is part of loading a model.
+    named, core = graphs.feeder(subject, graphs.onnx(subject, batch).file), ov.Core()
+    core.get_versions("CPU")
 
     def load(file: Path, inputs: Inputs) -> Loaded:
-        arrays = {name: t.numpy() for name, t in graphs.feed(subject, plain, inputs).items()}
-        core = ov.Core()
+        arrays = {name: tensor.numpy() for name, tensor in named(inputs).items()}
 
         def read() -> Any:
             model = core.read_model(file)

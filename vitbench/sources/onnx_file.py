@@ -1,6 +1,9 @@
 """An `.onnx` file as a model."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,16 @@ class OnnxModel(nn.Module):
         super().__init__()
         self.file, self.proto = file, read(file)
         self.input_names = [value.name for value in inputs_of(self.proto)]
+        floats = {
+            kind for value in inputs_of(self.proto) if (kind := _dtype(value)).is_floating_point
+        }
+        if len(floats) > 1:
+            raise UnsupportedError(
+                f"{file.name} takes floats of several types. Export it with one."
+            )
+        # A subject's inputs are made in the type of its model's parameters.
+        self._float = floats.pop() if floats else torch.float32
+        self.like_its_inputs = nn.Parameter(torch.empty(0, dtype=self._float), requires_grad=False)
 
     def feed(self, *args: Tensor, **kwargs: Tensor) -> dict[str, Tensor]:
         """The inputs by name, in the graph's order."""
@@ -32,10 +45,14 @@ class OnnxModel(nn.Module):
 
     @cached_property
     def _session(self) -> Any:
-        return plain_session(str(self.file))
+        with without_links(self.file) as file:
+            return plain_session(str(file))
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> list[Tensor]:
-        arrays = {name: tensor.numpy() for name, tensor in self.feed(*args, **kwargs).items()}
+        arrays = {
+            name: (tensor.to(self._float) if tensor.is_floating_point() else tensor).numpy()
+            for name, tensor in self.feed(*args, **kwargs).items()
+        }
         return [torch.as_tensor(out) for out in self._session.run(None, arrays)]
 
 
@@ -95,7 +112,11 @@ def _weight_files(file: Path, proto: Any) -> dict[Path, int]:
     found: dict[Path, int] = {}
     for tensor in stored_tensors(proto):
         if where := {entry.key: entry.value for entry in tensor.external_data}:
-            data = file.parent / where["location"]
+            if (place := Path(where.get("location", ".."))).anchor or ".." in place.parts:
+                raise InputError(
+                    f"{file} keeps its weights outside its folder, which ONNX forbids."
+                )
+            data = file.parent / place
             end = int(where.get("offset", 0)) + int(where.get("length", 0))
             found[data] = max(found.get(data, 0), end)
     return found
@@ -105,6 +126,33 @@ def parts(file: Path) -> list[Path]:
     return [file, *_weight_files(file, read(file))]
 
 
+def has_links(file: Path) -> bool:
+    """As a download cache or a tracker of data leaves them. ONNX's own loaders refuse linked weights."""
+    folder = file.parent.resolve()
+    return any(
+        data.resolve() != folder / data.relative_to(file.parent) or data.stat().st_nlink > 1
+        for data in parts(file)[1:]
+    )
+
+
+def copy(file: Path, folder: Path) -> list[Path]:
+    """With its weights. Gives the copies, the graph's first."""
+    copies = {each: folder / each.relative_to(file.parent) for each in parts(file)}
+    for each, target in copies.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(each, target)
+    return list(copies.values())
+
+
+@contextmanager
+def without_links(file: Path) -> Iterator[Path]:
+    if not has_links(file):
+        yield file
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield copy(file, Path(folder))[0]
+
+
 def bytes_on_disk(file: Path) -> int:
     return sum(each.stat().st_size for each in parts(file))
 
@@ -112,6 +160,7 @@ def bytes_on_disk(file: Path) -> int:
 def inputs_of(proto: Any) -> list[Any]:
     """Older files list their weights among the inputs too."""
     weights = {tensor.name for tensor in proto.graph.initializer}
+    weights |= {tensor.values.name for tensor in proto.graph.sparse_initializer}
     return [value for value in proto.graph.input if value.name not in weights]
 
 
@@ -120,6 +169,15 @@ def lengths_of(value: Any) -> list[int | None]:
     return [
         dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
     ]
+
+
+def _dtype(value: Any) -> torch.dtype:
+    element_type = value.type.tensor_type.elem_type
+    kind = element_type and extras.load("onnx").helper.tensor_dtype_to_np_dtype(element_type)
+    if not element_type or kind.isbuiltin != 1 or kind.kind not in "fiub":
+        what = kind.name if element_type else "no tensor"
+        raise UnsupportedError(f"Its input {value.name} is {what}. Export it with float32 inputs.")
+    return getattr(torch, kind.name)
 
 
 def _sample(value: Any, size: Size) -> Tensor:
@@ -136,10 +194,7 @@ def _sample(value: Any, size: Size) -> Tensor:
         shape[0] = shape[0] or (3 if len(shape) == 3 else None)
     if None in shape:
         raise UnsupportedError(f"Its input {value.name} has a free length. Give it with `inputs`.")
-    kind = extras.load("onnx").helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-    if kind.kind == "f" and kind.itemsize != 4:
-        raise UnsupportedError(f"Its input {value.name} is {kind}. Export it with float32 inputs.")
-    return one_of(*filter(None, shape), dtype=getattr(torch, kind.name))
+    return one_of(*filter(None, shape), dtype=_dtype(value))
 
 
 def load(file: Path, size: Size, stated_inputs: bool) -> Built:

@@ -143,7 +143,10 @@ def _of_a_runtime(session: Tracked, counted: Counted, ran: Ran) -> Fields:
     )
     share, faults, observed = ran.int8_share, list(ran.faults), dict[str, Any]()
     precision = "int8" if (share or 0) > (0 if case.quantise else 0.5) else ran.precision
-    if precision != case.precision and not (share and "precision" in counted.counts.observed):
+    held = counted.counts.observed.get("precision")  # by a file, which a runtime may widen
+    if (
+        held and case.precision != "fp32" and precision == case.precision and precision not in held
+    ) or (precision != case.precision and not (share and held)):
         observed["precision"] = precision
     if case.threads and ran.threads not in (None, case.threads):
         observed["threads"] = ran.threads

@@ -53,9 +53,7 @@ def ship(session: Session, folder: Path) -> Shipment:
         files = [Path(shutil.copy(each, folder)) for each in sorted(file.parent.iterdir())]
         file = folder / file.name
     elif file:  # the user's own
-        for each in onnx_file.parts(file):
-            (copy := folder / each.relative_to(file.parent)).parent.mkdir(exist_ok=True)
-            files.append(Path(shutil.copy(each, copy)))
+        files = onnx_file.copy(file, folder)
         file = folder / file.name
     inputs, outputs = workload.fresh_inputs(), outputs_in(workload.step())
     arrays = {f"input_{n}": _plain(tensor) for n, tensor in enumerate(inputs.tensors())}
