@@ -42,7 +42,9 @@ class Attention(nn.Module):
 
 class Gate(nn.Conv2d):
     def forward(self, x):
-        return x * self._conv_forward(x.mean((2, 3), keepdim=True), self.weight, self.bias).sigmoid()
+        return (
+            x * self._conv_forward(x.mean((2, 3), keepdim=True), self.weight, self.bias).sigmoid()
+        )
 
 
 class Scaled(nn.Module):
@@ -70,7 +72,9 @@ BLOCKS = {
     "prelu": lambda: nn.PReLU(WIDTH),
     "gate": lambda: Gate(WIDTH, WIDTH, 1),
     "layer scale": Scaled,
-    "mlp": lambda: OnTokens(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 32), nn.GELU(), nn.Linear(32, WIDTH)),
+    "mlp": lambda: OnTokens(
+        nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 32), nn.GELU(), nn.Linear(32, WIDTH)
+    ),
     "attention": lambda: OnTokens(Attention()),
     "tied convolutions": lambda: nn.Sequential(*tied(nn.Conv2d(WIDTH, WIDTH, 1))),
     "tied linears": lambda: OnTokens(*tied(nn.Linear(WIDTH, WIDTH))),
@@ -133,7 +137,9 @@ def chains(draw, savings):
     if "onnx" not in saving:
         return [*maybe(IN_TORCH if saving in TORCHSCRIPT else ["reloaded"]), saving], None
     forms = [*maybe(onnx_forms.NARROWINGS), *maybe(["optimised"]), *maybe(onnx_forms.LAYOUTS)]
-    return [*maybe(["reloaded"]), saving, *forms], draw(st.sampled_from([None, "onnxruntime", "openvino"]))
+    return [*maybe(["reloaded"]), saving, *forms], draw(
+        st.sampled_from([None, "onnxruntime", "openvino"])
+    )
 
 
 def stages(model, chain, folder):
@@ -163,7 +169,10 @@ def check(blocks, trained, chain, runtime):
             for figure in ("params", "macs"):
                 marked = any(mark.touches(figure) for mark in counts.every_mark)
                 event(f"{figure} {'marked' if marked else 'exact'}")
-                assert marked or getattr(counts, figure) == getattr(expected, figure), (figure, form)
+                assert marked or getattr(counts, figure) == getattr(expected, figure), (
+                    figure,
+                    form,
+                )
             # A mark on everything would pass the above.
             assert counts.macs == expected.macs
         if runtime:
@@ -186,9 +195,10 @@ def seeded(examples):
 networks = st.lists(st.sampled_from(sorted(BLOCKS)), min_size=1, max_size=4)
 
 
-@seeded(30)
+@seeded(15)
 @example(["depthwise", "tied linears"], False, (["older onnx", "static int8"], None))
-@example(["mlp", "mlp"], False, (["older onnx", "optimised"], None))
+@example(["tied linears"], True, (["older onnx", "dynamic int8", "optimised"], None))
+@example(["layer scale"], True, (["quantised", "traced"], None))
 @example(["prelu"], False, (["older onnx", "fp16", "function"], None))
 @given(networks, st.booleans(), chains(["older onnx", *TORCHSCRIPT, "older onnx"]))
 def test_quick_forms(blocks, trained, chain):

@@ -41,8 +41,10 @@ _MOST_OF_A_SETTING, _MOST_ATTRIBUTE_BYTES = 16, 1024
 _SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 _QUANTISERS_SUFFIX = re.compile(r"(_Transposed)?(_quantized|_Q\d|_Bnb4|_DQ_Q\d)?$")
 _AFTER_FOLDING = "parameters are what its exporter stored, after folding or merging"
-#: torch's older exporter and ONNX Runtime's optimiser give these names to what they have folded.
-_FOLDED = re.compile(r"onnx::|Conv\w+Fusion_|.*/Constant(_\d+)?_output_0")
+#: ONNX Runtime's optimiser folds, merges and copies weights, and then imports this domain.
+_OF_AN_OPTIMISED_FILE = "com.microsoft.nchwc"
+#: torch's older exporter gives these names to what it has folded.
+_FOLDED = re.compile(r"onnx::|.*/Constant(_\d+)?_output_0")
 
 
 def precision_of(element_type: int) -> tuple[str, int]:
@@ -245,7 +247,8 @@ class Weights:
         )
         if not listed:
             weights = [each for each in weights if each.shape]
-            if any(_was_folded(each) or _was_merged(each) for each in weights):
+            optimised = any(o.domain == _OF_AN_OPTIMISED_FILE for o in self._proto.opset_import)
+            if optimised or any(_was_folded(each) or _was_merged(each) for each in weights):
                 self._doubts.append(_AFTER_FOLDING)
             return weights
         kinds = {name: kind for kind, name in re.findall(r"(\w+) target='([^']*)'", listed)}

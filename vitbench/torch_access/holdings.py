@@ -1,6 +1,7 @@
 """The modules and weights of a model, wherever its form keeps them."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -62,8 +63,10 @@ def is_frozen(module: nn.Module) -> bool:
 
 def graph_nodes(module: nn.Module) -> Iterator[Any]:
     """Of a TorchScript module's own forward pass; none for any other module."""
-    scripted = isinstance(module, torch.jit.ScriptModule) and hasattr(module, "graph")
-    blocks: list[Any] = [module.graph] if scripted else []
+    blocks: list[Any] = []
+    if isinstance(module, torch.jit.ScriptModule):
+        with suppress(AttributeError, RuntimeError):  # a container has no forward pass
+            blocks.append(module.graph)
     for block in blocks:
         for node in block.nodes():
             blocks += node.blocks()
