@@ -1,9 +1,10 @@
-"""Asking git about a repository and its commits. Nothing here writes to the repository."""
+"""Asking git about a repository and its commits. Nothing here changes its files or branches."""
 
 import os
 import subprocess
 from pathlib import Path
-from typing import NamedTuple
+from subprocess import PIPE
+from typing import IO, NamedTuple
 
 from vitbench.schema.errors import InputError
 
@@ -38,8 +39,16 @@ def _named_work_tree() -> Path | None:
     return None
 
 
-def git(folder: Path, *args: str, index: Path | None = None) -> str:
-    environment = {k: v for k, v in os.environ.items() if k not in _PLACE_VARIABLES}
+def git(
+    folder: Path,
+    *args: str,
+    index: Path | None = None,
+    given: bytes = b"",
+    into: IO[bytes] | None = None,
+) -> str:
+    """It reads `given`. What it prints is returned, or else written `into` a file."""
+    unset = (*_PLACE_VARIABLES, "GIT_LFS_SKIP_SMUDGE")
+    environment = {k: v for k, v in os.environ.items() if k not in unset}
     if folder == _named_work_tree():
         git_folder = Path(os.environ["GIT_DIR"]).resolve()
         environment |= {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(folder)}
@@ -48,12 +57,14 @@ def git(folder: Path, *args: str, index: Path | None = None) -> str:
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     command = ["git", "--no-optional-locks", "-C", str(folder), *settings, *args]
     try:
-        done = subprocess.run(command, env=environment, capture_output=True, check=False)
+        done = subprocess.run(
+            command, env=environment, input=given, stdout=into or PIPE, stderr=PIPE, check=False
+        )
     except FileNotFoundError:
         raise InputError("Comparing commits needs git, which is not installed.") from None
     if done.returncode:
         raise GitError(" ".join(done.stderr.decode(errors="replace").split()))
-    return os.fsdecode(done.stdout).removesuffix("\n")
+    return os.fsdecode(done.stdout or b"").removesuffix("\n")
 
 
 def repository(*folders: Path) -> Path:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitbench.gate import pairing, sides, snapshots, tolerances
+from vitbench.gate import large_files, pairing, sides, snapshots, tolerances
 from vitbench.gate.outcomes import Outcome, Result, some_must_run
-from vitbench.gate.provenance import EDITABLE, Proof
+from vitbench.gate.provenance import EDITABLE, Proof, named
 from vitbench.gate.sides import ShowProgress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
@@ -18,11 +18,12 @@ from vitbench.results.changes import Change
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
-from vitbench.schema.words import first_few
 from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.imports import is_installed
 from vitbench.worker.redirect import Redirect
 from vitbench.worker.requests import Job
+
+_ITS_OWN_WEIGHTS = "git ignores its weights, so it was given today's. Commit them, or use Git LFS."
 
 
 class _Comparison:
@@ -44,6 +45,9 @@ class _Comparison:
         now = self._sweep.suite
         try:
             then = sides.suite_at(self._snapshot, suite_file, self._sweep, flags)
+            if then and not then.is_complete:  # its models are built, to learn their own sizes
+                for case in then.plan.cases:
+                    large_files.fetch_named(self._snapshot, case, then.folder)
             self.earlier = sides.swept(self._sweep.settled(then)) if then else None
         except InputError as error:
             detail = f"At that commit it cannot be read, so vanished cases go unnoticed. {error}"
@@ -77,14 +81,21 @@ class _Comparison:
         """A model that the commit lacks is new. One that it has and cannot run is our blind spot."""
         found = sides.look_up(old.job, self._sweep.server)
         lacking = list(self._proof.lacking_submodules())
-        if self.earlier is None:
-            is_new = found.state == "absent"
+        # Only a suite that the commit has can show that the case is new, and not just failing.
+        is_added = self.earlier is not None and case.id not in self._as_it_was
+        if found.state == "absent":
+            is_new = self.earlier is None or is_added
         else:
-            is_new = case.id not in self._as_it_was and (found.state == "absent" or not lacking)
+            is_new = is_added and found.state != "broken" and not lacking
         if is_new:
             reason = found.reason if found.state == "absent" else old.record.reason
             return Change("case", "new", detail=f"At that commit: {reason}")
         return self._not_compared(old.record.reason, lacking)
+
+    def _may_lack_its_weights(self, case: Case, old: Side, new: Side) -> bool:
+        """A runtime that refuses the commit's graph with today's weights says nothing of that model."""
+        refused = (old.record.status, new.record.status) == ("unsupported", "ok")
+        return refused and names.is_onnx(case.model) and bool(self._proof.ignored_files(new.reads))
 
     def _not_compared(self, reason: str | None, lacking: list[str]) -> Change:
         remedy = " ".join(lacking) or (
@@ -104,10 +115,11 @@ class _Comparison:
         yield from proof.unseen_changes(new.reads)
         if copies := proof.copies(new.reads):
             self.notices += [
-                f"{source} is not imported from this repository. {EDITABLE}" for source in copies
+                f"{source.as_posix()} is not imported from this repository. {EDITABLE}"
+                for source in copies
             ]
         if ignored := proof.ignored_files(new.reads):
-            self.notices.append(f"Both sides used {first_few(ignored, ', ')}, which git ignores.")
+            self.notices.append(f"Both sides used {named(ignored)}, which git ignores.")
         redefined = (case.model, case.args) != (old_case.model, old_case.args)
         if copies or redefined or proof.own_files(new.reads) or proof.own_files(old.reads):
             return
@@ -142,16 +154,23 @@ class _Comparison:
         case = self._gated(planned, old_case)
         after = sides.in_the_working_tree(case, sweep, self._snapshot.tree.root)
         before = sides.at_the_commit(after, old_case, self._snapshot)
-        old, new = (sides.measure(job, sweep.server) for job in (before, after))
-        if old.record.status == "error" and new.record.status != "error":
+        old, wanting = large_files.measure(before, sweep.server, self._snapshot)
+        new = sides.measure(after, sweep.server)
+        if wanting and new.record.status != "error":
+            changes = [Change("case", "not compared", detail=wanting)]
+        elif old.record.status == "error" and new.record.status != "error":
             changes = [self._base_failed(planned, old)]
+        elif self._may_lack_its_weights(case, old, new):
+            changes = [self._not_compared(old.record.reason, [_ITS_OWN_WEIGHTS])]
         else:
             changes = regressions.compare(old.record, new.record, self.settings)
         problems = list(self._unproven(case, old_case, old, new))
-        if case.is_timed and not problems and old.record.status == new.record.status == "ok":
+        both_ran = old.record.status == new.record.status == "ok"
+        if case.is_timed and both_ran and not (problems or wanting):
             timings, old, new = self._timed(case, old, new)
             changes += timings
             problems = list(self._unproven(case, old_case, old, new))
+            problems += large_files.read_late(self._snapshot, old.reads)
         if problems:  # what passed, passed against itself
             refusal = Change("case", "not compared", detail=" ".join(problems))
             changes = [refusal, *(change for change in changes if change.verdict == "regressed")]

@@ -1,23 +1,28 @@
 """From the files that each side really read: were two versions compared, or one with itself?"""
 
-import filecmp
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from urllib.parse import unquote, urlparse
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from vitbench.datasets.folders import is_image
 from vitbench.gate.snapshots import Snapshot
+from vitbench.host import code
 from vitbench.schema.words import first_few
 from vitbench.worker.imports import Reads, is_installed
 
 _USUAL_HOMES = (Path(), Path("src"))
 _NATIVE_SOURCES = {".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs"}
-_NATIVE_LIBRARIES = {".so", ".dylib"}
+_NATIVE_LIBRARIES = {".so", ".dylib", ".pyd", ".dll"}
 EDITABLE = "Install the repository with `pip install -e .`."
+
+
+def named(files: Iterable[Path]) -> str:
+    return first_few([file.as_posix() for file in files], ", ")
 
 
 class Proof:
@@ -59,7 +64,7 @@ class Proof:
         ]
         if leaked:
             yield (
-                f"Commit {snapshot.commit[:10]} loaded the working tree's {first_few(leaked, ', ')}. "
+                f"Commit {snapshot.commit[:10]} loaded the working tree's {named(leaked)}. "
                 "Find files from `__file__` or the current folder, not by an absolute path."
             )
 
@@ -68,8 +73,8 @@ class Proof:
         for place, commit in self._snapshot.lacking.items():
             if later is None or self._within(later.everything, self._root / place):
                 yield (
-                    f"This clone lacks commit {commit[:10]} of the submodule {place}. Run `git "
-                    f"submodule update --init --recursive`, then in {place}: `git fetch origin {commit}`."
+                    f"This clone lacks commit {commit[:10]} of the submodule {place.as_posix()}. Run `git "
+                    f"submodule update --init --recursive`, then in {place.as_posix()}: `git fetch origin {commit}`."
                 )
 
     @cached_property
@@ -78,14 +83,14 @@ class Proof:
         files: set[Path] = set()
         for package in metadata.distributions():
             url = json.loads(package.read_text("direct_url.json") or "{}").get("url", "")
-            folder = Path(unquote(urlparse(url).path))
+            folder = Path(url2pathname(urlparse(url).path))
             if url.startswith("file:") and folder.resolve().is_relative_to(self._root):
                 files |= {Path(file.locate()).resolve() for file in package.files or ()}
         return files
 
     def _has_content_of(self, file: Path, name: Path) -> bool:
         versions = (top / name for top in (self._root, self._snapshot.copy))
-        same = any(v.is_file() and filecmp.cmp(v, file, shallow=False) for v in versions)
+        same = any(v.is_file() and code.same_content(v, file) for v in versions)
         return same and file.stat().st_size > 0
 
     def _source_of(self, module: str, file: Path, name: Path) -> Path | None:
@@ -123,7 +128,7 @@ class Proof:
         for source, file in self.copies(later).items():
             if changed := self._changed(name for name in unread if name.is_relative_to(source)):
                 yield (
-                    f"{first_few(changed, ', ')} changed, but both sides imported the copy at "
+                    f"{named(changed)} changed, but both sides imported the copy at "
                     f"{file.parent}. {EDITABLE}"
                 )
         yield from self.stale_builds(later)
@@ -138,6 +143,6 @@ class Proof:
                 sources = [name for name in unread if name.with_suffix("") == built]
             if changed := self._changed(sources):
                 yield (
-                    f"{first_few(changed, ', ')} changed, but both sides used the working tree's "
-                    f"{built}, which git ignores. Build each commit, and compare with --baseline."
+                    f"{named(changed)} changed, but both sides used the working tree's "
+                    f"{built.as_posix()}, which git ignores. Build each commit, and compare with --baseline."
                 )

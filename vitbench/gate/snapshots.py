@@ -1,29 +1,40 @@
 """A copy of a commit's files, laid out so that its code runs as it would in the working tree."""
 
-import filecmp
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from vitbench.gate import placeholders
 from vitbench.gate.checkout import GitError, git
+from vitbench.gate.placeholders import Placeholder
+from vitbench.host import code, systems
 from vitbench.schema.errors import InputError
 from vitbench.worker.redirect import Redirect
 
-_SUBMODULE_MODE = "160000"
+_SUBMODULE_MODE, _LINK_MODE = "160000", "120000"
+_WITHOUT_LFS = ("filter.lfs.smudge=", "filter.lfs.process=", "filter.lfs.required=false")
+#: These are small, and finding out one by one which of them a model needs would be slow.
+_SOURCES = (".py", ".yaml", ".yml", ".json", ".toml", ".cfg", "")
 
 
-def _index(folder: Path, *options: str, index: Path | None = None) -> Iterator[tuple[Path, str]]:
-    """Each path, with its commit if it is a submodule."""
+class _Entry(NamedTuple):
+    name: Path
+    mode: str
+    #: The id of its blob, or of its commit if it is a submodule.
+    content: str
+
+
+def _index(folder: Path, *options: str, index: Path | None = None) -> Iterator[_Entry]:
     listed = git(folder, *options, "ls-files", "--stage", "-z", index=index)
     for entry in filter(None, listed.split("\0")):
         facts, _, name = entry.partition("\t")
-        mode, content, _ = facts.split()
-        yield Path(name), content if mode == _SUBMODULE_MODE else ""
+        yield _Entry(Path(name), *facts.split()[:2])
 
 
 class WorkingTree:
@@ -41,8 +52,8 @@ class WorkingTree:
         options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
         ignored = filter(None, git(folder, "ls-files", *options).split("\0"))
         self.ignored |= {place / name for name in ignored}
-        for name, commit in _index(folder):
-            if not commit:
+        for name, mode, _ in _index(folder):
+            if mode != _SUBMODULE_MODE:
                 self.tracked.add(place / name)
             elif (folder / name / ".git").exists():
                 self._list(place / name)
@@ -61,6 +72,10 @@ class Snapshot:
     files: set[Path] = field(default_factory=set)
     #: The commit of each submodule that this clone could not supply.
     lacking: dict[Path, str] = field(default_factory=dict)
+    #: The large files that are not in the copy, since nothing has needed them yet.
+    unfetched: dict[Path, Placeholder] = field(default_factory=dict)
+    #: Why each of those that was needed could not be had.
+    unavailable: dict[Path, str] = field(default_factory=dict)
 
     @property
     def redirect(self) -> Redirect:
@@ -74,9 +89,22 @@ class Snapshot:
     def differs(self, name: Path) -> bool:
         """By content, since git can be told to assume that a file is unchanged."""
         then, now = self.copy / name, self.tree.root / name
+        if name in self.unfetched:
+            return not self.unfetched[name].stands_for(now)
         if then.is_file() and now.is_file():
-            return not filecmp.cmp(then, now, shallow=False)
+            return not code.same_content(then, now)
         return then.is_file() or now.is_file()
+
+    def fetch(self, names: Iterable[Path]) -> bool:
+        """Puts these large files in the copy. Gives whether any has newly arrived."""
+        before = len(self.unfetched)
+        for name in sorted((self.unfetched.keys() & names) - self.unavailable.keys()):
+            try:
+                self.unfetched[name].fetch(self.copy / name, self.tree.root / name)
+                del self.unfetched[name]
+            except GitError as error:
+                self.unavailable[name] = str(error)
+        return len(self.unfetched) < before
 
 
 def _homes_of(submodule: Path, parent: Path, git_folder: Path) -> Iterator[Path]:
@@ -96,10 +124,26 @@ def _export(snapshot: Snapshot, place: Path, git_folder: Path, commit: str) -> N
     index.unlink(missing_ok=True)
     options = (f"--git-dir={git_folder}", f"--work-tree={target}")
     git(target, *options, "read-tree", commit, index=index)
-    git(target, *options, "checkout-index", "--all", index=index)
-    for name, inner in list(_index(target, *options, index=index)):
-        if not inner:
+    entries = list(_index(target, *options, index=index))
+    listed = git(target, *options, "rev-list", "--objects", "--missing=print", f"{commit}^{{tree}}")
+    missing = {line[1:] for line in listed.splitlines() if line.startswith("?")}  # a partial clone
+    absent = {
+        name
+        for name, mode, content in entries
+        if content in missing and mode != _LINK_MODE and name.suffix not in _SOURCES
+    }
+    wanted = b"".join(
+        os.fsencode(e.name.as_posix()) + b"\0" for e in entries if e.name not in absent
+    )
+    settings = (word for setting in _WITHOUT_LFS for word in ("-c", setting))
+    git(target, *options, *settings, "checkout-index", "--stdin", "-z", index=index, given=wanted)
+    for name, mode, inner in entries:
+        if mode != _SUBMODULE_MODE:
             snapshot.files.add(place / name)
+            if name in absent or placeholders.pointer_in(target / name):
+                snapshot.unfetched[place / name] = placeholders.put(
+                    target / name, git_folder, target, inner if name in absent else None
+                )
             continue
         for home in _homes_of(snapshot.tree.root / place / name, target, git_folder):
             with suppress(GitError):
@@ -128,7 +172,7 @@ def _lend(source: Path, target: Path) -> None:
     elif source.suffix == ".py" and source.is_file() and not source.is_symlink():
         shutil.copyfile(source, target)  # so that the files beside `__file__` are the commit's
     else:
-        target.symlink_to(source)
+        systems.this.link(target, source)
 
 
 def _lend_ignored(snapshot: Snapshot) -> None:
@@ -144,7 +188,7 @@ def _lend_ignored(snapshot: Snapshot) -> None:
 
 @contextmanager
 def taken(tree: WorkingTree, commit: str) -> Iterator[Snapshot]:
-    with tempfile.TemporaryDirectory(prefix="vitbench-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="vitbench-", ignore_cleanup_errors=True) as scratch:
         # Under the repository's own name, which may be that of its package.
         snapshot = Snapshot(tree, commit, Path(scratch, "tree", tree.root.name).resolve())
         try:

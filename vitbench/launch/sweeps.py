@@ -128,7 +128,7 @@ def opened(
     if executor == "slurm":
         slurm.check_available()
     with (
-        tempfile.TemporaryDirectory() as exports,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as exports,
         Launcher({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as server,
     ):
         loaded = _completed(server, loaded)

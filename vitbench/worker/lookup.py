@@ -23,9 +23,17 @@ def look_up(case: Case, folder: Path) -> Lookup:
         known = importlib.import_module("vitbench_models").names()
         if case.model not in known:
             return Lookup("absent", f"There is no model {case.model}.")
+    bare = case.model_copy(update={"weights": None, "images": None, "dataset": None})
+    try:
+        Source(bare, folder).check()
+    except InputError as error:
+        if names.split(case.model)[0] == "file":
+            absent = not names.file_of(case.model, folder).exists()
+        else:
+            absent = error.__cause__ is None or _is_missing(error.__cause__, case.model)
+        return Lookup("absent" if absent else "broken", str(error))
     try:
         Source(case, folder).check()
     except InputError as error:
-        absent = error.__cause__ is None or _is_missing(error.__cause__, case.model)
-        return Lookup("absent" if absent else "broken", str(error))
+        return Lookup("unfit", str(error))
     return Lookup("found")

@@ -180,7 +180,8 @@ class TimeModules(Request[dict[str, float]]):
 
 
 class Lookup(NamedTuple):
-    state: Literal["found", "absent", "broken"]
+    #: "unfit" is a model that is there, and does not take the case's weights or data.
+    state: Literal["found", "absent", "unfit", "broken"]
     reason: str = ""
 
 
