@@ -67,6 +67,7 @@ class FakeNvml:
         self.answers = {
             "nvmlInit": None,
             "nvmlDeviceGetDeviceHandleFromMigDeviceHandle": "parent",
+            "nvmlDeviceGetCurrentDriverModel": 1,  # for computing alone, where Windows asks
             "nvmlDeviceGetClockInfo": 1900,
             "nvmlDeviceGetTemperature": 60,
             "nvmlDeviceGetCurrentClocksEventReasons": 0x4,

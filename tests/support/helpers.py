@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
+
 from vitbench import claims
 from vitbench.analysis import intervals, proportions, turn_series
 from vitbench.runs import drops, store
@@ -23,7 +25,8 @@ AWKWARD = '<b>R&D_50% $x$ | "é"'
 
 
 def cli(*args, **options):
-    done = subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, **options)
+    command = [*COMMAND, *map(str, args)]
+    done = subprocess.run(command, capture_output=True, **{"encoding": "utf-8"} | options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -146,3 +149,11 @@ def answers(ranks, digest="same"):
     scored = len(ranks) - ranks.count("-")
     top1, top5 = (proportions.share(sum(map(ranks.count, k)), scored) for k in ("1", "12345"))
     return Accuracy(top1=top1, top5=top5, ranks=ranks, digest=digest, method="made up")
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(sys.platform == "win32", reason=reason)
+
+
+def only_on_linux(reason):
+    return pytest.mark.skipif(sys.platform != "linux", reason=reason)

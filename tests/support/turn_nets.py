@@ -1,12 +1,13 @@
 """Models that show how they were run."""
 
-import fcntl
 import os
-import resource
 import time
 from pathlib import Path
 
+import filelock
 from torch import nn
+
+_HELD = []
 
 
 class Plain(nn.Conv2d):
@@ -52,11 +53,10 @@ class NeedsTheDevice(Plain):
         self.lock, self.message = lock, message
 
     def called(self):
-        if self.calls == 1:
+        if not _HELD:
             try:
-                held = os.open(self.lock, os.O_CREAT | os.O_WRONLY)
-                fcntl.lockf(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                _HELD.append(filelock.FileLock(self.lock, timeout=0).acquire())
+            except filelock.Timeout:
                 raise RuntimeError(self.message) from None
 
 
@@ -80,6 +80,8 @@ class Faults(Plain):
         self.file = file
 
     def called(self):
+        import resource
+
         before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         blocks = [b"x" * 2**24 for _ in range(8)]
         del blocks

@@ -2,10 +2,12 @@
 # Runs a Windows Python under Wine, with this checkout's wheel installed: with_wine.sh -m pytest ...
 # Needs Debian 12 and micromamba, and root the first time. What it builds is kept in $WINE_HOME.
 # $PYTHON is a Linux Python with vitbench's dependencies. Windows gets the same release of torch.
+# With KEEP_WHEEL=1, the wheel and the tests stay as the last call left them.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/../.." && pwd)
 home=${WINE_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/vitbench-wine}
 drive=$home/prefix/drive_c
+work="$drive/my checkout"
 linux_python=${PYTHON:-$repository/.venv/bin/python}
 windows_python='C:\venv\Scripts\python.exe'
 
@@ -76,7 +78,17 @@ install_wheel() {
   fi
 }
 
+# Without the source, so that only the wheel can be imported.
+copy_checkout() {
+  rm -rf "$work"
+  mkdir "$work"
+  git -C "$repository" ls-files -z --cached --others --exclude-standard -- ':!vitbench/*.py' ':!models' |
+    tar -C "$repository" -c --null -T - | tar -C "$work" -x
+}
+
 [ -e "$drive/venv/Scripts/pip.exe" ] || make_windows
 [ -e "$drive/git/mingw64/bin/git.exe" ] || make_git
 [ -n "${KEEP_WHEEL:-}" ] || install_wheel
+[ -n "${KEEP_WHEEL:-}" ] || copy_checkout
+cd "$work"
 python "$@"

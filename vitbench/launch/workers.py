@@ -38,14 +38,6 @@ def _how_it_ended(code: int | None) -> str:
     return f"The worker exited with code {code} before it finished."
 
 
-def _may_be_timed(request: Request[Any]) -> bool:
-    if isinstance(request, Measure):
-        return request.job.case.uses_device
-    if isinstance(request, Prepare):
-        return request.job.case.compile  # which times kernels, to choose among them
-    return not isinstance(request, Complete)
-
-
 class OutOfTime(Exception):
     """The launcher's deadline has passed. It is no fault of any case, so none gets a record."""
 
@@ -59,6 +51,14 @@ class Worker:
         self.so_far: Record | None = None
         #: The request that it has yet to answer, for which it may have kernels running.
         self.busy_with: Request[Any] | None = None
+
+    @property
+    def may_be_timing(self) -> bool:
+        if isinstance(self.busy_with, Measure):  # it counts first, and then opens its device
+            return bool(self.so_far and self.so_far.conditions)
+        if isinstance(self.busy_with, Prepare):
+            return self.busy_with.job.case.compile  # which times kernels, to choose among them
+        return not isinstance(self.busy_with, Complete | None)
 
     def send(self, message: Any) -> None:
         if isinstance(message, Request):
@@ -88,6 +88,7 @@ class Worker:
                 self._launcher.on_scoring(message)
             else:
                 self.so_far = message
+                self._launcher.keep_timings_undisturbed()
 
     def _receive(self, deadline: float, seconds: float) -> Any:
         self._launcher.check_the_time()
@@ -144,8 +145,7 @@ class Launcher:
         self.on_scoring: Callable[[Scoring], None] = lambda _: None
         #: By the monotonic clock.
         self.deadline = math.inf
-        server = None if choice else self._fork_server()
-        self._starter = server or self._spawner()
+        self._starter = (None if choice else self._fork_server()) or self._spawner()
 
     def _fork_server(self) -> Starter | None:
         return systems.this.fork_server(child.__name__, self._preload, self._startup_environment)
@@ -170,8 +170,7 @@ class Launcher:
     def keep_timings_undisturbed(self) -> None:
         """Processes are started early only while no worker may be reading a clock."""
         with self._lock:
-            requests = filter(None, (worker.busy_with for worker in self._living))
-            self._starter.hold(any(map(_may_be_timed, requests)))
+            self._starter.hold(any(worker.may_be_timing for worker in self._living))
 
     def _process(self) -> Child:
         self.keep_timings_undisturbed()
