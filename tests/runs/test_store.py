@@ -1,7 +1,5 @@
 """Run folders that are damaged, retried or from a later release."""
 
-import os
-
 import pytest
 from helpers import made_up, stored_run
 
@@ -31,7 +29,7 @@ def test_a_retry_replaces_the_attempt_before_it(tmp_path):
 
 
 def test_a_reason_that_utf8_cannot_hold_is_stored_escaped(tmp_path):
-    error = ValueError(os.fsdecode(b"poids-\xe9.pt"))
+    error = ValueError(b"poids-\xe9.pt".decode(errors="surrogateescape"))
     reason = Failure.of(error).reason
     run = stored_run(tmp_path, lambda c: made_up(c, status="error", reason=reason), models="timm:a")
     assert run.records[0].reason == r"ValueError: poids-\udce9.pt"

@@ -151,9 +151,5 @@ def answers(ranks, digest="same"):
     return Accuracy(top1=top1, top5=top5, ranks=ranks, digest=digest, method="made up")
 
 
-def not_on_windows(reason):
-    return pytest.mark.skipif(sys.platform == "win32", reason=reason)
-
-
 def only_on_linux(reason):
     return pytest.mark.skipif(sys.platform != "linux", reason=reason)

@@ -11,11 +11,12 @@ from typing import Annotated
 import typer
 
 from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run, tune
+from vitbench.host import systems
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.release import VERSION
 
 # One character for each, so that columns stay in line.
-_IN_ASCII = str.maketrans("×−–\u2014─━·…†‡‖±²³≈≤≥↑↓σµ", "x----=*~*#|~23~<>^vsu")
+_IN_ASCII = str.maketrans("×−–\u2014─━·…†‡‖±²³≈≤≥↑↓σµ", "x----=.~!^|~23~<>^vsu")
 
 app = typer.Typer(
     help="What a vision model really costs, and whether a paper's efficiency claim is true.",
@@ -88,7 +89,7 @@ def main() -> None:
     except (InputError, Failure, OSError) as error:
         # Python flushes once more as it exits, and must not fail then.
         sys.stdout = io.StringIO()
-        if not isinstance(error, BrokenPipeError):
+        if not systems.this.is_broken_pipe(error):
             print(f"vitbench: {error}", file=sys.stderr)
         refused = isinstance(error, InputError) or getattr(error, "status", "") == "unsupported"
         sys.exit(2 if refused else 1)

@@ -119,6 +119,10 @@ class System(ABC):
         """Raises OSError if no file can be given this name."""
         return None
 
+    def is_broken_pipe(self, error: Exception) -> bool:
+        """Whether the program that read our output has stopped reading."""
+        return isinstance(error, BrokenPipeError)
+
     @abstractmethod
     def quote(self, word: str) -> str:
         """As one argument, for the system's usual shell."""

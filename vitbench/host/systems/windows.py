@@ -153,6 +153,11 @@ class Windows(System):
             if not paths.suits_windows(name):
                 raise OSError(errno.EINVAL, f"Windows allows no file to be named {name}", str(path))
 
+    def is_broken_pipe(self, error: Exception) -> bool:
+        if not isinstance(error, OSError) or error.filename:
+            return False
+        return error.errno in (errno.EPIPE, errno.EINVAL)
+
     def quote(self, word: str) -> str:
         """cmd and PowerShell read double quotes alike, but each expands something within them."""
         if re.fullmatch(r"[\w.:/\\=+-]+", word):
