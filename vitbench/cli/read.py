@@ -92,7 +92,7 @@ def show_report(report: Report) -> None:
     from vitbench.render import efficiency, terminal
     from vitbench.schema import words
 
-    terminal.show(efficiency.table(report.entries, brief=True))
+    terminal.show(efficiency.table(report.entries, form="brief"))
     # The table's footnotes have the marks.
     causes = [cause for cause in report.causes if cause.kind != "marked"]
     for _, what, where, why in causes[:_MOST_REASONS]:
@@ -186,7 +186,7 @@ def compare(
             more = f"The page has {rest:,} more."
             table = replace(table, body=table.body[:_MOST_CHANGES], notes=[more, *table.notes])
         terminal.show(table, title)
-    for notice in comparison.notices:
+    for notice in (*comparison.warnings, *comparison.notices):
         terminal.warn(notice)
     terminal.say(f"Every figure, with plots: {folder / 'compare.html'}")
 

@@ -1,8 +1,8 @@
 """A suite over a series of commits: each one's exact figures, and the commits where time stepped."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,17 +15,17 @@ from vitbench.gate.provenance import EDITABLE, Proof
 from vitbench.gate.sides import ShowProgress, Side
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch.sweeps import Sweep
-from vitbench.results import matching, regressions
+from vitbench.results import builds, matching, regressions
+from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
+from vitbench.schema import words
 from vitbench.schema.case import Case
+from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.record import Record
 from vitbench.suite.check_keys import Check
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import Job
-
-# A history fails nothing, so it may also guess at a model whose arguments changed its name.
-_SAME_MODEL = (matching.by_label, matching.by_recipe, matching.by_name)
 
 
 class Shift(NamedTuple):
@@ -67,6 +67,26 @@ def _running(records: Sequence[Record]) -> list[int]:
     return [place for place, record in enumerate(records) if record.status == "ok"]
 
 
+def _with_todays_definition(record: Record, why: str) -> Record:
+    text = f"{why}, so today's arguments were used, and a change in them cannot show"
+    return record.but(marks=(*record.marks, Caveat(text=text, metrics=())))
+
+
+def edits(records: Sequence[Record]) -> dict[int, str]:
+    """How the model itself changed, by the place of the first commit that runs with the change."""
+    found = {}
+    for first, last in itertools.pairwise(_running(records)):
+        before, after = records[first], records[last]
+        said = (
+            [f"it was {before.name}, and is now {after.name}"] if before.name != after.name else []
+        )
+        if after.identity and (parts := builds.changed_parts(before, after, Footing())):
+            said.append(f"{words.listed(parts)} changed")
+        if said:
+            found[last] = "; ".join(said)
+    return found
+
+
 def exact_steps(records: Sequence[Record], tolerances: Check) -> Iterator[Shift]:
     """Figures are compared across commits that do not run, so a step there blames them all."""
     previous = None
@@ -103,21 +123,27 @@ class _Tracer:
         self._done += 1
         self._progress(self._done, max(self._done, len(self._commits)), text)
 
-    def _jobs(self, snapshot: Snapshot) -> dict[str, Job]:
-        """Today's cases, each as that commit's suite defined it, if it did."""
-        sweep, then = self._sweep, {}
-        with suppress(InputError):
-            if suite := sides.suite_at(snapshot, self._suite_file, sweep):
-                earlier, current = sides.swept(sweep.settled(suite)), list(self.cases.values())
-                then = matching.earlier_cases(earlier, current, _SAME_MODEL)
+    def _definitions(self, snapshot: Snapshot) -> dict[str, tuple[Case, str]]:
+        """Today's cases as that commit's suite defined them, or else why today's definition stands."""
+        earlier, why = [], "the suite is not there"
+        try:
+            if suite := sides.suite_at(snapshot, self._suite_file, self._sweep):
+                earlier = sides.swept(self._sweep.settled(suite))
+                why = "no model of the suite is known to be this one (a `label` would tell)"
+        except InputError:
+            why = "the suite cannot be read"
+        then = matching.as_defined_before(earlier, list(self.cases.values()))
+        builders = {case.model for case in earlier}
         return {
-            name: sides.at_the_commit(
-                sides.in_the_working_tree(case, sweep, self._tree.root),
-                then.get(case.id, case),
-                snapshot,
-            )
+            name: (then[case.id], "")
+            if case.id in then
+            else (case, why if case.args or case.model in builders else "")
             for name, case in self.cases.items()
         }
+
+    def _job(self, name: str, then: Case, snapshot: Snapshot) -> Job:
+        today = sides.in_the_working_tree(self.cases[name], self._sweep, self._tree.root)
+        return sides.at_the_commit(today, then, snapshot)
 
     def _prove(self, snapshot: Snapshot, job: Job, reads: Reads) -> None:
         """Or every commit would be the same code, and the history would be flat."""
@@ -148,9 +174,11 @@ class _Tracer:
         records = {name: entry.record for name, entry in entries.items() if entry and entry.record}
         if missing := [name for name in self.cases if name not in records]:
             with snapshots.taken(self._tree, commit.id) as snapshot:
-                jobs = self._jobs(snapshot)
+                definitions = self._definitions(snapshot)
                 for name in missing:
-                    records[name] = self._measured(snapshot, jobs[name])
+                    then, doubt = definitions[name]
+                    record = self._measured(snapshot, self._job(name, then, snapshot))
+                    records[name] = _with_todays_definition(record, doubt) if doubt else record
                     if records[name].status == "ok":
                         self._log.add(name, commit.id, record=records[name])
         self._report(commit.id[:10] + ("" if missing else " (kept from before)"))
@@ -162,9 +190,10 @@ class _Tracer:
         first, last = (self._commits[place].id for place in places)
         count = sum(case.is_timed for case in self.cases.values())
         with snapshots.taken(self._tree, first) as then, snapshots.taken(self._tree, last) as now:
+            jobs = (self._job(name, self._definitions(at)[name][0], at) for at in (then, now))
             old, new = (
-                Side(self._jobs(snapshot)[name], records[place], Reads({}, frozenset()))
-                for snapshot, place in zip((then, now), places, strict=True)
+                Side(job, records[place], Reads({}, frozenset()))
+                for job, place in zip(jobs, places, strict=True)
             )
             named, settings = self.cases[name].metrics, self._sweep.suite.check
             try:
@@ -196,7 +225,7 @@ class _Tracer:
             if not timed or len(places := _running(records)) < 2:
                 return course
             try:
-                suspects = [step.last for step in course.steps]
+                suspects = sorted({*(step.last for step in course.steps), *edits(records)})
                 spans = bisection.spans(places, suspects, time, settings.latency)
                 return _with_timings(course, spans, time(places[0], places[-1]))
             except _FailedLate as late:

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from vitbench.host import paths
 from vitbench.launch.sweeps import Sweep
 from vitbench.results.changes import Change
 from vitbench.runs import files
@@ -39,8 +39,7 @@ def conditions_of(sweep: Sweep) -> str:
 
 def default_folder(conditions: str) -> Path:
     """Outside the repository, which is left as it was."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "vitbench" / f"history-{conditions}"
+    return paths.cache() / f"history-{conditions}"
 
 
 class Log:

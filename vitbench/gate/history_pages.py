@@ -1,13 +1,14 @@
 """A history as tables, sentences and files."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from vitbench.gate import history_plot, summary
-from vitbench.gate.history import Course, History, Shift
-from vitbench.plots import drawing
-from vitbench.render.tables import Cell, Table, markdown_text
-from vitbench.render.terminal import printable
+from vitbench.gate.history import Course, History, Shift, edits
+from vitbench.render.tables import Cell, Table
+from vitbench.report import page
+from vitbench.report.page import Page, Section
 from vitbench.results.changes import Change
 from vitbench.runs import files, rows
 from vitbench.schema import words
@@ -15,7 +16,7 @@ from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
 _ID_LENGTH = 10
-_MOST_SUBJECT_CHARACTERS = 60
+_MOST_SUBJECT_CHARACTERS, _MOST_IN_THE_OPENING = 60, 8
 
 
 def _commit(history: History, place: int) -> str:
@@ -37,16 +38,31 @@ def _said(change: Change) -> str:
     return f"{summary.title(change.metric)} {summary.difference(change)}, {change.verdict}. {change.explanation}"
 
 
+def _lines(step: Shift, course: Course) -> list[str]:
+    edit = edits(course.records).get(step.last)
+    return [*([f"The model: {edit}."] if edit else []), *(_said(c).strip() for c in step.changes)]
+
+
 def findings(history: History) -> list[tuple[str, list[str]]]:
     """For each step, oldest first: where it is, and a line for each metric that moved."""
-    steps: list[tuple[Shift, str]] = [(s, c.name) for c in history.courses for s in c.steps]
+    steps = [(step, course) for course in history.courses for step in course.steps]
     return [
-        (
-            f"{_where(history, step.first, step.last)}: {name}",
-            [_said(c).strip() for c in step.changes],
-        )
-        for step, name in sorted(steps, key=lambda each: each[0].last)
+        (f"{_where(history, step.first, step.last)}: {course.name}", _lines(step, course))
+        for step, course in sorted(steps, key=lambda each: each[0].last)
     ]
+
+
+def _warnings(course: Course, history: History) -> Iterator[str]:
+    commits: dict[str, list[str]] = {}
+    for commit, record in zip(history.commits, course.records, strict=True):
+        for text in record.warnings():
+            commits.setdefault(text, []).append(commit.id[:_ID_LENGTH])
+    for text, ids in commits.items():
+        yield (
+            f"{text}."
+            if len(ids) >= len(history.commits)
+            else f"At {words.listed(ids, 3)}, {text}."
+        )
 
 
 def _remarks_on(course: Course, history: History) -> Iterator[str]:
@@ -63,7 +79,10 @@ def _remarks_on(course: Course, history: History) -> Iterator[str]:
     if course.overall:
         main = course.overall.main
         yield f"From first to last, {main.metric} {summary.difference(main)}: {main.verdict}."
-    yield from dict.fromkeys(f"{text}." for record in course.records for text in record.warnings())
+    for place, edit in edits(course.records).items():
+        if all(step.last != place for step in course.steps):
+            yield f"At {_commit(history, place)}, {edit}. No figure moved past its tolerance."
+    yield from _warnings(course, history)
 
 
 def remarks(history: History) -> list[str]:
@@ -79,19 +98,32 @@ def headline(history: History) -> str:
     return f"{found} in {words.counted(total, 'commit')}.{'' if timed else ' Nothing was timed.'}"
 
 
-def _figure(record: Record, metric: str) -> Cell:
+def _value(record: Record, metric: str) -> float | None:
     found = record.figures.get(metric) if record.status == "ok" else None
-    if found is None:
-        return Cell()
-    decimals = int(METRICS[metric].kind == "scored")
-    return Cell(f"{found.value:,.{decimals}f}{'†' if record.doubts(metric) else ''}", found.value)
+    return found.value if found else None
+
+
+def _figures(course: Course, metric: str) -> list[Cell]:
+    """In the plot's unit, with enough decimals to show every change."""
+    divisor, _ = history_plot.unit_of(course, metric)
+    values = [_value(record, metric) for record in course.records]
+    distinct = {value / divisor for value in values if value is not None}
+    decimals = 2 if divisor > 1 else 0
+    while len({round(value, decimals) for value in distinct}) < len(distinct):
+        decimals += 1
+    return [
+        Cell()
+        if value is None
+        else Cell(f"{value / divisor:,.{decimals}f}{r.dagger(metric)}", value)
+        for value, r in zip(values, course.records, strict=True)
+    ]
 
 
 def table(history: History, course: Course) -> Table:
     """Time is known only between the commits that were paired, so each span's last has the figure."""
     shown = history_plot.exact_metrics(course)
     spans = {span.last: span for span in course.spans}
-    body = []
+    body, figures = [], [_figures(course, metric) for metric in shown]
     for place, (commit, record) in enumerate(zip(history.commits, course.records, strict=True)):
         time = ""
         if span := spans.get(place):
@@ -99,23 +131,35 @@ def table(history: History, course: Course) -> Table:
             time = f"{span.main.metric} {summary.difference(span.main)}{over}"
         named = Cell(commit.id[:_ID_LENGTH]), Cell(commit.subject[:_MOST_SUBJECT_CHARACTERS])
         status = Cell("" if record.status == "ok" else record.status)
-        body.append([*named, *(_figure(record, metric) for metric in shown), Cell(time), status])
-    titles = [METRICS[m].title + (" (bytes)" if m.endswith("memory") else "") for m in shown]
+        body.append([*named, *(column[place] for column in figures), Cell(time), status])
+    titles = [history_plot.unit_of(course, metric)[1] for metric in shown]
     return Table(["Commit", "Subject", *titles, "Time", "Status"], body)
 
 
-def _markdown(history: History, plots: list[str]) -> str:
-    def text(line: str) -> str:
-        return markdown_text(printable(line))
+def _answer(history: History) -> list[Cell]:
+    found = findings(history)
+    said = [Cell(" ".join(map(words.sentence, [where, *lines]))) for where, lines in found]
+    if len(said) > _MOST_IN_THE_OPENING:
+        return [Cell(f"{len(said)} steps in all the cases are listed below.", link="steps")]
+    return said
 
-    found = []
-    for where, lines in findings(history):
-        found += [f"- **{text(where)}**", *(f"  - {text(line)}" for line in lines)]
-    parts = [f"# {headline(history)}", "\n".join(found), *map(text, remarks(history))]
-    for course, plot in zip(history.courses, plots, strict=True):
-        parts += [f"## {text(course.name)}", f"![Figures by commit]({plot}.png)"]
-        parts.append(table(history, course).markdown())
-    return "\n\n".join(filter(None, parts))
+
+def _page(history: History) -> Page:
+    steps = [
+        [Cell(where), Cell(" ".join(map(words.sentence, lines)))]
+        for where, lines in findings(history)
+    ]
+    listed = Table(["Where", "What moved"], steps) if len(steps) > _MOST_IN_THE_OPENING else None
+    sections = [Section("Steps", table=listed)]
+    for number, course in enumerate(history.courses, 1):
+        chart = history_plot.chart(
+            history, course, f"history-{number}" if number > 1 else "history"
+        )
+        own = table(history, course)
+        sections.append(
+            Section(course.name, f"case-{number}", charts=[chart], table=own, figures=True)
+        )
+    return Page(headline(history), _answer(history), sections, notices=remarks(history))
 
 
 def _csv(history: History) -> str:
@@ -132,7 +176,7 @@ def _csv(history: History) -> str:
                 record.reason,
                 record.batch_size,
             ),
-            *(_figure(record, metric).value for metric in shown),
+            *(_value(record, metric) for metric in shown),
             "; ".join(record.warnings()),
         ]
         for course in history.courses
@@ -143,10 +187,6 @@ def _csv(history: History) -> str:
 
 def write(history: History, folder: Path) -> Path:
     """Gives the page."""
-    plots = [f"history-{n + 1}" if n else "history" for n in range(len(history.courses))]
     files.write(folder / "history.csv", _csv(history))
-    page = folder / "history.md"
-    files.write(page, _markdown(history, plots))
-    for course, name in zip(history.courses, plots, strict=True):
-        drawing.save(history_plot.chart(history, course, name), folder)
-    return page
+    page.write(_page(history), folder / "history", folder, re.compile(r"history(-\d+)?"))
+    return folder / "history.html"

@@ -11,10 +11,10 @@ from vitbench.gate.history import Course, History
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.schema.record import Record
 
 _TONES: dict[str, Literal["worse", "better"]] = {"regressed": "worse", "improved": "better"}
-_MOST_TICKS = 30
-_MOST_LABELS = 6
+_MOST_TICKS, _ID_LENGTH = 40, 7
 
 
 def exact_metrics(course: Course) -> list[str]:
@@ -22,53 +22,62 @@ def exact_metrics(course: Course) -> list[str]:
     return [name for name in ("params", "macs", "memory", "predicted_memory") if name in found]
 
 
-def _bands(course: Course, shown: Sequence[str]) -> Iterator[Shading]:
-    moved = [(s, c) for s in course.steps for c in s.changes if c.metric in shown]
-    labelled: set[int] = set()
-    for step, change in sorted(moved, key=lambda each: -each[1].size):
-        crowded, label = any(abs(step.last - at) < len(course.records) / 8 for at in labelled), ""
-        if not crowded and len(labelled) < _MOST_LABELS:
-            labelled.add(step.last)
-            size = summary.difference(change, interval=False)
-            label = "fails" if change.metric == "case" else f"{summary.title(change.metric)} {size}"
-        yield Shading(
-            step.first + 0.5, step.last + 0.5, _TONES.get(change.verdict, "unsure"), label
-        )
-
-
-def _exact(course: Course, metric: str) -> Panel:
-    """A commit that does not run leaves a gap."""
-    dots = (
-        Dot(Quantity.exactly(place), record.figures[metric], bool(record.marked(metric)))
-        if record.status == "ok" and metric in record.figures
-        else None
-        for place, record in enumerate(course.records)
+def unit_of(course: Course, metric: str) -> tuple[int, str]:
+    """The divisor and the heading that a figure has both in the plot and in the table."""
+    most = max(
+        record.figures[metric].value for record in course.records if metric in record.figures
     )
+    divisor, symbol = summary.unit_for(metric, most)
+    return divisor, METRICS[metric].title + (f" ({symbol})" if symbol else "")
+
+
+def _bands(course: Course, shown: Sequence[str]) -> Iterator[Shading]:
+    for step in course.steps:
+        for change in (change for change in step.changes if change.metric in shown):
+            yield Shading(step.first + 0.5, step.last + 0.5, _TONES.get(change.verdict, "unsure"))
+
+
+def _dot(history: History, course: Course, place: int, y: Quantity, shown: Sequence[str]) -> Dot:
+    """One at which a figure stepped is labelled with its commit. The largest steps get room first."""
+    id, subject = history.commits[place]
+    dot = Dot(Quantity.exactly(place), y, name=f"{id[:_ID_LENGTH]} {subject}")
+    steps = (step for step in course.steps if step.last == place)
+    if change := next((c for step in steps for c in step.changes if c.metric in shown), None):
+        label = f"{id[:_ID_LENGTH]} {summary.difference(change, interval=False)}"
+        return replace(dot, label=label, rank=-round(1000 * min(change.size, 100)))
+    return dot
+
+
+def _exact(history: History, course: Course, metric: str) -> Panel:
+    """A commit that does not run leaves a gap."""
+    divisor, heading = unit_of(course, metric)
+
+    def dot(place: int, record: Record) -> Dot | None:
+        if record.status != "ok" or metric not in record.figures:
+            return None
+        found = _dot(history, course, place, record.figures[metric].over(divisor), [metric])
+        return replace(found, marked=bool(record.marked(metric)))
+
+    dots = itertools.starmap(dot, enumerate(course.records))
     stretches = [list(filter(None, own)) for ran, own in itertools.groupby(dots, bool) if ran]
-    top = 1.3 * max([1, *(dot.y.value for own in stretches for dot in own)])
-    up = Scale(METRICS[metric].title, limits=(0, top), words=lambda v: summary.amount(metric, v))
+    top = 1.35 * max([1, *(dot.y.value for own in stretches for dot in own)])
     traces = [Curve("", "", own, "only", line="steps") for own in stretches]
-    return Panel(course.name, Scale(), up, traces, bands=list(_bands(course, (metric, "case"))))
+    bands = list(_bands(course, (metric, "case")))
+    return Panel("", Scale(), Scale(heading, limits=(0, top)), traces, bands=bands)
 
 
-def _time(course: Course) -> Panel:
+def _time(history: History, course: Course) -> Panel:
     """The paired ratios, multiplied up. Each bar is the interval of its own ratio alone."""
     level, traces = 1.0, []
-    for span in course.spans:
-        if span.main.ratio:
-            start = Dot(Quantity.exactly(span.first), Quantity.exactly(level))
-            end = Dot(
-                Quantity.exactly(span.last),
-                span.main.slowdown.over(1 / level),
-                bool(span.main.doubt),
-            )
-            line: Literal["straight", "dotted"] = (
-                "straight" if span.last - span.first == 1 else "dotted"
-            )
-            traces.append(Curve("", "", [start, end], "only", line=line))
-            level = end.y.value
-    up = Scale("Time, from the first", margin=0.3, words=lambda value: f"{value - 1:+.1%}")
-    return Panel(course.name, Scale(), up, traces, bands=list(_bands(course, metrics.TIMED)))
+    for span in (span for span in course.spans if span.main.ratio):
+        start = _dot(history, course, span.first, Quantity.exactly(level), ())
+        end = _dot(history, course, span.last, span.main.slowdown.over(1 / level), metrics.TIMED)
+        dots = [start, replace(end, marked=bool(span.main.doubt))]
+        is_one_commit = span.last - span.first == 1
+        traces.append(Curve("", "", dots, "only", line="straight" if is_one_commit else "dotted"))
+        level = end.y.value
+    up = Scale("Time / first commit's", margin=0.3)
+    return Panel("", Scale(), up, traces, bands=list(_bands(course, metrics.TIMED)))
 
 
 def _commits(history: History, course: Course) -> Scale:
@@ -78,13 +87,16 @@ def _commits(history: History, course: Course) -> Scale:
     for place in [*sorted(blamed), *range(count)]:
         if all(abs(place - other) >= gap for other in places):
             places.append(place)
-    ticks = {float(place): history.commits[place].id[:7] for place in places}
+    ticks = {float(place): history.commits[place].id[:_ID_LENGTH] for place in places}
     return Scale("Commit, oldest first", "names", ticks, blamed, (-0.5, count - 0.5))
 
 
 def chart(history: History, course: Course, name: str) -> Chart:
-    panels = [_exact(course, metric) for metric in exact_metrics(course)]
-    panels += [_time(course)] if course.spans else []
-    *upper, lowest = panels or [Panel(course.name, Scale(), Scale())]
-    panels = [*upper, replace(lowest, x=_commits(history, course))]
-    return Chart(name, course.name, panels, "stack", (6.0, 1.25))
+    panels = [_exact(history, course, metric) for metric in exact_metrics(course)]
+    panels += [_time(history, course)] if course.spans else []
+    along = _commits(history, course)
+    first, *rest = [replace(panel, x=along) for panel in panels or [Panel("", along, Scale())]]
+    caption = (
+        "Figures by commit. A red band is a step for the worse, and a green one for the better."
+    )
+    return Chart(name, caption, [replace(first, title=course.name), *rest], "stack", (6.0, 1.4))

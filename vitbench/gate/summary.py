@@ -19,7 +19,8 @@ _MOST_ENTRY_CHARACTERS = 10_000
 _MOST_DETAIL_CHARACTERS = 420
 _TITLES = {"macs": "MACs", "params": "parameters", "measured_top1": "top-1"}
 _PLAIN_UNITS = {"largest_batch": "", "uncounted_work": " elements"}
-_PREFIXES = {"params": ("", " k", " M", " B"), "macs": ("", " k", " M", " G", " T")}
+_PREFIXES = {"params": ("", "k", "M", "B"), "macs": ("", "k", "M", "G", "T")}
+_BYTES = ("B", "KiB", "MiB", "GiB")
 ACCEPT = "If this is intended, add it under the suite's `check`. It counts only once."
 
 
@@ -27,19 +28,21 @@ def title(metric: str) -> str:
     return _TITLES.get(metric, metric.replace("_", " "))
 
 
+def unit_for(metric: str, value: float) -> tuple[int, str]:
+    """A divisor and its symbol that suit a count or a size, since a gated model may be tiny."""
+    step, units = (1000, _PREFIXES[metric]) if metric in _PREFIXES else (1024, _BYTES)
+    power = max(power for power in range(len(units)) if not power or value >= step**power)
+    return step**power, units[power]
+
+
 def amount(metric: str, value: float) -> str:
-    """In a unit that suits it, since a gated model may be tiny."""
     if metric in _PLAIN_UNITS:
         return f"{value:,.0f}{_PLAIN_UNITS[metric]}"
-    if metric.endswith("memory"):
-        units: tuple[str, ...]
-        step, units = 1024, (" B", " KiB", " MiB", " GiB")
-    elif metric in _PREFIXES:
-        step, units = 1000, _PREFIXES[metric]
-    else:
+    if not (metric.endswith("memory") or metric in _PREFIXES):
         return metrics.with_unit(metric, value)
-    power = max(power for power in range(len(units)) if not power or value >= step**power)
-    return (metrics.number(value / step**power) if power else f"{value:,.0f}") + units[power]
+    divisor, symbol = unit_for(metric, value)
+    number = metrics.number(value / divisor) if divisor > 1 else f"{value:,.0f}"
+    return f"{number} {symbol}".rstrip()
 
 
 def difference(change: Change, interval: bool = True) -> str:

@@ -1,6 +1,6 @@
 """What a chart shows, apart from how it is drawn. Every figure is in its axis's unit."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -25,7 +25,6 @@ class Scale:
     from_zero: bool = False
     #: Free room beyond the data, as a share of its range.
     margin: float | None = None
-    words: Callable[[float], str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +42,8 @@ class Dot:
     area: float | None = None
     on_line: bool = True
     record: Record | None = None
+    #: What a page calls it, if it has no record.
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ class Curve:
     role: Literal["named", "crowd", "loner", "limit", "only"] = "named"
     line: Literal["straight", "steps", "dotted", "none"] = "straight"
     origin: Derivation = "measured"
-    #: The places along x at which it ran out of memory.
-    out_of_memory: Sequence[float] = ()
+    #: The cases that ran out of memory, each with its place along x.
+    out_of_memory: Sequence[tuple[float, Record]] = ()
 
 
 class Guide(NamedTuple):
@@ -77,7 +78,6 @@ class Shading(NamedTuple):
     start: float
     end: float
     tone: Literal["worse", "better", "unsure"]
-    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,8 @@ class Panel:
     traces: Sequence[Curve] = ()
     #: Stacked along x, with a length for each of y's names.
     bars: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    #: The case of each of y's names.
+    rows: Sequence[Record] = ()
     guides: Sequence[Guide] = ()
     #: Each Pareto front, as the corners of its steps.
     fronts: Sequence[Sequence[tuple[float, float]]] = ()
@@ -103,7 +105,8 @@ class Chart:
     name: str
     caption: str
     panels: Sequence[Panel]
-    #: For a page, "grid" has panels of one size that share y, and "stack" ones that share x.
+    #: For a page, panels stand one above another. In a "grid" those whose y has one title share
+    #: it, and in a "stack" they share x.
     #: "print" is one panel in a figure of exactly `inches`.
     layout: Literal["grid", "stack", "print"] = "grid"
     #: The width and the height of a panel or, for print, of the whole.
@@ -112,5 +115,7 @@ class Chart:
     has_keys: bool = True
     #: The legend's words for some areas of markers.
     areas: Mapping[str, float] = field(default_factory=dict)
+    #: Whether a dot stands for every case with its counts, whatever the device or the precision.
+    of_counts: bool = False
     #: What was left out, and why.
     notices: Sequence[str] = ()

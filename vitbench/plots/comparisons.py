@@ -7,7 +7,7 @@ from vitbench.plots import curves, paper
 from vitbench.plots.chart import Chart, Curve, Dot, Guide, Panel, Scale
 from vitbench.plots.curves import drawable
 from vitbench.render.notes import mark_notes
-from vitbench.results import columns
+from vitbench.results import columns, methods
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped, kin, once_per_count, with_settings, with_variants
 from vitbench.results.pareto import main_cost
@@ -16,7 +16,14 @@ from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 
-_MOST_ROWS, _AT_EACH_END = 64, 20
+#: The name of each chart that a run can have.
+NAMES = "|".join(
+    [
+        f"(attention_)?({'|'.join(METRICS)}|throughput_by_batch)",
+        r"latency_by_macs|macs_by_kind|(measured_top1|top1|score_\d+)_by_cost",
+    ]
+)
+_ON_A_PAGE = paper.Options(width=4.6, fit_units=False)
 
 
 def _size_tick(entry: Record) -> str:
@@ -60,41 +67,63 @@ def against_size(entries: Sequence[Record], metric: str, prefix: str = "") -> Ch
     return replace(found, panels=[_with_guides(panel, metric, tokens) for panel in found.panels])
 
 
-def _rows(
-    name: str, caption: str, entries: Sequence[Record], metric: str, heading: str, along: Scale
-) -> tuple[Chart, list[Record]]:
-    """An empty chart with a row for each case in order, or for those at both ends; and those cases."""
+def _in_order(entries: Sequence[Record], metric: str) -> tuple[list[Record], list[float]]:
+    """Lowest first, with each model's cases together. Also the rows of each model's best case."""
     ranked = sorted((e for e in entries if metric in e.figures), key=lambda e: e.figures[metric])
-    notes, break_at = mark_notes(entries, metric), None
-    if len(ranked) > _MOST_ROWS:
-        notes.append(
-            f"Of {len(ranked)} cases, these are the {_AT_EACH_END} lowest and the {_AT_EACH_END} "
-            "highest. The table has them all."
-        )
-        del ranked[_AT_EACH_END:-_AT_EACH_END]
-        break_at = _AT_EACH_END - 0.5
-    ticks = {float(row): entry.title + entry.dagger(metric) for row, entry in enumerate(ranked)}
-    down = Scale(kind="names", ticks=ticks, limits=(len(ranked) - 0.4, -0.6))
-    inches = Chart.inches[0], max(0.14 * len(ranked) + 0.15, 0.6)
-    panel = Panel(heading, along, down, break_at=break_at)
-    return Chart(name, " ".join([caption, *notes]), [panel], inches=inches, has_keys=False), ranked
+    models = grouped(ranked, lambda entry: entry.name).values()
+    rows = [entry for own in models for entry in own]
+    column = columns.of_metric(metric)
+    # Only a race within one run has a winner.
+    raced = (own for own in models if len(own) > 1 and metric in metrics.TIMED)
+    alike = (own for own in raced if len({(e.batch_size, e.settings.get("run")) for e in own}) == 1)
+    best = {id(entry) for own in alike for entry in column.best(own)}
+    return rows, [float(row) for row, entry in enumerate(rows) if id(entry) in best]
+
+
+def _rows(entries: Sequence[Record], metric: str, heading: str, along: Scale) -> Panel:
+    """An empty panel with a row for each case."""
+    rows, bold = _in_order(entries, metric)
+    ticks = {float(row): entry.title + entry.dagger(metric) for row, entry in enumerate(rows)}
+    return Panel(
+        heading, along, Scale("", "names", ticks, bold, (len(rows) - 0.4, -0.6)), rows=rows
+    )
+
+
+def _ranked_panel(entries: Sequence[Record], metric: str, method: str) -> Panel:
+    settings = "" if metric in metrics.COUNTED else f", {curves.heading_of(entries, metric)}"
+    along = Scale(curves.axis_title(metric, method), "log")
+    panel = _rows(entries, metric, entries[0].ran.size_text + settings, along)
+    places = {id(entry): Quantity.exactly(row) for row, entry in enumerate(panel.rows)}
+
+    def trace(key: str, own: Sequence[Record]) -> Curve:
+        dots = [
+            Dot(curves.shown(e, metric), places[id(e)], bool(e.marked(metric)), record=e)
+            for e in own
+        ]
+        one_model = len({entry.name for entry in own}) == 1
+        title = own[0].group or (own[0].name if one_model else key)
+        return Curve(title, key, dots, line="none", origin=curves.origin_of(metric))
+
+    drawn = (entry for entry in entries if id(entry) in places)
+    return replace(panel, traces=[trace(*each) for each in grouped(drawn, kin).items()])
 
 
 def _ranking(entries: Sequence[Record], metric: str, name: str, caption: str) -> Chart:
     """With one size there is no curve to draw, so the models are listed in order."""
-    settings = "" if metric in metrics.COUNTED else f", {curves.heading_of(entries, metric)}"
-    heading, along = entries[0].ran.size_text + settings, Scale(METRICS[metric].heading, "log")
-    empty, ranked = _rows(name, caption, entries, metric, heading, along)
-    dots: dict[str, list[Dot]] = {kin(entry): [] for entry in entries}
-    for row, entry in enumerate(ranked):
-        dots[kin(entry)].append(
-            Dot(curves.shown(entry, metric), Quantity.exactly(row), record=entry)
-        )
-    origin = curves.origin_of(metric)
-    traces = [Curve(key, key, own, line="none", origin=origin) for key, own in dots.items()]
+    by_method = grouped(entries, curves.methods_apart(entries, metric))
+    panels = [_ranked_panel(own, metric, method) for method, own in by_method.items()]
+    notes = [*methods.notes(entries, metric), *mark_notes(entries, metric)]
+    if any(panel.y.bold_ticks for panel in panels):
+        notes.insert(0, "Each model's fastest case is in bold, with any that tie.")
     too_large = words.listed((entry.title for entry in entries if metric not in entry.figures), 8)
-    notices = [f"Out of memory: {too_large}."] if too_large else []
-    return replace(empty, panels=[replace(empty.panels[0], traces=traces)], notices=notices)
+    return Chart(
+        name,
+        " ".join([caption, *notes]),
+        panels,
+        has_keys=False,
+        of_counts=metric in metrics.COUNTED,
+        notices=[f"Out of memory: {too_large}."] if too_large else [],
+    )
 
 
 def _against_batch(entries: Sequence[Record], prefix: str) -> Chart | None:
@@ -118,6 +147,10 @@ def _latency_against_macs(entries: Sequence[Record]) -> Chart | None:
     both = [entry for entry in entries if drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
+    if len({entry.ran.size for entry in both}) == 1:
+        macs, latency = map(columns.of_metric, ("macs", "latency"))
+        found = paper.chart(both, macs, latency, replace(_ON_A_PAGE, log="xy"))
+        return replace(found, name="latency_by_macs")
     return curves.chart(
         "latency_by_macs",
         "Latency against MACs. A line joins one model's sizes; lower does more for its time.",
@@ -135,22 +168,18 @@ def _by_kind(entries: Sequence[Record]) -> Chart | None:
     # The largest size that most models reach: that is where attention shows.
     by_size = grouped(counted, lambda entry: entry.ran.size).values()
     group = max(by_size, key=lambda own: (len(own), own[0].ran.side))
-    empty, ranked = _rows(
-        "macs_by_kind",
-        "MACs by kind of operation, cheapest model first.",
-        group,
-        "macs",
-        curves.counts_heading(group, "macs", f"at {group[0].ran.size_text}") or "",
-        Scale("Share of MACs (%)", limits=(0, 100)),
-    )
-    counts = [entry.counts for entry in ranked if entry.counts]
+    heading = curves.counts_heading(group, "macs", f"at {group[0].ran.size_text}") or ""
+    panel = _rows(group, "macs", heading, Scale("Share of MACs (%)", limits=(0, 100)))
+    counts = [entry.counts for entry in panel.rows if entry.counts]
     bars = {
         kind.replace("_", " ").replace("mlp", "MLP"): [
             100 * c.by_kind[kind] / c.macs for c in counts
         ]
         for kind in KINDS
     }
-    return replace(empty, panels=[replace(empty.panels[0], bars=bars)])
+    notes = ["MACs by kind of operation, cheapest model first.", *mark_notes(group, "macs")]
+    panels = [replace(panel, bars=bars)]
+    return Chart("macs_by_kind", " ".join(notes), panels, has_keys=False, of_counts=True)
 
 
 def _against_cost(entries: Sequence[Record], score: Column, name: str) -> Chart | None:
@@ -160,7 +189,7 @@ def _against_cost(entries: Sequence[Record], score: Column, name: str) -> Chart 
     points = {id(e) if score.source == "metric" else e.name for e in usable if cost.read(e)}
     if len(points) < 2:
         return None
-    return replace(paper.chart(usable, cost, score, paper.Options(log="x")), name=name)
+    return replace(paper.chart(usable, cost, score, replace(_ON_A_PAGE, log="x")), name=name)
 
 
 def _top1_against_size(entries: Sequence[Record]) -> Chart | None:
@@ -168,7 +197,10 @@ def _top1_against_size(entries: Sequence[Record]) -> Chart | None:
     if len({entry.ran.side for entry in scored}) < 2:
         return None
     found = paper.chart(
-        scored, columns.named("size", scored), columns.MEASURED_TOP1, paper.Options(labels=False)
+        scored,
+        columns.named("size", scored),
+        columns.MEASURED_TOP1,
+        replace(_ON_A_PAGE, labels=False),
     )
     return replace(found, name="measured_top1")
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from vitbench.plots.chart import LINES_A_KIN, Chart, Curve, Derivation, Dot, Panel, Scale
 from vitbench.render.notes import mark_notes
+from vitbench.results import methods
 from vitbench.results.entries import grouped, kin, shared_settings
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS, Quantity
@@ -32,6 +33,19 @@ def counts_heading(entries: Sequence[Record], metric: str, where: str) -> str | 
     if metric not in metrics.COUNTED:
         return None
     return f"{'Counts' if any(e.marked(metric) for e in entries) else 'Exact counts'} {where}"
+
+
+def methods_apart(entries: Sequence[Record], metric: str) -> Callable[[Record], str]:
+    """What gives a figure an axis of its own. A case with no figure goes with its runtime."""
+    if not methods.are_mixed(entries, metric):
+        return lambda entry: ""
+    by_runtime = {e.ran.runtime: method for e in entries if (method := methods.of(e, metric))}
+    usual = next(iter(by_runtime.values()))
+    return lambda entry: methods.of(entry, metric) or by_runtime.get(entry.ran.runtime, usual)
+
+
+def axis_title(metric: str, method: str) -> str:
+    return METRICS[metric].heading + (f": {method}" if method else "")
 
 
 def drawable(entry: Record, metric: str) -> bool:
@@ -70,10 +84,9 @@ def chart(
     def title(entry: Record) -> str:
         return plain(entry) + ("†" if plain(entry) in marked else "")
 
-    groups, lines = (
-        grouped(entries, lambda e: "" if overlay else e.variant),
-        grouped(entries, title),
-    )
+    method_of = methods_apart(entries, metric)
+    groups = grouped(entries, lambda e: ("" if overlay else e.variant, method_of(e)))
+    lines = grouped(entries, title)
     named = set(lines) if len(lines) <= _MOST_NAMED else _extremes(lines, metric)
 
     def trace(title: str, line: Sequence[Record]) -> Curve:
@@ -82,23 +95,23 @@ def chart(
             for e in sorted(line, key=x)
             if drawable(e, metric)
         ]
-        too_large = [x(e) for e in line if metric not in e.figures and e.status == "oom"]
+        too_large = [(x(e), e) for e in line if metric not in e.figures and e.status == "oom"]
         found = Curve(title, kin(line[0]), dots, origin=origin_of(metric), out_of_memory=too_large)
         return found if title in named else replace(found, role="crowd")
 
     heading = counts_heading(entries, metric, "for one image")
     panels = [
         Panel(
-            heading or heading_of(group, metric),
+            ", ".join(filter(None, [variant, heading])) if heading else heading_of(group, metric),
             replace(along, ticks={x(entry): tick(entry) for entry in group} if tick else {}),
-            Scale(METRICS[metric].heading, "log"),
+            Scale(axis_title(metric, method), "log"),
             [trace(*each) for each in grouped(group, title).items()],
         )
-        for group in list(groups.values())[:_MOST_PANELS]
+        for (variant, method), group in list(groups.items())[:_MOST_PANELS]
     ]
-    notes = mark_notes(entries, metric, "macs")
+    notes = [*methods.notes(entries, metric), *mark_notes(entries, metric, "macs")]
     if len(named) < len(lines):
         notes.append(f"All {len(lines)} models are drawn, and the lowest and highest are named.")
-    if undrawn := list(groups)[_MOST_PANELS:]:
+    if undrawn := [variant for variant, _ in groups][_MOST_PANELS:]:
         notes.append(f"Only in the table, for lack of room: {'; '.join(undrawn)}.")
-    return Chart(name, " ".join([caption, *notes]), panels)
+    return Chart(name, " ".join([caption, *notes]), panels, of_counts=metric in metrics.COUNTED)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vitbench.plots import labels, layouts, marks, scales, style
+from vitbench.plots import abridging, labels, layouts, marks, scales, style
 from vitbench.plots.chart import Chart, Dot, Panel
 from vitbench.plots.marks import Keys, Styling
 from vitbench.results import entries
@@ -29,6 +29,9 @@ class Plot(NamedTuple):
 
     name: str
     caption: str
+    #: What the picture had no room for.
+    limits: str
+    inches: float
 
 
 def _label_dots(
@@ -78,6 +81,7 @@ def _area_keys(chart: Chart) -> Keys:
 
 def draw(chart: Chart) -> Drawn:
     named = style.looks(chart)
+    chart, limits = abridging.abridged(chart)
     with style.drawing():
         figure, every_axes = layouts.figure_for(chart)
         panels, keys = list(zip(every_axes, chart.panels, strict=True)), _trace_keys(chart, named)
@@ -90,14 +94,18 @@ def draw(chart: Chart) -> Drawn:
             scales.apply(axes, "y", panel.y)
         for axes, panel in panels:
             keys |= marks.guides(axes, panel)
+            if chart.layout == "stack":
+                axes.label_outer()
         if keys := keys | marks.out_of_memory(panels, named) | _area_keys(chart):
             layouts.legend(figure, chart, keys)
         unnamed = _label_dots(figure, panels, named)
-    notices = list(chart.notices)
+    notices = [*chart.notices, *limits]
     if unnamed:
+        names = entries.named(dot.record for dot in unnamed if dot.record)
+        names = names or words.listed((dot.label for dot in unnamed), 5)
         notices.append(
             f"{words.counted(len(unnamed), 'point')} had no room for a name: "
-            f"{entries.named(dot.record for dot in unnamed if dot.record)}. A wider plot or fewer "
+            f"{names}. A wider plot or fewer "
             "models would make room."
         )
     return Drawn(figure, chart.caption, notices)
@@ -117,4 +125,9 @@ def save(chart: Chart, folder: Path) -> Plot:
         box = figure.get_tightbbox().padded(0.06)
     for kind in FORMATS:
         write(figure, folder / f"{chart.name}.{kind}", dpi=220, bbox_inches=box)
-    return Plot(chart.name, " ".join([caption, *notices]))
+    return Plot(
+        chart.name,
+        " ".join([caption, *chart.notices]),
+        " ".join(notices[len(chart.notices) :]),
+        box.width,
+    )

@@ -33,7 +33,8 @@ def _size(figure: Figure, text: str) -> Pair:
     """The larger of its size on a screen and in a PDF, whose fonts are not hinted."""
     probe = Text(text=text, fontsize=_FONT_POINTS)
     probe.set_figure(figure)
-    width, height = probe.get_window_extent().size * 72 / figure.dpi
+    box = probe.get_window_extent()
+    width, height = (pixels * 72 / figure.dpi for pixels in (box.width, box.height))
     unhinted, *_ = text_to_path.get_text_width_height_descent(
         text, probe.get_fontproperties(), False
     )
@@ -82,8 +83,10 @@ def _write(axes: Axes, spot: Spot, text: str, place: Place) -> None:
         return axes.transData.inverted().transform(np.array(at) * axes.figure.dpi / 72)
 
     backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.3}
+    x, y = in_data(place.centre)
     axes.text(
-        *in_data(place.centre),
+        x,
+        y,
         text,
         fontsize=_FONT_POINTS,
         color=spot.colour,

@@ -15,7 +15,7 @@ from vitbench.plots import style
 from vitbench.plots.chart import Chart
 from vitbench.plots.marks import Keys
 
-_GAP_INCHES, _LEGEND_ROW_INCHES = 0.85, 0.135
+_GAP_INCHES, _ROW_INCHES, _LEGEND_ROW_INCHES = 0.9, 0.14, 0.135
 _NOTEBOOK_DPI = 150
 
 
@@ -34,17 +34,26 @@ class PaperFigure(Figure):
 
 
 def _grid(chart: Chart) -> tuple[Figure, list[Axes]]:
-    """Panels of a fixed size; legends and labels then grow the figure instead of squeezing them."""
-    (width, height), gap, across = chart.inches, _GAP_INCHES, min(len(chart.panels), 2)
-    down = math.ceil(len(chart.panels) / across)
-    figure = Figure((across * (width + gap) - gap, down * (height + gap) - gap))
-    edges = {"left": 0, "right": 1, "bottom": 0, "top": 1}
-    grid = figure.add_gridspec(down, across, wspace=gap / width, hspace=gap / height, **edges)
-    axes: list[Axes] = []
-    for index, panel in enumerate(chart.panels):
-        axes.append(figure.add_subplot(grid[index], sharey=axes[0] if axes else None))
-        axes[-1].set_title(textwrap.fill(style.legible(panel.title), 56))
-    return figure, axes
+    """Panels of a fixed size; legends and labels then grow the figure instead of squeezing them.
+
+    They are in one column, so that a phone need not shrink them.
+    """
+    width, usual = chart.inches
+    heights = [
+        max(_ROW_INCHES * (len(panel.y.ticks) + 1), 0.6) if panel.y.kind == "names" else usual
+        for panel in chart.panels
+    ]
+    top = total = sum(heights) + _GAP_INCHES * (len(heights) - 1)
+    figure, every_axes, first_with = Figure((width, total)), [], dict[str, Axes]()
+    for panel, height in zip(chart.panels, heights, strict=True):
+        box = 0, (top - height) / total, 1, height / total
+        axes = figure.add_axes(box, sharey=first_with.get(panel.y.title))
+        axes.set_title(textwrap.fill(style.legible(panel.title), 56))
+        if panel.y.title:
+            first_with.setdefault(panel.y.title, axes)
+        every_axes.append(axes)
+        top -= height + _GAP_INCHES
+    return figure, every_axes
 
 
 def _stack(chart: Chart) -> tuple[Figure, list[Axes]]:

@@ -35,7 +35,7 @@ _LINES: dict[str, Styling] = {
 _GUIDE: Styling = {"color": "#999999", "linewidth": 0.6, "zorder": 1}
 _FRONT: Styling = {"color": "#bbbbbb", "linewidth": 2.6, "alpha": 0.55, "zorder": 1.2}
 _OUT_OF_MEMORY: Styling = {"marker": "x", "linestyle": "", "markeredgewidth": 1.3, "clip_on": False}
-_TONES = {"worse": "#D55E00", "better": "#009E73", "unsure": "#777777"}
+TONES = {"worse": "#D55E00", "better": "#009E73", "unsure": "#777777"}
 _LARGEST_MARKER, _SMALLEST_MARKER, _USUAL_MARKER = 13.0, 2.0, 4.2
 _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
 
@@ -97,10 +97,8 @@ def bars(axes: Axes, panel: Panel) -> Keys:
 def backdrop(axes: Axes, panel: Panel) -> Keys:
     for corners in panel.fronts:
         axes.step(*zip(*corners, strict=True), where="post", **_FRONT)
-    for start, end, tone, label in panel.bands:
-        axes.axvspan(start, end, color=_TONES[tone], alpha=0.13, linewidth=0)
-        at_the_top: Styling = {"ha": "center", "va": "top", "transform": axes.get_xaxis_transform()}
-        axes.text(end - 0.5, 0.97, label, color=_TONES[tone], **at_the_top)
+    for start, end, tone in panel.bands:
+        axes.axvspan(start, end, color=TONES[tone], alpha=0.13, linewidth=0)
     if panel.break_at is not None:
         axes.axhline(panel.break_at, color="#444444", linewidth=0.6, dashes=(3, 2))
     return {panel.front_name: _FRONT} if panel.fronts else {}
@@ -128,16 +126,15 @@ def out_of_memory(panels: Sequence[tuple[Axes, Panel]], named: Mapping[str, Styl
         stacked: Counter[float] = Counter()
         for each in panel.traces:
             look = _OUT_OF_MEMORY | {"color": look_of(each, named)["color"]}
-            for x in each.out_of_memory:
+            for x, _ in each.out_of_memory:
                 height = 1 - _BAND_ROW * (stacked[x] % _MOST_BAND_ROWS + 0.5)
                 axes.plot(x, height, transform=axes.get_xaxis_transform(), **look)
                 stacked[x] += 1
         rows = max([rows, *stacked.values()])
     if not rows:
         return {}
-    bottom, top = panels[0][0].get_ylim()
-    ceiling = bottom * (top / bottom) ** (1 / (1 - _BAND_ROW * min(rows, _MOST_BAND_ROWS)))
-    for axes, _ in panels:
+    for axes, (bottom, top) in [(axes, axes.get_ylim()) for axes, _ in panels]:
+        ceiling = bottom * (top / bottom) ** (1 / (1 - _BAND_ROW * min(rows, _MOST_BAND_ROWS)))
         axes.axhspan(top, ceiling, color="#f0f0f0", zorder=1.5)
         axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
         axes.set_ylim(bottom, ceiling)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vitbench.plots import curves
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.render.notes import mark_notes
-from vitbench.results import columns, pareto
+from vitbench.results import columns, methods, pareto
 from vitbench.results import entries as entries_of
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped, kin
@@ -28,6 +28,8 @@ class Options:
     front: bool | None = None
     labels: bool = True
     width: float = 1
+    #: As in a paper's table, which gives a small model's MACs in millions. A report does not.
+    fit_units: bool = True
 
     def __post_init__(self) -> None:
         if set(self.log) - set("xy, "):
@@ -132,8 +134,16 @@ def _caption(entries: Sequence[Record], used: Sequence[Column], front: Sequence[
     if any(pareto.pretraining(entry, x, y) for entry in entries):
         parts.append("Models trained on more data are not part of any line or front.")
     parts += columns.provenance(used, entries)
+    parts += [note for column in used for note in methods.notes(entries, column.name)]
     names = [column.name for column in used]
     return " ".join([*parts, *mark_notes(entries, *names)])
+
+
+def _naming_methods(entries: Sequence[Record], used: Sequence[Column]) -> Sequence[Record]:
+    """Where an axis has figures taken in unlike ways, the way is one of a point's settings."""
+    for name in (column.name for column in used if methods.are_mixed(entries, column.name)):
+        entries = [entries_of.with_settings(e, method=methods.of(e, name)) for e in entries]
+    return entries
 
 
 def _distinct(entries: Sequence[Record], used: Sequence[Column]) -> list[Record]:
@@ -184,6 +194,9 @@ def _fronts(
 def chart(
     entries: Sequence[Record], x: Column, y: Column, options: Options, size_by: Column | None = None
 ) -> Chart:
+    if options.fit_units:
+        x, y = (columns.in_a_fit_unit(column, entries) for column in (x, y))
+        size_by = size_by and columns.in_a_fit_unit(size_by, entries)
     needed = [
         (x, "x" in options.log),
         (y, "y" in options.log),
@@ -191,7 +204,8 @@ def chart(
     ]
     used = [column for column, _ in needed]
     entries, notices = _drawable(entries, needed)
-    entries = _distinct(entries, used)
+    distinct = _distinct(_naming_methods(entries, used), used)
+    entries, of_counts = distinct, len(distinct) < len(entries)
     fronts, lines = _fronts(entries, x, y, options.front), _lines(entries, x)
     on_front, titled = (
         [entry for front in fronts for entry in front],
@@ -233,4 +247,4 @@ def chart(
     areas = {f"{size_by.heading}: {metrics.number(v)}": v / most for v in (least, most) if size_by}
     inches = _INCHES.get(options.width, (options.width, 1.75 + 0.23 * options.width))
     caption = _caption(entries, used, on_front)
-    return Chart("figure", caption, [panel], "print", inches, in_legend, areas, notices)
+    return Chart("figure", caption, [panel], "print", inches, in_legend, areas, of_counts, notices)

@@ -35,7 +35,7 @@ def _log_ticks(axis: Axis) -> None:
 
 def apply(axes: Axes, which: Literal["x", "y"], scale: Scale) -> None:
     """Call it after plotting, since limits and ticks depend on the range."""
-    axis, words = axes.xaxis if which == "x" else axes.yaxis, scale.words or "{:,.10g}".format
+    axis = axes.xaxis if which == "x" else axes.yaxis
     if scale.margin is not None:
         axes.set(**{f"{which}margin": scale.margin})
     if scale.kind == "log":
@@ -43,7 +43,7 @@ def apply(axes: Axes, which: Literal["x", "y"], scale: Scale) -> None:
         axis.set_minor_locator(ticker.NullLocator())
         _log_ticks(axis)
     axis.set_label_text("\n".join(map(style.legible, scale.title.split("\n"))))
-    axis.set_major_formatter(lambda value, _: words(value))
+    axis.set_major_formatter("{x:,.10g}")
     if scale.ticks:
         places = _with_room(scale.ticks) if scale.kind == "log" else list(scale.ticks)
         axis.set_ticks(places, [style.short(scale.ticks[place]) for place in places])

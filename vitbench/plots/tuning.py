@@ -44,7 +44,7 @@ def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
     budget = [[(min(speeds), limit), (max(speeds), limit)]] if limit else []
     panel = Panel(
         records[tuned.winner].name,
-        Scale("Speed-up over eager fp32", margin=0.1),
+        Scale(f"Speed-up over {tuning.base_name(tuned, records)}", margin=0.1),
         up,
         traces,
         fronts=budget,

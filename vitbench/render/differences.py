@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from vitbench.render import efficiency
+from vitbench.render.notes import mark_notes
 from vitbench.render.tables import ESTIMATE, Cell, Table
-from vitbench.results import entries, matching
+from vitbench.results import columns, entries
 from vitbench.results.differences import ChangeKind, Differences, FigureChange, ModelChange
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
 
+UNMATCHED = "Cases that only one run has"
+MAIN_FIGURES = ("params", "macs", "memory", "latency", "throughput")
 _MOST_NAMED = 5
+_MODEL_CHANGES = {
+    "changed": "Models changed",
+    "edited": "Models whose files were edited, and that build as before",
+    "added": "Models added",
+    "removed": "Models removed",
+}
 _NO_CLAIM = "no such claim"
 _UNPROVEN = {"estimate": "an estimate", "reading": "no interval"}
 
@@ -73,8 +84,9 @@ def _figure_table(found: Differences, kind: ChangeKind) -> Table:
                 last,
             ]
         )
+    about = [[record for each in same for record in each[:2]] for same in rows.values()]
     heading = "Why not" if kind == "undecided" else "Change"
-    return Table(["Model", "Size", "Figure", "Before", "After", heading], body)
+    return Table(["Model", "Size", "Figure", "Before", "After", heading], body, about=about)
 
 
 def _status_table(found: Differences) -> Table:
@@ -88,7 +100,8 @@ def _status_table(found: Differences) -> Table:
         ]
         for before, after in (*found.newly_failing, *found.mended)
     ]
-    return Table(["Model", "Size", "Before", "After", "Reason"], body)
+    header = ["Model", "Size", "Before", "After", "Reason"]
+    return Table(header, body, about=[*found.newly_failing, *found.mended])
 
 
 def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
@@ -104,20 +117,25 @@ def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
     return Table(["Claim", "Before", "After", "Evidence now"], body)
 
 
-def _edits(model: ModelChange) -> str:
-    old, new = (matching.recipe(record.case) for record in model.records)
-    if old == new:
-        return f"was called {model.records[0].name}"
-    return "; ".join(
-        f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"
-        for key in {**old, **new}
-        if old.get(key) != new.get(key)
-    )
+def _machine_table(found: Differences, runs: tuple[str, str]) -> Table:
+    """In the order of the cases, since the size of a difference says nothing of the model."""
+    place = {id(after): index for index, (_, after) in enumerate(found.matched.pairs)}
+    measured = sorted(found.of_kind("machines"), key=lambda each: place[id(each.after)])
+    body = [
+        [Cell(each.after.title), Cell(each.after.ran.size_text), Cell(each.column.title)]
+        + [*_amounts(each), Cell(each.change.doubt)]
+        for each in measured
+    ]
+    header = ["Model", "Size", "Figure", *(f"In {run}" for run in runs), "Remarks"]
+    note = "These differ by machine, so they do not show that a model became faster or slower."
+    return Table(
+        header, body, [note], about=[each[:2] for each in measured]
+    ).without_empty_columns()
 
 
 def _model_detail(model: ModelChange) -> str:
-    if model.what == "changed":
-        return _edits(model)
+    if model.evidence:
+        return "; ".join(model.evidence)
     if model.what in ("added", "removed"):
         detail = words.listed(record.ran.size_text for record in model.records)
     else:
@@ -127,18 +145,37 @@ def _model_detail(model: ModelChange) -> str:
     return f"{detail}. It failed: {failed.reason}" if failed else detail
 
 
-def tables(found: Differences, evidence: Mapping[str, str]) -> dict[str, Table]:
-    """By title. `evidence` is the reason for each of the later run's verdicts."""
-    models = [
-        [Cell(each.name), Cell(each.what), Cell(_model_detail(each))] for each in found.models
+def _unmatched_table(found: Differences, runs: tuple[str, str]) -> Table:
+    sides = zip(runs, (found.matched.removed, found.matched.added), strict=True)
+    cases = [(record, run) for run, own in sides for record in own]
+    records = [record for record, _ in cases]
+    shown = [c for c in columns.usual(records) if c.is_merit or c.name in MAIN_FIGURES]
+    body = [
+        [Cell(e.title), Cell(e.ran.size_text), Cell(run), *(efficiency.cell(e, c) for c in shown)]
+        for e, run in cases
     ]
+    header = ["Model", "Size", "Only in", *(column.heading for column in shown)]
+    notes = mark_notes(records, *(column.name for column in shown))
+    return Table(header, body, notes, about=[[record] for record in records])
+
+
+def tables(
+    found: Differences, runs: tuple[str, str], evidence: Mapping[str, str]
+) -> dict[str, Table]:
+    """By title. `evidence` is the reason for each of the later run's verdicts."""
+    models = Table(
+        ["Model", "Change", "Detail"],
+        [[Cell(each.name), Cell(each.what), Cell(_model_detail(each))] for each in found.models],
+    )
     return {
         "Cases that now fail, or now work": _status_table(found),
         "Verdicts that changed": _verdict_table(found, evidence),
         "Exact figures that changed": _figure_table(found, "exact"),
         "Accuracy that changed, on the same images": _figure_table(found, "accuracy"),
         "Timings that changed beyond noise": _figure_table(found, "timing"),
-        "Models changed, added or removed": Table(["Model", "Change", "Detail"], models),
+        "Models changed, added or removed": models,
+        UNMATCHED: _unmatched_table(found, runs),
+        "Measured on two machines": _machine_table(found, runs),
         "Differences that prove nothing": _figure_table(found, "undecided"),
     }
 
@@ -152,14 +189,50 @@ def _largest(found: Sequence[FigureChange], what: str) -> str:
     )
 
 
-def summary(found: Differences) -> Iterator[str]:
+def _with_figures(model: ModelChange) -> str:
+    first = model.records[0]
+    figures = [
+        f"{metrics.with_unit(metric, first.figures[metric].value)}{first.dagger(metric)} {noun}"
+        for metric, noun in (("params", "parameters"), ("macs", "MACs"), ("latency", "latency"))
+        if metric in first.figures
+    ]
+    if model.evidence or not figures:
+        return model.name
+    return f"{model.name} ({', '.join(figures)} at {first.ran.size_text})"
+
+
+def _machines(found: Differences, runs: tuple[str, str]) -> str | None:
+    if not (apart := found.of_kind("machines")):
+        return None
+    both = apart[0][:2]
+    same_kind = len({each.settings.get("hardware") for each in both}) == 1
+
+    def where(record: Record) -> str:
+        if record.conditions is None:
+            return "a machine that it does not name"
+        return record.conditions.hardware + (f" ({record.conditions.node})" if same_kind else "")
+
+    return (
+        f"These are two machines: {runs[0]} ran on {where(both[0])}, and {runs[1]} on "
+        f"{where(both[1])}. Exact figures are compared. Times and measured memory stand side by "
+        "side, and are not called a change."
+    )
+
+
+def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
+    if machines := _machines(found, runs):
+        yield machines
+    maybe = " The machine may be the cause." if machines else ""
     failing = (after for _, after in found.newly_failing)
     for outcome, own in entries.grouped(failing, lambda record: record.outcome).items():
-        yield f"Now {outcome}: {entries.named(own)}."
+        yield f"Now {outcome}: {entries.named(own)}.{maybe}"
     if flipped := [f"{each.claim} (now {each.after})" for each in found.verdicts if each.flipped]:
-        yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}."
+        yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}.{maybe}"
     exact = found.of_kind("exact")
-    yield _largest(exact, "exact change") if exact else "No exact figure changed."
+    if not found.matched.pairs:
+        yield "No model is in both runs at the same size and settings."
+    else:
+        yield _largest(exact, "exact change") if exact else "No exact figure changed."
     if accuracy := found.of_kind("accuracy"):
         yield _largest(accuracy, "change in accuracy")
     if timing := found.of_kind("timing"):
@@ -168,6 +241,6 @@ def summary(found: Differences) -> Iterator[str]:
         yield f"{words.counted(len(noise), 'timing')} changed by no more than noise."
     if undecided := found.of_kind("undecided"):
         yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
-    for word in ("changed", "added", "removed"):
-        if names := [each.name for each in found.models if each.what == word]:
-            yield f"Models {word}: {words.listed(names, _MOST_NAMED)}."
+    for word, title in _MODEL_CHANGES.items():
+        if names := [_with_figures(each) for each in found.models if each.what == word]:
+            yield f"{title}: {words.listed(names, _MOST_NAMED)}."

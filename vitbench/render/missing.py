@@ -37,7 +37,8 @@ def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str
             if caveat.metrics
             else ("warning", "Warning", caveat.text)
         )
-    if record.case.kind != "probe" and (unasked := sorted(asked - {*record.case.metrics})):
+    unasked = sorted(asked - {*record.case.metrics})
+    if unasked and record.case.kind != "probe":
         yield "not asked", f"Not asked for {words.listed(unasked)}", _NOT_ASKED
 
 
@@ -64,9 +65,12 @@ def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
     return f"{text} ({setting})" if setting else text
 
 
-def causes(records: Sequence[Record]) -> list[Cause]:
-    """Reasons that differ only in their numbers or their model are one cause. Failures are first."""
-    asked = {word for r in records if r.case.kind != "probe" for word in r.case.metrics}
+def causes(records: Sequence[Record], raced: bool = False) -> list[Cause]:
+    """Reasons that differ only in their numbers or their model are one cause. Failures are first.
+
+    Cases that were `raced` had no suite that asked for their figures.
+    """
+    asked = {w for r in records if r.case.kind != "probe" and not raced for w in r.case.metrics}
     alike: dict[tuple[CauseKind, str, str], list[tuple[Record, str]]] = {}
     for record in records:
         for kind, what, why in _of_record(record, asked - {"macs", "shapes"}):
@@ -88,4 +92,6 @@ def table(found: Sequence[Cause]) -> Table:
         [Cell(what, look="alarm" if kind == "failed" else ""), Cell(where), Cell(why)]
         for kind, what, where, why in found
     ]
-    return Table(["What", "Where", "Why"], body, ["results.csv has each case's own reason."])
+    return Table(
+        ["What", "Where", "Why"], body, ["The table of results gives each case's own reason."]
+    )

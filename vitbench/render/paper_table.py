@@ -11,6 +11,7 @@ from vitbench.render import efficiency, tables
 from vitbench.render.tables import Cell, Table
 from vitbench.results import columns as columns_of
 from vitbench.results import entries as entries_of
+from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped
 from vitbench.schema import metrics, words
@@ -71,7 +72,8 @@ def _best(column: Column, entries: Sequence[Record]) -> set[int]:
 
     def contest(entry: Record) -> tuple[object, ...]:
         batch = entry.batch_size if column.name in metrics.PER_BATCH else None
-        return entry.case.kind, None if own_sizes else entry.ran.size, entry.variant, batch
+        size, method = None if own_sizes else entry.ran.size, methods.of(entry, column.name)
+        return entry.case.kind, size, entry.variant, batch, method
 
     contests = grouped(filter(column.decides, entries), contest).values()
     return {id(entry) for rivals in contests if len(rivals) > 1 for entry in column.best(rivals)}
@@ -110,10 +112,17 @@ def _cells(column: Column, entries: Sequence[Record], notes: _Footnotes) -> dict
     decimals = _decimals(column, list(values.values()), [values[key] for key in best])
     spec = ".1e" if decimals > _MOST_DECIMALS or column.name == "output_error" else f",.{decimals}f"
 
+    is_mixed = methods.are_mixed(entries, column.name)
+
     def cell(entry: Record) -> Cell:
         if (value := values.get(id(entry))) is None:
             return _empty(entry, column, notes)
         text, signs = format(value, spec), _signs(entry, column, notes)
+        if is_mixed and methods.of(entry, column.name) == methods.RESIDENT:
+            apart = (
+                "Resident memory, which cannot be compared with the allocator's peak in other rows"
+            )
+            signs = ",".join(filter(None, [signs, notes.sign(apart)]))
         if column.is_estimate:
             return Cell(tables.ESTIMATE + text, value, "estimate", signs=signs)
         return Cell(text, value, "best" if id(entry) in best else "", signs=signs)

@@ -8,10 +8,10 @@ from vitbench.published import accuracy
 from vitbench.render import tables
 from vitbench.render.notes import mark_notes, plain_notes
 from vitbench.render.tables import Cell, Field, Table
-from vitbench.results import columns
+from vitbench.results import columns, methods
 from vitbench.results.choice import ESTIMATED, Choice, Placed, Ranking, cost_of_a_million, speed_of
 from vitbench.results.columns import Column
-from vitbench.results.entries import shared_settings
+from vitbench.results.entries import named, shared_settings
 from vitbench.runs.rows import accuracy_columns
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
@@ -105,6 +105,9 @@ def ranked(
         sized = len({entry.ran.size for entry in entries}) > 1 or most is not None
         fields = list(_fields(choice.score, shown, price, sized))
         notes = [*mark_notes(entries, *shown, *metrics.TOP), *plain_notes(entries)]
+        if "memory" in shown and (unlike := methods.notes(entries, "memory")):
+            resident = (e for e in entries if methods.of(e, "memory") == methods.RESIDENT)
+            notes.append(f"{unlike[0]} It is resident for {named(resident)}.")
         if rest := len(ranking.placed) - len(placed):
             notes.append(f"{rest:,} more fit. --top or --json shows them.")
         found[_title(ranking, choice.score)] = Table(

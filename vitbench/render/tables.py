@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vitbench.analysis import ratios
 from vitbench.published import accuracy
+from vitbench.results import methods
 from vitbench.runs import rows
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
@@ -29,13 +30,16 @@ class Cell:
     link: str | None = None
     #: The signs of its footnotes.
     signs: str = ""
+    #: Small print under it on a page. For a gap it is the reason, which Markdown gives too.
+    detail: str = ""
 
     @property
     def signed(self) -> str:
         return self.text + self.signs
 
     def markdown(self) -> str:
-        text = markdown_text(self.text)
+        reason = f": {self.detail}" if self.detail and self.look == "gap" else ""
+        text = markdown_text(self.text + reason)
         text = f"[{text}](#{self.link})" if self.link else text
         emphasis = _EMPHASIS.get(self.look, "")
         return f"{emphasis}{text}{emphasis}{markdown_text(self.signs)}"
@@ -51,8 +55,15 @@ class Table:
     sections: Mapping[int, str] = field(default_factory=dict)
     #: For each column, a heading above its own, which it shares with its neighbours.
     spans: Sequence[str] = ()
-    #: For each row, what a page's filter may match beside its cells.
-    keywords: Sequence[str] = ()
+    #: For each row, its cases, by which a page's filter and legends show or hide it.
+    about: Sequence[Sequence[Record]] = ()
+    #: So many columns after the first say which case a row is. A phone folds them into the first.
+    naming: int = 0
+
+    def without_empty_columns(self) -> "Table":
+        kept = [i for i in range(len(self.header)) if any(row[i].text for row in self.body)]
+        body = [[row[i] for i in kept] for row in self.body]
+        return replace(self, header=[self.header[i] for i in kept], body=body)
 
     @property
     def numeric(self) -> list[bool]:
@@ -129,6 +140,8 @@ def ratio_cell(
         return Cell()
     if metric in metrics.PER_BATCH and entry.batch_size != base.batch_size:
         return Cell()
+    if methods.are_mixed((entry, base), metric):
+        return Cell("unlike methods", look="gap")
     top, bottom = (ratios.figure_of(each, metric) for each in (entry, base))
     value, low, high = (ratios.ratio if one_run else ratios.between_runs)(top, bottom, metric)
     text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)

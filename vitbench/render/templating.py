@@ -31,12 +31,15 @@ def _markdown_prose(text: str) -> str:
     return "".join(f"`{part}`" if index % 2 else plain(part, index == 0) for index, part in parts)
 
 
-def render(folder: Path, stem: str, context: Mapping[str, Any]) -> None:
-    """Write `stem`.html and `stem`.md. Each template escapes whatever it is given."""
+def render(file: Path, plots: Path, context: Mapping[str, Any]) -> None:
+    """Write `file` as .html and as .md. Each template escapes whatever it is given."""
 
     def embedded(name: str) -> str:
-        content = base64.b64encode((folder / "plots" / f"{name}.svg").read_bytes()).decode()
+        content = base64.b64encode((plots / f"{name}.svg").read_bytes()).decode()
         return f"data:image/svg+xml;base64,{content}"
+
+    def linked(name: str) -> str:
+        return (plots / f"{name}.png").relative_to(file.parent).as_posix()
 
     for suffix, prose in (("html", _html_prose), ("md", _markdown_prose)):
         environment = jinja2.Environment(
@@ -45,6 +48,13 @@ def render(folder: Path, stem: str, context: Mapping[str, Any]) -> None:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters |= {"text": tables.markdown_text, "prose": prose, "embedded": embedded}
+        environment.filters |= {"text": tables.markdown_text, "prose": prose}
+        environment.filters |= {"embedded": embedded, "linked": linked}
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         page = environment.get_template(f"page.{suffix}").render(context)
-        files.write(folder / f"{stem}.{suffix}", words.printable(page) + "\n")
+        # Vega's script must keep its tabs and control characters.
+        library = context["library"] or ""
+        parts = page.split(library) if library else [page]
+        files.write(
+            file.with_suffix(f".{suffix}"), library.join(map(words.printable, parts)) + "\n"
+        )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vitbench.render import tables
+from vitbench.render.effects import times
 from vitbench.render.notes import mark_notes
 from vitbench.render.tables import Cell, Table
 from vitbench.results import ranking
@@ -23,10 +24,10 @@ def speedup(record: Record, tuned: Tuned, records: Records) -> Quantity | None:
     return ranking.speedup(record, eager, goal)
 
 
-def _times(ratio: Quantity) -> str:
-    return f"{ratio.value:.2f}×" + (
-        "" if ratio.is_point else f" ({ratio.low:.2f} to {ratio.high:.2f})"
-    )
+def base_name(tuned: Tuned, records: Records) -> str:
+    """What every speed-up is over. An .onnx file has no eager form."""
+    way = records[tuned.eager].case.way_of_running
+    return "eager fp32" if way == "torch, fp32" else way
 
 
 def _loss(tuned: Tuned, winner: Record, eager: Record) -> str:
@@ -50,13 +51,9 @@ def answer(tuned: Tuned, records: Records) -> Iterator[str]:
             metrics.with_unit(goal, each.figures[goal].value) for each in (winner, eager)
         )
         hardware = f" on {winner.conditions.hardware}" if winner.conditions else ""
-        base = (
-            "eager fp32"
-            if eager.case.way_of_running == "torch, fp32"
-            else eager.case.way_of_running
-        )
+        base = base_name(tuned, records)
         yield f"Ship {subject} as {winner.case.way_of_running}."
-        yield f"It is {_times(tuned.speedup)} as fast as {base}: {ours} against {theirs}{hardware}."
+        yield f"It is {times(tuned.speedup)} as fast as {base}: {ours} against {theirs}{hardware}."
         yield _loss(tuned, winner, eager)
     if file := tuned.shipment.file:
         digest = next(h for name, h in tuned.shipment.sha256.items() if file.endswith(name))
@@ -101,7 +98,13 @@ def losers(tuned: Tuned, records: Records) -> Table:
         *mark_notes((record for record, _ in found), goal),
         *(f"Not tried: {each}" for each in tuned.untried),
     ]
-    return Table(["Candidate", "Speed-up", "Output error", "Why it lost"], body, notes)
+    header = [
+        "Candidate",
+        f"Speed-up over {base_name(tuned, records)}",
+        "Output error",
+        "Why it lost",
+    ]
+    return Table(header, body, notes, about=[[record] for record, _ in found])
 
 
 def row(tuned: Tuned, records: Records) -> dict[str, Any]:

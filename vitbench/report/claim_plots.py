@@ -9,6 +9,8 @@ from vitbench.plots import curves
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.schema.metrics import METRICS, Quantity
 
+NAMES = r"claim_\d+_.*"
+
 
 def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str]) -> Chart | None:
     """Cost per pixel, on which linear is flat. `kins` gives each label's group or family."""
@@ -24,7 +26,8 @@ def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str]) -> Chart | 
     def dot(point: Mapping[str, Any]) -> Dot:
         figure = Quantity(*(point.get(end, point["value"]) for end in ("value", "low", "high")))
         divisor = METRICS[metric].unit.scale * (point["pixels"] / 1e6 if per_pixel else 1)
-        return Dot(Quantity.exactly(point["pixels"] ** 0.5), figure.over(divisor))
+        name = f"{point['model']}, at {point['size']}"
+        return Dot(Quantity.exactly(point["pixels"] ** 0.5), figure.over(divisor), name=name)
 
     origin, labels = curves.origin_of(metric), dict.fromkeys(point["model"] for point in points)
     ticks = {p["pixels"] ** 0.5: re.sub(r"^(\d+)x\1$", r"\1", p["size"]) for p in points}

@@ -1,17 +1,21 @@
 """Runs side by side: what changed from the first to each other, and then every figure."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.plots import comparisons, drawing
+from vitbench.plots import comparisons
 from vitbench.render import differences as difference_pages
-from vitbench.render import tables, templating
+from vitbench.render import tables
+from vitbench.render.differences import MAIN_FIGURES
 from vitbench.render.notes import mark_notes
 from vitbench.render.tables import Cell, Table
-from vitbench.report import compared_runs
+from vitbench.report import compared_runs, page
 from vitbench.report.compared_runs import ComparedRun
-from vitbench.results import differences, entries
+from vitbench.report.page import RESULTS, Page, Section
+from vitbench.results import differences, entries, methods
 from vitbench.results.differences import Differences
 from vitbench.runs import files, store
 from vitbench.schema import words
@@ -19,7 +23,6 @@ from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
-_COMPARED = ("params", "macs", "memory", "latency", "throughput")
 _UNKNOWN = "not stated"
 
 
@@ -32,6 +35,8 @@ class RunComparison(NamedTuple):
     tables: dict[str, Table]
     ratios: Table
     notices: list[str]
+    #: That a run lacks some of its cases.
+    warnings: list[str]
 
 
 def _unlike_conditions(every: Sequence[ComparedRun]) -> dict[str, list[str]]:
@@ -40,33 +45,71 @@ def _unlike_conditions(every: Sequence[ComparedRun]) -> dict[str, list[str]]:
     return {key: own for key, own in values.items() if len(set(own)) > 1}
 
 
-def _row(base: Record, other: Record, name: str, metrics: Sequence[str]) -> list[Cell]:
-    row = [Cell(other.title), Cell(base.ran.size_text), Cell(name)]
-    for metric in metrics:
-        ratio = tables.ratio_cell(other, base, metric, one_run=False)
-        row += [tables.figure_cell(other, metric), ratio]
+def _remarks(base: Record, other: Record, name: str, apart: bool) -> Cell:
     both = ((base, "the first run"), (other, name))
     remarks = [f"{entry.outcome} in {run}" for entry, run in both if entry.status != "ok"]
     if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
         remarks.append(f"batch {other.batch_size} against {base.batch_size}")
-    return [*row, Cell("; ".join(dict.fromkeys([*remarks, *base.warnings(), *other.warnings()])))]
+    if apart and other.conditions and base.conditions:
+        remarks.append("on another machine")
+    return Cell("; ".join(dict.fromkeys([*remarks, *base.warnings(), *other.warnings()])))
 
 
-def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences]) -> Table:
-    others = zip(every[1:], (each.matched for each in found), strict=True)
-    pairs = [(a, b, side.name) for side, matched in others for a, b in matched.pairs]
-    metrics = [m for m in _COMPARED if any(m in a.figures and m in b.figures for a, b, _ in pairs)]
-    headings = (h for m in metrics for h in (METRICS[m].heading, f"{METRICS[m].title} ratio"))
+def _row(entry: Record, base: Record | None, run: str, metrics: Sequence[str]) -> list[Cell]:
+    row = [Cell(entry.title, detail=run), Cell(entry.ran.size_text), Cell(run)]
+    for metric in metrics:
+        ratio = tables.ratio_cell(entry, base, metric, one_run=False)
+        row += [tables.figure_cell(entry, metric), ratio]
+    return row
+
+
+def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_page: bool) -> Table:
+    """A page also has the first run's rows, and the cases that only one run has."""
+    first, pairs = every[0].name, [pair for each in found for pair in each.matched.pairs]
+    metrics = [m for m in MAIN_FIGURES if any(m in a.figures and m in b.figures for a, b in pairs)]
+    if not pairs:
+        metrics = [m for m in MAIN_FIGURES if any(m in e.figures for e in every[0].entries)]
+    place = {id(entry): index for index, entry in enumerate(every[0].entries)}
+    rows = []
+    if on_a_page:
+        rows += [
+            (place[id(e)], e, [*_row(e, None, first, metrics), Cell("; ".join(e.warnings()))])
+            for e in _shown(every[0], found)
+        ]
+    for side, own in zip(every[1:], found, strict=True):
+        for base, entry in own.matched.pairs:
+            apart = differences.on_two_machines(base, entry, own.footing)
+            cells = [
+                *_row(entry, base, side.name, metrics),
+                _remarks(base, entry, side.name, apart),
+            ]
+            rows.append((place[id(base)], entry, cells))
+        for entry in own.matched.added if on_a_page and not side.is_timm else ():
+            cells = [*_row(entry, None, side.name, metrics), Cell(f"not in {first}")]
+            rows.append((len(place), entry, cells))
+    if on_a_page:
+        rows.sort(key=lambda row: row[0])
+    ratio = f"/ {first}" if on_a_page else "ratio"
+    headings = (h for m in metrics for h in (METRICS[m].heading, f"{METRICS[m].title} {ratio}"))
     note = (
-        f"Each ratio is to {every[0].name}. Its 95% interval holds only the drift that each run "
-        "saw: for a tight ratio, time both cases in one run."
+        f"Each ratio is to {first}. Its 95% interval holds only the drift that each run "
+        "saw: for a tight ratio, time both cases in one run. On another machine, a ratio of times "
+        "compares the machines as well as the models."
     )
-    marks = mark_notes((entry for pair in pairs for entry in pair[:2]), *metrics)
-    body = [_row(*pair, metrics) for pair in pairs]
-    keywords = [after.case.model for _, after, _ in pairs]
+    records = [entry for _, entry, _ in rows]
     return Table(
-        ["Model", "Size", "Run", *headings, "Remarks"], body, [note, *marks], keywords=keywords
+        ["Model", "Size", "Run", *headings, "Remarks"],
+        [cells for *_, cells in rows],
+        [note, *methods.notes(records, "memory"), *mark_notes(records, *metrics)],
+        about=[[entry] for entry in records],
+        naming=2,
     )
+
+
+def _shown(side: ComparedRun, found: Sequence[Differences]) -> list[Record]:
+    """All of a run, and of timm's long table only what another side has too."""
+    paired = {id(entry) for each in found for pair in each.matched.pairs for entry in pair}
+    return [entry for entry in side.entries if not side.is_timm or id(entry) in paired]
 
 
 def compare(paths: Sequence[Path]) -> RunComparison:
@@ -77,12 +120,15 @@ def compare(paths: Sequence[Path]) -> RunComparison:
         differences.of_runs(
             base.entries,
             other.entries,
+            base.footing_with(other),
             (base.verdicts, other.verdicts),
             base.is_timm or other.is_timm,
         )
         for other in others
     ]
-    if not any(each.matched.pairs for each in found):
+    sizes = [{entry.ran.size for entry in side.entries} for side in every]
+    has_rivals = not any(side.is_timm for side in every) and set.intersection(*sizes)
+    if not (has_rivals or any(each.matched.pairs for each in found)):
         held = " ".join(
             f"{side.name} has {entries.named(side.entries) or 'none'}." for side in every
         )
@@ -91,9 +137,12 @@ def compare(paths: Sequence[Path]) -> RunComparison:
     shown: dict[str, Table] = {}
     for other, own in zip(others, found, strict=True):
         prefix = f"{other.name}: " if len(others) > 1 else ""
-        summary += [prefix + sentence for sentence in difference_pages.summary(own)]
-        every_table = difference_pages.tables(own, other.evidence).items()
-        shown |= {prefix + title: table for title, table in every_table if table.body}
+        runs = base.name, other.name
+        summary += [prefix + sentence for sentence in difference_pages.summary(own, runs)]
+        every_table = difference_pages.tables(own, runs, other.evidence)
+        if base.is_timm or other.is_timm:  # whose thousand other models are no news
+            del every_table[difference_pages.UNMATCHED]
+        shown |= {prefix + title: table for title, table in every_table.items() if table.body}
     if conditions := _unlike_conditions(every):
         body = [[Cell(key), *map(Cell, values)] for key, values in conditions.items()]
         shown["Conditions that differ"] = Table(["Condition", *(side.name for side in every)], body)
@@ -101,22 +150,26 @@ def compare(paths: Sequence[Path]) -> RunComparison:
     else:
         summary.append("No recorded condition differs.")
     notices = [notice for side in every for notice in side.notices]
-    return RunComparison(every, found, summary, shown, _ratios(every, found), notices)
+    warnings = [warning for side in every for warning in side.warnings]
+    ratios = _ratios(every, found, on_a_page=False)
+    return RunComparison(every, found, summary, shown, ratios, notices, warnings)
 
 
-def _overlaid(comparison: RunComparison) -> list[Record]:
-    """The cases in common, each under the name that it has in the first run."""
-    base, *others = comparison.sides
+def _overlaid(comparison: RunComparison) -> dict[int, Record]:
+    """By `id`, each case as plots show it: with its run, and under its name in the first run."""
+    pairs = (pair for each in comparison.differences for pair in each.matched.pairs)
+    earlier = {id(after): before for before, after in pairs}
     found = {}
-    for side, own in zip(others, comparison.differences, strict=True):
-        for ours, theirs in own.matched.pairs:
-            same = ours.case.model_dump(include={"model", "label", "family"})
-            for run, entry in ((base.name, ours), (side.name, theirs)):
-                found[id(entry)] = entries.from_run(entries.relabelled(entry, **same), run)
+    for side in comparison.sides:
+        for entry in _shown(side, comparison.differences):
+            named = earlier.get(id(entry), entry).case
+            same = named.model_dump(include={"model", "label", "family"})
+            found[id(entry)] = entries.from_run(entries.relabelled(entry, **same), side.name)
     within = {axis for side in comparison.sides for axis in entries.varying_axes(side.entries)}
     overlaid = list(found.values())
-    between = [axis for axis in entries.varying_axes(overlaid) if axis not in {"run", *within}]
-    return entries.with_variants(overlaid, between)
+    told = {"run", "hardware", *within}
+    between = [axis for axis in entries.varying_axes(overlaid) if axis not in told]
+    return dict(zip(found, entries.with_variants(overlaid, between), strict=True))
 
 
 def write(comparison: RunComparison, folder: Path) -> None:
@@ -126,14 +179,26 @@ def write(comparison: RunComparison, folder: Path) -> None:
             f"{folder} holds a run, whose plots this would replace. Choose another --out."
         )
     base, *others = comparison.sides
-    charts = comparisons.of_entries(_overlaid(comparison))
-    context = {
-        "title": f"From {base.name} to {words.listed(side.name for side in others)}",
-        "answer": [Cell(sentence) for sentence in comparison.summary],
-        "notices": comparison.notices,
-        "changes": comparison.tables,
-        "plots": [drawing.save(each, folder / "plots") for each in charts],
-        "results": comparison.ratios,
-    }
-    templating.render(folder, "compare", context)
+    overlaid = _overlaid(comparison)
+
+    def linked(table: Table) -> Table:
+        about = [[overlaid[id(e)] for e in row if id(e) in overlaid] for row in table.about]
+        return replace(table, about=about)
+
+    cases = list(overlaid.values())
+    every = _ratios(comparison.sides, comparison.differences, on_a_page=True)
+    sections = [
+        *(Section(title, table=linked(table)) for title, table in comparison.tables.items()),
+        Section("Plots", charts=comparisons.of_entries(cases)),
+        Section("Results", RESULTS, table=linked(every), figures=True),
+    ]
+    whole = Page(
+        f"From {base.name} to {words.listed(side.name for side in others)}",
+        [Cell(sentence) for sentence in comparison.summary],
+        sections,
+        warnings=comparison.warnings,
+        notices=comparison.notices,
+        cases=cases,
+    )
+    page.write(whole, folder / "compare", folder / "plots", re.compile(comparisons.NAMES))
     files.write(folder / "compare.csv", comparison.ratios.csv())

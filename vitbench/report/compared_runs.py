@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vitbench import claims
 from vitbench.published import timm_tables
 from vitbench.results import entries, scores
+from vitbench.results.builds import Footing
 from vitbench.runs import store
 from vitbench.schema.record import Record
 from vitbench.suite import loading
@@ -26,6 +27,15 @@ class ComparedRun(NamedTuple):
     verdicts: Mapping[str, str] = {}
     evidence: Mapping[str, str] = {}
     is_timm: bool = False
+    #: Where it ran, unless that was on a cluster's nodes, which only its records know.
+    machine: object = None
+    #: That it lacks some of its cases.
+    warnings: Sequence[str] = ()
+
+    def footing_with(self, other: "ComparedRun") -> Footing:
+        machines = {side.machine for side in (self, other)} - {None}
+        same_machine = len(machines) < 2 and not (self.is_timm or other.is_timm)
+        return Footing(same_machine, self.conditions.get("torch") == other.conditions.get("torch"))
 
 
 def names(paths: Sequence[Path]) -> list[str]:
@@ -33,6 +43,15 @@ def names(paths: Sequence[Path]) -> list[str]:
     if len(set(short)) == len(short):
         return short
     return [f"{number}: {path}" for number, path in enumerate(paths, 1)]
+
+
+def _with_sources(record: Record, sources: Mapping[str, str]) -> Record:
+    """The run has the digests of a model's own file and weights. Older records have no others."""
+    case, imported = record.case, record.imported or {}
+    file = case.model.rpartition(":")[0] or case.model
+    named = {file: case.model, str(case.weights): case.weights}
+    own = {name: sources[key] for name, key in named.items() if key and key in sources}
+    return record.but(imported=own | imported) if own else record
 
 
 def _of_run(run: store.Run, name: str) -> ComparedRun:
@@ -55,7 +74,17 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
     judged = claims.judge(*loading.of_run(run), run.results)
     verdicts = {each.id: each.verdict for each in judged}
     evidence = {each.id: each.evidence["summary"] for each in judged}
-    return ComparedRun(name, found, facts, [*run.notices(), *notices], verdicts, evidence)
+    machine = run.info.machine
+    return ComparedRun(
+        name,
+        [_with_sources(record, run.info.sources) for record in found],
+        facts,
+        notices,
+        verdicts,
+        evidence,
+        machine=(machine.cpu, machine.cores) if run.info.executor == "local" else None,
+        warnings=[f"{name}: {notice}" for notice in run.notices()],
+    )
 
 
 def read(path: Path, name: str) -> ComparedRun:

@@ -4,18 +4,24 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vitbench.plots.drawing import Plot
+from vitbench.plots.chart import Chart
+from vitbench.render import effects as effect_words
 from vitbench.render import findings
 from vitbench.render.tables import Cell
 from vitbench.report.verdicts import JudgedClaim
-from vitbench.results import columns, pareto
-from vitbench.results.entries import named, rivals
+from vitbench.results import columns, effects, pareto
+from vitbench.results.columns import Column
+from vitbench.results.entries import grouped, rivals
 from vitbench.results.findings import macs_growth
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
 
-_MOST_SURPRISES, _MOST_REVERSALS, _MOST_DROPS = 3, 2, 3
+#: The anchor of the table of fastest ways.
+WAYS = "fastest-ways"
+_MOST_SURPRISES, _MOST_DROPS, _MOST_WAYS, _MOST_EFFECTS, _MOST_UNBEATEN = 3, 3, 4, 3, 4
+_LEAST_CROWD = 20
+_MERITS = {"metric": "measured top-1", "published": "published top-1 (ImageNet-1k data only)"}
 _TALLIED = {
     "holds": ("holds", "hold"),
     "refuted": ("is refuted", "are refuted"),
@@ -41,19 +47,46 @@ def _claims(claims: Sequence[JudgedClaim]) -> Iterator[Cell]:
 
 
 def _front(entries: Sequence[Record]) -> Iterator[str]:
-    for score in columns.merits(entries)[:1]:
+    """Published top-1 answers only for a crowd of models, which nobody has scored."""
+    published = [columns.PUBLISHED] if _is_a_crowd(entries) else []
+    for score in columns.merits(entries)[:1] or published:
         scored = [e for e in entries if score.read(e) and e.case.mode == "inference"]
         cost = columns.of_metric(pareto.main_cost(scored))
         if len({entry.name for entry in scored}) < 2:
             return
-        merit = f"{score.name}, which you supplied," if score.is_score else "measured top-1"
-        several_sizes = len({(e.name, e.ran.size) for e in scored}) > len({e.name for e in scored})
+        merit = _MERITS.get(score.source, f"{score.name}, which you supplied,")
         for front in pareto.of(scored, cost, score):
-            titles = (f"{e.name} ({e.variant})" if e.variant else e.name for e in front)
-            unbeaten = named(front, 8) if several_sizes else words.listed(titles, 8)
-            yield (
-                f"On {merit} and {_noun(cost.name)}, no other model beats {unbeaten} on both at once."
-            )
+            yield f"On {merit} and {_noun(cost.name)}, {_unbeaten(front, scored, cost, score)}."
+
+
+def _unbeaten(
+    front: Sequence[Record], scored: Sequence[Record], cost: Column, score: Column
+) -> str:
+    several_sizes = len({(e.name, e.ran.size) for e in scored}) > len({e.name for e in scored})
+
+    def name(entry: Record) -> str:
+        apart = ", ".join(filter(None, [several_sizes and entry.ran.size_text, entry.variant]))
+        return f"{entry.name} ({apart})" if apart else entry.name
+
+    def with_figures(entry: Record) -> str:
+        spent = metrics.with_unit(cost.name, entry.figures[cost.name].value)
+        unit = "" if score.source == "supplied" else "%"
+        return f"{name(entry)}, with {score.shown(entry):.3g}{unit} at {spent}"
+
+    if len(front) <= _MOST_UNBEATEN:
+        return f"no other model beats {words.listed(map(name, front))} on both at once"
+    tied = {id(entry) for entry in score.best(front)}
+    cheapest = cost.best(front)[0]
+    best = cost.best([entry for entry in front if id(entry) in tied])[0]
+    text = f"{len(front)} cases are not beaten on both at once. The cheapest is {with_figures(cheapest)}"
+    if best is cheapest:
+        return f"{text}, and none is shown to score better"
+    which = "cheapest of those tied for the best score" if len(tied) > 1 else "best"
+    return f"{text}. The {which} is {with_figures(best)}"
+
+
+def _is_a_crowd(entries: Sequence[Record]) -> bool:
+    return len({entry.name for entry in entries}) > _LEAST_CROWD
 
 
 def _noun(metric: str) -> str:
@@ -88,20 +121,73 @@ def _one_case(entry: Record) -> Iterator[str]:
         yield f"{entry.title} at {entry.ran.size_text}: {', '.join(figures)}."
 
 
-def _figures(entries: Sequence[Record]) -> Iterator[str]:
-    yield from itertools.islice(findings.drops(entries), _MOST_DROPS)
+def _time_growth(entries: Sequence[Record]) -> Iterator[str]:
+    timed = grouped((e for e in entries if e.decides("latency")), lambda e: (e.title, e.batch_size))
+    ends = [
+        [pick(own, key=lambda entry: entry.ran.side) for pick in (min, max)]
+        for own in timed.values()
+    ]
+    # The span of sizes that the most models have.
+    spans = Counter((small.ran.size_text, large.ran.size_text) for small, large in ends)
+    for span, _ in spans.most_common(1):
+        factors = sorted(
+            (large.figures["latency"].value / small.figures["latency"].value, small.title)
+            for small, large in ends
+            if (small.ran.size_text, large.ran.size_text) == span and small is not large
+        )
+        if parts := [
+            f"{metrics.number(f)}× for {title}" for f, title in factors[:1] + factors[1:][-1:]
+        ]:
+            yield f"From {span[0]} to {span[1]}, latency grows by {', and by up to '.join(parts)}."
+
+
+def _ways(entries: Sequence[Record]) -> Iterator[Cell]:
+    """The fastest of all, and each model's fastest way, where the most models meet."""
+    contests: dict[object, list[effects.FastestWay]] = {}
+    for way in effects.fastest_ways(entries):
+        key = way.base.ran.size, way.base.batch_size, way.base.case.mode, way.metric
+        contests.setdefault(key, []).append(way)
+    if not (main := max(contests.values(), key=len, default=[])):
+        return
+    metric, several = main[0].metric, len(contests) > 1
+    best, *tied = columns.of_metric(metric).best([way.best[0] for way in main])
+    if len(main) > 1:
+        figure = metrics.with_unit(metric, best.figures[metric].value)
+        ties = f" Tied with it: {words.first_few([e.title for e in tied])}." if tied else ""
+        yield Cell(
+            f"At {best.ran.size_text}, the fastest of all is {best.name} with {best.variant} "
+            f"({figure}).{ties}"
+        )
+    shown = main[:_MOST_WAYS]
+    yield from (Cell(effect_words.fastest_way(way, several)) for way in shown)
+    if rest := sum(map(len, contests.values())) - len(shown):
+        yield Cell(f"A table has the fastest way for {rest} more.", link=WAYS)
+
+
+def _effects(entries: Sequence[Record]) -> Iterator[str]:
+    """Each model's fastest way has already said what the runtime does."""
+    found = (each for each in effects.of_settings(entries) if each.axis != "runtime")
+    return itertools.islice(filter(None, map(effect_words.of_setting, found)), _MOST_EFFECTS)
+
+
+def _figures(entries: Sequence[Record], has_ways: bool) -> Iterator[str]:
+    yield from _effects(entries)
+    yield from itertools.islice(findings.drops(entries), 1 if has_ways else _MOST_DROPS)
     yield from itertools.islice(findings.best_sizes(entries), _MOST_DROPS)
     yield from _front(entries)
-    yield from itertools.islice(findings.reversals(entries), _MOST_REVERSALS)
-    # The smallest size at which the most models meet.
-    main = max(rivals(entries), key=len, default=[])
-    yield from findings.leaders(main) if len(main) != 1 else _one_case(main[0])
-    yield from findings.disagreements(main)
+    yield from itertools.islice(findings.reversals(entries), 1)
+    if not has_ways:
+        # The smallest size at which the most models meet.
+        main = max(rivals(entries), key=len, default=[])
+        yield from findings.leaders(main) if len(main) != 1 else _one_case(main[0])
+        yield from findings.disagreements(main)
     yield from _growth(entries)
+    yield from _time_growth(entries)
 
 
 def sentences(entries: Sequence[Record], claims: Sequence[JudgedClaim]) -> list[Cell]:
-    found = [*_claims(claims), *map(Cell, _figures(entries))]
+    ways = list(_ways(entries))
+    found = [*_claims(claims), *ways, *map(Cell, _figures(entries, bool(ways)))]
     if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
         causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
         text = f"Of {words.counted(len(entries), 'case')}, some lack figures: {causes}."
@@ -111,11 +197,13 @@ def sentences(entries: Sequence[Record], claims: Sequence[JudgedClaim]) -> list[
     return found
 
 
-def plot(plots: Sequence[Plot], entries: Sequence[Record]) -> Plot | None:
+def chart(charts: Sequence[Chart], entries: Sequence[Record]) -> Chart | None:
     """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
-    by_name = {each.name: each for each in plots}
-    wanted = ["score_1_by_cost", "latency", "throughput", "macs"]
-    if any(_growth(entries)) and not any(findings.reversals(entries)):
-        wanted.insert(1, "macs")
-    wanted[:0] = ["measured_top1", "measured_top1_by_cost"]
-    return next((by_name[name] for name in wanted if name in by_name), next(iter(plots), None))
+    by_name = {each.name: each for each in charts}
+    wanted = ["measured_top1", "measured_top1_by_cost", "score_1_by_cost"]
+    if _is_a_crowd(entries):
+        wanted += ["top1_by_cost", "latency_by_macs"]
+    if any(_growth(entries)) and not any(effects.fastest_ways(entries)):
+        wanted.append("macs")
+    wanted += ["throughput_by_batch", "latency", "throughput", "macs"]
+    return next((by_name[name] for name in wanted if name in by_name), next(iter(charts), None))

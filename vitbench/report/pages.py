@@ -1,15 +1,18 @@
 """Writes everything that a run folder holds for people."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import claims
 from vitbench.claims.evidence import Verdict
-from vitbench.plots import comparisons, drawing
+from vitbench.plots import comparisons
 from vitbench.plots import tuning as tuning_plot
+from vitbench.render import effects as effect_words
 from vitbench.render import (
     efficiency,
     findings,
@@ -17,17 +20,19 @@ from vitbench.render import (
     method,
     missing,
     paper_table,
-    templating,
     tuning,
 )
 from vitbench.render.tables import Cell
-from vitbench.report import claim_plots, opening, verdicts
-from vitbench.results import entries, scores
+from vitbench.report import claim_plots, opening, page, verdicts
+from vitbench.report.page import RESULTS, Page, Section
+from vitbench.results import effects, entries, scores
 from vitbench.runs import files, rows
 from vitbench.runs.store import Run
 from vitbench.schema.record import Record
+from vitbench.schema.tuning import Tuned
 from vitbench.suite import loading
 
+_PLOTS = re.compile(f"{comparisons.NAMES}|{claim_plots.NAMES}|tuning")
 _ONE_BY_ONE = (
     "These cases were timed once each, one after another, so the intervals leave out drift between "
     "them. On a shared machine that can change which model looks faster."
@@ -68,24 +73,54 @@ def _results_csv(records: Sequence[Record], swept: Sequence[Record]) -> str:
     return rows.as_csv([*rows.columns(), *own], table)
 
 
-def _of_a_tuning(run: Run) -> dict[str, object]:
-    """In place of the usual opening."""
-    if (tuned := run.tuned) is None:
-        return {}
-    chart = tuning_plot.chart(tuned, run.results)
-    return {
-        "answer": list(map(Cell, tuning.answer(tuned, run.results))),
-        "lead": chart and drawing.save(chart, run.folder / "plots"),
-        "notices": tuning.notices(tuned),
-        "code": tuned.shipment.code,
-        "changes": {"Why each other candidate lost": tuning.losers(tuned, run.results)},
-        "findings": {},
-    }
+def _findings(swept: Sequence[Record]) -> Iterator[Section]:
+    ways = effect_words.table(list(effects.fastest_ways(swept)))
+    yield Section("The fastest way to run each model", opening.WAYS, table=ways)
+    said = filter(None, map(effect_words.of_setting, effects.of_settings(swept)))
+    yield Section("What each setting changes", sentences=list(said))
+    yield from (Section(title, sentences=own) for title, own in findings.in_words(swept).items())
+
+
+def _of_a_sweep(report: Report, title: str) -> Page:
+    charts = comparisons.of_entries(report.entries)
+    lead = opening.chart(charts, report.entries)
+    sections = [
+        Section("Verdicts", table=verdicts.table(report.claims)),
+        *_findings(report.entries),
+        Section("Plots", charts=[chart for chart in charts if chart is not lead]),
+    ]
+    timed_once = sum(record.timed_once() for record in report.run.results.values())
+    notices = [*report.notices, *([_ONE_BY_ONE] if timed_once > 1 else [])]
+    answer = opening.sentences(report.entries, report.claims)
+    return Page(title, answer, sections, notices=notices, lead=lead)
+
+
+def _of_a_tuning(tuned: Tuned, records: Mapping[str, Record], title: str) -> Page:
+    sections = [
+        Section("Why each other candidate lost", table=tuning.losers(tuned, records)),
+        Section("To run it without vitbench", code=tuned.shipment.code),
+    ]
+    answer, lead = list(map(Cell, tuning.answer(tuned, records))), tuning_plot.chart(tuned, records)
+    return Page(title, answer, sections, notices=tuning.notices(tuned), lead=lead)
+
+
+def _details(report: Report, records: Sequence[Record]) -> list[Section]:
+    swept = report.entries
+    kins = {record.case.label: entries.family(record.case) for record in records}
+    evidence = [(c, claim_plots.of_claim(c.verdict, c.number, kins)) for c in report.claims]
+    return [
+        Section("Results", RESULTS, table=efficiency.table(swept, form="page"), figures=True),
+        Section("Accuracy", table=efficiency.accuracy(swept), figures=True),
+        Section("What deployment costs", table=efficiency.deployment(swept), figures=True),
+        Section("What is missing, and why", "missing", table=missing.table(report.causes)),
+        Section("Evidence", evidence=evidence),
+        Section("Machine and method", "method", table=method.table(report.run, records)),
+    ]
 
 
 def write(run: Run, scores_file: Path | None = None) -> Report:
     """Judge the claims and write the tables, plots and pages beside the records."""
-    folder = run.folder
+    folder, tuned = run.folder, run.tuned
     suite, plan = loading.of_run(run)
     records, (swept, notices) = entries.in_suite_order(run, plan), scores.of(run, scores_file)
     judged = claims.judge(suite, plan, run.results)
@@ -94,32 +129,16 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
     files.write(folder / "claims.json", stored + "\n")
     files.write(folder / "table.tex", latex.tabular(paper_table.table(swept)))
 
-    described, causes = verdicts.described(suite.claims, judged, plan), missing.causes(records)
-    kins = {record.case.label: entries.family(record.case) for record in records}
-    charts = [claim_plots.of_claim(claim.verdict, claim.number, kins) for claim in described]
-    evidence = [
-        (claim, chart and drawing.save(chart, folder / "plots"))
-        for claim, chart in zip(described, charts, strict=True)
-    ]
-    usual = [] if run.tuned else comparisons.of_entries(swept)
-    drawn = [drawing.save(chart, folder / "plots") for chart in usual]
-    lead = opening.plot(drawn, swept)
-    one_by_one = [_ONE_BY_ONE] if sum(record.timed_once() for record in records) > 1 else []
-    context = {
-        "title": suite.name,
-        "description": suite.description,
-        "answer": opening.sentences(swept, described),
-        "lead": lead,
-        "notices": [*run.notices(), *notices, *one_by_one],
-        "verdicts": verdicts.table(described),
-        "findings": findings.in_words(swept),
-        "plots": [plot for plot in drawn if plot is not lead],
-        "results": efficiency.table(swept),
-        "accuracy": efficiency.accuracy(swept),
-        "deployment": efficiency.deployment(swept),
-        "missing": missing.table(causes),
-        "evidence": evidence,
-        "method": method.table(run, records),
-    }
-    templating.render(folder, "report", context | _of_a_tuning(run))
-    return Report(run, swept, judged, described, causes, notices, scores_file)
+    described = verdicts.described(suite.claims, judged, plan)
+    causes = missing.causes(records, raced=tuned is not None)
+    report = Report(run, swept, judged, described, causes, notices, scores_file)
+    top = _of_a_tuning(tuned, run.results, suite.name) if tuned else _of_a_sweep(report, suite.name)
+    whole = replace(
+        top,
+        description=suite.description,
+        warnings=run.notices(),
+        sections=[*top.sections, *_details(report, records)],
+        cases=swept,
+    )
+    page.write(whole, folder / "report", folder / "plots", _PLOTS)
+    return report

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from vitbench.analysis import proportions, ratios
+from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.schema import metrics
 from vitbench.schema.accuracy import Accuracy
@@ -193,5 +194,8 @@ def of_figure(
         change = replace(change, verdict=judged(change.slowdown, tolerance, lenient))
     if name in metrics.PER_BATCH and before.batch_size != after.batch_size:
         doubt = f"batch {after.batch_size} against {before.batch_size}"
+        return replace(change, verdict="inconclusive", basis=basis, doubt=doubt)
+    if methods.are_mixed((before, after), name):
+        doubt = f"{methods.of(after, name)} against {methods.of(before, name)}"
         return replace(change, verdict="inconclusive", basis=basis, doubt=doubt)
     return doubted(replace(change, basis=basis), before, after)

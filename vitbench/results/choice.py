@@ -7,7 +7,7 @@ from vitbench.analysis import proportions
 from vitbench.published import accuracy
 from vitbench.results import columns, ranking
 from vitbench.results.columns import Column
-from vitbench.results.entries import grouped, with_variants
+from vitbench.results.entries import grouped, reason_for_lacking, with_variants
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
@@ -68,9 +68,8 @@ def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
             remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
             if metric in metrics.SCORED and not entry.case.dataset:
                 remedy = "Run it with a `dataset`."
-            found.append(
-                f"{name} was not measured. {remedy if unasked else entry.missing.get(metric) or entry.reason or ''}".strip()
-            )
+            why = remedy if unasked else reason_for_lacking(entry, metric) or entry.reason
+            found.append(f"{name} was not measured. {why or ''}".strip())
             continue
         if not entry.decides(metric):
             found.append(

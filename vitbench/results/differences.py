@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from vitbench.analysis import proportions
-from vitbench.results import changes, columns, matching
+from vitbench.results import builds, changes, columns, matching
+from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped
@@ -14,11 +15,20 @@ from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Gap, Record
 
-ChangeKind = Literal["exact", "timing", "accuracy", "noise", "undecided"]
+#: A figure of the kind "machines" was measured on two, so its difference is no change.
+ChangeKind = Literal["exact", "timing", "accuracy", "noise", "undecided", "machines"]
 # The first two would only repeat others, and the times of loading a file are taken once.
 _SKIPPED = ("flops", "top1_drop", "export_time", "load_time", "first_call")
+_OF_THE_MACHINE = (*metrics.TIMED, "memory", "activation_memory", "busy_time", "energy")
 # timm's tables give counts to two decimals.
 _ROUNDING = 0.00501
+_LIKENESSES: Sequence[matching.Likeness] = (
+    matching.by_recipe_and_label,
+    matching.by_recipe,
+    matching.by_what_was_built,
+    matching.by_label,
+    matching.by_name,
+)
 
 
 class FigureChange(NamedTuple):
@@ -26,9 +36,12 @@ class FigureChange(NamedTuple):
     after: Record
     column: Column
     change: Change
+    on_two_machines: bool = False
 
     @property
     def kind(self) -> ChangeKind:
+        if self.on_two_machines and self.column.name in _OF_THE_MACHINE:
+            return "machines"
         if self.change.doubt or self.change.basis in ("estimate", "reading"):
             return "undecided"
         if self.change.basis == "exact":
@@ -52,9 +65,13 @@ class VerdictChange(NamedTuple):
 
 class ModelChange(NamedTuple):
     name: str
-    what: Literal["changed", "added", "removed", "cases added", "cases removed"]
-    #: For a model that changed, one of its cases before and after. Otherwise the cases concerned.
+    what: Literal[
+        "changed", "edited", "renamed", "added", "removed", "cases added", "cases removed"
+    ]
+    #: For a model in both runs, one of its cases before and after. Otherwise the cases concerned.
     records: Sequence[Record]
+    #: What is known to differ, for a model in both runs.
+    evidence: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +82,7 @@ class Differences:
     #: Those that flipped come first.
     verdicts: list[VerdictChange]
     models: list[ModelChange]
+    footing: Footing
 
     def of_kind(self, kind: ChangeKind) -> list[FigureChange]:
         return [each for each in self.figures if each.kind == kind]
@@ -76,6 +94,12 @@ class Differences:
     @property
     def mended(self) -> list[tuple[Record, Record]]:
         return [(a, b) for a, b in self.matched.pairs if a.status != "ok" and b.status == "ok"]
+
+
+def on_two_machines(before: Record, after: Record, footing: Footing) -> bool:
+    """One machine's CPU and GPU count as two, and so do two nodes of a cluster."""
+    places = {(each.node, each.hardware) for r in (before, after) if (each := r.conditions)}
+    return len(places) > 1 or not footing.same_machine
 
 
 def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: bool) -> bool:
@@ -92,12 +116,14 @@ def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: 
     return name in metrics.TIMED or abs(new.value - old.value) > slack
 
 
-def _figures(matched: Matched, rounded: bool) -> Iterator[FigureChange]:
+def _figures(matched: Matched, rounded: bool, footing: Footing) -> Iterator[FigureChange]:
     costs = [columns.of_metric(name) for name in METRICS if name not in _SKIPPED]
     for before, after in matched.pairs:
         for column in (*columns.scores([before, after]), *costs):
             if _is_worth_comparing(before, after, column, rounded):
-                yield FigureChange(before, after, column, changes.of_figure(before, after, column))
+                change = changes.of_figure(before, after, column)
+                apart = on_two_machines(before, after, footing)
+                yield FigureChange(before, after, column, change, apart)
 
 
 def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[VerdictChange]:
@@ -107,14 +133,32 @@ def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[Verdi
     )
 
 
-def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
+def _kept_model(pairs: Sequence[tuple[Record, Record]], footing: Footing) -> ModelChange | None:
+    """The case that changed speaks for its model."""
+    before, after = pair = max(pairs, key=lambda pair: builds.is_changed(*pair, footing))
+    old, new = (matching.recipe(record.case) for record in pair)
+    evidence = [
+        f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"
+        for key in {**old, **new}
+        if old.get(key) != new.get(key)
+    ]
+    same_build = before.identity and matching.by_what_was_built(before) == after.identity
+    moved_only = same_build and {**old, "name": ""} == {**new, "name": ""}
+    if builds.is_changed(*pair, footing) or (evidence and not moved_only):
+        evidence += builds.in_words(*pair, footing)
+        return ModelChange(after.name, "changed", pair, evidence)
+    if before.name != after.name or evidence:
+        return ModelChange(after.name, "renamed", pair, evidence or [f"was called {before.name}"])
+    edits = builds.in_words(*pair, footing)
+    return ModelChange(after.name, "edited", pair, edits) if edits else None
+
+
+def _models(matched: Matched, renamed: bool, footing: Footing) -> Iterator[ModelChange]:
     """`renamed` says that the two sides name their models differently anyway."""
-    edited = {
-        after.name: (before, after)
-        for before, after in matched.pairs
-        if matching.by_recipe_and_label(before.case) != matching.by_recipe_and_label(after.case)
-    }
-    yield from (ModelChange(name, "changed", pair) for name, pair in edited.items() if not renamed)
+    kept: dict[str, list[tuple[Record, Record]]] = {}
+    for pair in () if renamed else matched.pairs:
+        kept.setdefault(pair[1].name, []).append(pair)
+    yield from filter(None, (_kept_model(pairs, footing) for pairs in kept.values()))
     then, now = ({pair[side].name for pair in matched.pairs} for side in (0, 1))
     for name, own in grouped(matched.removed, lambda record: record.name).items():
         yield ModelChange(name, "cases removed" if name in then else "removed", own)
@@ -125,15 +169,17 @@ def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
 def of_runs(
     before: Sequence[Record],
     after: Sequence[Record],
+    footing: Footing,
     verdicts: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
     from_timm: bool = False,
 ) -> Differences:
     """With `from_timm`, one side is a table of timm's: it has timm's names, and few, rounded figures."""
-    by = (matching.by_recipe_and_label, matching.by_recipe, matching.by_label, matching.by_name)
-    matched = matching.match(before, after, (matching.by_timm_name,) if from_timm else by)
+    by = [matching.by_timm_name] if from_timm else _LIKENESSES
+    matched = matching.match(before, after, by, footing=footing)
     return Differences(
         matched,
-        sorted(_figures(matched, from_timm), key=lambda each: -each.change.size),
+        sorted(_figures(matched, from_timm, footing), key=lambda each: -each.change.size),
         [] if from_timm else _verdicts(*verdicts),
-        list(_models(matched, from_timm)),
+        list(_models(matched, from_timm, footing)),
+        footing,
     )

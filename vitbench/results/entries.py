@@ -7,11 +7,13 @@ from typing import TypeVar
 from vitbench.runs.store import Run
 from vitbench.schema import names, words
 from vitbench.schema.case import Case, Plan
-from vitbench.schema.record import Record
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Gap, Record
 from vitbench.schema.turns import FIGURES
 from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)
+_NOT_RACED = "`tune` takes only the figures that its race needs, and did not take this one."
 
 
 def family(case: Case) -> str:
@@ -56,10 +58,32 @@ def swept(records: Iterable[Record]) -> list[Record]:
     return with_variants(list(map(placed, kept)))
 
 
+def reason_for_lacking(record: Record, metric: str) -> str | None:
+    """This case's own reason, if it has one."""
+    gap = record.gap(metric)
+    if gap is Gap.UNAVAILABLE:
+        return record.missing.get(metric) or record.missing[METRICS[metric].tracker.word]
+    return record.reason if gap is Gap.ENDED else None
+
+
+def _as_raced(records: Sequence[Record]) -> list[Record]:
+    """No suite says what `tune` takes of each candidate, so editing one would not fill a gap."""
+    taken = {word for record in records for word in record.case.metrics} - {"macs", "output_error"}
+    return [
+        record.but(missing=dict.fromkeys(lacking, _NOT_RACED) | record.missing)
+        if (lacking := sorted(taken - {*record.case.metrics})) and record.status == "ok"
+        else record
+        for record in records
+    ]
+
+
 def in_suite_order(run: Run, plan: Plan) -> list[Record]:
     """Records are stored as they end, which depends on timing."""
     place = {case.id: i for i, case in enumerate(plan.cases)}
-    return [run.results[key] for key in sorted(run.results, key=lambda k: place.get(k, len(place)))]
+    found = [
+        run.results[key] for key in sorted(run.results, key=lambda k: place.get(k, len(place)))
+    ]
+    return _as_raced(found) if run.tuned else found
 
 
 def of_run(run: Run) -> list[Record]:

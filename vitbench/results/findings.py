@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vitbench.analysis import laws
-from vitbench.results import columns, ranking
+from vitbench.results import columns, methods, ranking
 from vitbench.results.entries import grouped, rivals
 from vitbench.results.ranking import best_first, order
 from vitbench.schema.case import Case
@@ -62,7 +62,7 @@ def _deciding(entries: Sequence[Record], *metrics: str) -> list[Record]:
 
 
 def lead(group: Sequence[Record], metric: str) -> Lead | None:
-    if len(deciding := _deciding(group, metric)) < 2:
+    if len(deciding := _deciding(group, metric)) < 2 or methods.are_mixed(deciding, metric):
         return None
     return Lead(metric, columns.of_metric(metric).best(deciding), deciding, group)
 

@@ -5,14 +5,18 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from vitbench.published import timm_tables
-from vitbench.results import entries
+from vitbench.results import builds, entries
+from vitbench.results.builds import Footing
 from vitbench.results.entries import grouped
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 
 #: What two models must share to be taken for one.
-Identity = Callable[[Case], Hashable]
+Likeness = Callable[[Record], Hashable]
+_ONE_PLACE = Footing()
+#: The fields of a case that say which model it is, and what that is given.
+_DEFINITION = {"model", "label", "family", "args", "inputs", "weights", "preprocess", "images"}
 
 
 class Matched(NamedTuple):
@@ -31,43 +35,61 @@ def recipe(case: Case) -> dict[str, str]:
     return parts
 
 
-def by_label(case: Case) -> Hashable:
-    return case.label
+def has_own_label(case: Case) -> bool:
+    """By default a label is the model's name, with any arguments."""
+    return case.label != case.model and not case.label.startswith(f"{case.model} (")
 
 
-def by_recipe(case: Case) -> Hashable:
-    return tuple(sorted(recipe(case).items()))
+def by_label(record: Record) -> Hashable:
+    return record.case.label
 
 
-def by_recipe_and_label(case: Case) -> Hashable:
-    return by_recipe(case), case.label
+def by_recipe(record: Record) -> Hashable:
+    return tuple(sorted(recipe(record.case).items()))
 
 
-def by_name(case: Case) -> Hashable:
+def by_recipe_and_label(record: Record) -> Hashable:
+    return by_recipe(record), record.case.label
+
+
+def by_what_was_built(record: Record) -> Hashable:
+    """Finds a model whose builder was moved or renamed."""
+    return record.identity if record.identity and record.identity.graph else id(record)
+
+
+def by_name(record: Record) -> Hashable:
     """A guess, which finds a model with no label of its own whose arguments changed."""
-    return case.model
+    return id(record) if has_own_label(record.case) else record.case.model
 
 
-def by_timm_name(case: Case) -> Hashable:
+def by_timm_name(record: Record) -> Hashable:
     """Our own tables in timm's format keep our names."""
+    case = record.ran
     name = timm_tables.timm_name(case.model.removeprefix("timm:"), case.width)
-    return by_recipe(case.model_copy(update={"model": name}))
+    return tuple(sorted((recipe(case) | {"name": name}).items()))
 
 
-def _by(identity: Identity, records: Sequence[Record]) -> dict[Hashable, list[Record]]:
-    return grouped(records, lambda record: identity(record.ran))
+def _are_two(ours: Sequence[Record], theirs: Sequence[Record], footing: Footing) -> bool:
+    """Two labels that users chose are one model only if nothing shows that they differ."""
+    first, second = ours[0].case, theirs[0].case
+    if first.label == second.label or not (has_own_label(first) and has_own_label(second)):
+        return False
+    return any(builds.is_changed(*pair, footing) for pair in _same_cases(ours, theirs, None))
 
 
 def _same_models(
-    before: Sequence[Record], after: Sequence[Record], by: Sequence[Identity]
+    before: Sequence[Record], after: Sequence[Record], by: Sequence[Likeness], footing: Footing
 ) -> list[tuple[list[Record], list[Record]]]:
-    """Each identity is tried on what the earlier ones left. It must single out a model on each side."""
+    """Each likeness is tried on what the earlier ones left. It must single out a model on each side."""
     left, right, found = list(before), list(after), []
-    for identity in by:
-        own, theirs = _by(identity, left), _by(identity, right)
+    for likeness in by:
+        own, theirs = grouped(left, likeness), grouped(right, likeness)
         for shared in [each for each in own if each in theirs]:
             labels = ({record.case.label for record in side[shared]} for side in (own, theirs))
-            if identity is by_timm_name or all(len(each) == 1 for each in labels):
+            is_one = all(len(each) == 1 for each in labels)
+            if likeness is by_timm_name or (
+                is_one and not _are_two(own[shared], theirs[shared], footing)
+            ):
                 found.append((own.pop(shared), theirs.pop(shared)))
         left, right = ([r for each in side.values() for r in each] for side in (own, theirs))
     return found
@@ -100,11 +122,12 @@ def _same_cases(
 def match(
     before: Sequence[Record],
     after: Sequence[Record],
-    by: Sequence[Identity],
+    by: Sequence[Likeness],
     axes: Collection[str] | None = None,
+    footing: Footing = _ONE_PLACE,
 ) -> Matched:
     """The same model and size, agreeing in `axes`: by default, in whatever either side swept."""
-    models = _same_models(before, after, by)
+    models = _same_models(before, after, by, footing)
     pairs = [pair for ours, theirs in models for pair in _same_cases(ours, theirs, axes)]
     place = {id(record): index for index, record in enumerate(before)}
     paired = {id(record) for pair in pairs for record in pair}
@@ -117,7 +140,7 @@ def match(
 def earlier_cases(
     before: Sequence[Case],
     after: Sequence[Case],
-    by: Sequence[Identity] = (by_label, by_recipe),
+    by: Sequence[Likeness] = (by_label, by_recipe),
     ignoring: Collection[str] = (),
 ) -> dict[str, Case]:
     """For two plans, which must agree in every setting: each later case's earlier form, by its id.
@@ -134,3 +157,22 @@ def earlier_cases(
     axes = {*AXES, "estimate_for"} - {*ignoring}
     matched = match(list(map(planned, before)), list(map(planned, after)), by, axes)
     return {new.case.id: old.case for old, new in matched.pairs}
+
+
+def as_defined_before(before: Sequence[Case], after: Sequence[Case]) -> dict[str, Case]:
+    """Each later case, by its id, with its model as the earlier plan defined it, if that had it.
+
+    Unlike `earlier_cases` it guesses: unlabelled models of one builder pair up in their order.
+    """
+
+    def models(cases: Sequence[Case]) -> list[Record]:
+        definitions = {case.label: case.model_dump(include=_DEFINITION) for case in cases}
+        return [Record(case=Case(height=1, width=1, **each)) for each in definitions.values()]
+
+    matched = match(models(before), models(after), (by_label, by_recipe), axes=())
+    pairs, gone = matched.pairs, grouped(matched.removed, by_name)
+    for name, own in grouped(matched.added, by_name).items():
+        if len(gone.get(name, ())) == len(own):
+            pairs += zip(gone[name], own, strict=True)
+    then = {new.case.label: old.case.model_dump(include=_DEFINITION) for old, new in pairs}
+    return {c.id: c.model_copy(update=then[c.label]) for c in after if c.label in then}

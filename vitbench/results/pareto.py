@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from vitbench.published import accuracy
+from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped
 from vitbench.schema.record import Record
@@ -34,11 +35,16 @@ def _beats(first: Record, second: Record, x: Column, y: Column) -> bool:
 
 
 def of(entries: Sequence[Record], x: Column, y: Column) -> list[list[Record]]:
-    """A front for each device, in the order of x. A lead within noise removes no case from it."""
+    """A front for each device and method, in the order of x. A lead within noise removes no case from it."""
     usable = [e for e in entries if x.decides(e) and y.decides(e) and not pretraining(e, x, y)]
     by_device = x.needs_a_device or y.needs_a_device
     found = []
-    for rivals in grouped(usable, lambda e: by_device and e.settings.get("hardware")).values():
+
+    def contest(entry: Record) -> tuple[object, ...]:
+        hardware = by_device and entry.settings.get("hardware")
+        return hardware, methods.of(entry, x.name), methods.of(entry, y.name)
+
+    for rivals in grouped(usable, contest).values():
         front: list[Record] = []
         for entry in rivals:
             if not any(_beats(member, entry, x, y) for member in front):

@@ -1,0 +1,137 @@
+"""A page, whatever it is about: what it holds, and writing it with its plots."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vitbench.plots import drawing, live
+from vitbench.plots.chart import Chart
+from vitbench.render import templating
+from vitbench.render.tables import Cell, Table
+from vitbench.report.verdicts import JudgedClaim
+from vitbench.schema.record import Record
+
+#: The anchor of the table that has every case, and that sorts.
+RESULTS = "all-results"
+_LEAST_FOR_CONTENTS = 4
+
+
+@dataclass(frozen=True)
+class Section:
+    """One that holds nothing is left out."""
+
+    title: str
+    #: What links to it say. By default it comes from the title.
+    anchor: str = ""
+    sentences: Sequence[str] = ()
+    code: str | None = None
+    charts: Sequence[Chart] = ()
+    table: Table | None = None
+    #: Whether the table is one of figures, which sorts and scrolls, and not one of words.
+    figures: bool = False
+    evidence: Sequence[tuple[JudgedClaim, Chart | None]] = ()
+
+    def __bool__(self) -> bool:
+        rows = self.table.body if self.table else ()
+        return any((self.sentences, self.code, self.charts, rows, self.evidence))
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    answer: Sequence[Cell]
+    sections: Sequence[Section]
+    description: str | None = None
+    #: That data are missing. A reader meets these before the answer.
+    warnings: Sequence[str] = ()
+    notices: Sequence[str] = ()
+    lead: Chart | None = None
+    #: What the filter and the legends choose among.
+    cases: Sequence[Record] = ()
+
+    def charts(self) -> Iterator[Chart]:
+        yield from filter(None, [self.lead])
+        for section in self.sections:
+            yield from section.charts
+            yield from (chart for _, chart in section.evidence if chart)
+
+
+class _Cases:
+    """Numbers for a page's cases, by which a row and a mark are known to be about the same one."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self._own = {self._key(record): [number] for number, record in enumerate(records)}
+        self._counted: dict[object, list[int]] = {}
+        for number, record in enumerate(records):
+            self._counted.setdefault(self._count(record), []).append(number)
+
+    @staticmethod
+    def _key(record: Record) -> object:
+        return record.case.id, record.settings.get("run")
+
+    @staticmethod
+    def _count(record: Record) -> object:
+        return record.name, record.ran.size, record.settings.get("run"), record.figures.get("macs")
+
+    def of(self, record: Record) -> list[int]:
+        return self._own.get(self._key(record), [])
+
+    def sharing_counts_with(self, record: Record) -> list[int]:
+        return self._counted.get(self._count(record), [])
+
+    def of_row(self, records: Sequence[Record]) -> str:
+        return " ".join(str(number) for record in records for number in self.of(record))
+
+
+def _searchable(record: Record) -> dict[str, list[str]]:
+    """The filter finds a part of any name, and the whole of any tag."""
+    names = [record.name, record.case.model, record.group, record.settings.get("run")]
+    settings = [word for axis, word in record.settings.items() if axis != "hardware"]
+    tags = [record.ran.size_text, *map(str, record.ran.size), record.ran.runtime, *settings]
+    rest = [record.variant, record.outcome if record.status != "ok" else None]
+    return {
+        "names": list(dict.fromkeys(filter(None, [*names, *rest]))),
+        "tags": list(dict.fromkeys(filter(None, tags))),
+    }
+
+
+def _anchored(sections: Sequence[Section]) -> dict[str, Section]:
+    found: dict[str, Section] = {}
+    for section in filter(None, sections):
+        anchor = section.anchor or "-".join(re.findall("[a-z0-9]+", section.title.lower())[:6])
+        found[f"{anchor}-{len(found)}" if anchor in found or not anchor else anchor] = section
+    return found
+
+
+def _remove_stale(folder: Path, ours: re.Pattern[str], current: Sequence[str]) -> None:
+    """A figure that the user put there stays."""
+    for kind in drawing.FORMATS:
+        for file in folder.glob(f"*.{kind}"):
+            if ours.fullmatch(file.stem) and file.stem not in current:
+                file.unlink()
+
+
+def write(page: Page, file: Path, plots: Path, ours: re.Pattern[str]) -> None:
+    """`file` as .html and .md. `ours` matches the name of each plot that such a page can have."""
+    charts, cases = list(page.charts()), _Cases(page.cases)
+    saved = {chart.name: drawing.save(chart, plots) for chart in charts}
+    library = live.library() if charts else None
+    data: dict[str, Any] = {"cases": list(map(_searchable, page.cases)), "charts": {}}
+    for chart in charts if library else ():
+        numbers = cases.sharing_counts_with if chart.of_counts else cases.of
+        data["charts"][chart.name] = live.describe(chart, numbers)
+    sections = _anchored(page.sections)
+    context = {
+        "page": page,
+        "sections": sections,
+        "has_contents": len(sections) >= _LEAST_FOR_CONTENTS,
+        "saved": saved,
+        "cases_of": cases.of_row,
+        "data": data,
+        "library": library,
+        "no_library": live.NO_LIBRARY if charts and not library else None,
+    }
+    templating.render(file, plots, context)
+    _remove_stale(plots, ours, list(saved))
