@@ -1,6 +1,7 @@
 """`history`: the search on made-up timings, and the command on counts. Nothing here is timed."""
 
 import csv
+import json
 import re
 
 import pytest
@@ -80,7 +81,7 @@ def test_it_names_the_commits_leaves_the_repository_alone_and_resumes(root, monk
     assert wider[:10] in findings and "module 0: +1,536 MACs" in findings
     assert broken[:10] in findings and "oops" in findings
 
-    (folder,) = (root.parent / "cache/vitbench").iterdir()
+    (folder,) = (root.parent / "cache/vitbench").glob("history-*")
     with (folder / "history.csv").open() as file:
         macs = [row["macs"] and float(row["macs"]) for row in csv.DictReader(file)]
     assert macs == [1536, 1536, 3072, "", 3072]
@@ -131,3 +132,27 @@ def test_ranges(tmp_path):
     for span, message in (("HEAD", "not a range"), ("HEAD..HEAD~1", "older one comes first")):
         with pytest.raises(InputError, match=message):
             ids(span)
+
+
+ARGUED = "from torch import nn\ndef build(width, slope=0.1):\n    return nn.Sequential(nn.Conv2d(3, width, 1), nn.LeakyReLU(slope))\n"
+
+
+def suite_with(*arguments, size=8):
+    models = [{"name": "net.py:build", "args": each} for each in arguments]
+    return json.dumps({"models": models, "resolutions": size, "metrics": "macs", "device": "cpu"})
+
+
+def test_a_commit_that_changes_an_unlabelled_models_arguments_is_named(root):
+    def said(span):
+        return " ".join(history(span).split())
+
+    commit(root, {"net.py": ARGUED, "s.yaml": suite_with({"width": 4}, {"width": 5}, size=16)})
+    wider = commit(root, {"s.yaml": suite_with({"width": 8}, {"width": 9})})
+    steeper = commit(root, {"s.yaml": suite_with({"width": 8}, {"width": 9, "slope": 0.5})})
+    found = said("HEAD~2..HEAD").partition("1 step in 2 commits.")[2]
+    assert found.count(wider[:10]) == 2 and "it was net.py:build (width=5), and is now" in found
+    assert re.search(rf"At {steeper[:10]} [^:]*, it was net.py:build \(width=9\)", found)
+
+    # One of two is left, and nothing says which.
+    commit(root, {"s.yaml": suite_with({"width": 12})})
+    assert f"At {steeper[:10]}, no model of the suite is known to be this one" in said("HEAD~1..HEAD")

@@ -23,17 +23,17 @@ def test_unlike_settings_and_gpus_never_share_a_line(tmp_path):
     assert sorted(len(line.dots) for line in lines) == [1] * 4 + [2] * 4
 
 
-@pytest.mark.parametrize(("count", "sizes"), [(60, 224), (200, 224), (200, [224, 448])])
+@pytest.mark.parametrize(("count", "sizes"), [(94, 224), (200, 224), (200, [224, 448])])
 def test_plots_of_many_models_keep_the_extremes(tmp_path, count, sizes):
     def make(case):
         return made_up(case, macs=case.pixels * (count - int(case.model[6:])))
 
     run = stored_run(tmp_path, make, models=[f"timm:m{i}" for i in range(count)], resolutions=sizes)
-    figure, caption, _ = drawing.draw(chart_of(run, "macs"))
+    figure, caption, notices = drawing.draw(chart_of(run, "macs"))
     texts = figure.legends[0].texts if figure.legends else figure.axes[0].get_yticklabels()
     named = {text.get_text() for text in texts}
     assert {"timm:m0", f"timm:m{count - 1}"} <= named
-    assert len(named) == 60 if count == 60 else len(named) <= 40 and "200" in caption
+    assert len(named) == 94 if count == 94 else len(named) <= 40 and "200" in " ".join([caption, *notices])
 
 
 def test_any_label_gives_a_valid_svg_with_no_missing_glyph(tmp_path, recwarn, monkeypatch):

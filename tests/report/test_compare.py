@@ -1,12 +1,14 @@
 """`compare` says what changed."""
 
 import pytest
+from browsing import browser, column, filtered, marks, smallest_text, visit  # noqa: F401
 from helpers import made_up, stored_run
 from papers import output_of
 
-from vitbench.plots import comparisons
+from vitbench.plots import comparisons, drawing
 from vitbench.report import compare
 from vitbench.schema.caveats import Caveat
+from vitbench.schema.identity import Identity
 
 CLAIM = {"id": "small", "kind": "value", "model": "timm:head", "metric": "params", "equals": 9e6}
 
@@ -79,7 +81,7 @@ def test_conditions_that_differ_and_a_run_against_itself(runs, tmp_path):
     keys = {"models": ["swin_tiny", "deit_small"], "batch_sizes": [1, 8]}
     stored_run(tmp_path / "eager", lambda case: made_up(case, ms=20), **keys)
     stored_run(
-        tmp_path / "fast", lambda c: made_up(c, ms=10, hardware="Other"), compile=True, **keys
+        tmp_path / "fast", lambda c: made_up(c, ms=10), compile=True, **keys
     )
     found = compare.compare([tmp_path / "eager", tmp_path / "fast"])
     assert ["compile", "default", "compiled"] in rows(found, "Conditions that differ")
@@ -87,3 +89,97 @@ def test_conditions_that_differ_and_a_run_against_itself(runs, tmp_path):
         "2.00× faster"
     }
     assert len(found.ratios.body) == 4
+
+
+def compared(folder, first, second, makes=(made_up, made_up)):
+    for name, models, make in zip("ab", (first, second), makes, strict=True):
+        stored_run(folder / name, make, models=models)
+    return compare.compare([folder / "a", folder / "b"])
+
+
+def built(graph, imported=None, weights=None):
+    identity = graph and Identity(graph=graph, weights=weights)
+    return lambda case: made_up(case, macs=10**9, identity=identity, imported=imported).but(
+        counts=made_up(case.model_copy(update={"label": "same"}), macs=10**9).counts
+    )
+
+
+def models_of(found):
+    title = "Models changed, added or removed"
+    return rows(found, title) if title in found.tables else []
+
+
+@pytest.mark.parametrize("differs", [{"hardware": "Other CPU"}, {"node": "other"}])
+def test_two_machines_are_not_a_change(tmp_path, differs):
+    def elsewhere(case):
+        record = made_up(case, ms=10, macs=2 * 10**9)
+        return record.but(conditions=record.conditions.model_copy(update=differs))
+
+    makes = (lambda case: made_up(case, ms=30, macs=10**9), elsewhere)
+    found = compared(tmp_path, "deit_tiny", "deit_tiny", makes)
+    assert found.summary[0].startswith("These are two machines: a ran on Test CPU")
+    assert {row[2] for row in rows(found, "Exact figures that changed")} == {"MACs", "Activations"}
+    assert ["Latency", "30.0 ms", "10.0 ms"] in [r[2:] for r in rows(found, "Measured on two machines")]
+    every_row = [text for title in found.tables for row in rows(found, title) for text in row]
+    assert not any("faster" in text for text in [*found.summary, *every_row])
+
+
+def test_two_labels_of_one_builder_are_two_models_and_each_has_its_figures(tmp_path):
+    small, large = (
+        [{"name": "net.py:build", "label": label, "args": {"width": width}}]
+        for label, width in (("Small", 8), ("Larger", 16))
+    )
+    found = compared(tmp_path, small, large)
+    assert [row[:2] for row in models_of(found)] == [["Small", "removed"], ["Larger", "added"]]
+    assert [row[2:4] for row in rows(found, "Cases that only one run has")] == [["a", "5.00"], ["b", "6.00"]]
+    assert "Models added: Larger (6.00 M parameters, 0.301 G MACs, 3.01 ms latency at 224x224)." in found.summary
+
+
+EDITED = "edited: layers.py"
+
+
+@pytest.mark.parametrize(
+    ("labels", "makes", "expected"),
+    [
+        ("AA", (built("g"), built("g")), []),
+        ("AB", (built("g"), built("g")), [["B", "renamed", "was called A"]]),
+        ("AB", (built("g"), built("h")), [["A", "removed", "224x224"], ["B", "added", "224x224"]]),
+        ("AA", (built("g"), built("h")), [["A", "changed", "its operators changed"]]),
+        ("AA", (built("g", weights="1"), built("g", weights="2")), [["A", "changed", "its weights changed"]]),
+        ("AA", (built("g", {"layers.py": "1"}), built("h", {"layers.py": "2"})), [["A", "changed", f"its operators changed; {EDITED}"]]),
+        ("AA", (built("g", {"layers.py": "1"}), built("g", {"layers.py": "2"})), [["A", "edited", f"{EDITED}; what was built is the same"]]),
+        ("AA", (built(None, {"layers.py": "1"}), built(None, {"layers.py": "2"})), [["A", "changed", EDITED]]),
+    ],
+)  # fmt: skip
+def test_a_model_is_what_was_built_whatever_its_label(tmp_path, labels, makes, expected):
+    first, second = ([{"name": "net.py:build", "label": label}] for label in labels)
+    assert models_of(compared(tmp_path, first, second, makes)) == expected
+
+
+def test_a_builder_that_moved_is_the_same_model(tmp_path):
+    found = compared(tmp_path, "old.py:build", "new.py:build", (built("g"), built("g")))
+    assert models_of(found) == [["new.py:build", "renamed", "name from old.py:build to new.py:build"]]
+
+
+def test_three_runs_on_a_phone(tmp_path, monkeypatch, visit):
+    monkeypatch.setattr(drawing, "FORMATS", ("svg",))
+    names = ["first", "second", "third"]
+    for number, name in enumerate(names, 1):
+        stored_run(
+            tmp_path / name,
+            lambda c, n=number: made_up(c, macs=n * c.pixels * (1000 + ord(c.model[-1]))),
+            models=[f"timm:{letter}" for letter in "abcde"],
+            resolutions=[224, 448],
+        )
+    compare.write(compare.compare([tmp_path / name for name in names]), tmp_path / "out")
+    page = visit(tmp_path / "out/compare.html", width=360)
+    assert smallest_text(page) >= 11 and page.evaluate("document.documentElement.scrollWidth") <= 360
+    for chart in ("macs", "latency"):
+        titles = page.locator(f"[data-chart={chart}] .panel > p").all_inner_texts()
+        assert [name in title for name, title in zip(names, titles, strict=True)] == [True] * 3
+    assert "MACs / first" in page.locator("#results th").all_text_contents()
+    page.evaluate("document.getElementById('results').parentNode.scrollLeft = 5000")
+    cells = filtered(page, "timm:c 448").locator("#results tr:visible td:first-child")
+    beneath = cells.evaluate_all("cells => cells.map(cell => getComputedStyle(cell, '::after').content)")
+    assert beneath == [f'"448x448, {name}"' for name in names] and cells.first.bounding_box()["x"] >= 0
+    assert len(marks(filtered(page, "third"), "latency")) == 10

@@ -1,17 +1,18 @@
 """The report as a reader meets it: its opening, in a browser, and on paper."""
 
-import os
 import re
-import shutil
+import sys
 
 import pytest
+from browsing import browser, column, drawn, filtered, marks, smallest_text, visit  # noqa: F401
 from helpers import AWKWARD, made_up, stored_run
 from papers import needs, paper_run, text_of
 
-from vitbench.plots import drawing
+from vitbench.plots import comparisons, drawing, live
 from vitbench.render import findings, missing
 from vitbench.report import opening, pages
 from vitbench.results import entries, scores
+from vitbench.runs import store
 
 LABELS = [AWKWARD, "net_224", *(f"Row{i}" for i in range(10))]
 SIZES = [224, 256, 448, 896]
@@ -42,31 +43,9 @@ def report(tmp_path_factory):
         return pages.write(run)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), env=dict(os.environ)
-        )
-
-
 @pytest.fixture
-def page(browser, report):
-    page, problems = browser.new_page(), []
-    address = (report.run.folder / "report.html").as_uri()
-    page.on("console", lambda message: problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("request", lambda r: r.url.startswith(("data:", address)) or problems.append(r.url))
-    page.goto(address)
-    yield page
-    page.close()
-    assert problems == []
-
-
-def column(page, number):
-    return page.locator(f"#results tbody tr:visible td:nth-child({number})").all_inner_texts()
+def page(visit, report):
+    return visit(report.run.folder / "report.html")
 
 
 def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
@@ -82,8 +61,7 @@ def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
 def test_scores_lead_the_answer(tmp_path):
     found = scores.of(paper_run(tmp_path)).entries
     assert "beats Net-T, Base-S, Net-S and Net-B" in opening.sentences(found, [])[0].text
-    drawn = [drawing.Plot(name, "") for name in ("macs", "latency", "score_1_by_cost")]
-    assert opening.plot(drawn, found).name == "score_1_by_cost"
+    assert opening.chart(comparisons.of_entries(found), found).name == "score_1_by_cost"
 
 
 def test_every_tie_is_named_and_counts_alone_say_nothing_of_speed(tmp_path):
@@ -104,7 +82,6 @@ def test_a_figure_that_only_a_claim_needed_explains_the_blanks_beside_it(tmp_pat
     assert (what.text, where.text) == ("Not asked for latency (1 case)", "timm:b at 224x224")
 
 
-@needs("chromium")
 def test_text_stays_text_and_a_verdict_leads_to_its_evidence(page):
     assert page.inner_text("h1") == column(page, 1)[0] == AWKWARD
     assert page.locator("b, i, u").count() == 0 and "`" not in page.inner_text("body")
@@ -113,7 +90,6 @@ def test_text_stays_text_and_a_verdict_leads_to_its_evidence(page):
     page.wait_for_selector("#claim-1[open] table")
 
 
-@needs("chromium")
 def test_sorting_and_a_filter_that_survives_going_back(page):
     for _ in ("ascending", "descending"):
         page.get_by_role("button", name="Peak memory").click()
@@ -124,10 +100,10 @@ def test_sorting_and_a_filter_that_survives_going_back(page):
     page.fill("#filter", "swin_tiny 448")
     page.goto("about:blank")
     page.go_back()
+    drawn(page)
     assert (column(page, 1), page.input_value("#filter")) == (["net_224"], "swin_tiny 448")
 
 
-@needs("chromium")
 def test_names_stay_in_view_at_every_width_and_dark_is_dark(page):
     for width in (320, 390, 768, 1440):
         page.set_viewport_size({"width": width, "height": 800})
@@ -143,7 +119,7 @@ def test_names_stay_in_view_at_every_width_and_dark_is_dark(page):
     assert max(map(int, re.findall(r"\d+", background))) < 60
 
 
-@needs("chromium", "pdftotext")
+@needs("pdftotext")
 def test_a_print_has_every_row_and_column_and_the_evidence(page, tmp_path):
     script = (
         "rows => rows.map(row => [...row.cells].slice(1).map(cell => cell.textContent).join(''))"
@@ -157,3 +133,96 @@ def test_a_print_has_every_row_and_column_and_the_evidence(page, tmp_path):
         assert printed.count("".join(row.split())) == rows.count(row), row
     assert printed.count("ModelSizeParameters") >= 2  # the header is on each page
     assert printed.count("net_224896x896802,816") == 2
+
+
+def test_a_mark_tells_its_case_value_and_interval_to_the_pointer_and_the_keyboard(page):
+    chart = page.locator("[data-chart=latency]")
+    mark = chart.locator(".dots path").first
+    mark.scroll_into_view_if_needed()
+    mark.hover(force=True)
+    told = chart.locator(".tip").inner_text().splitlines()
+    assert told[0] == f"{AWKWARD}, at 224x224"
+    assert re.fullmatch(r"Latency \(ms\): 132 \(95% interval 13\d to 13\d\)", told[1])
+    page.mouse.move(0, 0)
+    assert not chart.locator(".tip").is_visible()
+    page.focus("#filter")
+    while not page.evaluate("document.activeElement.matches('[data-chart=latency] .marks')"):
+        page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight")
+    assert chart.locator(".tip").inner_text().startswith(f"{AWKWARD}, at 256x256")
+    page.keyboard.press("End")
+    assert chart.locator(".tip").inner_text().startswith("Row9, at 448x448")
+    assert page.locator("b, i, u").count() == 0
+
+
+def test_the_filter_acts_on_charts_and_tables_and_can_be_linked_to(page, visit, report):
+    def shown(page):
+        plotted = [{m.partition(", at ")[0] for m in marks(page, name)} for name in ("macs", "memory")]
+        assert plotted[0] == plotted[1] == set(column(page, 1))
+        return plotted[0]
+
+    assert shown(filtered(page, "ROW-1 or net 224")) == {"Row1", "net_224"}
+    assert shown(filtered(page, "")) == set(LABELS)
+    filtered(page, "swin or r&d")
+    assert shown(page) == {AWKWARD, "net_224"}
+    linked = visit(report.run.folder / "report.html", "?" + page.url.partition("?")[2])
+    assert shown(linked) == {AWKWARD, "net_224"} and linked.input_value("#filter") == "swin or r&d"
+    linked.get_by_role("button", name="Show all").click()
+    assert shown(drawn(linked)) == set(LABELS) and "?" not in linked.url
+    assert "No case of this chart" in filtered(page, "nothing").inner_text("[data-chart=macs]")
+
+
+def test_a_skipped_case_has_its_own_reason_beside_its_first_empty_figure(page, report):
+    cells = filtered(page, "row7 896").locator("#results tr:visible td.gap").all_inner_texts()
+    assert cells[0] == "skipped\nIt takes 7 s. See timing." and cells[1] == "skipped"
+    assert "skipped: It takes 7 s." in (report.run.folder / "report.md").read_text()
+
+
+def test_contents_lead_to_every_section(page):
+    links = page.locator("nav a").evaluate_all("links => links.map(a => [a.hash, a.textContent])")
+    assert [title for _, title in links] == page.locator("body > h2").all_inner_texts()
+    assert all(page.inner_text(anchor) == title for anchor, title in links)
+
+
+def test_on_a_phone_charts_are_readable_with_scripts_and_without(visit, report):
+    file = report.run.folder / "report.html"
+    assert smallest_text(visit(file, width=360)) >= 11
+    still = visit(file, width=360, scripts=False)
+    assert still.locator("#filter").is_hidden() and len(column(still, 1)) == 48
+    for picture in still.locator("img:visible").all():
+        inches = float(picture.get_attribute("style").partition(":")[2])
+        assert picture.bounding_box()["width"] >= 90 * inches
+    assert still.locator("img:visible").count() > 3
+    assert still.locator("html").bounding_box()["width"] <= 360
+
+
+def test_without_the_charting_package_the_report_has_pictures_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(drawing, "FORMATS", ("svg",))
+    monkeypatch.setitem(sys.modules, "vl_convert", None)
+    monkeypatch.setattr(live, "library", live.library.__wrapped__)
+    pages.write(stored_run(tmp_path, models="deit_tiny"))
+    written = (tmp_path / "report.html").read_text()
+    assert "pip install vl-convert-python" in written and "<img" in written
+    assert "vegaEmbed" not in written
+
+
+def test_a_folder_keeps_no_plot_of_an_earlier_report_and_keeps_the_users(tmp_path, monkeypatch):
+    monkeypatch.setattr(drawing, "FORMATS", ("svg", "pdf"))
+    run = stored_run(tmp_path, lambda case: made_up(case, latency=None), models="deit_tiny")
+    (tmp_path / "plots").mkdir()
+    for name in ("latency.svg", "latency.pdf", "claim_07_old.svg", "score_2_by_cost.svg", "mine.pdf"):
+        (tmp_path / "plots" / name).touch()
+    pages.write(run)
+    left = {file.stem for file in (tmp_path / "plots").iterdir()}
+    assert left == {"macs", "macs_by_kind", "memory", "throughput", "mine"}
+
+
+@pytest.mark.parametrize("torn", [0, 40])
+def test_a_run_that_was_cut_short_says_so_before_its_answer(tmp_path, monkeypatch, visit, torn):
+    monkeypatch.setattr(drawing, "FORMATS", ("svg",))
+    stored_run(tmp_path, models=["timm:a", "timm:b", "timm:c"])
+    first, second, _ = (tmp_path / "records.jsonl").read_bytes().splitlines(keepends=True)
+    (tmp_path / "records.jsonl").write_bytes(first + second[:torn])
+    pages.write(store.read(tmp_path))
+    said = visit(tmp_path / "report.html").inner_text("body")
+    assert said.index("lacks 2 of its 3 cases") < said.index("timm:a at 224x224: parameters")

@@ -44,6 +44,8 @@ class Dot:
     record: Record | None = None
     #: What a page calls it, if it has no record.
     name: str = ""
+    #: What a page tells of it beside its figures.
+    remark: str = ""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ NAMES = "|".join(
         r"latency_by_macs|macs_by_kind|(measured_top1|top1|score_\d+)_by_cost",
     ]
 )
+_MOST_KINS = 16
 _ON_A_PAGE = paper.Options(width=4.6, fit_units=False)
 
 
@@ -104,8 +105,10 @@ def _ranked_panel(entries: Sequence[Record], metric: str, method: str) -> Panel:
         title = own[0].group or (own[0].name if one_model else key)
         return Curve(title, key, dots, line="none", origin=curves.origin_of(metric))
 
-    drawn = (entry for entry in entries if id(entry) in places)
-    return replace(panel, traces=[trace(*each) for each in grouped(drawn, kin).items()])
+    drawn = [entry for entry in entries if id(entry) in places]
+    if len(kins := grouped(drawn, kin)) > _MOST_KINS:  # so many colours would tell nothing
+        return replace(panel, traces=[replace(trace("", drawn), title="", role="only")])
+    return replace(panel, traces=[trace(*each) for each in kins.items()])
 
 
 def _ranking(entries: Sequence[Record], metric: str, name: str, caption: str) -> Chart:
@@ -147,13 +150,13 @@ def _latency_against_macs(entries: Sequence[Record]) -> Chart | None:
     both = [entry for entry in entries if drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
-    if len({entry.ran.size for entry in both}) == 1:
+    if len({(entry.ran.size, entry.variant) for entry in both}) == 1:
         macs, latency = map(columns.of_metric, ("macs", "latency"))
         found = paper.chart(both, macs, latency, replace(_ON_A_PAGE, log="xy"))
         return replace(found, name="latency_by_macs")
     return curves.chart(
         "latency_by_macs",
-        "Latency against MACs. A line joins one model's sizes; lower does more for its time.",
+        "Latency against MACs. Lower does more for its time. A line joins one model's sizes.",
         both,
         "latency",
         lambda entry: curves.shown(entry, "macs").value,

@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Transform
 
 from vitbench.host import paths
 from vitbench.plots import marks, style
@@ -43,13 +43,13 @@ def library() -> str | None:
     with suppress(OSError):
         return kept.read_text(encoding="utf-8")
     credit = "/* Vega, BSD-3-Clause, (c) University of Washington Interactive Data Lab */\n"
-    script = credit + vl_convert.javascript_bundle("window.vega = vega")
+    script = credit + vl_convert.javascript_bundle()
     with suppress(OSError):  # a home that cannot be written to must not cost the page
         files.write(kept, script)
     return script
 
 
-def _outline(path: Path, transform: Affine2D) -> str:
+def _outline(path: Path, transform: Transform) -> str:
     """As an SVG path, in which a marker spans -1 to 1."""
     steps = path.iter_segments(transform + Affine2D().scale(2, -2), simplify=False)
     return "".join(
@@ -102,6 +102,8 @@ def _dot(dot: Dot, trace: Curve, panel: Panel, cases: Cases) -> Json:
     level = "90%" if trace.origin == "estimated" else "95%"
     axes = ((dot.y, panel.y), (dot.x, panel.x))
     facts = [_reading(figure, scale, level) for figure, scale in axes if scale.title]
+    if dot.remark:
+        facts.append(dot.remark)
     if dot.marked:
         doubts = (each.text for each in dot.record.caveats if each.metrics) if dot.record else ()
         facts.append(f"† {'; '.join(doubts) or 'in doubt'}")

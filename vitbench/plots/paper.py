@@ -172,9 +172,11 @@ def _corners(front: Sequence[Record], x: Column, y: Column) -> list[tuple[float,
 
 
 def _scale(entries: Sequence[Record], column: Column, is_log: bool) -> Scale:
-    places = {round(_shown(entry, column).value) for entry in entries}
+    places = {_shown(entry, column).value for entry in entries}
+    if column.name == "size":  # the side of an image that is not square
+        places = set(map(round, places))
     few = column.source == "setting" and len(places) <= _MOST_FIXED_TICKS
-    ticks = {float(place): f"{place:,}" for place in sorted(places)} if few else {}
+    ticks = {float(place): f"{place:,.10g}" for place in sorted(places)} if few else {}
     return Scale(column.heading, "log" if is_log else "linear", ticks, margin=0.1)
 
 
@@ -222,6 +224,7 @@ def chart(
     least, most = min(sizes.values(), default=1), max(sizes.values(), default=1)
 
     def dot(entry: Record) -> Dot:
+        data = pareto.pretraining(entry, x, y)
         return Dot(
             _shown(entry, x),
             _shown(entry, y),
@@ -229,19 +232,24 @@ def chart(
             label=texts.get(id(entry), ""),
             rank=ranks[id(entry)],
             area=sizes[id(entry)] / most if sizes else None,
-            on_line=not pareto.pretraining(entry, x, y),
+            on_line=not data,
             record=entry,
+            remark=f"Trained on {data}" if data else "",
         )
 
     origin = curves.origin_of(x.name, y.name)
+    traces = [
+        Curve(title, own_kin, list(map(dot, own)), origin=origin)
+        for title, own_kin, own in lines
+        if title
+    ]
+    if loners := [dot(entry) for line in lines if not line.title for entry in line.entries]:
+        traces.append(Curve("", "", loners, "loner", "none", origin))
     panel = Panel(
         _conditions(entries, used),
         _scale(entries, x, "x" in options.log),
         _scale(entries, y, "y" in options.log),
-        [
-            Curve(title, own_kin, list(map(dot, own)), "named" if title else "loner", origin=origin)
-            for title, own_kin, own in lines
-        ],
+        traces,
         fronts=[_corners(front, x, y) for front in fronts],
     )
     areas = {f"{size_by.heading}: {metrics.number(v)}": v / most for v in (least, most) if size_by}

@@ -122,8 +122,13 @@ def _machine_table(found: Differences, runs: tuple[str, str]) -> Table:
     place = {id(after): index for index, (_, after) in enumerate(found.matched.pairs)}
     measured = sorted(found.of_kind("machines"), key=lambda each: place[id(each.after)])
     body = [
-        [Cell(each.after.title), Cell(each.after.ran.size_text), Cell(each.column.title)]
-        + [*_amounts(each), Cell(each.change.doubt)]
+        [
+            Cell(each.after.title),
+            Cell(each.after.ran.size_text),
+            Cell(each.column.title),
+            *_amounts(each),
+            Cell(each.change.doubt),
+        ]
         for each in measured
     ]
     header = ["Model", "Size", "Figure", *(f"In {run}" for run in runs), "Remarks"]

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from vitbench.render.tables import Cell, Table, figure_cell
 from vitbench.results import effects, methods, ranking
 from vitbench.results.effects import Effect, FastestWay
+from vitbench.results.entries import varying_axes
 from vitbench.schema import metrics, words
 from vitbench.schema.axes import AXES
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 
-_MOST_TIED = 3
 
 
 def times(ratio: Quantity) -> str:
@@ -21,12 +21,11 @@ def times(ratio: Quantity) -> str:
 
 def _loss(entry: Record) -> str:
     """A way in full precision loses nothing, or else it is marked and cannot be the fastest."""
-    if entry.drop and entry.disagreement and entry.decides("top1_drop"):
-        return f"a top-1 drop of {metrics.points(entry.drop)} points"
     if entry.ran.in_full_precision:
         return ""
-    error = f"an output error of {entry.fidelity.error:.2g}" if entry.fidelity else "a loss"
-    return f"{error} that was not scored for accuracy"
+    if entry.drop and entry.disagreement and entry.decides("top1_drop"):
+        return f"a top-1 drop of {metrics.points(entry.drop)} points"
+    return f"an output error of {entry.fidelity.error:#.2g}" if entry.fidelity else "an unknown loss"
 
 
 def _ties(way: FastestWay) -> str:
@@ -34,7 +33,7 @@ def _ties(way: FastestWay) -> str:
 
 
 def fastest_way(way: FastestWay, with_size: bool) -> str:
-    metric, (best, *tied), base, lossless = way
+    metric, (best, *tied), base, _ = way
     subject = f"{best.name} at {best.ran.size_text}" if with_size else best.name
     figure = metrics.with_unit(metric, best.figures[metric].value)
     if any(entry is base for entry in way.best):
@@ -43,9 +42,7 @@ def fastest_way(way: FastestWay, with_size: bool) -> str:
     gain = ranking.speedup(best, base, metric).value
     text = f"{subject} is fastest with {best.variant}: {figure}, {gain:.2f}× as fast as with {base.variant}"
     text += f", for {loss}." if (loss := _loss(best)) else "."
-    if lossless and any(entry is lossless for entry in tied):
-        return f"{text} It is no faster than with {lossless.variant}, beyond noise."
-    return f"{text} Tied with it: {_ties(way)}." if tied else text
+    return f"{text} Tied: {_ties(way)}." if tied else text
 
 
 def table(ways: Sequence[FastestWay]) -> Table:
@@ -80,21 +77,21 @@ def _value(entry: Record, axis: str) -> str:
 def _where(entry: Record, effect: Effect) -> str:
     """What sets this pair apart from the others."""
     cases = [changed for _, changed in effect.pairs]
-    axes = [a for a in AXES if len({each.settings.get(a) for each in cases}) > 1]
+    axes = [axis for axis in varying_axes(cases) if axis in AXES]
     size = [entry.ran.size_text] if len({each.ran.size for each in cases}) > 1 else []
     return ", ".join([entry.name, *size, *(_value(entry, axis) for axis in axes)])
 
 
-def _span(found: Sequence[tuple[float, Record]], effect: Effect, spec: str, named: bool) -> str:
-    ends = [pick(found, key=lambda each: each[0]) for pick in (min, max)]
-    texts = [spec.format(value) for value, _ in ends]
-    if texts[0] == texts[1]:
-        return texts[0]
-    if named:
-        texts = [
-            f"{text} ({_where(at, effect)})" for text, (_, at) in zip(texts, ends, strict=True)
-        ]
-    return " to ".join(texts)
+def _span(found: Sequence[tuple[float, Record]], spec: str) -> str:
+    ends = (pick(value for value, _ in found) for pick in (min, max))
+    return " to ".join(dict.fromkeys(map(spec.format, ends)))
+
+
+def _ends(found: Sequence[tuple[float, Record]], effect: Effect) -> str:
+    (low, least), (high, most) = (pick(found, key=lambda each: each[0]) for pick in (min, max))
+    if round(low, 2) == round(high, 2):
+        return ""
+    return f" (least for {_where(least, effect)}; most for {_where(most, effect)})"
 
 
 def _comparable(effect: Effect, metric: str) -> list[tuple[Record, Record]]:
@@ -117,13 +114,14 @@ def _gains(effect: Effect) -> Iterator[str]:
     elif len(speeds) == 1:
         yield f"{times(speeds[0][0])} the speed"
     elif speeds:
-        yield _span([(r.value, at) for r, at in speeds], effect, "{:.2f}×", True) + " the speed"
+        found = [(ratio.value, at) for ratio, at in speeds]
+        yield f"{_span(found, '{:.2f}×')} the speed{_ends(found, effect)}"
     for metric in ("macs", "memory" if _comparable(effect, "memory") else "predicted_memory"):
         pairs = _comparable(effect, metric)
         found = [(ranking.ratio(new, base, metric).value, new) for base, new in pairs]
         if any(round(value, 2) != 1 for value, _ in found):
             noun = "MACs" if metric == "macs" else METRICS[metric].title.lower()
-            yield f"{_span(found, effect, '{:.2f}×', False)} the {noun}"
+            yield f"{_span(found, '{:.2f}×')} the {noun}"
 
 
 def _costs(effect: Effect) -> str:
@@ -132,10 +130,10 @@ def _costs(effect: Effect) -> str:
         return ""
     if drops := [(e.drop.value, e) for e in lossy if e.drop and e.decides("top1_drop")]:
         return (
-            f" Against eager fp32 it drops {_span(drops, effect, '{:.1f}', True)} points of top-1."
+            f" Against eager fp32 it drops {_span(drops, '{:.1f}')} points of top-1{_ends(drops, effect)}."
         )
     if errors := [(e.fidelity.error, e) for e in lossy if e.fidelity]:
-        span = _span(errors, effect, "{:.2g}", True)
+        span = _span(errors, "{:#.2g}")
         return f" Its output error is {span}. What that costs in accuracy was not measured."
     return ""
 

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from vitbench.published import accuracy as published
@@ -23,6 +24,11 @@ Bases = Callable[[Record], Record | None]
 #: "brief" is for a terminal: short headings, and no column for what a sentence can say. A "page"
 #: adds reasons and published top-1. The headings of "data" never depend on the results.
 Form = Literal["data", "brief", "page"]
+_SHARES = {
+    "backbone_macs": "Backbone MACs (G)",
+    "head_macs": "Head MACs (G)",
+    "head_params": "Head parameters (M)",
+}
 _RESIDENT, _MOST_REASON_CHARACTERS = "‡", 320
 
 
@@ -115,6 +121,14 @@ def _figures(
         yield heading, lambda entry: tables.ratio_cell(entry, base(entry), column.name)
 
 
+def _share(entry: Record, name: str) -> Cell:
+    if not (entry.case.head and entry.counts):
+        return Cell()
+    metric = name.partition("_")[2]
+    value = entry.counts.shares()[name] / metrics.METRICS[metric].unit.scale
+    return Cell(metrics.number(value) + entry.dagger(metric), value)
+
+
 def _status(entry: Record) -> Cell:
     failure = [] if entry.status == "ok" else [entry.outcome]
     return Cell("; ".join([*failure, *entry.warnings()]))
@@ -176,6 +190,8 @@ def table(
     fields = list(naming)
     for column in columns:
         fields += _figures(column, entries, relative_to, form)
+        if form == "page" and column.name == "macs" and any(e.case.head for e in entries):
+            fields += [(heading, partial(_share, name=name)) for name, heading in _SHARES.items()]
         if fastest and column.name == speed:
             fields += _ratios_to_fastest(fastest, column.name, form)
     if not brief and any(entry.status != "ok" or entry.warnings() for entry in entries):

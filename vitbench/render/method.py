@@ -41,6 +41,20 @@ def _sampling_in_words(timed: Sequence[Series], unsteady: int) -> str:
     return text
 
 
+def _heads_in_words(records: Sequence[Record]) -> str | None:
+    heads = dict.fromkeys(
+        f"{head.describe()} in {record.case.mode}: {head.auxiliary_counted(record.case.mode)}"
+        for record in records
+        if (head := record.case.head)
+    )
+    if not heads:
+        return None
+    return (
+        "Whatever follows the backbone counts as head, the feature pyramid included. The auxiliary "
+        f"head, for {'; for '.join(heads)}"
+    )
+
+
 def table(run: Run, records: Sequence[Record]) -> Table:
     def distinct(part: str, field: str) -> str:
         values = (getattr(getattr(record, part), field, None) for record in records)
@@ -65,6 +79,9 @@ def table(run: Run, records: Sequence[Record]) -> Table:
         "Started": info.started,
         "Counts": distinct("counts", "method")
         and f"Multiply-accumulates of matrix products and convolutions; {distinct('counts', 'method')}",
+        "Heads": _heads_in_words(records),
+        "Checkpointing": any(record.ran.checkpointing for record in records)
+        and "A checkpointed case's MACs include the work that it does again",
         "Memory": distinct("memory", "method"),
         "Predicted memory": distinct("predicted_memory", "method"),
         "Latency": distinct("latency", "method"),

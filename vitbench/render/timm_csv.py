@@ -15,7 +15,9 @@ def write(entries: Sequence[Record]) -> str:
     timed = [
         e
         for e in entries
-        if e.case.kind == "model" and e.figures.keys() & {"latency", "throughput"}
+        if e.case.kind == "model"
+        and not e.case.head
+        and e.figures.keys() & {"latency", "throughput"}
     ]
     table: dict[tuple[Any, ...], dict[str, Any]] = {}
     for entry in with_variants(timed, ["batch_size", "mode"]):
@@ -38,7 +40,9 @@ def write(entries: Sequence[Record]) -> str:
             }
         row["param_count"] = scaled("params", 1e6)
     if not table:
-        raise InputError("This run has no timed model, so there is nothing for a timm table.")
+        raise InputError(
+            "This run has no timed model without a dense head, so there is nothing for a timm table."
+        )
     header = sorted(
         dict.fromkeys(key for row in table.values() for key in row), key="param_count".__eq__
     )

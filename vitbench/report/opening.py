@@ -65,7 +65,8 @@ def _unbeaten(
     several_sizes = len({(e.name, e.ran.size) for e in scored}) > len({e.name for e in scored})
 
     def name(entry: Record) -> str:
-        apart = ", ".join(filter(None, [several_sizes and entry.ran.size_text, entry.variant]))
+        size = entry.ran.size_text if several_sizes else ""
+        apart = ", ".join(filter(None, [size, entry.variant]))
         return f"{entry.name} ({apart})" if apart else entry.name
 
     def with_figures(entry: Record) -> str:
@@ -153,7 +154,7 @@ def _ways(entries: Sequence[Record]) -> Iterator[Cell]:
     best, *tied = columns.of_metric(metric).best([way.best[0] for way in main])
     if len(main) > 1:
         figure = metrics.with_unit(metric, best.figures[metric].value)
-        ties = f" Tied with it: {words.first_few([e.title for e in tied])}." if tied else ""
+        ties = f" Tied: {words.first_few([e.title for e in tied])}." if tied else ""
         yield Cell(
             f"At {best.ran.size_text}, the fastest of all is {best.name} with {best.variant} "
             f"({figure}).{ties}"

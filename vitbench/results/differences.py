@@ -135,7 +135,7 @@ def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[Verdi
 
 def _kept_model(pairs: Sequence[tuple[Record, Record]], footing: Footing) -> ModelChange | None:
     """The case that changed speaks for its model."""
-    before, after = pair = max(pairs, key=lambda pair: builds.is_changed(*pair, footing))
+    before, after = pair = max(pairs, key=lambda own: builds.is_changed(own[0], own[1], footing))
     old, new = (matching.recipe(record.case) for record in pair)
     evidence = [
         f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"

@@ -17,7 +17,7 @@ _WAYS = (
 
 class FastestWay(NamedTuple):
     metric: str
-    #: The fastest, and then any that cannot be told from it.
+    #: Those that cannot be told from the fastest, with any in full precision first.
     best: list[Record]
     #: The plainest way, which is eager fp32 if that was timed.
     base: Record
@@ -49,7 +49,8 @@ def fastest_ways(entries: Sequence[Record]) -> Iterator[FastestWay]:
     for own in grouped(entries, lambda entry: _apart_from(entry, _WAYS)).values():
         if metric := speed_metric(own):
             speed = columns.of_metric(metric)
-            best, timed = speed.best(own), list(filter(speed.decides, own))
+            best = sorted(speed.best(own), key=lambda entry: not entry.ran.in_full_precision)
+            timed = list(filter(speed.decides, own))
             full = speed.best([entry for entry in timed if entry.ran.in_full_precision])
             base = min(timed, key=lambda entry: len(entry.ran.changed_axes))
             lossless = None if best[0].ran.in_full_precision else next(iter(full), None)

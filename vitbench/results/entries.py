@@ -13,6 +13,7 @@ from vitbench.schema.turns import FIGURES
 from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)
+_CHANGE_COUNTS = {"mode", "fuse", "checkpointing", "run"}
 _NOT_RACED = "`tune` takes only the figures that its race needs, and did not take this one."
 
 
@@ -130,7 +131,7 @@ def conditions(entries: Sequence[Record]) -> str:
 
 def once_per_count(entries: Sequence[Record]) -> list[Record]:
     """Counts do not depend on the device, the precision or the batch."""
-    axes = {axis for entry in entries for axis in entry.settings} - {"mode", "fuse", "run"}
+    axes = {axis for entry in entries for axis in entry.settings} - _CHANGE_COUNTS
     counted = with_variants([entry for entry in entries if "macs" in entry.figures], list(axes))
     same = grouped(counted, lambda e: (e.title, e.ran.size, e.figures["macs"]))
     return [min(alike, key=lambda entry: len(entry.caveats)) for alike in same.values()]

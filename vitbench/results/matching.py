@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vitbench.published import timm_tables
 from vitbench.results import builds, entries
@@ -16,7 +16,17 @@ from vitbench.schema.record import Record
 Likeness = Callable[[Record], Hashable]
 _ONE_PLACE = Footing()
 #: The fields of a case that say which model it is, and what that is given.
-_DEFINITION = {"model", "label", "family", "args", "inputs", "weights", "preprocess", "images"}
+_DEFINITION = {
+    "model",
+    "label",
+    "family",
+    "args",
+    "inputs",
+    "weights",
+    "head",
+    "preprocess",
+    "images",
+}
 
 
 class Matched(NamedTuple):
@@ -32,12 +42,16 @@ def recipe(case: Case) -> dict[str, str]:
         parts["inputs"] = json.dumps(case.inputs, sort_keys=True)
     if case.weights not in (None, "pretrained"):
         parts["weights"] = str(case.weights)
+    if case.head:
+        parts["head"] = case.head.describe()
     return parts
 
 
 def has_own_label(case: Case) -> bool:
-    """By default a label is the model's name, with any arguments."""
-    return case.label != case.model and not case.label.startswith(f"{case.model} (")
+    """By default a label is the model's name, with any arguments and head."""
+    return case.label != case.model and not case.label.startswith(
+        (f"{case.model} (", f"{case.model} + ")
+    )
 
 
 def by_label(record: Record) -> Hashable:
@@ -159,6 +173,10 @@ def earlier_cases(
     return {new.case.id: old.case for old, new in matched.pairs}
 
 
+def _definition(case: Case) -> dict[str, Any]:
+    return {name: getattr(case, name) for name in _DEFINITION}
+
+
 def as_defined_before(before: Sequence[Case], after: Sequence[Case]) -> dict[str, Case]:
     """Each later case, by its id, with its model as the earlier plan defined it, if that had it.
 
@@ -166,7 +184,7 @@ def as_defined_before(before: Sequence[Case], after: Sequence[Case]) -> dict[str
     """
 
     def models(cases: Sequence[Case]) -> list[Record]:
-        definitions = {case.label: case.model_dump(include=_DEFINITION) for case in cases}
+        definitions = {case.label: _definition(case) for case in cases}
         return [Record(case=Case(height=1, width=1, **each)) for each in definitions.values()]
 
     matched = match(models(before), models(after), (by_label, by_recipe), axes=())
@@ -174,5 +192,5 @@ def as_defined_before(before: Sequence[Case], after: Sequence[Case]) -> dict[str
     for name, own in grouped(matched.added, by_name).items():
         if len(gone.get(name, ())) == len(own):
             pairs += zip(gone[name], own, strict=True)
-    then = {new.case.label: old.case.model_dump(include=_DEFINITION) for old, new in pairs}
+    then = {new.case.label: _definition(old.case) for old, new in pairs}
     return {c.id: c.model_copy(update=then[c.label]) for c in after if c.label in then}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from vitbench.published import accuracy
-from vitbench.results import selection
+from vitbench.results import arguments, selection
 from vitbench.results.entries import grouped, of_run
 from vitbench.runs import spreadsheets, store
 from vitbench.runs.store import Run
@@ -224,4 +224,6 @@ def extra_columns(entries: Sequence[Record], case_ids: Sequence[str]) -> dict[st
     }
     if any(entry.group for entry in entries):
         columns["group"] = [entry and entry.group for entry in found]
+    for name, key in arguments.by_column(entries).items():
+        columns[name] = [arguments.cell(entry, key) for entry in found]
     return columns

@@ -1,7 +1,8 @@
 // Each picture gives way to a chart that answers the pointer, the keyboard, its legend and the filter.
-const MOST_KEYS = 24;
+const MOST_KEYS = 16;
 const REACH = 28;
 const CROSS = "M-1,-1L1,1M-1,1L1,-1";
+const PLAIN_SVG = { mode: "vega", renderer: "svg", actions: false, hover: false, tooltip: false, defaultStyle: false };
 const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity };
 
 const keyOf = (series) => series.title.replace(/†$/, "");
@@ -48,7 +49,7 @@ function legendOf(chart) {
   const named = new Map(namedSeries(chart).map((series) => [series.title, series]));
   const switches = [...(named.size <= MOST_KEYS ? named.values() : [])].map((series) => {
     const look = chart.looks[series.look];
-    const line = series.line === "none" ? [] : [stroke(look.colour, 1.6, look.dash.map((length) => 1.6 * length))];
+    const line = series.line === "none" || series.dots.length < 2 ? [] : [stroke(look.colour, 1.6, look.dash.map((length) => 1.6 * length))];
     const picture = swatch(...line, marker(look.shape, look.colour, look.ink), marker(look.blank, "#fff", look.ink));
     const button = element("button", { type: "button", onclick: () => toggle(keyOf(series)) }, picture, series.title);
     followers.push(() => button.setAttribute("aria-pressed", isSeriesOn(series) && isOn([...casesOfKey.get(keyOf(series))])));
@@ -74,7 +75,7 @@ function panelOf(chart, panel) {
   const ariaLabel = `Chart of ${panel.y.title || panel.x.title}. The arrow keys move among its marks.`;
   const area = element("div", { className: "marks", tabIndex: 0, role: "group", ariaLabel }, drawing, ring, tip);
   const whole = element("div", { className: "panel" }, element("p", { textContent: panel.title }), area);
-  let [drawn, vegaView, current] = [null, null, 0];
+  let [drawn, embedded, current] = [null, null, 0];
 
   function tell(index) {
     const point = drawn?.points[index];
@@ -111,15 +112,14 @@ function panelOf(chart, panel) {
   };
 
   async function draw(width) {
-    vegaView?.finalize();
+    embedded?.finalize();
     drawn = specOf(chart, panel, width);
     current = 0;
     tell(-1);
     whole.hidden = !drawn;
     if (!drawn) return drawing.replaceChildren();
     const container = element("div");
-    vegaView = new vega.View(vega.parse(drawn.spec), { renderer: "svg", container, hover: false });
-    await vegaView.runAsync();
+    embedded = await vegaEmbed(container, drawn.spec, PLAIN_SVG);
     drawing.replaceChildren(container);
   }
 
@@ -141,7 +141,7 @@ async function drawWaiting() {
     const figure = figures.find(isInView) ?? figures[0];
     const draw = waiting.get(figure);
     waiting.delete(figure);
-    await draw();
+    await draw().catch(reportError); // its picture stays, and the others are still drawn
   }
   document.body.ariaBusy = isDrawing = false;
 }

@@ -76,18 +76,20 @@ function pointsOf(chart, shown, { x, y }) {
   );
 }
 
-function dotLayers(points, { x, y }) {
-  const area = (y.step ?? 18) < 8 ? 14 : 64;
-  const symbol = (point, shape) => ({ x: point.x, y: point.y, shape, size: area * (point.look.large ? 1.8 : 1), stroke: point.look.ink });
-  const bars = points.flatMap(({ dot, look, ...at }) => [
+const intervalsOf = (points, { x, y }) =>
+  points.flatMap(({ dot, look, ...at }) => [
     ...(dot.x.length > 1 ? [{ x: x.place(dot.x[1]), x2: x.place(dot.x[2]), y: at.y, y2: at.y, stroke: look.colour }] : []),
     ...(dot.y.length > 1 ? [{ x: at.x, x2: at.x, y: y.place(dot.y[1]), y2: y.place(dot.y[2]), stroke: look.colour }] : []),
   ]);
+
+function dotLayers(points, frame) {
+  const area = points.length > MOST_NAMED_ROWS ? 20 : 64;
+  const symbol = (point, shape) => ({ x: point.x, y: point.y, shape, size: area * (point.look.large ? 1.8 : 1), stroke: point.look.ink });
   const dots = points.map((p) => ({ ...symbol(p, p.look.shape), fill: p.look.colour, description: p.tip.join(". ") }));
   const blanks = points.filter((p) => p.look.blank).map((p) => symbol(p, p.look.blank));
   const daggers = points.filter((p) => p.dot.marked && !p.label).map((p) => ({ x: p.x + 5, y: p.y - 6 }));
   return [
-    ...layer("intervals", "rule", bars, { strokeWidth: 1.2 }),
+    ...layer("intervals", "rule", intervalsOf(points, frame), { strokeWidth: 1.2 }),
     ...layer("dots", "symbol", dots, { strokeWidth: 0.7 }),
     ...layer("blanks", "symbol", blanks, { fill: "#fff", strokeWidth: 0.9 }),
     ...layer("daggers", "text", daggers, { ...TEXT, text: "†" }),
@@ -108,9 +110,10 @@ function lineLayers(points) {
   return layer("lines", "path", lines);
 }
 
-function nameLayers(points, { width, height }) {
+function nameLayers(points, frame) {
   const named = points.filter((point) => point.label).sort((a, b) => (a.dot.rank ?? 0) - (b.dot.rank ?? 0));
-  const placed = placedNames(named.slice(0, named.length > MOST_NAMES ? NAMES_IN_A_CROWD : MOST_NAMES), points, width, height);
+  const tried = named.slice(0, named.length > MOST_NAMES ? NAMES_IN_A_CROWD : MOST_NAMES);
+  const placed = placedNames(tried, points, intervalsOf(points, frame), frame.width, frame.height);
   const leaders = placed.filter(({ end }) => end).map(({ point, end }) => ({ x: point.x, y: point.y, x2: end.x, y2: end.y }));
   const texts = placed.map(({ x, y, point }) => ({ x, y, text: point.label, fill: point.look.ink }));
   return [

@@ -6,18 +6,34 @@ const CROWDED_HEIGHT = 440;
 const ruler = document.createElement("canvas").getContext("2d");
 const numbers = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
 
-function widthOf(text) {
-  ruler.font = `${FONT_SIZE}px ${FONT}`;
+function widthOf(text, isBold = false) {
+  ruler.font = `${isBold ? "bold " : ""}${FONT_SIZE}px ${FONT}`;
   return ruler.measureText(text).width;
+}
+
+const extentOf = (values) => [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
+const series125 = (from, to) =>
+  Array.from({ length: to - from + 1 }, (_, i) => [1, 2, 5].map((first) => Number(`${first}e${from + i}`))).flat();
+
+function roundValues([least, most], isLog) {
+  const decades = isLog ? Math.log10(most / least) : 0;
+  if (decades > 1) {
+    const every = series125(Math.floor(Math.log10(least)), Math.ceil(Math.log10(most)));
+    return every.filter((value, i) => value >= least && value <= most && (decades < 2.6 || i % 3 === 0));
+  }
+  const power = Math.floor(Math.log10((most - least) / 7));
+  const step = series125(power, power + 1).find((each) => (most - least) / each <= 7);
+  const first = Math.ceil(least / step);
+  return Array.from({ length: Math.floor(most / step) - first + 1 }, (_, i) => (first + i) * step || 0);
 }
 
 function domainOf(scale, ends) {
   if (scale.limits) return scale.limits;
   const isLog = scale.kind === "log";
   const places = isLog ? ends.filter((end) => end > 0).map(Math.log) : ends;
-  const [least, most] = places.length ? vega.extent(places) : [0, 1];
+  const [least, most] = places.length ? extentOf(places) : [0, 1];
   const margin = 0.07 * (most - least) || (isLog ? 0.3 : 0.1 * Math.abs(most) || 1);
-  if (scale.fromZero) return [0, 1.1 * most];
+  if (scale.fromZero) return [0, 1.1 * most || 1];
   const domain = [least - margin, most + margin];
   return isLog ? domain.map(Math.exp) : domain;
 }
@@ -25,11 +41,11 @@ function domainOf(scale, ends) {
 function axisOf(scale, ends, range) {
   const type = scale.kind === "log" ? "log" : "linear";
   const domain = domainOf(scale, ends);
-  const place = vega.scale(type)().domain(domain).range(range).clamp(true);
-  const decades = type === "log" ? Math.log10(domain[1] / domain[0]) : 0;
-  const isRound = (value) => (decades > 2.6 ? "1" : "125").includes(value.toExponential()[0]);
-  const values =
-    decades > 0.8 ? place.ticks(20).filter(isRound) : vega.scale("linear")().domain(domain).ticks(5);
+  const along = type === "log" ? (value) => Math.log(Math.max(value, domain[0])) : (value) => value;
+  const [start, end] = domain.map(along);
+  const share = (value) => Math.max(0, Math.min(1, (along(value) - start) / (end - start)));
+  const place = (value) => range[0] + share(value) * (range[1] - range[0]);
+  const values = roundValues(domain, type === "log");
   const given = scale.ticks.filter(([value]) => value >= domain[0] && value <= domain[1]);
   const ticks = given.length ? given : values.map((value) => [value, numbers.format(value)]);
   return { type, domain, range, place, ticks };
@@ -55,11 +71,11 @@ function rowsOf(panel, dots, width) {
   const count = isCrowded ? CROWDED_HEIGHT / 20 : rows.length;
   const spread = (_, i) => rows[Math.round((i * (rows.length - 1)) / (count - 1 || 1))];
   const named = Array.from({ length: count }, spread);
-  const longest = 1.06 * Math.max(0, ...named.map(([, name]) => widthOf(name)));
+  const longest = Math.max(0, ...named.map(([row, name]) => widthOf(name, panel.y.bold.includes(row))));
   const above = longest > 0.55 * width && !isCrowded;
   const step = isCrowded ? CROWDED_HEIGHT / rows.length : above ? 32 : 18;
   const middles = new Map(rows.map(([row], i) => [row, (i + (above ? 0.75 : 0.5)) * step]));
-  const left = above ? 12 : Math.min(longest + 10, 0.55 * width);
+  const left = above ? 12 : Math.min(longest, 0.55 * width) + 12;
   return { named, above, step, left, height: rows.length * step, place: (row) => middles.get(row) };
 }
 
@@ -67,7 +83,7 @@ const distanceTo = (box, { x, y }) =>
   Math.hypot(Math.max(box.left - x, 0, x - box.right), Math.max(box.top - y, 0, y - box.bottom));
 
 // As on paper: a name stands alone only if its own point is clearly the nearest, or has a line.
-function placedNames(named, points, width, height) {
+function placedNames(named, points, bars, width, height) {
   const placed = [];
   const along = (point, end) =>
     [0.2, 0.4, 0.6, 0.8, 1].map((t) => ({ x: point.x + t * (end.x - point.x), y: point.y + t * (end.y - point.y) }));
@@ -94,12 +110,13 @@ function placedNames(named, points, width, height) {
   }
 
   const angles = [0, 6, 3, 9, 1, 11, 5, 7, 2, 10, 4, 8].map((hour) => (hour * Math.PI) / 6);
-  const tries = [7, 18, 30, 46, 66].flatMap((gap) => angles.map((angle) => [gap, angle]));
+  const tries = [7, 9.5, 18, 30, 46, 66].flatMap((gap) => angles.map((angle) => [gap, angle]));
+  const covers = (box) => (bar) =>
+    Math.min(bar.x, bar.x2) < box.right && box.left < Math.max(bar.x, bar.x2) &&
+    Math.min(bar.y, bar.y2) < box.bottom && box.top < Math.max(bar.y, bar.y2);
   for (const point of named) {
-    for (const [gap, angle] of tries) {
-      const found = option(point, gap, angle);
-      if (found && placed.push(found)) break;
-    }
+    const free = tries.map(([gap, angle]) => option(point, gap, angle)).filter(Boolean);
+    if (free.length) placed.push(free.find((box) => !bars.some(covers(box))) ?? free[0]);
   }
   return placed;
 }

@@ -71,7 +71,7 @@ if (form) {
   reset.addEventListener("click", () => change({ filter: (filter.value = ""), hidden: new Set() }));
   followers.push(() => {
     const shown = data.cases.filter((_, number) => isShown([number])).length;
-    const parts = [`${shown} of ${data.cases.length} cases`];
+    const parts = [`${shown.toLocaleString("en")} of ${data.cases.length.toLocaleString("en")} cases`];
     if (view.filter) parts.push(`match “${view.filter}”`);
     if (view.hidden.size) parts.push(`(hidden: ${[...view.hidden].join("; ")})`);
     document.getElementById("shown").textContent = parts.join(" ");
