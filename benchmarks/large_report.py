@@ -43,7 +43,9 @@ def made_up(case: Case, params: int, macs: int) -> Record:
         method="made up",
     )
     seconds = macs / 4e10 * draw.uniform(0.7, 2)
-    series = intervals.series([seconds * draw.gauss(1, 0.03) for _ in range(9)], "budget", "made up")
+    series = intervals.series(
+        [seconds * draw.gauss(1, 0.03) for _ in range(9)], "budget", "made up"
+    )
     peak = 4 * params + macs // 200
     return Record(
         case=case,

@@ -155,4 +155,6 @@ def test_a_commit_that_changes_an_unlabelled_models_arguments_is_named(root):
 
     # One of two is left, and nothing says which.
     commit(root, {"s.yaml": suite_with({"width": 12})})
-    assert f"At {steeper[:10]}, no model of the suite is known to be this one" in said("HEAD~1..HEAD")
+    assert f"At {steeper[:10]}, no model of the suite is known to be this one" in said(
+        "HEAD~1..HEAD"
+    )

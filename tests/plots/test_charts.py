@@ -33,7 +33,11 @@ def test_plots_of_many_models_keep_the_extremes(tmp_path, count, sizes):
     texts = figure.legends[0].texts if figure.legends else figure.axes[0].get_yticklabels()
     named = {text.get_text() for text in texts}
     assert {"timm:m0", f"timm:m{count - 1}"} <= named
-    assert len(named) == 94 if count == 94 else len(named) <= 40 and "200" in " ".join([caption, *notices])
+    assert (
+        len(named) == 94
+        if count == 94
+        else len(named) <= 40 and "200" in " ".join([caption, *notices])
+    )
 
 
 def test_any_label_gives_a_valid_svg_with_no_missing_glyph(tmp_path, recwarn, monkeypatch):

@@ -162,7 +162,9 @@ def test_a_crowd_keeps_every_point_and_names_its_extremes(tmp_path):
     stored_run(tmp_path, lambda c: made_up(c, macs=10**8 * (1 + int(c.model[8:]))), models=models)
     with pytest.warns(UserWarning, match="points had no room for a name"):
         figure = vitbench.plot(tmp_path, "macs", "top1", width=2, log="x")
-    assert sum(len(line.get_xdata()) == 1 for line in figure.axes[0].lines) == 200
+    assert [len(line.get_xdata()) for line in figure.axes[0].lines if line.get_marker() == "p"] == [
+        200
+    ]
     assert "net0" in {text.get_text() for text in figure.axes[0].texts}
     assert_names_are_apart(figure)
 
@@ -186,3 +188,10 @@ def test_a_notebook_shows_the_figure_without_pyplot(tmp_path):
     assert image.startswith(b"\x89PNG") and int.from_bytes(image[16:20]) == pytest.approx(
         2 * shown["width"], abs=2
     )
+
+
+def test_a_figure_and_a_table_give_a_small_model_the_same_unit(tmp_path):
+    found = entries_of(tmp_path, lambda case: made_up(case, macs=10**6 * len(case.label)))
+    (axes,) = vitbench.plot(tmp_path, "macs", "top1", labels=False).axes
+    assert axes.get_xlabel() == paper_table.table(found, ["macs"]).header[1] == "MACs (M)"
+    assert set(axes.lines[1].get_xdata()) == {5}

@@ -1,7 +1,7 @@
 """`compare` says what changed."""
 
 import pytest
-from browsing import browser, column, filtered, marks, smallest_text, visit  # noqa: F401
+from browsing import filtered, marks, smallest_text
 from helpers import made_up, stored_run
 from papers import output_of
 
@@ -60,7 +60,8 @@ def test_each_kind_of_change_is_named_with_the_largest_first(runs):
     assert rows(found, "Verdicts that changed")[0][:3] == ["small", "holds", "refuted"]
     assert rows(found, "Cases that now fail, or now work")[0][3:] == ["failed", "KeyError: 'stem'"]
     assert [row[:2] for row in rows(found, "Models changed, added or removed")] == [
-        *(["timm:deep (depth=4)", "changed"], ["timm:old", "removed"], ["timm:new", "added"])
+        *(["timm:head", "changed"], ["timm:deep (depth=4)", "changed"]),
+        *(["timm:old", "removed"], ["timm:new", "added"]),
     ]
 
 
@@ -80,9 +81,7 @@ def test_conditions_that_differ_and_a_run_against_itself(runs, tmp_path):
     assert compare.compare([runs[0]] * 2).tables == {}
     keys = {"models": ["swin_tiny", "deit_small"], "batch_sizes": [1, 8]}
     stored_run(tmp_path / "eager", lambda case: made_up(case, ms=20), **keys)
-    stored_run(
-        tmp_path / "fast", lambda c: made_up(c, ms=10), compile=True, **keys
-    )
+    stored_run(tmp_path / "fast", lambda c: made_up(c, ms=10), compile=True, **keys)
     found = compare.compare([tmp_path / "eager", tmp_path / "fast"])
     assert ["compile", "default", "compiled"] in rows(found, "Conditions that differ")
     assert {row[5][:12] for row in rows(found, "Timings that changed beyond noise")} == {
@@ -119,7 +118,9 @@ def test_two_machines_are_not_a_change(tmp_path, differs):
     found = compared(tmp_path, "deit_tiny", "deit_tiny", makes)
     assert found.summary[0].startswith("These are two machines: a ran on Test CPU")
     assert {row[2] for row in rows(found, "Exact figures that changed")} == {"MACs", "Activations"}
-    assert ["Latency", "30.0 ms", "10.0 ms"] in [r[2:] for r in rows(found, "Measured on two machines")]
+    assert ["Latency", "30.0 ms", "10.0 ms"] in [
+        r[2:] for r in rows(found, "Measured on two machines")
+    ]
     every_row = [text for title in found.tables for row in rows(found, title) for text in row]
     assert not any("faster" in text for text in [*found.summary, *every_row])
 
@@ -131,8 +132,14 @@ def test_two_labels_of_one_builder_are_two_models_and_each_has_its_figures(tmp_p
     )
     found = compared(tmp_path, small, large)
     assert [row[:2] for row in models_of(found)] == [["Small", "removed"], ["Larger", "added"]]
-    assert [row[2:4] for row in rows(found, "Cases that only one run has")] == [["a", "5.00"], ["b", "6.00"]]
-    assert "Models added: Larger (6.00 M parameters, 0.301 G MACs, 3.01 ms latency at 224x224)." in found.summary
+    assert [row[2:4] for row in rows(found, "Cases that only one run has")] == [
+        ["a", "5.00"],
+        ["b", "6.00"],
+    ]
+    assert (
+        "Models added: Larger (6.00 M parameters, 0.301 G MACs, 3.01 ms latency at 224x224)."
+        in found.summary
+    )
 
 
 EDITED = "edited: layers.py"
@@ -158,7 +165,9 @@ def test_a_model_is_what_was_built_whatever_its_label(tmp_path, labels, makes, e
 
 def test_a_builder_that_moved_is_the_same_model(tmp_path):
     found = compared(tmp_path, "old.py:build", "new.py:build", (built("g"), built("g")))
-    assert models_of(found) == [["new.py:build", "renamed", "name from old.py:build to new.py:build"]]
+    assert models_of(found) == [
+        ["new.py:build", "renamed", "name from old.py:build to new.py:build"]
+    ]
 
 
 def test_three_runs_on_a_phone(tmp_path, monkeypatch, visit):
@@ -173,13 +182,19 @@ def test_three_runs_on_a_phone(tmp_path, monkeypatch, visit):
         )
     compare.write(compare.compare([tmp_path / name for name in names]), tmp_path / "out")
     page = visit(tmp_path / "out/compare.html", width=360)
-    assert smallest_text(page) >= 11 and page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert (
+        smallest_text(page) >= 11 and page.evaluate("document.documentElement.scrollWidth") <= 360
+    )
     for chart in ("macs", "latency"):
         titles = page.locator(f"[data-chart={chart}] .panel > p").all_inner_texts()
         assert [name in title for name, title in zip(names, titles, strict=True)] == [True] * 3
     assert "MACs / first" in page.locator("#results th").all_text_contents()
     page.evaluate("document.getElementById('results').parentNode.scrollLeft = 5000")
     cells = filtered(page, "timm:c 448").locator("#results tr:visible td:first-child")
-    beneath = cells.evaluate_all("cells => cells.map(cell => getComputedStyle(cell, '::after').content)")
-    assert beneath == [f'"448x448, {name}"' for name in names] and cells.first.bounding_box()["x"] >= 0
+    beneath = cells.evaluate_all(
+        "cells => cells.map(cell => getComputedStyle(cell, '::after').content)"
+    )
+    assert (
+        beneath == [f'"448x448, {name}"' for name in names] and cells.first.bounding_box()["x"] >= 0
+    )
     assert len(marks(filtered(page, "third"), "latency")) == 10

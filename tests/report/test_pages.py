@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from browsing import browser, column, drawn, filtered, marks, smallest_text, visit  # noqa: F401
+from browsing import column, drawn, filtered, marks, smallest_text
 from helpers import AWKWARD, made_up, stored_run
 from papers import needs, paper_run, text_of
 
@@ -157,7 +157,9 @@ def test_a_mark_tells_its_case_value_and_interval_to_the_pointer_and_the_keyboar
 
 def test_the_filter_acts_on_charts_and_tables_and_can_be_linked_to(page, visit, report):
     def shown(page):
-        plotted = [{m.partition(", at ")[0] for m in marks(page, name)} for name in ("macs", "memory")]
+        plotted = [
+            {m.partition(", at ")[0] for m in marks(page, name)} for name in ("macs", "memory")
+        ]
         assert plotted[0] == plotted[1] == set(column(page, 1))
         return plotted[0]
 
@@ -210,7 +212,13 @@ def test_a_folder_keeps_no_plot_of_an_earlier_report_and_keeps_the_users(tmp_pat
     monkeypatch.setattr(drawing, "FORMATS", ("svg", "pdf"))
     run = stored_run(tmp_path, lambda case: made_up(case, latency=None), models="deit_tiny")
     (tmp_path / "plots").mkdir()
-    for name in ("latency.svg", "latency.pdf", "claim_07_old.svg", "score_2_by_cost.svg", "mine.pdf"):
+    for name in (
+        "latency.svg",
+        "latency.pdf",
+        "claim_07_old.svg",
+        "score_2_by_cost.svg",
+        "mine.pdf",
+    ):
         (tmp_path / "plots" / name).touch()
     pages.write(run)
     left = {file.stem for file in (tmp_path / "plots").iterdir()}

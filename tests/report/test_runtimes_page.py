@@ -1,7 +1,7 @@
 """A report across runtimes and precisions, and one of many models."""
 
 import pytest
-from browsing import browser, column, drawn, filtered, marks, visit  # noqa: F401
+from browsing import column, drawn, filtered, marks
 from helpers import made_up, stored_run
 
 import vitbench
@@ -45,7 +45,10 @@ def deployed(case):
 
 @pytest.fixture(scope="module")
 def deploy(tmp_path_factory):
-    models = [{"name": "timm:resnet50", "label": "ResNet-50"}, {"name": "deit_tiny", "label": HOSTILE}]
+    models = [
+        {"name": "timm:resnet50", "label": "ResNet-50"},
+        {"name": "deit_tiny", "label": HOSTILE},
+    ]
     keys = {"runtime": ["torch", "openvino"], "precision": ["fp32", "int8"]}
     return pages.write(stored_run(tmp_path_factory.mktemp("run"), deployed, models=models, **keys))
 
@@ -74,7 +77,9 @@ def test_every_ratio_is_to_one_case_and_the_heading_names_it(page, deploy):
     number = 1 + headings.index(f"Ratio to fastest ({HOSTILE}, fp32, openvino)")
     ratios = [float(text.partition("×")[0]) for text in column(page, number)]
     assert ratios == [8, 4, 4, 2, 6, 12, 1, 1]
-    assert f"The fastest is {HOSTILE}, fp32" in efficiency.table(deploy.entries, form="brief").notes[1]
+    assert (
+        f"The fastest is {HOSTILE}, fp32" in efficiency.table(deploy.entries, form="brief").notes[1]
+    )
 
 
 def test_memory_taken_in_unlike_ways_is_never_on_one_axis_unmarked(page, deploy):
@@ -93,7 +98,9 @@ def test_memory_taken_in_unlike_ways_is_never_on_one_axis_unmarked(page, deploy)
     assert "ResNet-50, int8, openvino, resident memory" in keys
 
 
-def test_a_legend_hides_its_cases_everywhere_and_a_label_stays_text_in_the_link(page, visit, deploy):
+def test_a_legend_hides_its_cases_everywhere_and_a_label_stays_text_in_the_link(
+    page, visit, deploy
+):
     page.locator("[data-chart=latency]").get_by_role("button", name="</script>").click()
     linked = visit(deploy.run.folder / "report.html", "?" + drawn(page).url.partition("?")[2])
     for each in (page, linked):
@@ -112,7 +119,11 @@ def test_a_count_stands_for_every_case_that_has_it(page):
 
 def test_any_of_many_models_is_found_in_the_table_and_by_name_in_charts(tmp_path, visit):
     names = ["timm:resnet50", "timm:resnet18", *(f"timm:net{i}x" for i in range(128))]
-    run = stored_run(tmp_path, lambda c: made_up(c, macs=10**7 * (1 + names.index(c.model)) % 997 + 1), models=names)
+    run = stored_run(
+        tmp_path,
+        lambda c: made_up(c, macs=10**7 * (1 + names.index(c.model)) % 997 + 1),
+        models=names,
+    )
     pages.write(run)
     page = visit(tmp_path / "report.html")
     assert len(marks(page, "latency")) == 130
@@ -128,8 +139,16 @@ def test_any_of_many_models_is_found_in_the_table_and_by_name_in_charts(tmp_path
     ("keys", "said", "lead"),
     [
         ({"batch_sizes": [1, 8]}, "Against batch 1, batch 8 gives 2.00× (", "throughput_by_batch"),
-        ({"compile": [False, True]}, "deit_tiny is fastest with compiled: 5.00 ms, 2.00×", "latency"),
-        ({"resolutions": [224, 448]}, "From 224x224 to 448x448, latency grows by 4.00× for", "macs"),
+        (
+            {"compile": [False, True]},
+            "deit_tiny is fastest with compiled: 5.00 ms, 2.00×",
+            "latency",
+        ),
+        (
+            {"resolutions": [224, 448]},
+            "From 224x224 to 448x448, latency grows by 4.00× for",
+            "macs",
+        ),
     ],
 )
 def test_the_opening_answers_for_whatever_was_varied(tmp_path, keys, said, lead):
@@ -144,7 +163,9 @@ def test_the_opening_answers_for_whatever_was_varied(tmp_path, keys, said, lead)
 
 def test_a_long_front_is_summed_up(tmp_path):
     models = [{"name": f"timm:m{i}", "scores": {"top1": 70 + i}} for i in range(9)]
-    report = pages.write(stored_run(tmp_path, lambda c: made_up(c, ms=1 + int(c.model[6:])), models=models))
+    report = pages.write(
+        stored_run(tmp_path, lambda c: made_up(c, ms=1 + int(c.model[6:])), models=models)
+    )
     assert opening.sentences(report.entries, [])[0].text.endswith(
         "9 cases are not beaten on both at once. The cheapest is timm:m0, with 70 at 1.00 ms. "
         "The best is timm:m8, with 78 at 9.00 ms."
@@ -156,7 +177,9 @@ def test_what_a_race_did_not_take_is_not_blamed_on_a_suite(tmp_path, monkeypatch
         raced = case.model_copy(update={"metrics": ("macs", "latency")})
         return made_up(raced, memory=None) if case.compile else made_up(case)
 
-    run = stored_run(tmp_path, make, models="deit_tiny", compile=[False, True], metrics=["latency", "memory"])
+    run = stored_run(
+        tmp_path, make, models="deit_tiny", compile=[False, True], metrics=["latency", "memory"]
+    )
     monkeypatch.setattr(store.Run, "tuned", object())
     found = entries.of_run(store.read(run.folder))
     ((_, (why,)),) = choice.choose(found, {"memory": 1e12}).rejected

@@ -12,6 +12,7 @@ from vitbench.published import accuracy
 from vitbench.render import differences as rendering
 from vitbench.render import efficiency, findings, paper_table
 from vitbench.results import choice, columns, differences, regressions, scores
+from vitbench.results.builds import Footing
 from vitbench.suite import loading
 from vitbench.suite.check_keys import Check
 
@@ -163,7 +164,7 @@ def test_the_gate_on_top1(after, verdict):
             "-2.3 (-3.5 to -1.4) points",
         ]
         assert "change in accuracy" in " ".join(
-            rendering.summary(differences.of_runs(pair[:1], pair[1:]))
+            rendering.summary(differences.of_runs(pair[:1], pair[1:], Footing()), ("a", "b"))
         )
 
 

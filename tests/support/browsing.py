@@ -1,22 +1,26 @@
-"""Pages in a real browser. Test modules import these fixtures."""
+"""Pages in a real browser."""
 
 import os
 import shutil
 
 import pytest
-from papers import needs
 
 DRAWN = "body[aria-busy=false]"
 
 
-@pytest.fixture(scope="module", params=[pytest.param("chromium", marks=needs("chromium"))])
-def browser(request):
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, or the Firefox whose path is in TEST_FIREFOX."""
     from playwright.sync_api import sync_playwright
 
+    firefox, chromium = os.environ.get("TEST_FIREFOX"), shutil.which("chromium")
+    if not (firefox or chromium):
+        pytest.skip("not installed: chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), env=dict(os.environ)
-        )
+        if firefox:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        else:
+            yield playwright.chromium.launch(executable_path=chromium, env=dict(os.environ))
 
 
 @pytest.fixture

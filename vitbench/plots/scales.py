@@ -48,7 +48,8 @@ def apply(axes: Axes, which: Literal["x", "y"], scale: Scale) -> None:
         places = _with_room(scale.ticks) if scale.kind == "log" else list(scale.ticks)
         axis.set_ticks(places, [style.short(scale.ticks[place]) for place in places])
     if scale.kind == "names":
-        for place, label in zip(scale.ticks, axis.get_ticklabels(), strict=True):
+        # An axis that is shared with the panel below shows no labels.
+        for place, label in zip(scale.ticks, axis.get_ticklabels(), strict=False):
             label.set(weight="bold" if place in scale.bold_ticks else "normal")
             label.set(
                 **{"rotation": 90, "family": "monospace"} if which == "x" else {"fontsize": 6.5}

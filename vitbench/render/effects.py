@@ -12,7 +12,6 @@ from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 
 
-
 def times(ratio: Quantity) -> str:
     return f"{ratio.value:.2f}×" + (
         "" if ratio.is_point else f" ({ratio.low:.2f} to {ratio.high:.2f})"
@@ -25,7 +24,9 @@ def _loss(entry: Record) -> str:
         return ""
     if entry.drop and entry.disagreement and entry.decides("top1_drop"):
         return f"a top-1 drop of {metrics.points(entry.drop)} points"
-    return f"an output error of {entry.fidelity.error:#.2g}" if entry.fidelity else "an unknown loss"
+    return (
+        f"an output error of {entry.fidelity.error:#.2g}" if entry.fidelity else "an unknown loss"
+    )
 
 
 def _ties(way: FastestWay) -> str:
@@ -129,9 +130,7 @@ def _costs(effect: Effect) -> str:
     if effect.axis not in ("precision", "quantise") or not lossy:
         return ""
     if drops := [(e.drop.value, e) for e in lossy if e.drop and e.decides("top1_drop")]:
-        return (
-            f" Against eager fp32 it drops {_span(drops, '{:.1f}')} points of top-1{_ends(drops, effect)}."
-        )
+        return f" Against eager fp32 it drops {_span(drops, '{:.1f}')} points of top-1{_ends(drops, effect)}."
     if errors := [(e.fidelity.error, e) for e in lossy if e.fidelity]:
         span = _span(errors, "{:#.2g}")
         return f" Its output error is {span}. What that costs in accuracy was not measured."

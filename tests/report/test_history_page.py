@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from browsing import browser, marks, smallest_text, visit  # noqa: F401
+from browsing import marks, smallest_text
 from helpers import AWKWARD, made_up, suite_of
 
 from vitbench.gate import history_pages, history_plot
@@ -33,7 +33,11 @@ def test_each_commit_that_stepped_can_be_read_in_the_plot(history):
     assert not notices and not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert all(any(f"c{step}ffff +" in text.get_text() for text in texts) for step in STEPS)
     table = history_pages.table(history, history.courses[0])
-    assert [panel.y.title for panel in chart.panels] == table.header[2:4] == ["Parameters (M)", "MACs (M)"]
+    assert (
+        [panel.y.title for panel in chart.panels]
+        == table.header[2:4]
+        == ["Parameters (M)", "MACs (M)"]
+    )
 
 
 def test_the_page_opens_with_the_steps_and_a_mark_names_its_commit(history, tmp_path, visit):
