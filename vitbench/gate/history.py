@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.gate import bisection, pairing, sides, snapshots
+from vitbench.gate import bisection, large_files, pairing, sides, snapshots
 from vitbench.gate.bisection import Span
 from vitbench.gate.checkout import Commit
 from vitbench.gate.history_log import Log
@@ -161,7 +161,9 @@ class _Tracer:
             )
 
     def _measured(self, snapshot: Snapshot, job: Job) -> Record:
-        _, record, reads = sides.measure(job, self._sweep.server)
+        (_, record, reads), wanting = large_files.measure(job, self._sweep.server, snapshot)
+        if wanting:
+            return record.but(status="error", reason=sides.without_scratch(wanting, snapshot))
         if record.status == "ok":
             self._prove(snapshot, job, reads)
             return record
@@ -195,6 +197,9 @@ class _Tracer:
                 Side(job, records[place], Reads({}, frozenset()))
                 for job, place in zip(jobs, places, strict=True)
             )
+            for snapshot, side in ((then, old), (now, new)):
+                if snapshot.unfetched:  # these copies are new, and lack what the model reads
+                    large_files.measure(side.job, self._sweep.server, snapshot)
             named, settings = self.cases[name].metrics, self._sweep.suite.check
             try:
                 changes, old, new = pairing.compare(
