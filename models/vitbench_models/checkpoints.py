@@ -5,27 +5,26 @@ A model's `foreign_keys` maps patterns to replacements, applied in order. Keys t
 and before that its `from_authors(state)` may rearrange the keys.
 """
 
-import argparse
-import pickle
+import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
-from pathlib import Path, PosixPath
-from types import SimpleNamespace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from vitbench_models import resizing
+from vitbench_models.checkpoint_files import read
+
+__all__ = ["load", "read", "unwrapped"]
 
 State = dict[str, Tensor]
 
 # Index buffers that older checkpoints store; they follow from the model's shape.
 _DERIVED = ("relative_position_index", "attn_mask")
+#: Where a checkpoint keeps the model, the most wanted first. timm scores its averaged weights.
 _WRAPPERS = (
     "state_dict_ema",
     "state_dict",
@@ -35,47 +34,131 @@ _WRAPPERS = (
     "net",
     "module",
 )
-# What training scripts save beside the weights. Unpickling these runs no code.
-_HARMLESS: list[Any] = [
-    argparse.Namespace, SimpleNamespace, PosixPath, np.dtype, np.ndarray,
-    *[(rebuild, f"numpy.{core}.multiarray.{name}") for core in ("core", "_core")  # NumPy 1 and 2
-      for name, rebuild in [("scalar", np.float64().__reduce__()[0]),
-                            ("_reconstruct", np.empty(0).__reduce__()[0])]],
-    *{type(np.dtype(code)) for code in "?bBhHiIlLefd"},
-]  # fmt: skip
+_AVERAGED = re.compile(r"(\b|_)(ema|swa|avg|averaged?|shadow)(\b|_)", re.IGNORECASE)
+#: What DDP, torch.compile, FSDP, activation checkpointing and Fabric put into keys.
+_ADDED_BY_A_WRAPPER = re.compile(
+    r"(?<![^.])(module|_orig_mod|_(fsdp|checkpoint)_wrapped_module|_forward_module)\."
+)
+#: What training keeps among a model's own keys: losses, averages, and profilers' tallies.
+_OF_TRAINING = re.compile(
+    r"(\w*(loss|criterion|metric)\w*|data_preprocessor|\w+_ema)\..*|ema[._].*|n_averaged|steps"
+    r"|(.*\.)?total_(ops|params)"
+)
+_DEEPEST = 3
 
 
-def load(model: nn.Module, source: Mapping[str, Tensor] | str | PathLike[str]) -> str:
+class _Candidate(NamedTuple):
+    """One set of tensors in a checkpoint, under the model's keys."""
+
+    place: tuple[str, ...]
+    state: State
+    from_transformers: bool
+    problems: dict[str, list[str]]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.place)
+
+    @property
+    def standing(self) -> list[tuple[int, bool]]:
+        """The lowest is taken: a usual name before any other, and a model before its average."""
+        usual = {name: rank for rank, name in enumerate(_WRAPPERS)}
+        return [(usual.get(key, len(usual)), bool(_AVERAGED.search(key))) for key in self.place]
+
+
+def load(model: nn.Module, source: Mapping[str, Any] | str | PathLike[str]) -> str:
     """Gives the place in the checkpoint from which the weights were taken, if it has several."""
-    original, wrappers = unwrapped(source if isinstance(source, Mapping) else read(Path(source)))
-    wanted = model.state_dict()
-    state, prefix = _matched(model, original, wanted)
-    from_transformers = any("layernorm_before" in key for key in original.keys() - state.keys())
-    # timm antialiases a position table. transformers and T2T-ViT's authors do not.
-    antialias = not from_transformers and getattr(model, "antialiases_positions", True)
-    state = {
-        key: resizing.fitted(model, key, value, wanted[key], antialias) if key in wanted else value
-        for key, value in state.items()
-    }
-    problems = {
-        "Missing": _lacking(state, wanted),
-        "Not in the model": sorted(state.keys() - wanted.keys()),
-        "Wrong shape": [
-            f"{key} is {tuple(state[key].shape)}, not {tuple(value.shape)}"
-            for key, value in wanted.items()
-            if key in state and state[key].shape != value.shape
-        ],
-    }
-    if any(problems.values()):
-        lines = [f"{title}: {', '.join(keys)}" for title, keys in problems.items() if keys]
+    whole = model.state_dict()
+    wanted = {key: value for key, value in whole.items() if isinstance(value, Tensor)}
+    given = source if isinstance(source, Mapping) else read(Path(source))
+    found = [
+        each
+        for place, state in _states(given)
+        for each in _candidates(model, state, wanted, place, _DEEPEST)
+    ]
+    fitting = sorted((each for each in found if not each.problems), key=lambda each: each.standing)
+    if not fitting:
+        nearest = max(found, key=lambda each: len(each.state.keys() & wanted.keys()))
+        lines = [f"{title}: {', '.join(keys)}" for title, keys in nearest.problems.items()]
         raise ValueError("\n".join([f"These weights do not fit {type(model).__name__}.", *lines]))
-    model.load_state_dict(wanted | state)
-    if from_transformers:
+    taken, *others = fitting
+    if equals := [
+        each for each in others if each.standing == taken.standing and _differ(each, taken)
+    ]:
+        names = ", ".join(each.name for each in (taken, *equals))
+        raise ValueError(f"This checkpoint holds several models: {names}. Save one alone.")
+    merged = copy.copy(whole)  # it has the layers' versions as an attribute
+    merged.update(taken.state | _extra_state(given, taken, whole.keys() - wanted.keys()))
+    model.load_state_dict(merged)
+    if taken.from_transformers:
         # transformers' ViT normalises with 1e-12, which its weights do not record.
         for norm in model.modules():
             if isinstance(norm, nn.LayerNorm) and norm.eps == 1e-6:
                 norm.eps = 1e-12
-    return ".".join(filter(None, [*wrappers, prefix]))
+    passed_over = ", ".join(each.name for each in others if _differ(each, taken))
+    return f"{taken.name or 'the top'} (not {passed_over})" if passed_over else taken.name
+
+
+def _differ(first: _Candidate, second: _Candidate) -> bool:
+    shared = first.state.keys() & second.state.keys()
+    return not all(torch.equal(first.state[key], second.state[key]) for key in shared)
+
+
+def _extra_state(given: Any, taken: _Candidate, keys: set[str]) -> dict[str, Any]:
+    """What a layer stores that is no tensor, such as a quantised layer's packed weights."""
+    prefix = ""
+    for name in taken.place:
+        given, prefix = (given[name], prefix) if name in given else (given, f"{prefix}{name}.")
+    stored = {_bare(str(key)): value for key, value in given.items()}
+    names = {key: _bare(prefix + key) for key in sorted(keys)}
+    if lacking := [key for key, name in names.items() if name not in stored]:
+        raise ValueError(f"These weights do not fit.\nMissing: {', '.join(lacking)}")
+    return {key: stored[name] for key, name in names.items()}
+
+
+def _candidates(
+    model: nn.Module, state: State, wanted: State, place: tuple[str, ...], depth: int
+) -> Iterator[_Candidate]:
+    """All of it, and each part that shares a prefix, as a training module's `model` does."""
+    whole = _as_candidate(model, state, wanted, place)
+    yield whole
+    parts = _parts({_bare(key): value for key, value in state.items()})
+    for name, part in parts.items() if depth else ():
+        # Inside a model that fits, only an averaged copy can be another.
+        if name and (whole.problems or _AVERAGED.search(name)):
+            yield from _candidates(model, part, wanted, (*place, name), depth - (len(parts) > 1))
+
+
+def _as_candidate(
+    model: nn.Module, original: State, wanted: State, place: tuple[str, ...]
+) -> _Candidate:
+    state = _reading(model, original, wanted)
+    from_transformers = any("layernorm_before" in key for key in original.keys() - state.keys())
+    from_transformers &= not any("layernorm_before" in key for key in wanted)
+    # timm antialiases a position table. transformers and T2T-ViT's authors do not.
+    antialias = not from_transformers and getattr(model, "antialiases_positions", True)
+    own = {key.partition(".")[0] for key in wanted}
+    unsaved = dict(model.named_buffers())  # older releases of a model may have saved them
+    problems = {
+        "Missing": _lacking(state, wanted),
+        "Not in the model": sorted(
+            key
+            for key in state.keys() - wanted.keys() - unsaved.keys()
+            if not _OF_TRAINING.fullmatch(key)
+            or (key.partition(".")[0] in own and "total_" not in key)
+        ),
+    }
+    state = {
+        key: resizing.fitted(model, key, value, wanted[key], antialias)
+        for key, value in state.items()
+        if key in wanted
+    }
+    problems["Wrong shape"] = [
+        f"{key} is {tuple(state[key].shape)}, not {tuple(value.shape)}"
+        for key, value in wanted.items()
+        if key in state and state[key].shape != value.shape
+    ]
+    return _Candidate(place, state, from_transformers, {k: v for k, v in problems.items() if v})
 
 
 def _lacking(state: State, wanted: State) -> list[str]:
@@ -93,64 +176,39 @@ def _lacking(state: State, wanted: State) -> list[str]:
     )
 
 
-def read(path: Path) -> Mapping[str, Tensor]:
-    try:
-        if path.suffix == ".safetensors":
-            return load_file(path)
-        with torch.serialization.safe_globals(_HARMLESS):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except (
-        pickle.UnpicklingError,
-        SafetensorError,
-        RuntimeError,
-        EOFError,
-        KeyError,
-        IndexError,
-    ) as error:
-        raise ValueError(
-            f"{path} is damaged or holds more than tensors, so it was not loaded. "
-            "Save the state_dict alone, or as safetensors."
-        ) from error
+def _states(given: object, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], State]]:
+    """Each mapping of tensors in a training checkpoint, with the keys that lead to it."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"Expected a state_dict, not a {type(given).__name__}.")
+    inner = [
+        key for key, value in given.items() if isinstance(value, Mapping) and isinstance(key, str)
+    ]
+    for key in sorted(inner, key=lambda key: (*_WRAPPERS, key).index(key)):
+        if len(place) < _DEEPEST:
+            yield from _states(given[key], (*place, key))
+    tensors = {str(key): value for key, value in given.items() if isinstance(value, Tensor)}
+    if tensors or not place:
+        yield place, tensors
 
 
 def unwrapped(given: object) -> tuple[State, list[str]]:
-    """The tensors of a training checkpoint, and the keys under which they were."""
-    if not isinstance(given, Mapping):
-        raise ValueError(f"Expected a state_dict, not a {type(given).__name__}.")
-    if wrapper := next((key for key in _WRAPPERS if isinstance(given.get(key), Mapping)), None):
-        state, inside = unwrapped(given[wrapper])
-        return state, [wrapper, *inside]
-    tensors = {str(key): value for key, value in given.items() if isinstance(value, Tensor)}
-    inner = [key for key, value in given.items() if isinstance(value, Mapping) and _is_state(value)]
-    if tensors or not inner:
-        return tensors, []
-    if len(inner) > 1:
-        raise ValueError(
-            f"This checkpoint holds several models: {', '.join(inner)}. Save one alone."
-        )
-    return dict(given[inner[0]]), [str(inner[0])]
-
-
-def _is_state(value: Mapping[Any, Any]) -> bool:
-    return bool(value) and all(isinstance(item, Tensor) for item in value.values())
+    """The tensors of a training checkpoint that are likeliest to be the model's, and their place."""
+    place, state = next(_states(given))
+    return state, list(place)
 
 
 def _bare(key: str) -> str:
-    """Without the prefixes of DDP and torch.compile."""
-    return re.sub(r"^(module\.)+", "", key.replace("_orig_mod.", ""))
+    return _ADDED_BY_A_WRAPPER.sub("", key)
 
 
 def _reading(model: nn.Module, state: State, wanted: State) -> State:
-    """Under the model's keys. A prefix that every key has, as a wrapping module gives, may go."""
+    """Under the model's keys."""
+    if state.keys() == wanted.keys() and not hasattr(model, "foreign_keys"):
+        return state
     own = {_bare(key): key for key in wanted}
-    state, readings = {_bare(key): value for key, value in state.items()}, []
-    while True:
-        readings.append(state)
-        if hasattr(model, "foreign_keys"):
-            readings.append(_packed(_translated(model, state)))
-        if len(parts := _parts(state)) != 1 or "" in parts:
-            break
-        state = {_bare(key): value for key, value in parts.popitem()[1].items()}
+    readings = [state := {_bare(key): value for key, value in state.items()}]
+    if hasattr(model, "foreign_keys"):
+        readings.append(_packed(_translated(model, state)))
     # Of readings that fit alike, the translated one, whose tensors are converted too.
     best = max(reversed(readings), key=lambda reading: len(reading.keys() & own.keys()))
     return {own.get(key, key): value for key, value in best.items()}
@@ -163,34 +221,6 @@ def _parts(state: State) -> dict[str, State]:
         first, dot, rest = key.partition(".")
         parts.setdefault(first if dot else "", {})[rest or key] = value
     return parts
-
-
-def _fitting_parts(
-    model: nn.Module, state: State, wanted: State, depth: int = 3
-) -> dict[str, State]:
-    found = {}
-    for name, part in _parts(state).items():
-        if name and depth:
-            reading = _reading(model, part, wanted)
-            if reading.keys() <= wanted.keys() and not _lacking(reading, wanted):
-                found[name] = reading
-            else:
-                inner = _fitting_parts(model, part, wanted, depth - 1)
-                found |= {f"{name}.{key}": each for key, each in inner.items()}
-    return found
-
-
-def _matched(model: nn.Module, state: State, wanted: State) -> tuple[State, str]:
-    """All of it, or else the one part that is this model, beside a loss or an averaged copy."""
-    whole = _reading(model, state, wanted)
-    parts = {} if whole.keys() & wanted.keys() else _fitting_parts(model, state, wanted)
-    usual = [name for name in parts if name in _WRAPPERS]
-    if len(parts) > 1 and len(usual) != 1:
-        raise ValueError(
-            f"This checkpoint holds several models: {', '.join(parts)}. Save one alone."
-        )
-    name = next(iter(usual or parts), "")
-    return parts.get(name, whole), name
 
 
 def _translated(model: Any, state: State) -> State:

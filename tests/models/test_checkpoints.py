@@ -1,11 +1,14 @@
 import io
+import json
 import os
 import re
+import subprocess
 import zipfile
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from vitbench_models import checkpoints, create, load_weights
 
@@ -83,7 +86,7 @@ def test_a_models_weights_are_found_beside_other_things(beside):
         else dict.fromkeys(beside, torch.ones(2, 2))
     )
     state = others | {f"model.{key}": value for key, value in source.state_dict().items()}
-    assert checkpoints.load(target, {"state_dict": state}) == "state_dict.model"
+    assert checkpoints.load(target, {"state_dict": state}).split()[0] == "state_dict.model"
     torch.testing.assert_close(target.state_dict(), source.state_dict())
 
 
@@ -112,3 +115,113 @@ def test_values_of_either_numpy_may_stand_beside_the_weights(tmp_path, core):
             old.writestr(name, re.sub(rb"numpy\._?core\.", core, new.read(name)))
     load_weights(target, tmp_path / "old.pth")
     assert torch.equal(target[0].weight, source[0].weight)
+
+
+def under(prefix, state):
+    return {prefix + key: value for key, value in state.items()}
+
+
+ONE = torch.ones(())
+#: From the model's weights and another set, to a checkpoint. Then the place that is reported.
+SAVED = {
+    "DeiT": (lambda w, o: {"model": w, "model_ema": o}, "model (not model_ema)"),
+    "timm": (
+        lambda w, o: {"state_dict": o, "state_dict_ema": w},
+        "state_dict_ema (not state_dict)",
+    ),
+    "BasicSR": (lambda w, o: {"params_ema": o, "params": w}, "params (not params_ema)"),
+    "mmengine": (
+        lambda w, o: {
+            "state_dict": w | {"data_preprocessor.mean": ONE},
+            "ema_state_dict": under("module.", o) | {"steps": ONE},
+        },
+        "state_dict (not ema_state_dict)",
+    ),
+    "a backbone": (lambda w, o: under("backbone.", w) | {"head.fc.weight": ONE}, "backbone"),
+    "AveragedModel": (lambda w, o: under("module.", w) | {"n_averaged": ONE}, ""),
+    "its own loss and average": (
+        lambda w, o: {"state_dict": w | under("ema.", o) | {"criterion.weight": ONE}},
+        "state_dict (not state_dict.ema)",
+    ),
+    "the average alone": (lambda w, o: under("ema_model.", w), "ema_model"),
+    "wrapped": (lambda w, o: under("_forward_module.net.module._orig_mod.", w), "net"),
+    "FSDP": (
+        lambda w, o: {k.replace(".", "._checkpoint_wrapped_module."): v for k, v in w.items()},
+        "",
+    ),
+    "a GAN": (lambda w, o: {"critic": {"weight": ONE}, "generator": w}, "generator"),
+    "settings first": (lambda w, o: {"model": {"depth": 2}, "weights": w}, "weights"),
+    "profiled": (lambda w, o: w | {"0.total_ops": ONE, "total_params": ONE}, ""),
+    "twice the same": (lambda w, o: {"a": w, "b": w}, "a"),
+}
+
+
+@pytest.mark.parametrize("library", SAVED)
+def test_it_says_which_weights_were_taken(library):
+    (saved, place), wanted, target = SAVED[library], layers().state_dict(), layers()
+    assert checkpoints.load(target, saved(wanted, layers().state_dict())) == place
+    torch.testing.assert_close(target.state_dict(), wanted)
+
+
+def test_a_deeper_models_weights_are_refused():
+    deeper = layers().append(torch.nn.Linear(2, 2))
+    with pytest.raises(ValueError, match=r"Not in the model: 2\.bias"):
+        load_weights(layers(), {"state_dict": under("model.", deeper.state_dict())})
+
+
+class Settings(dict):
+    """As Lightning, yacs and mmengine keep theirs."""
+
+    def __setstate__(self, state):
+        raise AssertionError("its code ran")
+
+
+def test_a_librarys_objects_are_passed_over_and_none_of_their_code_runs(tmp_path):
+    source, target, settings = layers(), layers(), Settings(rate=1, folder=tmp_path)
+    settings.frozen = True
+    torch.save({"hyper_parameters": settings, "state_dict": source.state_dict()}, tmp_path / "w")
+    load_weights(target, tmp_path / "w")
+    torch.testing.assert_close(target.state_dict(), source.state_dict())
+
+    class Command:
+        def __reduce__(self):
+            return subprocess.call, (["mkdir", str(tmp_path / "ran")],)
+
+    for content in (source, {"state_dict": source.state_dict(), "extra": Command()}):
+        torch.save(content, tmp_path / "w")
+        with pytest.raises(ValueError, match="more than tensors"):
+            load_weights(target, tmp_path / "w")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", [".", "model.safetensors.index.json", "model-1-of-4.safetensors"])
+def test_shards_load_by_their_folder_their_index_or_any_one(name, tmp_path):
+    state, target = layers().state_dict(), layers()
+    shards = {key: f"model-{n}-of-4.safetensors" for n, key in enumerate(state, 1)}
+    for key, shard in shards.items():  # as a download cache keeps them
+        save_file({key: state[key]}, tmp_path / key)
+        os.link(tmp_path / key, tmp_path / shard)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    load_weights(target, tmp_path / name)
+    torch.testing.assert_close(target.state_dict(), state)
+    (tmp_path / "model-2-of-4.safetensors").unlink()
+    with pytest.raises(ValueError, match=r"lists model-2-of-4\.safetensors, which is not"):
+        load_weights(target, tmp_path / name)
+
+
+def test_safetensors_are_known_by_content_and_a_pointer_is_named(tmp_path):
+    source, target = layers(), layers()
+    save_file(source.state_dict(), tmp_path / "3f9a")
+    load_weights(target, tmp_path / "3f9a")
+    assert torch.equal(target[0].weight, source[0].weight)
+    (tmp_path / "w.pth").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(ValueError, match="git lfs pull"):
+        load_weights(target, tmp_path / "w.pth")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantised_models_packed_weights_load(tmp_path):
+    source, target = (torch.ao.quantization.quantize_dynamic(layers()) for _ in range(2))
+    torch.save({"state_dict": under("model.", source.state_dict())}, tmp_path / "w.pth")
+    load_weights(target, tmp_path / "w.pth")
+    assert torch.equal(target[1].weight().dequantize(), source[1].weight().dequantize())

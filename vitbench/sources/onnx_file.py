@@ -73,8 +73,10 @@ def read(file: Path) -> Any:
     onnx = extras.load("onnx")
     from google.protobuf.message import DecodeError
 
+    if (content := file.read_bytes()).startswith(b"version https://git-lfs"):
+        raise InputError(f"{file} is damaged: it is only a Git LFS pointer. Run `git lfs pull`.")
     try:
-        proto = onnx.load_model_from_string(file.read_bytes())
+        proto = onnx.load_model_from_string(content)
     except DecodeError as error:
         raise InputError(f"{file} is damaged, or is not an ONNX file. {summary(error)}") from None
     if not (proto.graph.node and proto.graph.output and proto.opset_import):
