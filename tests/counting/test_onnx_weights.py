@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import handwritten
 import numpy as np
 import onnx
 import onnx_forms
@@ -116,13 +117,15 @@ def test_what_cannot_be_read_in_full_is_marked(nodes, weights, words, tmp_path):
     assert any(words in mark.text and mark.touches("params") for mark in counts.marks)
 
 
-def test_a_product_that_is_written_out_is_marked_and_a_gate_is_not(tmp_path):
-    def summed(*nodes, **weights):
-        file = saved(tmp_path, [*nodes, node("ReduceSum", "p")], [1, 32, 1], **weights)
-        return vitbench.count(file).uncounted
+WRITTEN_OUT = {name: mix for name, (mix, _) in handwritten.COUNTED.items()} | handwritten.MARKED
 
-    assert summed(node("Mul", output="p"), w=(32, 5)) == ("onnx::Mul, where it is summed",)
-    assert summed(node("Sigmoid", "x", "g"), node("Mul", "x g", "p")) == ()
+
+@pytest.mark.parametrize("name", [*WRITTEN_OUT, *handwritten.FREE])
+def test_a_contraction_that_is_written_out_is_marked_and_gates_and_norms_are_not(name, tmp_path):
+    model = handwritten.Net((WRITTEN_OUT | handwritten.FREE)[name]).eval()
+    newer = name in ("along edges", "unfolded")  # the older exporter is quicker, and lacks these
+    torch.onnx.export(model, (torch.ones(1, 3, 16, 16),), tmp_path / "net.onnx", dynamo=newer)
+    assert bool(vitbench.count(str(tmp_path / "net.onnx")).uncounted) == (name in WRITTEN_OUT)
 
 
 class WithExtras(nn.Sequential):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from vitbench.counting import onnx_operators, onnx_weights
+from vitbench.counting import onnx_contractions, onnx_operators, onnx_weights
 from vitbench.counting.onnx_operators import Shape
 from vitbench.counting.onnx_weights import Weights
 from vitbench.host import extras
@@ -32,11 +32,9 @@ _RESHAPES = (
     "Mul",
     "Div",
 )
-_VIEWS = ("Reshape", "Transpose", "Cast", "Identity", "Expand", "Flatten", "Squeeze", "Unsqueeze")
-_SUMS = ("ReduceSum", "CumSum", "ReduceMean")
-_GATES = ("Sigmoid", "HardSigmoid", "Tanh", "Gelu", "HardSwish", "Mish")
 #: A graph with a larger tensor is checked on its shapes alone.
 _MOST_ELEMENTS_TO_TRY = 2**27
+_MAY_PAIR = ("Mul", "Sub", "Add")
 _SIZED_BY_VALUES = ("NonZero", "NonMaxSuppression", "Compress", "Unique")
 
 
@@ -65,7 +63,10 @@ class Graph:
         self._fix_inputs()
         self._shapes, self._types = self._inferred()
         wanted = {
-            name for node in self.nodes if onnx_operators.formula_of(node) for name in _values(node)
+            name
+            for node in self.nodes
+            if onnx_operators.formula_of(node) or node.op_type in _MAY_PAIR
+            for name in _values(node)
         }
         unknown = sorted(wanted - self._shapes.keys())
         if has_free_sides:
@@ -158,29 +159,10 @@ class Graph:
             if not onnx_operators.is_free(node) and self._product(node) is None:
                 touched = sum(math.prod(self._shapes.get(name, ())) for name in _values(node))
                 found[f"{node.domain or 'onnx'}::{node.op_type}"] += touched
-        for node in self._written_out():
-            found["onnx::Mul, where it is summed"] += math.prod(
-                self._shapes.get(node.output[0], ())
-            )
+        for node in onnx_contractions.written_out(self.nodes, self._shapes):
+            words = f"pairwise work (onnx::{node.op_type}) that is reduced with no matrix product"
+            found[words] += math.prod(self._shapes.get(node.output[0], ()))
         return found
-
-    def _written_out(self) -> Iterator[Any]:
-        """Products that are summed at once, which may be contractions. Gates and norms are not."""
-        makers = {name: node for node in self.nodes for name in node.output}
-
-        def maker(name: str) -> Any:
-            node = makers.get(name)
-            return maker(node.input[0]) if node and node.op_type in _VIEWS else node
-
-        for node in (node for node in self.nodes if node.op_type in _SUMS):
-            product = maker(node.input[0])
-            if not product or product.op_type != "Mul" or len(set(product.input)) == 1:
-                continue
-            *sizes, out = (math.prod(self._shapes.get(name, (2,))) for name in _values(product))
-            gates = (each and each.op_type in _GATES for each in map(maker, product.input))
-            plainly = node.op_type != "ReduceMean" and not any(gates)
-            if min(sizes) > 1 and (plainly or max(sizes) < out):
-                yield product
 
     def stored_precisions(self) -> list[str]:
         """Those of the products' weights, or else operands, the one with the most MACs first."""
