@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import HERE, cli, in_this_process, jobs_of, made_up, stored_run, suite_of
+from helpers import HERE, cli, in_this_process, jobs_of, made_up, only, stored_run, suite_of
 from PIL import Image
 from repositories import git
 
@@ -19,6 +19,7 @@ from vitbench.render import findings
 from vitbench.results import choice, entries, regressions
 from vitbench.runs import rows
 from vitbench.runtimes import aoti, onnxruntime, openvino
+from vitbench.schema.axes import AXES
 from vitbench.sources import Source
 from vitbench.suite.check_keys import Check
 
@@ -269,3 +270,15 @@ def test_aoti(model, records):
     (record,) = records(model, runtime="aoti", resolutions=64, batch_sizes=2)
     assert (record.status, record.warnings()) == ("ok", []), record.reason
     assert record.fidelity.error < 1e-4 and record.deployment.provider == "AOTInductor (cpu)"
+
+
+def test_the_reference_has_none_of_the_axes_that_change_a_model(records, monkeypatch):
+    def doubled(subject, case):
+        subject.model.register_forward_hook(lambda module, args, out: 2 * out)
+        return subject
+
+    monkeypatch.setitem(AXES, "channels_last", replace(AXES["channels_last"], transform=doubled))
+    (record,) = records("Conv", channels_last=True)
+    assert record.fidelity.error == pytest.approx(1) and not record.outputs_wrong
+    model = {"name": "deit_tiny", "args": {"depth": 1}}
+    assert 0 < only(models=model, attention="math", metrics="memory").fidelity.error < 1e-5

@@ -44,7 +44,7 @@ def _show(run: Run, as_json: bool) -> None:
     terminal.say(f"Report: {run.folder / 'report.html'}")
 
 
-@options.with_axes("device", "threads", "batch_size", "runtime")
+@options.with_axes("device", "threads", "batch_size", "runtime", without=["head"])
 def tune(
     model: options.Model,
     dataset: options.DatasetPath = None,

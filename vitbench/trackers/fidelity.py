@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from torch import Tensor
 from vitbench.counting.counts import Counted
 from vitbench.devices import Fields
 from vitbench.host.resources import available_bytes
+from vitbench.schema.axes import AXES, CHANGE_OUTPUTS, DEFAULTS
+from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import summary
 from vitbench.schema.names import is_onnx
@@ -35,9 +38,23 @@ class _Unlike(Exception):
     """The outputs cannot be compared. The message says why."""
 
 
+def _departures(case: Case) -> dict[str, Any]:
+    """Each setting that could change its outputs, with the value that the reference has."""
+    axes = {*CHANGE_OUTPUTS, "channels_last", "cuda_graphs", *_transforms(case)}
+    if case.kind != "attention" and case.attention != "sdpa":
+        axes.add("attention")
+    return {axis: DEFAULTS[axis] for axis in axes if getattr(case, axis) != DEFAULTS[axis]}
+
+
+def _transforms(case: Case) -> set[str]:
+    return {axis for axis in case.changed_axes if AXES[axis].transform}
+
+
 def unchanged(source: Source) -> Source:
     """Before any setting has touched the model. A caller's own model is changed in place later."""
-    plain = source.case.model_copy(update={"fuse": False})
+    if not (departures := _departures(source.case)):
+        return source
+    plain = source.case.model_copy(update=departures)
     return replace(source, case=plain, given=copy.deepcopy(source.given))
 
 
@@ -125,7 +142,7 @@ def check(session: Tracked, reference: Source, counted: Counted) -> Fields:
     case = session.source.case
     if case.mode == "train":
         return {}
-    if case.is_reference:
+    if not _departures(case):
         return {"fidelity": _OF_THE_REFERENCE}
     too_large = counted.counts.macs > _MOST_MACS or counted.bytes_moved > 4 * available_bytes()
     if too_large and not session.device.is_host:
@@ -141,13 +158,15 @@ def _judged(session: Tracked, subject: Subject) -> Fields:
     subject.materialise()
     holdings.set_mode(subject.model.cpu().float(), training=False)
     in_fp32, found = session.record.ran.precision == "fp32", dict[str, object]()
+    # Only the axes in that table promise the same outputs. Any other may change them on purpose.
+    must_agree = in_fp32 and _transforms(case) <= {*CHANGE_OUTPUTS}
     try:
         found["fidelity"] = fidelity = _compared(session, subject)
         fault = f"its fp32 output is wrong: {fidelity.error:.1e} from the reference's"
-        is_wrong = in_fp32 and fidelity.error > MOST_FP32_ERROR
+        is_wrong = must_agree and fidelity.error > MOST_FP32_ERROR
     except _Unlike as unlike:
         found["missing"] = {"output_error": f"{str(unlike).capitalize()}."}
-        fault, is_wrong = str(unlike), in_fp32
+        fault, is_wrong = str(unlike), must_agree
     if is_wrong and _is_random(subject):
         return {"missing": {"output_error": "Its outputs are random, even in eager fp32."}}
     if is_wrong:

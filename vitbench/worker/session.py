@@ -259,7 +259,7 @@ class Session(ExitStack):
         if not case.uses_device:
             return
         limits.check_affordable(self.source, self.job, self.device, counted, self.batch)
-        reference = self.source if case.is_reference else fidelity.unchanged(self.source)
+        reference = fidelity.unchanged(self.source)
         seen = self._within_the_memory_limit()
         self.note(seen.fields)
         limits.check_peak(self.job, seen.peak_bytes)
