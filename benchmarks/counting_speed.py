@@ -41,6 +41,7 @@ def count_with(counter: str) -> None:
 def process(*arguments: str) -> tuple[float, float]:
     """Wall seconds and peak resident MB."""
     start = time.perf_counter()
+    assert sys.platform != "win32", "Windows has no wait4"
     child = subprocess.Popen(
         [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )

@@ -85,7 +85,7 @@ def _job_steps(device: str, folder: Path, dataset: str) -> list[Stage]:
         stage(
             "checkpointing", 0.6, f"bench swin_tiny --head fpn --checkpointing {training} {quick}"
         ),
-        stage("tune", 1.2, f"tune {model} --max-error 0.05"),
+        stage("tune", 1.2, f"tune {model} --max-error 0.05 --minutes 0.5"),
     ]
 
 
@@ -123,6 +123,7 @@ def take(step: Stage, seconds: float, log: Path) -> Outcome:
             process.wait(min(_GRACE_SECONDS, seconds / 2))
     finally:
         with suppress(ProcessLookupError):
+            assert sys.platform != "win32", "Windows has no process groups"
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     return Outcome(step.name, result, time.monotonic() - start)

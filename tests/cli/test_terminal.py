@@ -89,7 +89,7 @@ def test_a_terminal_that_is_not_utf8(tmp_path):
     paper_run(tmp_path, lambda case: costed(case, marks=[Caveat(text="模型", metrics=("macs",))]))
     latin = os.environ | {"PYTHONIOENCODING": "latin-1"}
     done = cli("report", tmp_path, "--table", "markdown", env=latin, encoding="latin-1")
-    assert done.returncode == 0 and r"0.60\u2020" in done.stdout
+    assert done.returncode == 0 and "0.60!" in done.stdout and r"\u6a21" in done.stdout
 
 
 def test_a_closed_output_gives_no_traceback():

@@ -183,11 +183,15 @@ def test_a_gpu_check_is_rehearsed_on_the_fake_device(tmp_path):
     script = runpy.run_path(tmp_path / "benchmarks/gpu_check.py")
     (folder := tmp_path / "check").mkdir()
     # The rest need a device that torch knows.
-    todo = [step for step in script["steps"]("fake", folder) if "vitbench" in step.arguments]
+    todo = [
+        step._replace(arguments=[word.replace("512", "64") for word in step.arguments])
+        for step in script["steps"]("fake", folder)
+        if "vitbench" in step.arguments
+    ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         outcomes = script["check"](todo, folder, tmp_path / "out", 1200)
-    assert [each.result for each in outcomes[1:]] == ["passed"] * 4
+    assert [each.result for each in outcomes[1:]] == ["passed"] * 8
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["check.tar.gz"]
     with tarfile.open(tmp_path / "out/check.tar.gz") as archive:
         assert b"software" in archive.extractfile("check/logs/doctor.txt").read()

@@ -3,9 +3,11 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+import psutil
 import torch
 from torch import nn
 
@@ -30,10 +32,10 @@ class Faulty(nn.Module):
         raise ValueError("on purpose")
 
     def segfaults(self, x):
-        os.kill(os.getpid(), signal.SIGSEGV)
+        signal.raise_signal(signal.SIGSEGV)
 
     def is_killed(self, x):
-        os.kill(os.getpid(), signal.SIGKILL)
+        psutil.Process().kill()
 
     def exits(self, x):
         os._exit(0)
@@ -48,14 +50,14 @@ class Faulty(nn.Module):
         time.sleep(600)
 
     def kills_the_server(self, x):
-        os.kill(os.getppid(), signal.SIGKILL)
+        psutil.Process().parent().kill()
         time.sleep(600)
 
     def hangs_once(self, x):
         """Leaves its own and a child's process id in the marker file."""
         marker = Path(self.marker)
         if not marker.exists():
-            child = subprocess.Popen(["sleep", "600"])
+            child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"])
             marker.with_suffix(".tmp").write_text(f"{os.getpid()} {child.pid}")
             marker.with_suffix(".tmp").rename(marker)
             time.sleep(600)

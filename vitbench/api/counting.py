@@ -10,7 +10,7 @@ from torch import nn
 
 from vitbench.analysis.laws import Laws
 from vitbench.counting import counts, law_search
-from vitbench.host import resources
+from vitbench.host import resources, systems
 from vitbench.schema import names
 from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError
@@ -92,6 +92,7 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
         for case in cases
     ]
     lanes = min(resources.cores(), len(jobs) // _CASES_WORTH_A_PROCESS)
+    fork = fork and systems.this.forks
     # A fork is safe only while no real operator has run, which fusing and others' code would do.
     if lanes < 2 or not fork or any(case.fuse or case.weights or not case.family for case in cases):
         return list(map(_counted, jobs))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from vitbench.host import paths
 from vitbench.schema.axes import AXES, SUITE_KEYS
 from vitbench.schema.errors import InputError
 
@@ -127,7 +127,7 @@ def dataset_keys(
             return text
         if must_exist and not Path(text).exists():  # it may name a column
             return text
-        return os.path.relpath(text, loading.located(suite).parent.resolve())
+        return paths.relative(text, loading.located(suite).parent.resolve())
 
     if not (path or suite) and (labels or classes or limit):
         raise InputError("--labels, --classes and --limit need --dataset.")

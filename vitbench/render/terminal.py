@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import html
 import os
-import shlex
 import shutil
 import sys
 import time
@@ -16,6 +15,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from vitbench.host import systems
 from vitbench.render import text_tables
 from vitbench.render.tables import Table
 from vitbench.schema import words
@@ -70,11 +70,11 @@ def show(table: Table, title: str | None = None) -> None:
 
 
 def _command(arguments: Sequence[object]) -> str:
-    """Ready to paste into a shell, with a backslash where it goes on to another line."""
-    lines = ["  vitbench"]
-    for word in (shlex.quote(printable(str(argument))) for argument in arguments):
-        if len(lines[-1]) + len(word) + 3 > _width():
-            lines[-1] += " \\"
+    """Ready to paste into a shell, on several lines where the shell has a way to go on."""
+    lines, goes_on = ["  vitbench"], systems.this.line_continuation
+    for word in (systems.this.quote(printable(str(argument))) for argument in arguments):
+        if goes_on and len(lines[-1]) + len(word) + 3 > _width():
+            lines[-1] += f" {goes_on}"
             lines.append("   ")
         lines[-1] += f" {word}"
     return "\n".join(lines)

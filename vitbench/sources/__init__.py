@@ -239,14 +239,18 @@ class Source:
 
     def _with_head(self, subject: Subject) -> Subject:
         """A file of weights may be the classifier's, or that of the backbone and head together."""
+        misfit = None
         try:
             subject = self._with_weights(subject)
-        except InputError as as_a_classifier:
-            with suppress(InputError):
-                return self._with_weights(heads.attached(subject, self.case))
-            raise as_a_classifier from None
-        own = {key: f"{words}, in the backbone alone" for key, words in subject.built.items()}
-        return heads.attached(replace(subject, built=own), self.case)
+        except InputError as error:
+            misfit = error
+        alone = {key: f"{words}, in the backbone alone" for key, words in subject.built.items()}
+        subject = heads.attached(replace(subject, built=alone), self.case)
+        with suppress(InputError):
+            return self._with_weights(subject)
+        if misfit:
+            raise misfit
+        return subject
 
     def _real_images(self) -> tuple[bytes, ...]:
         if self.case.images:
