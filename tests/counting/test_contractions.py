@@ -25,6 +25,10 @@ def test_other_work_on_all_pairs_is_marked(form):
     assert any(mark.touches("macs") for mark in counts.every_mark)
 
 
+def test_a_recurrence_whose_state_is_not_counted_is_marked():
+    assert vitbench.count(Net(handwritten.recurrent), 16).uncounted
+
+
 @pytest.mark.parametrize("form", FREE)
 def test_gates_and_norms_are_free_and_unmarked(form):
     counts = vitbench.count(Net(FREE[form]), 16)

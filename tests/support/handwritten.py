@@ -88,6 +88,22 @@ def distances_by_query(t):
     return torch.stack([(t[:, i, None] - t).abs().sum(-1) for i in range(t.shape[1])], 1)
 
 
+def running_softmax(t):
+    out = torch.zeros_like(t)
+    for key in t.split(1, 1):
+        weight = (t * key).sum(-1, keepdim=True).sigmoid()
+        out = out * (1 - weight) + weight * key
+    return out
+
+
+def recurrent(t):
+    state, outputs = t.new_zeros(len(t), C, C), []
+    for token in t.unbind(1):
+        state = state + token[:, :, None] * token[:, None]
+        outputs.append((token[:, :, None] * state).sum(1))
+    return torch.stack(outputs, 1)
+
+
 ALL_PAIRS = N * N * C
 COUNTED = {
     "broadcast": (broadcast, 2 * ALL_PAIRS),
@@ -113,9 +129,11 @@ COUNTED = {
         ALL_PAIRS,
     ),
     "along edges": (along_edges, 2 * ALL_PAIRS),
+    "running softmax": (running_softmax, 2 * ALL_PAIRS),
+    "then normalised": (lambda t: (scores := by_channel(t)) / scores.sum(-1, True), ALL_PAIRS),
     "unfolded": (unfolded, 2 * N * K * C),
     "shifted": (shifted, 2 * N * K * C),
-    "row by row": (lambda t: (t * t.exp()).sum(-1), N * C),
+    "row by row": (lambda t: (t * t.flip(1)).sum(-1), N * C),
     "with a weight": (lambda t, gain: (t * gain).sum(-1), N * C),
 }
 MARKED = {
@@ -125,12 +143,20 @@ MARKED = {
     "largest product": lambda t: pairs(t).amax(-1),
     "rectified products": lambda t: pairs(t).relu().sum(-1),
     "summed over keys": lambda t: pairs(t).sum(2),
+    "slices added": lambda t: sum(pairs(t).unbind(-1)),
+    "pooled": lambda t: F.avg_pool1d(pairs(t).flatten(1, 2), C),
+    "causal": lambda t: pairs(t).permute(0, 3, 1, 2).tril().sum(1),
+    "distances by channel": lambda t: sum(
+        (t[:, :, None, c] - t[:, None, :, c]).abs() for c in range(C)
+    ),
     "cdist": lambda t: torch.cdist(t, t, p=1),
 }
 FREE = {
     "squeeze and excite": lambda t: (t * t.mean(1, keepdim=True).sigmoid()).mean(1),
     "spatial gate": lambda t: (t * t.mean(2, keepdim=True).sigmoid()).sum(1),
     "swish": lambda t: (t * t.sigmoid()).sum(1),
+    "self gate": lambda t: (t * t.relu()).sum(1),
+    "third moment": lambda t: (t * t * t).sum(-1),
     "halves": lambda t: torch.mul(*t.chunk(2, -1)).mean(1),
     "layer scale": lambda t, gain: (t * gain).mean(1),
     "residual": residual,

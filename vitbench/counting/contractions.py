@@ -10,13 +10,13 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
 from vitbench.counting.origins import Origins, Work
-from vitbench.torch_access.tensors import identity, is_plain, storage_key
+from vitbench.torch_access.tensors import is_plain, storage_key
 
 _MULTIPLIES = ("mul", "addcmul")
 _ADDS = ("add", "sub", "addcmul", "cat", "stack")
@@ -24,10 +24,12 @@ _SUMS = ("sum", "nansum", "cumsum")
 _SCATTERS = re.compile("index_(add|put|reduce)|scatter_(add|reduce)|segment_reduce|col2im")
 #: A product is still summed "at once" after one of these.
 _KEEPS_TERMS = ("mul", "div", "neg", "clone", "to_copy", "masked_fill", "where", "native_dropout")
+_POINTWISE = ("elementwise", "activation")
 _GATES = re.compile("(hard)?sigmoid|tanh|silu|gelu|mish|hardswish")
 _REDUCES = re.compile(
-    "(nan|cum)?sum|mean|prod|a?(max|min)|logsumexp|(var|std)(_mean)?|(linalg_vector_)?norm"
+    "(nan|cum)?sum|mean|prod|a?(max|min)|logsumexp|(var|std)(_mean)?|(linalg_vector_)?norm|.*_pool.*"
 )
+_UNSEEN = "work on all pairs that is reduced with no matrix product"
 #: Two weighted terms are a blend, as any gate makes.
 _FEWEST_TERMS = 3
 #: A range of strides in an allocation, which stands for an axis however it is later viewed.
@@ -92,21 +94,32 @@ class _Partial:
     is_read: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class _Contents:
     """What is known of one allocation."""
 
     values: _Values
-    #: Equal for two results of the same operator on the same tensors.
-    recipe: Hashable = None
+    #: If it was made point by point from one tensor: its own layout, and that tensor's `_source`.
+    made_from: tuple[Hashable, Hashable] | None = None
     #: The products that it holds, each with the axes along which both of its operands vary.
     products: dict[Product, list[_Span]] = field(default_factory=dict)
     total: _Partial | None = None
     #: The operator that paired every value of one tensor with many of another, on the way here.
-    pairing: Work | None = None
+    pairing: Work | Product | None = None
 
 
 _Held = list[tuple[Tensor, _Contents]]
+
+
+def _layout(tensor: Tensor) -> Hashable:
+    return tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def _source(tensor: Tensor, contents: _Contents) -> Hashable:
+    """Equal for two tensors that are functions of the same one, point by point."""
+    if contents.made_from and contents.made_from[0] == _layout(tensor):
+        return contents.made_from[1]
+    return contents, _layout(tensor)
 
 
 def _varies(tensor: Tensor, shape: tuple[int, ...]) -> list[bool]:
@@ -135,7 +148,7 @@ class Contractions:
         self._products: list[Product] = []
         self._totals: list[_Partial] = []
         #: Each reduction of paired values, with the products that may account for it.
-        self._reductions: list[tuple[Work, list[Product]]] = []
+        self._reductions: list[tuple[Work | Product, list[Product]]] = []
 
     def _of(self, tensor: Tensor) -> _Contents:
         if not self._origins.of(tensor).from_input:
@@ -153,9 +166,8 @@ class Contractions:
         stored = [x for x, held in ((a, first), (b, second)) if held.values.is_stored]
         if len(stored) == 2 or any(x.numel() == 1 for x in stored):
             return None
-        # A square, as in a norm.
-        same_values = first is second or (first.recipe and first.recipe == second.recipe)
-        return None if same_values and identity(a)[1:] == identity(b)[1:] else (a, b)  # type: ignore[index]
+        is_a_power_or_a_self_gate = _source(a, first) == _source(b, second)
+        return None if is_a_power_or_a_self_gate else (a, b)
 
     def follow(
         self,
@@ -171,15 +183,14 @@ class Contractions:
         if not (made and is_plain(out := made[0])) or all(c.values.is_stored for _, c in held):
             return []
         result = _Contents(self._values(name, work.kind, held, out))
-        if work.kind == "elementwise" or name == "to_copy":
-            numbers = tuple(arg for arg in args if isinstance(arg, int | float))
-            result.recipe = name, numbers, tuple((id(c.values), identity(x)) for x, c in held)
+        sources = {_source(x, contents) for x, contents in held if x.shape == out.shape}
+        if len(sources) == 1 and (work.kind in _POINTWISE or name in ("to_copy", "clone")):
+            result.made_from = _layout(out), sources.pop()
         added = held[:1] if name == "addcmul" else held if name in _ADDS else []
         self._add(added, out, result)
         summed = self._use(name, args, held[len(added) :], out, result)
-        if cost:
-            self._multiply(cost, held[-2:], out, result, added=name in _ADDS)
-        self._pair(name, work, held, out, result)
+        product = self._multiply(cost, held[-2:], out, result, name in _ADDS) if cost else None
+        self._pair(name, work, product, held, out, result)
         for other in made[1:]:
             self._known.pop(storage_key(other), None)
         self._known[storage_key(out)] = result
@@ -196,7 +207,7 @@ class Contractions:
             scales_a_copy = (
                 tensor.numel() > values.size and sum(x.numel() > 1 for x, _ in held) == 1
             )
-            if kind == "movement" or (scales_a_copy and kind in ("elementwise", "activation")):
+            if kind == "movement" or (scales_a_copy and kind in _POINTWISE):
                 return values
         size = out.untyped_storage().nbytes() // out.element_size()
         return _Values(size, is_a_gate=bool(_GATES.fullmatch(name)))
@@ -221,7 +232,11 @@ class Contractions:
         """Pass on the products that `held` has, or note what became of them. Gives those that it sums."""
         summed = []
         for tensor, contents in held:
-            if contents.total:
+            if contents.total and name in ("mul", "div") and self._only_full(held, out) is contents:
+                result.total = self._total(
+                    [], [contents.total]
+                )  # rescaled, as a running softmax is
+            elif contents.total:
                 contents.total.is_read = True
             for product, spans in contents.products.items():
                 shared = _axes(tensor, spans)
@@ -238,6 +253,11 @@ class Contractions:
                     product.used_otherwise = True
         return summed
 
+    @staticmethod
+    def _only_full(held: _Held, out: Tensor) -> _Contents | None:
+        full = [contents for x, contents in held if x.shape == out.shape]
+        return full[0] if len(full) == 1 else None
+
     def _total(self, products: list[Product], earlier: list[_Partial]) -> _Partial:
         self._totals.append(_Partial(products, earlier))
         return self._totals[-1]
@@ -249,7 +269,7 @@ class Contractions:
         out: Tensor,
         result: _Contents,
         added: bool,
-    ) -> None:
+    ) -> Product:
         (a, first), (b, second) = operands
         product = Product(cost, (first.values, second.values), tuple(result.products))
         self._products.append(product)
@@ -258,6 +278,7 @@ class Contractions:
         else:
             shared = map(all, zip(_varies(a, out.shape), _varies(b, out.shape), strict=True))
             result.products[product] = _spans(out, list(shared))
+        return product
 
     @staticmethod
     def _distinct(tensor: Tensor, contents: _Contents) -> int:
@@ -268,22 +289,33 @@ class Contractions:
         self,
         name: str,
         work: Work,
+        product: Product | None,
         held: _Held,
         out: Tensor,
         result: _Contents,
     ) -> None:
         """Follow values that were made pair by pair, as distances are, until they are reduced."""
-        paired = next((c.pairing for _, c in held if c.pairing), None)
-        if paired and _REDUCES.fullmatch(name) and len(held) == 1:
-            self._reductions.append((paired, list(held[0][1].products)))
-        elif work.kind in ("elementwise", "activation") or name in _KEEPS_TERMS:
+        paired = [(x, contents) for x, contents in held if contents.pairing]
+        pairing = paired[0][1].pairing if paired else None
+        adds_slices = name == "add" and any(2 * x.numel() <= c.values.size for x, c in paired)
+        adds_distances = (
+            name == "add"
+            and len({id(c.pairing) for _, c in paired}) > 1
+            and isinstance(pairing, Work)
+        )
+        if pairing and (adds_slices or adds_distances or _REDUCES.fullmatch(name)):
+            self._reductions.append((pairing, list(paired[0][1].products)))
+        elif work.kind in (*_POINTWISE, "movement") and out.ndim:
             fresh = [(x, c) for x, c in held if not c.pairing and x.numel() > 1]
+            if pairing and name == "add":  # onto zeros, or a bias
+                fresh = [(x, c) for x, c in fresh if not c.values.is_stored]
             # Every image of a batch meets the same stored tensor, which is no pairing.
             sizes = (
                 self._distinct(x, c) * (len(out) if c.values.is_stored else 1) for x, c in fresh
             )
-            if out.ndim and all(2 * size <= out.numel() for size in sizes):
-                result.pairing = paired or (work if len(fresh) > 1 else None)
+            if all(2 * size <= out.numel() for size in sizes):
+                is_new = len(fresh) > 1 and work.kind in _POINTWISE
+                result.pairing = pairing or ((product or work) if is_new else None)
 
     def _group_added_terms(self) -> None:
         groups: dict[int, list[Product]] = {}
@@ -307,10 +339,11 @@ class Contractions:
             if product.is_a_contraction and counted.isdisjoint(product.earlier):
                 counted.add(product)
                 yield product.work
+        seen = counted | {earlier for product in counted for earlier in product.earlier}
         for pairing, products in self._reductions:
-            if counted.isdisjoint(products):
-                words = f"pairwise work ({pairing.operator}) that is reduced with no matrix product"
-                yield replace(pairing, operator=words, kind="uncounted", elements=0, bytes_moved=0)
+            if seen.isdisjoint([pairing] if isinstance(pairing, Product) else products):
+                work = pairing.work if isinstance(pairing, Product) else pairing
+                yield Work(_UNSEEN, work.module, "uncounted", touched=work.macs or work.touched)
 
 
 def _stem(name: str) -> str:
