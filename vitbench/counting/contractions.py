@@ -164,7 +164,8 @@ class Contractions:
             return None
         first, second = self._of(a), self._of(b)
         stored = [x for x, held in ((a, first), (b, second)) if held.values.is_stored]
-        if len(stored) == 2 or any(x.numel() == 1 for x in stored):
+        is_filled = any(self._origins.of(x).from_input for x in stored)
+        if is_filled or len(stored) == 2 or any(x.numel() == 1 for x in stored):
             return None
         is_a_power_or_a_self_gate = _source(a, first) == _source(b, second)
         return None if is_a_power_or_a_self_gate else (a, b)
@@ -180,7 +181,11 @@ class Contractions:
         """Note one operator. `cost` is for one that has `factors`. Gives the products that it sums."""
         name = _stem(work.operator)
         held = [(x, self._of(x)) for x in given if is_plain(x)]
-        if not (made and is_plain(out := made[0])) or all(c.values.is_stored for _, c in held):
+        if not (made and is_plain(out := made[0])):
+            return []
+        if work.kind == "setup" or all(contents.values.is_stored for _, contents in held):
+            # Such as zeros that took only their shape from the input.
+            self._known[storage_key(out)] = _Contents(_Values(out.numel(), is_stored=True))
             return []
         result = _Contents(self._values(name, work.kind, held, out))
         sources = {_source(x, contents) for x, contents in held if x.shape == out.shape}
