@@ -48,3 +48,15 @@ def test_any_label_gives_a_valid_svg_with_no_missing_glyph(tmp_path, recwarn, mo
     drawing.save(chart_of(stored_run(tmp_path, models=models), "macs"), tmp_path)
     assert ElementTree.parse(tmp_path / "macs.svg").getroot().tag.endswith("svg")
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
+
+
+def test_models_at_their_own_sizes_are_ranked_with_each_size_named(tmp_path):
+    sizes = {"timm:a": 224, "timm:b": 384}
+
+    def make(case):
+        return made_up(case, observed=dict.fromkeys(("height", "width"), sizes[case.model]))
+
+    charts = comparisons.of_entries(entries.of_run(stored_run(tmp_path, make, models=list(sizes))))
+    for chart in (each for each in charts if each.name in ("macs", "latency", "macs_by_kind")):
+        assert list(chart.panels[0].y.ticks.values()) == ["timm:a, 224", "timm:b, 384"]
+    assert charts[0].caption == "MACs at each model's own size."

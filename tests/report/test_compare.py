@@ -198,3 +198,11 @@ def test_three_runs_on_a_phone(tmp_path, monkeypatch, visit):
         beneath == [f'"448x448, {name}"' for name in names] and cells.first.bounding_box()["x"] >= 0
     )
     assert len(marks(filtered(page, "third"), "latency")) == 10
+
+
+def test_a_model_with_no_case_in_common_is_neither_added_nor_removed(tmp_path):
+    stored_run(tmp_path / "a", models=["deit_tiny"], mode="train")
+    stored_run(tmp_path / "b", models=["deit_tiny"])
+    found = compare.compare([tmp_path / "a", tmp_path / "b"])
+    assert [row[1] for row in models_of(found)] == ["cases removed", "cases added"]
+    assert found.summary[0] == "No case is in both runs."

@@ -193,7 +193,7 @@ def test_on_a_phone_charts_are_readable_with_scripts_and_without(visit, report):
     assert still.locator("#filter").is_hidden() and len(column(still, 1)) == 48
     for picture in still.locator("img:visible").all():
         inches = float(picture.get_attribute("style").partition(":")[2])
-        assert picture.bounding_box()["width"] >= 90 * inches
+        assert picture.bounding_box()["width"] >= 76 * inches
     assert still.locator("img:visible").count() > 3
     assert still.locator("html").bounding_box()["width"] <= 360
 

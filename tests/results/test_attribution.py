@@ -22,7 +22,7 @@ def side(weights, elements, peak):
     [
         (91 * MIB, 100, "module 2: +94,371,840 bytes"),
         (4 * MIB, 100, "mostly temporary tensors: changes in modules' weights and outputs explain only 3% of it"),
-        (MIB, 200, "mostly temporary tensors: changes in modules' weights and outputs explain only 0% of it"),
+        (MIB, 200, "mostly temporary tensors: changes in modules' weights and outputs explain none of it"),
         (4 * MIB, 20 * MIB, "mostly activations: module 2 outputs (1, 20971520), not (1, 100)"),
         (41 * MIB, 10 * MIB, "weights and activations: module 2: +41,943,040 bytes; module 2 outputs"),
         (MIB, 100, "temporary tensors: no module's weights or output changed"),

@@ -179,3 +179,8 @@ def test_top1_names_the_scores_where_nothing_is_published(run, tmp_path):
     entries = read(run, tmp_path, "model,Accuracy\nNet-T,74.6\n").entries
     with pytest.raises(InputError, match="Your own scores are: Accuracy"):
         columns.named("top1", entries)
+
+
+def test_a_seed_or_a_runs_number_is_no_score(run, tmp_path):
+    found = read(run, tmp_path, "label,Seed,Run ID,random_seed,top1\nNet-T,1,17,42,74.6\n").entries
+    assert scores.names(found) == ["top1"]

@@ -43,12 +43,16 @@ def _lines(step: Shift, course: Course) -> list[str]:
     return [*([f"The model: {edit}."] if edit else []), *(_said(c).strip() for c in step.changes)]
 
 
+def _in_order(history: History) -> list[tuple[Shift, Course]]:
+    steps = [(step, course) for course in history.courses for step in course.steps]
+    return sorted(steps, key=lambda each: each[0].last)
+
+
 def findings(history: History) -> list[tuple[str, list[str]]]:
     """For each step, oldest first: where it is, and a line for each metric that moved."""
-    steps = [(step, course) for course in history.courses for step in course.steps]
     return [
         (f"{_where(history, step.first, step.last)}: {course.name}", _lines(step, course))
-        for step, course in sorted(steps, key=lambda each: each[0].last)
+        for step, course in _in_order(history)
     ]
 
 
@@ -136,30 +140,37 @@ def table(history: History, course: Course) -> Table:
     return Table(["Commit", "Subject", *titles, "Time", "Status"], body)
 
 
-def _answer(history: History) -> list[Cell]:
-    found = findings(history)
-    said = [Cell(" ".join(map(words.sentence, [where, *lines]))) for where, lines in found]
-    if len(said) > _MOST_IN_THE_OPENING:
-        return [Cell(f"{len(said)} steps in all the cases are listed below.", link="steps")]
-    return said
+def _in_brief(history: History, step: Shift, course: Course) -> Cell:
+    moved = (
+        "it stops running"
+        if c.metric == "case"
+        else f"{summary.title(c.metric)} {summary.difference(c)}"
+        for c in step.changes
+    )
+    where = _where(history, step.first, step.last)
+    return Cell(f"{where}: {words.listed(each.strip() for each in moved)}, in {course.name}.")
 
 
 def _page(history: History) -> Page:
-    steps = [
-        [Cell(where), Cell(" ".join(map(words.sentence, lines)))]
+    steps = _in_order(history)
+    answer = [_in_brief(history, *each) for each in steps[:_MOST_IN_THE_OPENING]]
+    if rest := len(steps) - len(answer):
+        answer.append(Cell(f"There are {rest} more."))
+    rows = [
+        [Cell("" if index else where), Cell(line)]
         for where, lines in findings(history)
+        for index, line in enumerate(lines)
     ]
-    listed = Table(["Where", "What moved"], steps) if len(steps) > _MOST_IN_THE_OPENING else None
-    sections = [Section("Steps", table=listed)]
+    sections = [Section("Steps", table=Table(["Where", "What moved, and why"], rows))]
     for number, course in enumerate(history.courses, 1):
         chart = history_plot.chart(
             history, course, f"history-{number}" if number > 1 else "history"
         )
-        own = table(history, course)
+        own = table(history, course).without_empty_columns()
         sections.append(
             Section(course.name, f"case-{number}", charts=[chart], table=own, figures=True)
         )
-    return Page(headline(history), _answer(history), sections, notices=remarks(history))
+    return Page(headline(history), answer, sections, notices=remarks(history))
 
 
 def _csv(history: History) -> str:

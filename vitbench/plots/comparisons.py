@@ -48,6 +48,15 @@ def _with_guides(panel: Panel, metric: str, tokens: bool) -> Panel:
     return replace(panel, guides=guides)
 
 
+def _has_one_size_each(entries: Sequence[Record]) -> bool:
+    return len({(entry.name, entry.ran.size) for entry in entries}) == len({e.name for e in entries})
+
+
+def _sizes(entries: Sequence[Record]) -> str:
+    sizes = {entry.ran.size_text for entry in entries}
+    return sizes.pop() if len(sizes) == 1 else "each model's own size"
+
+
 def against_size(entries: Sequence[Record], metric: str, prefix: str = "") -> Chart | None:
     if metric in metrics.COUNTED:
         entries = [entry for entry in once_per_count(entries) if drawable(entry, metric)]
@@ -57,8 +66,8 @@ def against_size(entries: Sequence[Record], metric: str, prefix: str = "") -> Ch
     name, timed = prefix + metric, " Bars are 95% intervals." if metric in metrics.TIMED else ""
     if metrics.is_estimate(metric):
         timed = f" {columns.estimate_note(entries)}"
-    if len({entry.ran.side for entry in entries}) == 1:
-        caption = f"{METRICS[metric].title} at {entries[0].ran.size_text}.{timed}"
+    if _has_one_size_each(entries):
+        caption = f"{METRICS[metric].title} at {_sizes(entries)}.{timed}"
         return _ranking(entries, metric, name, caption)
     tokens, caption = entries[0].case.kind == "attention", f"{METRICS[metric].title} against size."
     along = Scale("Length (tokens)" if tokens else "Image side (px)", "log")
@@ -84,7 +93,11 @@ def _in_order(entries: Sequence[Record], metric: str) -> tuple[list[Record], lis
 def _rows(entries: Sequence[Record], metric: str, heading: str, along: Scale) -> Panel:
     """An empty panel with a row for each case."""
     rows, bold = _in_order(entries, metric)
-    ticks = {float(row): entry.title + entry.dagger(metric) for row, entry in enumerate(rows)}
+    sized = len({entry.ran.size for entry in rows}) > 1
+    ticks = {
+        float(row): (f"{e.title}, {_size_tick(e)}" if sized else e.title) + e.dagger(metric)
+        for row, e in enumerate(rows)
+    }
     return Panel(
         heading, along, Scale("", "names", ticks, bold, (len(rows) - 0.4, -0.6)), rows=rows
     )
@@ -93,7 +106,7 @@ def _rows(entries: Sequence[Record], metric: str, heading: str, along: Scale) ->
 def _ranked_panel(entries: Sequence[Record], metric: str, method: str) -> Panel:
     settings = "" if metric in metrics.COUNTED else f", {curves.heading_of(entries, metric)}"
     along = Scale(curves.axis_title(metric, method), "log")
-    panel = _rows(entries, metric, entries[0].ran.size_text + settings, along)
+    panel = _rows(entries, metric, f"At {_sizes(entries)}{settings}", along)
     places = {id(entry): Quantity.exactly(row) for row, entry in enumerate(panel.rows)}
 
     def trace(key: str, own: Sequence[Record]) -> Curve:
@@ -112,7 +125,7 @@ def _ranked_panel(entries: Sequence[Record], metric: str, method: str) -> Panel:
 
 
 def _ranking(entries: Sequence[Record], metric: str, name: str, caption: str) -> Chart:
-    """With one size there is no curve to draw, so the models are listed in order."""
+    """With one size for each model there is no curve to draw, so the models are listed in order."""
     by_method = grouped(entries, curves.methods_apart(entries, metric))
     panels = [_ranked_panel(own, metric, method) for method, own in by_method.items()]
     notes = [*methods.notes(entries, metric), *mark_notes(entries, metric)]
@@ -150,7 +163,7 @@ def _latency_against_macs(entries: Sequence[Record]) -> Chart | None:
     both = [entry for entry in entries if drawable(entry, "macs") and "latency" in entry.figures]
     if len(both) < 2:
         return None
-    if len({(entry.ran.size, entry.variant) for entry in both}) == 1:
+    if _has_one_size_each(both) and len({entry.variant for entry in both}) == 1:
         macs, latency = map(columns.of_metric, ("macs", "latency"))
         found = paper.chart(both, macs, latency, replace(_ON_A_PAGE, log="xy"))
         return replace(found, name="latency_by_macs")
@@ -171,7 +184,9 @@ def _by_kind(entries: Sequence[Record]) -> Chart | None:
     # The largest size that most models reach: that is where attention shows.
     by_size = grouped(counted, lambda entry: entry.ran.size).values()
     group = max(by_size, key=lambda own: (len(own), own[0].ran.side))
-    heading = curves.counts_heading(group, "macs", f"at {group[0].ran.size_text}") or ""
+    if _has_one_size_each(counted):
+        group = counted
+    heading = curves.counts_heading(group, "macs", f"at {_sizes(group)}") or ""
     panel = _rows(group, "macs", heading, Scale("Share of MACs (%)", limits=(0, 100)))
     counts = [entry.counts for entry in panel.rows if entry.counts]
     bars = {

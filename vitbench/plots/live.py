@@ -44,6 +44,7 @@ def library() -> str | None:
         return kept.read_text(encoding="utf-8")
     credit = "/* Vega, BSD-3-Clause, (c) University of Washington Interactive Data Lab */\n"
     script = credit + vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed")
+    script = script.replace("</script", r"<\/script")
     with suppress(OSError):  # a home that cannot be written to must not cost the page
         files.write(kept, script)
     return script

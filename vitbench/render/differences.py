@@ -235,7 +235,7 @@ def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
         yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}.{maybe}"
     exact = found.of_kind("exact")
     if not found.matched.pairs:
-        yield "No model is in both runs at the same size and settings."
+        yield "No case is in both runs."
     else:
         yield _largest(exact, "exact change") if exact else "No exact figure changed."
     if accuracy := found.of_kind("accuracy"):

@@ -167,7 +167,7 @@ def _overlaid(comparison: RunComparison) -> dict[int, Record]:
             found[id(entry)] = entries.from_run(entries.relabelled(entry, **same), side.name)
     within = {axis for side in comparison.sides for axis in entries.varying_axes(side.entries)}
     overlaid = list(found.values())
-    told = {"run", "hardware", *within}
+    told = {"run", *within}
     between = [axis for axis in entries.varying_axes(overlaid) if axis not in told]
     return dict(zip(found, entries.with_variants(overlaid, between), strict=True))
 

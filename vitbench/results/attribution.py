@@ -94,10 +94,8 @@ def of_peak(before: Counts, after: Counts, old: Memory, new: Memory, batch_size:
     )
     if explained > _MOST:
         return f"weights and activations: {causes}"
-    return (
-        f"mostly temporary tensors: changes in modules' weights and outputs explain only "
-        f"{explained:.0%} of it"
-    )
+    part = f"only {explained:.0%}" if round(explained, 2) else "none"
+    return f"mostly temporary tensors: changes in modules' weights and outputs explain {part} of it"
 
 
 def _grown(

@@ -159,7 +159,9 @@ def _models(matched: Matched, renamed: bool, footing: Footing) -> Iterator[Model
     for pair in () if renamed else matched.pairs:
         kept.setdefault(pair[1].name, []).append(pair)
     yield from filter(None, (_kept_model(pairs, footing) for pairs in kept.values()))
-    then, now = ({pair[side].name for pair in matched.pairs} for side in (0, 1))
+    # A model may be in both runs, and have no case that is.
+    in_both = {each.name for each in matched.removed} & {each.name for each in matched.added}
+    then, now = (in_both | {pair[side].name for pair in matched.pairs} for side in (0, 1))
     for name, own in grouped(matched.removed, lambda record: record.name).items():
         yield ModelChange(name, "cases removed" if name in then else "removed", own)
     for name, own in grouped(matched.added, lambda record: record.name).items():

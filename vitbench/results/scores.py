@@ -1,5 +1,6 @@
 """The user's own scores and groups, from a run's suite and from CSV files."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,10 @@ from vitbench.suite.data_keys import ScoredAt
 from vitbench.suite.model_keys import Model
 
 FILE = "scores.csv"
+#: Numbers that say which run a row is of, and not how good it is.
+_BOOKKEEPING = re.compile(
+    r"(random|rng)?seed|(run|trial|job|experiment)(id|no|number)?|id|index|fold|year|date", re.I
+)
 
 
 class Scored(NamedTuple):
@@ -147,6 +152,7 @@ def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Row
         for heading in headings
         if heading != "group"
         and not selection.setting(heading)
+        and not _BOOKKEEPING.fullmatch(re.sub(r"[\W_]", "", heading))
         and any(spellings.is_number(row.cells.get(heading, "")) for row in rows)
     ]
     try:

@@ -83,7 +83,7 @@ const intervalsOf = (points, { x, y }) =>
   ]);
 
 function dotLayers(points, frame) {
-  const area = points.length > MOST_NAMED_ROWS ? 20 : 64;
+  const area = points.length > (frame.y.named ? MOST_NAMED_ROWS : frame.width / 8) ? 20 : 64;
   const symbol = (point, shape) => ({ x: point.x, y: point.y, shape, size: area * (point.look.large ? 1.8 : 1), stroke: point.look.ink });
   const dots = points.map((p) => ({ ...symbol(p, p.look.shape), fill: p.look.colour, description: p.tip.join(". ") }));
   const blanks = points.filter((p) => p.look.blank).map((p) => symbol(p, p.look.blank));
@@ -201,15 +201,21 @@ function specOf(chart, panel, outerWidth) {
     ...layer("crosses", "symbol", crosses, { shape: CROSS, size: 64, strokeWidth: 2 }),
     ...layer("title", "text", hasRows ? [] : [{ text: panel.y.title }], { ...TEXT, x: 4 - left, y: -13, limit: outerWidth - 8 }),
   ];
+  const bottom = MARGIN.bottom + (panel.x.kind === "names" ? 44 : 0);
+  // Under the plot's middle, or as near to it as its length allows.
+  const titleAt = Math.min(width / 2, width + MARGIN.right - 4 - widthOf(panel.x.title) / 2);
+  const isTall = hasRows && height > 500;
+  const titles = [height + bottom - 10, ...(isTall ? [10 - MARGIN.bottom] : [])].map((y) => ({ y, text: panel.x.title }));
+  layers.push(...layer("across", "text", titles, { ...TEXT, x: titleAt, align: "center" }));
   const upright = panel.x.kind === "names" ? { labelAngle: -90, labelAlign: "right", labelBaseline: "middle", labelFont: "monospace" } : {};
   const axes = [
-    vegaAxis("x", x, { orient: "bottom", title: panel.x.title, ...upright }),
+    vegaAxis("x", x, { orient: "bottom", ...upright }),
     ...(hasRows ? [] : [vegaAxis("y", y, { orient: "left" })]),
-    ...(hasRows && height > 500 ? [vegaAxis("top", x, { orient: "top", grid: false })] : []),
+    ...(isTall ? [vegaAxis("top", x, { orient: "top", grid: false })] : []),
   ];
-  const top = hasRows && height <= 500 ? 8 : MARGIN.top;
-  const padding = { ...MARGIN, top, left, bottom: MARGIN.bottom + (panel.x.kind === "names" ? 44 : 0) };
-  const type = { labelFont: FONT, titleFont: FONT, labelFontSize: FONT_SIZE, titleFontSize: FONT_SIZE, titleFontWeight: "normal" };
+  const top = isTall ? MARGIN.bottom : hasRows ? 8 : MARGIN.top;
+  const padding = { ...MARGIN, top, left, bottom };
+  const type = { labelFont: FONT, labelFontSize: FONT_SIZE };
   const spec = {
     width,
     height,

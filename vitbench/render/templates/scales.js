@@ -110,7 +110,7 @@ function placedNames(named, points, bars, width, height) {
   }
 
   const angles = [0, 6, 3, 9, 1, 11, 5, 7, 2, 10, 4, 8].map((hour) => (hour * Math.PI) / 6);
-  const tries = [7, 9.5, 18, 30, 46, 66].flatMap((gap) => angles.map((angle) => [gap, angle]));
+  const tries = [7, 9.5, 18, 30, 46, 66, 90].flatMap((gap) => angles.map((angle) => [gap, angle]));
   const covers = (box) => (bar) =>
     Math.min(bar.x, bar.x2) < box.right && box.left < Math.max(bar.x, bar.x2) &&
     Math.min(bar.y, bar.y2) < box.bottom && box.top < Math.max(bar.y, bar.y2);
