@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from vitbench import InputError
 from vitbench.cli import app
 from vitbench.launch import sweeps
-from vitbench.launch.workers import ForkServer
+from vitbench.launch.workers import Launcher
 from vitbench.suite import loading
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,7 +24,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.fixture(scope="module")
 def server():
-    with ForkServer(["torch._dynamo"]) as shared:
+    with Launcher(["torch._dynamo"]) as shared:
         yield shared
 
 
@@ -73,7 +73,7 @@ def test_the_commands_work(page, server, tmp_path, monkeypatch):
     def shared_server(preload):
         yield server
 
-    monkeypatch.setattr(sweeps, "ForkServer", shared_server)
+    monkeypatch.setattr(sweeps, "Launcher", shared_server)
     shutil.copytree(ROOT / "results/reference/complexity", "results/reference/complexity")
     author = {
         f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")

@@ -88,6 +88,7 @@ def test_each_label_is_nearest_its_point_or_joined_to_it_and_none_overlap(exampl
     holds()
 
 
+@pytest.mark.slow
 def test_names_with_no_room_become_numbers_with_a_key():
     chart, dots = scatter(30, 1, "clumped", 6)
     assert drawing.draw(chart).figure.texts

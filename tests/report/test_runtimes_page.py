@@ -117,6 +117,7 @@ def test_a_count_stands_for_every_case_that_has_it(page):
     assert len(column(page, 1)) == len(marks(page, "latency")) == len(marks(page, "macs")) == 2
 
 
+@pytest.mark.slow
 def test_any_of_many_models_is_found_in_the_table_and_by_name_in_charts(tmp_path, visit):
     names = ["timm:resnet50", "timm:resnet18", *(f"timm:net{i}x" for i in range(128))]
     run = stored_run(

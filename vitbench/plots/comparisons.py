@@ -49,7 +49,9 @@ def _with_guides(panel: Panel, metric: str, tokens: bool) -> Panel:
 
 
 def _has_one_size_each(entries: Sequence[Record]) -> bool:
-    return len({(entry.name, entry.ran.size) for entry in entries}) == len({e.name for e in entries})
+    return len({(entry.name, entry.ran.size) for entry in entries}) == len(
+        {e.name for e in entries}
+    )
 
 
 def _sizes(entries: Sequence[Record]) -> str:
