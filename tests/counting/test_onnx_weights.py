@@ -16,6 +16,7 @@ from onnx_forms import LAYOUTS, NARROWINGS, body, node, saved, stored
 from torch import nn
 
 import vitbench
+import vitbench_models
 from vitbench.sources import onnx_file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -136,6 +137,16 @@ class WithExtras(nn.Sequential):
 
     def forward(self, x):
         return super().forward(x - self.mean) * self.gain + torch.arange(4.0)
+
+
+@pytest.mark.parametrize("newer", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_trained_transformers_file_has_its_parameters_unmarked(newer, tmp_path):
+    model = vitbench_models.create("deit_tiny", 32, depth=1).eval()
+    for weight in model.parameters():
+        weight.data += torch.randn_like(weight)
+    torch.onnx.export(model, (torch.ones(1, 3, 32, 32),), tmp_path / "net.onnx", dynamo=newer)
+    counts = vitbench.count(str(tmp_path / "net.onnx"))
+    assert (counts.params, marks(counts)) == (vitbench.count(model, 32).params, "")
 
 
 def test_torchs_exporter_says_which_tensors_are_parameters(tmp_path):

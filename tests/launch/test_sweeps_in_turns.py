@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import torch
 from helpers import HERE, jobs_of, suite_of
 
 import vitbench
@@ -106,6 +107,17 @@ def test_code_that_changes_between_rounds_fails_its_case(sweep_of, tmp_path):
     sweeps.run(sweep_of(tmp_path, models=f"{net}:build"), tmp_path / "out", working=edit)
     (record,) = store.read(tmp_path / "out").records
     assert (record.reason, record.latency) == ("Its graph changed during the run.", None)
+
+
+def test_weights_that_are_replaced_between_rounds_fail_their_case(sweep_of, tmp_path):
+    def save(entry):
+        state = {"weight": torch.ones(4, 3, 1, 1), "bias": torch.full([4], float(bool(entry)))}
+        torch.save(state, tmp_path / "w.pth")
+
+    save(None)
+    sweep = sweep_of(tmp_path, models={"name": f"{NETS}:Plain", "weights": "w.pth"})
+    sweeps.run(sweep, tmp_path / "out", working=save)
+    assert store.read(tmp_path / "out").records[0].reason == "Its weights changed during the run."
 
 
 def test_batches_stay_small_and_keep_a_size_together():

@@ -96,7 +96,10 @@ class Outline(NamedTuple):
         tensors = holdings.held_tensors(subject.model)
         if any(tensor.is_meta for tensor in tensors):
             return self
-        weights = _digest([self.constants, *_checksums(tensors)])
+        try:
+            weights = _digest([self.constants, *_checksums(tensors)])
+        except (RuntimeError, TypeError):  # a type of tensor that does not show its values
+            return self
         return self._replace(identity=self.identity.model_copy(update={"weights": weights}))
 
 
@@ -148,10 +151,13 @@ def _of_a_file(model: OnnxModel) -> tuple[str, str]:
     return _digest([*graph, [value.name for value in proto.graph.output]]), _digest(weights)
 
 
-def outline(source: Source) -> Outline:
-    """On shapes alone if the model allows that. The graph is unknown if its forward pass fails."""
+def outline(source: Source, built: Subject | None = None) -> Outline:
+    """On shapes alone if the model allows that. The graph is unknown if its forward pass fails.
+
+    A subject that is already `built` saves loading its weights again.
+    """
     with torch.inference_mode(False), seeding.afresh():
-        subject = source.build_for_shapes()
+        subject = built if built and source.case.weights else source.build_for_shapes()
         inputs, graph, constants = _of_inputs(subject), None, ""
         if isinstance(subject.model, OnnxModel):
             graph, weights = _of_a_file(subject.model)

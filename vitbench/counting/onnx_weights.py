@@ -246,7 +246,7 @@ class Weights:
             (p.value for p in self._proto.graph.metadata_props if p.key == _SIGNATURE), ""
         )
         if not listed:
-            weights = [each for each in weights if each.shape]
+            weights = [each for each in weights if each.shape and not _is_a_number(each)]
             optimised = any(o.domain == _OF_AN_OPTIMISED_FILE for o in self._proto.opset_import)
             if optimised or any(_was_folded(each) or _was_merged(each) for each in weights):
                 self._doubts.append(_AFTER_FOLDING)
@@ -255,13 +255,14 @@ class Weights:
         wanted = {name for name, kind in kinds.items() if kind == "PARAMETER"}
         names = {each: _QUANTISERS_SUFFIX.sub("", each.name, count=1) for each in weights}
         named = [each for each in weights if names[each] in wanted]
-        others = [each for each in weights if names[each] not in wanted and each.shape]
-        # A matrix loses its name when it is transposed for its product.
-        matrices = [each for each in others if _is_a_matrix(each) and names[each] not in kinds]
-        if len(named) + len(matrices) == len(wanted):
-            if any(each.is_multiplied for each in others if each not in matrices):
+        others = [each for each in weights if names[each] not in wanted and each.elements > 1]
+        # A matrix loses its name when it is transposed, and a class token when it is expanded.
+        renamed = [each for each in others if _is_a_matrix(each) or _is_a_token(each)]
+        renamed = [each for each in renamed if names[each] not in kinds]
+        if len(named) + len(renamed) == len(wanted):
+            if any(each.is_multiplied for each in others if each not in renamed):
                 self._doubts.append("parameters leave out weights that are not registered as such")
-            return named + matrices
+            return named + renamed
         self._doubts.append(_AFTER_FOLDING)
         return named + [each for each in others if each.is_multiplied or names[each] not in kinds]
 
@@ -279,8 +280,17 @@ def _is_a_matrix(weight: Stored) -> bool:
     return any(re.search("MatMul|Gemm", node.op_type) and at in (1, 3) for node, at in weight.uses)
 
 
+def _is_a_token(weight: Stored) -> bool:
+    return weight.name.startswith("expand") and weight.shape == (1, 1, weight.elements)
+
+
+def _is_a_number(weight: Stored) -> bool:
+    """Such as attention's scale."""
+    return weight.elements == 1 and bool(_FOLDED.match(weight.name))
+
+
 def _was_folded(weight: Stored) -> bool:
-    return bool(_FOLDED.match(weight.name)) and weight.elements > 1 and not _is_a_matrix(weight)
+    return bool(_FOLDED.match(weight.name)) and not _is_a_matrix(weight)
 
 
 def _was_merged(weight: Stored) -> bool:

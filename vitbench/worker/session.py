@@ -105,26 +105,26 @@ class Session(ExitStack):
             self.record = self.record.but(identity=self._outline.identity)
         return replace(subject, exports=self._exports) if loads_a_file else subject
 
-    def changes_from(self, earlier: Identity) -> list[str]:
+    def changes_from(self, earlier: Identity, subject: Subject | None = None) -> list[str]:
         """The parts that are now built otherwise, less any that differ on every build."""
 
-        def built() -> Identity:
-            outline = identities.outline(self.source)
+        def built(subject: Subject | None = None) -> Identity:
+            outline = identities.outline(self.source, subject)
             if earlier.weights and not outline.identity.weights:
                 outline = outline.with_weights_of(self.source.build())
             return outline.identity
 
         if self.case.threads:  # some ways of drawing weights round by them
             torch.set_num_threads(self.case.threads)
-        changed = (now := built()).differences(earlier)
+        changed = (now := built(subject)).differences(earlier)
         unsteady = built().differences(now) if changed else []
         return [part for part in changed if part not in unsteady]
 
-    def _check_unchanged(self) -> None:
+    def _check_unchanged(self, subject: Subject) -> None:
         earlier = self.job.identity
         if earlier is None or is_fixed_by_versions(self.case):
             return
-        if parts := self.changes_from(earlier.without_drawn_weights(self.case)):
+        if parts := self.changes_from(earlier.without_drawn_weights(self.case), subject):
             raise Failure("error", f"Its {' and '.join(parts)} changed during the run.")
 
     def build(self, source: Source) -> Subject:
@@ -206,8 +206,8 @@ class Session(ExitStack):
     @cached_property
     def workload(self) -> Workload:
         device, batch = self.device, self.batch
-        self._check_unchanged()
         self.subject = subject = self._subject()
+        self._check_unchanged(subject)
         workload = runtimes.named(self.case.runtime).prepare(subject, self.case, batch, device)
         how = subject.images and subject.images.preprocessing.describe()
         self.note(workload.found | {"preprocessing": how})

@@ -1,7 +1,9 @@
 """Models from timm, torchvision and transformers. Without `weights`, at most a config is fetched."""
 
 import importlib
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,6 +20,11 @@ PACKAGES = {
     "torchvision": ("torchvision", "timm"),
     "hf": ("transformers", "hf"),
 }
+
+# transformers imports torchao wherever it is installed, and torch then warns of torchao's own code.
+logging.getLogger("torch.utils._pytree").addFilter(
+    lambda record: "is an Enum subclass" not in record.getMessage()
+)
 
 
 class Library(Protocol):
@@ -57,6 +64,18 @@ def of_model(model: torch.nn.Module) -> GivesMaps | None:
     return importlib.import_module(f"{__name__}.{package}") if package else None
 
 
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    bars = importlib.import_module("transformers.utils.logging")
+    were_shown = bars.is_progress_bar_enabled()
+    bars.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if were_shown:
+            bars.enable_progress_bar()
+
+
 def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
     """transformers saves weights under other names than its modules have, and alone can undo that."""
     if not (
@@ -65,14 +84,18 @@ def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
         return file
     from vitbench_models import checkpoints
 
-    state, _ = checkpoints.unwrapped(checkpoints.read(file))
+    state, place = checkpoints.unwrapped(checkpoints.read(file))
     if state.keys() >= (own := model.state_dict().keys()):
         return file
-    with suppress(RuntimeError, ValueError):  # our own loader says what does not fit
+    with (
+        _without_progress_bars(),
+        suppress(RuntimeError, ValueError),
+    ):  # our own loader says what does not fit
         kind: Any = type(model)
         loaded, faults = kind.from_pretrained(
             None, config=model.config, state_dict=state, output_loading_info=True
         )
         if not any(faults.values()):
-            return {k: v for k, v in loaded.state_dict().items() if k in own}
+            renamed = {k: v for k, v in loaded.state_dict().items() if k in own}
+            return {".".join(place): renamed} if place else renamed
     return file
