@@ -4,7 +4,7 @@ READY := .venv/.installed
 # The installs compile nothing. Without bytecode, each of the tests' processes would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint regression wheel-check slow-check slurm-check floor-check gpu-check
+.PHONY: run test lint regression wheel-check slow-check slurm-check windows-check floor-check gpu-check
 
 run: $(READY)
 	$(BIN)/vitbench run suites/complexity.yaml
@@ -15,7 +15,9 @@ test: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --platform linux
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/lint-imports --no-cache
 
 regression: $(READY)
@@ -29,6 +31,11 @@ slow-check: $(READY)
 
 slurm-check: $(READY)
 	bash tests/with_slurm.sh $(abspath $(BIN))/pytest -m slurm tests/launch/test_slurm.py
+
+# Only pytest's own process is in UTF-8 mode. The commands and workers that it starts are not.
+windows-check: $(READY)
+	PYTHON=$(abspath $(BIN))/python bash tests/windows/with_wine.sh -X utf8 -P -m pytest -n 2 -q \
+	  -p on_windows -m "not slow and not slurm" $(TESTS)
 
 # The lowest version of each dependency that pyproject.toml allows, in an environment of its own.
 floor-check:

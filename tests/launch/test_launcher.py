@@ -78,4 +78,5 @@ def test_a_worker_that_cannot_import_says_why(tmp_path, monkeypatch):
 
 def test_a_misspelt_choice_is_refused(monkeypatch):
     monkeypatch.setenv(workers.CHOICE, "span")
-    pytest.raises(InputError, Launcher).match("Set it to `spawn`")
+    with pytest.raises(InputError, match="Set it to `spawn`"):
+        Launcher()

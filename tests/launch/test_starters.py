@@ -119,7 +119,8 @@ def test_spares_start_early_stand_still_while_held_and_are_ended(monkeypatch, tm
         starter.start().tree.end()
         wait_until((tmp_path / f"{pids[1]}.ticks").exists)
         starter.hold(True)
-        assert (held := ticks()) == ticks()
+        held = ticks()
+        assert ticks() == held
         starter.hold(False)
         wait_until(lambda: ticks() > held)
     wait_until(lambda: all(map(is_gone, pids)))
@@ -130,7 +131,8 @@ def test_spares_start_early_stand_still_while_held_and_are_ended(monkeypatch, tm
 def test_a_process_that_dies_on_import_is_a_message(tmp_path):
     (tmp_path / "fatal.py").write_text("import os; os._exit(3)")
     with closing(starter_of("spawn", ["fatal"], tmp_path)) as starter:
-        pytest.raises(CannotStart, starter.start).match("ended while it imported")
+        with pytest.raises(CannotStart, match="ended while it imported"):
+            starter.start()
 
 
 @FORKS
@@ -151,6 +153,7 @@ def test_the_fork_server_refuses_where_a_fork_is_unsafe(tmp_path, code, refusal)
     (tmp_path / "library.py").write_text(code)
     with closing(starter_of("fork", ["library"], tmp_path)) as starter:
         if refusal:
-            pytest.raises(CannotStart, starter.start).match(f"has started {refusal}")
+            with pytest.raises(CannotStart, match=f"has started {refusal}"):
+                starter.start()
         else:
             assert starter.start().tree.is_alive()

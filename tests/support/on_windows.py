@@ -1,0 +1,33 @@
+"""A pytest plugin for Windows, `-p on_windows`: which tests do not apply there, and why."""
+
+import os
+
+import pytest
+
+#: By a part of the test's id.
+LEFT_OUT = {
+    "test_class_folders[names8": "two of its folders' names differ only in case",
+    "test_a_closed_output_gives_no_traceback": "it closes a descriptor between fork and exec",
+    "test_ctrl_c_during_imports_gives_no_traceback": "it expects death by a signal",
+    "test_a_full_disk_leaves_whole_records": "it sets a POSIX limit on the size of files",
+    "test_interrupted_runs_lose_nothing_and_resume": "it sends signals; tests/windows kills instead",
+    "test_a_timed_call_does_not_pay_again_for_the_memory": "it tests glibc's allocator",
+    "test_memory_qos_and_cpus_reach_the_batch_script": "Slurm is for Linux",
+    "test_slurm.py": "Slurm is for Linux",
+    "test_a_gpu_check_goes_on_past": "`make gpu-check` is for Linux",
+}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for part, reason in LEFT_OUT.items():
+            if part in item.nodeid:
+                item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_symbolic_links():
+    """Most accounts may not make one, and Wine only pretends to."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "symlink", lambda *_, **__: pytest.skip("it makes a symbolic link"))
+        yield
