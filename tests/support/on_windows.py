@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from vitbench.host import resources
+
 #: By a part of the test's id.
 LEFT_OUT = {
     "test_class_folders[names8": "two of its folders' names differ only in case",
@@ -31,3 +33,9 @@ def no_symbolic_links():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "symlink", lambda *_, **__: pytest.skip("it makes a symbolic link"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def nothing_lacking(monkeypatch):
+    """Tests that time in this process expect a row that misses nothing. Workers still say what does."""
+    monkeypatch.setattr(resources, "lacking_in_timings", dict)
