@@ -14,6 +14,7 @@ from helpers import HERE, ROOT, cli, only, suite_of
 
 from vitbench.api.doctor import gpus, host
 from vitbench.host import cgroups, resources
+from vitbench.host.systems.base import ThreadTime
 from vitbench.launch import slurm
 from vitbench.suite import loading
 
@@ -204,3 +205,13 @@ def test_a_gpu_checks_shortened_suites_keep_all_eight_families(tmp_path):
     for name, timed in (("complexity", 32), ("gpu", 16)):
         cases = [c for c in loading.load(tmp_path / f"{name}.yaml").plan.cases if c.is_timed]
         assert (len(cases), len({case.family for case in cases})) == (timed, 8)
+
+
+def test_only_threads_that_worked_count_as_having_waited(monkeypatch):
+    main, woken = (
+        [ThreadTime(1, 0), ThreadTime(1.03, 0.001)],
+        [ThreadTime(0, 0), ThreadTime(2e-5, 1)],
+    )
+    readings = iter([{1: working, 2: idle} for working, idle in zip(main, woken, strict=True)])
+    monkeypatch.setattr(resources, "_thread_times", lambda: next(readings))
+    assert resources.Contention().so_far()[1] == 0.001

@@ -20,7 +20,9 @@ def test_names_that_windows_refuses(name):
 
 def test_every_file_of_a_run_can_be_copied_to_any_system(tmp_path):
     labels = ["aux", "AUX", "nul.v2", AWKWARD, "C:\\nets\\a.py:build"]
-    models = [{"name": "deit_tiny", "args": {"depth": n}, "label": x} for n, x in enumerate(labels, 1)]
+    models = [
+        {"name": "deit_tiny", "args": {"depth": n}, "label": x} for n, x in enumerate(labels, 1)
+    ]
     run = stored_run(tmp_path, models=models, resolutions=32)
     pages.write(run)
     made = [file.name for file in tmp_path.rglob("*")] + [f"{case}.jsonl" for case in run.results]

@@ -40,7 +40,8 @@ def faults_in(code):
 
 
 @pytest.mark.parametrize(
-    "code", ["p.read_text()", "p.write_text(t)", "p.open('a')", "open(b)", "subprocess.run(c, text=True)"]
+    "code",
+    ["p.read_text()", "p.write_text(t)", "p.open('a')", "open(b)", "subprocess.run(c, text=True)"],
 )
 def test_the_search_finds_each_way(code):
     assert faults_in(code) == [code]
@@ -52,4 +53,6 @@ def test_text_is_read_and_written_in_a_named_encoding():
 
 def test_only_host_knows_the_operating_system():
     outside = {f: code for f, code in SOURCES.items() if not f.is_relative_to(PACKAGES[0] / "host")}
-    assert {f.name: m[0] for f, code in outside.items() if (m := ASKS_THE_SYSTEM.search(code))} == {}
+    assert {
+        f.name: m[0] for f, code in outside.items() if (m := ASKS_THE_SYSTEM.search(code))
+    } == {}

@@ -48,7 +48,9 @@ def test_a_short_complexity_is_timed_judged_and_reported(folder):
     here, on_linux = (store.read(run).results for run in (folder / "out", REFERENCE / "complexity"))
     assert len(here) > 4
     for case, record in here.items():
-        figures = [(r.counts.params, r.counts.macs, r.counts.by_kind) for r in (record, on_linux[case])]
+        figures = [
+            (r.counts.params, r.counts.macs, r.counts.by_kind) for r in (record, on_linux[case])
+        ]
         assert figures[0] == figures[1]
     timed = [record for record in here.values() if record.latency]
     assert [(each.case.height, each.latency.rounds >= 3) for each in timed] == [(224, True)] * 2
@@ -128,7 +130,10 @@ def test_a_file_that_is_open_is_kept_and_named(folder):
 
 @pytest.mark.parametrize("name", ["aux", "a:b", "con.d/run"])
 def test_a_name_that_windows_refuses_is_a_message(folder, name):
-    with pytest.raises(InputError, match="Windows allows no file"), store.writing(folder / "x" / f"./{name}"):
+    with (
+        pytest.raises(InputError, match="Windows allows no file"),
+        store.writing(folder / "x" / f"./{name}"),
+    ):
         pass
 
 
@@ -141,4 +146,9 @@ def test_a_reader_that_stops_early_gets_no_complaint():
 
 def test_arguments_are_quoted_for_its_shells():
     words = ["C:\\runs\\a", "my run", "a&b", "$x it's"]
-    assert list(map(systems.this.quote, words)) == ["C:\\runs\\a", '"my run"', '"a&b"', "'$x it''s'"]
+    assert list(map(systems.this.quote, words)) == [
+        "C:\\runs\\a",
+        '"my run"',
+        '"a&b"',
+        "'$x it''s'",
+    ]

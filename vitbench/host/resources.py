@@ -15,9 +15,11 @@ from pathlib import Path
 import psutil
 
 from vitbench.host import cgroups, systems
+from vitbench.host.systems.base import ThreadTime
 
 _IDLENESS_SECONDS = 0.03
 _WORKING_SHARE = 0.02
+_LEAST_WORK_SECONDS = 5e-4
 
 
 def available_bytes() -> int:
@@ -99,11 +101,20 @@ def then_pinned(core: int) -> Iterator[None]:
         system.pin(thread, others)
 
 
-def _waiting_seconds() -> float | None:
-    if "waiting_time" in systems.this.lacks:
+def _thread_times() -> dict[int, ThreadTime]:
+    return {} if "waiting_time" in systems.this.lacks else systems.this.thread_times()
+
+
+def _waited(before: dict[int, ThreadTime], after: dict[int, ThreadTime]) -> float | None:
+    """By the threads that did any work. An idle one is woken with its process, and delays nothing."""
+    if not (before and after):
         return None
-    threads = systems.this.thread_times().values()
-    return sum(each.waited or 0 for each in threads) if threads else None
+    pairs = ((before.get(thread, ThreadTime(0, 0)), now) for thread, now in after.items())
+    return sum(
+        (now.waited or 0) - (then.waited or 0)
+        for then, now in pairs
+        if now.ran - then.ran > _LEAST_WORK_SECONDS
+    )
 
 
 class Contention:
@@ -111,13 +122,12 @@ class Contention:
 
     def __init__(self, cores: Sequence[int] | None = None) -> None:
         self._cores = cores or allowed_cores()
-        self._others, self._waiting = self._others_seconds(), _waiting_seconds()
+        self._others, self._threads = self._others_seconds(), _thread_times()
         self._start = time.perf_counter()
 
     def so_far(self) -> tuple[float, float | None, float]:
         """Seconds passed, seconds that our threads waited for a core, and others' CPU seconds."""
-        elapsed, waiting = time.perf_counter() - self._start, _waiting_seconds()
-        waited = None if waiting is None or self._waiting is None else waiting - self._waiting
+        elapsed, waited = time.perf_counter() - self._start, _waited(self._threads, _thread_times())
         return elapsed, waited, self._others_seconds() - self._others
 
     def _others_seconds(self) -> float:

@@ -15,6 +15,8 @@ from vitbench.worker.requests import Answer, Job, Prepare, Request, TakeTurn, Wa
 
 # How CUDA refuses a second process on a GPU in exclusive mode.
 _GPU_TAKEN = re.compile("busy or unavailable|exclusive", re.IGNORECASE)
+# Without this, imports would eat a small group's budget. With no limit, a large one's time doubles.
+_FREE_LAUNCHING_SECONDS = 15
 
 
 class WorkerSeats:
@@ -38,8 +40,8 @@ class WorkerSeats:
         self._launching_seconds = 0.0
 
     def clock(self) -> float:
-        """It stands still while torch is imported, so that a budget buys as much on every system."""
-        return time.perf_counter() - self._launching_seconds
+        """For a budget. At first it stands still while spawned workers import torch."""
+        return time.perf_counter() - min(self._launching_seconds, _FREE_LAUNCHING_SECONDS)
 
     def begin(self, cases: Sequence[str]) -> Mapping[str, Failure]:
         asked = [self.jobs[case].case for case in cases]

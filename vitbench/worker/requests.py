@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
 from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
@@ -13,10 +13,12 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
-from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.timing_keys import Timing
 from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect
+
+if TYPE_CHECKING:  # each spawned worker would pay a tenth of a second for it
+    from vitbench.suite.loading import LoadedSuite
 
 Answer = TypeVar("Answer")
 EXAMPLE_FILE = "example.npz"
@@ -83,10 +85,10 @@ class Request(Generic[Answer]):
 
 
 @dataclass(frozen=True)
-class Complete(Request[LoadedSuite]):
+class Complete(Request["LoadedSuite"]):
     """Settle the wildcards and native sizes that take a library."""
 
-    loaded: LoadedSuite
+    loaded: "LoadedSuite"
 
 
 @dataclass(frozen=True)

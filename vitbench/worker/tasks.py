@@ -16,8 +16,6 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
-from vitbench.sources import completion
-from vitbench.suite.loading import LoadedSuite
 from vitbench.trackers import profile
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import imports, lookup, preflight, redirect, requests, shipping
@@ -62,7 +60,9 @@ def answer(request: requests.Request[Any], state: State) -> Any:
 
 
 @answer.register
-def _complete(request: requests.Complete, state: State) -> LoadedSuite:
+def _complete(request: requests.Complete, state: State) -> object:
+    from vitbench.sources import completion  # the suite's keys are slow to import
+
     return completion.complete(request.loaded)
 
 
