@@ -17,9 +17,9 @@ import time
 from pathlib import Path
 
 from vitbench.analysis import intervals, ratios
-from vitbench.analysis.intervals import Quantity
 from vitbench.launch.workers import CHOICE
 from vitbench.runs import store
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 
 

@@ -66,6 +66,7 @@ def test_output_that_is_redirected_is_utf8_whatever_the_locale(tmp_path):
 
 
 def test_a_run_made_on_windows_opens_here(data):
+    """It was made under Wine, so its timings mean nothing."""
     rows = vitbench.load(data / "run_from_windows")
     assert rows.model.str.startswith("C:\\").any() and (rows.latency_ms > 0).all()
     assert rows.macs[rows.model == "deit_tiny"].tolist() == [vitbench.count("deit_tiny", 32).macs]

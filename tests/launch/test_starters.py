@@ -130,9 +130,9 @@ def test_spares_start_early_stand_still_while_held_and_are_ended(monkeypatch, tm
 
 def test_a_process_that_dies_on_import_is_a_message(tmp_path):
     (tmp_path / "fatal.py").write_text("import os; os._exit(3)")
-    with closing(starter_of("spawn", ["fatal"], tmp_path)) as starter:
-        with pytest.raises(CannotStart, match="ended while it imported"):
-            starter.start()
+    starter = starter_of("spawn", ["fatal"], tmp_path)
+    with closing(starter), pytest.raises(CannotStart, match="ended while it imported"):
+        starter.start()
 
 
 @FORKS

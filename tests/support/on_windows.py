@@ -27,11 +27,16 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason=reason))
 
 
+def _skip_the_test(source, link, *_, **__):
+    if not str(link).endswith("current"):  # pytest's own, to its latest temporary folder
+        pytest.skip("it makes a symbolic link")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_symbolic_links():
     """Most accounts may not make one, and Wine only pretends to."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "symlink", lambda *_, **__: pytest.skip("it makes a symbolic link"))
+        patch.setattr(os, "symlink", _skip_the_test)
         yield
 
 

@@ -64,7 +64,9 @@ def _task(job: Job, mailbox: Path) -> None:
 
 def _slurm(*command: str) -> str | None:
     plain = {name: value for name, value in os.environ.items() if not name.startswith(_FILTERS)}
-    done = subprocess.run(command, capture_output=True, text=True, check=False, env=plain)
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", errors="replace", check=False, env=plain
+    )
     return None if done.returncode else done.stdout
 
 
