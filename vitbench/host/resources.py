@@ -43,6 +43,13 @@ def lifetime_peak_bytes() -> int:
     return systems.this.lifetime_peak_bytes()
 
 
+def is_on_battery() -> bool:
+    with suppress(OSError):  # a container may have no folder of power supplies
+        battery = psutil.sensors_battery()
+        return battery is not None and battery.power_plugged is False
+    return False
+
+
 def cpu_name() -> str:
     return systems.this.cpu_name()
 

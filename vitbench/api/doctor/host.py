@@ -7,7 +7,6 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 
-import psutil
 import torch
 
 from vitbench.api.doctor.findings import Diagnosis
@@ -33,7 +32,7 @@ def of_system() -> Iterator[Diagnosis]:
         yield Diagnosis(systems.this.name, "note", found, why)
     for found, advice, is_problem in systems.this.remarks():
         yield Diagnosis(systems.this.name, "problem" if is_problem else "note", found, advice)
-    if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
+    if resources.is_on_battery():
         advice = "Plug it in. To save power, a laptop slows its CPU and GPU."
         yield Diagnosis("power", "problem", "it runs on its battery", advice)
 

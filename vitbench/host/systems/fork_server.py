@@ -87,11 +87,13 @@ class ForkServer:
 
     def close(self) -> None:
         self._closed = True
-        if not self._is_ready:  # it has no copies, and may be in the middle of its imports
+        if self._is_ready:  # else it has no copies, and may be in the middle of its imports
+            self._process.terminate()  # on which it ends its copies
+        else:
             self._process.kill()
+        self._process.wait()
         with self._lock:
             self._control.close()
-        self._process.wait()
 
 
 def _cuda_has_started() -> bool:
@@ -140,7 +142,7 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> None:
+def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> NoReturn:
     copies, refusal = set[int](), _why_not_to_fork()
     try:
         while True:
@@ -149,9 +151,10 @@ def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> None:
                 with socket.socket(fileno=os.dup(control.fileno())) as carrier:
                     _, (descriptor,), _, _ = socket.recv_fds(carrier, 1, 1)
                 if refusal:
-                    return control.send(refusal)
-                copies.add(pid := _fork(control, descriptor, work))
-                control.send(pid)
+                    control.send(refusal)
+                else:
+                    copies.add(pid := _fork(control, descriptor, work))
+                    control.send(pid)
             elif args[0] not in copies:  # an earlier server started it
                 control.send(None)
             elif request == "alive":
@@ -159,11 +162,11 @@ def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> None:
             else:
                 copies.remove(args[0])
                 control.send(_end(args[0]))
-    except (EOFError, OSError):
-        pass
-    finally:
+    finally:  # its channel has closed, or it was told to end
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         for pid in copies:
             _end(pid)
+        os._exit(0)
 
 
 def main() -> None:
@@ -172,7 +175,6 @@ def main() -> None:
     module = importlib.import_module(name)
     module.prepare(preload)
     _serve(Connection(int(descriptor)), module.work)
-    os._exit(0)
 
 
 if __name__ == "__main__":
