@@ -191,12 +191,10 @@ def test_three_runs_on_a_phone(tmp_path, monkeypatch, visit):
     assert "MACs / first" in page.locator("#results th").all_text_contents()
     page.evaluate("document.getElementById('results').parentNode.scrollLeft = 5000")
     cells = filtered(page, "timm:c 448").locator("#results tr:visible td:first-child")
-    beneath = cells.evaluate_all(
-        "cells => cells.map(cell => getComputedStyle(cell, '::after').content)"
-    )
-    assert (
-        beneath == [f'"448x448, {name}"' for name in names] and cells.first.bounding_box()["x"] >= 0
-    )
+    for cell, name in zip(cells.all(), names, strict=True):
+        assert cell.get_attribute("data-case") == f"448x448, {name}"
+        assert cell.evaluate("cell => getComputedStyle(cell, '::after').content") != "none"
+        assert cell.bounding_box()["x"] >= 0
     assert len(marks(filtered(page, "third"), "latency")) == 10
 
 

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from browsing import column, drawn, filtered, marks, smallest_text
+from browsing import chromium_only, column, drawn, filtered, marks, smallest_text
 from helpers import AWKWARD, made_up, stored_run
 from papers import needs, paper_run, text_of
 
@@ -90,6 +90,7 @@ def test_text_stays_text_and_a_verdict_leads_to_its_evidence(page):
     page.wait_for_selector("#claim-1[open] table")
 
 
+@chromium_only
 def test_sorting_and_a_filter_that_survives_going_back(page):
     for _ in ("ascending", "descending"):
         page.get_by_role("button", name="Peak memory").click()
@@ -104,6 +105,7 @@ def test_sorting_and_a_filter_that_survives_going_back(page):
     assert (column(page, 1), page.input_value("#filter")) == (["net_224"], "swin_tiny 448")
 
 
+@chromium_only
 def test_names_stay_in_view_at_every_width_and_dark_is_dark(page):
     for width in (320, 390, 768, 1440):
         page.set_viewport_size({"width": width, "height": 800})
@@ -120,6 +122,7 @@ def test_names_stay_in_view_at_every_width_and_dark_is_dark(page):
 
 
 @needs("pdftotext")
+@chromium_only
 def test_a_print_has_every_row_and_column_and_the_evidence(page, tmp_path):
     script = (
         "rows => rows.map(row => [...row.cells].slice(1).map(cell => cell.textContent).join(''))"
@@ -186,6 +189,7 @@ def test_contents_lead_to_every_section(page):
     assert all(page.inner_text(anchor) == title for anchor, title in links)
 
 
+@chromium_only
 def test_on_a_phone_charts_are_readable_with_scripts_and_without(visit, report):
     file = report.run.folder / "report.html"
     assert smallest_text(visit(file, width=360)) >= 11

@@ -187,3 +187,15 @@ def test_what_a_race_did_not_take_is_not_blamed_on_a_suite(tmp_path, monkeypatch
     assert "its race" in why and "suite" not in why
     (cause,) = missing.causes(found, raced=True)
     assert "its race" in cause.why
+
+
+def test_checkpointing_is_told_by_what_it_costs_and_saves(tmp_path):
+    def make(case):
+        record = made_up(case, macs=10**9 * (3 + case.checkpointing), ms=10 + 2.5 * case.checkpointing)
+        peak = 2**20 * (50 if case.checkpointing else 100)
+        return record.but(memory=record.memory.model_copy(update={"peak_bytes": peak}))
+
+    keys = {"models": "deit_tiny", "mode": "train", "checkpointing": [False, True]}
+    said = opening.sentences(entries.of_run(stored_run(tmp_path, make, **keys)), [])[0].text
+    assert said.startswith("Against no checkpointing, checkpointing gives 0.80× (")
+    assert said.endswith("the speed, and 1.33× the MACs, and 0.50× the peak memory.")

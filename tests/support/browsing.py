@@ -6,11 +6,15 @@ import shutil
 import pytest
 
 DRAWN = "body[aria-busy=false]"
+chromium_only = pytest.mark.skipif(
+    "TEST_FIREFOX" in os.environ,
+    reason="Playwright cannot make a stock Firefox go back, print, turn dark or stop scripts",
+)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    """Chromium, or the Firefox whose path is in TEST_FIREFOX."""
+    """Chromium, or the Firefox whose path is in TEST_FIREFOX. Firefox ESR needs Playwright 1.58."""
     from playwright.sync_api import sync_playwright
 
     firefox, chromium = os.environ.get("TEST_FIREFOX"), shutil.which("chromium")

@@ -69,9 +69,11 @@ def table(ways: Sequence[FastestWay]) -> Table:
 
 
 def _value(entry: Record, axis: str) -> str:
+    value = getattr(entry.ran, axis)
+    if isinstance(value, bool):
+        return axis if value else f"no {axis}"
     if word := entry.settings.get(axis):
         return word
-    value = getattr(entry.ran, axis)
     return value if isinstance(value, str) else "the default"
 
 

@@ -178,8 +178,8 @@ def _figures(entries: Sequence[Record], has_ways: bool) -> Iterator[str]:
     yield from _front(entries)
     yield from itertools.islice(findings.reversals(entries), 1)
     if not has_ways:
-        # The smallest size at which the most models meet.
-        main = max(rivals(entries), key=len, default=[])
+        # The smallest size at which the most models meet, in the plainest settings.
+        main = max(rivals(entries), key=lambda g: (len(g), -len(g[0].ran.changed_axes)), default=[])
         yield from findings.leaders(main) if len(main) != 1 else _one_case(main[0])
         yield from findings.disagreements(main)
     yield from _growth(entries)
