@@ -111,7 +111,8 @@ def test_a_partial_clone_stays_partial(root):
     ]
 
 
-@pytest.mark.parametrize("metric", ["macs", pytest.param("memory", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("metric", ["macs", "memory"])
 def test_a_file_whose_weights_git_ignores_is_never_new(metric, root):
     suite = counts_of("net.onnx").replace("macs", metric)
     onnx_file(root, 32)

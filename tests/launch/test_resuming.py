@@ -82,7 +82,7 @@ def test_files_decide_for_work_that_a_graph_does_not_show(stopped, tmp_path):
         resume()
 
 
-@pytest.mark.parametrize("settings", ["8 0", "4 1"])
+@pytest.mark.parametrize("settings", ["4 1", pytest.param("8 0", marks=pytest.mark.slow)])
 def test_an_export_of_another_model_is_not_reused(tmp_path, settings):
     write(tmp_path, {"net.py": NET.encode(), "settings.txt": b"4 0"})
     keys = {"resolutions": 8, "runtime": "onnxruntime", "metrics": "memory"}
@@ -106,6 +106,7 @@ def test_predictions_of_another_model_are_not_kept(tmp_path):
     assert in_this_process(job).accuracy.ranks == before.translate(str.maketrans("12", "21"))
 
 
+@pytest.mark.slow
 def test_a_run_that_a_release_left_unfinished_keeps_its_counts_and_is_timed_again(data, tmp_path):
     out = shutil.copytree(data / "unfinished_v2", tmp_path / "out")
     with sweeps.opened(loading.load(out / "suite.yaml")) as sweep:

@@ -13,7 +13,10 @@ from vitbench.counting.onnx_operators import Shape
 
 _COPIES = re.compile("Reshape|Transpose|Cast|Identity|Expand|Tile|Flatten|(Uns|S)queeze|Gather")
 _PAIRS = ("Mul", "Div", "Add", "Sub", "Max", "Min")
-_ELEMENTWISE = re.compile("Abs|Neg|Pow|Sqrt|Exp|Log|.*[Ee]lu|Tanh|Sigmoid|Clip|Where|Concat")
+_KEEPS_PAIRS = re.compile(
+    "Abs|Neg|Pow|Sqrt|Exp|Log|.*[Ee]lu|Tanh|Sigmoid|Clip|Where|Concat|Trilu|Slice|Split.*|SequenceAt"
+)
+_REDUCES = re.compile("Reduce.*|.*Pool|CumSum")
 _GATES = ("Sigmoid", "HardSigmoid", "Tanh", "Gelu", "HardSwish", "Mish")
 #: Two weighted terms are a blend, as any gate makes.
 _FEWEST_TERMS = 3
@@ -45,29 +48,34 @@ class _Search:
             for each, name in zip(makers, node.input, strict=True)
         }
         same = len(recipes) == 1 and len({self._shapes.get(name) for name in node.input}) == 1
-        return not same and not any(each and each.op_type in _GATES for each in makers)
+        gates = (
+            maker.op_type in _GATES
+            or (maker.op_type in ("Relu", "Mul") and {*maker.input} == {other})
+            for maker, other in zip(makers, reversed(node.input), strict=True)
+            if maker
+        )
+        return not same and not any(gates)
 
     def pairings(self) -> Iterator[Any]:
         """Nodes that meet each value of one tensor with many of another, if that is then reduced."""
         paired: dict[str, Any] = {}
-        #: How many products of pairs each running total has had added to it.
+        #: How many sets of pairs each running total has had added to it.
         totals: dict[str, int] = {}
         for node in self._nodes:
             kind, out = node.op_type, self._size(node.output[0])
             earlier = [paired[name] for name in node.input if name in paired]
             terms = 0
             if kind == "Add":
-                terms = sum(each.op_type == "Mul" for each in earlier)
-                terms += sum(totals.get(name, 0) for name in node.input if name not in paired)
+                terms = sum(totals.get(name) or name in paired for name in node.input)
                 totals[node.output[0]] = terms
-            if earlier and (kind.startswith("Reduce") or terms > 1):
+            if earlier and (_REDUCES.fullmatch(kind) or terms >= _FEWEST_TERMS):
                 yield earlier[0]
             elif kind in _PAIRS:
                 fresh = [n for n in node.input if n not in paired and self._size(n) > 1]
                 if all(2 * self._distinct(n) <= out for n in fresh) and (earlier or len(fresh) > 1):
                     paired[node.output[0]] = earlier[0] if earlier else node
-            elif earlier and (_COPIES.fullmatch(kind) or _ELEMENTWISE.fullmatch(kind)):
-                paired[node.output[0]] = earlier[0]
+            elif earlier and (_COPIES.fullmatch(kind) or _KEEPS_PAIRS.fullmatch(kind)):
+                paired |= dict.fromkeys(node.output, earlier[0])
 
     def summed_products(self) -> Iterator[Any]:
         """Those that are summed at once. One that is averaged is pooling, unless a loop repeats it."""
