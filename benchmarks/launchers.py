@@ -62,7 +62,9 @@ def main(out: str, suite: str = "complexity") -> None:
     both = {pair: (ratio(forked, pair), ratio(spawned, pair)) for pair in rivals}
     apart = [pair for pair, found in both.items() if intervals.order(*found) is not None]
     gaps = [abs(second.value / first.value - 1) for first, second in both.values()]
-    print(f"Ratios of latency whose intervals overlap: {len(both) - len(apart)} of {len(both)}.")
+    overlap = sum(a.low <= b.high and b.low <= a.high for a, b in both.values())
+    print(f"Ratios of latency whose intervals overlap: {overlap} of {len(both)}.")
+    print(f"A test of their difference, at 95%, tells {len(apart)} apart. They are listed last.")
     print(f"The median gap between the launchers' ratios is {statistics.median(gaps):.1%}.")
     for side, name in enumerate(("forked", "spawned")):
         widths = (found[side].high / found[side].value - 1 for found in both.values())

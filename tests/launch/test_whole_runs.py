@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -46,15 +45,13 @@ def test_a_fault_costs_one_row(tmp_path):
 @pytest.mark.parametrize(
     "endings",
     [
-        {signal.SIGTERM: 143},
-        pytest.param(
-            {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGKILL: -9}, marks=pytest.mark.slow
-        ),
+        {"SIGTERM": 143},
+        pytest.param({"SIGINT": 130, "SIGTERM": 143, "SIGKILL": -9}, marks=pytest.mark.slow),
     ],
     ids=["once", "by each signal in turn"],
 )
 def test_interrupted_runs_lose_nothing_and_resume(tmp_path, endings):
-    markers = [tmp_path / ending.name for ending in endings]
+    markers = [tmp_path / ending for ending in endings]
     hanging = [
         faulty("hangs_once", marker=str(marker)) | {"label": marker.name} for marker in markers
     ]
@@ -71,7 +68,7 @@ def test_interrupted_runs_lose_nothing_and_resume(tmp_path, endings):
             pass
         family = [child.pid for child in psutil.Process(run.pid).children(recursive=True)]
         assert set(map(int, marker.read_text().split())) < set(family)
-        run.send_signal(ending)
+        run.send_signal(signal.Signals[ending])
         assert b"Traceback" not in run.communicate()[1]
         assert run.returncode == endings[ending]
         wait_until(lambda family=family: all(map(is_gone, family)))
@@ -91,6 +88,8 @@ def test_interrupted_runs_lose_nothing_and_resume(tmp_path, endings):
 
 
 def test_a_full_disk_leaves_whole_records(tmp_path):
+    import resource
+
     suite, out = (
         write_suite(tmp_path, models=[TINY], resolutions=list(range(8, 30)), metrics="macs"),
         tmp_path / "out",

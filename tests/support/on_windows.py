@@ -1,5 +1,6 @@
 """A pytest plugin for Windows, `-p on_windows`: which tests do not apply there, and why."""
 
+import ctypes
 import os
 
 import pytest
@@ -11,6 +12,7 @@ LEFT_OUT = {
     "test_class_folders[names8": "two of its folders' names differ only in case",
     "test_a_closed_output_gives_no_traceback": "it closes a descriptor between fork and exec",
     "test_ctrl_c_during_imports_gives_no_traceback": "it expects death by a signal",
+    "test_a_fault_costs_one_row": "it names signals; tests/windows has a crash instead",
     "test_a_full_disk_leaves_whole_records": "it sets a POSIX limit on the size of files",
     "test_interrupted_runs_lose_nothing_and_resume": "it sends signals; tests/windows kills instead",
     "test_a_timed_call_does_not_pay_again_for_the_memory": "it tests glibc's allocator",
@@ -18,6 +20,11 @@ LEFT_OUT = {
     "test_slurm.py": "Slurm is for Linux",
     "test_a_gpu_check_goes_on_past": "`make gpu-check` is for Linux",
 }
+
+
+def pytest_configure():
+    # Wine starts its desktop for the first program that draws, and it would keep that one's pipes open.
+    ctypes.windll.user32.GetDesktopWindow()
 
 
 def pytest_collection_modifyitems(items):

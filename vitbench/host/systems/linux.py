@@ -9,12 +9,12 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+assert sys.platform == "linux"
+
 from vitbench.host.processes import Starter
 from vitbench.host.systems.base import ThreadTime
 from vitbench.host.systems.fork_server import ForkServer
 from vitbench.host.systems.posix import Posix
-
-assert sys.platform == "linux"
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # As far as glibc raises that threshold by itself.

@@ -6,10 +6,10 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+assert sys.platform != "win32"
+
 from vitbench.host.systems.base import Remark
 from vitbench.host.systems.posix import Posix
-
-assert sys.platform != "win32"
 
 
 @functools.cache
