@@ -191,7 +191,9 @@ def test_what_a_race_did_not_take_is_not_blamed_on_a_suite(tmp_path, monkeypatch
 
 def test_checkpointing_is_told_by_what_it_costs_and_saves(tmp_path):
     def make(case):
-        record = made_up(case, macs=10**9 * (3 + case.checkpointing), ms=10 + 2.5 * case.checkpointing)
+        record = made_up(
+            case, macs=10**9 * (3 + case.checkpointing), ms=10 + 2.5 * case.checkpointing
+        )
         peak = 2**20 * (50 if case.checkpointing else 100)
         return record.but(memory=record.memory.model_copy(update={"peak_bytes": peak}))
 

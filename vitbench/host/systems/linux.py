@@ -1,5 +1,8 @@
 """Linux, with glibc."""
 
+# Type checkers for other systems must stop before the imports that are empty there.
+# ruff: noqa: E402
+
 import ctypes
 import os
 import platform

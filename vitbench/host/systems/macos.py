@@ -1,5 +1,8 @@
 """macOS. Its frameworks start threads of their own, so a process that has imported torch may not fork."""
 
+# Type checkers for other systems must stop before the imports that are empty there.
+# ruff: noqa: E402
+
 import functools
 import resource
 import subprocess
