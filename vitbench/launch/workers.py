@@ -247,6 +247,3 @@ class Launcher:
             steps.callback(self._starter.close)
             for worker in self._living:
                 steps.callback(self.end, worker)
-
-
-ForkServer = Launcher
