@@ -162,7 +162,7 @@ def _work_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
         session = _session(file, options, providers)
         session.run(None, {name: tensor.cpu().numpy() for name, tensor in feed.items()})
-        events = json.loads(Path(session.end_profiling()).read_text())
+        events = json.loads(Path(session.end_profiling()).read_bytes())
     nodes = (event["args"] for event in events if "provider" in event.get("args", {}))
     return sorted(
         {
