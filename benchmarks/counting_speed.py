@@ -10,6 +10,8 @@ import time
 
 from vitbench.published.timm_tables import timm_name
 
+assert sys.platform != "win32", "Windows has no wait4."
+
 MODELS = [
     *("vit_base_patch16", "deit_small", "mixer_b16", "swin_tiny"),
     *("convit_tiny", "convmixer_1024_20", "maxvit_tiny"),
@@ -41,7 +43,6 @@ def count_with(counter: str) -> None:
 def process(*arguments: str) -> tuple[float, float]:
     """Wall seconds and peak resident MB."""
     start = time.perf_counter()
-    assert sys.platform != "win32", "Windows has no wait4"
     child = subprocess.Popen(
         [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )

@@ -23,6 +23,8 @@ import numpy as np
 import yaml
 from PIL import Image
 
+assert sys.platform != "win32", "Windows has no process groups."
+
 ROOT = Path(__file__).resolve().parents[1]
 _GRACE_SECONDS = 3
 
@@ -123,7 +125,6 @@ def take(step: Stage, seconds: float, log: Path) -> Outcome:
             process.wait(min(_GRACE_SECONDS, seconds / 2))
     finally:
         with suppress(ProcessLookupError):
-            assert sys.platform != "win32", "Windows has no process groups"
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     return Outcome(step.name, result, time.monotonic() - start)

@@ -19,6 +19,8 @@ from pathlib import Path
 
 import psutil
 
+assert sys.platform == "linux", "Only Linux shares out memory among processes."
+
 FEW_CASES = 24  # as many as `complexity` times on a CPU
 
 
