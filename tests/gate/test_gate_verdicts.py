@@ -55,6 +55,7 @@ def test_a_case_that_runs_on_neither_side_is_not_compared(case):
         stopped = made_up(case, status=status, reason="Too large.")
         assert verdicts(stopped, stopped)["case"] == "not compared"
         assert verdicts(stopped, made_up(case))["case"] == "new"
+        assert verdicts(stopped.but(counts=None), made_up(case))["case"] == "not compared"
 
 
 def test_the_markdown_leads_with_the_worst_and_stays_short(case):

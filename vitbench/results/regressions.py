@@ -184,10 +184,9 @@ def _fate(before: Record | None, after: Record) -> list[Change]:
             "memory, or take it out of the suite."
         )
         return [Change("case", "not compared", detail=detail)]
-    if was == "error":
-        return [
-            Change("case", "not compared", detail=f"Before, it ended in error. {before.reason}")
-        ]
+    if was == "error" or (was != "unsupported" and before.counts is None):
+        detail = f"Before, it ended in {was}. {before.reason}"
+        return [Change("case", "not compared", detail=detail)]
     if was != "ok":
         return [Change("case", "new", detail=f"It now runs. Before: {was}. {before.reason}")]
     return []
