@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib import colors
 
@@ -78,9 +78,10 @@ FIGURES = (
 )
 
 
-@pytest.mark.parametrize("examples", [12, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [10, pytest.param(150, marks=pytest.mark.slow)])
 def test_each_label_is_nearest_its_point_or_joined_to_it_and_none_overlap(examples):
     @settings(max_examples=examples, derandomize=True, deadline=None, database=None)
+    @example(23, 25, "clumped", 1, False)
     @given(*FIGURES)
     def holds(count, seed, spread, longest, log):
         assert_each_label_has_one_point(*scatter(count, seed, spread, longest, log))

@@ -17,7 +17,7 @@ from vitbench.plots.placement import Array, Pair, Place, Scene
 _FONT_POINTS, _KEY_ROW_POINTS, _KEY_GAP_POINTS = 6.5, 8.5, 9
 #: With more names than this a key would outgrow the plot, so only the first few are tried.
 _MOST_NUMBERED, _TRIED_PER_INCH = 40, 4
-_STROKE_STEP = 3
+_STROKE_STEP, _TRIES, _LAST_TRIES = 3, 3, 6
 
 
 class Spot(NamedTuple):
@@ -65,12 +65,16 @@ def _arranged(
     """Each name's place, and which of them have room only for a number."""
     if len(names) > _MOST_NUMBERED:
         first = list(names)[: int(_TRIED_PER_INCH * figure.get_figwidth())]
-        return placement.arrange(scene, {i: _size(figure, names[i]) for i in first}, True), set()
+        return placement.arrange(scene, {i: _size(figure, names[i]) for i in first}), set()
     sizes, number = {i: _size(figure, name) for i, name in names.items()}, _size(figure, "88")
     numbered: set[int] = set()
     while True:
-        found = placement.arrange(scene, sizes | dict.fromkeys(numbered, number))
-        lacking, in_full = names.keys() - found.keys(), names.keys() - numbered
+        in_full = names.keys() - numbered
+        tries = _TRIES if in_full else _LAST_TRIES
+        found = placement.arrange(
+            scene, sizes | dict.fromkeys(numbered, number), tries, not in_full
+        )
+        lacking = names.keys() - found.keys()
         if not lacking or not in_full:
             return found, numbered & found.keys()
         # If even a number has no room, the longest names must give way.

@@ -13,13 +13,13 @@ Array = NDArray[np.float64]
 Pair = tuple[float, float]
 
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-_GAPS = np.array([1.5, 3, 7, 11, 16, 22, 30, 40, 52, 68])
+_GAPS = np.array([1.5, 3, 7, 11, 16, 22, 30, 40, 52, 68, 90])
 _MOST_GAP_ALONE, _LEAST_LEADER = 4.0, 5.5
 #: Between a name and anything else. A name with a leader keeps further from others' points.
 _CLEARANCE, _CLEARANCE_WITH_LEADER = 1.0, 3.0
 #: What each blemish costs, as points of distance.
 _LEADER, _ON_A_LINE, _CROSSES_A_LEADER, _PASSES_A_POINT = 6, 22, 25, 80
-_TRIES, _SAMPLES = 4, 40
+_UNDER_A_NAME, _SAMPLES = 200, 48
 
 
 class Scene(NamedTuple):
@@ -85,27 +85,33 @@ class _Options:
         shares = np.linspace(0, 1, _SAMPLES)[None, :, None]
         self.leaders = self.point + shares * (ends - self.point)[:, None]
 
-    def best(self, boxes: Array, leaders: Array) -> int | None:
-        """`boxes` has the centre and half size of the names so far, and `leaders` their lines."""
+    def best(self, boxes: Array, leaders: Array, under_a_name: float) -> int | None:
+        """`boxes` has the centre and half size of the names so far, and `leaders` their lines.
+
+        `under_a_name` is the cost of a leader that passes under a name.
+        """
         cost = self.cost.copy()
         for box in boxes:
             clash = (np.abs(self.centres - box[:2]) < self.half + box[2:] + _CLEARANCE).all(axis=1)
             through = (np.abs(self.leaders - box[:2]) < box[2:] + _CLEARANCE).all(axis=2)
-            cost[clash | (through.any(axis=1) & ~self.alone)] = np.inf
+            cost[clash] = np.inf
+            cost[through.any(axis=1) & ~self.alone] += under_a_name
         free = np.flatnonzero(np.isfinite(cost))
         crossed = _distances(self.centres[free], self.half, leaders) < _CLEARANCE
-        cost[free[crossed.any(axis=1)]] = np.inf
+        cost[free[crossed.any(axis=1)]] += under_a_name
         away = leaders[np.linalg.norm(leaders - self.point, axis=1) > _MOST_GAP_ALONE]
         crosses = (_from_leaders(self.point, self.ends[free], away) < _CLEARANCE).any(axis=1)
         cost[free] += _CROSSES_A_LEADER * (crosses & ~self.alone[free])
         return int(cost.argmin()) if np.isfinite(cost).any() else None
 
 
-def _in_order(options: Mapping[int, _Options], order: list[int]) -> dict[int, Place]:
+def _in_order(
+    options: Mapping[int, _Options], order: list[int], under_a_name: float
+) -> dict[int, Place]:
     boxes, leaders, found = np.empty((0, 4)), np.empty((0, 2)), {}
     for index in order:
         own = options[index]
-        if (best := own.best(boxes, leaders)) is None:
+        if (best := own.best(boxes, leaders, under_a_name)) is None:
             continue
         boxes = np.vstack([boxes, [*own.centres[best], *own.half]])
         end = None
@@ -115,16 +121,21 @@ def _in_order(options: Mapping[int, _Options], order: list[int]) -> dict[int, Pl
     return found
 
 
-def arrange(scene: Scene, sizes: Mapping[int, Pair], keep_order: bool = False) -> dict[int, Place]:
+def arrange(
+    scene: Scene, sizes: Mapping[int, Pair], tries: int = 1, insist: bool = False
+) -> dict[int, Place]:
     """For the names that have room, by their point's row. The first of `sizes` choose first.
 
-    Without `keep_order`, names that found no room get another try at the front.
+    In each further try, the names that found no room go to the front. If that is not enough,
+    `insist` lets a leader pass under another name.
     """
     options = {index: _Options(scene, index, size) for index, size in sizes.items()}
     order, tried = list(sizes), []
-    for _ in range(1 if keep_order else _TRIES):
-        tried.append(found := _in_order(options, order))
+    for _ in range(tries):
+        tried.append(found := _in_order(options, order, np.inf))
         if len(found) == len(sizes):
             break
         order.sort(key=lambda index: index in found)
+    if insist and len(found) < len(sizes):
+        tried.append(_in_order(options, order, _UNDER_A_NAME))
     return max(tried, key=len)
