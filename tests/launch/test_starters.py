@@ -92,38 +92,34 @@ def test_nothing_outlives_a_parent_that_is_killed(kind, state):
 
 def test_spares_start_early_stand_still_while_held_and_are_ended(monkeypatch, tmp_path):
     monkeypatch.setattr(resources, "cores", lambda: 3)
-    # The first to import it goes on. The others tick until they are ended.
     (tmp_path / "slow_import.py").write_text(
         "import os, time\n"
-        f"os.chdir({str(tmp_path)!r})\n"
-        "while not os.path.exists(f'{os.getpid()}.go'):\n"
-        "    with open(f'{os.getpid()}.ticks', 'a') as file: file.write('.')\n"
+        "while 'TICKS' in os.environ:\n"
+        "    with open(os.environ['TICKS'], 'a') as file: file.write('.')\n"
         "    time.sleep(0.01)\n"
     )
-    pids, spawn = [], systems.this.spawn
+    children, spawn, log = [], systems.this.spawn, tmp_path / "ticks"
 
-    def noting(*args):
-        before = {child.pid for child in psutil.Process().children()}
-        child = spawn(*args)
-        new = (each for each in psutil.Process().children() if each.pid not in before)
-        pids.append(next(each.pid for each in new if "python" in each.name().lower()))
-        (tmp_path / f"{pids[0]}.go").touch()
-        return child
+    def noting(module, preload, environment):
+        """The first gets through its imports. The spare ticks until it is ended."""
+        ticking = {"TICKS": str(log)} if children else {}
+        children.append(spawn(module, preload, environment | ticking))
+        return children[-1]
 
     def ticks():
         time.sleep(0.2)
-        return (tmp_path / f"{pids[1]}.ticks").stat().st_size
+        return log.stat().st_size
 
     monkeypatch.setattr(systems.this, "spawn", noting)
     with closing(starter_of("spawn", ["slow_import"], tmp_path)) as starter:
         starter.start().tree.end()
-        wait_until((tmp_path / f"{pids[1]}.ticks").exists)
+        wait_until(log.exists)
         starter.hold(True)
         held = ticks()
         assert ticks() == held
         starter.hold(False)
         wait_until(lambda: ticks() > held)
-    wait_until(lambda: all(map(is_gone, pids)))
+    assert [child.tree.is_alive() for child in children] == [False, False]
     with pytest.raises(CannotStart, match="has ended"):
         starter.start()
 
