@@ -33,7 +33,8 @@ def test_every_file_of_a_run_can_be_copied_to_any_system(tmp_path):
 
 def test_a_path_on_another_drive_stays_absolute(tmp_path, monkeypatch):
     assert paths.relative(tmp_path / "a" / "b.py", tmp_path / "c") == "../a/b.py"
-    monkeypatch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:\\a", "C:\\b"))
+    on_windows = ntpath.relpath
+    monkeypatch.setattr(os.path, "relpath", lambda *_: on_windows("D:\\a", "C:\\b"))
     found = paths.relative(tmp_path / "b.py", tmp_path)
     monkeypatch.undo()
     assert found == (tmp_path / "b.py").as_posix()

@@ -3,6 +3,7 @@
 import _thread
 import io
 import os
+import signal
 import sys
 import threading
 
@@ -48,7 +49,9 @@ def test_after_an_import_that_starts_a_thread_workers_are_spawned(tmp_path, monk
 
 
 @pytest.mark.parametrize("choice", ["", pytest.param("spawn", marks=pytest.mark.slow)])
-def test_interrupting_a_kernel_leaves_no_worker(tmp_path, monkeypatch, choice):
+def test_interrupting_a_kernel_leaves_no_worker(tmp_path, monkeypatch, request, choice):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     monkeypatch.setenv(workers.CHOICE, choice)
     for name in ("stdin", "stdout", "stderr"):
         monkeypatch.setattr(sys, name, io.StringIO())

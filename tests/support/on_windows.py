@@ -18,18 +18,26 @@ LEFT_OUT = {
     "test_interrupted_runs_lose_nothing_and_resume": "it sends signals; tests/windows kills instead",
     "test_a_timed_call_does_not_pay_again_for_the_memory": "it tests glibc's allocator",
     "test_memory_qos_and_cpus_reach_the_batch_script": "Slurm is for Linux",
+    "test_the_queue_is_asked_for_hidden": "Slurm is for Linux",
     "test_slurm.py": "Slurm is for Linux",
-    "test_a_gpu_check_goes_on_past": "`make gpu-check` is for Linux",
+    "test_a_gpu_check": "`make gpu-check` is for Linux",
 }
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # The tests read and write UTF-8 by default. The commands that they start must not.
+    if hasattr(config, "workerinput"):
+        os.environ.pop("PYTHONUTF8", None)
+    elif config.getoption("numprocesses", None):
+        os.environ["PYTHONUTF8"] = "1"
     # Wine starts its desktop for the first program that draws, and it would keep that one's pipes open.
     ctypes.windll.user32.GetDesktopWindow()
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.skip(reason="there is no browser under Wine"))
         for part, reason in LEFT_OUT.items():
             if part in item.nodeid:
                 item.add_marker(pytest.mark.skip(reason=reason))

@@ -112,11 +112,11 @@ def test_a_file_is_named_with_its_drive_and_spaces(folder):
 
 def test_a_run_from_linux_is_read_by_every_command(folder):
     run = shutil.copytree(REFERENCE / "complexity", folder / "run")
-    assert "Swin-T" in succeeds("pick", run)
+    assert "Swin-T" in succeeds("pick", run, "-r", 224)
     succeeds("report", run)
     succeeds("plot", run, "-x", "macs", "-y", "latency", "--out", folder / "figure.pdf")
     succeeds("compare", run, REFERENCE / "complexity", cwd=folder)
-    assert "rtx4090" in succeeds("estimate", "deit_tiny", "--gpu", "rtx4090")
+    assert "RTX 4090" in succeeds("estimate", "deit_tiny", "--gpu", "rtx4090")
 
 
 def test_a_file_that_is_open_is_kept_and_named(folder):
