@@ -107,7 +107,7 @@ def test_the_gate_catches_a_regression_in_a_checkout_with_crlf(folder):
 def test_a_file_is_named_with_its_drive_and_spaces(folder):
     shutil.copy(NETS, folder / "A.py")
     for name in (f"{folder / 'A.py'}:tiny", f"{folder.as_posix()}/a.py:tiny".replace("C:", "c:")):
-        assert json.loads(succeeds("count", name, "-r", 8, "--json"))[0]["macs"] == 384
+        assert json.loads(succeeds("count", name, "-r", 8, "--json"))[0]["macs"] == 800
 
 
 def test_a_run_from_linux_is_read_by_every_command(folder):
