@@ -72,8 +72,8 @@ install_wheel() {
   wanted="$torch $(sed '/^\[project.scripts/q' "$repository/pyproject.toml" | sha256sum)"
   if [ "$wanted" != "$(cat "$home/installed" 2>/dev/null)" ]; then
     # shellcheck disable=SC2086
-    python -m pip install --quiet --no-compile "${wheel}[timm,hf,onnx,parquet,pytest]" $torch \
-      hypothesis jsonschema pytest-xdist
+    python -m pip install --quiet --no-compile "${wheel}[timm,hf,openvino,parquet,pytest]" $torch \
+      hypothesis jsonschema pytest-xdist torchao
     echo "$wanted" > "$home/installed"
   fi
 }
