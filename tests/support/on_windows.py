@@ -14,6 +14,8 @@ LEFT_OUT = {
     "test_ctrl_c_during_imports_gives_no_traceback": "it expects death by a signal",
     "test_a_fault_costs_one_row": "it names signals; tests/windows has a crash instead",
     "test_waiting_workers_are_frozen": "Wine reports no process as suspended; test_starters.py watches one",
+    "test_fp32_is_the_same_model": "it expects a peak of memory outside torch",
+    "test_the_gate_exports_each_side_apart": "it expects a peak of memory outside torch",
     "test_a_full_disk_leaves_whole_records": "it sets a POSIX limit on the size of files",
     "test_interrupted_runs_lose_nothing_and_resume": "it sends signals; tests/windows kills instead",
     "test_a_timed_call_does_not_pay_again_for_the_memory": "it tests glibc's allocator",
