@@ -46,10 +46,10 @@ def test_each_family_gives_a_score_for_each_pixel(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("head", ["upernet", "fpn"])
-@pytest.mark.parametrize("name", [*SMALL, *OTHERS[:3], "swin"])
+@pytest.mark.parametrize("name", [*SMALL, *OTHERS[:3], "resnet"])
 def test_a_backbone_with_a_head_exports_to_onnx(name, head, configs):
     entry = {
-        "name": f"hf:{configs / name}" if name == "swin" else name,
+        "name": f"hf:{configs / name}" if name == "resnet" else name,
         "args": SMALL.get(name, {}),
     }
     entry["head"] = {"name": head, **LIGHT}

@@ -35,6 +35,7 @@ class _Watcher(Protocol):
 
 class HiddenWork(TorchFunctionMode):
     LEAVES_TORCH = frozenset({"numpy", "__array__", "__dlpack__"})
+    READS_A_LENGTH = frozenset({"shape", "size", "numel", "__len__"})
 
     def __init__(self, trace: _Watcher) -> None:
         super().__init__()
@@ -63,6 +64,9 @@ class HiddenWork(TorchFunctionMode):
             self.trace.work.append(
                 Work(words, self.trace.module, "uncounted", touched=args[0].numel())
             )
+        asked = func.__self__.__name__ if name == "__get__" else name
+        if asked in self.READS_A_LENGTH and self.trace.origins.was_sized_by_values(args[0]):
+            self.trace.read_into_python([args[0]])
         if name in self.LEAVES_TORCH or name == "tolist":
             self.trace.read_into_python([args[0]])
         if name == "__get__" and args[0].is_meta and func.__self__.__name__ in ("device", "is_cpu"):

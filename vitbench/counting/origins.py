@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from vitbench.torch_access.tensors import storage_key
 
@@ -55,6 +56,7 @@ class Origin(NamedTuple):
 class Origins:
     def __init__(self) -> None:
         self._known: dict[int, Origin] = {}
+        self._any_sized_by_values = False
         #: Each tensor that was read and that no watched operator had made.
         self.stored: dict[int, Tensor] = {}
 
@@ -64,7 +66,19 @@ class Origins:
             self._known[key], self.stored[key] = Origin(stored=frozenset([key])), tensor
         return self._known[key]
 
+    def was_sized_by_values(self, tensor: Tensor) -> bool:
+        if not self._any_sized_by_values or is_lazy(tensor):
+            return False
+        known = self._known.get(storage_key(tensor))
+        return known is not None and known.sized_by_values
+
+    def forget(self, tensor: Tensor) -> None:
+        """For one that no operator made, whose key may be that of a tensor since freed."""
+        if (key := storage_key(tensor)) not in self.stored:
+            self._known.pop(key, None)
+
     def set(self, tensors: list[Tensor], origin: Origin) -> None:
+        self._any_sized_by_values |= origin.sized_by_values
         for tensor in tensors:
             # A stored tensor that is edited in place, as a norm's statistics are, is still itself.
             if (key := storage_key(tensor)) not in self.stored or origin.from_input:

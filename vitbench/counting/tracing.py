@@ -131,6 +131,8 @@ class Trace(private.OperatorMode):
         kwargs = kwargs or {}
         category = operators.free_category(func)
         if category == "view":
+            if func is torch.ops.aten.lift_fresh.default:  # a literal, as torch.tensor makes
+                self.origins.forget(args[0])
             return func(*args, **kwargs)
         name = operators.name_of(func)
         formula = operators.FORMULAS.get(name)
