@@ -208,7 +208,7 @@ def test_an_old_or_unusual_file_can_be_quantised(opset, change, tmp_path):
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 def test_weights_may_be_links(link, tmp_path):
-    file = saved(tmp_path, [node("Conv")], ["n", 3, "h", "w"], w=(8, 3, 3, 3))
+    file = saved(tmp_path, [node("Conv")], ["n", 3, "h", "w"], opset=20, w=(8, 3, 3, 3))
     (tmp_path / "model").mkdir()
     onnx_forms.with_external_data(file, linked := tmp_path / "model/net.onnx")
     link((data := tmp_path / "model/net.onnx.data").rename(tmp_path / "blob"), data)

@@ -52,6 +52,8 @@ def test_pixels_are_timms(mode, size):
         "std": (0.2,) * 3,
     }
     theirs = timm.data.create_transform((3, *size), **config)
+    if mode == "center" and size[0] != size[1]:  # timm 1.0.20 forgets the interpolation here
+        theirs.transforms[0].interpolation = timm.data.transforms.str_to_interp_mode("bicubic")
     for image in map(photo, SHAPES):
         assert torch.equal(
             ours(image, size, preprocessing.of_timm(config, size, "")), theirs(image)

@@ -68,7 +68,7 @@ def shifted(t):
 
 def along_edges(t):
     n = t.shape[1]
-    source, target = torch.arange(n).repeat(n), torch.arange(n).repeat_interleave(n)
+    source, target = torch.arange(n * n) % n, torch.arange(n * n) // n
     weights = (t[:, source] * t[:, target]).sum(-1, keepdim=True).exp()
     return torch.zeros_like(t).index_add(1, target.to(t.device), weights * t[:, source])
 
