@@ -11,8 +11,8 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, NoReturn
@@ -130,6 +130,7 @@ def _fork(control: Connection, descriptor: int, work: Callable[[Channel], NoRetu
         control.close()
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         work(Connection(descriptor))
     os.close(descriptor)
     with suppress(OSError):
@@ -142,8 +143,28 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+
+
 def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> NoReturn:
     copies, refusal = set[int](), _why_not_to_fork()
+
+    def stop(*_: object) -> NoReturn:
+        """It raises nothing, since Python drops an exception that is raised in a hook of `fork`."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            for pid in copies:
+                _end(pid)
+        finally:
+            os._exit(0)
+
+    signal.signal(signal.SIGTERM, stop)
     try:
         while True:
             request, *args = control.recv()
@@ -153,25 +174,24 @@ def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> NoReturn
                 if refusal:
                     control.send(refusal)
                 else:
-                    copies.add(pid := _fork(control, descriptor, work))
+                    with _uninterrupted():
+                        copies.add(pid := _fork(control, descriptor, work))
                     control.send(pid)
             elif args[0] not in copies:  # an earlier server started it
                 control.send(None)
             elif request == "alive":
                 control.send(psutil.Process(args[0]).status() != psutil.STATUS_ZOMBIE)
             else:
-                copies.remove(args[0])
-                control.send(_end(args[0]))
-    finally:  # its channel has closed, or it was told to end
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for pid in copies:
-            _end(pid)
-        os._exit(0)
+                with _uninterrupted():
+                    code = _end(args[0])
+                    copies.remove(args[0])
+                control.send(code)
+    finally:  # its channel has closed
+        stop()
 
 
 def main() -> None:
     descriptor, name, *preload = sys.argv[1:]
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     module = importlib.import_module(name)
     module.prepare(preload)
     _serve(Connection(int(descriptor)), module.work)
