@@ -21,6 +21,8 @@ LEFT_OUT = {
     "test_a_timed_call_does_not_pay_again_for_the_memory": "it tests glibc's allocator",
     "test_memory_qos_and_cpus_reach_the_batch_script": "Slurm is for Linux",
     "test_the_queue_is_asked_for_hidden": "Slurm is for Linux",
+    "test_weights_may_be_links[symlink": "it makes a symbolic link",
+    "test_aoti_compiles_for_each_kind_of_gpu": "it needs g++",
     "test_slurm.py": "Slurm is for Linux",
     "test_a_gpu_check": "`make gpu-check` is for Linux",
 }

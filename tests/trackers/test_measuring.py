@@ -1,13 +1,13 @@
 """Warming up, memory and the axes of a case, in this process."""
 
 import itertools
-from pathlib import Path
 
 import pytest
 from helpers import only
 
 from vitbench.counting import prediction
 from vitbench.counting.origins import Work
+from vitbench.host import resources
 from vitbench.trackers import profile, turn
 
 
@@ -58,7 +58,7 @@ def test_predicted_memory_matches_the_measured(settings):
     record = only(**{"models": model} | keys | settings)
     predicted, measured = record.predicted_memory, record.memory
     # A CPU without bf16 instructions widens each operand into scratch space, which is not predicted.
-    emulated = "precision" in settings and "_bf16" not in Path("/proc/cpuinfo").read_text()
+    emulated = "precision" in settings and not resources.multiplies_bf16()
     assert predicted.activation_bytes == pytest.approx(
         measured.activation_bytes, rel=0.3 if emulated else 0.1
     )
