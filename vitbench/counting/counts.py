@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from vitbench.counting import onnx_graph
-from vitbench.counting.stand_in import stand_in
+from vitbench.counting.stand_in import copier, stand_in
 from vitbench.counting.tally import Tally, precisions
 from vitbench.counting.tracing import Trace
 from vitbench.schema.caveats import Caveat
@@ -119,18 +119,8 @@ def disposable(source: Source, device: str) -> Iterator[Subject]:
     if source.given is None and all(tensor.device.type == device for tensor in tensors):
         yield subject
         return
-    with stand_in(subject.model, _without_values if device == "meta" else _real_copy) as model:
+    with stand_in(subject.model, copier(device)) as model:
         yield replace(subject, model=model)
-
-
-def _without_values(tensor: Tensor) -> Tensor:
-    # Small integer tensors often decide shapes, and cost nothing to keep.
-    decides_shapes = not tensor.is_floating_point() and tensor.numel() <= 16 and not tensor.is_meta
-    return _real_copy(tensor) if decides_shapes else torch.empty_like(tensor, device="meta")
-
-
-def _real_copy(tensor: Tensor) -> Tensor:
-    return tensor.to("cpu", copy=True)
 
 
 @contextmanager

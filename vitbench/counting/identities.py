@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from vitbench.counting import counts
-from vitbench.counting.stand_in import stand_in
+from vitbench.counting.stand_in import copier, stand_in
 from vitbench.counting.tracing import Trace
 from vitbench.host import code
 from vitbench.schema.identity import RANDOM, Identity
@@ -22,7 +22,6 @@ from vitbench.torch_access import holdings
 from vitbench.torch_access.tensors import allocations, storage_key, tensors_in
 
 _PLAIN = (type(None), bool, int, float, complex, str, torch.dtype, torch.memory_format)
-_MOST_OF_A_SHAPE = 16
 
 
 def _digest(parts: Iterable[object]) -> str:
@@ -78,11 +77,6 @@ class _Steps(Trace):
         pass
 
 
-def _without_values(tensor: Tensor) -> Tensor:
-    decides_shapes = not tensor.is_floating_point() and tensor.numel() <= _MOST_OF_A_SHAPE
-    return tensor.clone() if decides_shapes else torch.empty_like(tensor, device="meta")
-
-
 class Outline(NamedTuple):
     """An identity, and what is needed to add the weights to it once they are built."""
 
@@ -105,8 +99,7 @@ class Outline(NamedTuple):
 
 def _traced(subject: Subject, device: str) -> tuple[str, str]:
     """Digests of its graph and of its constants. The subject is left as it was."""
-    convert = _without_values if device == "meta" else lambda tensor: tensor.to("cpu", copy=True)
-    with stand_in(subject.model, convert) as model:
+    with stand_in(subject.model, copier(device)) as model:
         holdings.set_mode(model, subject.training)
         backend = inspection.describe(model, {}).get("attention")
         inspection.replace_flex(model, "sdpa")

@@ -14,6 +14,21 @@ from vitbench.torch_access.tensors import identity, is_plain
 Convert = Callable[[Tensor], Tensor]
 
 
+def _without_values(tensor: Tensor) -> Tensor:
+    # Small integer tensors often decide shapes, and cost nothing to keep.
+    decides_shapes = not tensor.is_floating_point() and tensor.numel() <= 16 and not tensor.is_meta
+    return _real_copy(tensor) if decides_shapes else torch.empty_like(tensor, device="meta")
+
+
+def _real_copy(tensor: Tensor) -> Tensor:
+    return tensor.to("cpu", copy=True)
+
+
+def copier(device: str) -> Convert:
+    """For a stand-in on "meta" or "cpu"."""
+    return _without_values if device == "meta" else _real_copy
+
+
 def _twin(tensor: Tensor, convert: Convert) -> Tensor:
     if nn.parameter.is_lazy(tensor):
         device = convert(torch.empty(0)).device
