@@ -1,20 +1,21 @@
 """Gets the most from a short loan of a GPU, and leaves one archive. It installs nothing.
 
-    python benchmarks/gpu_check.py [--out DIR] [--device cuda] [--minutes 8.5]
+    python benchmarks/gpu_check.py [--out DIR] [--device cuda] [--minutes 9.5]
 
 Steps run from the most valuable down. Each has its share of the time that is left, and one that
-fails or runs out does not stop the rest. A run that was cut short keeps its finished cases.
+fails, runs out or measures nothing does not stop the rest.
 """
 
 import argparse
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,18 +24,25 @@ import numpy as np
 import yaml
 from PIL import Image
 
+from vitbench.runs import store
+from vitbench.timing.rounds import FEWEST_ROUNDS
+
 assert sys.platform != "win32", "Windows has no process groups."
 
 ROOT = Path(__file__).resolve().parents[1]
-_GRACE_SECONDS = 3
+MINUTES, _GRACE_SECONDS = 9.5, 3
+#: Allowed for a command's imports and report, and for each process that starts CUDA.
+COMMAND_SECONDS, PROCESS_SECONDS = 12, 3
 
 
 class Stage(NamedTuple):
     name: str
-    #: Its share of the time, against the later steps'.
+    #: The seconds that it should need, which set its share of the time against the later steps'.
     weight: float
     #: What Python is given.
     arguments: Sequence[str]
+    #: From its log, whether it measured anything. A command can end well with every case skipped.
+    measured: Callable[[Path], bool] = lambda log: True
 
 
 class Outcome(NamedTuple):
@@ -43,26 +51,39 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-#: Whole, each suite would take the loan. Without turns, a run that is cut short keeps every case.
+_SECONDS_A_CASE = 0.3
+_TIMING = {"seconds": _SECONDS_A_CASE}
+#: Whole, each suite would take the loan.
 SHORTENED: dict[str, dict[str, Any]] = {
-    "complexity": {
-        "resolutions": [224, 448, 896, 1792],
-        "timing": {"seconds": 0.3, "turns": False, "skip_over_seconds": 6},
-    },
-    "gpu": {"resolutions": 224, "timing": {"seconds": 0.3}, "claims": []},
+    "complexity": {"resolutions": [224, 448, 896], "timing": _TIMING, "claims": []},
+    "gpu": {"resolutions": 224, "batch_sizes": 64, "timing": _TIMING, "claims": []},
 }
 
 
-def _suite_steps(name: str, weight: float, device: str, folder: Path) -> list[Stage]:
+def _seconds_for(cases: int, processes_a_round: int = 1) -> float:
+    """Each case is set up in a process of its own, and then they share one for their turns."""
+    processes = cases + FEWEST_ROUNDS * processes_a_round
+    return COMMAND_SECONDS + PROCESS_SECONDS * processes + _SECONDS_A_CASE * cases
+
+
+def _timed_some(run: Path, fewest: int = 1) -> Callable[[Path], bool]:
+    def measured(log: Path) -> bool:
+        records = store.read(run).results.values() if (run / store.INFO_FILE).exists() else ()
+        return sum(bool(record.latency) for record in records) >= fewest
+
+    return measured
+
+
+def _a_test_passed(log: Path) -> bool:
+    return bool(re.search(rb"\b\d+ passed", log.read_bytes()))
+
+
+def _suite_step(name: str, cases: int, groups: int, device: str, folder: Path) -> Stage:
     keys = yaml.safe_load((ROOT / f"suites/{name}.yaml").read_bytes()) | SHORTENED[name]
-    suite, out = folder / f"{name}.yaml", str(folder / name)
+    suite, out = folder / f"{name}.yaml", folder / name
     suite.write_text(yaml.safe_dump(keys, sort_keys=False))
-    return [
-        Stage(
-            name, weight, ["-m", "vitbench", "run", str(suite), "--device", device, "--out", out]
-        ),
-        Stage(f"{name}-report", 0.25, ["-m", "vitbench", "report", out]),
-    ]
+    arguments = ["-m", "vitbench", "run", str(suite), "--device", device, "--out", str(out)]
+    return Stage(name, _seconds_for(cases, groups), arguments, _timed_some(out))
 
 
 def _drawn_dataset(folder: Path) -> str:
@@ -75,19 +96,25 @@ def _drawn_dataset(folder: Path) -> str:
 
 
 def _job_steps(device: str, folder: Path, dataset: str) -> list[Stage]:
-    def stage(name: str, weight: float, command: str, *more: str) -> Stage:
+    def stage(name: str, seconds: float, command: str, *more: str, timed: int = 1) -> Stage:
         where = ["--device", device, "--out", str(folder / name)]
-        return Stage(name, weight, ["-m", "vitbench", *command.split(), *more, *where])
+        arguments = ["-m", "vitbench", *command.split(), *more, *where]
+        return Stage(name, seconds, arguments, _timed_some(folder / name, timed))
 
-    model, quick = "deit_tiny --arg num_classes=10", "--seconds 0.3"
-    training = "--mode train -b 2 --metric memory,predicted_memory,latency"
+    model, quick = "deit_tiny --arg num_classes=10", f"--seconds {_SECONDS_A_CASE}"
+    training = "--checkpointing --mode train -b 2 --metric memory,predicted_memory,latency"
+    # With no budget of error, its first wave is eager fp32 and a CUDA graph of that.
+    tune = f"tune {model} --runtime torch --minutes 1.25"
     return [
-        stage("accuracy", 0.6, f"bench {model} --precision fp32,fp16 {quick} --dataset", dataset),
-        stage("heads", 0.6, f"bench swin_tiny deit_small --head upernet -r 512 {quick}"),
         stage(
-            "checkpointing", 0.6, f"bench swin_tiny --head fpn --checkpointing {training} {quick}"
+            "accuracy",
+            _seconds_for(2),
+            f"bench {model} --precision fp16 {quick} --dataset",
+            dataset,
         ),
-        stage("tune", 1.2, f"tune {model} --max-error 0.05 --minutes 0.5"),
+        stage("heads", _seconds_for(1), f"bench swin_tiny --head upernet -r 512 {quick}"),
+        stage("checkpointing", _seconds_for(1), f"bench swin_tiny --head fpn {training} {quick}"),
+        stage("tune", 75 + COMMAND_SECONDS, tune, timed=2),
     ]
 
 
@@ -95,13 +122,13 @@ def steps(device: str, folder: Path) -> list[Stage]:
     tests = "-m pytest -v -m gpu tests/torch_access tests/devices/test_gpu.py"
     timm = "benchmarks/versus_timm.py --batch 64 --seconds 3 vit_small_patch16@224 swin_tiny@224"
     return [
-        Stage("doctor", 0.3, ["-m", "vitbench", "doctor"]),
-        Stage("tests", 2, tests.split()),
-        *_suite_steps("complexity", 2.2, device, folder),
-        *_suite_steps("gpu", 2, device, folder),
+        Stage("doctor", 10, ["-m", "vitbench", "doctor"]),
+        _suite_step("complexity", 24, 2, device, folder),
+        _suite_step("gpu", 8, 1, device, folder),
+        Stage("tests", 150, tests.split(), _a_test_passed),
         *_job_steps(device, folder, _drawn_dataset(folder.parent / "drawn")),
-        Stage("timer-and-memory", 0.5, ["benchmarks/timer_agreement.py", device]),
-        Stage("versus-timm", 0.6, [*timm.split(), "--device", device]),
+        Stage("timer-and-memory", 25, ["benchmarks/timer_agreement.py", device]),
+        Stage("versus-timm", 20, [*timm.split(), "--device", device]),
     ]
 
 
@@ -118,6 +145,8 @@ def take(step: Stage, seconds: float, log: Path) -> Outcome:
     try:
         code = process.wait(max(seconds - _GRACE_SECONDS, seconds / 2))
         result = f"failed with exit code {code}" if code else "passed"
+        if not (code or step.measured(log)):
+            result = "failed: it measured nothing"
     except subprocess.TimeoutExpired:
         result = "ran out of time"
         process.send_signal(signal.SIGINT)  # on which pytest still prints its failures
@@ -161,7 +190,7 @@ def main() -> bool:
     )
     parser.add_argument("--out", type=Path, default=ROOT / "results")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--minutes", type=float, default=8.5)
+    parser.add_argument("--minutes", type=float, default=MINUTES)
     given = parser.parse_args()
     # A background job ignores SIGINT, and its steps would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -12,9 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from made_up_times import made_up_series
 from playwright.sync_api import Page, sync_playwright
 
-from vitbench.analysis import intervals
 from vitbench.published import catalogue
 from vitbench.report import pages
 from vitbench.runs import store
@@ -43,9 +43,7 @@ def made_up(case: Case, params: int, macs: int) -> Record:
         method="made up",
     )
     seconds = macs / 4e10 * draw.uniform(0.7, 2)
-    series = intervals.series(
-        [seconds * draw.gauss(1, 0.03) for _ in range(9)], "budget", "made up"
-    )
+    series = made_up_series([seconds * draw.gauss(1, 0.03) for _ in range(9)])
     peak = 4 * params + macs // 200
     return Record(
         case=case,

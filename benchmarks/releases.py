@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,17 +25,35 @@ def serve(trial: Trial) -> None:
 
 
 @contextmanager
-def served(version: str, command: Sequence[str]) -> Iterator[Trial]:
-    """`command` is a script that calls `serve`. It imports the vitbench of `version`."""
+def _environment(version: str) -> Iterator[dict[str, str]]:
+    """One in which Python imports the vitbench of `version`."""
     with tempfile.TemporaryDirectory() as scratch:
         root = ROOT if version == THIS_TREE else Path(scratch)
         if version != THIS_TREE:
             archive = subprocess.check_output(["git", "-C", ROOT, "archive", version])
             with tarfile.open(fileobj=io.BytesIO(archive)) as files:
                 files.extractall(root, filter="data")
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join([str(root), str(root / "models")])
-        }
+        yield os.environ | {"PYTHONPATH": os.pathsep.join([str(root), str(root / "models")])}
+
+
+def run(version: str, *arguments: str) -> None:
+    """Run one of that version's commands."""
+    with _environment(version) as environment:
+        command = [sys.executable, "-P", "-m", "vitbench", *arguments]
+        subprocess.run(command, env=environment, stdout=sys.stderr, check=True)
+
+
+def show(columns: Mapping[str, Mapping[str, str]]) -> None:
+    """Print a Markdown table, from each column's heading to its cells by row."""
+    print(f"| | {' | '.join(columns)} |\n|---{'|---' * len(columns)}|")
+    for row in dict.fromkeys(row for cells in columns.values() for row in cells):
+        print(f"| {row} | {' | '.join(cells.get(row, '') for cells in columns.values())} |")
+
+
+@contextmanager
+def served(version: str, command: Sequence[str]) -> Iterator[Trial]:
+    """`command` is a script that calls `serve`. It imports the vitbench of `version`."""
+    with _environment(version) as environment:
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, *command], env=environment, **pipes) as child:
 

@@ -7,7 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from vitbench.analysis import intervals
+from made_up_times import made_up_series
+
 from vitbench.report import pages
 from vitbench.runs import store
 from vitbench.schema.case import Case
@@ -21,9 +22,7 @@ MACHINE = store.Machine(cpu="made up", cores=1, memory_gib=1, system="made up")
 
 def made_up(case: Case) -> Record:
     macs = case.pixels * random.randint(10**4, 10**5)
-    timing = intervals.series(
-        [macs / 1e11 * random.uniform(0.9, 1.1) for _ in range(30)], "budget", "made up"
-    )
+    timing = made_up_series([macs / 1e11 * random.uniform(0.9, 1.1) for _ in range(30)])
     counts = Counts(
         **dict.fromkeys(
             ("params", "trainable_params", "macs", "executed_macs", "activations"), macs

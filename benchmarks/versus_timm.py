@@ -12,12 +12,13 @@ import statistics
 import time
 from functools import partial
 
+import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
 
 import vitbench_models
-from vitbench.analysis.intervals import median_interval
+from vitbench.analysis import ratios, round_times
 from vitbench.devices import Device, open_device, wall_seconds
 from vitbench.torch_access.holdings import held_tensors
 from vitbench.torch_access.tensors import storage_bytes
@@ -104,7 +105,10 @@ def race(name: str, side: int, options: argparse.Namespace, device: Device) -> l
     best = min(heats, key=lambda label: statistics.median(paired_ratios(heats[label], reference)))
     finalists = {best: rivals[best], "ours": (ours, images)}
     seconds = take_turns(finalists, 2 * options.seconds / 3, FEWEST_ROUNDS, device)
-    speed_up = median_interval(paired_ratios(seconds[best], seconds["ours"]))
+    # Neighbouring turns are alike, so each of a few long stretches stands for a round.
+    stretches = np.array_split(paired_ratios(seconds[best], seconds["ours"]), FEWEST_ROUNDS)
+    logs = np.log([np.median(stretch) for stretch in stretches])
+    speed_up = ratios.around(float(np.exp(logs.mean())), round_times.margin_of_mean(logs))
     return [
         name,
         str(side),

@@ -14,7 +14,7 @@ resolutions: [224, 448, 672, 896, 1344, 1792]
 metrics: [macs, memory, latency, throughput]
 
 # A GPU times every size within this budget. Two CPU cores stop at about 672 px.
-timing: {seconds: 3, skip_over_seconds: 6, never_skip_up_to: 672}
+timing: {seconds: 5, skip_over_seconds: 6, never_skip_up_to: 672}
 
 claims:
   - id: swin-linear
@@ -41,6 +41,15 @@ claims:
     model: vit_tiny_patch16
     degree: 1
     expect: refuted
+  # Time depends on the machine, so any verdict is expected. Each says which sizes were timed.
+  - id: swin-latency-linear
+    statement: Swin's measured latency grows in proportion to the pixels.
+    <<: &latency-slope {kind: scaling, metric: latency, degree: 1, overhead: false, expect: any}
+    model: swin_tiny
+  - id: vit-latency-linear
+    statement: ViT's measured latency grows in proportion to the pixels.
+    <<: *latency-slope
+    model: vit_tiny_patch16
   - id: t2t-token-length
     statement: >-
       A soft split of size k, overlap s and padding p makes

@@ -12,13 +12,15 @@ from vitbench.report import pages
 from vitbench.runs import journal, store
 from vitbench.suite.keys import json_schema
 
+#: CHANGELOG.md has the upgrade step for each.
+WITHDRAWN = ["suite Timing.interval"]
 each_version = pytest.mark.parametrize("version", [1, 2])
 
 
 @each_version
 def test_every_public_name_argument_flag_and_key_is_still_there(data, version):
     then = json.loads((data / f"public_v{version}.json").read_text())
-    assert sorted(set(then) - set(released.surface(json_schema()))) == []
+    assert sorted(set(then) - set(released.surface(json_schema()))) == WITHDRAWN
 
 
 @each_version
@@ -32,11 +34,11 @@ def test_a_stored_run_opens_whole(data, tmp_path, version):
     pd.testing.assert_frame_equal(now[then.columns], then)
 
 
-def test_an_unfinished_version_2_run_keeps_its_records_and_its_rounds(data):
+def test_an_unfinished_version_2_run_keeps_its_records_and_its_set_ups(data):
     run = store.read(data / "unfinished_v2")
     assert (len(run.records), run.damage, run.info.finished) == (3, [], False)
     kinds = [type(entry).__name__ for entry in journal.read(run.folder)]
-    assert kinds == ["SetUp", "SetUp", "Round"]
+    assert kinds == ["SetUp", "SetUp"]  # its one round was of another method, and is played again
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -81,6 +82,14 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             if budgets.get(metric.column) is not None
             for doubt in untimed.doubts(name)
         ]
+        if max_latency_ms is not None and (latency := timed.figures.get("latency")):
+            elsewhere = f"another run may take {latency.low:.3g} to {latency.high:.3g} ms"
+            if latency.low <= max_latency_ms < latency.high:
+                close = f"the budget of {max_latency_ms:,} ms is too close to call: {elsewhere}"
+                if broken:
+                    broken.append(close)
+                else:
+                    warnings.warn(close, stacklevel=2)
         if broken:
             pytest.fail("; ".join(broken), pytrace=False)
         if max_latency_ms is not None and found["latency_ms"] is None:
@@ -104,7 +113,7 @@ def _timed(benchmark: Any, session: Session) -> Record:
         "seconds": options["max_time"],
         "min_samples": max(options["min_rounds"], timing.min_samples),
     }
-    taker = TurnTaker(session, thorough=True, own_process=False)
+    taker = TurnTaker(session, thorough=True)
     record = alone.timed(session.record, taker.take, timing.model_copy(update=budget))
     assert record.latency
     benchmark.stats.stats.data[:] = record.latency.samples_s

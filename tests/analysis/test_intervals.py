@@ -1,26 +1,15 @@
 """Intervals of one series, and of one that is looked at as it grows."""
 
 import numpy as np
-import pytest
-from helpers import timing
-from replay import correlated
+from helpers import suite_of, timing
 from scipy import stats
 
 from vitbench.analysis import intervals
 from vitbench.analysis.looks import Looks
+from vitbench.runs import upgrades
+from vitbench.schema.record import Record
 
-
-@pytest.mark.parametrize("count", [30, 100, 1000])
-def test_intervals_cover_the_truth_on_correlated_samples(count, record_property):
-    rng = np.random.default_rng(0)
-    median, low, high = np.array(
-        [intervals.median_interval(correlated(rng, count)) for _ in range(1500)]
-    ).T
-    coverage = np.mean((low <= 1) & (high >= 1))
-    width = np.mean(high - low) / np.ptp(np.percentile(median, [2.5, 97.5]))
-    record_property("coverage and width", f"{coverage:.3f} {width:.2f}")
-    assert coverage >= 0.9
-    assert width <= 2
+CASE = suite_of(models="deit_tiny").plan.cases[0]
 
 
 def test_percentiles_need_enough_samples():
@@ -30,8 +19,10 @@ def test_percentiles_need_enough_samples():
     assert intervals.percentile(range(101), 90) == 90
 
 
-def test_rounds_that_disagree_widen_the_interval():
-    merged = intervals.across_rounds([timing(10), timing(12), timing(11)])
+def test_stored_rounds_that_disagree_widen_the_interval():
+    merged = upgrades.merged(
+        [Record(case=CASE, round=n, latency=timing(10 + n)) for n in range(3)]
+    ).latency
     assert merged.low_s < 0.010 and merged.high_s > 0.012
     assert (merged.rounds, len(merged.samples_s)) == (3, 27)
 

@@ -136,6 +136,32 @@ def test_measured_scaling_allows_for_a_fixed_overhead(power, spread, degree, exp
 
 
 @pytest.mark.parametrize(
+    ("power", "spread", "expected"),
+    [
+        (1.1, 0.01, "holds"),
+        (1.5, 0.01, "refuted"),
+        (0.3, 0.01, "refuted"),
+        (1, 0.5, "inconclusive"),
+    ],
+)
+def test_without_an_overhead_the_slope_is_over_the_sizes_that_were_timed(power, spread, expected):
+    def results(loaded):
+        return {
+            case.id: made_up(case, ms=case.pixels**power, spread=spread)
+            if case.height < 128
+            else made_up(case, status="skipped")
+            for case in loaded.plan.cases
+        }
+
+    claim, sizes = {"kind": "scaling", "model": "deit_tiny", "degree": 1}, [32, 64, 96, 128]
+    claim |= {"metric": "latency", "overhead": False}
+    verdict = verdict_on(claim, results, resolutions=sizes)
+    assert verdict.verdict == expected and "From 32x32 to 96x96" in verdict.evidence["summary"]
+    assert verdict.evidence["fit"]["exponent"] == pytest.approx(power)
+    assert verdict_on(claim | {"resolutions": sizes}, results).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
     ("keys", "fields", "expected"),
     [
         ({}, {}, "holds"),

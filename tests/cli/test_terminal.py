@@ -9,8 +9,9 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from helpers import COMMAND, cli, made_up, suite_of
+from helpers import COMMAND, cli, made_up, stored_run, suite_of
 from papers import costed, output_of, paper_run
+from replay import MadeUpSeats
 
 from vitbench.api.progress import Progress
 from vitbench.gate import summary
@@ -23,6 +24,8 @@ from vitbench.runs import files, journal
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.release import VERSION
+from vitbench.schema.turns import Footprint
+from vitbench.timing import rounds
 
 
 @pytest.mark.parametrize("name", ["short", "a name of (several) words", "x" * 50, "y" * 75])
@@ -56,22 +59,47 @@ def test_a_report_ends_with_commands_that_work(tmp_path, monkeypatch):
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_time_left_counts_the_turns_to_come():
-    loaded = suite_of(models=["timm:a", "timm:b"], metrics="latency", timing={"seconds": 30})
-    sweep = SimpleNamespace(suite=loaded.suite, plan=loaded.plan, executor="local")
-    now, left = [0], []
-    progress = Progress(sweep, None, lambda *shown: left.append(shown[3]), lambda: now[0])
-    records = list(map(made_up, loaded.plan.cases))
-    progress.recorded(0, 2, None)
-    for record in records:
-        now[0] += 5
-        progress.working(journal.SetUp.model_construct(record=record))
-    now[0] += 20
-    sitting = SimpleNamespace(turns=[SimpleNamespace(round=0)])
-    progress.working(journal.Round.model_construct(sittings={r.case.id: sitting for r in records}))
-    for done, record in enumerate(records, 1):
-        progress.recorded(done, 2, record)
-    assert left == [0, 65, 60, 40, 0, 0]
+def test_the_time_left_is_steady_though_half_the_sizes_are_skipped(tmp_path):
+    timing = {"seconds": 5, "skip_over_seconds": 6}
+    models = [f"timm:{letter}" for letter in "abcdef"]
+    loaded = suite_of(models=models, resolutions=[100, 200, 800, 1600], timing=timing)
+    cases = {case.id: case for case in sorted(loaded.plan.cases, key=lambda case: case.pixels)}
+    seats, shown = MadeUpSeats(lambda id: [cases[id].pixels * 5e-6], 0.5), []
+    progress = Progress(
+        SimpleNamespace(suite=loaded.suite, plan=loaded.plan, executor="local"),
+        tmp_path,
+        lambda done, total, text, left: shown.append((seats.now, left)),
+        seats.clock,
+    )
+    progress.recorded(0, len(cases), None)
+    timed = [id for id, case in cases.items() if case.height < 800]
+    for id, case in cases.items():
+        seconds = case.pixels * 5e-6 * (id in timed)
+        seats.now += 0.5 + 3 * seconds
+        if id in timed:
+            room = Footprint(host_bytes=0, call_seconds=seconds)
+            progress.working(journal.SetUp(lane="cpu", record=made_up(case), footprint=room))
+        else:
+            progress.recorded(0, len(cases), made_up(case, status="skipped"))
+    for each in rounds.run(timed, seats, loaded.suite.timing, lambda ids: [[ids]], (), seats.clock):
+        progress.working(journal.Played(lane="cpu", group="", round=each))
+    ends = [now + left for now, left in shown if left]
+    assert len(ends) > 20 and ends == pytest.approx([seats.now] * len(ends), rel=0.15)
+
+
+def test_a_run_of_many_sizes_is_one_screen_with_models_down_and_sizes_across(tmp_path, monkeypatch):
+    def make(case):
+        return made_up(
+            case, **{"status": "skipped", "reason": "Slow."} if case.height > 500 else {}
+        )
+
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
+    models = [f"timm:{letter}" for letter in "abcdefgh"]
+    stored_run(tmp_path, make, models=models, resolutions=[224, 448, 672, 896])
+    lines = [line.split() for line in output_of("report", tmp_path).splitlines()]
+    assert lines[0] == ["MACs", "(G)", "224", "448", "672", "896"] and len(lines) <= 40
+    assert lines[11:14:2] == [["Latency", "(ms)", "224", "448"], ["timm:a", "3.01", "12.0"]]
 
 
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path):

@@ -6,7 +6,7 @@ from drawn import class_folders
 from helpers import jobs_of, suite_of
 
 import vitbench_models
-from vitbench.launch import jobs
+from vitbench.launch import in_turns, jobs
 from vitbench.launch.workers import Launcher
 from vitbench.schema.errors import kernel_limit
 from vitbench.tune import handover
@@ -57,7 +57,7 @@ def test_fused_kernels_agree_with_math_on_blocked_rows(backend):
 
 
 def test_timings_kernel_and_telemetry(server):
-    record = jobs.run(
+    record = in_turns.run_alone(
         job_of(precision="bf16", batch_sizes=64, metrics=["latency", "throughput", "energy"]),
         server,
     )
@@ -90,7 +90,7 @@ def test_memory_on_known_allocations(server):
     ids=str,
 )
 def test_axes(server, settings):
-    record = jobs.run(job_of(**settings), server)
+    record = in_turns.run_alone(job_of(**settings), server)
     assert (record.status, record.reason, record.outputs_finite) == ("ok", None, True)
 
 

@@ -15,8 +15,6 @@ from vitbench.gate import summary
 from vitbench.gate.outcomes import Outcome, Result
 from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, UntilDecided
 from vitbench.suite.check_keys import Check
-from vitbench.timing import scheduler
-from vitbench.timing.scheduler import Group
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
@@ -31,13 +29,8 @@ def seeded():
 def outcome_of(seats, metrics=("latency",), device="cpu", cases=1, **check):
     (case,) = suite_of(models="deit_tiny", metrics=list(metrics), device=device).plan.cases
     record = made_up(case, latency=None, throughput=None)
-    group, rule = (
-        Group(list(SIDES)),
-        UntilDecided(dict.fromkeys(SIDES, record), Check(**check), cases),
-    )
-    for _ in scheduler.run(group, seats, rule, seats.clock):
-        pass
-    changes, records, _ = rule.judgement(group)
+    rule = UntilDecided(dict.fromkeys(SIDES, record), Check(**check), cases)
+    (changes, records, _), _ = rule.run(seats, seats.clock)
     return Outcome(case, changes, records[NEW])
 
 

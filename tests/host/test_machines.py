@@ -5,17 +5,18 @@ import os
 import runpy
 import shutil
 import tarfile
+from functools import partial
 from unittest.mock import Mock
 
 import pynvml
 import pytest
 from cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml
-from helpers import HERE, ROOT, cli, only, suite_of
+from helpers import HERE, ROOT, cli, jobs_of, made_up, only, stored_run, suite_of
 
 from vitbench.api.doctor import gpus, host
 from vitbench.host import cgroups, resources
 from vitbench.host.systems.base import ThreadTime
-from vitbench.launch import slurm
+from vitbench.launch import grouping, slurm
 from vitbench.suite import loading
 
 GIB = 2**30
@@ -160,12 +161,18 @@ def test_a_gpu_check_goes_on_past_a_failure_and_a_hang(tmp_path):
         "works": (1, "print('done')"),
     }
     todo = [script["Stage"](name, weight, ["-c", code]) for name, (weight, code) in codes.items()]
+    skipped = stored_run(tmp_path / "run", partial(made_up, status="skipped"), models="deit_tiny")
+    todo += [
+        script["Stage"]("skips", 1, ["-c", ""], script["_timed_some"](skipped.folder)),
+        script["Stage"]("no-gpu", 1, ["-c", "print('9 skipped')"], script["_a_test_passed"]),
+    ]
     (tmp_path / "check").mkdir()
     outcomes = script["check"](todo, tmp_path / "check", tmp_path, 60)
     assert [each.result for each in outcomes] == [
         "failed with exit code 3",
         "ran out of time",
         "passed",
+        *["failed: it measured nothing"] * 2,
     ]
     with tarfile.open(tmp_path / "check.tar.gz") as archive:
         assert archive.extractfile("check/logs/works.txt").read() == b"done\n"
@@ -192,7 +199,7 @@ def test_a_gpu_check_is_rehearsed_on_the_fake_device(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         outcomes = script["check"](todo, folder, tmp_path / "out", 1200)
-    assert [each.result for each in outcomes[1:]] == ["passed"] * 8
+    assert [each.result for each in outcomes[1:]] == ["passed"] * 6
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["check.tar.gz"]
     with tarfile.open(tmp_path / "out/check.tar.gz") as archive:
         assert b"software" in archive.extractfile("check/logs/doctor.txt").read()
@@ -200,11 +207,16 @@ def test_a_gpu_check_is_rehearsed_on_the_fake_device(tmp_path):
         assert b"(complexity/report.md)" in archive.extractfile("check/README.md").read()
 
 
-def test_a_gpu_checks_shortened_suites_keep_all_eight_families(tmp_path):
-    runpy.run_path(ROOT / "benchmarks/gpu_check.py")["steps"]("cuda", tmp_path)
-    for name, timed in (("complexity", 32), ("gpu", 16)):
-        cases = [c for c in loading.load(tmp_path / f"{name}.yaml").plan.cases if c.is_timed]
-        assert (len(cases), len({case.family for case in cases})) == (timed, 8)
+def test_a_gpu_checks_stages_have_the_time_for_their_processes(tmp_path):
+    script = runpy.run_path(ROOT / "benchmarks/gpu_check.py")
+    stages = {stage.name: stage for stage in script["steps"]("cuda", tmp_path)}
+    assert sum(stage.weight for stage in stages.values()) <= 60 * script["MINUTES"]
+    for name in ("complexity", "gpu"):
+        jobs = jobs_of(loading.load(tmp_path / f"{name}.yaml", {"device": "cuda"}))
+        assert len({job.case.family for job in jobs}) == 8 and all(
+            map(grouping.shared_process, jobs)
+        )
+        assert stages[name].weight >= script["_seconds_for"](len(jobs))
 
 
 def test_only_threads_that_worked_count_as_having_waited(monkeypatch):

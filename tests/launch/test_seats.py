@@ -66,9 +66,26 @@ def test_a_full_or_exclusive_device_means_turns_by_process(server, tmp_path, mes
         assert all(seats.take(case, 0, 1).turn.samples_s["latency"] for case in "abab")
 
 
-def test_a_timed_call_does_not_pay_again_for_the_memory_that_the_last_one_freed(server, tmp_path):
-    with WorkerSeats(
-        server, jobs_for(("Faults", {"file": str(tmp_path / "log")}), ("Plain", {}))
-    ) as seats:
-        assert "freed memory kept" in seats.take("a", 0, 3).methods["latency"]
-    assert int((tmp_path / "log").read_text()) < 100  # of 32,768 pages
+def test_a_worker_stays_seated_from_round_to_round(server, tmp_path):
+    jobs = jobs_for(("Logs", {"file": str(tmp_path / "a")}), ("Plain", {}))
+    with WorkerSeats(server, jobs) as seats:
+        for _ in range(2):
+            assert seats.begin(["a", "b"]) == {}
+            seats.take("a", 0, 1)
+    assert len(set(pids(tmp_path / "a"))) == 1
+
+
+def test_cases_that_share_a_process_are_each_timed_and_outlive_it(server, tmp_path, monkeypatch):
+    monkeypatch.setattr("vitbench.launch.seats.shared_process", lambda job: "a GPU's context")
+    jobs = jobs_for(("Logs", {"file": str(log := tmp_path / "a")}), ("FailsLater", {"calls": 1000}))
+    with WorkerSeats(server, jobs) as seats:
+        children = len(psutil.Process().children(recursive=True))
+        assert seats.begin(["a", "b"]) == {}
+        assert len(psutil.Process().children(recursive=True)) <= children + 1
+        before = len(pids(log))
+        seats.take("b", 0, 5)
+        assert len(pids(log)) == before
+        with pytest.raises(Failure, match="worn out"):
+            seats.take("b", 0, 1000)
+        seats.take("a", 0, 5)
+    assert len(set(pids(log))) == 2

@@ -4,16 +4,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import HERE, jobs_of, suite_of
+from helpers import HERE, suite_of
 
 import vitbench
 from vitbench import InputError
 from vitbench.launch import grouping, sweeps
 from vitbench.runs import journal, store
-from vitbench.schema.record import Record
-from vitbench.schema.rounds import Round
-from vitbench.schema.turns import Footprint
-from vitbench.suite import loading, planning
+from vitbench.schema.rounds import sittings_of, turns_of
+from vitbench.suite import planning
 
 NETS = HERE / "turn_nets.py"
 
@@ -39,8 +37,8 @@ def processes(file):
     return len(set(file.read_text().split()))
 
 
-def test_groups_share_a_yardstick_and_a_late_crash_costs_one_row(sweep_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(grouping, "MOST_CASES", 3)
+def test_groups_share_their_rounds_and_a_late_crash_costs_one_row(sweep_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(grouping, "MOST_SEATED", 3)
     models = [logging("crashes", tmp_path, "FailsInALaterProcess")]
     models += [logging(label, tmp_path) for label in "abcd"]
     sweeps.run(sweep_of(models=models), tmp_path / "out")
@@ -48,14 +46,14 @@ def test_groups_share_a_yardstick_and_a_late_crash_costs_one_row(sweep_of, tmp_p
     assert rows.status.to_dict() == {"crashes": "error", **dict.fromkeys("abcd", "ok")}
     assert "SIGABRT" in rows.reason["crashes"] and rows.macs["crashes"] == 768
     timed = rows.drop("crashes")
-    assert (timed.timing_group.nunique(), timed.yardstick.nunique()) == (2, 1)
+    assert (timed.timing_group.nunique(), timed.yardstick.nunique()) == (1, 1)
     # Turns that other tests disturb are set aside, down to three.
     assert (timed.latency_ratio > 0).all() and (timed.latency_samples >= 3).all()
-    assert min(processes(tmp_path / label) for label in "abcd") >= 1 + 3
+    assert min(processes(tmp_path / label) for label in "abcd") == 1 + 4
     assert not (tmp_path / "out" / journal.FILE).exists()
 
 
-def test_cases_that_do_not_fit_together_take_turns_by_process(sweep_of, tmp_path, monkeypatch):
+def test_cases_that_do_not_fit_together_are_seated_one_at_a_time(sweep_of, tmp_path, monkeypatch):
     monkeypatch.setattr(grouping, "host_room", lambda *_: -1)
     args = {"lock": str(tmp_path / "lock"), "message": "two were alive at once"}
     models = [{"name": f"{NETS}:NeedsTheDevice", "args": args, "label": label} for label in "ab"]
@@ -68,7 +66,7 @@ def test_cases_that_do_not_fit_together_take_turns_by_process(sweep_of, tmp_path
 
 
 def stop_after_a_round(entry):
-    if isinstance(entry, Round):
+    if isinstance(entry, journal.Played):
         raise KeyboardInterrupt
 
 
@@ -82,7 +80,7 @@ def test_resume_keeps_finished_rounds_and_notices_imported_files(sweep_of, tmp_p
     out = tmp_path / "out"
     with pytest.raises(KeyboardInterrupt):
         sweeps.run(sweep, out, working=stop_after_a_round)
-    first_round = journal.read(out)[-1]
+    first_round = journal.read(out)[-1].round
     with (out / journal.FILE).open("a") as file:
         file.write('\n{"lane": "torn')
     (tmp_path / "width.py").write_text("WIDTH = 64")
@@ -120,23 +118,36 @@ def test_weights_that_are_replaced_between_rounds_fail_their_case(sweep_of, tmp_
     assert store.read(tmp_path / "out").records[0].reason == "Its weights changed during the run."
 
 
-def test_batches_stay_small_and_keep_a_size_together():
-    jobs = jobs_of(loading.load("complexity"))
-    timed = [job for job in jobs if job.case.is_timed]
-    assert [{job.case.height for job in batch} for batch in grouping.batches(timed)] == [
-        {side} for side in (224, 448, 672, 896, 1344, 1792)
-    ]
-    many = grouping.batches(timed * 10)
-    assert (max(map(len, many)), sum(map(len, many))) == (grouping.MOST_CASES, 480)
-    assert len(grouping.batches(timed[:8], lanes=4)) == 4
+def test_a_kill_between_two_records_leaves_one_experiment(sweep_of, tmp_path):
+    def stop_after_a_record(done, total, latest):
+        if latest:
+            raise KeyboardInterrupt
+
+    sweep = sweep_of(models=[logging(label, tmp_path) for label in "abc"])
+    with pytest.raises(KeyboardInterrupt):
+        sweeps.run(sweep, tmp_path / "out", progress=stop_after_a_record)
+    every = sittings_of(e.round for e in journal.read(tmp_path / "out") if hasattr(e, "round"))
+    sweeps.run(sweep, tmp_path / "out", resume=True)
+    rows = vitbench.load(tmp_path / "out")
+    assert (len(rows), rows.timing_group.nunique(), rows.yardstick.nunique()) == (3, 1, 1)
+    for case, record in store.read(tmp_path / "out").results.items():
+        assert len(record.latency.turns) == len(turns_of(every[case]))
 
 
-def test_a_group_leaves_room_on_the_host_and_on_the_gpu():
-    record = Record(case=jobs_of(suite_of(models="deit_tiny"))[0].case)
+def test_the_default_pays_for_page_faults_as_a_plain_program_does(sweep_of, tmp_path):
+    model = logging("faults", tmp_path, "Faults")
+    keys = {"allocator": ["system", "keep"], "timing": {"seconds": 0.2}}
+    sweeps.run(sweep_of(models=model, **keys), tmp_path / "out")
+    rows = vitbench.load(tmp_path / "out").set_index("allocator")
+    assert rows.page_faults["system"] > 10 * rows.page_faults["keep"]
+    assert "`allocator: keep` may avoid" in rows.notes["system"] and rows.notes.isna()["keep"]
+    assert rows.case_id["system"] == suite_of(models=model, resolutions=8).plan.cases[0].id
 
-    def case(host, gpu):
-        room = Footprint(host_bytes=host, device_bytes=gpu, device_capacity_bytes=80)
-        return journal.SetUp(lane="cuda:0", record=record, footprint=room)
 
-    waiting = [case(1, 20), case(1, 30), case(9, 1), case(1, 10)]
-    assert grouping.next_group(waiting, case(1, 5), 10) == [waiting[0], waiting[3]]
+def test_a_size_that_a_smaller_one_shows_to_be_too_slow_is_never_called(sweep_of, tmp_path):
+    timing = {"seconds": 0.02, "skip_over_seconds": 20}
+    model = logging("slow", tmp_path, "TakesItsTime")
+    sweeps.run(sweep_of(models=model, resolutions=[80, 8], timing=timing), tmp_path / "out")
+    rows = vitbench.load(tmp_path / "out").set_index("height")
+    assert rows.status.to_dict() == {80: "skipped", 8: "ok"} and rows.macs[80] == 76800
+    assert "at its best rate on smaller images" in rows.reason[80]

@@ -13,10 +13,9 @@ from helpers import COMMAND, NETS, cli, stored_run
 
 import vitbench
 from vitbench import InputError
-from vitbench.launch import jobs, sweeps
+from vitbench.launch import sweeps
 from vitbench.runs import journal, store
 from vitbench.suite import loading
-from vitbench.worker.requests import Job
 
 
 def test_a_fault_costs_one_row(tmp_path):
@@ -137,16 +136,6 @@ def test_runs_are_not_overwritten_or_resumed_after_a_change(tmp_path):
             with pytest.raises(InputError, match=cause):
                 sweeps.run(sweeps.Sweep(**vars(sweep) | change), out, resume=True)
     assert before == {file.name: file.read_bytes() for file in out.iterdir()}
-
-
-def test_rounds_are_shuffled_and_counts_are_taken_once(tmp_path):
-    run = stored_run(tmp_path, models="deit_tiny", batch_sizes=list(range(1, 9)))
-    timed = [Job(record.case, None, tmp_path) for record in run.records]
-    counted = Job(timed[0].case.model_copy(update={"metrics": ("macs",)}), None, tmp_path)
-    first, *rest = jobs.in_rounds([*timed, counted], 2)
-    orders = [[job.case.batch_size for job in rest if job.round == number] for number in (0, 1)]
-    assert first is counted
-    assert orders[0] != orders[1] and sorted(orders[0]) == sorted(orders[1]) == list(range(1, 9))
 
 
 def test_bad_input_exits_2_before_anything_is_written(tmp_path):

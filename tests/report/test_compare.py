@@ -1,5 +1,7 @@
 """`compare` says what changed."""
 
+from functools import partial
+
 import pytest
 from browsing import filtered, marks, smallest_text
 from helpers import made_up, stored_run
@@ -7,6 +9,7 @@ from papers import output_of
 
 from vitbench.plots import comparisons, drawing
 from vitbench.report import compare
+from vitbench.results.controls import NO_CONTROL
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.identity import Identity
 
@@ -33,7 +36,10 @@ def after(case):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folder, kept = tmp_path_factory.mktemp("runs"), ["timm:head", "timm:crash", "timm:noisy"]
+    folder, kept = (
+        tmp_path_factory.mktemp("runs"),
+        ["timm:head", "timm:crash", "timm:noisy", "timm:same"],
+    )
     for name, make, own, depth in (
         ("before", before, "timm:old", 2),
         ("after", after, "timm:new", 4),
@@ -55,7 +61,8 @@ def test_each_kind_of_change_is_named_with_the_largest_first(runs):
     timings = rows(found, "Timings that changed beyond noise")
     assert {(row[0], row[5][:12]) for row in timings} == {("timm:deep (depth=4)", "1.30× slower")}
     assert {(r[0], r[5]) for r in rows(found, "Differences that prove nothing")} == {
-        ("timm:noisy", "it was disturbed")
+        ("timm:noisy", "it was disturbed"),
+        ("timm:same", NO_CONTROL),
     }
     assert rows(found, "Verdicts that changed")[0][:3] == ["small", "holds", "refuted"]
     assert rows(found, "Cases that now fail, or now work")[0][3:] == ["failed", "KeyError: 'stem'"]
@@ -84,9 +91,8 @@ def test_conditions_that_differ_and_a_run_against_itself(runs, tmp_path):
     stored_run(tmp_path / "fast", lambda c: made_up(c, ms=10), compile=True, **keys)
     found = compare.compare([tmp_path / "eager", tmp_path / "fast"])
     assert ["compile", "default", "compiled"] in rows(found, "Conditions that differ")
-    assert {row[5][:12] for row in rows(found, "Timings that changed beyond noise")} == {
-        "2.00× faster"
-    }
+    assert "Timings that changed beyond noise" not in found.tables
+    assert any("cannot tell" in line and "vitbench check" in line for line in found.summary)
     assert len(found.ratios.body) == 4
 
 
@@ -94,6 +100,32 @@ def compared(folder, first, second, makes=(made_up, made_up)):
     for name, models, make in zip("ab", (first, second), makes, strict=True):
         stored_run(folder / name, make, models=models)
     return compare.compare([folder / "a", folder / "b"])
+
+
+@pytest.mark.parametrize(
+    ("models", "edited", "changed", "untold"),
+    [
+        ("abc", "", ["timm:a"], []),
+        ("ab", "a", ["timm:a"], ["timm:b"]),
+        ("ab", "", [], ["timm:a", "timm:b"]),
+        ("ab", "ab", [], ["timm:a", "timm:b"]),
+        ("a", "a", [], ["timm:a"]),
+    ],
+)
+def test_a_time_changes_only_against_unchanged_models(tmp_path, models, edited, changed, untold):
+    """The machine is 1.5 times as slow in the second run, and model a is another 1.2 times."""
+
+    def make(case, later):
+        ms = 10 * (1.5 * (1.2 if case.model == "timm:a" else 1)) ** later
+        digest = str(later and case.model[-1] in edited)
+        return made_up(case, ms=ms, throughput=None, imported={"net.py": digest})
+
+    names = [f"timm:{letter}" for letter in models]
+    found = compared(tmp_path, names, names, [partial(make, later=x) for x in (False, True)])
+    (differences,) = found.differences
+    assert [each.after.name for each in differences.of_kind("timing")] == changed
+    assert [each.after.name for each in differences.of_kind("undecided")] == untold
+    assert any("1.20× slower" in line for line in found.summary) == bool(changed)
 
 
 def built(graph, imported=None, weights=None):

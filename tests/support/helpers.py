@@ -8,11 +8,12 @@ from unittest.mock import patch
 import pytest
 
 from vitbench import claims
-from vitbench.analysis import intervals, proportions, turn_series
+from vitbench.analysis import proportions, turn_series
 from vitbench.runs import drops, store
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
+from vitbench.schema.series import Series
 from vitbench.suite import loading
 from vitbench.timing import alone
 from vitbench.worker.requests import Job
@@ -87,8 +88,13 @@ def verdict_on(claim, results_of=measure, **keys):
 
 def timing(milliseconds, spread=0.01):
     wobble = (0, 1, -1, 0.5, -0.5, 0.2, -0.2, 0.8, -0.8)
-    return intervals.series(
-        [milliseconds / 1e3 * (1 + spread * w) for w in wobble], "budget", "made up"
+    seconds = milliseconds / 1e3
+    return Series(
+        samples_s=[seconds * (1 + spread * w) for w in wobble],
+        median_s=seconds,
+        low_s=seconds * (1 - spread),
+        high_s=seconds * (1 + spread),
+        method="made up",
     )
 
 

@@ -1,10 +1,11 @@
 """Seats that replay recorded turns, with a clock that those turns move.
 
-data/recorded_turns.json is from two shared two-core Xeons. A turn is the per cent of it spent waiting
+data/recorded_turns.json is from three shared two-core machines. A turn is the per cent of it spent waiting
 for a core, and then each call in units of 10 µs. "twin" is the same model as "a". "slow" waits for
 a share of each call's time:
 
 - sweep: idle, DeiT-Ti with 5%, beside three other models
+- sizes: idle, four models at two sizes for eleven minutes, with the system's allocator
 - idle, burst, busy: a small CNN with 3% on an idle machine; and with 10%, beside a process that takes
   one core in bursts, and beside two that take both cores
 - sliced: as busy, on the faster machine, where a call lasts one time slice or else dozens
@@ -12,14 +13,16 @@ a share of each call's time:
 
 import functools
 import json
+from collections import Counter
 from pathlib import Path
 
-import numpy as np
-from scipy.signal import lfilter
+from helpers import made_up, suite_of
 
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import Round, Sitting, Taken, sittings_of
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
+from vitbench.suite.timing_keys import Timing
+from vitbench.timing import records, rounds
 
 METHODS = {"latency": "replayed", "throughput": "replayed"}
 WARM = Warmup(calls=3, steady=True)
@@ -47,13 +50,16 @@ class MadeUpSeats:
 
     def __init__(self, calls, starting_seconds=0.2):
         self._calls, self._starting_seconds = calls, starting_seconds
-        self.now = 0.0
+        self.now, self.started, self._seated = 0.0, Counter(), set()
 
     def clock(self):
         return self.now
 
     def begin(self, cases):
-        self.now += self._starting_seconds * len(cases)
+        fresh = set(cases) - self._seated
+        self.started.update(fresh)
+        self._seated |= fresh
+        self.now += self._starting_seconds * len(fresh)
         return {}
 
     def turn(self, case):
@@ -65,7 +71,7 @@ class MadeUpSeats:
         return Taken(turn, METHODS, WARM)
 
     def end(self):
-        pass
+        self._seated = set()
 
 
 class RecordedSeats(MadeUpSeats):
@@ -89,7 +95,52 @@ class RecordedSeats(MadeUpSeats):
         return turn_of([call / 1e5 for call in calls], waited / 100)
 
 
-def correlated(rng, count, correlation=0.8, spread=0.05):
-    """Positive samples whose true median is 1."""
-    noise = rng.standard_normal(count + 50) * spread * (1 - correlation**2) ** 0.5
-    return np.exp(lfilter([1], [1, -correlation], noise)[50:])
+def played(groups, seats, timing=None, earlier=()):
+    """The rounds of a run whose cases are divided into these groups."""
+
+    def grouped(cases):
+        kept = (
+            [[case for case in rivals if case in cases] for rivals in group] for group in groups
+        )
+        return [group for group in kept if any(group)]
+
+    cases = [case for group in groups for rivals in group for case in rivals]
+    return list(rounds.run(cases, seats, timing or Timing(), grouped, earlier, seats.clock))
+
+
+def recorded_rounds(scene, first, count, slowed=None):
+    """Just as they were recorded, but for the model that is `slowed` by 15%."""
+
+    def sitting(case, number, turns):
+        scale = 1.15e-5 if case.partition("@")[0] == slowed else 1e-5
+        own = [
+            turn_of([scale * call for call in calls], waited / 100).model_copy(
+                update={"round": number, "lap": lap, "ended_s": 5 * number}
+            )
+            for lap, (waited, *calls) in enumerate(turns)
+        ]
+        return Sitting(turns=own, methods=METHODS, warmup=WARM)
+
+    return [
+        Round(
+            number=number,
+            sittings={case: sitting(case, number, turns) for case, turns in each.items()},
+            starting_seconds=0,
+            seconds=5,
+        )
+        for number, each in enumerate(recorded()[scene]["rounds"][first : first + count])
+    ]
+
+
+@functools.cache
+def _untimed(name):
+    """A name is a label, and perhaps @ and a size."""
+    label, _, side = name.partition("@")
+    model = {"name": "deit_tiny", "label": label}
+    return made_up(suite_of(models=model, resolutions=int(side or 224)).plan.cases[0])
+
+
+def timed_records(every_round, group="run"):
+    timed = records.timed({n: _untimed(n) for n in sittings_of(every_round)}, every_round, group)
+    yardstick = next(iter(timed.values()))
+    return {name: records.linked(record, yardstick) for name, record in timed.items()}

@@ -72,6 +72,11 @@ class Sleeps(Plain):
         time.sleep(0.02)
 
 
+class TakesItsTime(Logs):
+    def called(self):
+        time.sleep(0.11)
+
+
 class Faults(Plain):
     """Frees more than glibc ever keeps by itself, and logs the page faults of getting it again."""
 

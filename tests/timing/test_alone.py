@@ -2,23 +2,19 @@
 
 import itertools
 
-import numpy as np
 import pytest
 from helpers import suite_of
-from replay import METHODS, WARM, correlated, turn_of
+from replay import METHODS, WARM, turn_of
 
+from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.suite.timing_keys import Timing
 from vitbench.timing import alone
 
 
-@pytest.fixture(scope="module")
-def record():
-    return Record(case=suite_of(models="deit_tiny", metrics="latency").plan.cases[0])
-
-
-def latency_of(record, calls):
+def latency_of(calls):
+    record = Record(case=suite_of(models="deit_tiny", metrics="latency").plan.cases[0])
     calls, now = iter(calls), [0.0]
 
     def take(seconds, fewest_calls):
@@ -31,16 +27,22 @@ def latency_of(record, calls):
     return alone.timed(record, take, Timing(), lambda: now[0]).latency
 
 
-def test_stopping_early_keeps_the_coverage(record):
-    rng = np.random.default_rng(1)
-    found = [latency_of(record, (0.01 * correlated(rng, 600)).tolist()) for _ in range(400)]
-    assert np.mean([series.low_s <= 0.01 <= series.high_s for series in found]) >= 0.9
+def test_it_spends_its_budget_in_rounds_and_allows_for_another_run():
+    series = latency_of(itertools.repeat(0.01))
+    assert (series.rounds, series.paired) == (10, None)
+    assert sum(series.samples_s) == pytest.approx(Timing().seconds, rel=0.1)
+    assert series.low_s < 0.0095 < series.median_s < 0.0105 < series.high_s
 
 
-@pytest.mark.parametrize(
-    ("seconds", "stopped_by", "samples"),
-    [([0.0625], "interval", 32), ([0.0625, 0.1875], "budget", 32), ([9.0], "budget", 5)],
-)
-def test_it_says_why_it_stopped(record, seconds, stopped_by, samples):
-    series = latency_of(record, itertools.cycle(seconds))
-    assert (series.stopped_by, len(series.samples_s)) == (stopped_by, samples)
+def test_a_machine_that_moves_widens_the_interval():
+    series = latency_of(itertools.chain([0.01] * 200, itertools.repeat(0.015)))
+    assert series.low_s < 0.01 and series.high_s > 0.015
+
+
+def test_a_failure_is_passed_on():
+    def calls():
+        yield 0.01
+        raise Failure("error", "Boom.")
+
+    with pytest.raises(Failure, match="Boom"):
+        latency_of(calls())

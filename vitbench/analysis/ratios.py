@@ -5,7 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vitbench.analysis import intervals, proportions
+import numpy as np
+
+from vitbench.analysis import intervals, proportions, round_times
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.metrics import METRICS, TOP, Quantity
 from vitbench.schema.record import Record
@@ -32,34 +34,51 @@ def lead(first: Figure, second: Figure, metric: str) -> Quantity | None:
     return None
 
 
-def comparable(figures: Sequence[Figure], metric: str) -> list[Quantity]:
-    """For `intervals.ratio` and `order`. Figures that no turns link keep their absolute intervals."""
+def _margins_in_a_group(pairings: Sequence[Paired], confidence: float | None) -> list[float] | None:
+    """Return each case's share of a ratio's margin. Two cases' shares add in quadrature."""
+    if pairings[0].round_s is None:  # format version 2 stored the shares themselves
+        alike = len({paired.make for paired in pairings}) == 1
+        return [(alike and paired.margin_if_alike) or paired.margin for paired in pairings]
+    times = [paired.round_s or {} for paired in pairings]
+    if len(times) < 2 or (logs := round_times.shared_logs(times)) is None:
+        return None
+    # Each round's mean stands for the machine's speed, and takes a part of each case's own scatter.
+    offsets = (logs - logs.mean(axis=0)) * math.sqrt(len(logs) / (len(logs) - 1))
+    least = 0 if confidence else round_times.least_margin(times)
+    return [max(round_times.margin_of_mean(own, confidence or 0.95), least) for own in offsets]
+
+
+def comparable(
+    figures: Sequence[Figure], metric: str, confidence: float | None = None
+) -> list[Quantity]:
+    """For `intervals.ratio` and `order`. Figures that no rounds link keep their absolute intervals.
+
+    By default the intervals are 95%, and hold for another run too. Those at a given `confidence`
+    are for the machine as it was during these rounds.
+    """
     if len(figures) == 2 and (ahead := lead(figures[0], figures[1], metric)):
         base = figures[1].absolute.value
         return [Quantity(*(base + end for end in ahead)), Quantity.exactly(base)]
+    absolute = [figure.absolute for figure in figures]
     pairings = [figure.paired for figure in figures if figure.paired]
-    values = [figure.absolute.value for figure in figures]
+    values = [figure.value for figure in absolute]
     if len(pairings) < len(figures):
-        return [figure.absolute for figure in figures]
+        return absolute
     if len({paired.group for paired in pairings}) == 1:
-        alike = len({paired.make for paired in pairings}) == 1
-        margins = ((alike and each.margin_if_alike) or each.margin for each in pairings)
-        return list(map(around, values, margins))
+        margins = _margins_in_a_group(pairings, confidence)
+        return list(map(around, values, margins)) if margins else absolute
     speeds = [paired.yardstick_s for paired in pairings if paired.yardstick_s]
     if len(speeds) < len(figures) or len({paired.yardstick for paired in pairings}) > 1:
-        return [figure.absolute for figure in figures]
+        return absolute
     power = -1 if METRICS[metric].higher_is_better else 1
     return [
-        around(
-            value * (speeds[0] / speed) ** power,
-            0 if paired.is_yardstick else math.hypot(paired.margin, paired.yardstick_margin),
-        )
+        around(value * (speeds[0] / speed) ** power, paired.margin_to_yardstick)
         for value, speed, paired in zip(values, speeds, pairings, strict=True)
     ]
 
 
-def ratio(top: Figure, bottom: Figure, metric: str) -> Quantity:
-    return intervals.ratio(*comparable([top, bottom], metric))
+def ratio(top: Figure, bottom: Figure, metric: str, confidence: float | None = None) -> Quantity:
+    return intervals.ratio(*comparable([top, bottom], metric, confidence))
 
 
 def order(first: Figure, second: Figure, metric: str) -> int | None:
@@ -71,8 +90,25 @@ def figure_of(record: Record, metric: str) -> Figure:
     return Figure(record.figures[metric], record.paired(metric), record.accuracy)
 
 
-def between_runs(top: Figure, bottom: Figure, metric: str) -> Quantity:
+def between_runs(
+    top: Figure, bottom: Figure, metric: str, confidence: float | None = None
+) -> Quantity:
     """Two runs of a suite may have one yardstick, which says nothing of how either run went."""
     if top.paired and bottom.paired and top.paired.group == bottom.paired.group:
-        return ratio(top, bottom, metric)
+        return ratio(top, bottom, metric, confidence)
     return intervals.ratio(top.absolute, bottom.absolute)
+
+
+def exponent(xs: Sequence[float], figures: Sequence[Figure], metric: str) -> Quantity:
+    """Return the slope of a straight line through the figures, where both axes are logarithmic."""
+    centred = np.log(xs) - np.mean(np.log(xs))
+    weights, fit = centred / np.sum(centred**2), comparable(figures, metric)
+    slope = float(weights @ np.log([figure.value for figure in fit]))
+    margin = math.hypot(*(weights * [figure.log_margin for figure in fit]))
+    pairings = [each.paired for each in figures if each.paired and each.paired.round_s]
+    if len(pairings) == len(figures) and len({paired.group for paired in pairings}) == 1:
+        times = [paired.round_s or {} for paired in pairings]
+        if (logs := round_times.shared_logs(times)) is not None:
+            least = math.hypot(*weights) * round_times.least_margin(times)
+            margin = max(round_times.margin_of_mean(weights @ logs), least)
+    return Quantity(slope, slope - margin, slope + margin)

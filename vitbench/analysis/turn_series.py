@@ -1,45 +1,50 @@
-"""A group's turns become each case's timed figures."""
+"""A case's turns become its timed figures. Turns that other processes disturbed are set aside."""
 
 import itertools
+import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
-from vitbench.analysis import drift, ratios
-from vitbench.analysis.drift import Fitted
+from vitbench.analysis import ratios, round_times
+from vitbench.analysis.round_times import RoundTimes
 from vitbench.schema.caveats import Caveat
-from vitbench.schema.series import Series, StopReason
-from vitbench.schema.turns import FIGURES, Paired, Turn, TurnSummary
+from vitbench.schema.series import Series
+from vitbench.schema.turns import PageFaults, Paired, Turn, TurnSummary
 
 #: Each case's turns, by its id.
 GroupTurns = Mapping[str, Sequence[Turn]]
-#: From a case and its group's fit to its margins, at the level that the stopping rule needs.
-Pairing = Callable[[str, Mapping[str, Fitted]], Paired]
 
-# A turn whose threads waited for a core for this share of it was disturbed.
-_MOST_WAITING = 0.05
-_FEWEST_CALM_TURNS, _LEAST_CALM_SHARE = 3, 0.2
+# A turn whose threads waited for a core for this share of it was disturbed. A sweep's long calls
+# seldom escape the system's own chores, and it gains nothing by being as strict as the gate.
+_MOST_WAITING, _MOST_WAITING_IN_A_SWEEP = 0.05, 0.15
+_FEWEST_CALM_ROUNDS, _LEAST_CALM_SHARE = 3, 0.2
 # The system counts other processes' CPU time in hundredths of a second.
 _TICK_SECONDS, _SHORTEST_CONTENTION_SECONDS = 0.01, 0.5
 _UNEVEN = 1.25
+# System time beyond this for each fault has another cause, such as threads that yield as they wait.
+_MOST_SECONDS_A_FAULT = 5e-6
 
 
-def is_calm(turn: Turn) -> bool:
+def is_calm(turn: Turn, most_waiting: float = _MOST_WAITING) -> bool:
     """A long wait counts only if other processes can explain it: it may be the model's own stall."""
-    if turn.waited_s is None or turn.waited_s <= _MOST_WAITING * turn.elapsed_s:
+    if turn.waited_s is None or turn.waited_s <= most_waiting * turn.elapsed_s:
         return True
     return turn.others_s + _TICK_SECONDS < turn.waited_s / 2
 
 
-def _are_enough(calm: Sequence[Turn]) -> bool:
-    return len(calm) >= _FEWEST_CALM_TURNS and len({turn.round for turn in calm}) > 1
+def _are_enough(calm: Sequence[Turn], every: Sequence[Turn]) -> bool:
+    kept, rounds = (len({turn.round for turn in turns}) for turns in (calm, every))
+    return kept >= min(_FEWEST_CALM_ROUNDS, rounds)
 
 
 def calm_turns(group: GroupTurns) -> GroupTurns:
-    """Each case's calm turns, or all of its turns if too few were calm."""
-    calm = {case: list(filter(is_calm, turns)) for case, turns in group.items()}
-    return {case: calm[case] if _are_enough(calm[case]) else turns for case, turns in group.items()}
+    """Return each case's calm turns, or all of its turns if too few rounds had any."""
+    calm = {
+        case: [turn for turn in turns if is_calm(turn, _MOST_WAITING_IN_A_SWEEP)]
+        for case, turns in group.items()
+    }
+    return {c: calm[c] if _are_enough(calm[c], turns) else turns for c, turns in group.items()}
 
 
 def calm_laps(group: GroupTurns) -> GroupTurns:
@@ -49,9 +54,14 @@ def calm_laps(group: GroupTurns) -> GroupTurns:
         case: [t for t in own if calm[t.round, t.lap] == len(group)] for case, own in group.items()
     }
     enough = (
-        _are_enough(kept[c]) and len(kept[c]) >= _LEAST_CALM_SHARE * len(group[c]) for c in group
+        _are_enough(kept[case], own) and len(kept[case]) >= _LEAST_CALM_SHARE * len(own)
+        for case, own in group.items()
     )
     return kept if all(enough) else group
+
+
+def _by_round(turns: Sequence[Turn]) -> dict[int, list[Turn]]:
+    return {number: list(own) for number, own in itertools.groupby(turns, lambda turn: turn.round)}
 
 
 def fastest_calls(group: GroupTurns, figure: str) -> GroupTurns:
@@ -61,10 +71,7 @@ def fastest_calls(group: GroupTurns, figure: str) -> GroupTurns:
         seconds = min(min(turn.samples_s[figure]) for turn in own)
         return own[0].model_copy(update={"lap": 0, "samples_s": {figure: (seconds,)}})
 
-    return {
-        case: [fastest(list(own)) for _, own in itertools.groupby(turns, lambda turn: turn.round)]
-        for case, turns in group.items()
-    }
+    return {case: list(map(fastest, _by_round(turns).values())) for case, turns in group.items()}
 
 
 def contended(used: Sequence[Turn]) -> bool | None:
@@ -86,72 +93,85 @@ def unevenness(samples: Sequence[float]) -> tuple[Caveat, ...]:
     return (Caveat.of("stalls", text),)
 
 
-class GroupFit:
-    """`select` gives the turns that the figures use. The others are stored, and set aside."""
+def page_faults(used: Sequence[Turn]) -> PageFaults | None:
+    """Sum up what a CPU's calls paid for fresh memory. None if the system does not count faults."""
+    usages = [turn.usage for turn in used if turn.usage]
+    if not usages:
+        return None
+    faults, system_s, cpu_s = map(sum, zip(*usages, strict=True))
+    calls = sum(len(turn.samples_s["latency"]) for turn in used)
+    share = min(system_s, faults * _MOST_SECONDS_A_FAULT) / cpu_s if cpu_s else 0
+    return PageFaults(per_call=round(faults / calls), share=share)
 
-    def __init__(
-        self, turns: GroupTurns, select: Callable[[GroupTurns], GroupTurns] = calm_turns
-    ) -> None:
-        self._turns, self._used = turns, select(turns)
-        self._fits: dict[str, dict[str, Fitted]] = {}
 
-    def of(self, figure: str) -> dict[str, Fitted]:
-        """By case, for those that have this figure."""
-        if figure not in self._fits:
-            timed = [
-                drift.TimedTurn(case, turn.round, turn.lap, turn.samples_s[figure])
-                for case, turns in self._used.items()
-                for turn in turns
-                if figure in turn.samples_s
-            ]
-            fit = drift.fit(timed) if timed else drift.Fit({}, {})
-            self._fits[figure] = fit.mean if figure == "throughput" else fit.median
-        return self._fits[figure]
+def _typical_times(used: GroupTurns, figure: str) -> dict[str, RoundTimes]:
+    """Return each case's median turn in each round, once every turn is rid of its lap's slowness."""
+    logs = {
+        (case, number): {t.lap: math.log(statistics.median(t.samples_s[figure])) for t in own}
+        for case, turns in used.items()
+        for number, own in _by_round(turns).items()
+    }
+    slowness: dict[tuple[int, int], list[float]] = {}
+    for (_, number), by_lap in logs.items():
+        usual = statistics.median(by_lap.values())
+        for lap, log in by_lap.items():
+            slowness.setdefault((number, lap), []).append(log - usual)
+    times: dict[str, dict[int, float]] = {case: {} for case in used}
+    for (case, number), by_lap in logs.items():
+        level = (log - statistics.fmean(slowness[number, lap]) for lap, log in by_lap.items())
+        times[case][number] = math.exp(statistics.median(level))
+    return dict(times)
 
-    @cached_property
-    def main(self) -> dict[str, Fitted]:
-        """Each case's first figure."""
-        found: dict[str, Fitted] = {}
-        for figure in FIGURES:
-            if len(found) < len(self._turns):
-                found = self.of(figure) | found
-        return found
 
-    def _series(
-        self, case: str, figure: str, paired: Paired | None, stopped_by: StopReason, method: str
-    ) -> Series:
-        used = {(turn.round, turn.lap) for turn in self._used[case]}
-        kept: list[float] = []
-        set_aside: list[float] = []
-        summaries = []
-        for turn in self._turns[case]:
-            samples, unused = turn.samples_s[figure], (turn.round, turn.lap) not in used
-            (set_aside if unused else kept).extend(samples)
-            summaries.append(
-                TurnSummary(round=turn.round, lap=turn.lap, calls=len(samples), set_aside=unused)
-            )
-        fitted, is_mean = self.of(figure)[case], figure == "throughput"
-        value, low, high = ratios.around(fitted.seconds, fitted.absolute_margin)
-        return Series(
-            samples_s=tuple(kept),
-            median_s=statistics.median(kept) if is_mean else value,
-            mean_s=value if is_mean else None,
-            low_s=low,
-            high_s=high,
-            stopped_by=stopped_by,
-            method=method,
-            rounds=len({number for number, _ in used}),
-            paired=paired,
-            turns=tuple(summaries),
-            set_aside_s=tuple(set_aside) or None,
+def _mean_times(turns: Sequence[Turn], figure: str) -> RoundTimes:
+    """Return a case's mean call in each round, in which every stall counts."""
+    return {
+        number: statistics.fmean(call for turn in own for call in turn.samples_s[figure])
+        for number, own in _by_round(turns).items()
+    }
+
+
+def _of_a_case(
+    turns: Sequence[Turn], used: Sequence[Turn], figure: str, times: RoundTimes
+) -> Series:
+    used_laps = {(turn.round, turn.lap) for turn in used}
+    kept: list[float] = []
+    set_aside: list[float] = []
+    summaries = []
+    for turn in turns:
+        samples, unused = turn.samples_s[figure], (turn.round, turn.lap) not in used_laps
+        (set_aside if unused else kept).extend(samples)
+        summaries.append(
+            TurnSummary(round=turn.round, lap=turn.lap, calls=len(samples), set_aside=unused)
         )
+    is_mean = figure == "throughput"
+    centre = (statistics.fmean if is_mean else statistics.geometric_mean)(times.values())
+    span_seconds = abs(turns[-1].ended_s - turns[0].ended_s)
+    _, low, high = ratios.around(centre, round_times.time_margin(times, span_seconds))
+    return Series(
+        samples_s=tuple(kept),
+        median_s=statistics.median(kept) if is_mean else centre,
+        mean_s=centre if is_mean else None,
+        low_s=low,
+        high_s=high,
+        method="",
+        rounds=len(times),
+        turns=tuple(summaries),
+        set_aside_s=tuple(set_aside) or None,
+    )
 
-    def series(
-        self, case: str, methods: Mapping[str, str], stopped_by: StopReason, pairing: Pairing
-    ) -> dict[str, Series]:
-        """By figure."""
-        found = {}
-        for figure in (figure for figure in FIGURES if case in self.of(figure)):
-            paired = pairing(case, self.of(figure)) if len(self.of(figure)) > 1 else None
-            found[figure] = self._series(case, figure, paired, stopped_by, methods[figure])
+
+def series(turns: GroupTurns, used: GroupTurns, figure: str, group: str) -> dict[str, Series]:
+    """Make one figure from the `used` turns, for each case that has it. `group` names them all."""
+    used = {case: own for case, own in used.items() if figure in own[0].samples_s}
+    if figure == "throughput":
+        times = {case: _mean_times(own, figure) for case, own in used.items()}
+    else:
+        times = _typical_times(used, figure)
+    found = {case: _of_a_case(turns[case], own, figure, times[case]) for case, own in used.items()}
+    if len(found) == 1:
         return found
+    return {
+        case: own.model_copy(update={"paired": Paired(group=group, round_s=times[case])})
+        for case, own in found.items()
+    }

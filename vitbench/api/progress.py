@@ -1,19 +1,27 @@
 """What a running sweep has just done, and about how long the rest will take."""
 
+import statistics
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from vitbench.launch.sweeps import Sweep
 from vitbench.render import terminal
 from vitbench.runs import journal, store
+from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round
+from vitbench.timing import rounds
 from vitbench.worker.requests import Scoring
+
+# About as many as setting a case up makes.
+_CALLS_IN_A_STEP = 3
+_FEWEST_SET_UPS_TO_GO_BY = 4
 
 
 class Progress:
-    """A case that takes turns has two parts: a step on its own, and then its share of the turns."""
+    """Every case has a step on its own. One that takes turns then has its share of each round."""
 
     def __init__(
         self,
@@ -23,74 +31,107 @@ class Progress:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._folder, self._show, self._clock = folder, show, clock
-        timing = sweep.suite.timing
-        in_turn = sweep.executor == "local" and timing.turns
-        #: The seconds of turns that each unfinished case may take, by its id.
-        self._budgets = {
-            case.id: timing.seconds * timing.rounds * case.timing_budgets
-            for case in sweep.plan.cases
-            if in_turn and case.figures_from_turns
-        }
-        #: The cases that are set up, and those of them that are taking turns now.
-        self._waiting: set[str] = set()
-        self._seated: set[str] = set()
-        self._done = self._total = self._steps = 0
-        self._in_steps = self._in_turns = self._budget_done = 0.0
-        #: Seconds of turns that the seated cases have had.
-        self._under_way = 0.0
+        self._timing, self._is_local = sweep.suite.timing, sweep.executor == "local"
+        self._gpus = len(sweep.suite.gpus or [0])
+        #: The cases whose own step is to come, by their ids.
+        self._pending = {case.id: case for case in sweep.plan.cases}
+        #: The cases that are set up and have no record, with the seconds of one call.
+        self._waiting: dict[str, tuple[Case, float]] = {}
+        #: By a case's series, the seconds for a pixel at the latest size that was set up.
+        self._pixel_seconds: dict[str, float] = {}
+        self._played: dict[str, list[Round]] = {}
+        self._first_rounds: dict[str, journal.Played] = {}
+        self._rounds_had: Counter[str] = Counter()
+        #: The seconds of each step so far, less those of its calls.
+        self._steps: list[float] = []
+        self._done = self._total = 0
         self._last = clock()
 
     def _lap(self) -> float:
         before, self._last = self._last, self._clock()
         return self._last - before
 
-    def _step(self) -> None:
-        self._steps += 1
-        self._in_steps += self._lap()
+    def _takes_turns(self, case: Case) -> bool:
+        return self._is_local and bool(case.figures_from_turns)
 
-    def _seconds_left(self) -> float | None:
-        if not self._steps or self._done == self._total:
-            return None
-        steps = self._total - self._done - len(self._waiting)
-        # Turns stop early or overrun. The cases that are finished show by how much.
-        pace = self._in_turns / self._budget_done if self._budget_done else 1
-        turns = max(pace * sum(self._budgets.values()) - self._under_way, 0)
-        return steps * self._in_steps / self._steps + turns
+    def _schedule(self, lane: str) -> rounds.Schedule:
+        return rounds.Schedule.after(self._timing, self._played[lane])
+
+    def _turns_left(
+        self, case: Case, call_seconds: float, schedules: Mapping[str, rounds.Schedule]
+    ) -> float:
+        """Return the seconds that a case's remaining rounds will add to the run."""
+        timing = self._timing
+        if (first := self._first_rounds.get(case.id)) is None:
+            fewest_calls = timing.min_samples * timing.rounds + rounds.FEWEST_ROUNDS
+            budget = timing.seconds * timing.rounds * (1 + rounds.STARTING_SHARE)
+            seconds = max(budget, fewest_calls * call_seconds)
+        else:
+            schedule = schedules[first.lane]
+            starting = first.round.starting_seconds / len(first.round.sittings)
+            seconds = sum(
+                schedule.seconds(number) + starting * schedule.starts_afresh(number)
+                for number in range(self._rounds_had[case.id], schedule.rounds)
+            )
+        return seconds / self._gpus if case.takes_any_gpu else seconds
+
+    def _seconds_left(self) -> float:
+        """Return 0 until there is enough to go by, rather than a figure that would jump."""
+        to_set_up = list(filter(self._takes_turns, self._pending.values()))
+        if not self._steps or (to_set_up and len(self._waiting) < _FEWEST_SET_UPS_TO_GO_BY):
+            return 0
+        seconds = len(self._pending) * statistics.fmean(self._steps)
+        schedules = {lane: self._schedule(lane) for lane in self._played}
+        usual = statistics.median(self._pixel_seconds.values()) if to_set_up else 0
+        for case in to_set_up:
+            call_seconds = self._pixel_seconds.get(case.series, usual) * case.pixels
+            if not self._timing.skips(case, call_seconds):
+                seconds += _CALLS_IN_A_STEP * call_seconds + self._turns_left(
+                    case, call_seconds, schedules
+                )
+        return seconds + sum(self._turns_left(*each, schedules) for each in self._waiting.values())
 
     def _say(self, text: str) -> None:
-        self._show(self._done, self._total, text, self._seconds_left() or 0)
+        self._show(self._done, self._total, text, self._seconds_left())
 
     def recorded(self, done: int, total: int, latest: Record | None) -> None:
         self._done, self._total = done, total
-        if latest is None:
+        if latest is None:  # a resumed run has done some already
+            for entry in journal.read(self._folder):
+                self._note(entry)
             for record in store.read(self._folder).records if done else ():
-                self._budgets.pop(record.case.id, None)
+                self._pending.pop(record.case.id, None)
+                self._waiting.pop(record.case.id, None)
             self._lap()
             self._say(f"Writing to {self._folder}")
             return
-        if latest.case.id in self._seated and latest.status == "ok":  # its group is finished
-            self._budget_done += sum(self._budgets.pop(case, 0) for case in self._seated)
-            self._in_turns += self._under_way
-            self._seated, self._under_way = set(), 0.0
-        self._budgets.pop(latest.case.id, None)
-        if latest.case.id in self._waiting:
-            self._waiting.remove(latest.case.id)
-        else:
-            self._step()
+        self._waiting.pop(latest.case.id, None)
+        if self._pending.pop(latest.case.id, None):
+            self._steps.append(self._lap())
         self._say(f"{latest.case.describe()}: {latest.status}")
 
     def scoring(self, so_far: Scoring) -> None:
         case, done, total = so_far
         self._show.within(f"{case.describe()}: scoring", done, total)
 
+    def _note(self, entry: journal.Entry) -> None:
+        if isinstance(entry, journal.Played):
+            self._played.setdefault(entry.lane, []).append(entry.round)
+            self._first_rounds = dict.fromkeys(entry.round.sittings, entry) | self._first_rounds
+            self._rounds_had.update(entry.round.sittings.keys())
+            return
+        case, seconds = entry.record.case, entry.footprint.call_seconds
+        self._pending.pop(case.id, None)
+        self._waiting[case.id] = case, seconds
+        self._pixel_seconds[case.series] = seconds / case.pixels
+
     def working(self, entry: journal.Entry) -> None:
+        self._note(entry)
+        seconds = self._lap()
         if isinstance(entry, journal.SetUp):
-            self._waiting.add(entry.record.case.id)
-            self._step()
+            self._steps.append(max(seconds - _CALLS_IN_A_STEP * entry.footprint.call_seconds, 0))
             self._say(f"{entry.record.case.describe()}: ready to time")
-        elif isinstance(entry, Round) and entry.sittings:
-            self._seated = entry.sittings.keys() & self._budgets.keys()
-            self._waiting |= self._seated
-            self._under_way += self._lap()
-            number = next(iter(entry.sittings.values())).turns[0].round + 1
-            self._say(f"Taking turns, {len(entry.sittings)} at once: round {number} done")
+        else:
+            count = self._schedule(entry.lane).rounds
+            cases = len(entry.round.sittings)
+            self._say(f"Timed {cases} in turns, in round {entry.round.number + 1} of {count}")

@@ -16,7 +16,8 @@ from vitbench.suite.claim_keys import Scaling
 _EXPONENTS = np.arange(0.05, 7.0, 0.01)
 # No measurement, and no power law, is trusted to better than this.
 _LEAST_RELATIVE_ERROR = 0.01
-_FEWEST_MEASURED_POINTS = 4
+# A fixed overhead takes one more.
+_FEWEST_FOR_A_SLOPE = 3
 _LEVEL = 1.03
 
 
@@ -35,6 +36,9 @@ class _Variable(NamedTuple):
 
 
 def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
+    if not (claim.overhead or claim.resolutions or claim.over):
+        # The slope names its sizes, so it can do without those that were too slow for this device.
+        found = [each for each in found if each.record.status != "skipped"] or found
     values = [each.figure(claim.metric, claim.module) for each in found]
     xs, own_key = [each.case.pixels for each in found], None
     if claim.tokens:
@@ -46,9 +50,9 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
         for x, value, each in sorted(zip(xs, values, found, strict=True), key=lambda p: p[0])
     ]
     paired = (each.record.paired(claim.metric) for each in found)
-    values = ratios.comparable(list(map(ratios.Figure, values, paired)), claim.metric)
+    figures = list(map(ratios.Figure, values, paired))
     exact = claim.metric in metrics.COUNTED
-    needed = claim.degree + 2 if exact else _FEWEST_MEASURED_POINTS
+    needed = claim.degree + 2 if exact else _FEWEST_FOR_A_SLOPE + claim.overhead
     if len(set(xs)) < needed:
         raise Inconclusive(
             f"It takes {needed} different {_Variable.of(claim).steps} to decide this, not {len(set(xs))}."
@@ -59,9 +63,13 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
             outcome = "inconclusive"
             summary += f" But {laws.outgrown_by(faster)}."
     elif claim.degree == 0:
-        outcome, summary, details = _stays_level(values)
-    else:
+        outcome, summary, details = _stays_level(ratios.comparable(figures, claim.metric))
+    elif claim.overhead:
+        values = ratios.comparable(figures, claim.metric)
         outcome, summary, details = _from_a_fit(claim.degree, claim.tolerance, xs, values)
+    else:
+        slope = ratios.exponent(xs, figures, claim.metric)
+        outcome, summary, details = _from_the_slope(claim, slope, points)
     details |= {"over": claim.over} if claim.over else {}
     return Finding(outcome, summary, {**details, "metric": claim.metric, "points": points})
 
@@ -128,6 +136,21 @@ def _stays_level(values: Sequence[Quantity]) -> Finding:
     return Finding(outcome, f"{summary} Up to {_LEVEL}× counts as constant.", {})
 
 
+def _from_the_slope(claim: Scaling, slope: Quantity, points: list[dict[str, Any]]) -> Finding:
+    exponent, low, high = slope
+    first, last = (point["argument" if claim.over else "size"] for point in (points[0], points[-1]))
+    summary = f"From {first} to {last}, the exponent is {exponent:.2f} ({low:.2f} to {high:.2f})."
+    least, most = claim.degree - claim.tolerance, claim.degree + claim.tolerance
+    outcome: Ruling = "inconclusive"
+    if least <= low and high <= most:
+        outcome = "holds"
+    elif low > most or high < least:
+        outcome = "refuted"
+    else:
+        summary += f" It may or may not be within {claim.tolerance:g} of {claim.degree}."
+    return Finding(outcome, summary, {"fit": {"exponent": exponent, "low": low, "high": high}})
+
+
 def _from_a_fit(
     degree: int, tolerance: float, xs: Sequence[int], values: Sequence[Quantity]
 ) -> Finding:
@@ -139,7 +162,7 @@ def _from_a_fit(
     columns = (np.stack([np.ones_like(x), x**e], axis=1) / errors[:, None] for e in _EXPONENTS)
     misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
     freedom = len(x) - 3
-    # Scatter beyond the stated errors is drift between cases, known only from this fit.
+    # Scatter beyond the stated errors shows that no such law fits well.
     allowance = max(1.96**2, intervals.t_quantile(freedom) ** 2 * misfit.min() / freedom)
     plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
     exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from vitbench.runs.store import Run
     from vitbench.schema.record import Record
 
-_MOST_REASONS, _MOST_CHANGES = 6, 30
+_MOST_REASONS, _MOST_CHANGES, _MOST_CLAIMS_IN_FULL = 6, 30, 4
 Where = Annotated[
     options.Words,
     Option(
@@ -89,21 +89,31 @@ def _next_steps(report: Report) -> dict[str, list[object]]:
 
 def show_report(report: Report) -> None:
     """Print the table, the verdicts and what to do next. Exit 1 if the run has a problem."""
-    from vitbench.render import efficiency, terminal
+    from vitbench.render import by_size, efficiency, terminal
     from vitbench.schema import words
 
-    terminal.show(efficiency.table(report.entries, form="brief"))
+    if is_condensed := by_size.is_called_for(report.entries):
+        for table in by_size.tables(report.entries):
+            terminal.show(table)
+    else:
+        terminal.show(efficiency.table(report.entries, form="brief"))
     # The table's footnotes have the marks.
     causes = [cause for cause in report.causes if cause.kind != "marked"]
+    skipped = [entry for entry in report.entries if entry.status == "skipped"]
+    if is_condensed and skipped:  # the empty cells show which they are
+        causes = [cause for cause in causes if cause.kind != "skipped"]
+        cases = words.counted(len(skipped), "case")
+        terminal.warn(f"Skipped, as too slow or too large here: {cases}. The report says why.")
     for _, what, where, why in causes[:_MOST_REASONS]:
         terminal.warn(f"{what}: {where}.\n  {why}")
     if (rest := len(causes) - _MOST_REASONS) > 0:
         terminal.warn(f"The report gives {words.counted(rest, 'more reason')}.")
+    is_brief = is_condensed and len(report.claims) > _MOST_CLAIMS_IN_FULL
     for claim in report.claims:
-        terminal.say(
-            f"{claim.outcome}: {claim.title}", "" if claim.verdict.as_expected else "bold red"
-        )
-        terminal.say(f"  {claim.subject}. {claim.reason}", "dim")
+        verdict = claim.verdict
+        terminal.say(f"{claim.outcome}: {claim.title}", "" if verdict.as_expected else "bold red")
+        if not (is_brief and verdict.verdict == verdict.expect):
+            terminal.say(f"  {claim.subject}. {claim.reason}", "dim")
     if report.claims:
         terminal.say()
     for line in (*report.notices, *(f"vitbench: {problem}" for problem in report.problems())):

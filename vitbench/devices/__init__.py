@@ -70,8 +70,8 @@ class Device(Protocol):
 class Shared(Protocol):
     """A device with memory of its own, on which other cases' workers wait for their turns."""
 
-    def occupancy(self) -> tuple[int, int]:
-        """The most bytes that this process has held there, and the bytes that it may use."""
+    def occupancy(self) -> tuple[int, int, int]:
+        """The most bytes that its tensors have held, those that any process needs, and all there are."""
 
     def expect(self, companions: int) -> None:
         """This many other processes on it are our own, frozen, and are not to be reported."""

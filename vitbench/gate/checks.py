@@ -9,6 +9,7 @@ from vitbench.gate import large_files, pairing, sides, snapshots, tolerances
 from vitbench.gate.outcomes import Outcome, Result, some_must_run
 from vitbench.gate.provenance import EDITABLE, Proof, named
 from vitbench.gate.sides import ShowProgress, Side
+from vitbench.gate.slowdown_rule import SideFailed
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
@@ -137,10 +138,8 @@ class _Comparison:
     def _timed(self, case: Case, old: Side, new: Side) -> tuple[list[Change], Side, Side]:
         count = max(sum(each.is_timed for each in self.current), 1)
         try:
-            timed = pairing.compare(
-                self._sweep.server, old, new, case.metrics, self.settings, count
-            )
-        except pairing.SideFailed as failure:
+            timed = pairing.compare(self._sweep, old, new, case.metrics, self.settings, count)
+        except SideFailed as failure:
             if failure.is_new:
                 return [regressions.failed_now(failure.status, failure.reason)], old, new
             return [self._not_compared(failure.reason, [])], old, new

@@ -13,6 +13,7 @@ from vitbench.gate.checkout import Commit
 from vitbench.gate.history_log import Log
 from vitbench.gate.provenance import EDITABLE, Proof
 from vitbench.gate.sides import ShowProgress, Side
+from vitbench.gate.slowdown_rule import SideFailed
 from vitbench.gate.snapshots import Snapshot, WorkingTree
 from vitbench.launch.sweeps import Sweep
 from vitbench.results import builds, matching, regressions
@@ -202,10 +203,8 @@ class _Tracer:
                     large_files.measure(side.job, self._sweep.server, snapshot)
             named, settings = self.cases[name].metrics, self._sweep.suite.check
             try:
-                changes, old, new = pairing.compare(
-                    self._sweep.server, old, new, named, settings, count
-                )
-            except pairing.SideFailed as failure:
+                changes, old, new = pairing.compare(self._sweep, old, new, named, settings, count)
+            except SideFailed as failure:
                 raise _FailedLate(places[1] if failure.is_new else places[0], failure) from None
             self._prove(then, old.job, old.reads)
             self._prove(now, new.job, new.reads)

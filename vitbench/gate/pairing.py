@@ -6,25 +6,19 @@ from dataclasses import replace
 
 from vitbench.gate.sides import Side
 from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, Judgement, UntilDecided
+from vitbench.host import systems
 from vitbench.launch.seats import WorkerSeats
+from vitbench.launch.sweeps import Sweep
 from vitbench.launch.workers import Launcher
 from vitbench.results.changes import Change
 from vitbench.schema.errors import Failure
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import Round, Taken
 from vitbench.suite.check_keys import Check
-from vitbench.timing import scheduler
-from vitbench.timing.scheduler import Dropped, Group
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import Job, ListReads, TimeModules
 
 _MOST_NAMED = 3
 _TURNS_BEFORE_ASKING = (1, 4, 8, 16, 32)
-
-
-class SideFailed(Failure):
-    def __init__(self, is_new: bool, failure: Failure) -> None:
-        super().__init__(failure.status, failure.reason)
-        self.is_new = is_new
 
 
 class _Seats(WorkerSeats):
@@ -67,8 +61,14 @@ def _slower_modules(seats: WorkerSeats) -> str:
     return f"Forward time grew most in: {'; '.join(named)}. " if named else ""
 
 
-def _explained(change: Change, group: Group, judgement: Judgement, modules: str) -> Change:
-    detail = f"{len(group.rounds)} pairs of processes, in {group.seconds:.0f} s."
+def _explained(
+    change: Change, rounds: Sequence[Round], judgement: Judgement, modules: str
+) -> Change:
+    seconds = sum(each.seconds for each in rounds)
+    kept = (
+        ", with freed memory kept on both sides" if judgement.records[NEW].ran.keeps_memory else ""
+    )
+    detail = f"{len(rounds)} pairs of processes, in {seconds:.0f} s{kept}."
     if change.metric == "latency" and judgement.crowded:
         detail += " The cores were busy, so these are each process's fastest call."
     if change.metric == "throughput":
@@ -82,29 +82,36 @@ def _explained(change: Change, group: Group, judgement: Judgement, modules: str)
     return replace(change, detail=detail)
 
 
-def _to_time(side: Side, named: Sequence[str], batch: int) -> Side:
+def _to_time(side: Side, named: Sequence[str], batch: int, keep_memory: bool) -> Side:
     """Latency stands in for any other timed metric."""
     timed = [word for word in ("latency", "throughput") if word in named] or ["latency"]
     asked = {"batch_size": batch, "metrics": (*side.job.case.metrics, *timed)}
-    record = side.record.but(case=side.record.case.model_copy(update=asked), batch_size=batch)
-    return Side(replace(side.job, case=side.job.case.model_copy(update=asked)), record, side.reads)
+    allocator = {"allocator": "keep"} if keep_memory else {}
+    record = side.record.but(
+        case=side.record.case.model_copy(update=asked),
+        batch_size=batch,
+        observed=side.record.observed | allocator,
+    )
+    job = replace(side.job, case=side.job.case.model_copy(update=asked | allocator))
+    return Side(job, record, side.reads)
 
 
 def compare(
-    server: Launcher, old: Side, new: Side, named: Sequence[str], settings: Check, cases: int
+    sweep: Sweep, old: Side, new: Side, named: Sequence[str], settings: Check, cases: int
 ) -> tuple[list[Change], Side, Side]:
     """The changes in the `named` metrics, and the sides with what they gained. Raises SideFailed."""
+    # Whether a process pays for page faults is partly luck, which would hide a small slowdown.
+    is_free_to_choose = "allocator" not in sweep.suite.model_fields_set
+    keep_memory = is_free_to_choose and new.job.case.on_host and systems.this.can_keep_memory
     # With `max` the two may differ, and only the smaller fits both.
     batch = min(side.record.batch_size or 1 for side in (old, new))
-    sides = {OLD: _to_time(old, named, batch), NEW: _to_time(new, named, batch)}
-    group = Group(list(SIDES), name="check")
+    sides = {
+        OLD: _to_time(old, named, batch, keep_memory),
+        NEW: _to_time(new, named, batch, keep_memory),
+    }
     rule = UntilDecided({name: side.record for name, side in sides.items()}, settings, cases)
-    with _Seats(server, {name: side.job for name, side in sides.items()}) as seats:
-        events = scheduler.run(group, seats, rule, seats.clock)
-        if failed := {each.case: each.failure for each in events if isinstance(each, Dropped)}:
-            raise SideFailed(NEW in failed, failed.get(NEW) or failed[OLD])
-        judgement = rule.judgement(group)
-        assert judgement, "the rule stops only with one"
+    with _Seats(sweep.server, {name: side.job for name, side in sides.items()}) as seats:
+        judgement, rounds = rule.run(seats, seats.clock)
         slower = any(change.verdict == "regressed" for change in judgement.changes)
         modules = _slower_modules(seats) if slower else ""
 
@@ -112,5 +119,5 @@ def compare(
         record = judgement.records[name] if batch == side.record.batch_size else side.record
         return Side(side.job, record, side.reads.joined(seats.reads[name]))
 
-    changes = [_explained(each, group, judgement, modules) for each in judgement.changes]
+    changes = [_explained(each, rounds, judgement, modules) for each in judgement.changes]
     return changes, gained(old, OLD), gained(new, NEW)

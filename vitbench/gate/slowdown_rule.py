@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from vitbench.analysis.drift import Fitted
+from vitbench.analysis import turn_series
 from vitbench.analysis.looks import Looks
-from vitbench.analysis.turn_series import GroupFit, calm_laps, fastest_calls
 from vitbench.results import changes, columns
 from vitbench.results.changes import Change, ChangeVerdict
+from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
-from vitbench.schema.series import Series
-from vitbench.schema.turns import Paired
+from vitbench.schema.rounds import Round, sittings_of, turns_of
 from vitbench.suite.check_keys import Check
-from vitbench.timing import records
-from vitbench.timing.scheduler import Effort, Group
+from vitbench.timing import records, scheduler
+from vitbench.timing.scheduler import Clock, Effort, Seats
 
 OLD, NEW = SIDES = ("old", "new")
+_GROUP = "check"
 
 _FEWEST_ROUNDS = 4
 # Under load, calls last whole time slices, and a few processes' fastest can agree by chance.
@@ -33,6 +33,12 @@ _SUSPICION = 0.9
 _EFFORT = Effort(seconds=1.0, fewest_calls=8, turn_seconds=0.01)
 
 
+class SideFailed(Failure):
+    def __init__(self, is_new: bool, failure: Failure) -> None:
+        super().__init__(failure.status, failure.reason)
+        self.is_new = is_new
+
+
 class Judgement(NamedTuple):
     changes: list[Change]
     #: By side, with their timings.
@@ -42,44 +48,32 @@ class Judgement(NamedTuple):
 
 
 class _Evidence:
-    """The turns so far. The two sides ran side by side and the question is about now, so the
-    machine's drift adds nothing to an interval."""
+    """The turns so far. The two sides ran side by side and the question is about now, so an
+    interval needs no allowance for another run."""
 
     def __init__(
-        self, group: Group, untimed: Mapping[str, Record], threshold: float, late: bool
+        self, rounds: Sequence[Round], untimed: Mapping[str, Record], threshold: float, late: bool
     ) -> None:
-        self._group, self._threshold, self._late = group, threshold, late
+        self._threshold, self._late = threshold, late
         self._metrics = [m for m in ("latency", "throughput") if m in untimed[NEW].case.metrics]
-        calm = GroupFit(group.turns(), calm_laps)
-        self.records = {
-            side: records.with_timings(
-                untimed[side], self._series(calm, side), group.sittings(side)
-            )
-            for side in SIDES
-        }
-        self._fits: dict[str, GroupFit] = dict.fromkeys(self._metrics, calm)
+        self.records = records.timed(untimed, rounds, _GROUP, turn_series.calm_laps)
+        self._judged = dict(self.records)
         self.crowded = "latency" in self._metrics and any(
             each.cpu_contended for each in self.records.values()
         )
         if self.crowded:
-            self._fits["latency"] = GroupFit(fastest_calls(group.turns(), "latency"), dict)
+            turns = {side: turns_of(own) for side, own in sittings_of(rounds).items()}
+            fastest = turn_series.fastest_calls(turns, "latency")
+            for side, latency in turn_series.series(fastest, fastest, "latency", _GROUP).items():
+                self._judged[side] = self.records[side].but(latency=latency)
         # Throughput pays for load that went unseen. Beside latency, it gates on a sign of a slowdown.
         size, least, _ = self._change(self._metrics[-1], _SUSPICION).slowdown
         suspect = least > 1 and size > 1 + threshold
         self._watched = self._metrics if suspect else self._metrics[:1]
 
-    def _series(self, fit: GroupFit, side: str, confidence: float = 0.95) -> dict[str, Series]:
-        def paired(side: str, fitted: Mapping[str, Fitted]) -> Paired:
-            return Paired(group=self._group.name, margin=fitted[side].scatter(confidence))
-
-        return fit.series(side, self._group.methods, "budget" if self._late else "interval", paired)
-
     def _change(self, metric: str, confidence: float) -> Change:
-        old, new = (
-            self.records[side].but(**self._series(self._fits[metric], side, confidence))
-            for side in SIDES
-        )
-        return changes.of_figure(old, new, columns.of_metric(metric), self._threshold, self._late)
+        old, new, column = self._judged[OLD], self._judged[NEW], columns.of_metric(metric)
+        return changes.of_figure(old, new, column, self._threshold, self._late, confidence)
 
     def _by_its_interval(self, change: Change) -> ChangeVerdict:
         """Whatever its caveats, which more turns would not lift."""
@@ -121,23 +115,32 @@ class UntilDecided:
         self._alarms = Looks(_FALSE_ALARM / cases, _EARLY_SHARE, _FEWEST_ROUNDS)
         self._passes = Looks(_FALSE_PASS, _EARLY_SHARE, _FEWEST_ROUNDS)
 
-    def next_cases(self, group: Group) -> Sequence[str]:
-        return group.cases if len(group.cases) == len(SIDES) and not self.judgement(group) else []
+    def run(self, seats: Seats, clock: Clock) -> tuple[Judgement, list[Round]]:
+        """Return the judgement, and the rounds that it took. Raises SideFailed."""
+        played: list[Round] = []
+        start = clock()
+        while not (judgement := self._judgement(played, clock() - start)):
+            latest, failed = scheduler.play_round(len(played), [SIDES], seats, self._effort, clock)
+            seats.end()
+            if failed:
+                raise SideFailed(NEW in failed, failed.get(NEW) or failed[OLD])
+            played.append(latest)
+        return judgement, played
 
-    def effort(self, group: Group, cases: Sequence[str], starting_seconds: float) -> Effort:
+    def _effort(self, starting_seconds: float) -> Effort:
         seconds = min(_EFFORT.seconds, self._usual_seconds / _FEWEST_ROUNDS)
         return _EFFORT._replace(seconds=max(seconds, starting_seconds))
 
-    def judgement(self, group: Group) -> Judgement | None:
+    def _judgement(self, played: Sequence[Round], seconds: float) -> Judgement | None:
         """None while it should go on."""
-        rounds, late = len(group.rounds), group.seconds >= self._usual_seconds
+        rounds, late = len(played), seconds >= self._usual_seconds
         to_alarm, to_pass = (
             looks.early_confidence(rounds) for looks in (self._alarms, self._passes)
         )
         if rounds < _FEWEST_ROUNDS or not (late or to_alarm):
             return None
-        evidence = _Evidence(group, self._untimed, self._threshold, late)
-        if group.seconds < self._most_seconds:
+        evidence = _Evidence(played, self._untimed, self._threshold, late)
+        if seconds < self._most_seconds:
             if evidence.crowded and rounds < _FEWEST_ROUNDS_IF_CROWDED:
                 return None
             if not late or evidence.slowdown_is_likely:

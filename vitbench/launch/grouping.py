@@ -1,59 +1,97 @@
-"""Which cases take turns together. Groups are small, so memory does not grow with a suite."""
+"""Which cases are ready at the same time, which of them share a process, and on which GPU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from vitbench.runs.journal import SetUp
+from vitbench.schema import names
+from vitbench.schema.axes import DEFAULTS
+from vitbench.schema.case import Case
 from vitbench.worker.requests import Job
 
 # More would make a lap too long for the machine's speed to hold through it.
-MOST_CASES = 12
+MOST_RIVALS = 12
+# So that memory does not grow with a suite.
+MOST_SEATED = 32
 # Half, since a case's peak is known only from a process that ran alone.
 _USABLE_SHARE = 0.5
-_MOST_HOST_BYTES_A_CORE = 3 * 2**30
+_LIBRARIES_THAT_SHARE = ("builtin", "attention", "timm", "torchvision")
 
 
-def batches(jobs: Sequence[Job], lanes: int = 1) -> list[list[Job]]:
-    """Jobs for one device. Those of one size are the likeliest to be compared, and stay together."""
-    most = min(MOST_CASES, math.ceil(len(jobs) / lanes))
-    rivals: dict[object, list[Job]] = {}
-    for job in sorted(jobs, key=lambda job: job.case.pixels):
-        rivals.setdefault(job.case.contest, []).append(job)
-    found: list[list[Job]] = []
-    for alike in rivals.values():
-        length = math.ceil(len(alike) / math.ceil(len(alike) / most))
-        for start in range(0, len(alike), length):
-            part = alike[start : start + length]
-            if found and len(found[-1]) + len(part) <= most:
-                found[-1] += part
-            else:
-                found.append(part)
+def shared_process(job: Job) -> Hashable | None:
+    """Return a key for the jobs that may share a process, and so a GPU's context. None if it may not.
+
+    They must agree in all that is set for a whole process, and run none of the user's code.
+    """
+    case = job.case
+    is_eager = case.runtime == DEFAULTS["runtime"] and not (case.compile or case.cuda_graphs)
+    is_known = names.split(case.model)[0] in _LIBRARIES_THAT_SHARE and not job.fresh_models
+    if case.on_host or job.memory_limit or not (is_eager and is_known):
+        return None
+    return job.device or case.device, case.precision, case.threads, case.allocator
+
+
+def contests(cases: Sequence[Case], most: int = MOST_RIVALS) -> list[list[str]]:
+    """Return the ids of each set of rivals, smallest size first. A large set is divided evenly."""
+    rivals: dict[object, list[str]] = {}
+    for case in sorted(cases, key=lambda case: case.pixels):
+        rivals.setdefault(case.contest, []).append(case.id)
+    found = []
+    for ids in rivals.values():
+        length = math.ceil(len(ids) / math.ceil(len(ids) / most))
+        found += [ids[start : start + length] for start in range(0, len(ids), length)]
     return found
 
 
-def host_room(
-    available_bytes: int, cores: int, memory_limit: int | None, process_bytes: int = 0
-) -> int:
-    """What each process takes by itself must be free, and counts against neither limit."""
-    most = _MOST_HOST_BYTES_A_CORE * cores
-    limit = min(most, memory_limit or most) + MOST_CASES * process_bytes
-    return min(int(_USABLE_SHARE * available_bytes), limit)
+def dealt(jobs: Sequence[Job], lanes: Sequence[str]) -> dict[str, list[Job]]:
+    """Share jobs among a pool's GPUs. Rivals stay together, unless a GPU would be left idle."""
+    by_id, hands = {job.case.id: job for job in jobs}, {lane: list[Job]() for lane in lanes}
+    most = min(MOST_RIVALS, math.ceil(len(jobs) / len(lanes)))
+    for ids in contests([job.case for job in jobs], most):
+        min(hands.values(), key=len).extend(by_id[case] for case in ids)
+    return hands
 
 
-def fit_together(cases: Sequence[SetUp], host_bytes: int) -> bool:
-    prints = [case.footprint for case in cases]
-    capacity = prints[0].device_capacity_bytes or math.inf
-    return (
-        sum(each.host_bytes for each in prints) <= host_bytes
-        and sum(each.device_bytes for each in prints) <= _USABLE_SHARE * capacity
-    )
+def host_room(available_bytes: int, memory_limit: int | None, process_bytes: int = 0) -> float:
+    """What each process takes by itself must be free, and does not count against the limit."""
+    limit = (memory_limit or math.inf) + MOST_RIVALS * process_bytes
+    return min(_USABLE_SHARE * available_bytes, limit)
 
 
-def next_group(waiting: Sequence[SetUp], guest: SetUp | None, host_bytes: int) -> list[SetUp]:
-    """The first case, and each later one that fits beside it and the guest."""
-    group = [waiting[0]]
-    for case in waiting[1:]:
-        if fit_together([*group, case, *filter(None, [guest])], host_bytes):
-            group.append(case)
-    # With no yardstick yet, a case alone would be linked to nothing. Two go by process.
-    return group if guest or len(group) > 1 else list(waiting[:2])
+def _fit_together(cases: Sequence[tuple[Job, SetUp]], host_bytes: float) -> bool:
+    processes: dict[Hashable, list[SetUp]] = {}
+    for job, set_up in cases:
+        processes.setdefault(shared_process(job) or job.case.id, []).append(set_up)
+    on_host = on_device = 0
+    for sharing in processes.values():
+        footprints = [set_up.footprint for set_up in sharing]
+        on_host += max(footprint.host_bytes for footprint in footprints)
+        on_device += footprints[0].context_bytes + sum(each.device_bytes for each in footprints)
+    capacity = cases[0][1].footprint.device_capacity_bytes or math.inf
+    return on_host <= host_bytes and on_device <= _USABLE_SHARE * capacity
+
+
+def groups(
+    cases: Sequence[tuple[Job, SetUp]], host_bytes: float, most: int = MOST_SEATED
+) -> list[list[list[str]]]:
+    """Pack sets of rivals into groups that fit in memory. A set is split only if it cannot fit whole."""
+    by_id = {job.case.id: (job, set_up) for job, set_up in cases}
+
+    def fit(ids: Sequence[str]) -> bool:
+        return len(ids) <= most and _fit_together([by_id[case] for case in ids], host_bytes)
+
+    parts: list[list[str]] = []
+    for rivals in contests([job.case for job, _ in cases]):
+        parts.append(rivals[:1])
+        for case in rivals[1:]:
+            if fit([*parts[-1], case]):
+                parts[-1].append(case)
+            else:
+                parts.append([case])
+    packed: list[list[list[str]]] = []
+    for part in parts:
+        if packed and fit([case for ids in (*packed[-1], part) for case in ids]):
+            packed[-1].append(part)
+        else:
+            packed.append([part])
+    return packed

@@ -1,9 +1,7 @@
-"""A job is one round of one case. Whatever happens to its worker, it gives a record."""
+"""A job is one case. Whatever happens to its worker, it gives a record."""
 
-import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from vitbench.launch.workers import FOR_COUNTING, Launcher, Worker
@@ -18,17 +16,6 @@ from vitbench.timing import alone
 from vitbench.worker.requests import Export, Finish, Job, Measure, MeasureProfile, TakeTurn, WarmUp
 
 _LIBRARIES = {"timm": "timm", "torchvision": "torchvision", "hf": "transformers.modeling_utils"}
-
-
-def in_rounds(jobs: Sequence[Job], rounds: int) -> list[Job]:
-    """Untimed jobs once, then each round of the timed ones. Several rounds are shuffled."""
-    ordered = [job for job in jobs if not job.case.is_timed]
-    for number in range(rounds):
-        timed = [replace(job, round=number) for job in jobs if job.case.is_timed]
-        if rounds > 1:
-            random.Random(number).shuffle(timed)
-        ordered += timed
-    return ordered
 
 
 def modules_to_preload(cases: Iterable[Case]) -> set[str]:
@@ -64,7 +51,7 @@ def _timed_alone(record: Record, job: Job, worker: Worker) -> Record:
 def _is_ours_alone(job: Job) -> bool:
     """A built-in model, whose counting leaves nothing in a process that a later case could meet."""
     case = job.case
-    changes_its_process = case.threads or not case.on_host
+    changes_its_process = case.threads or case.keeps_memory or not case.on_host
     plain = not (case.call or job.fresh_models or (case.uses_device and changes_its_process))
     return bool(case.family) and plain
 
@@ -94,8 +81,11 @@ def worker_for(job: Job, server: Launcher) -> Worker:
     return server.start(job.log)
 
 
-def measure(job: Job, server: Launcher, timed: bool) -> tuple[Record, Footprint | None]:
-    """A crash keeps whatever came before it. Only a case that is fit to time has a footprint."""
+def measure(job: Job, server: Launcher) -> tuple[Record, Footprint | None]:
+    """Take all that turns do not give. A crash keeps whatever came before it.
+
+    Only a case that is fit to time has a footprint.
+    """
     worker, record, seconds = None, None, job.timing.timeout_seconds
     try:
         with ExitStack() as at_the_end:
@@ -106,15 +96,13 @@ def measure(job: Job, server: Launcher, timed: bool) -> tuple[Record, Footprint 
                 server.set_aside(worker)
             if record.status != "ok" or not job.case.is_timed:
                 return record, None
-            if timed and job.case.figures_from_turns:
-                record = _timed_alone(record, job, worker)
             return worker.ask(Finish(record), seconds)
     except Failure as failure:
         return job.failed(failure, record or (worker.so_far if worker else None)), None
 
 
 def run(job: Job, server: Launcher) -> Record:
-    return measure(job, server, timed=True)[0]
+    return measure(job, server)[0]
 
 
 def profile(job: Job, server: Launcher, trace_file: Path) -> Profile:

@@ -107,9 +107,25 @@ def is_of_another_release(stored: store.RunInfo, now: store.RunInfo) -> bool:
     return stored.versions.get(_OURS) != now.versions.get(_OURS)
 
 
+def finished_cases(stored: store.Run, now: store.RunInfo) -> set[str]:
+    """Return the ids of the cases that need not run again.
+
+    Releases time in their own ways, and one run's timings must be alike.
+    """
+
+    def is_timed_otherwise(record: Record) -> bool:
+        is_earlier = record.round is not None or is_of_another_release(stored.info, now)
+        return record.case.is_timed and is_earlier and not stored.info.finished
+
+    latest = {record.case.id: record for record in stored.records}
+    return {id for id, record in latest.items() if not (record.retry or is_timed_otherwise(record))}
+
+
 def continued(stored: store.RunInfo, now: store.RunInfo) -> store.RunInfo:
     """What a resumed run says of itself."""
-    update: dict[str, object] = {"finished": False}
+    update: dict[str, object] = now.model_dump(
+        include={"finished", "format_version", "planned_records"}
+    )
     if not stored.finished and is_of_another_release(stored, now):
         began = {f"{_OURS} at the start": stored.versions.get(_OURS, "unknown")}
         update["versions"] = began | stored.versions | {_OURS: now.versions[_OURS]}

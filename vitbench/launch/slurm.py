@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vitbench.launch import jobs
+from vitbench.launch import in_turns
 from vitbench.launch.workers import Launcher
 from vitbench.runs import files
 from vitbench.schema.errors import Failure, InputError, missing_extra
@@ -47,7 +47,7 @@ def check_available() -> None:
 
 
 def _record_file(mailbox: Path, job: Job) -> Path:
-    return mailbox / f"{job.case.id}.{job.round}.json"
+    return mailbox / f"{job.case.id}.json"
 
 
 def _task(job: Job, mailbox: Path) -> None:
@@ -56,7 +56,7 @@ def _task(job: Job, mailbox: Path) -> None:
     # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with Launcher() as server:
-        record = jobs.run(job, server)
+        record = in_turns.run_alone(job, server)
     if record.status == "error":
         time.sleep(_POLL_SECONDS)  # that signal may reach the worker first
     files.write(_record_file(mailbox, job), record.model_dump_json())

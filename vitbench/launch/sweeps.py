@@ -20,7 +20,6 @@ from vitbench.schema.case import Case, Plan
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity
-from vitbench.schema.metrics import TIMED
 from vitbench.schema.record import Record
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
@@ -180,29 +179,18 @@ def check_unchanged(sweep: Sweep, folder: Path) -> None:
     resuming.check(stored, [*stored.records, *set_up], describe(sweep, 0), sweep.folder, rebuild)
 
 
-def _claimed(sweep: Sweep) -> set[str]:
-    """The ids of the cases whose timings a claim is judged on."""
-    timed = (claim for claim in sweep.suite.claims if getattr(claim, "metric", None) in TIMED)
-    points = (point for claim in timed for point in sweep.plan.points.get(claim.id, ()))
-    return {sweep.plan.cases[point.case].id for point in points}
-
-
 def _events(
-    sweep: Sweep,
-    folder: Path,
-    alone: Sequence[Job],
-    together: Sequence[Job],
-    done: set[tuple[str, int]],
-    entries: Sequence[journal.Entry],
+    sweep: Sweep, folder: Path, done: set[str], entries: Sequence[journal.Entry]
 ) -> Generator[in_turns.Event, None, None]:
-    todo, pool = [job for job in alone if (job.case.id, job.round) not in done], sweep.suite.gpus
+    planned = [sweep.job(case, folder.resolve() / LOG_FILE) for case in sweep.plan.cases]
+    todo, pool = [job for job in planned if job.case.id not in done], sweep.suite.gpus
     if sweep.executor == "slurm":
         yield from slurm.execute(todo, sweep.suite.slurm, folder)
         return
-    yield from local.execute(todo, lambda job: jobs.run(job, sweep.server), pool)
-    yield from in_turns.execute(
-        together, {case for case, _ in done}, entries, sweep.server, pool, _claimed(sweep)
-    )
+    alone = [job for job in todo if not job.case.figures_from_turns]
+    yield from local.execute(alone, lambda job: jobs.run(job, sweep.server), pool)
+    together = [job for job in planned if job.case.figures_from_turns]
+    yield from in_turns.execute(together, done, entries, sweep.server, pool)
 
 
 def run(
@@ -214,33 +202,25 @@ def run(
 ) -> None:
     """`working` hears of each step towards a record that is timed in turns."""
     sweep = sweep if sweep.predictions else sweep.at_home_in(folder)
-    timing, alone, together = sweep.suite.timing, list[Job](), list[Job]()
-    for case in sweep.plan.cases:
-        takes_turns = sweep.executor == "local" and timing.turns and case.figures_from_turns
-        (together if takes_turns else alone).append(sweep.job(case, folder.resolve() / LOG_FILE))
-    alone = jobs.in_rounds(alone, timing.rounds)
-    total = len(alone) + len(together)
+    total = len(sweep.plan.cases)
     info, done, entries = describe(sweep, total), set(), []
     with store.writing(folder) as writer:
         if resume and (folder / store.INFO_FILE).exists():
             check_unchanged(sweep, folder)
             stored = store.read(folder)
-            kept = [record for record in stored.records if not record.retry]
+            done = resuming.finished_cases(stored, info)
             if not stored.info.finished and resuming.is_of_another_release(stored.info, info):
-                # Releases time in their own ways, and one run's timings must be alike.
-                kept = [record for record in kept if not record.case.is_timed]
                 (folder / journal.FILE).unlink(missing_ok=True)
             entries = journal.read(folder)
             for log in (store.RECORDS_FILE, journal.FILE):
                 files.mend_log(folder / log)
-            done = {(record.case.id, record.round) for record in kept}
             info = resuming.continued(stored.info, info)
         else:
             store.check_unused(folder)
         writer.describe(info)
         progress, count = progress or (lambda *_: None), len(done)
         progress(count, total, None)
-        with closing(_events(sweep, folder, alone, together, done, entries)) as events:
+        with closing(_events(sweep, folder, done, entries)) as events:
             for event in events:
                 if isinstance(event, Record):
                     writer.append(event)

@@ -6,6 +6,7 @@ from vitbench.render import efficiency
 from vitbench.render.notes import mark_notes
 from vitbench.render.tables import ESTIMATE, Cell, Table
 from vitbench.results import columns, entries
+from vitbench.results.controls import NO_CONTROL
 from vitbench.results.differences import ChangeKind, Differences, FigureChange, ModelChange
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
@@ -21,6 +22,10 @@ _MODEL_CHANGES = {
     "removed": "Models removed",
 }
 _NO_CLAIM = "no such claim"
+_AGAINST_CONTROLS = (
+    "Each change is against the models that did not change, which takes out the machine's own. So "
+    "it is not just After over Before."
+)
 _UNPROVEN = {"estimate": "an estimate", "reading": "no interval"}
 
 
@@ -50,7 +55,7 @@ def _in_words(found: FigureChange) -> str:
         )
     if found.column.is_score or not (ratio and new):
         return f"{new - old:+.4g}"
-    factor = ratio if new > old else ratio.inverse
+    factor = ratio if ratio.value > 1 else ratio.inverse
     if found.kind == "timing":
         word = "faster" if found.change.verdict == "improved" else "slower"
         return f"{factor.value:.2f}× {word} ({factor.low:.2f} to {factor.high:.2f})"
@@ -86,7 +91,8 @@ def _figure_table(found: Differences, kind: ChangeKind) -> Table:
         )
     about = [[record for each in same for record in each[:2]] for same in rows.values()]
     heading = "Why not" if kind == "undecided" else "Change"
-    return Table(["Model", "Size", "Figure", "Before", "After", heading], body, about=about)
+    notes = [_AGAINST_CONTROLS] if kind == "timing" else []
+    return Table(["Model", "Size", "Figure", "Before", "After", heading], body, notes, about=about)
 
 
 def _status_table(found: Differences) -> Table:
@@ -188,9 +194,10 @@ def tables(
 def _largest(found: Sequence[FigureChange], what: str) -> str:
     first = found[0]
     old, new = (cell.text for cell in _amounts(first))
+    against = " against the unchanged models" if first.kind == "timing" else ""
     return (
         f"The largest {what} is in {first.after.title} at {first.after.ran.size_text}: "
-        f"{first.column.title} from {old} to {new}, {_in_words(first)}."
+        f"{first.column.title} from {old} to {new}, {_in_words(first)}{against}."
     )
 
 
@@ -243,8 +250,16 @@ def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
     if timing := found.of_kind("timing"):
         yield _largest(timing, "change in time")
     if noise := found.of_kind("noise"):
-        yield f"{words.counted(len(noise), 'timing')} changed by no more than noise."
-    if undecided := found.of_kind("undecided"):
+        timings = words.counted(len(noise), "timing")
+        yield f"Against the unchanged models, {timings} changed by no more than noise."
+    undecided = found.of_kind("undecided")
+    if alone := [each for each in undecided if each.change.doubt == NO_CONTROL]:
+        yield (
+            f"For {words.counted(len(alone), 'timing')}, compare cannot tell a change from the "
+            "machine's own: no other model is the same in both runs. To time two versions side by "
+            "side, use `vitbench check --against COMMIT`."
+        )
+    if undecided := [each for each in undecided if each.change.doubt != NO_CONTROL]:
         yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
     for word, title in _MODEL_CHANGES.items():
         if names := [_with_figures(each) for each in found.models if each.what == word]:

@@ -155,11 +155,10 @@ def _notes(
     notes = [f"Settings: {', '.join(shared)}. Counts are for one image."]
     if timed := [name for name in names if name in metrics.TIMED]:
         notes.append("± is half the width of a timing's 95% interval.")
+        if all(entry.round is None for entry in entries):
+            notes[-1] = "± beside a timing is where another run's would fall, 95% of the time."
         if has_ratios and any(entry.paired(name) for entry in entries for name in timed):
-            notes[-1] += (
-                " That includes the machine's drift. The ratios were timed in turns, which "
-                "cancels drift, so compare models by the ratios."
-            )
+            notes[-1] += " The machine's drift cancels from ratios, so compare models by those."
     for note in (note for name in names for note in methods.notes(entries, name)):
         notes.append(f"{_RESIDENT} Resident memory. {note}")
     notes += columns_of.provenance(columns, entries)

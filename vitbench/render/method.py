@@ -1,6 +1,5 @@
 """How a run's figures were taken."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from vitbench.render.tables import Cell, Table
@@ -17,7 +16,7 @@ def _turns_in_words(timed: Sequence[Series]) -> str | None:
         return None
     text = f"{len(turns):,} turns in random order"
     if len(groups) > 1:
-        text += f", in {len(groups)} groups, which a yardstick case links on each device"
+        text += f", in {len(groups)} groups that shared no rounds"
     set_aside = sum(turn.set_aside for turn in turns)
     return f"{text}. Set aside because a core was taken: {set_aside:,}."
 
@@ -25,15 +24,7 @@ def _turns_in_words(timed: Sequence[Series]) -> str | None:
 def _sampling_in_words(timed: Sequence[Series], unsteady: int) -> str:
     rounds = words.counted(min(series.rounds for series in timed), "round")
     samples = words.counted(min(len(series.samples_s) for series in timed), "sample")
-    reasons = {"interval": "once its interval was narrow", "budget": "when its time was up"}
-    stops = ", and ".join(
-        f"{reasons.get(reason, 'at the most samples allowed')} for {words.counted(count, 'case')}"
-        for reason, count in Counter(series.stopped_by for series in timed).items()
-    )
-    text = (
-        f"Each case had at least {samples}, in at least {rounds}. A round is a fresh process. "
-        f"Sampling stopped {stops}."
-    )
+    text = f"Each case had at least {samples}, in at least {rounds}."
     if unsteady:
         text += (
             f" For {words.counted(unsteady, 'case')}, warm-up ended before the times were steady."

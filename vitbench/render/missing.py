@@ -12,7 +12,7 @@ _MOST_MODELS = 12
 _NOT_ASKED = "The suite does not ask for it. Other cases have it because a claim needs it."
 
 
-CauseKind = Literal["failed", "stopped", "missing", "marked", "warning", "not asked"]
+CauseKind = Literal["failed", "skipped", "stopped", "missing", "marked", "warning", "not asked"]
 
 
 class Cause(NamedTuple):
@@ -24,11 +24,8 @@ class Cause(NamedTuple):
 
 def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str, str]]:
     if record.status != "ok":
-        yield (
-            "failed" if record.crashed else "stopped",
-            record.outcome.capitalize(),
-            record.reason or "",
-        )
+        kinds: dict[str, CauseKind] = {"error": "failed", "skipped": "skipped"}
+        yield kinds.get(record.status, "stopped"), record.outcome.capitalize(), record.reason or ""
     for figure, why in record.missing.items():
         yield "missing", f"No {figure.replace('_', ' ')}", why
     for caveat in (each for each in record.caveats if not each.is_status):

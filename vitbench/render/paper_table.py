@@ -158,7 +158,7 @@ def _naming(
     rows: Sequence[Sequence[Record]], by_size: bool, notes: _Footnotes
 ) -> Iterator[_Printed]:
     def name(row: Sequence[Record]) -> Cell:
-        remarks = dict.fromkeys(note for entry in row for note in entry.every_note)
+        remarks = dict.fromkeys(note for entry in row for note in entry.untimed_notes)
         return Cell(row[0].name, signs=",".join(map(notes.sign, remarks)))
 
     first = [row[0] for row in rows]

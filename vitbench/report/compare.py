@@ -92,9 +92,9 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
     ratio = f"/ {first}" if on_a_page else "ratio"
     headings = (h for m in metrics for h in (METRICS[m].heading, f"{METRICS[m].title} {ratio}"))
     note = (
-        f"Each ratio is to {first}. Its 95% interval holds only the drift that each run "
-        "saw: for a tight ratio, time both cases in one run. On another machine, a ratio of times "
-        "compares the machines as well as the models."
+        f"Each ratio is to {first}. One of times holds the machine's own change too, and its 95% "
+        "interval allows for that: for a tight ratio, time both cases in one run. On another "
+        "machine, it compares the machines as well as the models."
     )
     records = [entry for _, entry, _ in rows]
     return Table(

@@ -31,11 +31,13 @@ class ComparedRun(NamedTuple):
     machine: object = None
     #: That it lacks some of its cases.
     warnings: Sequence[str] = ()
+    versions: Mapping[str, str] = {}
 
     def footing_with(self, other: "ComparedRun") -> Footing:
         machines = {side.machine for side in (self, other)} - {None}
         same_machine = len(machines) < 2 and not (self.is_timm or other.is_timm)
-        return Footing(same_machine, self.conditions.get("torch") == other.conditions.get("torch"))
+        differing = {key for key, _ in self.versions.items() ^ other.versions.items()}
+        return Footing(same_machine, "torch" not in differing, frozenset(differing))
 
 
 def names(paths: Sequence[Path]) -> list[str]:
@@ -84,6 +86,7 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
         evidence,
         machine=(machine.cpu, machine.cores) if run.info.executor == "local" else None,
         warnings=[f"{name}: {notice}" for notice in run.notices()],
+        versions=run.info.versions,
     )
 
 

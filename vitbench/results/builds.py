@@ -14,6 +14,13 @@ class Footing(NamedTuple):
 
     same_machine: bool = True
     same_torch: bool = True
+    #: The other libraries whose versions differ.
+    other_versions: frozenset[str] = frozenset()
+
+
+def place(record: Record) -> tuple[str, str] | None:
+    """Return the node and the hardware that it ran on."""
+    return (record.conditions.node, record.conditions.hardware) if record.conditions else None
 
 
 def _built_alike(before: Record, after: Record) -> bool:
@@ -34,7 +41,8 @@ def changed_parts(before: Record, after: Record, footing: Footing) -> list[str]:
     parts = after.identity.differences(before.identity) if after.identity else []
     # Weights that a model draws for itself can differ between processors.
     drawn = not (before.case.weights or after.case.weights or names.is_onnx(after.case.model))
-    unsure = {"graph": not footing.same_torch, "weights": drawn and not all(footing)}
+    is_same_place = footing.same_machine and footing.same_torch
+    unsure = {"graph": not footing.same_torch, "weights": drawn and not is_same_place}
     found = [_PARTS[part] for part in parts if not unsure.get(part)]
     counted = (m for m in ("params", "macs") if before.decides(m) and after.decides(m))
     differ = any(before.figures[m] != after.figures[m] for m in counted)

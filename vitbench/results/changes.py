@@ -170,11 +170,16 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
 
 
 def of_figure(
-    before: Record, after: Record, column: Column, tolerance: float = 0, lenient: bool = False
+    before: Record,
+    after: Record,
+    column: Column,
+    tolerance: float = 0,
+    lenient: bool = False,
+    confidence: float | None = None,
 ) -> Change:
     """Timings that took turns together lose their drift. Others keep their absolute intervals.
 
-    `tolerance` is a share, or for a measured score, points.
+    `tolerance` is a share, or for a measured score, points. `confidence` is as in `ratios.comparable`.
     """
     name, old, new = column.name, column.read(before), column.read(after)
     if old is None or new is None:
@@ -188,7 +193,7 @@ def of_figure(
         change = _of_answers(change, before.accuracy, after.accuracy, tolerance)
     if basis == "timed":
         ratio = ratios.between_runs(
-            ratios.figure_of(after, name), ratios.figure_of(before, name), name
+            ratios.figure_of(after, name), ratios.figure_of(before, name), name, confidence
         )
         change = replace(change, ratio=ratio)
         change = replace(change, verdict=judged(change.slowdown, tolerance, lenient))

@@ -9,6 +9,7 @@ from vitbench.results import builds, changes, columns, matching
 from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
 from vitbench.results.columns import Column
+from vitbench.results.controls import Controls
 from vitbench.results.entries import grouped
 from vitbench.results.matching import Matched
 from vitbench.schema import metrics
@@ -98,7 +99,7 @@ class Differences:
 
 def on_two_machines(before: Record, after: Record, footing: Footing) -> bool:
     """One machine's CPU and GPU count as two, and so do two nodes of a cluster."""
-    places = {(each.node, each.hardware) for r in (before, after) if (each := r.conditions)}
+    places = {builds.place(before), builds.place(after)} - {None}
     return len(places) > 1 or not footing.same_machine
 
 
@@ -118,11 +119,14 @@ def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: 
 
 def _figures(matched: Matched, rounded: bool, footing: Footing) -> Iterator[FigureChange]:
     costs = [columns.of_metric(name) for name in METRICS if name not in _SKIPPED]
+    controls = {name: Controls(matched.pairs, name, footing) for name in metrics.TIMED}
     for before, after in matched.pairs:
         for column in (*columns.scores([before, after]), *costs):
             if _is_worth_comparing(before, after, column, rounded):
                 change = changes.of_figure(before, after, column)
                 apart = on_two_machines(before, after, footing)
+                if change.basis == "timed" and not (change.doubt or apart):
+                    change = controls[column.name].judged((before, after), change)
                 yield FigureChange(before, after, column, change, apart)
 
 

@@ -11,7 +11,7 @@ from vitbench.schema.record import Record
 #: These choose how the same work gets done, so the fastest choice is an answer.
 _WAYS = (
     *("device", "hardware", "runtime", "precision", "quantise", "attention"),
-    *("fuse", "channels_last", "compile", "cuda_graphs", "threads"),
+    *("fuse", "channels_last", "compile", "cuda_graphs", "threads", "allocator"),
 )
 
 

@@ -19,14 +19,15 @@ class SetUp(Frozen):
     footprint: Footprint
 
 
-class Yardstick(Frozen):
-    """The case that joins each later group on this device."""
+class Played(Frozen):
+    """A part of a round on the device called `lane`, all of whose cases are in `group`."""
 
     lane: str
-    yardstick: str
+    group: str
+    round: Round
 
 
-Entry = SetUp | Round | Yardstick
+Entry = SetUp | Played
 
 
 def read(folder: Path) -> list[Entry]:

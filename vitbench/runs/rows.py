@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import json
-import math
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -44,10 +43,7 @@ def _ratio_columns(record: Record) -> dict[str, Any]:
     for metric in FIGURES:
         series, paired, found = getattr(record, metric), record.paired(metric), None
         if paired and paired.yardstick_s:
-            margin = (
-                0 if paired.is_yardstick else math.hypot(paired.margin, paired.yardstick_margin)
-            )
-            found = ratios.around(series.centre_s / paired.yardstick_s, margin)
+            found = ratios.around(series.centre_s / paired.yardstick_s, paired.margin_to_yardstick)
         name = "mean_time" if metric == "throughput" else metric  # seconds a batch, not images
         columns[f"{name}_ratio"] = _field(found, "value")
         columns |= _fields(found, "low high", prefix=f"{name}_ratio_")
@@ -162,6 +158,8 @@ def row(record: Record) -> dict[str, Any]:
         | accuracy_columns(record)
         | _fields(record.deployment, "file", "export_")
         | _head_columns(record)
+        | {"page_faults": _field(record.page_faults, "per_call")}
+        | _fields(record.page_faults, "share", prefix="page_fault_")
     )
 
 

@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from vitbench.analysis import intervals
-from vitbench.runs import drops, files
+from pydantic import AfterValidator
+
+from vitbench.runs import drops, files, upgrades
 from vitbench.schema import words
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
@@ -18,7 +19,7 @@ from vitbench.schema.errors import InputError, first_problem
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
 PREDICTIONS, TUNED_FILE = "predictions", "tuned.json"
 
@@ -33,7 +34,7 @@ class Machine(Frozen):
 
 class RunInfo(Frozen):
     format_version: int = FORMAT_VERSION
-    suite: dict[str, Any]
+    suite: Annotated[dict[str, Any], AfterValidator(upgrades.suite)]
     #: None in format version 1.
     plan: Plan | None = None
     machine: Machine
@@ -58,11 +59,13 @@ class Run:
 
     @cached_property
     def results(self) -> dict[str, Record]:
-        """A record for each case id, with its rounds merged and its drop worked out."""
-        rounds: dict[str, dict[int, Record]] = defaultdict(dict)
-        for record in self.records:
-            rounds[record.case.id][record.round] = record  # a retry replaces the attempt before it
-        return drops.attached({id: _merged(list(found.values())) for id, found in rounds.items()})
+        """A record for each case id, with its drop worked out."""
+        rounds: dict[str, dict[int | None, Record]] = defaultdict(dict)
+        for record in self.records:  # a retry replaces the attempt before it
+            if record.round is None:
+                rounds[record.case.id].clear()
+            rounds[record.case.id][record.round] = record
+        return drops.attached({id: upgrades.merged([*own.values()]) for id, own in rounds.items()})
 
     @cached_property
     def tuned(self) -> Tuned | None:
@@ -89,35 +92,6 @@ class Run:
             "`vitbench run --resume` measures them again."
         )
         return [*([incomplete] if lost else []), *self.damage]
-
-
-def _merged(rounds: list[Record]) -> Record:
-    if len(rounds) == 1:
-        return rounds[0]
-    rounds = sorted(rounds, key=lambda record: record.round)
-    first = next((record for record in rounds if record.latency or record.throughput), rounds[0])
-    hardware = first.conditions and first.conditions.hardware
-    alike = [
-        record
-        for record in rounds
-        if record.batch_size == first.batch_size
-        and (record.conditions and record.conditions.hardware) == hardware
-    ]
-    update: dict[str, Any] = {"accuracy": next((r.accuracy for r in rounds if r.accuracy), None)}
-    for name in ("latency", "device_time", "throughput"):
-        if series := [getattr(record, name) for record in alike if getattr(record, name)]:
-            update[name] = intervals.across_rounds(series)
-    # A doubt in any round is a doubt about the merged figure.
-    doubtful = max(alike, key=lambda record: len(record.warnings()))
-    update |= {
-        key: getattr(doubtful, key) for key in ("telemetry", "outputs_finite", "cpu_contended")
-    }
-    update["marks"] = tuple(dict.fromkeys(mark for record in alike for mark in record.marks))
-    failed = [record for record in rounds if record.status != "ok"]
-    if 0 < len(failed) < len(rounds):
-        reason = f"Round {failed[0].round + 1} of {len(rounds)}: {failed[0].reason}"
-        update |= {"status": failed[0].status, "reason": reason}
-    return first.model_copy(update=update)
 
 
 def read(folder: Path) -> Run:

@@ -60,7 +60,7 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
 
 
 def offers(on_host: bool) -> Iterator[Offer | str]:
-    yield Offer({}, is_slow_to_build=True, inherits=("precision", "cast"))
+    yield Offer({}, is_slow_to_build=True, inherits=("precision", "cast", "allocator"))
 
 
 def lines(loading: Loading) -> list[str]:

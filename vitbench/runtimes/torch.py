@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vitbench.devices import Device, wall_seconds
 from vitbench.exporting import torch_lines
-from vitbench.host import resources
+from vitbench.host import resources, systems
 from vitbench.runtimes import Loading, Workload
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
@@ -77,7 +77,9 @@ def offers(on_host: bool) -> Iterator[Offer | str]:
         yield Offer(precision)
         if not on_host:
             yield Offer(precision | {"cuda_graphs": True})
-    every = ("precision", "cast", "channels_last", "cuda_graphs", "fuse")
+        elif systems.this.can_keep_memory:
+            yield Offer(precision | {"allocator": "keep"})
+    every = ("precision", "cast", "channels_last", "cuda_graphs", "fuse", "allocator")
     yield Offer({"compile": True}, is_slow_to_build=True, inherits=every)
 
 

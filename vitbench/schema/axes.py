@@ -45,6 +45,7 @@ _BACKEND = choice("sdpa", "math", "flex")
 _RUNTIME = choice(
     *names.modules_in("runtimes"), ort="onnxruntime", onnx="onnxruntime", pytorch="torch"
 )
+_ALLOCATOR = choice("system", "keep")
 _THREADS = Annotated[int, Field(ge=1, le=1024)]
 _FUSED = "vitbench.sources.transforms:fused"
 
@@ -97,6 +98,14 @@ class Settings(Frozen):
     compile: Annotated[bool, Axis("Use torch.compile.", words="compiled")] = False
     cuda_graphs: Annotated[bool, Axis("Replay a CUDA graph.", words="CUDA graphs")] = False
     threads: Annotated[int | None, Axis("CPU threads.", _THREADS, "{threads}")] = None
+    allocator: Annotated[
+        str,
+        Axis(
+            "system, as in a plain program; or keep, which keeps freed memory for the next call.",
+            _ALLOCATOR,
+            "freed memory kept",
+        ),
+    ] = "system"
     batch_size: Annotated[
         int | Literal["max"],
         Axis("A number, or max.", spellings.Batch, "batch {batch_size}", "batch_sizes", ("-b",)),
@@ -116,6 +125,10 @@ class Settings(Frozen):
     def in_full_precision(self) -> bool:
         """tf32 counts, since torch's convolutions use it unasked, and published scores with them."""
         return self.precision in ("fp32", "tf32")
+
+    @property
+    def keeps_memory(self) -> bool:
+        return self.allocator == "keep"
 
     @property
     def quantiser_options(self) -> list[str]:

@@ -103,6 +103,11 @@ class Case(Settings):
         return self.kind == "attention", self.size, self.batch_size
 
     @property
+    def series(self) -> str:
+        """The same for cases that differ only in their size."""
+        return self.model_dump_json(exclude={"height", "width", "kind", "metrics", "modules"})
+
+    @property
     def uses_device(self) -> bool:
         return any(TRACKERS[word].needs != "shapes" for word in self.metrics)
 
@@ -113,11 +118,6 @@ class Case(Settings):
     @property
     def figures_from_turns(self) -> list[str]:
         return [figure for figure, word in FIGURES.items() if word in self.metrics]
-
-    @property
-    def timing_budgets(self) -> int:
-        """How many times it may take `timing.seconds`. A CPU's calls give all its figures at once."""
-        return 1 if self.on_host else len(self.figures_from_turns)
 
     def settings(self) -> dict[str, str]:
         target = self.estimate_for
@@ -143,6 +143,7 @@ class Case(Settings):
             "channels_last",
             "compile",
             "cuda_graphs",
+            "allocator",
         )
         batch = [settings["batch_size"]] if self.batch_size != 1 else []
         return ", ".join([*filter(None, map(settings.get, shown)), *batch])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -36,6 +37,11 @@ class Quantity(NamedTuple):
     def half_width(self) -> float:
         """Relative to the value."""
         return (self.high - self.low) / 2 / self.value
+
+    @property
+    def log_margin(self) -> float:
+        """Half the interval's width, in logarithms."""
+        return math.log(self.high / self.low) / 2
 
 
 class Tracker(NamedTuple):

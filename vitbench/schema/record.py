@@ -21,12 +21,13 @@ from vitbench.schema.kernels import Kernels
 from vitbench.schema.metrics import METRICS, Quantity, field_of
 from vitbench.schema.series import Series, Warmup
 from vitbench.schema.telemetry import Telemetry
-from vitbench.schema.turns import Paired
+from vitbench.schema.turns import PageFaults, Paired
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 #: Reordered fp32 sums stay a hundred times below this, and bf16 is several times above it.
 MOST_FP32_ERROR = 1e-3
 _LEAST_BUSY_SHARE = 0.6
+_LARGE_SHARE_OF_FAULTS = 0.1
 _STATUS_WORDS = {"oom": "out of memory", "timeout": "timed out", "error": "failed"}
 
 
@@ -75,10 +76,11 @@ class Conditions(Frozen):
 
 
 class Record(Frozen):
-    """One round of one case. `missing` says why each figure that was asked for is empty."""
+    """One case. `missing` says why each figure that was asked for is empty."""
 
     case: Case
-    round: int = 0
+    #: Format versions 1 and 2 could store a record for each round.
+    round: int | None = None
     status: Status = "ok"
     reason: str | None = None
     #: True if the scheduler ended it, through no fault of the case. Resuming runs it again.
@@ -117,6 +119,7 @@ class Record(Frozen):
     attention_kernels: tuple[str, ...] | None = None
     outputs_finite: bool | None = None
     cpu_contended: bool | None = None
+    page_faults: PageFaults | None = None
     telemetry: Telemetry | None = None
     #: Figures that are one number and need no field of their own, by metric.
     scalars: dict[str, float] = {}
@@ -229,13 +232,24 @@ class Record(Frozen):
         return series.paired if isinstance(series, Series) else None
 
     def timed_once(self) -> bool:
-        """In one process and not in turns, so that its intervals know nothing of drift."""
+        """In one stretch, as format versions 1 and 2 could, so that its intervals leave out drift."""
         series = self.latency or self.throughput
         return series is not None and series.rounds == 1 and series.turns is None
 
     @property
     def every_note(self) -> tuple[str, ...]:
+        return (*self.untimed_notes, *filter(None, [self.page_fault_note]))
+
+    @property
+    def untimed_notes(self) -> tuple[str, ...]:
         return (*(self.counts.notes if self.counts else ()), *self.notes)
+
+    @property
+    def page_fault_note(self) -> str | None:
+        if self.page_faults is None or self.page_faults.share < _LARGE_SHARE_OF_FAULTS:
+            return None
+        remedy = "" if self.ran.keeps_memory else ", which `allocator: keep` may avoid"
+        return f"page faults take over {_LARGE_SHARE_OF_FAULTS:.0%} of the time{remedy}"
 
     @property
     def has_exact_memory(self) -> bool:

@@ -1,5 +1,6 @@
-"""What timing a group has given so far."""
+"""What timing has given so far."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from vitbench.schema.axes import Frozen
@@ -20,21 +21,44 @@ class Taken(NamedTuple):
 
 
 class Sitting(Frozen):
-    """What one process of one case did."""
+    """What one case did in one round."""
 
     turns: tuple[Turn, ...]
+    methods: dict[str, str]
     warmup: Warmup
     telemetry: Telemetry | None = None
     missing: dict[str, str] = {}
 
+    @property
+    def calls(self) -> int:
+        return sum(min(map(len, turn.samples_s.values())) for turn in self.turns)
+
 
 class Round(Frozen):
-    """A fresh process for each case that takes part, by the case's id."""
+    """One group's part of a round: what each of its cases did, by the case's id."""
 
-    lane: str
-    group: str
-    #: The case that is here only to link this group to earlier ones.
-    guest: str | None = None
+    number: int
     sittings: dict[str, Sitting]
-    methods: dict[str, str]
+    #: For building and warming up, and for the whole of it.
+    starting_seconds: float
     seconds: float
+    #: Whether each turn took a process of its own.
+    by_process: bool = False
+
+    @property
+    def laps(self) -> int:
+        """How many the round had had when this part ended. Its parts number their laps on."""
+        return max((sitting.turns[-1].lap + 1 for sitting in self.sittings.values()), default=0)
+
+
+def sittings_of(rounds: Iterable[Round]) -> dict[str, list[Sitting]]:
+    """Return each case's sittings, by its id."""
+    found: dict[str, list[Sitting]] = {}
+    for played in rounds:
+        for case, sitting in played.sittings.items():
+            found.setdefault(case, []).append(sitting)
+    return found
+
+
+def turns_of(sittings: Iterable[Sitting]) -> list[Turn]:
+    return [turn for sitting in sittings for turn in sitting.turns]

@@ -8,11 +8,9 @@ from vitbench.schema.axes import Frozen
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.turns import Paired, TurnSummary
 
-StopReason = Literal["interval", "budget", "sample limit"]
-
 
 class Series(Frozen):
-    """Seconds per call in the order taken, with their centre and its absolute 95% interval."""
+    """Seconds per call in the order taken, with their centre, and where another run's falls."""
 
     samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
     median_s: PositiveFloat
@@ -20,10 +18,11 @@ class Series(Frozen):
     mean_s: PositiveFloat | None = None
     low_s: PositiveFloat
     high_s: PositiveFloat
-    stopped_by: StopReason
+    #: Format versions 1 and 2 could also stop early.
+    stopped_by: Literal["budget", "interval", "sample limit"] = "budget"
     method: str
     rounds: int = 1
-    #: These three are for a case that was timed in turns.
+    #: For a case that shared its rounds with others.
     paired: Paired | None = None
     turns: tuple[TurnSummary, ...] | None = None
     #: The calls of turns in which another process held a core. No figure uses them.

@@ -1,4 +1,7 @@
-"""Timing in turns. A round is a set of fresh processes, and a lap is a turn for each of them."""
+"""Timing in turns. A round is a stretch that every case has a part of, and a lap is a turn for each rival."""
+
+import math
+from typing import NamedTuple
 
 from pydantic import PositiveFloat
 
@@ -8,11 +11,36 @@ from vitbench.schema.axes import Frozen
 FIGURES = {"latency": "latency", "device_time": "latency", "throughput": "throughput"}
 
 
+class Usage(NamedTuple):
+    """What a process has had from the system. The seconds are those of all its threads."""
+
+    page_faults: int
+    system_s: float
+    cpu_s: float
+
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(
+            self.page_faults - earlier.page_faults,
+            self.system_s - earlier.system_s,
+            self.cpu_s - earlier.cpu_s,
+        )
+
+
+class PageFaults(Frozen):
+    """What a CPU's calls paid to be given fresh memory."""
+
+    per_call: int
+    #: Of the CPU time of those calls.
+    share: float
+
+
 class Turn(Frozen):
     """A few calls of one case, while every other case waits."""
 
     round: int = 0
     lap: int = 0
+    #: When it ended, by the clock of whoever gave the turn.
+    ended_s: float = 0.0
     #: Seconds per batch, by figure.
     samples_s: dict[str, tuple[PositiveFloat, ...]]
     #: How long it lasted, and how long its threads wanted a core and had none, if that is known.
@@ -21,6 +49,7 @@ class Turn(Frozen):
     #: The CPU time that other processes used meanwhile, and the cores left over for them.
     others_s: float = 0.0
     spare_cores: int = 0
+    usage: Usage | None = None
 
 
 class TurnSummary(Frozen):
@@ -35,18 +64,24 @@ class TurnSummary(Frozen):
 class Paired(Frozen):
     """What a ratio to another case of the run needs. Margins are 95%, as logarithms."""
 
-    #: The cases of a group took turns with one another.
+    #: The cases of a group were timed in the same rounds.
     group: str
-    #: This case's share of a ratio's margin. The machine's drift has cancelled from it.
-    margin: float
-    #: Cases of a group with one `make` are slowed alike, and have this margin among themselves.
-    make: int | None = None
-    margin_if_alike: float | None = None
-    #: The id of the case that links groups, and its seconds and margin within this group.
+    #: Its seconds per call in each round, by the round's number.
+    round_s: dict[int, PositiveFloat] | None = None
+    #: The id and the seconds of a case of its group. Groups with one yardstick can be compared.
     yardstick: str | None = None
     yardstick_s: PositiveFloat | None = None
     yardstick_margin: float = 0.0
     is_yardstick: bool = False
+    #: Format version 2 has these in place of `round_s`: its share of a ratio's margin, and a
+    #: smaller one beside cases of the same `make`.
+    margin: float = 0.0
+    make: int | None = None
+    margin_if_alike: float | None = None
+
+    @property
+    def margin_to_yardstick(self) -> float:
+        return 0 if self.is_yardstick else math.hypot(self.margin, self.yardstick_margin)
 
 
 class Footprint(Frozen):
@@ -54,4 +89,8 @@ class Footprint(Frozen):
 
     host_bytes: int
     device_bytes: int = 0
+    #: What each process needs on the device besides, however many cases it holds.
+    context_bytes: int = 0
     device_capacity_bytes: int | None = None
+    #: About how long one call takes.
+    call_seconds: float = 0.0

@@ -71,9 +71,13 @@ class Scaling(_OnAFigure):
     """Take the degree in this argument, which the model's entry sweeps with `over`, at one size."""
     tolerance: Share = 0.2
     """For a measured metric, how far the exponent may be from `degree`. Counts are exact."""
+    overhead: bool = True
+    """For a measured metric, allow for a fixed part. With false, the exponent is the whole figure's."""
 
     @model_validator(mode="after")
     def _is_a_cost(self) -> Self:
+        if not self.overhead and (self.metric in COUNTED or self.degree == 0):
+            raise ValueError("`overhead` is for a measured metric, and a degree of 1 or more.")
         if self.over and self.tokens:
             raise ValueError("the degree is in `over` or in `tokens`, not both.")
         if self.metric in TOP:

@@ -16,7 +16,6 @@ from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
 from vitbench.suite.keys import Suite
 from vitbench.suite.sections import BadKey
-from vitbench.suite.timing_keys import Timing
 
 Blame = Callable[[Place, str], InputError]
 _PACKAGE = Path(__file__).parent.parent
@@ -110,7 +109,6 @@ class Stored(BaseModel):
 
     name: str
     description: str | None = None
-    timing: Timing
     claims: tuple[AnyClaim, ...] = ()
 
 
@@ -142,10 +140,10 @@ def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> Loade
     data = {"name": path.stem} | data
     suite = _validated(data, document.error)
     if overrides:
-        data = suite.stored()
+        data = suite.model_dump(mode="json", exclude_none=True, exclude_unset=True)
         for key, value in overrides.items():
             data[key] = data.get(key, {}) | value if isinstance(value, dict) else value
         if "path" in overrides.get("dataset", ()):  # which is there to be scored on
-            data["metrics"] = [*dict.fromkeys([*data["metrics"], "accuracy"])]
+            data["metrics"] = [*dict.fromkeys([*data.get("metrics", suite.metrics), "accuracy"])]
         suite = _validated(data, _flag_error)
     return _planned(suite, document.error, path.parent.resolve() / path.name)

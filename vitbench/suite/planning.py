@@ -241,7 +241,7 @@ def _planned_count(suite: Suite) -> int:
             entries = (resolve(suite, reference) for reference in _references(claim))
             models = sum(math.prod(map(len, entry.over.values())) for entry in entries)
             total += grid * models * len(_claim_sizes(suite, claim))
-    return total * suite.timing.rounds
+    return total
 
 
 def check_names(suite: Suite) -> None:

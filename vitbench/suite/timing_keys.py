@@ -1,28 +1,38 @@
 """The keys under `timing`."""
 
+import math
 from typing import Annotated
 
 from pydantic import Field
 
-from vitbench.schema.spellings import Seconds, Share, Size
+from vitbench.schema.case import Case
+from vitbench.schema.spellings import Seconds, Size
 from vitbench.suite.sections import Section
+
+# Two calls for memory and at least one to warm up, before any sample.
+_CALLS_BEFORE_SAMPLING = 3
 
 
 class Timing(Section):
     seconds: Seconds = 4.0
-    """The sampling budget for each timed figure. Cases that take turns pool theirs."""
-    interval: Share = 0.02
-    """Stop early once the 95% interval of each ratio is within this share of it."""
+    """The seconds of turns for each case. The cases of a run pool theirs."""
     min_samples: Annotated[int, Field(ge=5, le=5000)] = 5
     """Taken even past the budget."""
     rounds: Annotated[int, Field(ge=1, le=100)] = 1
-    """Above 1: this many fresh processes for each case, each with the whole budget. At 1, turns
-    spread one budget over three or more."""
+    """Above 1: this many fresh processes for each case, each with the whole budget. At 1, one
+    budget is spread over two to ten."""
     turns: bool = True
-    """Time cases in turns, so that drift cancels from their ratios. Slurm's tasks never do."""
+    """With false, only one case has a process at a time."""
     skip_over_seconds: Seconds = 120.0
     """A case whose fewest calls would take longer keeps its counts and is not run."""
     never_skip_up_to: Size | None = None
     """Sizes with no more pixels than this are run whatever they cost."""
     timeout_seconds: Seconds = 900.0
     """A case that takes longer in all is stopped."""
+
+    def fewest_calls(self, case: Case) -> int:
+        return _CALLS_BEFORE_SAMPLING + (self.min_samples if case.is_timed else 0)
+
+    def skips(self, case: Case, seconds_per_call: float) -> bool:
+        is_exempt = self.never_skip_up_to and case.pixels <= math.prod(self.never_skip_up_to)
+        return not is_exempt and self.fewest_calls(case) * seconds_per_call > self.skip_over_seconds

@@ -1,32 +1,68 @@
 """A record gains its timings, and whatever was seen beside them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from vitbench.analysis import turn_series
+from vitbench.analysis import ratios, turn_series
+from vitbench.analysis.turn_series import GroupTurns
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import Sitting
+from vitbench.schema.rounds import Round, Sitting, sittings_of, turns_of
 from vitbench.schema.series import Series, Warmup
 from vitbench.schema.telemetry import worst_telemetry
+from vitbench.schema.turns import FIGURES, Turn
 
 
-def with_timings(
-    record: Record, series: Mapping[str, Series], sittings: Sequence[Sitting]
+def timed(
+    untimed: Mapping[str, Record],
+    rounds: Sequence[Round],
+    group: str = "",
+    select: Callable[[GroupTurns], GroupTurns] = turn_series.calm_turns,
+) -> dict[str, Record]:
+    """Return the records with their timings. `select` gives the turns that the figures use."""
+    sittings = sittings_of(rounds)
+    turns = {case: turns_of(sittings[case]) for case in untimed}
+    used = select(turns)
+    by_figure = {figure: turn_series.series(turns, used, figure, group) for figure in FIGURES}
+    found = {}
+    for case, record in untimed.items():
+        series = {
+            figure: own[case].model_copy(update={"method": sittings[case][-1].methods[figure]})
+            for figure, own in by_figure.items()
+            if case in own
+        }
+        found[case] = _with_timings(record, series, sittings[case], used[case])
+    return found
+
+
+def _with_timings(
+    record: Record, series: Mapping[str, Series], sittings: Sequence[Sitting], used: Sequence[Turn]
 ) -> Record:
-    turns, calls = [turn for sitting in sittings for turn in sitting.turns], series.get("latency")
-    aside = {(t.round, t.lap) for each in series.values() for t in each.turns or () if t.set_aside}
-    used = [turn for turn in turns if (turn.round, turn.lap) not in aside]
+    calls = series.get("latency")
     return record.but(
-        **{
-            figure: each
-            for figure, each in series.items()
-            if figure in record.case.figures_from_turns
-        },
+        **{figure: series[figure] for figure in record.case.figures_from_turns if figure in series},
         warmup=Warmup(
             calls=min(sitting.warmup.calls for sitting in sittings),
             steady=all(sitting.warmup.steady for sitting in sittings),
         ),
         cpu_contended=turn_series.contended(used) if record.case.on_host else None,
+        page_faults=turn_series.page_faults(used),
         telemetry=worst_telemetry([record.telemetry, *(each.telemetry for each in sittings)]),
         missing=record.missing | {k: v for each in sittings for k, v in each.missing.items()},
         marks=(*record.marks, *(turn_series.unevenness(calls.samples_s) if calls else ())),
     )
+
+
+def linked(record: Record, yardstick: Record) -> Record:
+    """Store the record's ratios to a case that shared its rounds."""
+    update: dict[str, object] = {}
+    for figure in FIGURES:
+        own, theirs = getattr(record, figure), getattr(yardstick, figure)
+        if own and theirs and own.paired and theirs.paired:
+            pair = [ratios.figure_of(each, figure) for each in (record, yardstick)]
+            link: Mapping[str, object] = {
+                "yardstick": yardstick.case.id,
+                "yardstick_s": theirs.centre_s,
+                "yardstick_margin": ratios.ratio(pair[0], pair[1], figure).log_margin,
+                "is_yardstick": record.case.id == yardstick.case.id,
+            }
+            update[figure] = own.model_copy(update={"paired": own.paired.model_copy(update=link)})
+    return record.but(**update)

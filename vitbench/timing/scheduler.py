@@ -1,11 +1,10 @@
-"""The one timing engine: rounds of laps of short turns in random order, for as long as a rule says."""
+"""The one timing engine. It plays a round: laps of short turns, in which rivals stay side by side."""
 
 import itertools
-import math
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from vitbench.schema.errors import Failure
@@ -13,40 +12,10 @@ from vitbench.schema.rounds import Round, Sitting, Taken
 from vitbench.schema.turns import Turn
 
 Clock = Callable[[], float]
+#: Cases that are ready at the same time, by their ids. Each inner sequence is a set of rivals.
+Group = Sequence[Sequence[str]]
 
 _FEWEST_LAPS = 4
-
-
-@dataclass
-class Group:
-    """Cases that are timed together, by their ids, and what they have had so far."""
-
-    #: Those that have not failed.
-    cases: list[str]
-    rounds: list[Round] = field(default_factory=list)
-    name: str = ""
-    lane: str = ""
-    #: The case that is here only to link this group to earlier ones.
-    guest: str | None = None
-
-    @property
-    def seconds(self) -> float:
-        return sum(each.seconds for each in self.rounds)
-
-    @property
-    def methods(self) -> dict[str, str]:
-        return {figure: text for each in self.rounds for figure, text in each.methods.items()}
-
-    def sittings(self, case: str) -> list[Sitting]:
-        return [each.sittings[case] for each in self.rounds if case in each.sittings]
-
-    def turns(self) -> dict[str, list[Turn]]:
-        """Those of every case that has had some, whether or not it has its record by now."""
-        found: dict[str, list[Turn]] = {}
-        for each in self.rounds:
-            for case, sitting in each.sittings.items():
-                found.setdefault(case, []).extend(sitting.turns)
-        return found
 
 
 class Seats(Protocol):
@@ -56,13 +25,13 @@ class Seats(Protocol):
     by_process: bool
 
     def begin(self, cases: Sequence[str]) -> Mapping[str, Failure]:
-        """Make these ready and warm for a round. Gives those that failed."""
+        """Make these ready and warm, unless they are. Gives those that failed."""
 
     def take(self, case: str, seconds: float, fewest_calls: int) -> Taken:
         """Raises Failure, which leaves the other cases unharmed."""
 
     def end(self) -> None:
-        """The round is over."""
+        """End every process, so that the next round has fresh ones."""
 
 
 class Effort(NamedTuple):
@@ -71,68 +40,76 @@ class Effort(NamedTuple):
     seconds: float
     #: For each case, even past those seconds.
     fewest_calls: int
-    #: With this many from every case, the round ends early.
-    most_calls: float = math.inf
-    turn_seconds: float = 0.03
+    turn_seconds: float
 
 
-class Rule(Protocol):
-    """When to stop. It should decide from the group alone, so that a resumed run decides alike."""
+@dataclass
+class _Rivals:
+    cases: list[str]
+    laps: int = 0
+    seconds: float = 0.0
 
-    def next_cases(self, group: Group) -> Sequence[str]:
-        """Those that take part in another round. With none, the timing ends."""
-
-    def effort(self, group: Group, cases: Sequence[str], starting_seconds: float) -> Effort:
-        """For a round whose processes have just taken this long to start."""
-
-
-class Dropped(NamedTuple):
-    case: str
-    failure: Failure
+    @property
+    def service(self) -> float:
+        """What they have had. Equal laps would starve quick rivals, and equal time slow ones."""
+        return self.laps * self.seconds / len(self.cases)
 
 
 class _Laps:
-    def __init__(self, seats: Seats, cases: Sequence[str], number: int) -> None:
-        self._seats, self._number = seats, number
-        self._turns: dict[str, list[Turn]] = {case: [] for case in cases}
-        self._calls = dict.fromkeys(cases, 0)
+    def __init__(
+        self, seats: Seats, number: int, failures: Mapping[str, Failure], clock: Clock
+    ) -> None:
+        self._clock = clock
+        self._seats, self._number, self.failures = seats, number, dict(failures)
+        self._turns: dict[str, list[Turn]] = {}
+        self._calls: dict[str, int] = {}
         self._latest: dict[str, Taken] = {}
-        self.failures: dict[str, Failure] = {}
 
-    def _lap(self, lap: int, seconds: float, fewest_calls: int) -> None:
-        for case in random.sample(list(self._calls), len(self._calls)):
+    def _lap(self, cases: list[str], lap: int, seconds: float, fewest_calls: int) -> None:
+        """Give each case a turn, in random order. One that fails is taken out of `cases`."""
+        for case in random.sample(cases, len(cases)):
             try:
-                taken = self._seats.take(case, seconds, fewest_calls)
+                self._latest[case] = taken = self._seats.take(case, seconds, fewest_calls)
             except Failure as failure:
                 self.failures[case] = failure
-                del self._calls[case]
+                cases.remove(case)
                 continue
-            self._latest[case] = taken
-            self._turns[case].append(
-                taken.turn.model_copy(update={"round": self._number, "lap": lap})
-            )
-            self._calls[case] += min(map(len, taken.turn.samples_s.values()))
+            when = {"round": self._number, "lap": lap, "ended_s": self._clock()}
+            turn = taken.turn.model_copy(update=when)
+            self._turns.setdefault(case, []).append(turn)
+            self._calls[case] = self._calls.get(case, 0) + min(map(len, turn.samples_s.values()))
 
-    def run(self, effort: Effort, clock: Clock) -> None:
-        share, start = effort.seconds / len(self._calls), clock()
-        for lap in itertools.count():
+    def run(self, group: Group, effort: Effort, first_lap: int) -> None:
+        clock = self._clock
+        share, end = effort.seconds / sum(map(len, group)), clock() + effort.seconds
+        contests = [
+            _Rivals([case for case in cases if case not in self.failures])
+            for cases in random.sample(group, len(group))
+        ]
+
+        def is_due(rivals: _Rivals) -> bool:
+            if any(self._calls.get(case, 0) < effort.fewest_calls for case in rivals.cases):
+                return True
+            if not rivals.cases or self._seats.by_process:
+                return False
+            return clock() + rivals.seconds / rivals.laps / 2 < end
+
+        for lap in itertools.count(first_lap):
+            if not (due := list(filter(is_due, contests))):
+                return
+            rivals, start = min(due, key=lambda rivals: rivals.service), clock()
             if self._seats.by_process:  # each turn costs a process, so there is one long one
-                self._lap(lap, share, effort.fewest_calls)
-                return
-            self._lap(lap, min(effort.turn_seconds, share / _FEWEST_LAPS), 1)
-            elapsed, calls = clock() - start, min(self._calls.values(), default=math.inf)
-            time_is_up = elapsed + elapsed / (lap + 1) / 2 >= effort.seconds
-            if calls >= effort.most_calls or (time_is_up and calls >= effort.fewest_calls):
-                return
-
-    @property
-    def methods(self) -> dict[str, str]:
-        return {k: v for taken in self._latest.values() for k, v in taken.methods.items()}
+                self._lap(rivals.cases, lap, share, effort.fewest_calls)
+            else:
+                self._lap(rivals.cases, lap, min(effort.turn_seconds, share / _FEWEST_LAPS), 1)
+            rivals.laps += 1
+            rivals.seconds += clock() - start
 
     def sittings(self) -> dict[str, Sitting]:
         return {
             case: Sitting(
                 turns=tuple(self._turns[case]),
+                methods=taken.methods,
                 warmup=taken.warmup,
                 telemetry=taken.telemetry,
                 missing=taken.missing,
@@ -142,32 +119,24 @@ class _Laps:
         }
 
 
-def run(
-    group: Group, seats: Seats, rule: Rule, clock: Clock = time.perf_counter
-) -> Iterator[Round | Dropped]:
-    """Adds rounds to `group`. Gives each case that fails, and each round once it is over."""
-    while True:
-        start = clock()  # the rule's own work comes out of its budget too
-        if not (cases := group.cases and rule.next_cases(group)):
-            return
-        try:
-            unready = seats.begin(cases)
-            ready = [case for case in cases if case not in unready]
-            laps = _Laps(seats, ready, len(group.rounds))
-            if ready:
-                laps.run(rule.effort(group, ready, clock() - start), clock)
-        finally:
-            seats.end()
-        finished = Round(
-            lane=group.lane,
-            group=group.name,
-            guest=group.guest,
-            sittings=laps.sittings(),
-            methods=laps.methods,
-            seconds=clock() - start,
-        )
-        group.rounds.append(finished)
-        for case, failure in {**unready, **laps.failures}.items():
-            group.cases.remove(case)
-            yield Dropped(case, failure)
-        yield finished
+def play_round(
+    number: int,
+    group: Group,
+    seats: Seats,
+    effort: Callable[[float], Effort],
+    clock: Clock = time.perf_counter,
+    first_lap: int = 0,
+) -> tuple[Round, dict[str, Failure]]:
+    """Return the round, and the cases that failed in it. `effort` is told how long starting took."""
+    start = clock()
+    laps = _Laps(seats, number, seats.begin([case for rivals in group for case in rivals]), clock)
+    starting_seconds = clock() - start
+    laps.run(group, effort(starting_seconds), first_lap)
+    played = Round(
+        number=number,
+        sittings=laps.sittings(),
+        starting_seconds=starting_seconds,
+        seconds=clock() - start,
+        by_process=seats.by_process,
+    )
+    return played, laps.failures

@@ -69,23 +69,15 @@ def warm_up(
 
 
 class TurnTaker:
-    """A session that is warm. In a process that is the user's, the allocator is left as it is."""
+    """A session that is warm."""
 
-    def __init__(
-        self,
-        session: Tracked,
-        core: int | None = None,
-        thorough: bool = False,
-        own_process: bool = True,
-    ) -> None:
+    def __init__(self, session: Tracked, core: int | None = None, thorough: bool = False) -> None:
         self._session = session
         device, step = session.device, session.workload.step
         self._methods = dict(_METHODS)
         if not device.is_host:
             self._methods["throughput"] = _QUEUED
             wall_seconds(device, step)  # the first call loads libraries and tries algorithms
-        elif own_process and systems.this.keep_freed_memory():
-            self._methods["latency"] += ", with freed memory kept for the next call"
         self._cores, patience = resources.allowed_cores(), THOROUGH if thorough else BRIEF
         with nullcontext() if core is None else resources.then_pinned(core):
             self.warmup, self._call_seconds = warm_up(
@@ -121,7 +113,9 @@ class TurnTaker:
             wall_seconds(device, self._session.workload.step)
         with device.watch() as watched:
             rivals = resources.Contention(self._cores)
+            before = systems.this.usage()
             samples = self._samples(calls)
+            after = systems.this.usage()
             elapsed, waited, others = rivals.so_far()
         if device.is_host:  # load may have come or gone since the warm-up
             self._call_seconds = statistics.median_low(samples["latency"])
@@ -133,6 +127,7 @@ class TurnTaker:
             waited_s=waited if can_tell else None,
             others_s=others,
             spare_cores=max(len(self._cores) - threads, 0),
+            usage=after.since(before) if before and after and device.is_host else None,
         )
         missing = resources.lacking_in_timings() if device.is_host else {}
         missing |= watched.get("missing", {})

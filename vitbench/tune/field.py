@@ -8,9 +8,10 @@ from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Offer, Wish
+from vitbench.timing.records import linked
 from vitbench.tune import budget
 from vitbench.tune.candidates import Candidate
-from vitbench.tune.stages import Stages, linked
+from vitbench.tune.stages import Stages
 
 BRIEF_SECONDS = 1.0
 #: Candidates that are not told apart tie only if they are also this near.

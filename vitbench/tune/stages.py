@@ -1,7 +1,6 @@
 """A stage is an ordinary sweep in a folder of its own. One that was run before is only read."""
 
 import hashlib
-import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,7 +12,6 @@ from vitbench.launch.sweeps import Sweep
 from vitbench.runs import store
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
-from vitbench.schema.turns import FIGURES
 from vitbench.suite.timing_keys import Timing
 
 FOLDER = "stages"
@@ -75,20 +73,3 @@ def _unlimited(case: Case) -> str:
 def with_limit(case: Case, limit: int | None) -> Case:
     dataset = case.dataset and case.dataset.model_copy(update={"limit": limit})
     return case.model_copy(update={"dataset": dataset})
-
-
-def linked(record: Record, anchor: Record) -> Record:
-    """With `anchor`, from its own stage, as its yardstick. So stages that have it can be compared."""
-    update = {}
-    for figure in FIGURES:
-        own, theirs = record.paired(figure), anchor.paired(figure)
-        if not (own and theirs):
-            continue
-        seconds, margin = getattr(anchor, figure).centre_s, theirs.margin
-        if own.group != theirs.group and own.yardstick_s and theirs.yardstick_s:
-            seconds *= own.yardstick_s / theirs.yardstick_s
-            margin = math.hypot(margin, own.yardstick_margin, theirs.yardstick_margin)
-        link = {"yardstick": anchor.case.id, "yardstick_s": seconds, "yardstick_margin": margin}
-        paired = own.model_copy(update=link | {"is_yardstick": record is anchor})
-        update[figure] = getattr(record, figure).model_copy(update={"paired": paired})
-    return record.but(**update)

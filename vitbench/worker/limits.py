@@ -1,6 +1,5 @@
 """Why a case is not worth starting, or not safe to."""
 
-import math
 from contextlib import suppress
 
 from vitbench.counting import prediction
@@ -12,9 +11,6 @@ from vitbench.schema.costs import Counts
 from vitbench.schema.errors import Failure, summary
 from vitbench.sources import Source
 from vitbench.worker.requests import Job
-
-# Two calls for memory and at least one to warm up, before any sample.
-_CALLS_BEFORE_SAMPLING = 3
 
 
 def _host_limit(job: Job) -> int:
@@ -72,17 +68,17 @@ def check_affordable(
             f"Not started: it is predicted to need {need / 2**20:,.0f} MiB of host memory, "
             f"and {limit / 2**20:,.0f} MiB is available.",
         )
+    macs = batch * counted.counts.executed_macs
     # That rate is for fp32, which int8 can beat several times over.
     if device.is_host and job.cpu_macs_per_second and job.case.precision != "int8":
-        seconds = batch * counted.counts.executed_macs / job.cpu_macs_per_second
-        check_time(job, seconds, "even at this CPU's best rate")
+        check_time(job, macs / job.cpu_macs_per_second, "even at this CPU's best rate")
+    if device.is_host and job.own_macs_per_second:
+        check_time(job, macs / job.own_macs_per_second, "at its best rate on smaller images")
 
 
 def check_time(job: Job, seconds_per_call: float, basis: str) -> None:
-    budget, exempt = job.timing, job.timing.never_skip_up_to
-    calls = _CALLS_BEFORE_SAMPLING + (budget.min_samples if job.case.is_timed else 0)
-    over = calls * seconds_per_call > budget.skip_over_seconds
-    if over and not (exempt and job.case.pixels <= math.prod(exempt)):
+    budget, calls = job.timing, job.timing.fewest_calls(job.case)
+    if budget.skips(job.case, seconds_per_call):
         raise Failure(
             "skipped",
             f"Not timed: {calls} calls would take {calls * seconds_per_call:.3g} s {basis}, over "

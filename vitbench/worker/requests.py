@@ -26,17 +26,18 @@ EXAMPLE_FILE = "example.npz"
 
 @dataclass(frozen=True)
 class Job:
-    """One round of one case."""
+    """One case, and what its worker must know."""
 
     case: Case
     timing: Timing
     folder: Path
-    round: int = 0
     memory_limit: int | None = None
     #: Which GPU of a pool runs a `cuda` case.
     device: str | None = None
     #: The CPU's best rate, if it is known, to skip hopeless cases before they are built.
     cpu_macs_per_second: float | None = None
+    #: The best rate that the same model has shown at a smaller size, likewise.
+    own_macs_per_second: float | None = None
     log: Path | None = None
     #: Where exported files are kept for the other cases of the run.
     exports: Path | None = None
@@ -52,7 +53,7 @@ class Job:
         return replace(self, device=gpu) if self.case.takes_any_gpu else self
 
     def failed(self, failure: Failure, so_far: Record | None = None) -> Record:
-        record = so_far or Record(case=self.case, round=self.round)
+        record = so_far or Record(case=self.case)
         return record.but(status=failure.status, reason=failure.reason)
 
 
@@ -137,7 +138,7 @@ class MeasureProfile(Request[Profile]):
 
 @dataclass(frozen=True)
 class Prepare(Request[None]):
-    """Only set the case up, and keep it for the requests below."""
+    """Only set the case up, and keep it for the requests below, beside any that it has already."""
 
     job: Job
 
@@ -149,6 +150,8 @@ class WarmUp(Request[None]):
     core: int | None = None
     #: For a process that has the whole budget to itself.
     thorough: bool = False
+    #: The id of one of its cases. By default the latest.
+    case: str | None = None
 
 
 @dataclass(frozen=True)
@@ -159,6 +162,7 @@ class TakeTurn(Request[Taken]):
     fewest_calls: int
     #: How many of our other workers are alive on its device.
     companions: int = 0
+    case: str | None = None
 
 
 @dataclass(frozen=True)

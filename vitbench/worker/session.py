@@ -20,7 +20,7 @@ from vitbench.counting import counts, identities
 from vitbench.counting.counts import Counted
 from vitbench.counting.identities import Outline
 from vitbench.devices import Device, Fields, Launched, wall_seconds
-from vitbench.host import cgroups
+from vitbench.host import cgroups, systems
 from vitbench.runs import files
 from vitbench.runtimes import Workload
 from vitbench.schema import names
@@ -45,6 +45,8 @@ class Session(ExitStack):
 
     #: That of the workload, once there is one.
     subject: Subject
+    #: About how long a call takes, once it has been measured.
+    call_seconds: float
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class Session(ExitStack):
         super().__init__()
         self.job, self.case, self.timing, self._report = job, job.case, job.timing, report
         self.source = source or Source(job.case, job.folder)
-        self.record = Record(case=job.case, round=job.round)
+        self.record = Record(case=job.case)
 
     def note(self, fields: Fields) -> None:
         """Add to the record, and report it, so that a crash keeps what came before."""
@@ -160,6 +162,10 @@ class Session(ExitStack):
     def device(self) -> Device:
         device = devices.open_device(self.job.device or self.case.device)
         self.enter_context(device.configured(self.case, self.job.memory_limit))
+        if self.case.keeps_memory:
+            if not systems.this.can_keep_memory:
+                raise Failure("unsupported", "`allocator: keep` needs Linux with glibc.")
+            systems.this.keep_freed_memory()
         if self.case.threads:
             torch.set_num_threads(self.case.threads)
         if (
@@ -262,6 +268,7 @@ class Session(ExitStack):
         reference = fidelity.unchanged(self.source)
         seen = self._within_the_memory_limit()
         self.note(seen.fields)
+        self.call_seconds = seen.seconds_per_call
         limits.check_peak(self.job, seen.peak_bytes)
         self.track("device")
         if case.is_timed:

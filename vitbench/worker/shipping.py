@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from vitbench import runtimes
+from vitbench.host import systems
 from vitbench.host.code import sha256
 from vitbench.schema import names
 from vitbench.schema.case import Case
@@ -63,6 +64,8 @@ def ship(session: Session, folder: Path) -> Shipment:
     assert isinstance(runtime, runtimes.Tunable)
     building = [] if file else recipes.building(source)
     lines = runtime.lines(runtimes.Loading(case, session.subject, inputs, file, building))
+    if case.keeps_memory:
+        lines = [*systems.this.lines_to_keep_memory(), "", *lines]
     how, (first, *others) = size and source.own_preprocessing(size), inputs.tensors()
     if how and size and not others and first.is_floating_point() and first.shape[1:] == (3, *size):
         lines += ["", *recipes.preparing(how, size)]

@@ -24,10 +24,12 @@ from vitbench.worker.session import Session
 
 class State:
     session: Session
-    taker: TurnTaker
 
     def __init__(self, channel: Channel, unshared_bytes: int) -> None:
         self._channel = channel
+        #: By the case's id. Only on a GPU does a worker hold several.
+        self.sessions: dict[str, Session] = {}
+        self.takers: dict[str, TurnTaker] = {}
         #: What it shares with the fork server, or else with the other processes that map torch.
         self.inherited_bytes = max(resources.resident_bytes() - unshared_bytes, 0)
 
@@ -95,21 +97,26 @@ def _finish(request: requests.Finish, state: State) -> tuple[Record, Footprint]:
     session, device = state.session, state.session.device
     session.record = request.record
     session.note_busy_time()
-    held, capacity = device.occupancy() if isinstance(device, Shared) else (0, None)
-    own = max(resources.lifetime_peak_bytes() - state.inherited_bytes, 0)
+    held, context, capacity = device.occupancy() if isinstance(device, Shared) else (0, 0, None)
     return session.record, Footprint(
-        host_bytes=own, device_bytes=held, device_capacity_bytes=capacity
+        host_bytes=max(resources.lifetime_peak_bytes() - state.inherited_bytes, 0),
+        device_bytes=held,
+        context_bytes=context,
+        device_capacity_bytes=capacity,
+        call_seconds=session.call_seconds,
     )
 
 
 @answer.register
 def _warm_up(request: requests.WarmUp, state: State) -> None:
-    state.taker = TurnTaker(state.session, request.core, request.thorough)
+    session = state.sessions[request.case] if request.case else state.session
+    state.takers[session.case.id] = TurnTaker(session, request.core, request.thorough)
 
 
 @answer.register
 def _take_turn(request: requests.TakeTurn, state: State) -> Taken:
-    return state.taker.take(request.seconds, request.fewest_calls, request.companions)
+    taker = state.takers[request.case or state.session.case.id]
+    return taker.take(request.seconds, request.fewest_calls, request.companions)
 
 
 @answer.register
@@ -123,7 +130,8 @@ def _profile(request: requests.MeasureProfile, state: State) -> Profile:
 @answer.register
 def _prepare(request: requests.Prepare, state: State) -> None:
     systems.this.scatter_heap()
-    _ = state.begin(request.job).workload
+    session = state.sessions[request.job.case.id] = state.begin(request.job)
+    _ = session.workload
 
 
 @answer.register

@@ -224,9 +224,8 @@ class Cuda:
             self._reset_peak()
         return max(good, 1)
 
-    def occupancy(self) -> tuple[int, int]:
-        held = self.api.max_memory_reserved(self.index) + _CONTEXT_BYTES
-        return held, self._capacity
+    def occupancy(self) -> tuple[int, int, int]:
+        return self.api.max_memory_reserved(self.index), _CONTEXT_BYTES, self._capacity
 
     def expect(self, companions: int) -> None:
         self._monitor.expect(companions)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench.host.processes import Channel, Child, Starter
+from vitbench.schema.turns import Usage
 
 
 class ThreadTime(NamedTuple):
@@ -32,6 +33,8 @@ class System(ABC):
     lacks: Mapping[str, str] = {}
     #: Whether a process that has imported torch, and run no operator, may fork.
     forks = False
+    #: Whether its C library can be told to keep freed memory.
+    can_keep_memory = False
     #: Whether its GPUs are under Windows' display driver, unless they say otherwise.
     has_windows_gpus = False
     #: What ends a line of a command that goes on. None if its shells do not agree.
@@ -93,9 +96,17 @@ class System(ABC):
         """Since then. None if the system lacks `resident_peak`."""
         return None
 
-    def keep_freed_memory(self) -> bool:
-        """For the rest of this process's life. False where the C library cannot be told to."""
-        return False
+    def usage(self) -> Usage | None:
+        """This process's page faults and CPU time so far, where the system counts them."""
+        return None
+
+    def lines_to_keep_memory(self) -> list[str]:
+        """Python that does what `keep_freed_memory` does."""
+        return []
+
+    def keep_freed_memory(self) -> None:
+        """For the rest of this process's life. Only for a system that `can_keep_memory`."""
+        return None
 
     def scatter_heap(self) -> None:
         """Lay out memory at random. A process that was not forked has that from the system."""

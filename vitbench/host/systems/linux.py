@@ -22,6 +22,7 @@ from vitbench.host.systems.posix import Posix
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # As far as glibc raises that threshold by itself.
 _MOST_KEPT_BLOCK = 32 * 2**20
+_KEEPING = {_M_MMAP_THRESHOLD: _MOST_KEPT_BLOCK, _M_TRIM_THRESHOLD: -1}
 _SCATTERED_BLOCKS = 200
 
 
@@ -36,6 +37,7 @@ def _field(file: str, name: str) -> str | None:
 class Linux(Posix):
     name, forks = "Linux", True
     has_windows_gpus = "microsoft" in platform.release().lower()  # WSL
+    can_keep_memory = "CS_GNU_LIBC_VERSION" in os.confstr_names
     _forgotten_peak = 0
 
     def fork_server(
@@ -79,16 +81,18 @@ class Linux(Posix):
     def resident_peak_bytes(self) -> int:
         return 1024 * int(str(_field("self/status", "VmHWM")).split()[0])
 
-    def keep_freed_memory(self) -> bool:
-        """Whether glibc gives memory back after each call, and faults it in again, turns on where
-        small objects happen to lie. Forked workers inherit that luck, so it does not average out.
-        """
-        mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-        return bool(
-            mallopt
-            and mallopt(_M_MMAP_THRESHOLD, _MOST_KEPT_BLOCK)
-            and mallopt(_M_TRIM_THRESHOLD, -1)
-        )
+    def lines_to_keep_memory(self) -> list[str]:
+        return [
+            "import ctypes",
+            "",
+            "# Have glibc keep freed memory, or each call pays page faults to get it again.",
+            *(f"ctypes.CDLL(None).mallopt({key}, {value})" for key, value in _KEEPING.items()),
+        ]
+
+    def keep_freed_memory(self) -> None:
+        """Left alone, glibc may give memory back after each call, and fault it in again."""
+        for key, value in _KEEPING.items():
+            ctypes.CDLL(None).mallopt(key, value)
 
     def scatter_heap(self) -> None:
         """Where tensors lie moves a call by a per cent or so, and forked workers would lay them alike.

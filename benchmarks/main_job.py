@@ -1,0 +1,53 @@
+"""How long `complexity` takes, how much of that is timed calls, and how tight its ratios are.
+
+    python benchmarks/main_job.py OUT [--beside 45d9708]
+
+Each version runs its own suite. Runs that OUT holds are kept.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from pathlib import Path
+
+import releases
+
+from vitbench.analysis import ratios
+from vitbench.results import entries, ranking
+from vitbench.runs import store
+
+
+def column(version: str, folder: Path) -> dict[str, str]:
+    if not (took := folder.with_suffix(".json")).exists():
+        start = time.monotonic()
+        releases.run(version, "run", "complexity", "--device", "cpu", "--out", str(folder))
+        took.write_text(json.dumps(time.monotonic() - start))
+    seconds = json.loads(took.read_bytes())
+    timed = [record for record in entries.of_run(store.read(folder)) if record.latency]
+    calls = sum(sum(s.samples_s) + sum(s.set_aside_s or ()) for r in timed if (s := r.latency))
+    found = {"Seconds": f"{seconds:.0f}", "In timed calls": f"{calls / seconds:.0%}"}
+    for side, rivals in entries.grouped(timed, lambda record: record.case.height).items():
+        if base := next((record for record in rivals if record.name == "DeiT-S"), None):
+            to_base = [ranking.ratio(r, base, "latency") for r in rivals if r is not base]
+            width = statistics.median(ratio.log_margin for ratio in to_base)
+            found[f"The median ratio to DeiT-S at {side} px"] = f"±{width:.1%}"
+    swin = [record for record in timed if record.name == "Swin-T"]
+    figures = [ratios.figure_of(record, "latency") for record in swin]
+    slope = ratios.exponent([record.case.pixels for record in swin], figures, "latency")
+    return found | {"Swin's latency exponent": f"{slope.value:.2f} ±{slope.high - slope.value:.2f}"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--beside", metavar="COMMIT", help="an earlier release to compare with")
+    given = parser.parse_args()
+    versions = filter(None, [given.beside, releases.THIS_TREE])
+    releases.show({name: column(name, given.out.resolve() / name) for name in versions})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""What it takes to read the runs of format versions 1 and 2."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from vitbench.analysis import round_times
+from vitbench.schema.record import Record
+from vitbench.schema.series import Series
+
+
+def suite(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored suite without `timing.interval`, which stopped sampling early."""
+    if "interval" not in stored.get("timing", ()):
+        return stored
+    return stored | {"timing": {k: v for k, v in stored["timing"].items() if k != "interval"}}
+
+
+def _merged_series(rounds: Sequence[Series]) -> Series:
+    if len(rounds) == 1:
+        return rounds[0]
+    centres = [series.centre_s for series in rounds]
+    median = float(np.median([series.median_s for series in rounds]))
+    mean = float(np.mean(centres)) if rounds[0].mean_s else None
+    within = np.mean([math.log(series.high_s / series.low_s) / 2 for series in rounds])
+    between = round_times.margin_of_mean(np.log(centres))
+    margin = math.exp(max(between, float(within) / math.sqrt(len(rounds))))
+    stops = {series.stopped_by for series in rounds}
+    return Series(
+        samples_s=tuple(sample for series in rounds for sample in series.samples_s),
+        median_s=median,
+        mean_s=mean,
+        low_s=(mean or median) / margin,
+        high_s=(mean or median) * margin,
+        stopped_by="budget" if "budget" in stops else rounds[0].stopped_by,
+        method=rounds[0].method,
+        rounds=len(rounds),
+    )
+
+
+def merged(rounds: list[Record]) -> Record:
+    """Join the records of a case that took no turns, and so stored one for each round."""
+    if len(rounds) == 1:
+        return rounds[0]
+    rounds = sorted(rounds, key=lambda record: record.round or 0)
+    first = next((record for record in rounds if record.latency or record.throughput), rounds[0])
+    hardware = first.conditions and first.conditions.hardware
+    alike = [
+        record
+        for record in rounds
+        if record.batch_size == first.batch_size
+        and (record.conditions and record.conditions.hardware) == hardware
+    ]
+    update: dict[str, Any] = {"accuracy": next((r.accuracy for r in rounds if r.accuracy), None)}
+    for name in ("latency", "device_time", "throughput"):
+        if series := [getattr(record, name) for record in alike if getattr(record, name)]:
+            update[name] = _merged_series(series)
+    # A doubt in any round is a doubt about the merged figure.
+    doubtful = max(alike, key=lambda record: len(record.warnings()))
+    update |= {
+        key: getattr(doubtful, key) for key in ("telemetry", "outputs_finite", "cpu_contended")
+    }
+    update["marks"] = tuple(dict.fromkeys(mark for record in alike for mark in record.marks))
+    failed = [record for record in rounds if record.status != "ok"]
+    if 0 < len(failed) < len(rounds):
+        reason = f"Round {(failed[0].round or 0) + 1} of {len(rounds)}: {failed[0].reason}"
+        update |= {"status": failed[0].status, "reason": reason}
+    return first.model_copy(update=update)
