@@ -62,7 +62,7 @@ def test_a_gpu_record_keeps_three_timings_memory_and_telemetry_apart(on_fake_gpu
     api = FakeCuda()
     record, tf32 = on_fake_gpu(api, metrics=["memory", "latency", "throughput", "energy"])
     assert (record.status, tf32, record.conditions.gpu_uuid) == ("ok", (False, False), "id1")
-    assert record.device_time.median_s == 0.0025 != record.latency.median_s
+    assert record.device_time.median_s == pytest.approx(0.0025) != record.latency.median_s
     assert "queued back to back" in record.throughput.method
     assert (record.memory.peak_bytes, record.memory.reserved_bytes) == (5 * 2**20, 6 * 2**20)
     assert (
@@ -259,4 +259,4 @@ def test_a_turn_on_a_gpu_gives_three_figures_and_knows_its_companions(
     assert len(taken.samples_s["throughput"]) == 1
     assert (telemetry.other_processes, taken.waited_s) == (strangers, None)
     assert api.log[-1] == "synchronize"  # nothing is left queued for the next worker's turn
-    assert device.occupancy() == (6 * 2**20 + 2**30, 2**30)
+    assert device.occupancy() == (6 * 2**20, 2**30, 2**30)

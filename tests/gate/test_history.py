@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from vitbench import InputError
 from vitbench.cli import app
 from vitbench.gate import bisection, checkout, pairing, sides
+from vitbench.gate.slowdown_rule import SideFailed
 from vitbench.results.changes import Change, judged
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import Quantity
@@ -98,7 +99,7 @@ def test_timings_blame_a_commit_and_so_does_a_late_crash(root, monkeypatch):
     def made_up_timing(server, before, after, *_):
         old, new = ((side.job.folder / "ms").read_text() for side in (before, after))
         if "crash" in (old, new):
-            raise pairing.SideFailed(new == "crash", Failure("error", "Late."))
+            raise SideFailed(new == "crash", Failure("error", "Late."))
         return [latency(int(new) / int(old))], before, after
 
     monkeypatch.setattr(pairing, "compare", made_up_timing)

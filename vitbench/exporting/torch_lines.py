@@ -14,10 +14,7 @@ def opening(case: Case) -> list[str]:
             f"{switches} = {case.precision == 'tf32'}",
         ]
     else:
-        settings = [
-            "# It was timed with MALLOC_TRIM_THRESHOLD_=-1 and MALLOC_MMAP_THRESHOLD_=33554432.",
-            *([f"torch.set_num_threads({torch.get_num_threads()})"] if case.threads else []),
-        ]
+        settings = [f"torch.set_num_threads({torch.get_num_threads()})"] if case.threads else []
     return ["import torch", "", *settings, "torch.set_grad_enabled(False)"]
 
 
