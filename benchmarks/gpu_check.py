@@ -165,11 +165,10 @@ def check(todo: Sequence[Stage], folder: Path, out: Path, seconds: float) -> lis
     outcomes, deadline = [], time.monotonic() + seconds
     for number, step in enumerate(todo):
         share = step.weight / sum(later.weight for later in todo[number:])
-        outcomes.append(
-            take(
-                step, share * max(deadline - time.monotonic(), 0), folder / f"logs/{step.name}.txt"
-            )
-        )
+        left = max(deadline - time.monotonic(), 0)
+        # A run that is cut short has no timings, so a step may take time from those after it.
+        allowed = min(max(share * left, 2 * step.weight), left)
+        outcomes.append(take(step, allowed, folder / f"logs/{step.name}.txt"))
         print(f"{step.name}: {outcomes[-1].result}", flush=True)
         lines = ["# GPU check", "", "| Step | Result | Seconds |", "|---|---|---:|"]
         lines += [

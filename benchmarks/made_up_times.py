@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vitbench.analysis import turn_series
 from vitbench.schema.series import Series
-from vitbench.schema.turns import Turn
+from vitbench.schema.turns import Paired, Turn
 
 
 def made_up_series(samples: Sequence[float]) -> Series:
@@ -13,4 +13,4 @@ def made_up_series(samples: Sequence[float]) -> Series:
         Turn(round=number, samples_s={"latency": (seconds,)}, elapsed_s=seconds)
         for number, seconds in enumerate(samples)
     ]
-    return turn_series.series({"": turns}, {"": turns}, "latency", "")[""]
+    return turn_series.series({"": turns}, {"": turns}, "latency", Paired(group=""))[""]

@@ -1,6 +1,6 @@
 """The peak memory and the time of whole runs, with all their processes.
 
-    python benchmarks/sweep_memory.py            # 24 small cases, and then ten times as many
+    python benchmarks/sweep_memory.py            # 32 small cases, and then ten times as many
     python benchmarks/sweep_memory.py SUITE [ARGUMENTS OF `vitbench run`...]
 
 Shared pages count once: the figure is the sum of proportional set sizes, read twice a second.
@@ -21,7 +21,7 @@ import psutil
 
 assert sys.platform == "linux", "Only Linux shares out memory among processes."
 
-FEW_CASES = 24  # as many as `complexity` times on a CPU
+FEW_CASES = 32  # as many as are ever ready at once
 
 
 def family_bytes(parent: psutil.Process) -> int:

@@ -2,14 +2,19 @@
 
 import json
 import shutil
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import pytest
 import released
-from helpers import cli
+from helpers import cli, made_up, stored_run
 
+import vitbench
+from vitbench.launch import resuming
 from vitbench.report import pages
 from vitbench.runs import journal, store
+from vitbench.suite import loading
 from vitbench.suite.keys import json_schema
 
 #: CHANGELOG.md has the upgrade step for each.
@@ -32,6 +37,30 @@ def test_a_stored_run_opens_whole(data, tmp_path, version):
     assert [v.verdict for v in report.verdicts] == [v["verdict"] for v in stored_verdicts]
     then, now = (pd.read_csv(folder / "results.csv") for folder in (stored, tmp_path / "run"))
     pd.testing.assert_frame_equal(now[then.columns], then)
+
+
+def test_rows_that_were_timed_with_freed_memory_kept_say_so(tmp_path):
+    def as_stored(case):
+        record = made_up(case, round=0)
+        kept = {"method": "wall time of one batch, with freed memory kept for the next call"}
+        return record.but(latency=record.latency.model_copy(update=kept))
+
+    stored_run(tmp_path, as_stored, models="deit_tiny")
+    assert list(vitbench.load(tmp_path).allocator) == ["keep"]
+
+
+def test_a_finished_run_with_a_round_to_retry_is_timed_again_whole(tmp_path):
+    run = stored_run(tmp_path, partial(made_up, round=1), models=["deit_tiny", "deit_small"])
+    assert len(resuming.finished_cases(resuming.reopened(run), run.info)) == 2
+    run = replace(run, records=[run.records[0].but(round=0, retry=True), *run.records])
+    assert resuming.finished_cases(resuming.reopened(run), run.info) == set()
+
+
+def test_a_suite_with_a_withdrawn_key_is_read_only_from_an_earlier_commit(tmp_path):
+    (file := tmp_path / "suite.yaml").write_text("models: deit_tiny\ntiming: {interval: 1%}")
+    assert loading.load(file, committed=True).plan.cases
+    with pytest.raises(vitbench.InputError, match="unknown key 'interval'"):
+        loading.load(file)
 
 
 def test_an_unfinished_version_2_run_keeps_its_records_and_its_set_ups(data):

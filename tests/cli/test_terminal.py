@@ -82,7 +82,7 @@ def test_the_time_left_is_steady_though_half_the_sizes_are_skipped(tmp_path):
         else:
             progress.recorded(0, len(cases), made_up(case, status="skipped"))
     for each in rounds.run(timed, seats, loaded.suite.timing, lambda ids: [[ids]], (), seats.clock):
-        progress.working(journal.Played(lane="cpu", group="", round=each))
+        progress.working(journal.Played(group="", round=each))
     ends = [now + left for now, left in shown if left]
     assert len(ends) > 20 and ends == pytest.approx([seats.now] * len(ends), rel=0.15)
 

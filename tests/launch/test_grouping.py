@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from helpers import jobs_of, suite_of
 
-from vitbench.launch import grouping
-from vitbench.runs.journal import SetUp
+from vitbench.launch import grouping, in_turns
+from vitbench.runs.journal import Played, SetUp
 from vitbench.schema.record import Record
 from vitbench.schema.turns import Footprint
 from vitbench.suite import loading
@@ -73,3 +73,18 @@ def test_a_pools_gpus_get_whole_sizes_and_none_is_left_idle():
     assert [(len(own), len({job.case.size for job in own})) for own in hands] == [(24, 3)] * 2
     one_size = [job for job in jobs if job.case.height == 224]
     assert list(map(len, grouping.dealt(one_size, "abcd").values())) == [2] * 4
+
+
+def test_with_another_pool_cases_keep_their_rounds_and_no_newcomer_joins_them():
+    jobs = complexity("cuda")[:4]
+    entries = [
+        entry.model_copy(update={"lane": f"cuda:{n % 2}", "group": f"begun on {n % 2}"})
+        for n, (_, entry) in enumerate(set_up(jobs))
+    ]
+    entries += [Played.model_construct(group=f"begun on {n}") for n in range(2)]
+    cohorts = {c.group: c for c in in_turns._cohorts(jobs, entries, [0, 2])}
+    assert cohorts.pop("begun on 0")[::2] == ("cuda:0", jobs[::2])
+    assert {job.case.id for c in cohorts.values() for job in c.todo} == {
+        j.case.id for j in jobs[1::2]
+    }
+    assert "begun on 1" not in cohorts

@@ -17,7 +17,7 @@ models:
 resolutions: [224, 480x640]
 batch_sizes: [1]
 precision: [bf16]
-timing: {interval: 0.01}
+timing: {seconds: 0.01}
 """
 
 
@@ -46,7 +46,7 @@ def load(tmp_path):
         *(CLEAN.replace("swin_tiny", name) for name in ("Swin_Tiny", "swin-tiny")),
         *(CLEAN.replace("bf16", name) for name in ("BF16", "bfloat16", "torch.bfloat16")),
         CLEAN.replace("0.01", "1e-2"),
-        CLEAN.replace("interval: 0.01", "interval: 1%"),
+        CLEAN + "check: {memory: 1%}\n",
         CLEAN.replace("[224,", "[224, 224x224,"),
         "x-base: &base {name: swin_tiny}\n" + CLEAN.replace("name: swin_tiny", "<<: *base"),
         CLEAN + "claims:\n",
@@ -83,7 +83,7 @@ BOMB = "x-0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
         (CLEAN.replace("[1]", "[1.5]"), r":4: batch_sizes\[0\]: .*whole number"),
         (CLEAN.replace("bf16", "bf61"), r":5: precision\[0\]: .*mean bf16"),
         (CLEAN.replace("swin_tiny", "swin_tny"), r":2: models\[0\]\.name: .*mean swin_tiny"),
-        (CLEAN.replace("interval: 0.01", "seconds: .inf"), r":6: timing\.seconds"),
+        (CLEAN.replace("seconds: 0.01", "seconds: .inf"), r":6: timing\.seconds"),
         (CLEAN.encode("utf-8").replace("ä".encode(), b"\xe4"), r"Save it as UTF-8"),
         (CLEAN + "check: {latency: 5}", r"check\.latency: .*Write 5% or 0\.05"),
         ("name:\u00a0x\n" + CLEAN, r"no-break spaces"),

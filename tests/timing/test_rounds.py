@@ -129,3 +129,27 @@ def test_stalls_count_in_throughput_and_mark_latency():
     (record,) = timed_records(played([[["a"]]], MadeUpSeats(lambda case: [next(calls)]))).values()
     assert record.latency.median_s == pytest.approx(0.01) and not record.decides("latency")
     assert record.throughput.mean_s == pytest.approx(0.02, rel=0.1)
+
+
+def test_rounds_that_one_case_lost_to_load_are_inside_the_interval():
+    seats = MadeUpSeats(None)
+
+    def turn(case):
+        late = seats.now > 3
+        return turn_of([SECONDS[case] * (1.3 if late else 1)], 0.5 * (late and case == "b small"))
+
+    seats.turn = turn
+    found = timed_records(played([[SMALL]], seats))
+    assert found["b small"].latency.rounds < found["a small"].latency.rounds
+    ratio = ranking.ratio(found["b small"], found["a small"], "latency")
+    assert ratio.low < 2 < ratio.high
+
+
+def test_the_luck_of_two_processes_is_inside_the_interval():
+    def calls(case):
+        return [0.03 * (1.3 if case == "b small" and seats.started[case] == 1 else 1)]
+
+    seats = MadeUpSeats(calls, starting_seconds=30)
+    found = timed_records(played([[SMALL]], seats))
+    ratio = ranking.ratio(found["b small"], found["a small"], "latency")
+    assert seats.started["b small"] == 2 and ratio.low < 1 and ratio.high > 1.3

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from drawn import PLAIN, class_folders
-from helpers import COMMAND, HERE, cli, in_this_process, jobs_of, source_of, suite_of
+from helpers import COMMAND, HERE, cli, in_this_process, jobs_of, only_on_linux, source_of, suite_of
 
 import vitbench
 from vitbench.exporting import graphs, sensitivity
@@ -69,6 +69,20 @@ def test_the_lines_give_the_predictions_that_were_scored(tmp_path, model, settin
         assert shipment.file is None
     (tmp_path / "ship/run.py").write_text(shipment.code + "right = run\nrun = lambda x: right(-x)")
     assert "from the winner's" in handover._doubt(tmp_path / "ship", job)
+
+
+@only_on_linux("Only glibc can be told to keep freed memory.")
+def test_keeping_freed_memory_is_tried_and_its_lines_do_it(tmp_path):
+    (job,) = jobs_of(suite_of(models="turn_nets.py:Faults", resolutions=8))
+    offers = shipping.survey(job.case, ("torch",)).offers
+    assert {"runtime": "torch", "allocator": "keep"} in [offer.settings for offer in offers]
+    for allocator in ("system", "keep"):
+        log = tmp_path / allocator
+        case = job.case.model_copy(update={"allocator": allocator, "args": {"file": str(log)}})
+        handover.ship(replace(job, case=case), tmp_path)
+        lines = (tmp_path / "ship/run.py").read_text() + "run(x := torch.zeros(1, 3, 8, 8)), run(x)"
+        subprocess.run([sys.executable, "-c", lines], check=True)
+    assert int((tmp_path / "system").read_text()) > 10 * int((tmp_path / "keep").read_text())
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", pytest.param("openvino", marks=SLOW)])

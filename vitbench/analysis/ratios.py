@@ -34,18 +34,48 @@ def lead(first: Figure, second: Figure, metric: str) -> Quantity | None:
     return None
 
 
+def _margin(
+    pairings: Sequence[Paired], weights: Sequence[float], confidence: float | None = None
+) -> float | None:
+    """Return the margin of a weighted sum of log times, for cases of one group."""
+    times = [paired.round_s or {} for paired in pairings]
+    margin = round_times.margin_of_sum(times, weights, pairings[0].fresh_rounds, confidence or 0.95)
+    if margin is None or confidence:
+        return margin
+    return max(margin, math.hypot(*weights) * round_times.least_margin(times))
+
+
 def _margins_in_a_group(pairings: Sequence[Paired], confidence: float | None) -> list[float] | None:
     """Return each case's share of a ratio's margin. Two cases' shares add in quadrature."""
     if pairings[0].round_s is None:  # format version 2 stored the shares themselves
         alike = len({paired.make for paired in pairings}) == 1
         return [(alike and paired.margin_if_alike) or paired.margin for paired in pairings]
-    times = [paired.round_s or {} for paired in pairings]
-    if len(times) < 2 or (logs := round_times.shared_logs(times)) is None:
+    if (count := len(pairings)) < 2:
         return None
     # Each round's mean stands for the machine's speed, and takes a part of each case's own scatter.
-    offsets = (logs - logs.mean(axis=0)) * math.sqrt(len(logs) / (len(logs) - 1))
-    least = 0 if confidence else round_times.least_margin(times)
-    return [max(round_times.margin_of_mean(own, confidence or 0.95), least) for own in offsets]
+    against_the_mean = (np.eye(count) - 1 / count) * math.sqrt(count / (count - 1))
+    margins = [_margin(pairings, weights, confidence) for weights in against_the_mean.tolist()]
+    known = [margin for margin in margins if margin is not None]
+    return known if len(known) == count else None
+
+
+def _through_a_yardstick(figures: Sequence[Figure], metric: str) -> list[Quantity] | None:
+    pairings = [figure.paired for figure in figures if figure.paired]
+    speeds = [paired.yardstick_s for paired in pairings if paired.yardstick_s]
+    if len(speeds) < len(figures) or len({paired.yardstick for paired in pairings}) > 1:
+        return None
+    power = -1 if METRICS[metric].higher_is_better else 1
+    return [
+        around(figure.absolute.value * (speeds[0] / speed) ** power, paired.margin_to_yardstick)
+        for figure, speed, paired in zip(figures, speeds, pairings, strict=True)
+    ]
+
+
+def levels(figures: Sequence[Figure], metric: str) -> list[float]:
+    """Return the values of `comparable`, without the cost of their intervals."""
+    if len(figures) > 2 and len({each.paired and each.paired.group for each in figures}) == 1:
+        return [figure.absolute.value for figure in figures]
+    return [figure.value for figure in comparable(figures, metric)]
 
 
 def comparable(
@@ -67,14 +97,7 @@ def comparable(
     if len({paired.group for paired in pairings}) == 1:
         margins = _margins_in_a_group(pairings, confidence)
         return list(map(around, values, margins)) if margins else absolute
-    speeds = [paired.yardstick_s for paired in pairings if paired.yardstick_s]
-    if len(speeds) < len(figures) or len({paired.yardstick for paired in pairings}) > 1:
-        return absolute
-    power = -1 if METRICS[metric].higher_is_better else 1
-    return [
-        around(value * (speeds[0] / speed) ** power, paired.margin_to_yardstick)
-        for value, speed, paired in zip(values, speeds, pairings, strict=True)
-    ]
+    return _through_a_yardstick(figures, metric) or absolute
 
 
 def ratio(top: Figure, bottom: Figure, metric: str, confidence: float | None = None) -> Quantity:
@@ -107,8 +130,5 @@ def exponent(xs: Sequence[float], figures: Sequence[Figure], metric: str) -> Qua
     margin = math.hypot(*(weights * [figure.log_margin for figure in fit]))
     pairings = [each.paired for each in figures if each.paired and each.paired.round_s]
     if len(pairings) == len(figures) and len({paired.group for paired in pairings}) == 1:
-        times = [paired.round_s or {} for paired in pairings]
-        if (logs := round_times.shared_logs(times)) is not None:
-            least = math.hypot(*weights) * round_times.least_margin(times)
-            margin = max(round_times.margin_of_mean(weights @ logs), least)
+        margin = _margin(pairings, weights.tolist()) or margin
     return Quantity(slope, slope - margin, slope + margin)

@@ -18,11 +18,14 @@ RoundTimes = Mapping[int, float]
 
 # A machine also changes more slowly than a run can see, and does not slow all models alike.
 # `benchmarks/repeatability.py` shows how often intervals hold with these allowances for that.
-_TIME_ALLOWANCE, _TELLING_SECONDS = 0.1, 240
-_RATIO_FLOOR, _UNSHARED_DRIFT = math.log(1.06), 0.25
+_TIME_ALLOWANCE = 0.1
+# Rounds that span this long show most of how the machine moves.
+_FULL_SPAN_SECONDS = 240
+# A ratio's margin is at least the first, or if that is less, this share of a time's margin.
+_RATIO_FLOOR, _SHARE_OF_DRIFT_IN_A_RATIO = math.log(1.06), 0.25
 
 
-def time_margin(times: RoundTimes, span_seconds: float = _TELLING_SECONDS) -> float:
+def time_margin(times: RoundTimes, span_seconds: float = _FULL_SPAN_SECONDS) -> float:
     """Return the margin within which another run's time falls.
 
     Rounds share the state that the machine is in, so more of them do not narrow this: another run
@@ -30,14 +33,14 @@ def time_margin(times: RoundTimes, span_seconds: float = _TELLING_SECONDS) -> fl
     only a part of that, so their scatter counts for more.
     """
     logs = np.log(list(times.values()))
-    unseen = max(_TELLING_SECONDS / max(span_seconds, 1), 1) ** 0.25
+    unseen = max(_FULL_SPAN_SECONDS / max(span_seconds, 1), 1) ** 0.25
     return math.hypot(unseen * margin_of_mean(logs) * math.sqrt(len(logs) + 1), _TIME_ALLOWANCE)
 
 
 def least_margin(cases: Sequence[RoundTimes]) -> float:
     """Return each case's share of the narrowest margin that a ratio of two of them may have."""
     drift = statistics.fmean(map(time_margin, cases))
-    return min(_RATIO_FLOOR, _UNSHARED_DRIFT * drift) / math.sqrt(2)
+    return min(_RATIO_FLOOR, _SHARE_OF_DRIFT_IN_A_RATIO * drift) / math.sqrt(2)
 
 
 def margin_of_mean(values: NDArray[np.float64], confidence: float = 0.95) -> float:
@@ -46,10 +49,25 @@ def margin_of_mean(values: NDArray[np.float64], confidence: float = 0.95) -> flo
     return t_quantile(len(values) - 1, confidence) * spread / math.sqrt(len(values))
 
 
-def shared_logs(cases: Sequence[RoundTimes]) -> NDArray[np.float64] | None:
-    """Return log times, with a row for each case and a column for each round that all of them had.
+def margin_of_sum(
+    cases: Sequence[RoundTimes],
+    weights: Sequence[float],
+    fresh_rounds: Sequence[int] = (),
+    confidence: float = 0.95,
+) -> float | None:
+    """Return the margin of a weighted sum of the cases' log times, such as a ratio or a slope.
 
-    None if they share too few rounds for an interval.
+    `fresh_rounds` are those that began with new processes. None if too few rounds are shared.
     """
     shared = sorted(set.intersection(*map(set, cases)))
-    return np.log([[times[number] for number in shared] for times in cases]) if shared[1:] else None
+    if len(shared) < 2:
+        return None
+    values = np.array(weights) @ np.log([[times[number] for number in shared] for times in cases])
+    # Rounds in one process share its luck, which only the other processes can show.
+    process = np.searchsorted(fresh_rounds, shared, side="right")
+    means = [values[process == each].mean() for each in set(process)]
+    luck = np.std(means, ddof=1) / math.sqrt(len(means)) if len(means) > 1 else 0
+    margin = max(margin_of_mean(values, confidence), t_quantile(len(shared) - 1, confidence) * luck)
+    # A case's time is from all its rounds, and load may have cost another case some of those.
+    whole = np.dot(weights, [np.log(list(times.values())).mean() for times in cases])
+    return float(margin + abs(whole - values.mean()))

@@ -161,8 +161,8 @@ def _of_a_case(
     )
 
 
-def series(turns: GroupTurns, used: GroupTurns, figure: str, group: str) -> dict[str, Series]:
-    """Make one figure from the `used` turns, for each case that has it. `group` names them all."""
+def series(turns: GroupTurns, used: GroupTurns, figure: str, paired: Paired) -> dict[str, Series]:
+    """Make one figure from the `used` turns, for each case that has it. `paired` has what they share."""
     used = {case: own for case, own in used.items() if figure in own[0].samples_s}
     if figure == "throughput":
         times = {case: _mean_times(own, figure) for case, own in used.items()}
@@ -172,6 +172,6 @@ def series(turns: GroupTurns, used: GroupTurns, figure: str, group: str) -> dict
     if len(found) == 1:
         return found
     return {
-        case: own.model_copy(update={"paired": Paired(group=group, round_s=times[case])})
+        case: own.model_copy(update={"paired": paired.model_copy(update={"round_s": times[case]})})
         for case, own in found.items()
     }

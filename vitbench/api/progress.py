@@ -54,8 +54,8 @@ class Progress:
     def _takes_turns(self, case: Case) -> bool:
         return self._is_local and bool(case.figures_from_turns)
 
-    def _schedule(self, lane: str) -> rounds.Schedule:
-        return rounds.Schedule.after(self._timing, self._played[lane])
+    def _schedule(self, group: str) -> rounds.Schedule:
+        return rounds.Schedule.after(self._timing, self._played[group])
 
     def _turns_left(
         self, case: Case, call_seconds: float, schedules: Mapping[str, rounds.Schedule]
@@ -67,7 +67,7 @@ class Progress:
             budget = timing.seconds * timing.rounds * (1 + rounds.STARTING_SHARE)
             seconds = max(budget, fewest_calls * call_seconds)
         else:
-            schedule = schedules[first.lane]
+            schedule = schedules[first.group]
             starting = first.round.starting_seconds / len(first.round.sittings)
             seconds = sum(
                 schedule.seconds(number) + starting * schedule.starts_afresh(number)
@@ -81,7 +81,7 @@ class Progress:
         if not self._steps or (to_set_up and len(self._waiting) < _FEWEST_SET_UPS_TO_GO_BY):
             return 0
         seconds = len(self._pending) * statistics.fmean(self._steps)
-        schedules = {lane: self._schedule(lane) for lane in self._played}
+        schedules = {group: self._schedule(group) for group in self._played}
         usual = statistics.median(self._pixel_seconds.values()) if to_set_up else 0
         for case in to_set_up:
             call_seconds = self._pixel_seconds.get(case.series, usual) * case.pixels
@@ -116,7 +116,7 @@ class Progress:
 
     def _note(self, entry: journal.Entry) -> None:
         if isinstance(entry, journal.Played):
-            self._played.setdefault(entry.lane, []).append(entry.round)
+            self._played.setdefault(entry.group, []).append(entry.round)
             self._first_rounds = dict.fromkeys(entry.round.sittings, entry) | self._first_rounds
             self._rounds_had.update(entry.round.sittings.keys())
             return
@@ -132,6 +132,6 @@ class Progress:
             self._steps.append(max(seconds - _CALLS_IN_A_STEP * entry.footprint.call_seconds, 0))
             self._say(f"{entry.record.case.describe()}: ready to time")
         else:
-            count = self._schedule(entry.lane).rounds
+            count = self._schedule(entry.group).rounds
             cases = len(entry.round.sittings)
             self._say(f"Timed {cases} in turns, in round {entry.round.number + 1} of {count}")

@@ -47,7 +47,9 @@ def suite_at(
     file = snapshot.redirect.moved(suite_file)
     if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
         return None
-    return loading.load(file, {**(flags or {}), "device": list(sweep.suite.axes()["device"])})
+    return loading.load(
+        file, {**(flags or {}), "device": list(sweep.suite.axes()["device"])}, committed=True
+    )
 
 
 def with_metrics(case: Case, *more: str, timed: bool) -> Case:

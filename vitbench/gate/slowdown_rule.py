@@ -11,6 +11,7 @@ from vitbench.results.changes import Change, ChangeVerdict
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round, sittings_of, turns_of
+from vitbench.schema.turns import Paired
 from vitbench.suite.check_keys import Check
 from vitbench.timing import records, scheduler
 from vitbench.timing.scheduler import Clock, Effort, Seats
@@ -64,7 +65,9 @@ class _Evidence:
         if self.crowded:
             turns = {side: turns_of(own) for side, own in sittings_of(rounds).items()}
             fastest = turn_series.fastest_calls(turns, "latency")
-            for side, latency in turn_series.series(fastest, fastest, "latency", _GROUP).items():
+            for side, latency in turn_series.series(
+                fastest, fastest, "latency", Paired(group=_GROUP)
+            ).items():
                 self._judged[side] = self.records[side].but(latency=latency)
         # Throughput pays for load that went unseen. Beside latency, it gates on a sign of a slowdown.
         size, least, _ = self._change(self._metrics[-1], _SUSPICION).slowdown
@@ -120,7 +123,8 @@ class UntilDecided:
         played: list[Round] = []
         start = clock()
         while not (judgement := self._judgement(played, clock() - start)):
-            latest, failed = scheduler.play_round(len(played), [SIDES], seats, self._effort, clock)
+            effort = self._effort(played[-1].starting_seconds if played else 0)
+            latest, failed = scheduler.play_round(len(played), [SIDES], seats, effort, clock)
             seats.end()
             if failed:
                 raise SideFailed(NEW in failed, failed.get(NEW) or failed[OLD])

@@ -4,6 +4,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from vitbench.host import resources
 from vitbench.launch import grouping, jobs, local
@@ -12,6 +13,7 @@ from vitbench.launch.workers import Launcher
 from vitbench.runs import journal
 from vitbench.runs.journal import Played, SetUp
 from vitbench.schema import device_names
+from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import sittings_of
 from vitbench.timing import records, rounds
@@ -23,46 +25,67 @@ Event = Record | journal.Entry
 _SHORTEST_TELLING_CALL_SECONDS = 0.1
 
 
+class _Cohort(NamedTuple):
+    """Jobs that are timed in the same rounds, on the device called `lane`."""
+
+    lane: str
+    group: str
+    todo: list[Job]
+
+
 class _Lane:
-    """The jobs of one device. It goes on from whatever `entries` hold of an earlier attempt."""
+    """A cohort's work. It goes on from whatever `entries` hold of an earlier attempt."""
 
     def __init__(
-        self, name: str, launcher: Launcher, todo: Sequence[Job], entries: Sequence[journal.Entry]
+        self,
+        cohort: _Cohort,
+        launcher: Launcher,
+        entries: Sequence[journal.Entry] = (),
+        side_by_side: int = 1,
     ) -> None:
-        self._name, self._launcher, self._timing = name, launcher, todo[0].timing
+        self._name, self._group, todo = cohort
+        self._launcher, self._timing, self._side_by_side = launcher, todo[0].timing, side_by_side
         in_order = sorted(todo, key=lambda job: job.case.pixels)
-        self._jobs = {job.case.id: job.placed_on(name) for job in in_order}
-        own = [entry for entry in entries if entry.lane == name]
+        self._jobs = {job.case.id: job.placed_on(self._name) for job in in_order}
+        own = [entry for entry in entries if entry.group == self._group]
         self._set_up = {e.record.case.id: e for e in own if isinstance(e, SetUp)}
-        played = [entry for entry in own if isinstance(entry, Played)]
-        self._rounds = [entry.round for entry in played]
-        self._group = played[0].group if played else secrets.token_hex(4)
-        #: By a case's series, the most MACs a second that it has shown at any size.
-        self._rates: dict[str, float] = {}
+        self._rounds = [entry.round for entry in own if isinstance(entry, Played)]
+        #: By a case's series, the MACs and the seconds of a call at each size so far.
+        self._calls: dict[str, list[tuple[int, float]]] = {}
 
     def work(self) -> Iterator[Event]:
         for case, job in self._jobs.items():
             if case not in self._set_up:
                 yield self._set_up_alone(job)
             if case in self._set_up:
-                self._note_rate(self._set_up[case])
+                self._note_call(self._set_up[case])
         if waiting := [case for case in self._jobs if case in self._set_up]:
             yield from self._time(waiting)
 
     def _set_up_alone(self, job: Job) -> Record | SetUp:
         """Alone on the device, so that no waiting worker touches its memory or its largest batch."""
-        job = replace(job, own_macs_per_second=self._rates.get(job.case.series))
+        job = replace(job, own_macs_per_second=self._best_rate(job.case))
         record, footprint = jobs.measure(job, self._launcher)
         if footprint is None:
             return record
-        self._set_up[job.case.id] = SetUp(lane=self._name, record=record, footprint=footprint)
+        self._set_up[job.case.id] = SetUp(
+            lane=self._name, group=self._group, record=record, footprint=footprint
+        )
         return self._set_up[job.case.id]
 
-    def _note_rate(self, set_up: SetUp) -> None:
+    def _note_call(self, set_up: SetUp) -> None:
         record, seconds = set_up.record, set_up.footprint.call_seconds
-        if record.counts and record.batch_size and seconds > _SHORTEST_TELLING_CALL_SECONDS:
-            rate = record.batch_size * record.counts.executed_macs / seconds
-            self._rates[record.case.series] = max(rate, self._rates.get(record.case.series, 0))
+        if record.counts and record.batch_size and seconds:
+            macs = record.batch_size * record.counts.executed_macs
+            self._calls.setdefault(record.case.series, []).append((macs, seconds))
+
+    def _best_rate(self, case: Case) -> float | None:
+        """Return the most MACs a second that its smaller sizes give reason to expect."""
+        calls = self._calls.get(case.series, [])
+        if not (telling := sum(seconds > _SHORTEST_TELLING_CALL_SECONDS for _, seconds in calls)):
+            return None
+        best = max(macs / seconds for macs, seconds in calls)
+        return best if telling > 1 else 2 * best  # one call alone may have been disturbed
 
     def _at_its_batch(self, case: str) -> Job:
         job, record = self._jobs[case], self._set_up[case].record
@@ -73,7 +96,9 @@ class _Lane:
         """The room is taken once, before our own workers fill it."""
         first = next(iter(self._jobs.values()))
         limit = first.memory_limit if first.case.on_host else None
-        room = grouping.host_room(resources.available_bytes(), limit, self._launcher.process_bytes)
+        room = grouping.host_room(
+            resources.available_bytes() // self._side_by_side, limit, self._launcher.process_bytes
+        )
         most = grouping.MOST_SEATED if self._timing.turns else 1
         return lambda cases: grouping.groups(
             [(self._jobs[case], self._set_up[case]) for case in cases], room, most
@@ -88,42 +113,64 @@ class _Lane:
                     yield self._jobs[case].failed(failure, self._set_up[case].record)
                 else:
                     self._rounds.append(event)
-                    yield Played(lane=self._name, group=self._group, round=event)
+                    yield Played(group=self._group, round=event)
         # A kill may have come between two of these records. They must all have one yardstick.
         count = rounds.Schedule.after(self._timing, self._rounds).rounds
         sat = sittings_of(self._rounds)
-        finished = [case for case in self._set_up if len(sat.get(case, ())) == count]
+        finished = [
+            case for case in self._set_up if case in waiting or len(sat.get(case, ())) == count
+        ]
         untimed = {case: self._set_up[case].record for case in finished}
         timed = records.timed(untimed, self._rounds, self._group)
         yield from (records.linked(timed[case], timed[finished[0]]) for case in waiting)
 
 
+def _cohorts(
+    todo: Sequence[Job], entries: Sequence[journal.Entry], pool: Sequence[int] | None
+) -> list[_Cohort]:
+    """A case that is set up stays where it is, if that device is still ours.
+
+    No other may join a group whose rounds have begun, since it would not have shared them.
+    """
+    for_any_gpu = [job for job in todo if job.case.takes_any_gpu]
+    lanes = grouping.dealt(for_any_gpu, device_names.gpus(pool or [0])) if for_any_gpu else {}
+    for job in todo:
+        if not job.case.takes_any_gpu:
+            lanes.setdefault(job.case.device, []).append(job)
+    set_up = {e.record.case.id: e for e in entries if isinstance(e, SetUp) and e.lane in lanes}
+    begun = {entry.group for entry in entries if isinstance(entry, Played)}
+    still_open = {entry.lane: entry.group for entry in set_up.values() if entry.group not in begun}
+    members: dict[tuple[str, str], list[Job]] = {}
+    for lane, own in lanes.items():
+        newcomers = lane, still_open.get(lane) or secrets.token_hex(4)
+        for job in own:
+            entry = set_up.get(job.case.id)
+            members.setdefault((entry.lane, entry.group) if entry else newcomers, []).append(job)
+    return [_Cohort(lane, group, own) for (lane, group), own in members.items()]
+
+
 def execute(
-    planned: Sequence[Job],
-    done: set[str],
+    todo: Sequence[Job],
     entries: Sequence[journal.Entry],
     launcher: Launcher,
     pool: Sequence[int] | None = None,
 ) -> Generator[Event, None, None]:
     """Yield records, and entries for the journal."""
-    # The whole plan is dealt, so that a resumed run gives each GPU the same cases.
-    for_any_gpu = [job for job in planned if job.case.takes_any_gpu]
-    lanes = grouping.dealt(for_any_gpu, device_names.gpus(pool or [0])) if for_any_gpu else {}
-    for job in planned:
-        if not job.case.takes_any_gpu:
-            lanes.setdefault(job.case.device, []).append(job)
-    todo = {lane: [job for job in own if job.case.id not in done] for lane, own in lanes.items()}
-    yield from local.on_each_device(
-        {lane: deque([own]) for lane, own in todo.items() if own},
-        lambda lane, own: _Lane(lane, launcher, own, entries).work(),
-        pool,
-    )
+    backlogs: dict[str, deque[_Cohort]] = {}
+    for cohort in _cohorts(todo, entries, pool):
+        backlogs.setdefault(cohort.lane, deque()).append(cohort)
+    gpus = len(backlogs.keys() - {device_names.HOST})
+
+    def work(lane: str, cohort: _Cohort) -> Iterator[Event]:
+        return _Lane(cohort, launcher, entries, 1 if lane == device_names.HOST else gpus).work()
+
+    yield from local.on_each_device(backlogs, work, pool)
 
 
 def run_alone(job: Job, launcher: Launcher) -> Record:
     """Measure one case with no rival beside it, as a Slurm task does."""
     if not job.case.figures_from_turns:
         return jobs.run(job, launcher)
-    events = _Lane(job.device or job.case.device, launcher, [job], ()).work()
+    events = _Lane(_Cohort(job.device or job.case.device, "", [job]), launcher).work()
     (record,) = (event for event in events if isinstance(event, Record))
     return record

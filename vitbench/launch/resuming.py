@@ -1,6 +1,7 @@
 """A resumed run is one experiment: the same settings, machine and models as when it began."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vitbench.host import code
@@ -107,6 +108,15 @@ def is_of_another_release(stored: store.RunInfo, now: store.RunInfo) -> bool:
     return stored.versions.get(_OURS) != now.versions.get(_OURS)
 
 
+def reopened(stored: store.Run) -> store.Run:
+    """A run that ended counts as unfinished if it has a timed case to run again."""
+    planned = stored.info.plan.cases if stored.info.plan else ()
+    lost = any(case.is_timed and case.id not in stored.latest for case in planned)
+    if lost or any(r.retry and r.case.is_timed for own in stored.latest.values() for r in own):
+        return replace(stored, info=stored.info.model_copy(update={"finished": False}))
+    return stored
+
+
 def finished_cases(stored: store.Run, now: store.RunInfo) -> set[str]:
     """Return the ids of the cases that need not run again.
 
@@ -114,11 +124,14 @@ def finished_cases(stored: store.Run, now: store.RunInfo) -> set[str]:
     """
 
     def is_timed_otherwise(record: Record) -> bool:
-        is_earlier = record.round is not None or is_of_another_release(stored.info, now)
+        is_earlier = record.is_of_an_earlier_format or is_of_another_release(stored.info, now)
         return record.case.is_timed and is_earlier and not stored.info.finished
 
-    latest = {record.case.id: record for record in stored.records}
-    return {id for id, record in latest.items() if not (record.retry or is_timed_otherwise(record))}
+    return {
+        id
+        for id, own in stored.latest.items()
+        if not any(record.retry or is_timed_otherwise(record) for record in own)
+    }
 
 
 def continued(stored: store.RunInfo, now: store.RunInfo) -> store.RunInfo:

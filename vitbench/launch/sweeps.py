@@ -189,8 +189,8 @@ def _events(
         return
     alone = [job for job in todo if not job.case.figures_from_turns]
     yield from local.execute(alone, lambda job: jobs.run(job, sweep.server), pool)
-    together = [job for job in planned if job.case.figures_from_turns]
-    yield from in_turns.execute(together, done, entries, sweep.server, pool)
+    together = [job for job in todo if job.case.figures_from_turns]
+    yield from in_turns.execute(together, entries, sweep.server, pool)
 
 
 def run(
@@ -207,7 +207,7 @@ def run(
     with store.writing(folder) as writer:
         if resume and (folder / store.INFO_FILE).exists():
             check_unchanged(sweep, folder)
-            stored = store.read(folder)
+            stored = resuming.reopened(store.read(folder))
             done = resuming.finished_cases(stored, info)
             if not stored.info.finished and resuming.is_of_another_release(stored.info, info):
                 (folder / journal.FILE).unlink(missing_ok=True)

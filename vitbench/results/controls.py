@@ -2,13 +2,14 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from vitbench.analysis import intervals, ratios
 from vitbench.results import builds, changes, matching, ranking
 from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
+from vitbench.schema import names
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 
@@ -16,22 +17,34 @@ from vitbench.schema.record import Record
 Pair = tuple[Record, Record]
 
 NO_CONTROL = "no unchanged model shows how the machine moved"
-_MOST_CONTROLS = 7
+_MOST_CONTROLS, _MOST_CONSIDERED = 7, 40
+_LIBRARIES = {
+    "builtin": "vitbench",
+    "timm": "timm",
+    "torchvision": "torchvision",
+    "hf": "transformers",
+}
 _LEAST_CHANGE = 0.02
 
 
 def _is_unchanged(pair: Pair, footing: Footing) -> bool:
     """An edited file counts as a change, since a model's graph does not show Python's own work."""
     before, after = pair
+    library = _LIBRARIES.get(names.split(after.case.model)[0])
     return (
         footing.same_torch
-        and after.ran.runtime not in footing.other_versions
-        and (before.round is None) == (after.round is None)  # else two methods timed it
+        and footing.other_versions.isdisjoint([after.ran.runtime, library])
+        and before.batch_size == after.batch_size
+        and before.is_of_an_earlier_format == after.is_of_an_earlier_format
         and (before.settings, before.conditions) == (after.settings, after.conditions)
         and matching.recipe(before.case) == matching.recipe(after.case)
         and not builds.edited_files(before, after)
         and not builds.is_changed(before, after, footing)
     )
+
+
+def _keys(record: Record) -> tuple[Hashable, Hashable]:
+    return builds.place(record), (builds.place(record), record.case.contest)
 
 
 class Controls:
@@ -40,7 +53,11 @@ class Controls:
     def __init__(self, pairs: Sequence[Pair], metric: str, footing: Footing) -> None:
         self._metric, self._footing = metric, footing
         timed = [pair for pair in pairs if all(record.decides(metric) for record in pair)]
-        self._unchanged = [pair for pair in timed if _is_unchanged(pair, footing)]
+        #: By where they ran, and also by that and their size.
+        self._unchanged: dict[Hashable, list[Pair]] = {}
+        for pair in (pair for pair in timed if _is_unchanged(pair, footing)):
+            for key in _keys(pair[1]):
+                self._unchanged.setdefault(key, []).append(pair)
         # Among many timings some would pass a 95% interval by chance, so the 5% is for all together.
         quantile = statistics.NormalDist().inv_cdf
         self._widening = quantile(1 - 0.025 / max(len(timed), 1)) / quantile(0.975)
@@ -54,9 +71,11 @@ class Controls:
             apart = abs(math.log(other.figures[self._metric].value / value))
             return other.case.contest != own.case.contest, other.variant != own.variant, apart
 
+        pools = (self._unchanged.get(key, []) for key in _keys(own))
+        considered = [each for pool in pools for each in pool[:: len(pool) // _MOST_CONSIDERED + 1]]
         nearest: dict[str, Pair] = {}
-        for control in sorted(self._unchanged, key=distance):
-            if control[1].name != own.name and builds.place(control[1]) == builds.place(own):
+        for control in sorted(considered, key=distance):
+            if control[1].name != own.name:
                 nearest.setdefault(control[1].name, control)
         return list(nearest.values())[:_MOST_CONTROLS]
 

@@ -11,8 +11,8 @@ from vitbench.schema.record import Record
 def best_first(entries: Iterable[Record], metric: str) -> list[Record]:
     """Those whose figure may decide, in the order of their ratios to one another."""
     usable = [entry for entry in entries if entry.decides(metric)]
-    figures = ratios.comparable([ratios.figure_of(entry, metric) for entry in usable], metric)
-    ranked = sorted(zip(figures, usable, strict=True), key=lambda pair: pair[0].value)
+    figures = ratios.levels([ratios.figure_of(entry, metric) for entry in usable], metric)
+    ranked = sorted(zip(figures, usable, strict=True), key=lambda pair: pair[0])
     best = [entry for _, entry in ranked]
     return best[::-1] if metrics.METRICS[metric].higher_is_better else best
 

@@ -160,6 +160,9 @@ def stored_timing(before: Record, after: Record, threshold: float) -> list[Chang
     if not same_conditions(before, after):
         detail = "Not compared: the hardware, threads, batch size or torch version differ."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
+    if before.is_of_an_earlier_format and not after.is_of_an_earlier_format:
+        detail = "Not compared: an earlier release timed the baseline in another way. Use --update."
+        return [Change("latency", "inconclusive", detail=detail, gates=False)]
     detail = "Advice only: the stored timing was not paired with this one."
     return [replace(_of_metric(before, after, "latency", threshold), detail=detail, gates=False)]
 

@@ -15,14 +15,15 @@ class SetUp(Frozen):
     """A case measured in all but its timings, on the device called `lane`."""
 
     lane: str
+    #: The cases of a group are timed in the same rounds.
+    group: str = ""
     record: Record
     footprint: Footprint
 
 
 class Played(Frozen):
-    """A part of a round on the device called `lane`, all of whose cases are in `group`."""
+    """A part of one of a group's rounds."""
 
-    lane: str
     group: str
     round: Round
 

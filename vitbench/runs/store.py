@@ -58,14 +58,20 @@ class Run:
     damage: Sequence[str] = ()
 
     @cached_property
-    def results(self) -> dict[str, Record]:
-        """A record for each case id, with its drop worked out."""
+    def latest(self) -> dict[str, list[Record]]:
+        """By case id, the records that no retry has replaced. Only earlier formats have several."""
         rounds: dict[str, dict[int | None, Record]] = defaultdict(dict)
-        for record in self.records:  # a retry replaces the attempt before it
-            if record.round is None:
+        for record in self.records:
+            if not record.is_of_an_earlier_format:
                 rounds[record.case.id].clear()
             rounds[record.case.id][record.round] = record
-        return drops.attached({id: upgrades.merged([*own.values()]) for id, own in rounds.items()})
+        return {id: list(own.values()) for id, own in rounds.items()}
+
+    @cached_property
+    def results(self) -> dict[str, Record]:
+        """A record for each case id, with its drop worked out."""
+        merged = {id: upgrades.merged(own) for id, own in self.latest.items()}
+        return drops.attached(upgrades.with_their_allocator(merged))
 
     @cached_property
     def tuned(self) -> Tuned | None:

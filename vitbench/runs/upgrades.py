@@ -13,9 +13,22 @@ from vitbench.schema.series import Series
 
 def suite(stored: dict[str, Any]) -> dict[str, Any]:
     """Return a stored suite without `timing.interval`, which stopped sampling early."""
-    if "interval" not in stored.get("timing", ()):
+    if not isinstance(stored.get("timing"), dict):
         return stored
     return stored | {"timing": {k: v for k, v in stored["timing"].items() if k != "interval"}}
+
+
+def with_their_allocator(records: dict[str, Record]) -> dict[str, Record]:
+    """Release 0.2.0 kept freed memory on a CPU, which only its latencies' method says."""
+    methods = (r.latency.method for r in records.values() if r.latency)
+    if not any("with freed memory kept" in method for method in methods):
+        return records
+    return {
+        id: record.but(observed=record.observed | {"allocator": "keep"})
+        if record.is_of_an_earlier_format and record.case.on_host
+        else record
+        for id, record in records.items()
+    }
 
 
 def _merged_series(rounds: Sequence[Series]) -> Series:

@@ -231,6 +231,11 @@ class Record(Frozen):
         series = getattr(self, metric, None)
         return series.paired if isinstance(series, Series) else None
 
+    @property
+    def is_of_an_earlier_format(self) -> bool:
+        """Whether format version 1 or 2 stored it. Those timed in other ways than today's."""
+        return self.round is not None
+
     def timed_once(self) -> bool:
         """In one stretch, as format versions 1 and 2 could, so that its intervals leave out drift."""
         series = self.latency or self.throughput

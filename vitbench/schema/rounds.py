@@ -44,6 +44,8 @@ class Round(Frozen):
     seconds: float
     #: Whether each turn took a process of its own.
     by_process: bool = False
+    #: Whether its processes were there from the round before.
+    stayed: bool = False
 
     @property
     def laps(self) -> int:

@@ -68,6 +68,8 @@ class Paired(Frozen):
     group: str
     #: Its seconds per call in each round, by the round's number.
     round_s: dict[int, PositiveFloat] | None = None
+    #: The rounds that began with new processes.
+    fresh_rounds: tuple[int, ...] = ()
     #: The id and the seconds of a case of its group. Groups with one yardstick can be compared.
     yardstick: str | None = None
     yardstick_s: PositiveFloat | None = None

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from vitbench.runs import upgrades
 from vitbench.runs.store import INFO_FILE, Run
 from vitbench.schema import names
 from vitbench.schema.case import Plan
@@ -125,8 +126,13 @@ def _flag_error(place: Place, message: str) -> InputError:
     return InputError(f"{place[0]}: {message}" if place else message)
 
 
-def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> LoadedSuite:
-    """Read a path or a built-in name. `overrides` replace its keys, or keys of its sections."""
+def load(
+    given: str | Path, overrides: Mapping[str, Any] | None = None, committed: bool = False
+) -> LoadedSuite:
+    """Read a path or a built-in name. `overrides` replace its keys, or keys of its sections.
+
+    An earlier commit's suite is `committed`. Nobody can edit it, so it is upgraded as a run's is.
+    """
     path = located(given)
     try:
         with path.open("rb") as file:
@@ -137,7 +143,7 @@ def load(given: str | Path, overrides: Mapping[str, Any] | None = None) -> Loade
         raise document.error((), "a suite is a mapping with at least `models: [swin_tiny]`.")
     # Keys that start with `x-` or `_` are places to keep anchors.
     data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "_"))}
-    data = {"name": path.stem} | data
+    data = {"name": path.stem} | (upgrades.suite(data) if committed else data)
     suite = _validated(data, document.error)
     if overrides:
         data = suite.model_dump(mode="json", exclude_none=True, exclude_unset=True)

@@ -8,7 +8,7 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round, Sitting, sittings_of, turns_of
 from vitbench.schema.series import Series, Warmup
 from vitbench.schema.telemetry import worst_telemetry
-from vitbench.schema.turns import FIGURES, Turn
+from vitbench.schema.turns import FIGURES, Paired, Turn
 
 
 def timed(
@@ -21,7 +21,9 @@ def timed(
     sittings = sittings_of(rounds)
     turns = {case: turns_of(sittings[case]) for case in untimed}
     used = select(turns)
-    by_figure = {figure: turn_series.series(turns, used, figure, group) for figure in FIGURES}
+    fresh = sorted({each.number for each in rounds if not each.stayed})
+    paired = Paired(group=group, fresh_rounds=tuple(fresh))
+    by_figure = {figure: turn_series.series(turns, used, figure, paired) for figure in FIGURES}
     found = {}
     for case, record in untimed.items():
         series = {

@@ -14,8 +14,8 @@ from vitbench.timing import scheduler
 from vitbench.timing.scheduler import Clock, Effort, Group, Seats
 
 FEWEST_ROUNDS, MOST_ROUNDS = 4, 10
-# The first round has this share of the budget, and shows what a round costs.
-_FIRST_OF = 8
+# The first round is played as one of so many, and shows what a round costs.
+_ROUNDS_ASSUMED = 8
 #: Starting and warming processes may take this share of the budget, on top of it.
 STARTING_SHARE = 0.4
 # Processes differ in speed by chance, and with one that would be outside the interval.
@@ -47,7 +47,7 @@ class Schedule(NamedTuple):
         first = [each for each in played if each.number == 0]
         sittings = [sitting for each in first for sitting in each.sittings.values()]
         if not sittings:
-            return cls(timing, _FIRST_OF, _FIRST_OF)
+            return cls(timing, _ROUNDS_ASSUMED, _ROUNDS_ASSUMED)
         budget = timing.seconds * len(sittings)
         one_lap = sum(sitting.turns[0].elapsed_s for sitting in sittings)
         laps = budget / (_ROOM_FOR_QUICK_CASES * one_lap + _INSTANT)
@@ -63,21 +63,21 @@ class Schedule(NamedTuple):
         """Return a case's seconds of turns in this round."""
         if self.timing.rounds > 1:
             return self.timing.seconds
-        first = self.timing.seconds / _FIRST_OF
+        first = self.timing.seconds / _ROUNDS_ASSUMED
         return (self.timing.seconds - first) / (self.rounds - 1) if number else first
 
     def starts_afresh(self, number: int) -> bool:
+        """Whether this round has new processes. Such rounds are spread evenly over the run."""
         return number * self.processes % self.rounds < self.processes
 
-    def effort(self, number: int, calls_so_far: Sequence[int]) -> Callable[[float], Effort]:
+    def effort(self, number: int, calls_so_far: Sequence[int]) -> Effort:
         """Return the effort for a group whose cases have made so many calls."""
         lacking = self.timing.min_samples * self.timing.rounds - min(calls_so_far)
-        effort = Effort(
+        return Effort(
             seconds=len(calls_so_far) * self.seconds(number),
             fewest_calls=max(math.ceil(lacking / (self.rounds - number)), 1),
             turn_seconds=_TURN_SECONDS if len(calls_so_far) > 1 else _LONE_TURN_SECONDS,
         )
-        return lambda starting_seconds: effort
 
 
 def run(
@@ -93,6 +93,7 @@ def run(
     `grouped` divides cases into groups that fit in memory. The caller ends the last workers.
     """
     played, living = list(earlier), dict.fromkeys(cases)
+    seated: Group = ()
     for number in itertools.count():
         schedule = Schedule.after(timing, played if number else ())
         if number >= schedule.rounds:
@@ -101,7 +102,8 @@ def run(
         done = {case for each in played if each.number == number for case in each.sittings}
         groups = grouped([case for case in living if case not in done])
         for group in random.sample(groups, len(groups)):
-            if len(groups) > 1 or schedule.starts_afresh(number):
+            stays = seated == group and not schedule.starts_afresh(number)
+            if not stays:
                 seats.end()
             calls = [sum(s.calls for s in sat.get(case, ())) for rivals in group for case in rivals]
             effort = schedule.effort(number, calls)
@@ -109,6 +111,7 @@ def run(
             finished, failures = scheduler.play_round(
                 number, group, seats, effort, clock, first_lap
             )
+            finished, seated = finished.model_copy(update={"stayed": stays}), group
             played.append(finished)
             for case, failure in failures.items():
                 del living[case]

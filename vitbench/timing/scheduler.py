@@ -123,15 +123,15 @@ def play_round(
     number: int,
     group: Group,
     seats: Seats,
-    effort: Callable[[float], Effort],
+    effort: Effort,
     clock: Clock = time.perf_counter,
     first_lap: int = 0,
 ) -> tuple[Round, dict[str, Failure]]:
-    """Return the round, and the cases that failed in it. `effort` is told how long starting took."""
+    """Return the round, and the cases that failed in it."""
     start = clock()
     laps = _Laps(seats, number, seats.begin([case for rivals in group for case in rivals]), clock)
     starting_seconds = clock() - start
-    laps.run(group, effort(starting_seconds), first_lap)
+    laps.run(group, effort, first_lap)
     played = Round(
         number=number,
         sittings=laps.sittings(),

@@ -12,6 +12,7 @@ from vitbench.launch.sweeps import Sweep
 from vitbench.runs import store
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
+from vitbench.schema.release import VERSION
 from vitbench.suite.timing_keys import Timing
 
 FOLDER = "stages"
@@ -48,7 +49,9 @@ class SweptStages:
     def measure(
         self, what: str, cases: Sequence[Case], seconds: float, until: float
     ) -> list[Record]:
-        key = repr([what, seconds, *((case.id, case.metrics) for case in cases)])
+        # Releases time in their own ways, and stages are compared with one another.
+        release = [VERSION] if cases[0].is_timed else []
+        key = repr([what, seconds, *((case.id, case.metrics) for case in cases), *release])
         folder = self._folder / hashlib.sha256(key.encode()).hexdigest()[:12]
         timing = Timing(seconds=seconds, timeout_seconds=self._hang_seconds)
         if (folder / store.INFO_FILE).exists():

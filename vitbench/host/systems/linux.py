@@ -14,10 +14,13 @@ from pathlib import Path
 
 assert sys.platform == "linux"
 
+import resource
+
 from vitbench.host.processes import Starter
 from vitbench.host.systems.base import ThreadTime
 from vitbench.host.systems.fork_server import ForkServer
 from vitbench.host.systems.posix import Posix
+from vitbench.schema.turns import Usage
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # As far as glibc raises that threshold by itself.
@@ -80,6 +83,10 @@ class Linux(Posix):
 
     def resident_peak_bytes(self) -> int:
         return 1024 * int(str(_field("self/status", "VmHWM")).split()[0])
+
+    def usage(self) -> Usage:
+        used = resource.getrusage(resource.RUSAGE_SELF)
+        return Usage(used.ru_minflt, used.ru_stime, used.ru_stime + used.ru_utime)
 
     def lines_to_keep_memory(self) -> list[str]:
         return [

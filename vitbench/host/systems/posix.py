@@ -1,7 +1,6 @@
 """What Linux and macOS share: a tree of processes is a process group."""
 
 import os
-import resource
 import shlex
 import signal
 import subprocess
@@ -12,7 +11,6 @@ from multiprocessing.connection import Connection, Pipe
 
 from vitbench.host.processes import Channel, Child
 from vitbench.host.systems.base import System
-from vitbench.schema.turns import Usage
 
 assert sys.platform != "win32"
 
@@ -83,10 +81,6 @@ class Posix(System):
         if code == -signal.SIGKILL:
             return "killed by SIGKILL. The system does that when memory runs out"
         return f"killed by {signal.Signals(-code).name}" if code < 0 else None
-
-    def usage(self) -> Usage:
-        used = resource.getrusage(resource.RUSAGE_SELF)
-        return Usage(used.ru_minflt, used.ru_stime, used.ru_stime + used.ru_utime)
 
     def quote(self, word: str) -> str:
         return shlex.quote(word)
