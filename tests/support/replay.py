@@ -50,6 +50,7 @@ class MadeUpSeats:
 
     def __init__(self, calls, starting_seconds=0.2):
         self._calls, self._starting_seconds = calls, starting_seconds
+        self.order = []
         self.now, self.started, self._seated = 0.0, Counter(), set()
 
     def clock(self):
@@ -67,6 +68,7 @@ class MadeUpSeats:
 
     def take(self, case, seconds, fewest_calls):
         turn = self.turn(case)
+        self.order.append(case)
         self.now += turn.elapsed_s + min(turn.samples_s["latency"])
         return Taken(turn, METHODS, WARM)
 
@@ -115,7 +117,7 @@ def recorded_rounds(scene, first, count, slowed=None):
         scale = 1.15e-5 if case.partition("@")[0] == slowed else 1e-5
         own = [
             turn_of([scale * call for call in calls], waited / 100).model_copy(
-                update={"round": number, "lap": lap, "ended_s": 5 * number}
+                update={"round": number, "lap": lap}
             )
             for lap, (waited, *calls) in enumerate(turns)
         ]

@@ -50,7 +50,7 @@ def test_a_times_interval_holds_another_runs_time(scene, length):
     runs = runs_of(scene, length)
     times = ([run[case].figures["latency"] for run in runs] for case in runs[0])
     held = [a.low <= b.value <= a.high for own in times for a, b in itertools.permutations(own, 2)]
-    assert statistics.fmean(held) >= {"sweep": 0.9, "sizes": 0.95}[scene]
+    assert statistics.fmean(held) >= 0.95
 
 
 def test_an_exponent_holds():

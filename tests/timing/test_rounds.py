@@ -48,12 +48,10 @@ def test_a_case_has_one_time_in_its_row_and_in_its_ratios():
 
 
 def test_rivals_are_adjacent_and_every_size_is_in_every_round():
-    every = played([[SMALL, LARGE]], steady())
-    for each in every:
-        turns = [(t.ended_s, case) for case, own in each.sittings.items() for t in own.turns]
-        order = [case for _, case in sorted(turns)]
-        laps = {frozenset(order[start : start + 2]) for start in range(0, len(order), 2)}
-        assert laps == {frozenset(SMALL), frozenset(LARGE)}
+    every = played([[SMALL, LARGE]], seats := steady())
+    laps = {frozenset(seats.order[start : start + 2]) for start in range(0, len(seats.order), 2)}
+    assert laps == {frozenset(SMALL), frozenset(LARGE)}
+    assert all(each.sittings.keys() == SECONDS.keys() for each in every)
     calls = {case: len(turns_of(own)) for case, own in sittings_of(every).items()}
     assert 2 * calls["a large"] < calls["a small"] < 10 * calls["a large"]
 

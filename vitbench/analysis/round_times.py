@@ -18,29 +18,27 @@ RoundTimes = Mapping[int, float]
 
 # A machine also changes more slowly than a run can see, and does not slow all models alike.
 # `benchmarks/repeatability.py` shows how often intervals hold with these allowances for that.
-_TIME_ALLOWANCE = 0.1
-# Rounds that span this long show most of how the machine moves.
-_FULL_SPAN_SECONDS = 240
+# A time's margin is its rounds' range, so many times over, and within these bounds.
+_UNSEEN_DRIFT, _LEAST_TIME_MARGIN, _MOST_WIDENED = 5, math.log(1.1), math.log(1.75)
 # A ratio's margin is at least the first, or if that is less, this share of a time's margin.
-_RATIO_FLOOR, _SHARE_OF_DRIFT_IN_A_RATIO = math.log(1.06), 0.25
+_RATIO_FLOOR, SHARE_OF_DRIFT_IN_A_RATIO = math.log(1.06), 0.25
 
 
-def time_margin(times: RoundTimes, span_seconds: float = _FULL_SPAN_SECONDS) -> float:
-    """Return the margin within which another run's time falls.
+def time_margin(times: RoundTimes) -> float:
+    """Return the margin of a time, which allows for the difference between runs.
 
-    Rounds share the state that the machine is in, so more of them do not narrow this: another run
-    may be as far from this one as another round would be. Rounds that span little time show
-    only a part of that, so their scatter counts for more.
+    Rounds share the state that the machine is in, so more of them do not narrow it. And a machine
+    whose rounds differ at all is one that others share, where the next hour may differ far more.
     """
     logs = np.log(list(times.values()))
-    unseen = max(_FULL_SPAN_SECONDS / max(span_seconds, 1), 1) ** 0.25
-    return math.hypot(unseen * margin_of_mean(logs) * math.sqrt(len(logs) + 1), _TIME_ALLOWANCE)
+    of_one_round = margin_of_mean(logs) * math.sqrt(len(logs) + 1)
+    return max(of_one_round, min(_UNSEEN_DRIFT * of_one_round, _MOST_WIDENED), _LEAST_TIME_MARGIN)
 
 
 def least_margin(cases: Sequence[RoundTimes]) -> float:
     """Return each case's share of the narrowest margin that a ratio of two of them may have."""
     drift = statistics.fmean(map(time_margin, cases))
-    return min(_RATIO_FLOOR, _SHARE_OF_DRIFT_IN_A_RATIO * drift) / math.sqrt(2)
+    return min(_RATIO_FLOOR, SHARE_OF_DRIFT_IN_A_RATIO * drift) / math.sqrt(2)
 
 
 def margin_of_mean(values: NDArray[np.float64], confidence: float = 0.95) -> float:

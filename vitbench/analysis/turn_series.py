@@ -146,8 +146,7 @@ def _of_a_case(
         )
     is_mean = figure == "throughput"
     centre = (statistics.fmean if is_mean else statistics.geometric_mean)(times.values())
-    span_seconds = abs(turns[-1].ended_s - turns[0].ended_s)
-    _, low, high = ratios.around(centre, round_times.time_margin(times, span_seconds))
+    _, low, high = ratios.around(centre, round_times.time_margin(times))
     return Series(
         samples_s=tuple(kept),
         median_s=statistics.median(kept) if is_mean else centre,

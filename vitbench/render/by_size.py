@@ -1,5 +1,6 @@
 """A run of many sizes on one screen: models down, and sizes across."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -49,8 +50,8 @@ def _precision(entries: Sequence[Record], metric: str) -> list[str]:
     ratios = [ranking.ratio(entry, own[0], metric) for own in ranked for entry in own[1:]]
     if not timed:
         return []
-    time = statistics.median(entry.figures[metric].half_width for entry in timed)
-    text = f"Typical 95% intervals: ±{time:.0%} for a time in another run"
+    margin = statistics.median(entry.figures[metric].log_margin for entry in timed)
+    text = f"Typical 95% intervals: a factor of {math.exp(margin):.2f} for a time"
     if ratios:
         text += f", ±{statistics.median(ratio.half_width for ratio in ratios):.0%} for a ratio"
     return [f"{text}."]

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from vitbench.analysis import intervals, ratios
+from vitbench.analysis import intervals, ratios, round_times
 from vitbench.results import builds, changes, matching, ranking
 from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
@@ -18,13 +18,13 @@ Pair = tuple[Record, Record]
 
 NO_CONTROL = "no unchanged model shows how the machine moved"
 _MOST_CONTROLS, _MOST_CONSIDERED = 7, 40
+_LEAST_CHANGE = 0.01
 _LIBRARIES = {
     "builtin": "vitbench",
     "timm": "timm",
     "torchvision": "torchvision",
     "hf": "transformers",
 }
-_LEAST_CHANGE = 0.02
 
 
 def _is_unchanged(pair: Pair, footing: Footing) -> bool:
@@ -82,7 +82,10 @@ class Controls:
     def _against(self, pair: Pair, control: Pair) -> Quantity:
         before, after = (ranking.ratio(pair[side], control[side], self._metric) for side in (0, 1))
         moved = intervals.ratio(after, before)
-        return ratios.around(moved.value, self._widening * moved.log_margin)
+        # What slows a machine does not slow all models alike.
+        then, now = (record.figures[self._metric].value for record in control)
+        unshared = round_times.SHARE_OF_DRIFT_IN_A_RATIO * abs(math.log(now / then))
+        return ratios.around(moved.value, math.hypot(self._widening * moved.log_margin, unshared))
 
     def judged(self, pair: Pair, change: Change) -> Change:
         """Judge a timing again. It has changed only if it has moved against most of its controls."""

@@ -10,7 +10,7 @@ from vitbench.schema.turns import Paired, TurnSummary
 
 
 class Series(Frozen):
-    """Seconds per call in the order taken, with their centre, and where another run's falls."""
+    """Seconds per call in the order taken, with their centre, and its 95% interval."""
 
     samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
     median_s: PositiveFloat

@@ -39,8 +39,6 @@ class Turn(Frozen):
 
     round: int = 0
     lap: int = 0
-    #: When it ended, by the clock of whoever gave the turn.
-    ended_s: float = 0.0
     #: Seconds per batch, by figure.
     samples_s: dict[str, tuple[PositiveFloat, ...]]
     #: How long it lasted, and how long its threads wanted a core and had none, if that is known.

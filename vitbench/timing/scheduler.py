@@ -56,10 +56,7 @@ class _Rivals:
 
 
 class _Laps:
-    def __init__(
-        self, seats: Seats, number: int, failures: Mapping[str, Failure], clock: Clock
-    ) -> None:
-        self._clock = clock
+    def __init__(self, seats: Seats, number: int, failures: Mapping[str, Failure]) -> None:
         self._seats, self._number, self.failures = seats, number, dict(failures)
         self._turns: dict[str, list[Turn]] = {}
         self._calls: dict[str, int] = {}
@@ -74,13 +71,11 @@ class _Laps:
                 self.failures[case] = failure
                 cases.remove(case)
                 continue
-            when = {"round": self._number, "lap": lap, "ended_s": self._clock()}
-            turn = taken.turn.model_copy(update=when)
+            turn = taken.turn.model_copy(update={"round": self._number, "lap": lap})
             self._turns.setdefault(case, []).append(turn)
             self._calls[case] = self._calls.get(case, 0) + min(map(len, turn.samples_s.values()))
 
-    def run(self, group: Group, effort: Effort, first_lap: int) -> None:
-        clock = self._clock
+    def run(self, group: Group, effort: Effort, first_lap: int, clock: Clock) -> None:
         share, end = effort.seconds / sum(map(len, group)), clock() + effort.seconds
         contests = [
             _Rivals([case for case in cases if case not in self.failures])
@@ -129,9 +124,9 @@ def play_round(
 ) -> tuple[Round, dict[str, Failure]]:
     """Return the round, and the cases that failed in it."""
     start = clock()
-    laps = _Laps(seats, number, seats.begin([case for rivals in group for case in rivals]), clock)
+    laps = _Laps(seats, number, seats.begin([case for rivals in group for case in rivals]))
     starting_seconds = clock() - start
-    laps.run(group, effort, first_lap)
+    laps.run(group, effort, first_lap, clock)
     played = Round(
         number=number,
         sittings=laps.sittings(),
