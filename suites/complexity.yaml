@@ -14,7 +14,7 @@ resolutions: [224, 448, 672, 896, 1344, 1792]
 metrics: [macs, memory, latency, throughput]
 
 # A GPU times every size within this budget. Two CPU cores stop at about 672 px.
-timing: {seconds: 5, skip_over_seconds: 6, never_skip_up_to: 672}
+timing: {seconds: 4.5, skip_over_seconds: 6, never_skip_up_to: 672}
 
 claims:
   - id: swin-linear

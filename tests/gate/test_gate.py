@@ -13,6 +13,7 @@ from repositories import git
 
 from vitbench import InputError
 from vitbench.gate import baselines, checkout, checks
+from vitbench.host import systems
 from vitbench.launch import sweeps
 from vitbench.results import regressions
 from vitbench.suite import loading
@@ -116,6 +117,7 @@ def test_a_slowdown_and_a_vanished_case_through_every_output(repository, tmp_pat
     assert snapshot(repository) == before
     markdown = files["markdown"].read_text()
     assert "grew most in: 1 +" in markdown and "vanished" in markdown
+    assert ("freed memory kept on both sides" in markdown) == systems.this.can_keep_memory
     assert markdown in (tmp_path / "summary").read_text()
     assert ElementTree.parse(files["junit"]).find("testsuite").attrib == {
         "name": "vitbench check",

@@ -56,6 +56,13 @@ def check_backend(case: Case, found: Counts) -> None:
 def check_affordable(
     source: Source, job: Job, device: Device, counted: Counted, batch: int
 ) -> None:
+    # Time comes first, since predicting memory takes a pass of its own.
+    macs = batch * counted.counts.executed_macs
+    # That rate is for fp32, which int8 can beat several times over.
+    if device.is_host and job.cpu_macs_per_second and job.case.precision != "int8":
+        check_time(job, macs / job.cpu_macs_per_second, "even at this CPU's best rate")
+    if device.is_host and job.own_macs_per_second:
+        check_time(job, macs / job.own_macs_per_second, "at its best rate on smaller images")
     need, limit = counted.counts.by_module[""].weight_bytes, available_bytes()
     if device.is_host:
         limit = min(_host_limit(job), limit)
@@ -68,12 +75,6 @@ def check_affordable(
             f"Not started: it is predicted to need {need / 2**20:,.0f} MiB of host memory, "
             f"and {limit / 2**20:,.0f} MiB is available.",
         )
-    macs = batch * counted.counts.executed_macs
-    # That rate is for fp32, which int8 can beat several times over.
-    if device.is_host and job.cpu_macs_per_second and job.case.precision != "int8":
-        check_time(job, macs / job.cpu_macs_per_second, "even at this CPU's best rate")
-    if device.is_host and job.own_macs_per_second:
-        check_time(job, macs / job.own_macs_per_second, "at its best rate on smaller images")
 
 
 def check_time(job: Job, seconds_per_call: float, basis: str) -> None:
