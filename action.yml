@@ -34,7 +34,12 @@ runs:
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
-      run: python -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
+      run: |
+        # On Linux, PyPI's torch brings gigabytes of CUDA. A torch that is already there is kept.
+        if [ "$RUNNER_OS" = Linux ] && ! command -v nvidia-smi > /dev/null && ! python -m pip show --quiet torch 2> /dev/null; then
+          python -m pip install --quiet --index-url https://download.pytorch.org/whl/cpu torch ${EXTRAS:+torchvision}
+        fi
+        python -m pip install --quiet "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
     - name: Check
       id: check
       shell: bash
@@ -44,6 +49,9 @@ runs:
         EXACT: ${{ inputs.exact }}
         FAIL_ON_INCONCLUSIVE: ${{ inputs.fail-on-inconclusive }}
       run: |
+        # In a `container:` job the checkout is another user's, and git would refuse it.
+        count=${GIT_CONFIG_COUNT:-0}
+        export "GIT_CONFIG_KEY_$count=safe.directory" "GIT_CONFIG_VALUE_$count=*" GIT_CONFIG_COUNT=$((count + 1))
         out=$(mktemp -d "$RUNNER_TEMP/vitbench.XXXXXX")
         printf 'markdown=%s\njunit=%s\n' "$out/check.md" "$out/check.xml" >> "$GITHUB_OUTPUT"
         flags=("--against=$AGAINST" "--markdown=$out/check.md" "--junit=$out/check.xml")

@@ -48,7 +48,7 @@ PLANS = {
         "{}", {(on, s): n for on in ("idle", "bursts") for s, n in _AT_THE_DEFAULTS.items()}
     ),
     "fine": Plan("{latency: 1.5%, seconds: 60}", {("idle", 0.0): 30, ("idle", 0.03): 30}),
-    "busy": Plan("{}", {("busy", 0.0): 10, ("busy", 0.10): 10}),
+    "busy": Plan("{}", {("busy", 0.0): 20, ("busy", 0.10): 10}),
 }
 # The slowdown is a wait for a share of the call's own time, so it is exact and changes no count.
 MODEL = """
@@ -140,7 +140,7 @@ def whole_command_seconds(plan: Plan) -> list[float]:
 
 
 def summarise(plan: Plan, versions: list[str], trials: list[dict[str, Any]]) -> None:
-    verdicts = ("regressed", "inconclusive", "unchanged", "improved")
+    verdicts = ("regressed", "probably regressed", "inconclusive", "unchanged", "improved")
     header = ["Machine", "Slowdown", "Version", "Runs", *verdicts, "Median s", "Most s"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for kind, slowdown in plan.runs:

@@ -148,7 +148,7 @@ def test_a_run_opens_though_this_release_lacks_its_model(version, tmp_path):
 def test_auto_and_the_device_that_it_means_are_one_case():
     claim = {"id": "a", "kind": "value", "model": "deit_tiny", "equals": 1}
     draft = suite_of(models="deit_tiny", device=["auto", "cpu"], claims=claim).plan
-    placed = planning.placed(draft, "cpu")
+    placed = planning.placed(draft, lambda _: "cpu")
     assert [case.device for case in placed.cases] == ["cpu"] and placed.points["a"][0].case == 0
 
 

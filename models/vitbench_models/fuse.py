@@ -15,7 +15,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from vitbench_models.specs import UnsupportedError
 
-_OWN_METHODS = ("fuse", "reparameterize", "switch_to_deploy")
+#: What libraries call the method by which a block merges its branches.
+MERGING_METHODS = (
+    *("reparameterize", "re_parameterize", "reparam", "structural_reparam", "merge_kernel"),
+    *("switch_to_deploy", "convert_to_deploy", "fuse_repvgg_block", "fuse_convs"),
+)
 _TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 _LAYERS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, *_TRANSPOSED)
 _PRODUCTS = {"linear", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))}
@@ -59,6 +63,15 @@ def fuse(
     return (fused if done else model), done
 
 
+def parallel_branches(
+    model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
+) -> int:
+    """How often it adds up two convolutions of one input, which a deployed form would have as one."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), _Branches() as seen:
+        model(*args, **kwargs or {})
+    return seen.sums
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
@@ -92,7 +105,7 @@ def _check_agreement(outputs: list[Tensor], expected: list[Tensor]) -> None:
 
 def _reparameterised(block: nn.Module) -> tuple[nn.Module, int]:
     """`block` after its own method, which edits it or returns a new one, and 1 if that acted."""
-    for name in _OWN_METHODS:
+    for name in ("fuse", *MERGING_METHODS):
         method: Any = getattr(type(block), name, None)
         if not inspect.isfunction(method):
             continue
@@ -162,6 +175,29 @@ class _Flow(TorchFunctionMode):
             args = args[:1]
         for tensor in _tensors((args, kwargs)):
             self.unsafe |= {self.maker.get(tensor), self.owner.get(id(tensor))}
+        return result
+
+
+class _Branches(TorchFunctionMode):
+    """Follows each convolution's output through norms and sums, which keep it linear in its input."""
+
+    def __init__(self) -> None:
+        self.sums = 0
+        self.input_of = WeakIdKeyDictionary()
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        result, name = func(*args, **kwargs or {}), getattr(func, "__name__", "").strip("_")
+        sources = [self.input_of.get(each) for each in args[:2] if isinstance(each, Tensor)]
+        known = [each for each in sources if each is not None]
+        if name in _PRODUCTS - {"linear"} and args:
+            self.input_of[result] = args[0]
+        elif known and name in ("add", "iadd", "radd", "batch_norm"):
+            self.sums += len(known) == 2 and known[0] is known[1]
+            self.input_of[result] = known[0]
+        elif isinstance(result, Tensor):  # such as an activation that works in place
+            self.input_of.pop(result, None)
         return result
 
 

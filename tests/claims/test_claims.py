@@ -232,3 +232,18 @@ def test_latencies_at_unlike_batch_sizes_are_not_compared():
 
     claim = {"kind": "comparison", "metric": "latency", "order": ["swin_tiny", "swin_small"]}
     assert "unlike batch sizes" in verdict_on(claim, results, batch_sizes="max").evidence["summary"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "equals", "verdict"),
+    [
+        ("flat", ["H * W", 3], "holds"),
+        ("first", ["H * W", 3], "holds"),
+        ("rows", ["H", "W", 3], "holds"),
+        ("rows", ["H * W", 3], "inconclusive"),
+    ],
+)
+def test_a_first_axis_that_holds_tokens_is_not_taken_for_the_batch(layout, equals, verdict):
+    model = {"name": "nets.py:tokens", "label": "net", "args": {"layout": layout}}
+    claim = {"kind": "formula", "model": "net", "metric": "shape", "module": "0", "equals": equals}
+    assert verdict_on(claim, models=model, resolutions=[4, 6]).verdict == verdict

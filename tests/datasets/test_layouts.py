@@ -12,6 +12,7 @@ from scipy.io import savemat
 
 from vitbench import InputError, datasets
 from vitbench.datasets import classes
+from vitbench.datasets.listing import Item, Listing
 from vitbench.published import imagenet
 from vitbench.schema.accuracy import Dataset
 from vitbench.sources import Source, labels
@@ -284,3 +285,103 @@ def test_a_limit_is_spread_over_the_classes_and_holds_every_smaller_one(tmp_path
     few, more = (scored(class_folders(tmp_path), limit=n).accuracy.ranks for n in (9, 15))
     assert all(sign in ("-", other) for sign, other in zip(few, more, strict=True))
     assert all(few[start : start + 10].strip("-") for start in (0, 10, 20))
+
+
+def with_labels(tmp_path, lines, **more):
+    write(tmp_path, {f"val/{name}": file for name, file in FLAT.items()})
+    write(tmp_path, {"labels.csv": "\n".join(lines)})
+    return {"path": tmp_path / "val", "labels": tmp_path / "labels.csv", **more}
+
+
+def one_hot(label, more=""):
+    return more + ",".join(str(int(label == each)) for each in range(3))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Labels of the val set,,", "image,label,site", *(f"{n},{c},north" for n, c in ROWS)],
+        ["Labels,of the val set,2024", "", "site,image,class", *(f"x,{n},{c}" for n, c in ROWS)],
+        ["file,Unlabeled,zebra,ant,bee", *(f"{n},{one_hot(c, '0,')}" for n, c in ROWS)],
+        ["image,class_0,class_1,class_2", *(f"{n},{one_hot(c)}" for n, c in ROWS)],
+        ["image,predicted_class,truth", *(f"{n},0,{c}" for n, c in ROWS)],
+        ["image,label,blurry,dark", *(f"{n},{c},0,1" for n, c in ROWS)],
+        ["label", *(f"{c}.0" for _, c in ROWS)],
+    ],
+    ids=lambda lines: lines[0],
+)
+def test_titles_and_one_hot_columns_give_the_clean_score(tmp_path, lines):
+    assert is_clean(scored(**with_labels(tmp_path, lines)))
+
+
+@pytest.mark.parametrize("gap", ["NA", "#N/A", "nan", "NULL", "None", "?"])
+def test_a_missing_value_leaves_its_image_out_by_name(tmp_path, gap):
+    record = scored(
+        **with_labels(tmp_path, [f"{n},{gap if n == 'im001.png' else c}" for n, c in ROWS])
+    )
+    assert record.accuracy.images_scored == 29 and "im001.png" in record.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([f"{n},{'O' if n == 'im003.png' else c}" for n, c in ROWS], "labels.csv:4: the label 'O'"),
+        (
+            [f"{n},{'Cat' if n == 'im002.png' else 'cat'}" for n, _ in ROWS],
+            "labels.csv:3: the label 'Cat' is elsewhere spelled 'cat'",
+        ),
+        (
+            ["image,a,b,c", "im000.png,1,1,0", *(f"{n},{one_hot(c)}" for n, c in ROWS[1:])],
+            "labels.csv:2: this row has a 1 under both a and b",
+        ),
+        (["im000.png,0"] * 500_002, "past the limit of 500,000 lines"),
+    ],
+    ids=["a slip", "another case", "two classes", "too long"],
+)
+def test_a_cell_that_cannot_be_read_one_way_is_named(tmp_path, lines, message):
+    assert message in refusal(**with_labels(tmp_path, lines))
+
+
+def test_lines_without_names_are_refused_where_the_order_of_names_is_in_doubt(tmp_path):
+    write(tmp_path / "val", {f"{n}.png": picture(n % 3, n) for n in range(12)})
+    write(tmp_path, {"labels.txt": "\n".join(str(n % 3) for n in range(12))})
+    assert "for 10.png or for 2.png" in refusal(tmp_path / "val", labels=tmp_path / "labels.txt")
+
+
+def test_numbers_that_count_in_a_list_are_not_taken_for_names_that_are_digits():
+    names = sorted(map(str, range(12)))
+    items = [Item(str(n), str(n), 0, None) for n in range(12)]
+    found = classes.match(Listing(items, None, names, numbers_are_places=True), 12, names, ())
+    assert found.outputs == {str(n): n for n in range(12)}
+
+
+def test_shards_find_their_classes_one_folder_up(tmp_path):
+    (tmp_path / "test").mkdir()
+    with tarfile.open(tmp_path / "test/0.tar", "w") as shard:
+        for name, content in (("a.png", picture(0, 0)), ("a.cls", b"1")):
+            (member := tarfile.TarInfo(name)).size = len(content)
+            shard.addfile(member, io.BytesIO(content))
+    write(tmp_path, {"classnames.txt": "cat\ndog"})
+    assert datasets.listing(Dataset(path="test"), tmp_path).classes == ["cat", "dog"]
+
+
+def test_a_runs_workers_list_a_dataset_once(tmp_path, monkeypatch):
+    class_folders(tmp_path / "val")
+    monkeypatch.setattr("os.environ", datasets.listed_once(tmp_path))
+    first = datasets.listing(Dataset(path="val"), tmp_path)
+    monkeypatch.setattr(datasets, "_listing", None)
+    again = datasets.listing(Dataset(path="val", limit=5), tmp_path)
+    assert again.items == first.items and next(again.read([0]))() == next(first.read([0]))()
+
+
+def test_matching_many_classes_compares_each_name_only_a_few_times():
+    class Name(str):
+        comparisons, __hash__ = 0, str.__hash__
+
+        def __eq__(self, other):
+            Name.comparisons += 1
+            return str.__eq__(self, other)
+
+    names = [Name(f"class {n}") for n in range(2000)]
+    assert classes._of_names(names, names, len(names), ()).outputs["class 1999"] == 1999
+    assert Name.comparisons < 10 * len(names)

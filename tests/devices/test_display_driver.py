@@ -1,6 +1,8 @@
 """A GPU under Windows' display driver, by fakes. When it is full it turns slow, and raises no error."""
 
 import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -67,7 +69,7 @@ def timed(device):
         (DISPLAY, None, 4.5, 42),
         (DISPLAY, 6 * GIB, 4.5, 42),
         (DISPLAY, 2 * GIB, 2, 20),
-        (COMPUTE_ONLY, None, 8, 80),
+        (COMPUTE_ONLY, None, 8, 66),
     ],
 )
 def test_torch_is_held_to_the_memory_that_is_really_free(driver, limit, allowed, batch):
@@ -94,17 +96,25 @@ def test_memory_outside_torch_is_unknown():
     assert "display driver" in Cuda("cuda:1", Gaming(), nvml()).growth()(lambda: None)["unknown"]
 
 
-def test_an_idle_desktop_and_our_own_process_are_not_rivals():
-    everyone = [os.getpid(), 1, 2]
+@pytest.fixture
+def waiting_worker():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        yield process.pid
+        process.kill()
+
+
+@pytest.mark.parametrize(("game", "rivals"), [(1, 0), (60, 1)])
+def test_an_idle_desktop_and_our_own_processes_are_not_rivals(waiting_worker, game, rivals):
+    everyone = [os.getpid(), waiting_worker, 1, 2]
     busy = processes(*everyone)
-    for each, percent in zip(busy, (99, 0, 1), strict=True):
+    for each, percent in zip(busy, (99, 40, 0, game), strict=True):
         each.smUtil = percent
     driver = nvml(
         nvmlDeviceGetComputeRunningProcesses=everyone,
         nvmlDeviceGetGraphicsRunningProcesses=everyone,
         nvmlDeviceGetProcessUtilization=busy,
     )
-    assert timed(Cuda("cuda:1", Gaming(), driver)).telemetry.other_processes == 0
+    assert timed(Cuda("cuda:1", Gaming(), driver)).telemetry.other_processes == rivals
 
 
 @pytest.mark.parametrize(("free", "level"), [(5 * GIB, "note"), (0, "problem")])

@@ -79,10 +79,10 @@ def served(model, shape, folder):
 def test_onnx_runtimes_own_error_for_lack_of_memory_is_out_of_memory(tmp_path):
     class Huge(nn.Module):
         def forward(self, x):
-            return (x[:, :, None, None] * x[:, None, :, None] * x[:, None, None, :]).sum()
+            return (x[:, :, None] * x[:, None, :]).sum()  # more than any address space
 
     with pytest.raises(Exception) as caught:
-        served(Huge(), [2**16], tmp_path)
+        served(Huge(), [2**23], tmp_path)
     assert Failure.of(caught.value).status == "oom"
 
 

@@ -265,3 +265,13 @@ def test_pick_among_all_of_timm_needs_no_torch():
 def test_a_librarys_top1_is_for_those_weights_at_that_size(model, side, expected):
     found = accuracy.of(suite_of(models=model, resolutions=side).plan.cases[0])
     assert (found and (round(found.top1, 1), found.pretraining)) == expected
+
+
+def test_an_estimate_is_for_a_batch_that_fits_in_that_gpus_memory():
+    model = {"name": "deit_base", "args": {"depth": 1}}
+    keys = {"models": model, "resolutions": 896, "metrics": "macs"}
+    fit = {"device": "cuda", "precision": "fp16", "memory_limit": "24GiB", "batch_sizes": "max"}
+    most = only(**keys | fit | {"metrics": "predicted_memory"}).batch_size
+    assert most / 2 < only(**keys, estimate_for="rtx4090").estimate.batch_size <= most < 1024
+    asked = only(**keys, estimate_for="rtx4090", batch_sizes=1024)
+    assert "not predicted to fit" in " ".join(asked.warnings())

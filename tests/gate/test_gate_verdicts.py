@@ -1,12 +1,13 @@
 """The gate's decisions and its pages, from made-up records."""
 
 import os
+import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import pytest
 import yaml
-from helpers import AWKWARD, ROOT, made_up, suite_of
+from helpers import AWKWARD, ROOT, answers, made_up, suite_of
 
 from vitbench import InputError
 from vitbench.gate import exports, summary, tolerances
@@ -137,3 +138,70 @@ def test_the_actions_inputs_stay_text(tmp_path):
         ["bash", "-ec", step["run"]], env=environment, text=True
     ).splitlines()
     assert words[-3:] == ["--exact", "--", given["SUITE"]] and "--against=HEAD^1" in words
+
+
+def test_outputs_that_stop_being_finite_are_a_regression(case):
+    finite, broken = (made_up(case, outputs_finite=each) for each in (True, False))
+    assert verdicts(finite, broken)["output_error"] == "regressed"
+    assert "output_error" not in verdicts(broken, broken) | verdicts(broken, finite)
+
+
+@pytest.mark.parametrize(("lost", "gained", "code"), [(4, 0, 1), (2, 2, 0), (0, 0, 0)])
+def test_an_undecided_score_fails_if_its_estimate_is_past_the_tolerance(case, lost, gained, code):
+    guessed = {"marks": (Caveat.of("guessed_score", "a guess"),), "preprocessing": "assumed"}
+    before = made_up(case, accuracy=answers("1" * 90 + "0" * 10), **guessed)
+    ranks = "0" * lost + "1" * (90 - lost + gained) + "0" * (10 - gained)
+    changes = regressions.compare(before, before.but(accuracy=answers(ranks)), Check())
+    result = Result("HEAD", [Outcome(case, changes)], can_accept=True)
+    assert result.exit_code() == code and (result.verdict == "unchanged") == (not lost)
+    if code:
+        assert "Deciding would take about" in summary.markdown(result)
+        assert "<failure" in exports.junit(result, False) and summary.acceptance(result)
+
+
+@pytest.mark.parametrize(
+    ("keys", "can_time", "remedy"),
+    [
+        ({"check": {"latency": "5%"}}, False, "Use --against"),
+        ({"check": {"latency": "5%"}, "metrics": "macs"}, True, "Add latency"),
+        ({"check": {"top1": 1}}, True, "`dataset`"),
+        ({"check": {"estimate": "1%"}}, True, "`estimate_for`"),
+    ],
+)
+def test_a_tolerance_that_cannot_be_applied_is_refused(keys, can_time, remedy):
+    loaded = suite_of(models="deit_tiny", **keys)
+    with pytest.raises(InputError, match=remedy):
+        tolerances.refuse_idle_ones(loaded.suite.check, loaded.plan, can_time)
+    tolerances.refuse_idle_ones(Check(macs="1%"), loaded.plan, can_time)
+
+
+def test_a_stated_tolerance_with_no_figure_to_hold_is_not_compared(case):
+    here, there = (made_up(case, hardware=name) for name in "AB")
+    for settings, verdict in ((Check(), "inconclusive"), (Check(memory="2%"), "not compared")):
+        assert Outcome(case, regressions.compare(here, there, settings)).verdict == verdict
+
+
+@pytest.mark.parametrize(("ms", "fails"), [(15, False), (100, True)])
+def test_a_stored_timing_gates_only_far_past_any_drift(case, ms, fails):
+    changes = regressions.stored_timing(made_up(case, ms=10), made_up(case, ms=ms), 0.03)
+    assert Result("stored", [Outcome(case, changes)]).fails() == fails
+
+
+@pytest.mark.parametrize(("has_a_gpu", "installs"), [(False, 2), (True, 1)])
+def test_the_action_installs_no_cuda_without_a_gpu_and_lets_git_read_the_checkout(
+    tmp_path, has_a_gpu, installs
+):
+    install, check = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    python = '#!/bin/sh\n[ "$3" != show ] && echo "$@" "$GIT_CONFIG_KEY_0"\n'
+    for name in ("python", *["nvidia-smi"] * has_a_gpu):
+        (tmp_path / name).write_text(python)
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "mktemp").symlink_to(shutil.which("mktemp"))
+    given = {"PATH": str(tmp_path), "RUNNER_OS": "Linux", "RUNNER_TEMP": str(tmp_path)}
+    given |= {"GITHUB_OUTPUT": os.devnull, "EXACT": "true", "FAIL_ON_INCONCLUSIVE": "false"}
+    said, checked = (
+        subprocess.check_output([shutil.which("bash"), "-ec", step["run"]], env=given, text=True)
+        for step in (install, check)
+    )
+    assert (said.count("pip install"), "whl/cpu" in said) == (installs, not has_a_gpu)
+    assert checked.split()[-1] == "safe.directory"

@@ -159,3 +159,33 @@ def test_a_commit_that_changes_an_unlabelled_models_arguments_is_named(root):
     assert f"At {steeper[:10]}, no model of the suite is known to be this one" in said(
         "HEAD~1..HEAD"
     )
+
+
+@pytest.mark.parametrize("source", ["ignored", "outside", "variable"])
+def test_a_figure_is_not_used_again_once_something_that_it_read_has_changed(
+    root, monkeypatch, source
+):
+    file = root / "local.cfg" if source == "ignored" else root.parent / "width"
+    place = (
+        "pathlib.Path(__file__).with_name('local.cfg')"
+        if source == "ignored"
+        else f"pathlib.Path({str(file)!r})"
+    )
+    file.write_text("4")
+    commit(
+        root,
+        {
+            ".gitignore": "local.cfg",
+            "net.py": "import pathlib\n" + conv(f"int({place}.read_text())"),
+        },
+    )
+    commit(root, {"NOTES": ""})
+    history("HEAD~1..HEAD")
+    measured, measure = [], sides.measure
+    monkeypatch.setattr(sides, "measure", lambda *args: measured.append(args) or measure(*args))
+    if source == "variable":
+        monkeypatch.setenv("WIDTH", "8")
+    else:
+        file.write_text("16")
+    commit(root, {"README": ""})
+    assert "regressed" not in history("HEAD~2..HEAD") and len(measured) == 3

@@ -52,7 +52,7 @@ def test_a_recorded_slowdown_is_caught_and_equal_code_is_not_blamed(scene, check
     slower, seconds = replayed(scene, "slow", **check)
     assert slower["regressed"] >= 9 and seconds < 180
     same, _ = replayed(scene, "twin", **check)
-    assert same["regressed"] == same["improved"] == 0
+    assert same["regressed"] == same["probably regressed"] == same["improved"] == 0
 
 
 def noisy(slowdown, spread, seed=0):
@@ -66,7 +66,16 @@ def test_it_goes_on_past_the_usual_budget_only_while_a_slowdown_is_likely():
     slower, faster, hurried = noisy(1.1, 0.35), noisy(0.95, 0.35), noisy(1.1, 0.35)
     assert outcome_of(slower).verdict == "regressed" and slower.now > 25
     assert outcome_of(faster).verdict != "regressed" and faster.now < 25
-    assert outcome_of(hurried, seconds=5).verdict == "inconclusive" and hurried.now < 10
+    assert outcome_of(hurried, most_seconds=5).verdict == "probably regressed" and hurried.now < 10
+
+
+def test_a_short_budget_is_outrun_only_by_a_timing_that_would_fail_undecided():
+    assert (
+        outcome_of(slower := noisy(1.1, 0.35), seconds=5).verdict == "regressed" and slower.now > 10
+    )
+    equal = [noisy(1, 0.35, seed) for seed in range(20)]
+    assert sum("regressed" in outcome_of(seats, seconds=5).verdict for seats in equal) <= 1
+    assert sum(seats.now < 10 for seats in equal) >= 10
 
 
 def test_looking_often_raises_few_false_alarms():

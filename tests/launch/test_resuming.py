@@ -42,7 +42,7 @@ def stopped(shared, tmp_path):
     def begun(net=NET):
         write(tmp_path, {"net.py": net.encode(), "settings.txt": b"4 0"})
         loaded = suite_of(models=f"{tmp_path}/net.py:Net", resolutions=[8, 16], metrics="memory")
-        plan = planning.placed(loaded.plan, "cpu")
+        plan = planning.placed(loaded.plan, lambda _: "cpu")
         sweep = replace(shared, suite=loaded.suite, plan=plan, folder=tmp_path)
         with pytest.raises(KeyboardInterrupt):
             sweeps.run(sweep, tmp_path / "out", progress=stop)

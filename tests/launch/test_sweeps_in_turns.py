@@ -23,7 +23,7 @@ def sweep_of():
 
         def made(folder=HERE, **keys):
             loaded = suite_of(**{"resolutions": 8, "timing": {"seconds": 0.02}} | keys)
-            plan = planning.placed(loaded.plan, "cpu")
+            plan = planning.placed(loaded.plan, lambda _: "cpu")
             return replace(first, suite=loaded.suite, plan=plan, folder=folder)
 
         yield made
@@ -137,11 +137,12 @@ def test_a_kill_between_two_records_leaves_one_experiment(sweep_of, tmp_path):
 def test_the_default_pays_for_page_faults_as_a_plain_program_does(sweep_of, tmp_path):
     model = logging("faults", tmp_path, "Faults")
     keys = {"allocator": ["system", "keep"], "timing": {"seconds": 0.2}}
-    sweeps.run(sweep_of(models=model, **keys), tmp_path / "out")
+    sweeps.run(sweep := sweep_of(models=model, **keys), tmp_path / "out")
     rows = vitbench.load(tmp_path / "out").set_index("allocator")
     assert rows.page_faults["system"] > 10 * rows.page_faults["keep"]
     assert "`allocator: keep` may avoid" in rows.notes["system"] and rows.notes.isna()["keep"]
-    assert rows.case_id["system"] == suite_of(models=model, resolutions=8).plan.cases[0].id
+    (unstated,) = suite_of(models=model, resolutions=8).plan.cases
+    assert rows.case_id["system"] == sweep.privacy().of(unstated).id
 
 
 def test_a_size_that_a_smaller_one_shows_to_be_too_slow_is_never_called(sweep_of, tmp_path):

@@ -2,12 +2,14 @@ import copy
 
 import pytest
 import torch
+from helpers import suite_of
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
+from vitbench.sources import Source
 from vitbench_models import UnsupportedError, create
 from vitbench_models.fuse import fuse
 
@@ -219,3 +221,27 @@ def test_mobileone_costs_what_its_deployed_form_does():
 def test_torchvisions_frozen_norm():
     frozen = pytest.importorskip("torchvision.ops").FrozenBatchNorm2d(4)
     assert fused_and_checked(Net(norm=frozen), 2, 4, 4, 4)[1] == ONE_FOLDED
+
+
+class _TwoKernels(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.large, self.small = nn.Conv2d(3, 8, 3, padding=1), nn.Conv2d(3, 8, 1)
+
+    def forward(self, x):
+        return self.large(x) + self.small(x) if hasattr(self, "small") else self.large(x)
+
+
+class _WithItsOwnMethod(_TwoKernels):
+    def convert_to_deploy(self):
+        self.large.weight.data[..., 1:2, 1:2] += self.small.weight.data
+        self.large.bias.data += self.small.bias.data
+        del self.small
+
+
+@pytest.mark.parametrize(("block", "left"), [(_WithItsOwnMethod, 0), (_TwoKernels, 1)])
+def test_branches_are_merged_by_a_method_of_any_usual_name_or_said_to_be_left(block, left):
+    case = suite_of(models="deit_tiny", resolutions=8, fuse=True).plan.cases[0]
+    subject = Source(case, given=nn.Sequential(block(), nn.ReLU())).build()
+    assert hasattr(subject.model[0], "small") == bool(left)
+    assert sum("parallel branches" in note for note in subject.notes) == left

@@ -10,6 +10,7 @@ from vitbench.gate import history_pages, history_plot
 from vitbench.gate.checkout import Commit
 from vitbench.gate.history import Course, History, exact_steps
 from vitbench.plots import drawing, style
+from vitbench.runs import folders
 from vitbench.suite.check_keys import Check
 
 STEPS = range(20, 26)
@@ -41,7 +42,8 @@ def test_each_commit_that_stepped_can_be_read_in_the_plot(history):
 
 
 def test_the_page_opens_with_the_steps_and_a_mark_names_its_commit(history, tmp_path, visit):
-    (tmp_path / "history-2.png").touch()
+    with folders.replacing(tmp_path, "history") as earlier:
+        (earlier / "history-2.png").touch()
     page = visit(history_pages.write(history, tmp_path), width=390)
     assert not (tmp_path / "history-2.png").exists()
     assert page.inner_text("h1").startswith("6 steps in 59 commits")

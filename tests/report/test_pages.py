@@ -12,7 +12,7 @@ from vitbench.plots import comparisons, drawing, live
 from vitbench.render import findings, missing
 from vitbench.report import opening, pages
 from vitbench.results import entries, scores
-from vitbench.runs import store
+from vitbench.runs import folders, store
 
 LABELS = [AWKWARD, "net_224", *(f"Row{i}" for i in range(10))]
 SIZES = [224, 256, 448, 896]
@@ -215,15 +215,11 @@ def test_without_the_charting_package_the_report_has_pictures_and_says_so(tmp_pa
 def test_a_folder_keeps_no_plot_of_an_earlier_report_and_keeps_the_users(tmp_path, monkeypatch):
     monkeypatch.setattr(drawing, "FORMATS", ("svg", "pdf"))
     run = stored_run(tmp_path, lambda case: made_up(case, latency=None), models="deit_tiny")
-    (tmp_path / "plots").mkdir()
-    for name in (
-        "latency.svg",
-        "latency.pdf",
-        "claim_07_old.svg",
-        "score_2_by_cost.svg",
-        "mine.pdf",
-    ):
-        (tmp_path / "plots" / name).touch()
+    with folders.replacing(tmp_path, folders.REPORT) as earlier:
+        (earlier / "plots").mkdir()
+        for name in ("latency.svg", "latency.pdf", "claim_07_old.svg"):
+            (earlier / "plots" / name).touch()
+    (tmp_path / "plots/mine.pdf").touch()
     pages.write(run)
     left = {file.stem for file in (tmp_path / "plots").iterdir()}
     assert left == {"macs", "macs_by_kind", "memory", "throughput", "mine"}

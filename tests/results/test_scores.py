@@ -168,7 +168,7 @@ def test_a_run_resumes_with_new_scores(tmp_path):
         ("FID", False),
         ("Error ↑", True),
         ("Top-1 with focal loss (ours)", True),
-        ("gloss", True),
+        ("gloss", None),
     ],
 )
 def test_which_way_is_better_follows_the_name(name, higher):

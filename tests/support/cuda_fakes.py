@@ -1,17 +1,41 @@
-"""Stand-ins for torch.cuda and pynvml."""
+"""Stand-ins for torch.cuda and pynvml. Each takes only the calls that the real one would."""
 
 import contextlib
+import inspect
 import itertools
 from types import SimpleNamespace
 
 import pynvml
+import torch
 
 
-class FakeCuda:
+class _Strict:
+    real = None
+
+    def __getattribute__(self, name):
+        found = object.__getattribute__(self, name)
+        real = getattr(type(self).real, name, None)
+        return _checked(real, found) if inspect.isfunction(real) else found
+
+
+def _checked(real, fake):
+    def call(*args, **keywords):
+        inspect.signature(real).bind(*args, **keywords)
+        return fake(*args, **keywords)
+
+    return call
+
+
+class FakeCuda(_Strict):
     """Logs the calls made to it, in order."""
+
+    real = torch.cuda
 
     def __init__(self, major=9, rocm=False, strangers=0):
         self.log, self.major, self.rocm, self.strangers = [], major, rocm, strangers
+
+    def clear_cublas(self):
+        self.log.append("clear_cublas")
 
     def memory_allocated(self, index):
         return self.strangers + (0 if self.log[-1] == "clear_cublas" else 2**20)
@@ -25,8 +49,12 @@ class FakeCuda:
             "is_bf16_supported": self.major >= 8,
             "max_memory_allocated": self.strangers + 5 * 2**20,
             "max_memory_reserved": self.strangers + 6 * 2**20,
+            "memory_reserved": self.strangers,
+            "mem_get_info": (2**30, 2**30),
+            "get_per_process_memory_fraction": 1.0,
         }
-        return lambda *args: self.log.append(name) or answers.get(name)
+        real = getattr(torch.cuda, name)
+        return _checked(real, lambda *args: self.log.append(name) or answers.get(name))
 
     def get_device_properties(self, index):
         return SimpleNamespace(
@@ -55,11 +83,11 @@ class FakeCuda:
 
 
 def processes(*pids):
-    return [SimpleNamespace(pid=pid) for pid in pids]
+    return [SimpleNamespace(pid=pid, usedGpuMemory=2**29) for pid in pids]
 
 
-class FakeNvml:
-    NVMLError = pynvml.NVMLError
+class FakeNvml(_Strict):
+    real, NVMLError = pynvml, pynvml.NVMLError
 
     def __init__(self, prefix="GPU", **answers):
         millijoules = itertools.count(0, 1_500_000)
@@ -73,6 +101,8 @@ class FakeNvml:
             "nvmlDeviceGetCurrentClocksEventReasons": 0x4,
             "nvmlDeviceGetComputeRunningProcesses": [],
             "nvmlDeviceGetGraphicsRunningProcesses": [],
+            "nvmlDeviceGetMemoryInfo": SimpleNamespace(used=0, free=2**30, total=2**30),
+            "nvmlDeviceGetUtilizationRates": SimpleNamespace(gpu=0),
             "nvmlDeviceGetTotalEnergyConsumption": lambda: next(millijoules),
         } | answers
 
@@ -89,7 +119,9 @@ class FakeNvml:
             answer = answer() if callable(answer) else answer
             return processes(*answer) if name.endswith("RunningProcesses") else answer
 
-        return call
+        if not hasattr(pynvml, name):  # the harness takes an AttributeError for older bindings
+            raise NameError(name)
+        return _checked(getattr(pynvml, name), call)
 
 
 NOT_SUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)

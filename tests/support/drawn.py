@@ -46,3 +46,16 @@ def colours(outputs=3, places=(0, 1, 2)):
 
 def in_place():
     return nn.Sequential(nn.ReLU(inplace=True), colours())
+
+
+def two_exits():
+    """The first has its classes in another order."""
+    model = colours()
+    model.register_forward_hook(lambda _, args, out: [out.roll(1, 1), out])
+    return model
+
+
+def green_over_red():
+    model = colours()
+    model.register_forward_hook(lambda _, args, out: out[:, 1:2] - out[:, :1])
+    return model

@@ -113,3 +113,12 @@ class OddHeads(nn.Module):
             self.qkv(x).flatten(2).unflatten(1, (3, 2, 20)).permute(1, 0, 2, 4, 3).contiguous()
         )
         return nn.functional.scaled_dot_product_attention(q, k, v)
+
+
+def tokens(layout):
+    def laid_out(module, args, x):
+        shape = {"flat": (-1, 3), "first": (-1, 1, 3), "rows": (-1, x.shape[-1], 3)}[layout]
+        return x.movedim(1, -1).reshape(shape)
+
+    (first := nn.Identity()).register_forward_hook(laid_out)
+    return nn.Sequential(first, nn.Linear(3, 2))

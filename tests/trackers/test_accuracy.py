@@ -101,6 +101,7 @@ def test_a_stopped_scoring_goes_on_where_it_was(photos, tmp_path, monkeypatch):
     (file,) = tmp_path.iterdir()
     lines = file.read_text().splitlines(keepends=True)
     assert json.loads(lines[0]) == {
+        "checksum": whole.checksums[:2],
         "position": 0,
         "image": "a_red/im000.png",
         "label": 0,

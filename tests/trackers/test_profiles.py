@@ -1,12 +1,15 @@
 """A profile adds up to the latency, whatever the settings."""
 
+from types import SimpleNamespace
+
 import pytest
-from helpers import jobs_of, suite_of
+from helpers import jobs_of, made_up, suite_of
 
 import vitbench
 from vitbench.report import profile_pages
+from vitbench.schema.errors import Failure
 from vitbench.timing import alone
-from vitbench.trackers import ceilings, profile
+from vitbench.trackers import ceilings, operator_times, profile
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session
 
@@ -48,3 +51,18 @@ def test_generated_kernels_are_not_taken_for_time_outside_operators(profiled):
     found = profiled(models=ONE_BLOCK, compile=True)
     assert found.by_kind["compiled kernels"].seconds > 0
     assert found.by_module[""].macs == vitbench.count("deit_tiny", 32, depth=1).macs
+
+
+def test_a_profiler_that_sees_no_kernel_gives_no_verdict_and_comes_after_the_ceilings(
+    monkeypatch, tmp_path
+):
+    order = []
+    for name in ("macs_per_second", "bytes_per_second", "seconds_per_launch"):
+        monkeypatch.setattr(ceilings, name, lambda *_: order.append("ceiling"))
+    blind = [operator_times.Operator("aten::mm", "", 0.0, 0)]
+    monkeypatch.setattr(operator_times, "of_step", lambda *_: order.append("profiler") or blind)
+    record = made_up(suite_of(models="deit_tiny").plan.cases[0])
+    gpu = SimpleNamespace(workload=None, device=SimpleNamespace(is_host=False), record=record)
+    with pytest.raises(Failure, match="saw no kernel"):
+        profile.profile(gpu, tmp_path / "trace.json")
+    assert order == [*3 * ["ceiling"], "profiler"]

@@ -2,21 +2,25 @@
 
 import hashlib
 import json
+import shutil
 import signal
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
-from drawn import PLAIN, class_folders
+import torch
+from drawn import PLAIN, class_folders, write
 from helpers import COMMAND, HERE, cli, in_this_process, jobs_of, only_on_linux, source_of, suite_of
+from PIL import Image
 
 import vitbench
-from vitbench.exporting import graphs, sensitivity
+from vitbench.exporting import graphs, onnx_int8, sensitivity
+from vitbench.sources import Source
 from vitbench.tune import handover
 from vitbench.worker import shipping
-from vitbench.worker.session import Session
 
 PREDICT = """
 import sys
@@ -57,18 +61,24 @@ def test_the_lines_give_the_predictions_that_were_scored(tmp_path, model, settin
     scored = [
         json.loads(line) for line in (tmp_path / f"{job.case.id}.jsonl").read_text().splitlines()
     ]
-    with Session(job) as session:
-        shipment = shipping.ship(session, tmp_path / "ship")
+    shipment = handover.ship(job, tmp_path / "run")
+    assert shipment.doubt is None and str(HERE) not in shipment.code
+    (tmp_path / "run").rename(tmp_path / "moved")
     command = [sys.executable, "-c", PREDICT, *(photos / each["image"] for each in scored)]
-    printed = subprocess.check_output(command, input=shipment.code, text=True, cwd="/")
+    printed = subprocess.check_output(
+        command, input=shipment.code_for(tmp_path / "moved"), text=True, cwd="/"
+    )
     assert list(map(int, printed.split())) == [each["predicted"] for each in scored]
     if record.deployment:
         timed = (tmp_path / "exports" / record.deployment.file).read_bytes()
         assert shipment.sha256[Path(shipment.file).name] == hashlib.sha256(timed).hexdigest()
     else:
         assert shipment.file is None
-    (tmp_path / "ship/run.py").write_text(shipment.code + "right = run\nrun = lambda x: right(-x)")
-    assert "from the winner's" in handover._doubt(tmp_path / "ship", job)
+    ship = tmp_path / "moved/ship"
+    assert not any(str(HERE).encode() in file.read_bytes() for file in ship.glob("*.onnx"))
+    assert ("telemetry" in shipment.code.lower()) or job.case.runtime in ("torch", "aoti")
+    (ship / "run.py").write_text(shipment.code + "right = run\nrun = lambda x: right(-x)")
+    assert "from the winner's" in handover._doubt(ship, job)
 
 
 @only_on_linux("Only glibc can be told to keep freed memory.")
@@ -79,10 +89,56 @@ def test_keeping_freed_memory_is_tried_and_its_lines_do_it(tmp_path):
     for allocator in ("system", "keep"):
         log = tmp_path / allocator
         case = job.case.model_copy(update={"allocator": allocator, "args": {"file": str(log)}})
-        handover.ship(replace(job, case=case), tmp_path)
-        lines = (tmp_path / "ship/run.py").read_text() + "run(x := torch.zeros(1, 3, 8, 8)), run(x)"
+        lines = handover.ship(replace(job, case=case), tmp_path).code_for(tmp_path)
+        lines += "run(x := torch.zeros(1, 3, 8, 8)), run(x)"
         subprocess.run([sys.executable, "-c", lines], check=True)
-    assert int((tmp_path / "system").read_text()) > 10 * int((tmp_path / "keep").read_text())
+    faults = {file.name: int(file.read_text()) for file in (tmp_path / "ship/files/1").iterdir()}
+    assert faults["system"] > 10 * faults["keep"]
+
+
+def test_shipped_lines_carry_the_users_code_and_files_and_prepare_pictures_as_scored(
+    tmp_path, monkeypatch
+):
+    project = write(
+        tmp_path / "project",
+        {
+            "net.py": "import json\nfrom parts.make import make\ndef build(): return make(json.load(open('n.json')))",
+            "parts/make.py": "from torch import nn\ndef make(n): return nn.Conv2d(1, n, 1)",
+            "n.json": "5",
+        },
+    )
+    torch.save(torch.nn.Conv2d(1, 5, 1).state_dict(), project / "w.pth")
+    Image.fromarray(np.arange(600, dtype=np.uint16).reshape(20, 30) * 100).save(
+        tmp_path / "deep.png"
+    )
+    monkeypatch.chdir(project)
+    model = {"name": "net.py:build", "weights": "w.pth", "inputs": [1, "H", "W"]}
+    model["preprocess"] = {"crop_mode": "border", "mean": 0.4, "std": 0.2}
+    (job,) = jobs_of(suite_of(models=model, resolutions=16, images=str(tmp_path)))
+    job = replace(job, folder=project)
+    scored = Source(job.case, project).build().inputs(1, "cpu").args[0]
+    assert handover.ship(job, tmp_path / "run").doubt is None
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(project)
+    (tmp_path / "run/ship").rename("served")
+    lines = "import runpy, numpy; L = runpy.run_path('served/run.py'); x = L['prepare']('deep.png')"
+    subprocess.run([sys.executable, "-c", f"{lines}; L['run'](x); numpy.save('x', x)"], check=True)
+    assert np.array_equal(np.load("x.npy"), scored)
+    assert "project" not in (tmp_path / "served/run.py").read_text()
+
+
+def test_a_linear_layer_can_be_left_in_float(tmp_path, monkeypatch):
+    from onnx import load
+
+    file, target = tmp_path / "net.onnx", tmp_path / "int8/net.onnx"
+    model, x = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 64)), torch.randn(4, 8)
+    torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)
+    monkeypatch.setattr(
+        sensitivity, "most_sensitive", lambda *given: list(sensitivity._layers(*given))[:1]
+    )
+    target.parent.mkdir()
+    onnx_int8.quantise(file, target, [{"x": x}], ["sensitive"])
+    assert [node.op_type for node in load(target).graph.node].count("MatMulInteger") == 1
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", pytest.param("openvino", marks=SLOW)])
@@ -121,7 +177,10 @@ def tune(folder, model, *more):
     ]
 
 
-def test_a_whole_tuning_leaves_an_ordinary_run_and_a_suite(tmp_path):
+def test_a_whole_tuning_leaves_an_ordinary_run_and_a_suite(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    tmp_path /= "out"
     command = tune(tmp_path, "Sleepy", "--runtime", "onnxruntime", "--json")
     found = json.loads(cli(*command).stdout)
     rows = vitbench.load(tmp_path)
@@ -135,6 +194,13 @@ def test_a_whole_tuning_leaves_an_ordinary_run_and_a_suite(tmp_path):
     assert cli("run", tmp_path / "suite.yaml", "--dry-run").returncode == 0
     assert json.loads(cli(*command, "--resume").stdout) == found
     assert "--resume" in cli(*command).stderr
+    assert not [f for f in tmp_path.rglob("*") if f.is_file() and bytes(HERE) in f.read_bytes()]
+
+
+def test_a_race_that_was_cut_short_has_no_answer_and_random_weights_are_not_shipped(tmp_path):
+    done = cli("tune", "deit_base", "--runtime", "torch", "--minutes", 0.1, "--out", tmp_path)
+    assert done.returncode == 1 and done.stdout.startswith("There is no answer yet")
+    assert not (tmp_path / "ship").exists()
 
 
 @SLOW
@@ -159,7 +225,8 @@ def test_a_model_that_cannot_be_exported_keeps_eager(tmp_path, fault):
 
 
 @SLOW
-def test_ctrl_c_leaves_the_best_so_far_and_it_resumes(tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_the_best_so_far_and_it_resumes(tmp_path, stop):
     command = list(map(str, tune(tmp_path, "Sleepy", "--runtime", "onnxruntime", "--json")))
     with subprocess.Popen(
         [*COMMAND, *command],
@@ -169,9 +236,13 @@ def test_ctrl_c_leaves_the_best_so_far_and_it_resumes(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         next(line for line in process.stderr if "afresh" in line)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         found = json.loads(process.stdout.read())
-    assert (process.returncode, found["complete"], found["timed_afresh"]) == (130, False, False)
+    assert (process.returncode, found["complete"], found["timed_afresh"]) == (
+        128 + stop,
+        False,
+        False,
+    )
     assert "def run" in found["code"]
     assert json.loads(cli(*command, "--resume").stdout)["complete"]
 

@@ -1,15 +1,18 @@
 """Whether a score is near what guessing gives, and what the answers say of why."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from vitbench.analysis import proportions
+from vitbench.schema import words
 
 #: For each image: the output that its label means, and the one that was predicted.
 Answers = Sequence[tuple[int, int | None]]
 # Of the way from chance to every answer right.
 _LEAST_SKILL = 0.05
 _CLEARLY_BETTER = 0.3
+# Similar classes are mistaken for each other too, but not so nearly always.
+_TIMES_AS_MANY, _FEWEST_GAINED = 3, 6
 
 
 def level(answers: Answers, classes: int) -> float:
@@ -25,8 +28,32 @@ def is_near(answers: Answers, classes: int) -> bool:
     return low <= by_luck or value - by_luck < _LEAST_SKILL * (1 - by_luck)
 
 
-def mismatch(answers: Answers, classes: int) -> str | None:
-    """In words, a way of reading the labels under which the model would do far better."""
+def _swaps(
+    usual: Mapping[int, int | None], counts: Counter[tuple[int, int | None]]
+) -> Iterator[list[int]]:
+    """Each ring of labels that are nearly always answered as the next."""
+    unseen = set(usual)
+    for start in sorted(usual):
+        ring: list[int] = []
+        label: int | None = start
+        while label is not None and label in unseen:
+            unseen.remove(label)
+            ring.append(label)
+            label = usual[label]
+        if label == start and len(ring) > 1:
+            swapped = sum(counts[each, usual[each]] for each in ring)
+            if (
+                swapped
+                >= _TIMES_AS_MANY * sum(counts[each, each] for each in ring) + _FEWEST_GAINED
+            ):
+                yield ring
+
+
+def mismatch(answers: Answers, classes: int, called: Mapping[int, str] | None = None) -> str | None:
+    """In words, a way of reading the labels under which the model would do far better.
+
+    `called` has the label that each output stands for.
+    """
 
     def is_far_better(reading: dict[int, int | None]) -> bool:
         gain = sum((reading[label] == got) - (label == got) for label, got in answers)
@@ -43,10 +70,13 @@ def mismatch(answers: Answers, classes: int) -> str | None:
     # The commonest answer for each label, if no other label has taken it and it came more than once.
     usual: dict[int, int | None] = dict.fromkeys(labels, -1)
     taken: set[int | None] = {None}
-    for (label, got), count in Counter(answers).most_common():
+    for (label, got), count in (counts := Counter(answers)).most_common():
         if count > 1 and usual[label] == -1 and got not in taken:
             usual[label] = got
             taken.add(got)
+    if swapped := [label for ring in _swaps(usual, counts) for label in ring]:
+        named = words.listed(((called or {}).get(label, str(label)) for label in swapped), 6)
+        return f"the model seems to have its classes in another order, with {named} swapped: give `classes`"
     if len(taken) > 2 and is_far_better(usual):
         return "the model seems to have its classes in another order: give `classes`"
     return None

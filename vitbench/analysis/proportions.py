@@ -75,11 +75,13 @@ def advice(differing: Disagreement, points: float, confidence: float = 0.95) -> 
 
 def _shared(first: Accuracy, second: Accuracy, top: int) -> list[tuple[bool, bool]]:
     """For each image that both scored, whether each was right."""
+    if not first.is_of_the_same_images(second):
+        return []
     right = RIGHT[:top]
     return [
         (ours in right, theirs in right)
         for ours, theirs in zip(first.ranks, second.ranks, strict=False)
-        if NOT_SCORED not in (ours, theirs) and first.digest == second.digest
+        if NOT_SCORED not in (ours, theirs)
     ]
 
 

@@ -11,14 +11,16 @@ from typing import Any
 
 from vitbench.api import running
 from vitbench.render import terminal
-from vitbench.runs import store
+from vitbench.results import scores
+from vitbench.runs import folders, store
 from vitbench.schema import names
+from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.errors import InputError
 from vitbench.suite import loading
 from vitbench.suite.model_keys import Model
 
 #: As with the flags of `bench`, these apply to every model.
-_FOR_EACH_MODEL = ("args", "over", "inputs", "weights", "head", "preprocess")
+_FOR_EACH_MODEL = ("args", "over", "inputs", "weights", "head", "preprocess", *OUTPUT_KEYS)
 
 
 def _plain(value: Any) -> Any:
@@ -87,13 +89,12 @@ def _sent(objects: Mapping[str, Any]) -> Iterator[None]:
 
 def _set_aside(folder: Path) -> None:
     """A cell that is run again finds its own last run there."""
-    if (folder / store.INFO_FILE).exists():
+    if store.is_a_run(folder) and folders.RUN in folders.listed(folder):
         folder = folder.resolve()
         places = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(1))
         place = next(each for each in places if not each.exists())
-        with store.writing(folder):  # which refuses a run that is still going
-            pass
-        folder.rename(place)
+        with folders.opened(folder, "run") as ours:
+            ours.move_to(place, also=[scores.FILE])  # which are of that run's models
         terminal.warn(f"The run that was in {folder.name} is now in {place.name}.")
 
 

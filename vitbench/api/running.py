@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vitbench.api.progress import Progress
+from vitbench.host import nvidia
 from vitbench.launch import sweeps
 from vitbench.render import terminal
 from vitbench.results import scores
-from vitbench.runs import store
+from vitbench.runs import folders, privacy, store
 from vitbench.schema.errors import InputError
 from vitbench.suite.loading import LoadedSuite
 
@@ -18,14 +21,14 @@ if TYPE_CHECKING:
     from vitbench.report.pages import Report
 
 
-def _with_stored_scores(sweep: sweeps.Sweep, folder: Path) -> sweeps.Sweep:
+def _with_stored_scores(sweep: sweeps.Sweep, stored: store.Run) -> sweeps.Sweep:
     """Scores and groups change no measurement, so a new one must not stop a run from resuming."""
-    then = scores.models_of(store.read(folder))
+    then, shown = scores.models_of(stored), sweep.privacy(stored)
     models = tuple(
         model.model_copy(
             update={key: getattr(old, key) for key in ("scores", "scored_at", "group")}
         )
-        if (old := then.get(model.title))
+        if (old := then.get(shown.text(model.title)))
         else model
         for model in sweep.suite.models
     )
@@ -34,9 +37,38 @@ def _with_stored_scores(sweep: sweeps.Sweep, folder: Path) -> sweeps.Sweep:
 
 def _store_scores(sweep: sweeps.Sweep, folder: Path) -> None:
     with store.writing(folder) as writer:
-        info = store.read(folder).info
-        suite = info.suite | {"models": sweep.suite.stored()["models"]}
-        writer.describe(info.model_copy(update={"suite": suite}))
+        stored = store.read(folder)
+        models = privacy.mapped(sweep.suite.stored()["models"], sweep.privacy(stored).text)
+        suite = stored.info.suite | {"models": models}
+        writer.describe(stored.info.model_copy(update={"suite": suite}))
+
+
+def _callers_gpus() -> dict[str, str]:
+    """For workers: a notebook that has used a GPU keeps a context there, and only waits for us."""
+    if "torch" not in sys.modules:
+        return {}
+    from vitbench.torch_access import private
+
+    return {nvidia.CALLERS_GPUS: " ".join(private.gpus_with_a_context())}
+
+
+def _measure(sweep: sweeps.Sweep, folder: Path, stored: store.Run | None) -> None:
+    if fault := sweep.findings.broken_driver:
+        terminal.warn(f"No GPU here is used, since torch cannot use the driver. {fault}")
+    sweep.server.environment |= _callers_gpus()
+    as_begun = _with_stored_scores(sweep, stored) if stored else sweep
+    with terminal.progress_bar() as show:
+        progress = Progress(sweep.stored_as(sweep.privacy(stored)), folder, show)
+        sweep.server.on_scoring = progress.scoring
+        try:
+            sweeps.run(as_begun, folder, bool(stored), progress.recorded, progress.working)
+        except (KeyboardInterrupt, SystemExit, OSError):
+            terminal.warn(
+                f"Stopped. Finished cases and rounds are kept: to do the rest, add --out {folder} --resume"
+            )
+            raise
+    if as_begun.suite != sweep.suite:
+        _store_scores(sweep, folder)
 
 
 def run(
@@ -49,32 +81,15 @@ def run(
 ) -> Report:
     if resume and out is None:
         raise InputError("--resume needs --out: the folder of the run to finish.")
-    folder = out or sweeps.new_folder(loaded.suite.name)
-    resuming = resume and (folder / store.INFO_FILE).exists()
-    if not resuming:
-        store.check_unused(folder)
-    with sweeps.opened(loaded, executor) as sweep, terminal.progress_bar() as show:
-        if fault := sweep.findings.broken_driver:
-            terminal.warn(f"No GPU here is used, since torch cannot use the driver. {fault}")
-        progress = Progress(sweep, folder, show)
-        sweep.server.on_scoring = progress.scoring
-        try:
-            as_begun = _with_stored_scores(sweep, folder) if resuming else sweep
-            sweeps.run(
-                replace(as_begun, keeps_files=keep_files),
-                folder,
-                resume,
-                progress.recorded,
-                progress.working,
-            )
-        except (KeyboardInterrupt, SystemExit, OSError):
-            terminal.warn(
-                f"Stopped. Finished cases and rounds are kept: to do the rest, add --out {folder} --resume"
-            )
-            raise
-        if as_begun.suite != sweep.suite:
-            _store_scores(sweep, folder)
+    stored = store.read(out) if out and resume and store.is_a_run(out) else None
+    if out and not stored:
+        store.check_unused(out)
+    with ExitStack() as until_reported:
+        with sweeps.opened(loaded, executor) as sweep:
+            folder = out or sweeps.new_folder(loaded.suite.name)
+            until_reported.enter_context(folders.opened(folder, "run"))
+            _measure(replace(sweep, keeps_files=keep_files), folder, stored)
 
-    from vitbench.report import pages
+        from vitbench.report import pages
 
-    return pages.write(store.read(folder))
+        return pages.write(store.read(folder))

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,15 +11,15 @@ from vitbench.launch import sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.render import terminal
 from vitbench.report import pages
-from vitbench.runs import files, store
+from vitbench.runs import files, folders, store
 from vitbench.schema import names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
-from vitbench.schema.tuning import Tuned, Wish
+from vitbench.schema.tuning import Shipment, Tuned, Wish
 from vitbench.suite.loading import LoadedSuite
-from vitbench.tune import handover, stages
+from vitbench.tune import handover
 from vitbench.tune.race import Race
 from vitbench.tune.stages import SweptStages
 from vitbench.worker.requests import SurveyRuntimes
@@ -27,19 +27,23 @@ from vitbench.worker.requests import SurveyRuntimes
 #: On the host, and on a GPU.
 _BATCHES = {True: (8, 1, 32), False: (64, 16, 256)}
 _HANGING_SHARE, _LEAST_HANGING_SECONDS, _SHARE_FOR_THE_RACE = 0.2, 15, 0.95
+_AFTER_CTRL_C = 130
 
 
 def _check_folder(folder: Path, resume: bool) -> None:
-    if not (resume and (folder / stages.FOLDER).is_dir()):
-        if resume and (folder / store.INFO_FILE).exists():
-            raise InputError(
-                f"{folder} holds a run that `tune` did not make. Choose another --out."
-            )
-        if (folder / stages.FOLDER).is_dir():
+    if folders.TUNING in folders.listed(folder):
+        if not resume:
             raise InputError(
                 f"{folder} already holds a tuning. Choose another --out, or add --resume."
             )
+    elif store.is_a_run(folder):
+        raise InputError(f"{folder} holds a run that `tune` did not make. Choose another --out.")
+    else:
         store.check_unused(folder)
+
+
+def _has_random_weights(case: Case) -> bool:
+    return not case.weights and names.split(case.model)[0] not in ("file", "code")
 
 
 def _images_of(case: Case, folder: Path) -> int | None:
@@ -64,12 +68,13 @@ def _race(sweep: Sweep, wish: Wish, staged: SweptStages, seconds: float) -> Race
 
 def _notices(race: Race, case: Case, images: int | None) -> list[str]:
     found = list(race.notices)
-    if not case.weights and names.split(case.model)[0] != "file":
-        sure = names.split(case.model)[0] != "code"
+    if _has_random_weights(case):
         found.append(
-            f"{'Its weights are random, so' if sure else 'If its code loads no weights,'} only the "
-            "speed means anything. Give --weights before you ship a file."
+            "Its weights are random, so only the speed means anything, and nothing was written to "
+            "ship. Give --weights."
         )
+    elif not case.weights and names.split(case.model)[0] == "code":
+        found.append("If its code loads no weights, give --weights before you ship it.")
     scored = race.field.eager.scored and race.field.eager.scored.case.dataset
     if scored and images and scored.limit and scored.limit < images:
         found.append(
@@ -78,23 +83,57 @@ def _notices(race: Race, case: Case, images: int | None) -> list[str]:
     return found
 
 
-def _store(race: Race, staged: SweptStages, folder: Path) -> None:
+def _store(race: Race, staged: SweptStages, draft: Path) -> None:
     """A row for each candidate, from the last stage that it was in."""
-    merged = [
-        (c.case, c.merged() or Record(case=c.case, status="skipped", reason=race.fate(c)))
-        for c in race.field.members
-    ]
-    plan = Plan(cases=tuple(record.case for _, record in merged))
-    info = sweeps.describe(replace(staged.sweep, plan=plan), len(merged))
-    shutil.rmtree(folder / store.PREDICTIONS, ignore_errors=True)
-    with store.writing(folder) as writer:
-        files.write(folder / store.RECORDS_FILE, "")
-        for case, record in merged:
-            writer.append(record)
-            if (predictions := staged.predictions_of(case)) and predictions.exists():
-                (folder / store.PREDICTIONS).mkdir(exist_ok=True)
-                shutil.copy(predictions, folder / store.PREDICTIONS / f"{case.id}.jsonl")
-        writer.describe(info.model_copy(update={"finished": True}))
+    writer, cases = store.Writer(draft), []
+    for each in race.field.members:
+        record = each.merged() or Record(case=each.case, status="skipped", reason=race.fate(each))
+        writer.append(record := staged.shown.of(record))
+        cases.append(record.case)
+        if (predictions := staged.predictions_of(each.case)) and predictions.exists():
+            (draft / store.PREDICTIONS).mkdir(exist_ok=True)
+            shutil.copy(predictions, draft / store.PREDICTIONS / f"{record.case.id}.jsonl")
+    info = sweeps.describe(replace(staged.sweep, plan=Plan(cases=tuple(cases))), len(cases))
+    writer.describe(staged.shown.of(info).model_copy(update={"finished": True}))
+
+
+def _answer(race: Race, staged: SweptStages, draft: Path, complete: bool, start: float) -> Tuned:
+    winner, field, sweep = race.leader, race.field, staged.sweep
+    shipment = Shipment()
+    if not _has_random_weights(winner.case):
+        shipment = handover.ship(sweep.job(winner.case), draft)
+    return Tuned(
+        wish=field.wish,
+        winner=staged.shown.of(winner.case).id,
+        eager=staged.shown.of(field.eager.case).id,
+        speedup=Quantity.exactly(1) if winner is field.eager else field.speedup(winner),
+        timed_afresh=race.timed_afresh,
+        fates={staged.shown.of(c.case).id: race.fate(c) for c in field.members if c is not winner},
+        untried=field.untried,
+        notices=_notices(race, winner.case, _images_of(winner.case, sweep.folder)),
+        complete=complete,
+        shipment=shipment,
+        seconds=time.monotonic() - start,
+    )
+
+
+def _hand_over(
+    race: Race, staged: SweptStages, folder: folders.Folder, complete: bool, start: float
+) -> None:
+    winner = race.leader
+    ran = (winner.record.ran if winner.record else winner.case).size
+    case = winner.case.model_copy(update={"height": ran[0], "width": ran[1]})
+    metrics = ["macs", race.field.wish.goal, *(["accuracy"] if case.dataset else [])]
+    with folder.replacing(folders.TUNING) as draft:
+        _store(race, staged, draft)
+        tuned = _answer(race, staged, draft, complete, start)
+        # The lines have no path of this machine, and must stay as they were run.
+        shown = staged.shown.of(tuned)
+        lines = shown.shipment.model_copy(update={"code": tuned.shipment.code})
+        text = shown.model_copy(update={"shipment": lines}).model_dump_json(indent=1)
+        files.write(draft / store.TUNED_FILE, text + "\n")
+        suite = handover.suite_for(case, metrics, staged.sweep.folder, folder.path)
+        files.write(draft / handover.SUITE_FILE, suite)
 
 
 def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
@@ -105,7 +144,7 @@ def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
         or not tuned.complete
     ):
         return False
-    sweeps.check_unchanged(sweep, folder)
+    sweeps.check_unchanged(sweep, store.read(folder))
     if tuned.wish.model_dump(exclude={"batch_sizes"}) != wish.model_dump(exclude={"batch_sizes"}):
         raise InputError(
             f"{folder} was finished with another goal or budget. Choose another --out."
@@ -114,61 +153,45 @@ def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
 
 
 def tune(
-    loaded: LoadedSuite, wish: Wish, folder: Path, minutes: float, resume: bool, keep_files: bool
-) -> tuple[pages.Report, bool]:
-    """Also gives whether it was stopped. Even then, the folder has the best answer so far."""
-    start, seconds, stopped = time.monotonic(), 60 * minutes, False
-    _check_folder(folder, resume)
+    loaded: LoadedSuite,
+    wish: Wish,
+    out: Path | None,
+    minutes: float,
+    resume: bool,
+    keep_files: bool,
+) -> tuple[pages.Report, int]:
+    """Also gives the exit code of a signal that stopped it. The folder then has the best answer so far."""
+    start, seconds, stopped = time.monotonic(), 60 * minutes, 0
+    if out:
+        _check_folder(out, resume)
     preload = [
         f"vitbench.runtimes.{name}" for name in wish.runtimes or names.modules_in("runtimes")
     ]
-    with sweeps.opened(loaded, preload=preload) as sweep, terminal.progress_bar() as show:
-        if _finished_before(folder, sweep, wish):
-            return pages.write(store.read(folder)), False
-        sweep.server.on_scoring = lambda each: show.within("Scoring", each.done, each.total)
-        hang_seconds = max(_HANGING_SHARE * seconds, _LEAST_HANGING_SECONDS)
-        staged = SweptStages(
-            sweep,
-            folder,
-            hang_seconds,
-            lambda what: show(round(time.monotonic() - start), round(seconds), what, 0),
-        )
-        race = _race(
-            sweep, wish, staged, _SHARE_FOR_THE_RACE * seconds - (time.monotonic() - start)
-        )
-        with files.locked(folder / stages.FOLDER, "tuning"):
+    with ExitStack() as until_reported:
+        with sweeps.opened(loaded, preload=preload) as sweep, terminal.progress_bar() as show:
+            path = out or sweeps.new_folder("tune")
+            folder = until_reported.enter_context(folders.opened(path, "tuning"))
+            if _finished_before(path, sweep, wish):
+                return pages.write(store.read(path)), 0
+            sweep.server.on_scoring = lambda each: show.within("Scoring", each.done, each.total)
+            staged = SweptStages(
+                sweep,
+                path,
+                max(_HANGING_SHARE * seconds, _LEAST_HANGING_SECONDS),
+                lambda what: show(round(time.monotonic() - start), round(seconds), what, 0),
+            )
+            left = _SHARE_FOR_THE_RACE * seconds - (time.monotonic() - start)
+            race = _race(sweep, wish, staged, left)
+            folder.claim(folders.TUNING)
             try:
                 race.run()
-            except (KeyboardInterrupt, SystemExit):
-                stopped = True
+            except (KeyboardInterrupt, SystemExit) as signal:
+                stopped = getattr(signal, "code", None) or _AFTER_CTRL_C
                 terminal.warn("Stopped. Writing the best answer so far.")
-    winner, complete = race.leader, not (stopped or race.ran_out_of_time)
-    _store(race, staged, folder)
-    images = _images_of(winner.case, sweep.folder)
-    tuned = Tuned(
-        wish=race.field.wish,
-        winner=winner.case.id,
-        eager=race.field.eager.case.id,
-        speedup=race.field.speedup(winner)
-        if winner is not race.field.eager
-        else Quantity.exactly(1),
-        timed_afresh=race.timed_afresh,
-        fates={each.case.id: race.fate(each) for each in race.field.members if each is not winner},
-        untried=race.field.untried,
-        notices=_notices(race, winner.case, images),
-        complete=complete,
-        shipment=handover.ship(staged.sweep.job(winner.case), folder),
-        seconds=time.monotonic() - start,
-    )
-    files.write(folder / store.TUNED_FILE, tuned.model_dump_json(indent=1) + "\n")
-    size = (winner.record.ran if winner.record else winner.case).model_dump(
-        include={"height", "width"}
-    )
-    metrics = ["macs", wish.goal, *(["accuracy"] if winner.case.dataset else [])]
-    handover.write_suite(winner.case.model_copy(update=size), metrics, sweep.folder, folder)
-    if complete and keep_files:
-        with suppress(FileNotFoundError):
-            staged.sweep.exports.rename(folder / sweeps.EXPORTS)
-    elif complete:
-        shutil.rmtree(staged.sweep.exports, ignore_errors=True)
-    return pages.write(store.read(folder)), stopped
+        complete = not (stopped or race.ran_out_of_time)
+        _hand_over(race, staged, folder, complete, start)
+        if complete:
+            if keep_files:
+                sweeps.keep_exports(staged.sweep.exports, folder)
+            folder.clear_work(folders.TUNING)
+        return pages.write(store.read(path)), stopped

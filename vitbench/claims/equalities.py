@@ -4,7 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench.claims.evidence import Finding, Inconclusive, Observation, Ruling, shown
+from vitbench.claims.evidence import (
+    Finding,
+    Inconclusive,
+    Observation,
+    Ruling,
+    shown,
+    without_the_batch,
+)
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite import expressions
@@ -17,7 +24,7 @@ def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]
         if each.record.shapes is None:
             raise each.lacks("shapes")
         shapes = {
-            n: each.record.shapes[n][1:]
+            n: without_the_batch(each.record.shapes[n])
             for n in each.matching(claim.module or "", each.record.shapes)
         }
         if claim.metric == "tokens":
@@ -28,6 +35,12 @@ def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]
                         "Use `metric: shape`."
                     )
             return {name: [shape[0]] for name, shape in shapes.items()}
+        for name, shape in shapes.items():
+            if len(shape) == len(each.record.shapes[name]) != len(claim.equals):
+                raise Inconclusive(
+                    f"{name} outputs {shape} for one image, with no axis that is the batch's alone. "
+                    "Give a length for every axis."
+                )
         return {name: list(shape) for name, shape in shapes.items()}
     if claim.module is None or each.record.counts is None:
         return {None: [each.figure(claim.metric).value]}

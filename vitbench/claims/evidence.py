@@ -157,3 +157,10 @@ def _require_one_kind_of_hardware(found: Sequence[Observation]) -> None:
 def shown(metric: str, value: float) -> str:
     """Counts in full, so that a reviewer can check them; the rest with a unit."""
     return f"{round(value):,}" if metric in metrics.COUNTED else metrics.with_unit(metric, value)
+
+
+def without_the_batch(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Of one image's output, so an axis that is longer than one holds tokens or windows."""
+    if len(shape) == 3 and shape[0] > 1 and shape[1] == 1:  # tokens first, as in nn.Transformer
+        return shape[0], shape[2]
+    return shape[1:] if shape[:1] == (1,) else shape

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vitbench.analysis import intervals, laws, ratios
-from vitbench.claims.evidence import Finding, Inconclusive, Observation, Ruling, shown
+from vitbench.claims.evidence import (
+    Finding,
+    Inconclusive,
+    Observation,
+    Ruling,
+    shown,
+    without_the_batch,
+)
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Scaling
@@ -93,7 +100,7 @@ def _token_counts(pattern: str, found: Sequence[Observation]) -> list[int]:
     for each in found:
         modules = each.record.counts.by_module if each.record.counts else {}
         ran = (name for name, module in modules.items() if module.output_shape)
-        shapes.append((modules[each.matching(pattern, ran)[0]].output_shape or ())[1:])
+        shapes.append(without_the_batch(modules[each.matching(pattern, ran)[0]].output_shape or ()))
     # Channels are last unless the last axis grows with the image.
     channel_axis = -1 if len({shape[-1] for shape in shapes}) == 1 else 0
     return [math.prod(shape) // shape[channel_axis] for shape in shapes]

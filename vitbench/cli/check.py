@@ -23,6 +23,11 @@ Threshold = Annotated[str | None, Option(help="The slowdown that counts. By defa
 Exact = Annotated[bool, Option("--exact", help="Compare counts and memory, and time nothing.")]
 
 
+def refuse_an_idle_threshold(threshold: str | None, exact: bool) -> None:
+    if threshold and exact:
+        raise InputError("--threshold is a tolerance for latency, and --exact times nothing.")
+
+
 def check(
     suite: options.SuiteName,
     against: Annotated[
@@ -49,7 +54,8 @@ def check(
 
     Exits 1 on a regression, and 2 if something could not be compared.
     """
-    from vitbench.gate import exports, summary
+    from vitbench.gate import exports, summary, tolerances
+    from vitbench.runs import folders
     from vitbench.suite import loading
 
     if (against is None) == (baseline is None) or (update and baseline is None):
@@ -57,8 +63,14 @@ def check(
             "Give either --against GIT_REF, or --baseline DIR with or without --update."
         )
     flags = options.given(device=device, check=options.given(latency=threshold))
+    refuse_an_idle_threshold(threshold, exact)
+    for file in filter(
+        None, [markdown, junit, pytest_benchmark_json, github_benchmark_json, bencher_json]
+    ):
+        folders.check_may_replace(file, Path(suite))
     try:
         loaded = loading.load(suite, flags)
+        tolerances.refuse_idle_ones(loaded.suite.check, loaded.plan, can_time=exact or not baseline)
         if against is not None:
             result, info = _against_commit(loaded, against, flags, exact)
         elif baseline is not None and update:

@@ -72,10 +72,9 @@ def calibrate(
     """Fit a profile for `estimate` to measurements, and show its error on held-out families."""
     from vitbench.api import calibrating
     from vitbench.render import estimate_tables, terminal
-    from vitbench.runs import files
+    from vitbench.runs import files, folders
 
-    if out.resolve() in {source.resolve() for source in sources}:
-        raise InputError(f"--out would overwrite {out}. Name another file.")
+    folders.check_may_replace(out, *sources)
     profile, left_out, assumed, notices = calibrating.calibrate(sources, hardware)
     files.write(out, profile.text())
     terminal.show(estimate_tables.errors(profile.held_out), profile.settings.describe())

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from vitbench.cli import options
-from vitbench.cli.check import Exact, Threshold
+from vitbench.cli.check import Exact, Threshold, refuse_an_idle_threshold
 
 _OUT_HELP = "Where to write, and to resume from. By default, under ~/.cache/vitbench."
 
@@ -23,7 +23,7 @@ def history(
 
     Run it again to go on from where it stopped.
     """
-    from vitbench.gate import checkout, history_log, history_pages
+    from vitbench.gate import checkout, history_log, history_pages, tolerances
     from vitbench.gate.history import trace
     from vitbench.launch import sweeps
     from vitbench.render import terminal
@@ -32,13 +32,14 @@ def history(
     loaded = loading.load(
         suite, options.given(device=device, check=options.given(latency=threshold))
     )
+    refuse_an_idle_threshold(threshold, exact)
+    tolerances.refuse_idle_ones(loaded.suite.check, loaded.plan, can_time=True)
     assert loaded.file is not None
     root = checkout.repository(loaded.folder, Path.cwd())
     commits = checkout.commits_in(root, span)
     with sweeps.opened(loaded) as sweep:
-        conditions = history_log.conditions_of(sweep)
-        folder = out or history_log.default_folder(conditions)
-        with history_log.opened(folder, conditions) as log:
+        folder = out or history_log.default_folder(sweep)
+        with history_log.opened(folder, sweep, root) as log:
             with terminal.progress_bar() as progress:
                 found = trace(sweep, loaded.file, root, commits, log, progress, exact)
             page = history_pages.write(found, folder)

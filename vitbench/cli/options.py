@@ -63,7 +63,14 @@ _DATA_FLAGS = {
         str | None, Option(metavar="upernet|fpn", help="A segmentation head, or its keys as YAML.")
     ],
     "preprocess": Annotated[
-        str | None, Option(metavar="YAML", help="For real images, such as '{mean: 0.5, std: 0.5}'.")
+        str | None,
+        Option(metavar="imagenet|YAML", help="For real images, such as '{mean: 0.5, std: 0.5}'."),
+    ],
+    "scored_output": Annotated[
+        int | None, Option(metavar="N", help="Which of several outputs to score. -1 is the last.")
+    ],
+    "positive_above": Annotated[
+        float | None, Option(metavar="X", help="For a single score: above this it means class 1.")
     ],
     "images": Annotated[str | None, Option(metavar="DIR", help="Real images in place of noise.")],
 }
@@ -140,6 +147,7 @@ def dataset_keys(
 
 
 def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -> LoadedSuite:
+    from vitbench.schema.accuracy import OUTPUT_KEYS
     from vitbench.suite import input_keys, loading
     from vitbench.suite.document import Document
 
@@ -155,6 +163,7 @@ def suite_of_flags(name: str, models: Sequence[str], args: Words, **keys: Any) -
     except ValueError as error:
         raise InputError(f"--input: {error}") from None
     entry = {"over": over, "inputs": inputs, "weights": keys.pop("weights", None)}
+    entry |= {key: keys.pop(key, None) for key in OUTPUT_KEYS}
     for key in ("head", "preprocess"):
         if text := keys.pop(key, None):
             entry[key] = Document(text.encode(), f"--{key}").data

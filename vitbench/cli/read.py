@@ -146,7 +146,7 @@ def report(
     """Judge a stored run again and rewrite its report, or make a paper's table of it."""
     from vitbench.render import efficiency, latex, paper_table, terminal, timm_csv
     from vitbench.results import selection
-    from vitbench.runs import files
+    from vitbench.runs import files, folders
 
     if table is None and not (columns or relative_to or resolution or where or by_size or out):
         from vitbench.report import pages
@@ -168,6 +168,7 @@ def report(
     if out is None:
         print(text, end="")
         return
+    folders.check_may_replace(out, scores, folder / "scores.csv")
     files.write(out, text)
     terminal.say(f"Table: {out}")
     if table is TableFormat.latex:

@@ -135,12 +135,13 @@ def profile(
     loaded = options.suite_of_flags("profile", [model], arg, resolutions=resolution, **keys, **axes)
     if len(loaded.plan.cases) > 1 or loaded.plan.cases[0].batch_size == "max":
         raise InputError("profile takes one value for each flag, and a number as batch size.")
-    folder = out or sweeps.new_folder("profile")
-    store.check_unused(folder)
+    if out:
+        store.check_unused(out)
     with sweeps.opened(loaded) as sweep:
-        job = sweep.job(sweep.plan.cases[0])
-        found = jobs.profile(job, sweep.server, folder.resolve() / "trace.json")
-    profile_pages.write(found, folder, depth)
+        job, trace = sweep.job(sweep.plan.cases[0]), sweep.exports / "trace.json"
+        found = sweep.privacy().of(jobs.profile(job, sweep.server, trace))
+        folder = out or sweeps.new_folder("profile")
+        profile_pages.write(found, trace, folder, depth)
     terminal.show(profile_pages.by_kind(found), "By kind")
     terminal.show(profile_pages.by_module(found, depth), "By module")
     for sentence in profile_pages.summary(found):

@@ -29,14 +29,14 @@ def _show(run: Run, as_json: bool) -> None:
     tuned = run.tuned
     assert tuned
     if as_json:
-        print(json.dumps(tuning.row(tuned, run.results), indent=1))
+        print(json.dumps(tuning.row(tuned, run.results, run.folder), indent=1))
         return
-    first, *rest = tuning.answer(tuned, run.results)
+    first, *rest = tuning.answer(tuned, run.results, run.folder)
     terminal.say(first, "bold")
     terminal.say("\n".join([*rest, *tuning.notices(tuned), ""]))
     if tuned.shipment.code:
         terminal.say(f"To run it without vitbench, as {run.folder / 'ship/run.py'} does:\n")
-        print(terminal.printable(tuned.shipment.code))
+        print(terminal.printable(tuned.shipment.code_for(run.folder)))
     lost = tuning.losers(tuned, run.results)
     terminal.show(lost)
     for note in () if lost.body else lost.notes:
@@ -73,9 +73,11 @@ def tune(
     as_json: options.Json = False,
     **axes: Any,
 ) -> None:
-    """Find the fastest way to run a model within a budget of accuracy, and the file to ship."""
+    """Find the fastest way to run a model within a budget of accuracy, and the file to ship.
+
+    Exits 1 if the time ran out before there was an answer.
+    """
     from vitbench.api import tuning
-    from vitbench.launch import sweeps
     from vitbench.schema.tuning import Wish
 
     if max_drop is not None and not dataset:
@@ -112,8 +114,7 @@ def tune(
         batch_sizes=batches,
         runtimes=swept["runtime"] if tried["runtime"] else (),
     )
-    report, stopped = tuning.tune(
-        loaded, wish, out or sweeps.new_folder("tune"), minutes, resume, keep_files
-    )
+    report, stopped = tuning.tune(loaded, wish, out, minutes, resume, keep_files)
     _show(report.run, as_json)
-    raise Exit(130 if stopped else 0)
+    assert report.run.tuned
+    raise Exit(stopped or int(report.run.tuned.has_no_answer))

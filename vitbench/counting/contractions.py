@@ -13,6 +13,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from vitbench.counting.origins import Origins, Work
@@ -319,7 +320,11 @@ class Contractions:
                 self._distinct(x, c) * (len(out) if c.values.is_stored else 1) for x, c in fresh
             )
             if all(2 * size <= out.numel() for size in sizes):
-                is_new = len(fresh) > 1 and work.kind in _POINTWISE
+                # Whole numbers against a fixed range of them are only being put in bins.
+                bins = out.dtype == torch.bool and any(
+                    c.values.is_stored and not x.is_floating_point() for x, c in fresh
+                )
+                is_new = len(fresh) > 1 and work.kind in _POINTWISE and not bins
                 result.pairing = pairing or ((product or work) if is_new else None)
 
     def _group_added_terms(self) -> None:

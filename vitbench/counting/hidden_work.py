@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.origins import Origins, Work
+from vitbench.counting.unwritten import OUTSIDE
 
 _CHOOSE_ONLY_KERNELS = (
     "torch",
@@ -60,9 +61,8 @@ class HiddenWork(TorchFunctionMode):
                 )
             )
         if name == "data_ptr" and self.trace.origins.of(args[0]).from_input and _users_frame():
-            words = "a kernel that is launched outside torch"
             self.trace.work.append(
-                Work(words, self.trace.module, "uncounted", touched=args[0].numel())
+                Work(OUTSIDE, self.trace.module, "uncounted", touched=args[0].numel())
             )
         asked = func.__self__.__name__ if name == "__get__" else name
         if asked in self.READS_A_LENGTH and self.trace.origins.was_sized_by_values(args[0]):

@@ -120,7 +120,10 @@ def _of_inputs(subject: Subject) -> str:
     given = [tensor for tensor in subject.sample.tensors() if not tensor.is_meta]
     parts = [subject.describe(), [t.dtype for t in subject.sample.tensors()], *_checksums(given)]
     if images := subject.images:
-        parts += [*images.contents, images.preprocessing.model_dump(exclude={"source"})]
+        parts += [
+            *images.contents,
+            images.preprocessing.model_dump(exclude={"source"}, exclude_none=True),
+        ]
     return _digest(parts)
 
 

@@ -109,6 +109,13 @@ def _bilinear(args: tuple[Any, ...], out: Tensor) -> list[Product]:
     ]
 
 
+def _recurrent(args: tuple[Any, ...], out: Any) -> list[Product]:
+    """A whole stack of layers, in which each step of each sequence meets every matrix once."""
+    x, weights = args[:2]
+    steps = x.numel() // x.shape[-1]
+    return [Product(steps * each.numel(), (x,), (each,)) for each in weights if each.ndim == 2]
+
+
 def _each(names: str, formula: Formula, namespace: str = "aten") -> dict[str, Formula]:
     return {name if "::" in name else f"{namespace}::{name}": formula for name in names.split()}
 
@@ -146,6 +153,7 @@ FORMULAS: dict[str, Formula] = {
     **_each("convolution _convolution", _convolution),
     **_each("mkldnn_convolution torchvision::deform_conv2d", _plain_convolution),
     **_each("conv_tbc", _time_first_convolution),
+    **_each("_cudnn_rnn miopen_rnn", _recurrent),
     **_each("_trilinear", _bilinear),
     **_each(
         "_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu "
@@ -157,19 +165,20 @@ FORMULAS: dict[str, Formula] = {
 
 # The first pattern that matches the whole name, less leading and trailing underscores, decides.
 _FREE = {
-    "norm": r"(native_|cudnn_|fused_)?(batch|layer|group|rms|instance)_norm.*|weight_norm.*"
+    "norm": r"(native_|cudnn_|miopen_|fused_)?(batch|layer|group|rms|instance)_norm.*|weight_norm.*"
     r"|linalg_vector_norm|norm|renorm",
     "softmax": r"(safe_|log_|masked_)?softmax",
     "activation": r"gelu|relu6?|silu|mish|sigmoid|tanh|glu|elu|celu|prelu_kernel|leaky_relu"
-    r"|rrelu_with_noise|hard(tanh|swish|sigmoid|shrink)|soft(plus|shrink)|log_sigmoid.*|threshold",
+    r"|rrelu_with_noise|hard(tanh|swish|sigmoid|shrink)|soft(plus|shrink)|log_sigmoid.*|threshold"
+    r"|thnn_fused_(lstm|gru)_cell",
     "pooling": r"(adaptive_|fractional_)?(avg|max)_(un)?pool\dd.*|upsample_.*|grid_sampler_\dd"
     r"|mean|sum|prod|a?(max|min)|arg(max|min)|aminmax|(var|std)(_mean)?|any|all|logsumexp"
     r"|cum(sum|prod|max|min)|(nan)?median|nansum|count_nonzero|(ps_)?roi_(align|pool)"
-    r"|nms|histc|histogram|mode|quantile|trace|embedding_bag.*|segment_reduce|logcumsumexp|upsample.*",
+    r"|cudnn_grid_sampler|nms|histc|histogram|mode|quantile|trace|embedding_bag.*|segment_reduce|logcumsumexp|upsample.*",
     "movement": r"clone|copy|to_copy|cat|stack|roll|flip|rot90|repeat(_interleave)?|gather|take|put"
     r"|(unsafe_)?index(_.*)?|.*scatter.*|masked_(fill|select)|.*_pad(_nd|\dd)|im2col|col2im"
     r"|pixel_(un)?shuffle|(native_)?channel_shuffle|embedding|tri[lu](_indices)?|diag_embed"
-    r"|block_diag|unsafe_(view|split.*)|.*_copy|sort|topk|kthvalue|nonzero|unique.*|bucketize"
+    r"|cudnn_rnn_flatten_weight|block_diag|unsafe_(view|split.*)|.*_copy|sort|topk|kthvalue|nonzero|unique.*|bucketize"
     r"|searchsorted|bincount|pack_padded_sequence|resize|set|reshape|contiguous|to|pad|flatten"
     r"|to_(dense|mkldnn|sparse.*)|coalesce|sparse_(coo|csr|compressed)_tensor.*|cat_relu|int_repr"
     r"|mkldnn_(reshape|transpose)|make_per_(tensor|channel)_quantized_tensor|embedding_(byte|4bit)",
@@ -178,9 +187,9 @@ _FREE = {
     r"|exponential|multinomial|local_scalar_dense|equal|is_.*|assert_.*|record_function_.*"
     r"|device|layout|sym_.*|fused_sdp_choice|has_same_storage_numel|isin"
     r"|q_(per_channel_)?(scales?|zero_points?|axis)|qscheme|empty_.*quantized|nnz|(sparse|dense)_dim"
-    r"|allclose|(hann|hamming|blackman|kaiser|bartlett)_window|fft_r?fftfreq|cauchy|poisson|linalg_check_errors",
+    r"|cudnn_init_dropout_state|use_cudnn_rnn_flatten_weight|allclose|(hann|hamming|blackman|kaiser|bartlett)_window|fft_r?fftfreq|cauchy|poisson|linalg_check_errors",
     "elementwise": r"native_dropout|floor_divide|addr|polar|complex|where|rsub|lerp|[gl][te]|eq|ne"
-    r"|affine_grid_generator|.*_loss(_forward)?|fake_quantize_.*|foreach_.*|fused_adamw?"
+    r"|(cudnn_)?affine_grid_generator|.*_loss(_forward)?|fake_quantize_.*|foreach_.*|fused_adamw?"
     r"|(de)?quantize(_per_.*|_affine.*)?|choose_qparams.*|fused_moving_avg_obs_fq_helper"
     r"|(add|mul)(_scalar)?(_relu)?(_out)?|clamp|dropout|prelu|linalg_cross|amp_.*",
 }

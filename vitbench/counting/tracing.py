@@ -14,6 +14,7 @@ from vitbench.counting import operators, shape_cache
 from vitbench.counting.contractions import Contractions
 from vitbench.counting.hidden_work import HiddenWork
 from vitbench.counting.origins import Origin, Origins, Work
+from vitbench.counting.unwritten import Unwritten
 from vitbench.schema.costs import KINDS
 from vitbench.torch_access import holdings, private
 from vitbench.torch_access.tensors import allocations, is_plain, storage_key, tensors_in
@@ -35,7 +36,8 @@ class Trace(private.OperatorMode):
         super().__init__()
         self.work: list[Work] = []
         self.shapes: dict[str, tuple[int, ...]] = {}
-        modules = holdings.named_modules(model)
+        self._modules = modules = holdings.named_modules(model)
+        self._unwritten = Unwritten()
         self._names = {id(module): name for name, module in modules.items()}
         self._stack: list[nn.Module] = [model]
         self.origins = Origins()
@@ -69,6 +71,7 @@ class Trace(private.OperatorMode):
         # autograd node, and how many of its operands need a gradient.
         self._by_hand: dict[int, tuple[bool, int, int]] = {}
         self._args: tuple[Any, ...] = ()
+        self._kwargs: dict[str, Any] = {}
         self._first_work: list[int] = []
 
     @contextmanager
@@ -84,6 +87,7 @@ class Trace(private.OperatorMode):
             stack.enter_context(self)
             yield
         self._add_contractions()
+        self.work += list(self._unwritten.settle(self._modules, self.work, self.origins.stored))
 
     def _add_contractions(self) -> None:
         for work in self._contractions.settle():
@@ -105,6 +109,8 @@ class Trace(private.OperatorMode):
             if hasattr(module, "vitbench_macs") and out is not None:
                 self._take_its_word(module, args, out, first_work)
             self._stack.pop()
+            if len(self._stack) == 1:
+                self._unwritten.read(tensors_in(out))
             if (first := next(tensors_in(out), None)) is not None:
                 self.shapes.setdefault(self._names[id(module)], tuple(first.shape))
 
@@ -133,6 +139,7 @@ class Trace(private.OperatorMode):
         if category == "view":
             if func is torch.ops.aten.lift_fresh.default:  # a literal, as torch.tensor makes
                 self.origins.forget(args[0])
+                self._unwritten.forget(args[:1])
             return func(*args, **kwargs)
         name = operators.name_of(func)
         formula = operators.FORMULAS.get(name)
@@ -150,7 +157,7 @@ class Trace(private.OperatorMode):
             out = shape_cache.run(func, args, kwargs, given)
         else:
             out = func(*args, **kwargs)
-        self._args = args
+        self._args, self._kwargs = args, kwargs
         self._record(func, formula(args, out) if formula else [], category, given, out)
         return out
 
@@ -171,6 +178,7 @@ class Trace(private.OperatorMode):
             touched=sum(tensor.numel() for tensor in given + made),
             bytes_moved=sum(tensor.numel() * tensor.element_size() for tensor in given + made),
         )
+        self._unwritten.follow(operator, self._args, self._kwargs, work, out)
         node = private.running_backward_node()
         if node is not None and not torch.is_grad_enabled():
             self._record_backward(*node, work, products)

@@ -2,13 +2,20 @@
 
 import functools
 import glob
+import hashlib
+import os
+import pickle
+from contextlib import suppress
 from pathlib import Path
 
 from vitbench.datasets import folders, labelling, parquet, tars
 from vitbench.datasets.listing import Listing
+from vitbench.runs import files
 from vitbench.schema import names
 from vitbench.schema.accuracy import Dataset
 from vitbench.schema.errors import InputError
+
+_KEPT_IN = "VITBENCH_LISTINGS"
 
 
 def _shards(path: Path) -> list[Path]:
@@ -40,9 +47,27 @@ def _listing(dataset: Dataset, folder: Path) -> Listing:
     return tars.listing(shards, labels)
 
 
+def listed_once(scratch: Path) -> dict[str, str]:
+    """Return the environment in which workers share each listing, through a folder that only we write."""
+    return {_KEPT_IN: str(scratch)}
+
+
 @functools.cache
 def listing(dataset: Dataset, folder: Path) -> Listing:
     """No image is decoded. Raises InputError if there is none with a label."""
+    if not (scratch := os.environ.get(_KEPT_IN)):
+        return _afresh(dataset, folder)
+    key = hashlib.sha256(ascii([dataset.path, dataset.labels, folder.absolute()]).encode())
+    if (kept := Path(scratch, f"listing-{key.hexdigest()[:16]}")).exists():
+        return pickle.loads(kept.read_bytes())
+    found = _afresh(dataset, folder)
+    _ = found.digest, found.spare()  # which it then has ready
+    with suppress(OSError), files.replacing(kept) as draft:  # or each worker lists it again
+        draft.write_bytes(pickle.dumps(found))
+    return found
+
+
+def _afresh(dataset: Dataset, folder: Path) -> Listing:
     try:
         return _listing(dataset, folder).without_the_unlabelled()
     except InputError as error:
@@ -55,6 +80,6 @@ def files_of(dataset: Dataset, folder: Path) -> list[Path]:
     """The files and folders that scoring on it reads."""
     path = names.file_of(dataset.path, folder)
     shards = _shards(path)
-    beside = [shard.parent / name for shard in shards for name in tars.CLASS_FILES]
+    beside = [file for shard in shards for file in tars.class_files(shard)]
     lists = [each for each in (dataset.labels, dataset.classes) if isinstance(each, str)]
     return [path, *shards, *beside, *(names.file_of(each, folder) for each in lists)]

@@ -132,8 +132,9 @@ def _of_names(
         if len(every) != outputs or 2 * sum(map(bool, found.values())) > len(found):
             return _in_imagenet(found, names, outputs)
     if len(every) == outputs and not any(by_own.values()):
+        places = {name: place for place, name in reversed(list(enumerate(every)))}
         return ClassMap(
-            {label: every.index(label) for label in labels}, "the dataset's order of classes"
+            {label: places[label] for label in labels}, "the dataset's order of classes"
         )
     if own:
         _settled(by_own, own, "the model")
@@ -182,7 +183,8 @@ def _of_places(
 def match(listing: Listing, outputs: int, given: Sequence[str], own: Sequence[str]) -> ClassMap:
     """`given` is the suite's `classes`, and `own` the names that the model has for its outputs."""
     labels = sorted({str(item.label) for item in listing.items})
-    if all(label.isdecimal() for label in labels) and not {*labels} <= {*(given or own)}:
+    are_names = not listing.numbers_are_places and {*labels} <= {*(given or own)}
+    if all(label.isdecimal() for label in labels) and not are_names:
         named = listing.classes if listing.numbers_are_places else ()
         if named and given:
             return _of_places(labels, 0, named, outputs, _one_for_each(given, outputs))

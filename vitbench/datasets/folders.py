@@ -1,10 +1,11 @@
 """The images in a folder and below it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from vitbench.datasets.listing import Item, Listing
+from vitbench.datasets.listing import Fetch, Item, Listing
 
 # Pillow cannot read the last, and that should be said rather than passed over.
 SUFFIXES = (
@@ -42,12 +43,16 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
             yield entry.name
 
 
+def _read(folder: Path, items: Sequence[Item]) -> Iterator[Fetch]:
+    return ((folder / item.name).read_bytes for item in items)
+
+
 def unlabelled(folder: Path) -> Listing:
     def size(file: Path) -> int:
         return file.stat().st_size if file.exists() else 0  # a broken link is a damaged image
 
     return Listing(
         [Item(name, None, size(folder / name), None) for name in walk(folder) if is_image(name)],
-        lambda items: ((folder / item.name).read_bytes for item in items),
+        partial(_read, folder),
         [entry.name for entry in folder.iterdir() if entry.is_dir() and not is_hidden(entry.name)],
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +15,17 @@ from vitbench.schema.errors import InputError, encodable
 #: Gives an image's file as bytes. It may be called from any thread, and may raise OSError.
 Fetch = Callable[[], bytes]
 _MOST_SAMPLED, _MOST_SAMPLED_SHARE = 32, 0.2
+# "None" is not here, since it is as often the name of a class.
+_NO_LABEL = frozenset(["", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"])
+
+
+def label_in(cell: str) -> str | None:
+    """LOC_val_solution.csv has boxes after the id, and pandas writes 3 as 3.0 beside a gap."""
+    if cell.casefold() in _NO_LABEL:
+        return None
+    if re.fullmatch(r"n\d{8}( [n\d ]+)", cell):
+        return cell[:9]
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
 
 
 class Item(NamedTuple):

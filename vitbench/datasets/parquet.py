@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vitbench.datasets.listing import Fetch, Item, Listing
+from vitbench.datasets.listing import Fetch, Item, Listing, label_in
 from vitbench.host import extras
 from vitbench.schema.errors import InputError, summary
 
@@ -44,8 +44,8 @@ def _items(shard: Path, labels: str | None) -> tuple[list[Item], list[str]]:
 
     def item(number: int, row: dict[str, Any]) -> Item:
         name = (row.get(image) or {}).get("path") or f"{shard.name}, row {number}"
-        value = row[label]
-        return Item(name, None if value is None else str(value), size, (shard, image, number))
+        value = "" if row[label] is None else row[label]
+        return Item(name, label_in(str(value)), size, (shard, image, number))
 
     return list(itertools.starmap(item, enumerate(rows))), _class_names(schema, label)
 

@@ -1,38 +1,60 @@
-"""An image's file becomes pixels at a case's size. The EXIF tag is not followed, as in training."""
+"""An image's file becomes pixels at a case's size.
+
+`tune` ships a copy of this file, so it needs only NumPy and Pillow.
+"""
+
+from __future__ import annotations
 
 import io
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from vitbench.schema.errors import summary
-from vitbench.schema.preprocessing import Preprocessing
+if TYPE_CHECKING:
+    from vitbench.schema.preprocessing import Preprocessing
 
 Pixels = NDArray[np.uint8]
 # Not all that Pillow knows: for PostScript it would start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM", "GIF", "AVIF")
-_MOST_RESIZED_PIXELS = 2**28
+_MOST_PIXELS, _MOST_RESIZED_PIXELS = 150_000_000, 2**28
 
 
 class Damaged(Exception):
     """The message says why the image cannot be used."""
 
 
-def decode(content: bytes, grey: bool = False) -> Image.Image:
+def _opened(content: bytes) -> Image.Image:
     Image.init()
+    return Image.open(
+        io.BytesIO(content), formats=[name for name in _FORMATS if name in Image.OPEN]
+    )
+
+
+def is_stored_turned(content: bytes) -> bool:
+    """Whether an EXIF tag says to turn or mirror it. Only for a file that `decode` has taken."""
+    image = _opened(content)
+    has_tags = "exif" in image.info  # or a PNG would be decoded again, to look for them
+    return has_tags and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+
+
+def decode(content: bytes, grey: bool = False, turn: bool | None = None) -> Image.Image:
+    """With `turn`, its EXIF tag is followed."""
     try:
-        image: Image.Image = Image.open(
-            io.BytesIO(content), formats=[name for name in _FORMATS if name in Image.OPEN]
-        )
+        image = _opened(content)
+        if image.height * image.width > _MOST_PIXELS:
+            raise ValueError(f"it has over {_MOST_PIXELS:,} pixels, which is the limit")
         image.load()
+        if turn:
+            ImageOps.exif_transpose(image, in_place=True)
     except UnidentifiedImageError:
         raise Damaged(
             "it is not an image that Pillow reads" if content else "it is empty"
         ) from None
     except Exception as error:  # its decoders raise many kinds
-        raise Damaged(summary(error)) from None
+        raise Damaged(f"{type(error).__name__}: {error}") from None
     if image.mode[0] in "IF":  # which Pillow would clip at 255
         levels, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
         if not 0 <= levels.min() <= levels.max() <= white:
@@ -60,7 +82,7 @@ def prepare(image: Image.Image, size: tuple[int, int], how: Preprocessing) -> Pi
         raise Damaged(f"it is too long for its width, at {image.height}x{image.width}")
     image = image.resize((sides[1], sides[0]), Image.Resampling[how.interpolation.upper()])
     pixels = np.atleast_3d(np.asarray(image))[..., :: -1 if how.channels == "bgr" else 1]
-    if how.crop_mode == "border":
+    if how.crop_mode == "border" or how.crop_fraction > 1:
         pixels = _bordered(pixels, size, how)
     margins = (have - want for have, want in zip(pixels.shape, size, strict=False))
     top, left = (margin // 2 if how.rounds_down else round(margin / 2) for margin in margins)
@@ -68,10 +90,11 @@ def prepare(image: Image.Image, size: tuple[int, int], how: Preprocessing) -> Pi
 
 
 def _bordered(pixels: Pixels, size: tuple[int, int], how: Preprocessing) -> Pixels:
-    """In the mean's colour, to at least that size."""
+    """To at least that size. As in timm, a border has the mean's colour, and a crop's overhang is black."""
     rows, columns, channels = pixels.shape
-    canvas = np.empty((max(rows, size[0]), max(columns, size[1]), channels), np.uint8)
-    canvas[:] = [round(255 * level) for level in how.mean[:channels]]
+    canvas = np.zeros((max(rows, size[0]), max(columns, size[1]), channels), np.uint8)
+    if how.crop_mode == "border":
+        canvas[:] = [round(255 * level) for level in how.mean[:channels]]
     top, left = (len(canvas) - rows) // 2, (canvas.shape[1] - columns) // 2
     canvas[top : top + rows, left : left + columns] = pixels
     return canvas

@@ -14,7 +14,12 @@ from vitbench.datasets.listing import Fetch, Item, Listing
 from vitbench.schema.errors import InputError, summary
 
 SUFFIXES = (".tar", ".tar.gz", ".tgz")
-CLASS_FILES = ("classnames.txt", "classes.txt")
+
+
+def class_files(shard: Path) -> list[Path]:
+    """Where its classes may be listed. CLIP-benchmark has them above each split's folder."""
+    beside = shard.absolute().parent
+    return [beside / "classnames.txt", beside / "classes.txt", beside.parent / "classnames.txt"]
 
 
 def _label(suffix: str, content: bytes) -> str | None:
@@ -57,11 +62,10 @@ def _read(items: Sequence[Item]) -> Iterator[Fetch]:
 
 
 def listing(shards: Sequence[Path], labels: Path | None) -> Listing:
-    items, beside = [item for shard in shards for item in _items(shard)], shards[0].parent
+    items = [item for shard in shards for item in _items(shard)]
     if not items:
         raise InputError(f"{shards[0]} holds no image.")
     if labels or all(item.label is None for item in items):
         return labelling.labelled(Listing(items, _read), shards[0], labels)
-    files = (beside / name for name in CLASS_FILES)
-    names = next((classes.read(file) for file in files if file.is_file()), [])
+    names = next((classes.read(file) for file in class_files(shards[0]) if file.is_file()), [])
     return Listing(items, _read, names, numbers_are_places=bool(names))

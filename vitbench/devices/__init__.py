@@ -13,6 +13,10 @@ from vitbench.sources.subject import Step
 Fields = dict[str, Any]
 
 
+class KnownToFail(Exception):
+    """A batch that is not tried again. The message says what it would meet."""
+
+
 class FirstCalls(NamedTuple):
     """What two watched calls of a step showed."""
 

@@ -14,6 +14,7 @@ from vitbench.schema.errors import InputError, did_you_mean, first_problem
 
 _SHIPPED = Path(str(resources.files("vitbench") / "data" / "profiles"))
 _MOST_BYTES = 1_000_000
+_MEMORY_GIB = {"RTX 3090": 24, "RTX 4090": 24, "RTX 5090": 32, "RTX Pro 6000 Max-Q": 96}
 
 
 class _Strict(Frozen):
@@ -69,6 +70,11 @@ class ProfileSettings(_Strict):
     cast: str | None = None
     compile: bool = False
     channels_last: bool = False
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """Known for the GPUs whose profiles are shipped."""
+        return _MEMORY_GIB.get(self.hardware, 0) * 2**30 or None
 
     def describe(self) -> str:
         words = [self.hardware, f"{self.precision} {self.cast or ''}".strip()]

@@ -1,6 +1,8 @@
 """Makes each of a subject's files once, however many cases and processes ask for it."""
 
+import errno
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -10,9 +12,17 @@ from typing import NamedTuple
 import filelock
 
 from vitbench.schema.case import Case
-from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
+from vitbench.schema.errors import (
+    InputError,
+    is_out_of_memory,
+    is_unsupported,
+    lack_of_room,
+    summary,
+)
 from vitbench.sources.subject import Subject
 from vitbench_models import UnsupportedError
+
+_LEAST_FREE_BYTES = 2**20
 
 
 class Exported(NamedTuple):
@@ -56,6 +66,10 @@ def made(
                 make(folder / name)
                 json.dump({"seconds": time.perf_counter() - start}, log)
             except Exception as error:
+                # Native code may say only that a write failed.
+                if lack_of_room(error) or shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+                    full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+                    raise lack_of_room(error) or full from None
                 if is_out_of_memory(error) or isinstance(error, InputError | OSError):
                     raise  # no fault of the model's
                 json.dump({"refused": f"{refusal}. {_cause(error)}"}, log)

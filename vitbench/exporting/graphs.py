@@ -1,5 +1,6 @@
 """A subject as a graph: torch.export's, and ONNX."""
 
+import itertools
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -51,6 +52,9 @@ def onnx(subject: Subject, batch: int) -> Exported:
         exported = program(subject, subject.inputs(2 if any_batch else batch, "cpu"), any_batch)
         converted = torch.onnx.export(exported, dynamo=True, verbose=False)
         assert converted
+        functions = (each.all_nodes() for each in converted.model.functions.values())
+        for node in itertools.chain(converted.model.graph.all_nodes(), *functions):
+            node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # with the files' paths
         converted.save(file, external_data=True)
 
     with suppress(UnsupportedError):

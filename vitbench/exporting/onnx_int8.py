@@ -61,7 +61,8 @@ def quantise(
         "per_channel": "per-tensor" not in options,
         # Weights get seven bits, since with eight the sums overflow on CPUs without VNNI.
         "reduce_range": "wide" not in options,
-        "nodes_to_exclude": [layer.name for layer in spared],
+        # It turns a Gemm into a MatMul of another name before it looks at this list.
+        "nodes_to_exclude": [layer.name + end for layer in spared for end in ("", "_MatMul")],
         "use_external_data_format": True,
     }
     methods = tools.CalibrationMethod

@@ -59,7 +59,12 @@ def _is_convolutional(model: nn.Module) -> bool:
 @torch.no_grad()
 def quantised(subject: Subject) -> tuple[nn.Module, str]:
     """The model, and how it was made."""
-    engine = torch.backends.quantized.engine
+    engines = torch.backends.quantized
+    if engines.engine == "none":  # on Apple silicon torch has qnnpack, and does not choose it
+        engines.engine = next(
+            (each for each in engines.supported_engines if each != "none"), "none"
+        )
+    engine = engines.engine
     holdings.set_mode(subject.model.cpu(), training=False)
     with warnings.catch_warnings(action="ignore"):
         if _is_convolutional(subject.model):

@@ -10,7 +10,7 @@ def opening(case: Case) -> list[str]:
     if not case.on_host:
         switches = "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32"
         settings = [
-            "torch.backends.cudnn.benchmark = True",
+            f"torch.backends.cudnn.benchmark = {not torch.version.hip}",
             f"{switches} = {case.precision == 'tf32'}",
         ]
     else:

@@ -1,5 +1,6 @@
 """The check against a stored run."""
 
+import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
 from vitbench.results import matching, regressions
 from vitbench.results.changes import Change
-from vitbench.runs import store
+from vitbench.runs import folders, store
 from vitbench.schema.case import Plan
 from vitbench.schema.record import Record
 
@@ -33,12 +34,14 @@ def _baseline_sweep(sweep: Sweep, exact_only: bool) -> Sweep:
 def against_baseline(
     sweep: Sweep, baseline: store.Run, progress: ShowProgress, exact_only: bool = False
 ) -> Result:
+    shown, planned = sweep.privacy(baseline), _baseline_sweep(sweep, exact_only).plan.cases
     stored = {id: record for id, record in baseline.results.items() if record.case.kind != "probe"}
-    swept = _baseline_sweep(sweep, exact_only).plan.cases
-    todo = [replace(sweep.job(case), fresh_models=True) for case in swept]
+    swept = list(map(shown.of, planned))
+    todo = [replace(sweep.job(case), fresh_models=True) for case in planned]
     found = {}
     progress(0, len(todo), "")
     for record in local.execute(todo, lambda job: jobs.run(job, sweep.server), sweep.suite.gpus):
+        record = shown.of(record)
         found[record.case.id] = record
         progress(len(found), len(todo), record.case.describe())
     # Counts do not depend on the device, so a baseline from a CPU also gates on a GPU.
@@ -86,22 +89,24 @@ def _as_detailed_as(old: Record | None, new: Record) -> Record:
 
 
 def update_baseline(
-    sweep: Sweep, folder: Path, progress: ShowProgress, exact_only: bool = False
+    sweep: Sweep, path: Path, progress: ShowProgress, exact_only: bool = False
 ) -> store.Run:
     """Measure afresh. The old baseline is replaced only once the new one is whole."""
-    if not (folder / store.INFO_FILE).exists():
-        store.check_unused(folder)
-    with store.writing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
-        draft = Path(scratch)
+    if not store.is_a_run(path):
+        store.check_unused(path)
 
-        def report(done: int, total: int, latest: Record | None) -> None:
-            progress(done, total, latest.case.describe() if latest else "")
+    def report(done: int, total: int, latest: Record | None) -> None:
+        progress(done, total, latest.case.describe() if latest else "")
 
-        sweeps.run(_baseline_sweep(sweep, exact_only), draft, progress=report)
-        fresh = store.read(draft)
+    with folders.opened(path, "run") as folder:
+        folder.claim(folders.RUN, stored := [store.INFO_FILE, store.RECORDS_FILE])
+        scratch = Path(tempfile.mkdtemp(dir=sweep.exports))  # which goes when the sweep is closed
+        sweeps.run(_baseline_sweep(sweep, exact_only), scratch, progress=report)
+        fresh = store.read(scratch)
         if all(record.status != "error" for record in fresh.records):
-            for name in (store.RECORDS_FILE, store.INFO_FILE):
-                (draft / name).replace(folder / name)
-            if (folder / "results.csv").exists():  # it was an ordinary run, with a report
-                pages.write(store.read(folder))
-        return replace(fresh, folder=folder)
+            with folder.replacing(folders.RUN) as draft:
+                for name in stored:
+                    shutil.copyfile(scratch / name, draft / name)
+            if folder.has(folders.REPORT):
+                pages.write(store.read(path))
+        return replace(fresh, folder=path)

@@ -21,6 +21,7 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
     suite = ElementTree.Element("testsuite", name="vitbench check")
     tags = {
         "regressed": "failure",
+        "probably regressed": "failure",
         "not compared": "error",
         "inconclusive": "failure" if fail_on_inconclusive else "skipped",
     }

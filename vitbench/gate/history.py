@@ -68,6 +68,10 @@ def _running(records: Sequence[Record]) -> list[int]:
     return [place for place, record in enumerate(records) if record.status == "ok"]
 
 
+def _outside(snapshot: Snapshot, reads: Reads) -> set[Path]:
+    return {file for file in reads.everything if not file.is_relative_to(snapshot.copy)}
+
+
 def _with_todays_definition(record: Record, why: str) -> Record:
     text = f"{why}, so today's arguments were used, and a change in them cannot show"
     return record.but(marks=(*record.marks, Caveat(text=text, metrics=())))
@@ -161,15 +165,18 @@ class _Tracer:
                 f"{job.case.label} read no file of this repository, so no commit's code can change it."
             )
 
-    def _measured(self, snapshot: Snapshot, job: Job) -> Record:
+    def _measured(self, snapshot: Snapshot, job: Job) -> tuple[Record, set[Path]]:
+        """Also gives the files that it read from outside the commit."""
         (_, record, reads), wanting = large_files.measure(job, self._sweep.server, snapshot)
         if wanting:
-            return record.but(status="error", reason=sides.without_scratch(wanting, snapshot))
+            return record.but(
+                status="error", reason=sides.without_scratch(wanting, snapshot)
+            ), set()
         if record.status == "ok":
             self._prove(snapshot, job, reads)
-            return record
+            return record, _outside(snapshot, reads)
         reason = " ".join([str(record.reason), *Proof(snapshot).lacking_submodules()])
-        return record.model_copy(update={"reason": sides.without_scratch(reason, snapshot)})
+        return record.model_copy(update={"reason": sides.without_scratch(reason, snapshot)}), set()
 
     def records_at(self, commit: Commit) -> dict[str, Record]:
         """A failure is not kept, since fetching or installing something may mend it."""
@@ -180,16 +187,16 @@ class _Tracer:
                 definitions = self._definitions(snapshot)
                 for name in missing:
                     then, doubt = definitions[name]
-                    record = self._measured(snapshot, self._job(name, then, snapshot))
+                    record, read = self._measured(snapshot, self._job(name, then, snapshot))
                     records[name] = _with_todays_definition(record, doubt) if doubt else record
                     if records[name].status == "ok":
-                        self._log.add(name, commit.id, record=records[name])
+                        self._log.add(name, commit.id, read=read, record=records[name])
         self._report(commit.id[:10] + ("" if missing else " (kept from before)"))
         return records
 
     def _paired(
         self, name: str, records: Sequence[Record], places: tuple[int, int]
-    ) -> list[Change]:
+    ) -> tuple[list[Change], set[Path]]:
         first, last = (self._commits[place].id for place in places)
         count = sum(case.is_timed for case in self.cases.values())
         with snapshots.taken(self._tree, first) as then, snapshots.taken(self._tree, last) as now:
@@ -208,16 +215,17 @@ class _Tracer:
                 raise _FailedLate(places[1] if failure.is_new else places[0], failure) from None
             self._prove(then, old.job, old.reads)
             self._prove(now, new.job, new.reads)
-        return changes
+        return changes, _outside(then, old.reads) | _outside(now, new.reads)
 
     def _span(self, name: str, records: Sequence[Record], first: int, last: int) -> Span:
         """An inconclusive timing is not kept, so that a quieter machine gets another try."""
         ids = self._commits[first].id, self._commits[last].id
         if entry := self._log.get(name, *ids):
             return Span(first, last, entry.changes)
-        span = Span(first, last, self._paired(name, records, (first, last)))
+        changes, read = self._paired(name, records, (first, last))
+        span = Span(first, last, changes)
         if span.main.verdict != "inconclusive":
-            self._log.add(name, *ids, changes=tuple(span.changes))
+            self._log.add(name, *ids, read=read, changes=tuple(span.changes))
         self._report(f"time from {ids[0][:10]} to {ids[1][:10]}: {span.main.verdict}")
         return span
 

@@ -1,20 +1,37 @@
-"""What a history has measured so far, kept so that running it again goes on from there."""
+"""What a history has measured so far, kept so that running it again goes on from there.
+
+A figure is used again only if nothing that it could depend on has changed.
+"""
 
 import hashlib
 import json
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 
-from vitbench.host import paths
+from vitbench import datasets
+from vitbench.datasets.folders import walk
+from vitbench.gate.snapshots import WorkingTree
+from vitbench.host import paths, resources
 from vitbench.launch.sweeps import Sweep
 from vitbench.results.changes import Change
-from vitbench.runs import files
+from vitbench.runs import files, folders
 from vitbench.schema.axes import Frozen
-from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
+from vitbench.worker.imports import is_installed
 
 FILE = "history.jsonl"
+_PART = "history's log"
+#: Variables that say which shell or job this is, and change no measurement.
+_OF_THE_SHELL = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|STY|DISPLAY|(SSH|TERM|TMUX|WINDOW|DBUS|VSCODE|GITHUB|RUNNER|CI_).*"
+    r"|SLURM_.*|.*SESSION.*|.*_PID"
+)
+_CACHE = re.compile(r"__pycache__|\..*cache")
+_LIVE = ("proc", "sys", "dev")
 
 
 class Measured(Frozen):
@@ -25,34 +42,65 @@ class Measured(Frozen):
     commits: tuple[str, ...]
     record: Record | None = None
     changes: tuple[Change, ...] = ()
+    #: The files that it read and no commit has, from the repository's root, and their `_stamp`.
+    read: tuple[str, ...] = ()
+    stamp: str = ""
 
 
-def conditions_of(sweep: Sweep) -> str:
-    """A figure is used again only for the same suite, in the same place, on the same machine."""
-    found = sweep.findings
-    suite = sweep.suite.model_dump(
-        mode="json", exclude={"models": {"__all__": {"scores", "group"}}}
-    )
-    facts = [suite, str(sweep.folder), found.machine.model_dump(), found.versions]
+def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def default_folder(conditions: str) -> Path:
+def _stamp(found: Iterable[Path]) -> str:
+    states = ((str(file), file.stat()) for file in sorted(found) if file.exists())
+    return _digest([(name, state.st_size, state.st_mtime_ns) for name, state in states])
+
+
+def _subject(sweep: Sweep) -> list[object]:
+    suite = sweep.suite.model_dump(
+        mode="json", exclude={"models": {"__all__": {"scores", "group"}}}
+    )
+    return [suite, str(sweep.folder), sweep.findings.machine.model_dump(), sweep.findings.versions]
+
+
+def default_folder(sweep: Sweep) -> Path:
     """Outside the repository, which is left as it was."""
-    return paths.cache() / f"history-{conditions}"
+    return paths.cache() / f"history-{_digest(_subject(sweep))}"
+
+
+def _datasets(sweep: Sweep) -> list[Path]:
+    named = filter(None, {case.dataset for case in sweep.plan.cases})
+    return [file.resolve() for each in named for file in datasets.files_of(each, sweep.folder)]
+
+
+def _conditions(sweep: Sweep, root: Path, out: Path) -> str:
+    ignored = (
+        name for name in WorkingTree(root).ignored if not any(map(_CACHE.fullmatch, name.parts))
+    )
+    lent = [root / name for name in ignored]
+    lent = [each for each in lent if not (out.is_relative_to(each) or each.is_relative_to(out))]
+    for place in _datasets(sweep):
+        lent += [place / name for name in walk(place)] if place.is_dir() else [place]
+    variables = {
+        key: value for key, value in os.environ.items() if not _OF_THE_SHELL.fullmatch(key)
+    }
+    installed = sorted(f"{each.name} {each.version}" for each in metadata.distributions())
+    return _digest([_subject(sweep), _stamp(lent), variables, installed, resources.allowed_cores()])
 
 
 class Log:
-    def __init__(self, file: Path, conditions: str) -> None:
-        self._file, self._conditions = file, conditions
+    def __init__(self, file: Path, sweep: Sweep, root: Path) -> None:
+        self._file, self._root = file, root
+        self._conditions = _conditions(sweep, root, file.parent.resolve())
+        self._covered = [sweep.exports.resolve(), *_datasets(sweep)]
         self._entries: dict[tuple[str, ...], Measured] = {}
         files.mend_log(file)
         for entry in files.read_log(file, Measured)[0]:  # a damaged line is measured again
-            self._keep(entry)
+            if entry.conditions == self._conditions and entry.stamp == self._stamp(entry.read):
+                self._entries[entry.case, *entry.commits] = entry
 
-    def _keep(self, entry: Measured) -> None:
-        if entry.conditions == self._conditions:
-            self._entries[entry.case, *entry.commits] = entry
+    def _stamp(self, names: Iterable[str]) -> str:
+        return _stamp(self._root / name for name in names)
 
     def get(self, case: str, *commits: str) -> Measured | None:
         return self._entries.get((case, *commits))
@@ -61,22 +109,30 @@ class Log:
         self,
         case: str,
         *commits: str,
+        read: Iterable[Path],
         record: Record | None = None,
         changes: tuple[Change, ...] = (),
     ) -> None:
-        entry = Measured(
-            conditions=self._conditions, case=case, commits=commits, record=record, changes=changes
+        """`read` are the files that measuring it read, other than the commits' own."""
+        own = (
+            f for f in read if not (is_installed(f) or any(map(f.is_relative_to, self._covered)))
         )
-        self._keep(entry)
+        names = sorted(paths.relative(f, self._root) for f in own if f.parts[1] not in _LIVE)
+        self._entries[case, *commits] = entry = Measured(
+            conditions=self._conditions,
+            case=case,
+            commits=commits,
+            record=record,
+            changes=changes,
+            read=tuple(names),
+            stamp=self._stamp(names),
+        )
         files.append(self._file, entry)
 
 
 @contextmanager
-def opened(folder: Path, conditions: str) -> Iterator[Log]:
-    with files.locked(folder, "history"):
-        if not (folder / FILE).exists() and any(folder.glob("history.*")):
-            raise InputError(
-                f"{folder} has files that a history would replace. Choose another --out."
-            )
-        (folder / FILE).touch()
-        yield Log(folder / FILE, conditions)
+def opened(path: Path, sweep: Sweep, root: Path) -> Iterator[Log]:
+    with folders.opened(path, "history") as folder:
+        folder.claim("history", ["history.csv", "history.md", "history.html"])
+        folder.claim(_PART, [FILE])
+        yield Log(path / FILE, sweep, root)

@@ -1,6 +1,5 @@
 """A history as tables, sentences and files."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from vitbench.render.tables import Cell, Table
 from vitbench.report import page
 from vitbench.report.page import Page, Section
 from vitbench.results.changes import Change
-from vitbench.runs import files, rows
+from vitbench.runs import files, folders, rows
 from vitbench.schema import words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
@@ -198,6 +197,7 @@ def _csv(history: History) -> str:
 
 def write(history: History, folder: Path) -> Path:
     """Gives the page."""
-    files.write(folder / "history.csv", _csv(history))
-    page.write(_page(history), folder / "history", folder, re.compile(r"history(-\d+)?"))
+    with folders.replacing(folder, "history") as draft:
+        files.write(draft / "history.csv", _csv(history))
+        page.write(_page(history), draft / "history", draft)
     return folder / "history.html"

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from vitbench.gate import case_names
-from vitbench.results.changes import WORST_FIRST, Change, ChangeVerdict
+from vitbench.results.changes import REGRESSIONS, WORST_FIRST, Change, ChangeVerdict
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
+
+
+def _failing_closed(change: Change) -> Change:
+    """What cannot be decided does not pass if it looks worse than is allowed."""
+    if change.verdict == "inconclusive" and change.gates and change.past_tolerance:
+        return replace(change, verdict="probably regressed")
+    return change
 
 
 @dataclass(frozen=True)
@@ -17,6 +24,9 @@ class Outcome:
     subject: Case | str
     changes: Sequence[Change]
     record: Record | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "changes", list(map(_failing_closed, self.changes)))
 
     @property
     def name(self) -> str:
@@ -61,8 +71,8 @@ class Result:
         return min(verdicts, key=WORST_FIRST.index, default="not compared")
 
     def exit_code(self, fail_on_inconclusive: bool = False) -> int:
-        codes = {"regressed": 1, "not compared": 2, "inconclusive": int(fail_on_inconclusive)}
-        return codes.get(self.verdict, 0)
+        codes = {"not compared": 2, "inconclusive": int(fail_on_inconclusive)}
+        return 1 if self.verdict in REGRESSIONS else codes.get(self.verdict, 0)
 
     def fails(self, on_inconclusive: bool = False) -> bool:
         return self.exit_code(on_inconclusive) != 0

@@ -77,6 +77,8 @@ def _explained(
         detail += f" The slowest call took {1e3 * new:,.1f} ms, and before {1e3 * old:,.1f} ms."
     if change.verdict == "regressed":
         detail = modules + detail
+    elif change.verdict == "inconclusive" and change.gates and change.past_tolerance:
+        detail += " A quieter machine would decide it, or a larger check.most_seconds."
     elif change.verdict == "inconclusive" and change.gates and not change.doubt:
         detail += " To time it for longer, raise check.seconds."
     return replace(change, detail=detail)

@@ -48,7 +48,7 @@ def suite_at(
     if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
         return None
     return loading.load(
-        file, {**(flags or {}), "device": list(sweep.suite.axes()["device"])}, committed=True
+        file, {**(flags or {}), "device": list(sweep.asked_devices)}, committed=True
     )
 
 

@@ -1,5 +1,6 @@
 """When two versions of a case have been timed for long enough, and what their timing shows."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,6 +29,8 @@ _FALSE_ALARM, _FALSE_PASS = 0.02, 0.1
 _EARLY_SHARE = 0.5
 # A slowdown is still likely while this interval reaches past the threshold.
 _LIKELY = 0.8
+# Load throws an estimate off by a few per cent, so there the low end of this interval stands for it.
+_UNDER_LOAD = 0.5
 # Enough to go on looking for stalls, though not to blame anyone.
 _SUSPICION = 0.9
 # Short turns leave the machine less time to change between the two sides.
@@ -59,11 +62,10 @@ class _Evidence:
         self._metrics = [m for m in ("latency", "throughput") if m in untimed[NEW].case.metrics]
         self.records = records.timed(untimed, rounds, _GROUP, turn_series.calm_laps)
         self._judged = dict(self.records)
-        self.crowded = "latency" in self._metrics and any(
-            each.cpu_contended for each in self.records.values()
-        )
+        self._turns = turns = {side: turns_of(own) for side, own in sittings_of(rounds).items()}
+        self._contended = any(each.cpu_contended for each in self.records.values())
+        self.crowded = "latency" in self._metrics and self._contended
         if self.crowded:
-            turns = {side: turns_of(own) for side, own in sittings_of(rounds).items()}
             fastest = turn_series.fastest_calls(turns, "latency")
             for side, latency in turn_series.series(
                 fastest, fastest, "latency", Paired(group=_GROUP)
@@ -76,7 +78,25 @@ class _Evidence:
 
     def _change(self, metric: str, confidence: float) -> Change:
         old, new, column = self._judged[OLD], self._judged[NEW], columns.of_metric(metric)
-        return changes.of_figure(old, new, column, self._threshold, self._late, confidence)
+        change = changes.of_figure(old, new, column, self._threshold, self._late, confidence)
+        if self._contended and change.past_tolerance:
+            least = changes.of_figure(old, new, column, confidence=_UNDER_LOAD).slowdown.low
+            least = min(least, self._by_fastest_calls()) if metric == "throughput" else least
+            return replace(change, past_tolerance=least > 1 + self._threshold)
+        return change
+
+    def _by_fastest_calls(self) -> float:
+        """The slowdown. On busy cores, a total of calls is mostly the luck of time slices."""
+        fastest = turn_series.fastest_calls(self._turns, "throughput")
+        old, new = (
+            statistics.median(turn.samples_s["throughput"][0] for turn in fastest[side])
+            for side in SIDES
+        )
+        return new / old
+
+    @property
+    def is_past_tolerance(self) -> bool:
+        return any(self._change(metric, _LIKELY).past_tolerance for metric in self._watched)
 
     def _by_its_interval(self, change: Change) -> ChangeVerdict:
         """Whatever its caveats, which more turns would not lift."""
@@ -115,6 +135,7 @@ class UntilDecided:
     def __init__(self, untimed: Mapping[str, Record], settings: Check, cases: int) -> None:
         self._untimed, self._threshold = untimed, settings.latency
         self._usual_seconds, self._most_seconds = settings.budget
+        self._seconds_before_failing = settings.seconds_before_failing
         self._alarms = Looks(_FALSE_ALARM / cases, _EARLY_SHARE, _FEWEST_ROUNDS)
         self._passes = Looks(_FALSE_PASS, _EARLY_SHARE, _FEWEST_ROUNDS)
 
@@ -144,7 +165,8 @@ class UntilDecided:
         if rounds < _FEWEST_ROUNDS or not (late or to_alarm):
             return None
         evidence = _Evidence(played, self._untimed, self._threshold, late)
-        if seconds < self._most_seconds:
+        is_failing = evidence.is_past_tolerance
+        if seconds < (self._seconds_before_failing if is_failing else self._most_seconds):
             if evidence.crowded and rounds < _FEWEST_ROUNDS_IF_CROWDED:
                 return None
             if not late or evidence.slowdown_is_likely:

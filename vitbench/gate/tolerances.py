@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vitbench.gate.outcomes import Outcome
-from vitbench.results.changes import Change
+from vitbench.results.changes import REGRESSIONS, Change
+from vitbench.schema.case import Plan
+from vitbench.schema.errors import InputError
 from vitbench.suite.check_keys import Accepted, Check
 
 _TOLERANCES = ("params", "macs", "memory", "latency", "estimate", "top1")
@@ -32,9 +34,33 @@ def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
     fresh = tuple(entry for entry in now.accept if entry not in then.accept)
     if spent := len(now.accept) - len(fresh):
         notices.append(f"Entries of check.accept that are merged, and can be deleted: {spent}.")
-    usual, most = map(max, then.budget, now.budget)
-    update = held | {"seconds": usual, "most_seconds": most, "accept": fresh}
+    longer = max(then, now, key=lambda each: each.budget)
+    update = held | {
+        "seconds": longer.seconds,
+        "most_seconds": longer.most_seconds,
+        "accept": fresh,
+    }
     return now.model_copy(update=update), notices
+
+
+def refuse_idle_ones(settings: Check, plan: Plan, can_time: bool) -> None:
+    """A tolerance that nothing would be held to only seems to guard."""
+    cases = [case for case in plan.cases if case.kind != "probe"]
+    lacking = {
+        "latency": not any(case.is_timed for case in cases) and "Add latency to `metrics`",
+        "top1": not any(case.dataset and "accuracy" in case.metrics for case in cases)
+        and "Give a `dataset`, and have accuracy among the `metrics`",
+        "estimate": not any(case.estimate_for for case in cases) and "Give `estimate_for`",
+    }
+    if not can_time:
+        lacking["latency"] = lacking["latency"] or (
+            "A stored timing cannot show so small a change. Use --against, or add --exact to time nothing"
+        )
+    for key, remedy in lacking.items():
+        if remedy and key in settings.model_fields_set:
+            raise InputError(
+                f"check.{key} cannot be applied. {remedy}, or take that tolerance out."
+            )
 
 
 def _judged(change: Change, entries: Sequence[Accepted]) -> Change:
@@ -69,7 +95,7 @@ def entries_to_accept(outcomes: Sequence[Outcome]) -> list[str]:
     limits: dict[str, dict[str, float]] = defaultdict(dict)
     for outcome in outcomes:
         for change in outcome.changes:
-            if change.fails and change.verdict == "regressed" and change.acceptable:
+            if change.fails and change.verdict in REGRESSIONS and change.acceptable:
                 # Accepting that one case is gone must not excuse the model's others.
                 own = limits[outcome.key if change.metric == "case" else outcome.model]
                 own[change.metric] = max(_limit_for(change), own.get(change.metric, 0))

@@ -2,13 +2,10 @@
 
 import filecmp
 import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from vitbench.host import paths
-
-_MOST_TEXT_BYTES = 2**24
+MOST_TEXT_BYTES = 2**24
 
 
 def sha256(file: Path) -> str:
@@ -27,13 +24,7 @@ def same_content(first: Path, second: Path) -> bool:
     """Text that differs only in its line endings is the same: git changes those on checkout."""
     if filecmp.cmp(first, second, shallow=False):
         return True
-    if max(first.stat().st_size, second.stat().st_size) > _MOST_TEXT_BYTES:
+    if max(first.stat().st_size, second.stat().st_size) > MOST_TEXT_BYTES:
         return False
     one, other = (file.read_bytes().replace(b"\r\n", b"\n") for file in (first, second))
     return one == other and b"\0" not in one
-
-
-def digests(files: Iterable[Path], folder: Path) -> dict[str, str]:
-    """By each file's path from `folder`, so that a stored run names nobody's home."""
-    found = {paths.relative(file, folder.resolve()): digest(file) for file in sorted(files)}
-    return {name: content for name, content in found.items() if content and name.isprintable()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from vitbench.launch.workers import FOR_COUNTING, Launcher, Worker
@@ -91,6 +92,9 @@ def measure(job: Job, server: Launcher) -> tuple[Record, Footprint | None]:
         with ExitStack() as at_the_end:
             worker = at_the_end.enter_context(worker_for(job, server))
             record = worker.ask(Measure(job), seconds)
+            if worker.spoiled_by:
+                at_the_end.close()
+                return measure(replace(job, spoiling_batch=worker.spoiled_by), server)
             if _is_ours_alone(job) and _was_only_counted(record):
                 at_the_end.pop_all()
                 server.set_aside(worker)

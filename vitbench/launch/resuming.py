@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from vitbench.host import code
 from vitbench.runs import store
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity, is_fixed_by_versions
@@ -15,6 +13,8 @@ from vitbench.suite.keys import Suite
 _OURS = "vitbench"
 #: Builds a record's model again, and gives the parts that differ from an identity.
 Rebuild = Callable[[Record, Identity], list[str]]
+#: Gives today's digest of a file that a record imported.
+DigestOf = Callable[[str], str | None]
 
 
 def _changed_settings(stored: store.RunInfo, now: store.RunInfo) -> list[str]:
@@ -39,14 +39,14 @@ def _changed_settings(stored: store.RunInfo, now: store.RunInfo) -> list[str]:
 
 
 def _changed_files(
-    record: Record, stored: store.RunInfo, now: store.RunInfo, folder: Path
+    record: Record, stored: store.RunInfo, now: store.RunInfo, digest_of: DigestOf
 ) -> Iterator[str]:
     case = record.case
     for name in (case.model, case.weights, case.call and case.call.function):
         if name in stored.sources and stored.sources[name] != now.sources.get(name):
             yield f"the code of {name}" if ":" in name else name
     for file, digest in (record.imported or {}).items():
-        if code.digest(folder / file) != digest:
+        if digest_of(file) != digest:
             yield file
 
 
@@ -60,7 +60,7 @@ def _changed_models(
     records: Sequence[Record],
     stored: store.RunInfo,
     now: store.RunInfo,
-    folder: Path,
+    digest_of: DigestOf,
     rebuild: Rebuild,
 ) -> Iterator[str]:
     alike = {
@@ -69,7 +69,7 @@ def _changed_models(
     }
     for record in alike.values():
         case, identity = record.case, record.identity
-        files = list(_changed_files(record, stored, now, folder))
+        files = list(_changed_files(record, stored, now, digest_of))
         if files and not _is_whole(record):
             yield from files
             continue
@@ -91,11 +91,15 @@ def _changed_models(
 
 
 def check(
-    stored: store.Run, records: Sequence[Record], now: store.RunInfo, folder: Path, rebuild: Rebuild
+    stored: store.Run,
+    records: Sequence[Record],
+    now: store.RunInfo,
+    digest_of: DigestOf,
+    rebuild: Rebuild,
 ) -> None:
-    """`records` are all that were begun, and `folder` is the suite's."""
+    """`records` are all that were begun."""
     changed = _changed_settings(stored.info, now) or list(
-        dict.fromkeys(_changed_models(records, stored.info, now, folder, rebuild))
+        dict.fromkeys(_changed_models(records, stored.info, now, digest_of, rebuild))
     )
     if changed:
         raise InputError(

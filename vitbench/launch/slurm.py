@@ -10,11 +10,13 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from vitbench import datasets
 from vitbench.launch import in_turns
 from vitbench.launch.workers import Launcher
-from vitbench.runs import files
+from vitbench.runs import files, privacy
 from vitbench.schema.errors import Failure, InputError, missing_extra
 from vitbench.schema.record import Record, Status
 from vitbench.suite.keys import Slurm
@@ -55,10 +57,13 @@ def _task(job: Job, mailbox: Path) -> None:
     # Slurm ends a task by signalling all its processes, and submitit would have this one live on
     # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with Launcher() as server:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, Launcher() as server:
+        server.environment |= datasets.listed_once(Path(scratch))
         record = in_turns.run_alone(job, server)
     if record.status == "error":
         time.sleep(_POLL_SECONDS)  # that signal may reach the worker first
+    if record.reason:  # only here is this node's name known
+        record = record.but(reason=privacy.without_host(record.reason))
     files.write(_record_file(mailbox, job), record.model_dump_json())
 
 
@@ -82,7 +87,7 @@ def _lost(job: Job, task_id: str) -> Record:
     words = (_slurm("scontrol", "--all", "show", "job", task_id) or "").split()
     facts = dict(word.partition("=")[::2] for word in words)
     state = facts.get("JobState", "no longer known to Slurm")
-    details = [f"{key} {facts[key]}" for key in ("ExitCode", "NodeList") if key in facts]
+    details = [f"ExitCode {facts['ExitCode']}"] if "ExitCode" in facts else []
     reason = f"Slurm task {task_id} ended without a record: {', '.join([state, *details])}."
     statuses: dict[str, Status] = {"TIMEOUT": "timeout", "OUT_OF_MEMORY": "oom"}
     return job.failed(Failure(statuses.get(state, "error"), reason)).model_copy(
@@ -144,14 +149,12 @@ def _collected(tasks: dict[str, Job], mailbox: Path) -> Iterator[Record]:
             del tasks[task_id]
 
 
-def execute(
-    todo: Sequence[Job], settings: Slurm, run_folder: Path
-) -> Generator[Record, None, None]:
+def execute(todo: Sequence[Job], settings: Slurm, work: Path) -> Generator[Record, None, None]:
     """Records as their tasks end. Leaving early, for any cause, cancels the rest."""
     from submitit.core.utils import FailedJobError
 
-    mailbox = run_folder.resolve() / "slurm"
-    mailbox.mkdir(exist_ok=True)
+    mailbox = work / "slurm"
+    mailbox.mkdir(parents=True, exist_ok=True)
     waiting = []
     for job in todo:
         if (file := _record_file(mailbox, job)).exists():  # it ended after an earlier run had died

@@ -2,19 +2,20 @@
 
 import itertools
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from vitbench import datasets
 from vitbench.host import code, nvidia, resources
 from vitbench.launch import in_turns, jobs, local, resuming, slurm
 from vitbench.launch.workers import Launcher
-from vitbench.runs import files, journal, store
+from vitbench.runs import files, folders, journal, privacy, store
+from vitbench.runs.privacy import Privacy
 from vitbench.schema import device_names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.device_names import GPU
@@ -32,6 +33,7 @@ OnRecord = Callable[[int, int, Record | None], None]
 LOG_FILE = "workers.log"
 EXPORTS = "exports"
 _PREFLIGHT_SECONDS = 600
+_WITH_PATHS = ("model", "args", "weights", "images", "dataset")
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,31 @@ class Sweep:
     predictions: Path | None = None
     #: Whether its exports outlive its run.
     keeps_files: bool = False
+    #: The suite's devices as it gives them, before `auto` is settled.
+    asked_devices: tuple[str, ...] = ("auto",)
 
     def at_home_in(self, folder: Path) -> "Sweep":
         """In a run's folder, a resumed run finds its files, and so do other nodes."""
-        home = folder.resolve()
-        return replace(self, exports=home / EXPORTS, predictions=home / store.PREDICTIONS)
+        exports = folders.work(folder, folders.RUN) / EXPORTS
+        return replace(self, exports=exports, predictions=folder.resolve() / store.PREDICTIONS)
+
+    def privacy(self, resumed: store.Run | None = None) -> Privacy:
+        own = Privacy(self.folder, self.suite.stored())
+        then = resumed.info.suite if resumed else None
+        return own if privacy.mapped(then, own.text) == then else privacy.Disclosing(self.folder)
+
+    def stored_as(self, shown: Privacy) -> "Sweep":
+        """With each case under the id that it has in a run's folder."""
+        cases = tuple(
+            case if (stored := shown.of(case)) is case else _with_id(case, stored.id)
+            for case in self.plan.cases
+        )
+        return replace(self, plan=self.plan.model_copy(update={"cases": cases}))
 
     def settled(self, loaded: LoadedSuite) -> Plan:
         """Another suite's plan on this machine."""
-        return _completed(self.server, loaded).plan
+        plan = _completed(self.server, loaded).plan
+        return planning.placed(plan, _automatic(self.suite, self.findings, self.executor))
 
     def job(self, case: Case, log: Path | None = None) -> Job:
         rate = self.findings.cpu_macs_per_second if self.executor == "local" else None
@@ -72,6 +90,10 @@ class Sweep:
             exports=self.exports,
             predictions=self.predictions,
         )
+
+
+def _with_id(case: Case, id: str) -> Case:
+    return case.model_copy(update={"planned_id": id})
 
 
 def _asked(server: Launcher, request: Request[Answer]) -> Answer:
@@ -102,6 +124,18 @@ def _preflight(server: Launcher, loaded: LoadedSuite) -> Findings:
     return _asked(server, Preflight(list(distinct.values()), loaded.folder))
 
 
+def _present(suite: Suite, findings: Findings, executor: Executor) -> dict[str, int]:
+    return findings.devices | ({GPU: suite.slurm.gpus} if executor == "slurm" else {})
+
+
+def _automatic(suite: Suite, findings: Findings, executor: Executor) -> Callable[[Case], str]:
+    """What `auto` means for each case: a GPU if there is one, and the case can run on it."""
+    has_gpu = bool(_present(suite, findings, executor)[GPU] or suite.gpus)
+    return lambda case: device_names.automatic(
+        has_gpu and case.precision != "int8" and case.runtime not in findings.runtimes_without_gpu
+    )
+
+
 def _check_devices(
     suite: Suite, present: dict[str, int], executor: Executor, broken_driver: str | None
 ) -> None:
@@ -130,25 +164,40 @@ def opened(
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as exports,
         Launcher({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as server,
     ):
+        server.environment |= datasets.listed_once(Path(exports))
         loaded = _completed(server, loaded)
         suite, findings = loaded.suite, _preflight(server, loaded)
         if findings.broken_driver:
             server.environment |= nvidia.NO_GPUS
-        present = findings.devices | ({GPU: suite.slurm.gpus} if executor == "slurm" else {})
-        automatic = device_names.automatic(bool(present[GPU] or suite.gpus))
-        devices = dict.fromkeys(
-            automatic if name == "auto" else name for name in suite.axes()["device"]
-        )
+        present, asked = _present(suite, findings, executor), suite.axes()["device"]
+        usual = device_names.automatic(bool(present[GPU] or suite.gpus))
+        devices = dict.fromkeys(usual if name == "auto" else name for name in asked)
         suite = suite.model_copy(update={"device": tuple(devices)})
         _check_devices(suite, present, executor, findings.broken_driver)
-        plan = planning.placed(loaded.plan, automatic)
-        yield Sweep(suite, loaded.folder, plan, findings, server, executor, Path(exports))
+        plan = planning.placed(loaded.plan, _automatic(suite, findings, executor))
+        planning.check_memory_limit(suite, plan)
+        yield Sweep(
+            suite,
+            loaded.folder,
+            plan,
+            findings,
+            server,
+            executor,
+            Path(exports),
+            asked_devices=asked,
+        )
 
 
 def new_folder(name: str) -> Path:
+    """Make one that no other command has."""
     stem = re.sub(r"[^\w-]+", "-", name)[:60].strip("-") + f"-{datetime.now():%Y%m%d-%H%M%S}"
-    candidates = (Path("results", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
-    return next(folder for folder in candidates if not folder.exists())
+    for number in itertools.count(1):
+        folder = Path("results", f"{stem}-{number}" if number > 1 else stem)
+        folder.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):  # another command began in the same second
+            folder.mkdir()
+            break
+    return folder
 
 
 def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
@@ -166,17 +215,28 @@ def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
     )
 
 
-def check_unchanged(sweep: Sweep, folder: Path) -> None:
-    """Raise InputError unless the run in `folder` is this sweep's experiment."""
+def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
+    """Raise InputError unless the stored run is this sweep's experiment."""
+    shown = sweep.privacy(stored)
+    as_typed = {shown.text(case.label): case for case in sweep.plan.cases}
+    by_id = {case.id: case for case in sweep.stored_as(shown).plan.cases}
 
     def rebuild(record: Record, identity: Identity) -> list[str]:
-        job = replace(sweep.job(record.case), identity=identity)
-        with sweep.server.start(folder.resolve() / LOG_FILE) as worker:
+        case = by_id.get(record.case.id) or record.case
+        if case is record.case and (own := as_typed.get(case.label)):  # a candidate of `tune`
+            case = case.model_copy(update={key: getattr(own, key) for key in _WITH_PATHS})
+        job = replace(sweep.job(case), identity=identity)
+        with sweep.server.start() as worker:
             return worker.ask(Rebuild(job), job.timing.timeout_seconds)
 
-    stored = store.read(folder)
-    set_up = [entry.record for entry in journal.read(folder) if isinstance(entry, journal.SetUp)]
-    resuming.check(stored, [*stored.records, *set_up], describe(sweep, 0), sweep.folder, rebuild)
+    def digest_of(file: str) -> str | None:
+        return sweep.findings.imported.get(file) or code.digest(sweep.folder / file)
+
+    set_up = [
+        each.record for each in journal.read(stored.folder) if isinstance(each, journal.SetUp)
+    ]
+    now = shown.of(describe(sweep, 0))
+    resuming.check(stored, [*stored.records, *set_up], now, digest_of, rebuild)
 
 
 def _events(
@@ -185,7 +245,7 @@ def _events(
     planned = [sweep.job(case, folder.resolve() / LOG_FILE) for case in sweep.plan.cases]
     todo, pool = [job for job in planned if job.case.id not in done], sweep.suite.gpus
     if sweep.executor == "slurm":
-        yield from slurm.execute(todo, sweep.suite.slurm, folder)
+        yield from slurm.execute(todo, sweep.suite.slurm, folders.work(folder, folders.RUN))
         return
     alone = [job for job in todo if not job.case.figures_from_turns]
     yield from local.execute(alone, lambda job: jobs.run(job, sweep.server), pool)
@@ -193,44 +253,81 @@ def _events(
     yield from in_turns.execute(together, entries, sweep.server, pool)
 
 
+def _resumed(
+    stored: store.Run, now: store.RunInfo, folder: folders.Folder
+) -> tuple[store.RunInfo, set[str]]:
+    """Return what the run now says of itself, and the ids of the cases that are done."""
+    stored = resuming.reopened(stored)
+    if not stored.info.finished and resuming.is_of_another_release(stored.info, now):
+        (folder.path / journal.FILE).unlink(missing_ok=True)
+    for log in (store.RECORDS_FILE, journal.FILE):
+        files.mend_log(folder.path / log)
+    return resuming.continued(stored.info, now), resuming.finished_cases(stored, now)
+
+
+def _written_by(sweep: Sweep) -> list[str]:
+    scored = (case for case in sweep.plan.cases if "accuracy" in case.metrics)
+    predictions = [f"{store.PREDICTIONS}/{case.id}.jsonl" for case in scored]
+    return [journal.FILE, LOG_FILE, *([] if sweep.predictions else predictions)]
+
+
+def keep_exports(exports: Path, folder: folders.Folder) -> None:
+    if exports.exists():
+        with folder.replacing(EXPORTS, whole=False) as draft:
+            exports.rename(draft / EXPORTS)
+
+
+def _tidy(sweep: Sweep, folder: folders.Folder) -> None:
+    folder.remove(folders.RUN, [journal.FILE])
+    if sweep.keeps_files:
+        keep_exports(sweep.exports, folder)
+    # Slurm's logs say what became of a task that was lost.
+    if sweep.executor == "local" or not any(
+        r.retry for r in store.read(folder.path).results.values()
+    ):
+        folder.clear_work(folders.RUN)
+
+
 def run(
     sweep: Sweep,
-    folder: Path,
+    path: Path,
     resume: bool = False,
     progress: OnRecord | None = None,
     working: Callable[[journal.Entry], None] | None = None,
 ) -> None:
     """`working` hears of each step towards a record that is timed in turns."""
-    sweep = sweep if sweep.predictions else sweep.at_home_in(folder)
-    total = len(sweep.plan.cases)
-    info, done, entries = describe(sweep, total), set(), []
-    with store.writing(folder) as writer:
-        if resume and (folder / store.INFO_FILE).exists():
-            check_unchanged(sweep, folder)
-            stored = resuming.reopened(store.read(folder))
-            done = resuming.finished_cases(stored, info)
-            if not stored.info.finished and resuming.is_of_another_release(stored.info, info):
-                (folder / journal.FILE).unlink(missing_ok=True)
-            entries = journal.read(folder)
-            for log in (store.RECORDS_FILE, journal.FILE):
-                files.mend_log(folder / log)
-            info = resuming.continued(stored.info, info)
+    with folders.opened(path, "run") as folder:
+        if stored := store.read(path) if resume and store.is_a_run(path) else None:
+            check_unchanged(sweep, stored)
         else:
-            store.check_unused(folder)
-        writer.describe(info)
-        progress, count = progress or (lambda *_: None), len(done)
-        progress(count, total, None)
-        with closing(_events(sweep, folder, done, entries)) as events:
-            for event in events:
-                if isinstance(event, Record):
-                    writer.append(event)
-                    count += 1
-                    progress(count, total, event)
-                else:
-                    journal.append(folder, event)
-                    if working:
-                        working(event)
-        writer.describe(info.model_copy(update={"finished": True}))
-        (folder / journal.FILE).unlink(missing_ok=True)
-        if not sweep.keeps_files:
-            shutil.rmtree(sweep.exports, ignore_errors=True)
+            store.check_unused(path)
+            folder.clear_work(folders.RUN)
+        shown, total = sweep.privacy(stored), len(sweep.plan.cases)
+        info, done = shown.of(describe(sweep, total)), set[str]()
+        sweep = sweep.stored_as(shown)
+        with store.writing(path) as writer:
+            folder.claim(folders.RUN, _written_by(sweep))
+            if stored:
+                info, done = _resumed(stored, info, folder)
+            writer.describe(info)
+            sweep = sweep if sweep.predictions else sweep.at_home_in(path)
+            progress, count = progress or (lambda *_: None), len(done)
+            progress(count, total, None)
+            try:
+                with closing(_events(sweep, path, done, journal.read(path))) as events:
+                    for event in events:
+                        if isinstance(event, Record):
+                            writer.append(shown.of(event))
+                            count += 1
+                            progress(count, total, event)
+                            continue
+                        journal.append(
+                            path, shown.of(event) if isinstance(event, journal.SetUp) else event
+                        )
+                        if working:
+                            working(event)
+            finally:
+                with suppress(OSError):  # there is none, or the disk is full
+                    shown.clean_log(path / LOG_FILE)
+            writer.describe(info.model_copy(update={"finished": True}))
+        _tidy(sweep, folder)

@@ -18,13 +18,18 @@ from vitbench.launch import child
 from vitbench.launch.spawning import Spawner
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.record import Record
-from vitbench.worker.requests import Answer, Complete, Measure, Prepare, Request, Scoring
+from vitbench.worker.requests import Answer, Complete, Measure, Prepare, Request, Scoring, SpoiledBy
 
 #: Set to `spawn`, it keeps the fork server from being tried.
 CHOICE = "VITBENCH_LAUNCHER"
 #: Imports that cost a second or more, and that a worker which is only timed does without.
 FOR_COUNTING = ("torch._dynamo", "vitbench.trackers.static", "scipy.special")
-_ENVIRONMENT = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "KINETO_LOG_LEVEL": "6"}
+_ENVIRONMENT = {
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    "KINETO_LOG_LEVEL": "6",
+    # After 2.14, torch would take cuBLAS's workspace in each call, where it passes for activations.
+    "TORCH_CUBLAS_WORKSPACE_CACHE": "1",
+}
 _LIVENESS_SECONDS = 0.5
 _DRAINING_SECONDS = 5
 _STARTING_SECONDS = 600
@@ -49,6 +54,7 @@ class Worker:
         self._launcher, (self.tree, self._channel), self.log = launcher, process, log
         #: Its case's record, as far as it has got.
         self.so_far: Record | None = None
+        self.spoiled_by: int | None = None
         #: The request that it has yet to answer, for which it may have kernels running.
         self.busy_with: Request[Any] | None = None
 
@@ -68,7 +74,7 @@ class Worker:
             self._channel.send(message)
 
     def ask(self, request: Request[Answer], seconds: float) -> Answer:
-        """Raises InputError for bad input, and Failure if the task fails, hangs or dies."""
+        """Raises InputError for bad input, OSError for a full disk, and else Failure."""
         self.send(request)
         return self.answer(seconds)
 
@@ -86,6 +92,8 @@ class Worker:
             if isinstance(message, Scoring):  # a large dataset takes long, and has not hung
                 deadline = time.monotonic() + seconds
                 self._launcher.on_scoring(message)
+            elif isinstance(message, SpoiledBy):
+                self.spoiled_by = message.batch
             else:
                 self.so_far = message
                 self._launcher.keep_timings_undisturbed()
@@ -141,7 +149,7 @@ class Launcher:
         self._set_aside: list[Worker] = []
         self._closed = False
         #: What each later worker adds to its environment.
-        self.environment: dict[str, str] = {}
+        self.environment = {nvidia.LAUNCHER: str(os.getpid())}
         self.on_scoring: Callable[[Scoring], None] = lambda _: None
         #: By the monotonic clock.
         self.deadline = math.inf

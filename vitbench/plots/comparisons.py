@@ -16,13 +16,6 @@ from vitbench.schema.costs import KINDS
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 
-#: The name of each chart that a run can have.
-NAMES = "|".join(
-    [
-        f"(attention_)?({'|'.join(METRICS)}|throughput_by_batch)",
-        r"latency_by_macs|macs_by_kind|(measured_top1|top1|score_\d+)_by_cost",
-    ]
-)
 _MOST_KINS = 16
 _ON_A_PAGE = paper.Options(width=4.6, fit_units=False)
 

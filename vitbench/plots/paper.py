@@ -166,7 +166,7 @@ def _shown(entry: Record, column: Column) -> Quantity:
 def _corners(front: Sequence[Record], x: Column, y: Column) -> list[tuple[float, float]]:
     """The best y that each x allows."""
     places = ((_shown(entry, x).value, _shown(entry, y).value) for entry in front)
-    across, heights = zip(*sorted(places, reverse=x.higher_is_better), strict=True)
+    across, heights = zip(*sorted(places, reverse=bool(x.higher_is_better)), strict=True)
     best = itertools.accumulate(heights, max if y.higher_is_better else min)
     return list(zip(across, best, strict=True))
 
@@ -184,6 +184,8 @@ def _fronts(
     entries: Sequence[Record], x: Column, y: Column, asked: bool | None
 ) -> list[list[Record]]:
     if "setting" not in (x.source, y.source):
+        for column in (x, y) if asked else ():
+            column.require_a_direction()
         wanted = (x.is_merit or y.is_merit) if asked is None else asked
         return pareto.of(entries, x, y) if wanted else []
     if asked:

@@ -26,7 +26,7 @@ __all__ = ["has_room_for", "next_steps", "printable", "progress_bar", "say", "sh
 _QUIET_SECONDS = 15
 _COLOURS = {
     "holds|unchanged|improved": "green",
-    "refuted|regressed|error": "red",
+    "refuted|(probably )?regressed|error": "red",
     "inconclusive": "yellow",
 }
 

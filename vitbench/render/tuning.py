@@ -1,6 +1,7 @@
 """What `tune` found: what to ship, how much faster, at what loss, and why each other one lost."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from vitbench.render import tables
@@ -40,10 +41,12 @@ def _loss(tuned: Tuned, winner: Record, eager: Record) -> str:
     return f"Its output error is {error}. Accuracy was not measured: that takes --dataset."
 
 
-def answer(tuned: Tuned, records: Records) -> Iterator[str]:
+def answer(tuned: Tuned, records: Records, folder: Path = Path()) -> Iterator[str]:
     winner, eager, goal = records[tuned.winner], records[tuned.eager], tuned.wish.goal
     subject = f"{winner.name} at {winner.ran.size_text}"
-    if winner is eager:
+    if tuned.has_no_answer:
+        yield f"There is no answer yet for {subject}: the race ended before it was decided."
+    elif winner is eager:
         yield f"Keep {subject} as it is: {eager.case.way_of_running}."
         yield "Nothing was shown to be both faster beyond noise and within the budget."
     else:
@@ -52,7 +55,7 @@ def answer(tuned: Tuned, records: Records) -> Iterator[str]:
         )
         hardware = f" on {winner.conditions.hardware}" if winner.conditions else ""
         base = base_name(tuned, records)
-        yield f"Ship {subject} as {winner.case.way_of_running}."
+        yield f"{'Ship' if tuned.shipment.code else 'Run'} {subject} as {winner.case.way_of_running}."
         yield f"It is {times(tuned.speedup)} as fast as {base}: {ours} against {theirs}{hardware}."
         yield _loss(tuned, winner, eager)
     if file := tuned.shipment.file:
@@ -62,7 +65,7 @@ def answer(tuned: Tuned, records: Records) -> Iterator[str]:
             if len(tuned.shipment.sha256) > 1
             else ""
         )
-        yield f"File: {file} (SHA-256 {digest[:16]}).{beside}"
+        yield f"File: {(folder / file).as_posix()} (SHA-256 {digest[:16]}).{beside}"
     if how := tuned.shipment.preprocessing:
         yield f"Preprocessing: {how.describe()}."
 
@@ -107,7 +110,7 @@ def losers(tuned: Tuned, records: Records) -> Table:
     return Table(header, body, notes, about=[[record] for record, _ in found])
 
 
-def row(tuned: Tuned, records: Records) -> dict[str, Any]:
+def row(tuned: Tuned, records: Records, folder: Path) -> dict[str, Any]:
     """The winner's row, for `--json`."""
     value, low, high = tuned.speedup
     return rows.row(records[tuned.winner]) | {
@@ -115,10 +118,10 @@ def row(tuned: Tuned, records: Records) -> dict[str, Any]:
         "speedup_low": low,
         "speedup_high": high,
         "timed_afresh": tuned.timed_afresh,
-        "file": tuned.shipment.file,
+        "file": tuned.shipment.file and str(folder.resolve() / tuned.shipment.file),
         "sha256": tuned.shipment.sha256,
         "preprocessing": tuned.shipment.preprocessing and tuned.shipment.preprocessing.describe(),
-        "code": tuned.shipment.code,
+        "code": tuned.shipment.code_for(folder),
         "complete": tuned.complete,
         "notices": notices(tuned),
         "not_tried": tuned.untried,

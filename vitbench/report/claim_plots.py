@@ -9,8 +9,6 @@ from vitbench.plots import curves
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.schema.metrics import METRICS, Quantity
 
-NAMES = r"claim_\d+_.*"
-
 
 def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str]) -> Chart | None:
     """Against size it is cost per pixel, on which linear is flat. `kins` is by label."""

@@ -1,6 +1,5 @@
 """Runs side by side: what changed from the first to each other, and then every figure."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from vitbench.report.compared_runs import ComparedRun
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.results import differences, entries, methods
 from vitbench.results.differences import Differences
-from vitbench.runs import files, store
+from vitbench.runs import files, folders, store
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
@@ -174,7 +173,7 @@ def _overlaid(comparison: RunComparison) -> dict[int, Record]:
 
 def write(comparison: RunComparison, folder: Path) -> None:
     """compare.html, compare.md, compare.csv and plots that overlay the runs."""
-    if (folder / store.INFO_FILE).exists():
+    if store.is_a_run(folder):
         raise InputError(
             f"{folder} holds a run, whose plots this would replace. Choose another --out."
         )
@@ -200,5 +199,6 @@ def write(comparison: RunComparison, folder: Path) -> None:
         notices=comparison.notices,
         cases=cases,
     )
-    page.write(whole, folder / "compare", folder / "plots", re.compile(comparisons.NAMES))
-    files.write(folder / "compare.csv", comparison.ratios.csv())
+    with folders.replacing(folder, "comparison") as draft:
+        page.write(whole, draft / "compare", draft / "plots")
+        files.write(draft / "compare.csv", comparison.ratios.csv())

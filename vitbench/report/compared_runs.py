@@ -9,6 +9,7 @@ from vitbench.published import timm_tables
 from vitbench.results import entries, scores
 from vitbench.results.builds import Footing
 from vitbench.runs import store
+from vitbench.runs.privacy import Privacy
 from vitbench.schema.record import Record
 from vitbench.suite import loading
 
@@ -44,7 +45,8 @@ def names(paths: Sequence[Path]) -> list[str]:
     short = [path.resolve().name for path in paths]
     if len(set(short)) == len(short):
         return short
-    return [f"{number}: {path}" for number, path in enumerate(paths, 1)]
+    shown = Privacy(Path.cwd(), list(map(str, paths)))
+    return [f"{number}: {shown.text(str(path))}" for number, path in enumerate(paths, 1)]
 
 
 def _with_sources(record: Record, sources: Mapping[str, str]) -> Record:

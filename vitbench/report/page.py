@@ -105,16 +105,8 @@ def _anchored(sections: Sequence[Section]) -> dict[str, Section]:
     return found
 
 
-def _remove_stale(folder: Path, ours: re.Pattern[str], current: Sequence[str]) -> None:
-    """A figure that the user put there stays."""
-    for kind in drawing.FORMATS:
-        for file in folder.glob(f"*.{kind}"):
-            if ours.fullmatch(file.stem) and file.stem not in current:
-                file.unlink()
-
-
-def write(page: Page, file: Path, plots: Path, ours: re.Pattern[str]) -> None:
-    """`file` as .html and .md. `ours` matches the name of each plot that such a page can have."""
+def write(page: Page, file: Path, plots: Path) -> None:
+    """`file` as .html and .md."""
     charts, cases = list(page.charts()), _Cases(page.cases)
     saved = {chart.name: drawing.save(chart, plots) for chart in charts}
     library = live.library() if charts else None
@@ -134,4 +126,3 @@ def write(page: Page, file: Path, plots: Path, ours: re.Pattern[str]) -> None:
         "no_library": live.NO_LIBRARY if charts and not library else None,
     }
     templating.render(file, plots, context)
-    _remove_stale(plots, ours, list(saved))

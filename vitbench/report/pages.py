@@ -1,7 +1,6 @@
 """Writes everything that a run folder holds for people."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,13 +25,12 @@ from vitbench.render.tables import Cell
 from vitbench.report import claim_plots, opening, page, verdicts
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.results import effects, entries, scores
-from vitbench.runs import files, rows
+from vitbench.runs import files, folders, rows
 from vitbench.runs.store import Run
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
 from vitbench.suite import loading
 
-_PLOTS = re.compile(f"{comparisons.NAMES}|{claim_plots.NAMES}|tuning")
 _ONE_BY_ONE = (
     "These cases were timed once each, one after another, so the intervals leave out drift between "
     "them. On a shared machine that can change which model looks faster."
@@ -98,7 +96,11 @@ def _of_a_sweep(report: Report, title: str) -> Page:
 def _of_a_tuning(tuned: Tuned, records: Mapping[str, Record], title: str) -> Page:
     sections = [
         Section("Why each other candidate lost", table=tuning.losers(tuned, records)),
-        Section("To run it without vitbench", code=tuned.shipment.code),
+        Section(
+            "To run it without vitbench: ship/run.py",
+            "to-run-it-without-vitbench",
+            code=tuned.shipment.code,
+        ),
     ]
     answer, lead = list(map(Cell, tuning.answer(tuned, records))), tuning_plot.chart(tuned, records)
     return Page(title, answer, sections, notices=tuning.notices(tuned), lead=lead)
@@ -120,8 +122,12 @@ def _details(report: Report, records: Sequence[Record]) -> list[Section]:
 
 def write(run: Run, scores_file: Path | None = None) -> Report:
     """Judge the claims and write the tables, plots and pages beside the records."""
-    folder, tuned = run.folder, run.tuned
-    suite, plan = loading.of_run(run)
+    with folders.replacing(run.folder, folders.REPORT) as draft:
+        return _write(run, scores_file, draft)
+
+
+def _write(run: Run, scores_file: Path | None, folder: Path) -> Report:
+    tuned, (suite, plan) = run.tuned, loading.of_run(run)
     records, (swept, notices) = entries.in_suite_order(run, plan), scores.of(run, scores_file)
     judged = claims.judge(suite, plan, run.results)
     stored = json.dumps([verdict.model_dump() for verdict in judged], indent=1, ensure_ascii=False)
@@ -140,5 +146,5 @@ def write(run: Run, scores_file: Path | None = None) -> Report:
         sections=[*top.sections, *_details(report, records)],
         cases=swept,
     )
-    page.write(whole, folder / "report", folder / "plots", _PLOTS)
+    page.write(whole, folder / "report", folder / "plots")
     return report

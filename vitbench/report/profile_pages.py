@@ -1,12 +1,13 @@
 """A profile as tables, sentences and a roofline."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from vitbench.plots import drawing
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.render.tables import Cell, Table, markdown_text
-from vitbench.runs import files
+from vitbench.runs import files, folders
 from vitbench.schema.metrics import Quantity, number
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 
@@ -95,13 +96,17 @@ def _roofline(profile: Profile) -> Chart:
     return Chart("roofline", "", [panel])
 
 
-def write(profile: Profile, folder: Path, depth: int) -> None:
-    drawing.save(_roofline(profile), folder)
+def write(profile: Profile, trace_file: Path, folder: Path, depth: int) -> None:
     parts = [
         *map(markdown_text, summary(profile)),
         "![Roofline](roofline.png)",
         by_kind(profile).markdown(),
         by_module(profile, depth).markdown(),
     ]
-    files.write(folder / "profile.md", "\n\n".join(parts))
-    files.write(folder / "profile.json", profile.model_dump_json(indent=1))
+    trace = json.loads(trace_file.read_bytes())
+    published = {key: trace[key] for key in trace if key not in ("host_name", "traceName")}
+    with folders.replacing(folder, "profile") as draft:
+        drawing.save(_roofline(profile), draft)
+        files.write(draft / "profile.md", "\n\n".join(parts))
+        files.write(draft / "profile.json", profile.model_dump_json(indent=1))
+        files.write(draft / "trace.json", json.dumps(published))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from vitbench.runs import privacy
 from vitbench.schema import names, words
 from vitbench.schema.axes import AXES
 from vitbench.schema.record import Record
@@ -20,7 +21,8 @@ class Footing(NamedTuple):
 
 def place(record: Record) -> tuple[str, str] | None:
     """Return the node and the hardware that it ran on."""
-    return (record.conditions.node, record.conditions.hardware) if record.conditions else None
+    where = record.conditions
+    return (privacy.node(where.node), where.hardware) if where else None
 
 
 def _built_alike(before: Record, after: Record) -> bool:

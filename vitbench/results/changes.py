@@ -9,14 +9,23 @@ from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.schema import metrics
 from vitbench.schema.accuracy import Accuracy
+from vitbench.schema.caveats import GUESSED_SCORE
 from vitbench.schema.metrics import METRICS, OPERATOR_METRICS, Quantity
 from vitbench.schema.record import Record
 
 #: Worst first.
 ChangeVerdict = Literal[
-    "regressed", "not compared", "inconclusive", "accepted", "new", "improved", "unchanged"
+    "regressed",
+    "probably regressed",
+    "not compared",
+    "inconclusive",
+    "accepted",
+    "new",
+    "improved",
+    "unchanged",
 ]
 WORST_FIRST: tuple[ChangeVerdict, ...] = get_args(ChangeVerdict)
+REGRESSIONS = WORST_FIRST[:2]
 #: Known to the last digit, timed with an interval, scored on the same images, read once with no
 #: interval, or never measured.
 Basis = Literal["exact", "timed", "paired", "reading", "estimate"]
@@ -49,10 +58,12 @@ class Change:
     doubt: str = ""
     #: Of a score: the points gained, on the images that both had.
     gain: Quantity | None = None
+    #: Whether the best estimate is worse than the tolerance allows, however sure that is.
+    past_tolerance: bool = False
 
     @property
     def fails(self) -> bool:
-        return self.gates and self.verdict in ("regressed", "not compared")
+        return self.gates and self.verdict in (*REGRESSIONS, "not compared")
 
     @property
     def moved(self) -> bool:
@@ -93,9 +104,8 @@ def between(
     verdict: ChangeVerdict = "unchanged"
     if abs(after - before) > tolerance * abs(before):
         verdict = "improved" if (after > before) == higher_is_better else "regressed"
-    return Change(
-        metric, verdict, before, after, Quantity.exactly(after / before) if before else None
-    )
+    ratio = Quantity.exactly(after / before) if before else None
+    return Change(metric, verdict, before, after, ratio, past_tolerance=verdict == "regressed")
 
 
 def judged(slowdown: Quantity, threshold: float, lenient: bool = False) -> ChangeVerdict:
@@ -127,6 +137,8 @@ def doubted(change: Change, before: Record, after: Record) -> Change:
     caveats = [
         each for record in (before, after) for each in record.caveats if each.touches(metric)
     ]
+    if before.preprocessing == after.preprocessing:  # a change under one guess is still a change
+        caveats = [each for each in caveats if each.kind != GUESSED_SCORE]
     old, new, moved_into_view = before.counts, after.counts, False
     if old and new and old.uncounted and metric in OPERATOR_METRICS:
         then, now = old.uncounted_elements, new.uncounted_elements
@@ -143,11 +155,16 @@ def doubted(change: Change, before: Record, after: Record) -> Change:
     return replace(change, verdict="regressed" if stands else "inconclusive", doubt=doubt)
 
 
+def _unlike(change: Change, doubt: str) -> Change:
+    """Of two figures that cannot be set side by side, and so give no estimate."""
+    return replace(change, verdict="inconclusive", doubt=doubt, past_tolerance=False)
+
+
 def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float) -> Change:
     """A fall of up to `points` does not count."""
     differing = proportions.disagreement(before, after, metrics.TOP[change.metric])
     if differing is None:
-        return replace(change, verdict="inconclusive", ratio=None, doubt="scored on other images")
+        return _unlike(replace(change, ratio=None), "scored on other images")
     drop = proportions.drop(differing)
     base, now = proportions.on_shared_images(before, after, metrics.TOP[change.metric])
     gain, change = drop.negated, replace(change, before=base, after=now)
@@ -166,7 +183,14 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
             f"On the {differing.images:,} of {most:,} images that both scored. {detail}".strip()
         )
     ratio = Quantity(*(max(1 + end / base, 0) for end in gain)) if base else None
-    return replace(change, verdict=verdict, ratio=ratio, gain=gain, detail=detail)
+    return replace(
+        change,
+        verdict=verdict,
+        ratio=ratio,
+        gain=gain,
+        detail=detail,
+        past_tolerance=drop.value > points,
+    )
 
 
 def of_figure(
@@ -196,11 +220,16 @@ def of_figure(
             ratios.figure_of(after, name), ratios.figure_of(before, name), name, confidence
         )
         change = replace(change, ratio=ratio)
-        change = replace(change, verdict=judged(change.slowdown, tolerance, lenient))
+        verdict = judged(change.slowdown, tolerance, lenient)
+        change = replace(
+            change, verdict=verdict, past_tolerance=change.slowdown.value > 1 + tolerance
+        )
     if name in metrics.PER_BATCH and before.batch_size != after.batch_size:
         doubt = f"batch {after.batch_size} against {before.batch_size}"
-        return replace(change, verdict="inconclusive", basis=basis, doubt=doubt)
+        return _unlike(replace(change, basis=basis), doubt)
     if methods.are_mixed((before, after), name):
         doubt = f"{methods.of(after, name)} against {methods.of(before, name)}"
-        return replace(change, verdict="inconclusive", basis=basis, doubt=doubt)
+        return _unlike(replace(change, basis=basis), doubt)
+    if column.higher_is_better is None and change.moved:
+        change = replace(change, verdict="inconclusive")
     return doubted(replace(change, basis=basis), before, after)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vitbench.analysis import proportions
 from vitbench.published import accuracy
-from vitbench.results import columns, ranking
+from vitbench.results import columns, methods, ranking
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped, reason_for_lacking, with_variants
 from vitbench.schema import metrics
@@ -114,6 +114,7 @@ def own_score(entries: Sequence[Record], name: str | None) -> Column | None:
     column = columns.named(name, entries)
     if not column.is_merit:
         raise InputError(f"--by takes a score, and {name} is a cost. Give costs a limit instead.")
+    column.require_a_direction()
     return None if column.source == "published" else column
 
 
@@ -180,6 +181,11 @@ def choose(
     candidates: Sequence[Record], limits: Mapping[str, float], score: Column | None = None
 ) -> Choice:
     """`limits` are ceilings on figures, except that for throughput it is a floor."""
+    if "memory" in limits and methods.are_mixed(candidates, "memory"):
+        raise InputError(
+            f"--max-memory: {methods.notes(candidates, 'memory')[0]} Choose one kind, as with "
+            "--where runtime=torch."
+        )
     judged = [(entry, _objections(entry, limits)) for entry in candidates]
     fitting = [entry for entry, objections in judged if not objections]
     return Choice(

@@ -26,7 +26,8 @@ class Column:
     #: In raw units, which `scale` divides.
     read: Callable[[Record], Quantity | None]
     scale: float = 1
-    higher_is_better: bool = False
+    #: None for a score of which that is not known. It is shown, and orders nothing.
+    higher_is_better: bool | None = False
 
     @property
     def title(self) -> str:
@@ -49,6 +50,10 @@ class Column:
     def needs_a_device(self) -> bool:
         return self.source == "metric" and METRICS[self.name].tracker.needs != "shapes"
 
+    def require_a_direction(self) -> None:
+        if self.higher_is_better is None:
+            raise InputError(score_keys.how_to_state(self.name))
+
     def shown(self, entry: Record) -> float | None:
         figure = self.read(entry)
         return figure.value / self.scale if figure else None
@@ -64,6 +69,8 @@ class Column:
     def lead(self, first: Record, second: Record) -> int | None:
         """1, 0 or -1 as `first` is better, equal or worse. None if that cannot be told."""
         ours, theirs = self.read(first), self.read(second)
+        if self.higher_is_better is None:
+            return None
         if self.source == "metric":
             sign = order(first, second, self.name)
         else:
@@ -72,6 +79,8 @@ class Column:
 
     def best(self, entries: Sequence[Record]) -> list[Record]:
         """The best of those that may decide, and then all that are tied with it."""
+        if self.higher_is_better is None:
+            return []
         if self.source == "metric":
             ranked = best_first(entries, self.name)
         else:
@@ -103,7 +112,7 @@ def of_score(name: str) -> Column:
         heading,
         "supplied",
         lambda entry: _exactly(entry.scores.get(name)),
-        higher_is_better=not score_keys.lower_is_better(name),
+        higher_is_better=score_keys.higher_is_better(name),
     )
 
 
@@ -128,9 +137,9 @@ def scores(entries: Sequence[Record]) -> list[Column]:
 
 
 def merits(entries: Sequence[Record]) -> list[Column]:
-    """Measured top-1 if any has it, and then the user's scores."""
+    """Measured top-1 if any has it, and then those of the user's scores that can rank."""
     measured = [MEASURED_TOP1] if any(entry.accuracy for entry in entries) else []
-    return [*measured, *scores(entries)]
+    return [*measured, *(each for each in scores(entries) if each.higher_is_better is not None)]
 
 
 def usual(entries: Sequence[Record]) -> list[Column]:

@@ -8,6 +8,7 @@ from vitbench.published import timm_tables
 from vitbench.results import builds, entries
 from vitbench.results.builds import Footing
 from vitbench.results.entries import grouped
+from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
@@ -25,6 +26,7 @@ _DEFINITION = {
     "weights",
     "head",
     "preprocess",
+    *OUTPUT_KEYS,
     "images",
 }
 

@@ -36,6 +36,8 @@ def _beats(first: Record, second: Record, x: Column, y: Column) -> bool:
 
 def of(entries: Sequence[Record], x: Column, y: Column) -> list[list[Record]]:
     """A front for each device and method, in the order of x. A lead within noise removes no case from it."""
+    if None in (x.higher_is_better, y.higher_is_better):
+        return []
     usable = [e for e in entries if x.decides(e) and y.decides(e) and not pretraining(e, x, y)]
     by_device = x.needs_a_device or y.needs_a_device
     found = []

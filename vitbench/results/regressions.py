@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from vitbench.results import attribution, changes, columns
-from vitbench.results.changes import Change, ChangeVerdict
+from vitbench.results.changes import Change
 from vitbench.schema import metrics, words
 from vitbench.schema.costs import Counts, Memory
 from vitbench.schema.record import MOST_FP32_ERROR, Record
@@ -11,6 +11,7 @@ from vitbench.suite.check_keys import Check
 
 # A process's resident memory moves by up to this much from one run to the next.
 _RESIDENT_SHARE, _RESIDENT_BYTES = 0.1, 8 * 2**20
+_PAST_ANY_DRIFT = 2
 _ESTIMATE, _TOP1 = "estimated_throughput", "measured_top1"
 VANISHED = Change("case", "regressed", detail="It vanished from the suite.")
 
@@ -30,6 +31,12 @@ def _of_metric(before: Record, after: Record, metric: str, tolerance: float) -> 
 
 def _explained(change: Change, detail: str) -> Change:
     return change if change.before == change.after else replace(change, detail=detail)
+
+
+def _unapplied(metric: str, key: str, tolerances: Check, detail: str) -> Change:
+    """A tolerance that the suite states is never passed over."""
+    is_stated = key in tolerances.model_fields_set
+    return Change(metric, "not compared" if is_stated else "inconclusive", detail=detail)
 
 
 def _counts(
@@ -61,10 +68,10 @@ def _uncounted_work(old: Counts, new: Counts, tolerance: float) -> list[Change]:
 
 
 def _memory(
-    before: Record, after: Record, old: Counts, new: Counts, tolerance: float
+    before: Record, after: Record, old: Counts, new: Counts, tolerances: Check
 ) -> list[Change]:
     """Measured peaks depend on the machine's kernels, so between machines predictions stand in."""
-    modules = attribution.of_weights(old, new)
+    modules, tolerance = attribution.of_weights(old, new), tolerances.memory
 
     def of_peaks(metric: str, then: Memory, now: Memory, allowed: float) -> list[Change]:
         detail = attribution.of_peak(old, new, then, now, after.batch_size or 1)
@@ -87,39 +94,39 @@ def _memory(
     then, now = (counts.by_module[""].weight_bytes for counts in (old, new))
     weights = changes.doubted(changes.between("weight_memory", then, now, tolerance), before, after)
     rest = "Only weights were compared: the two sides have no peak that is alike."
-    return [_explained(weights, modules), Change("memory", "inconclusive", detail=rest)]
+    return [_explained(weights, modules), _unapplied("memory", "memory", tolerances, rest)]
 
 
-def _estimate(before: Record, after: Record, tolerance: float) -> list[Change]:
+def _estimate(before: Record, after: Record, tolerances: Check) -> list[Change]:
     """It moves only when a model's kernels do."""
     old, new = before.estimate, after.estimate
     if after.case.estimate_for is None:
         return []
     if new is None:
-        verdict: ChangeVerdict = "not compared" if old else "inconclusive"
         detail = f"There is no estimate. {after.missing.get('estimate', '')}"
-        return [Change(_ESTIMATE, verdict, detail=detail)]
-    if old is None or (old.profile, old.batch_size) != (new.profile, new.batch_size):
+        lost = Change(_ESTIMATE, "not compared", detail=detail)
+        return [lost if old else _unapplied(_ESTIMATE, "estimate", tolerances, detail)]
+    if old is None or old.profile != new.profile:
         detail = "The earlier side has no estimate from this profile. For a baseline, use --update."
-        return [Change(_ESTIMATE, "inconclusive", detail=detail)]
+        return [_unapplied(_ESTIMATE, "estimate", tolerances, detail)]
     if round(new.throughput_ips / old.throughput_ips, 9) == 1:  # sums in another order
         after = after.but(estimate=old)
     by_module = ("**" in before.case.modules) == ("**" in after.case.modules)
-    change = _of_metric(before, after, _ESTIMATE, tolerance)
+    change = _of_metric(before, after, _ESTIMATE, tolerances.estimate)
     return [_explained(change, attribution.of_estimate(old, new, by_module))]
 
 
 def _accuracy(before: Record, after: Record, points: float) -> list[Change]:
-    if not (before.accuracy or after.accuracy):
+    if not (before.accuracy or (after.case.dataset and "accuracy" in after.case.metrics)):
         return []
     if not (before.accuracy and after.accuracy):
         lacking = "The earlier side has no score. For a baseline, use --update."
         detail = (
-            f"It has no score now. {after.missing.get('accuracy', '')}"
-            if before.accuracy
-            else lacking
+            lacking
+            if after.accuracy
+            else f"It has no score now. {after.missing.get('accuracy', '')}"
         )
-        return [Change(_TOP1, "not compared" if before.accuracy else "inconclusive", detail=detail)]
+        return [Change(_TOP1, "not compared", detail=detail)]
     change = _of_metric(before, after, _TOP1, points)
     if change.gain is None:  # or a change of the images would switch the check off
         return [replace(change, verdict="not compared", detail="For a baseline, use --update.")]
@@ -134,14 +141,16 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
         old, new, tolerances.macs
     )
     if before.status == after.status == "ok":
-        found += _memory(before, after, old, new, tolerances.memory)
+        found += _memory(before, after, old, new, tolerances)
         found += _accuracy(before, after, tolerances.top1)
-        found += _estimate(before, after, tolerances.estimate)
+        found += _estimate(before, after, tolerances)
     return found
 
 
 def _outputs(before: Record, after: Record) -> list[Change]:
     """Outputs that turned wrong, and quantised ones that moved much further from the reference."""
+    if after.has_infinite_outputs and not before.has_infinite_outputs:
+        return [Change("output_error", "regressed", detail="Its outputs are no longer finite.")]
     if after.outputs_wrong and not before.outputs_wrong:
         faults = (each.text for each in after.caveats if each.kind == "wrong_outputs")
         fault = next(faults, "its outputs are wrong")
@@ -154,7 +163,7 @@ def _outputs(before: Record, after: Record) -> list[Change]:
 
 
 def stored_timing(before: Record, after: Record, threshold: float) -> list[Change]:
-    """Timings taken at different times drift apart, so they never gate."""
+    """Timings taken at different times drift apart, so they gate only far past any drift."""
     if "latency" not in before.figures.keys() & after.figures:
         return []
     if not same_conditions(before, after):
@@ -163,8 +172,11 @@ def stored_timing(before: Record, after: Record, threshold: float) -> list[Chang
     if before.is_of_an_earlier_format and not after.is_of_an_earlier_format:
         detail = "Not compared: an earlier release timed the baseline in another way. Use --update."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
+    change = _of_metric(before, after, "latency", threshold)
+    if change.slowdown.low > _PAST_ANY_DRIFT and not change.doubt:
+        return [replace(change, detail="That is more than one machine differs between runs.")]
     detail = "Advice only: the stored timing was not paired with this one."
-    return [replace(_of_metric(before, after, "latency", threshold), detail=detail, gates=False)]
+    return [replace(change, detail=detail, gates=False)]
 
 
 def failed_now(status: str, reason: str | None) -> Change:

@@ -37,9 +37,9 @@ def names(entries: Sequence[Record]) -> list[str]:
 
 
 def with_one_spelling(entries: Sequence[Record]) -> list[Record]:
-    """`top1` and `Top-1` are one score. A spelling that says lower is better wins, then the first."""
+    """`top1` and `Top-1` are one score. A spelling that says which way is better wins, then the first."""
     spelling: dict[str, str] = {}
-    for name in sorted(names(entries), key=lambda name: not score_keys.lower_is_better(name)):
+    for name in sorted(names(entries), key=lambda name: not score_keys.is_stated(name)):
         spelling.setdefault(score_keys.key(name), name)
     return [
         entry.but(scores={spelling[score_keys.key(n)]: v for n, v in entry.scores.items()})
@@ -57,14 +57,15 @@ def models_of(run: Run) -> dict[str, Model]:
     return {model.title: model for model in listed}
 
 
-def _usual_size(own: Sequence[Record]) -> tuple[int, int]:
-    """Of one model's cases: the size that a score is for, if nobody says."""
+def _usual_size(own: Sequence[Record]) -> tuple[int, int] | None:
+    """Of one model's cases: the size that a score is for, if nobody says and that can be told."""
     sizes, case = [entry.ran.size for entry in own], own[0].case
     published = accuracy.nearest(case.model_copy(update={"height": 224, "width": 224}))
     native = (
         [native_size(case.model)] if case.family or not published else [(published.resolution,) * 2]
     )
-    return next((size for size in (*native, USUAL_SIZE) if size in sizes), sizes[0])
+    only = sizes[0] if len(set(sizes)) == 1 else None
+    return next((size for size in (*native, USUAL_SIZE) if size in sizes), only)
 
 
 def _scored_ones(own: Sequence[Record], stated: ScoredAt | None) -> list[Record]:
@@ -85,7 +86,7 @@ def _scored_ones(own: Sequence[Record], stated: ScoredAt | None) -> list[Record]
 def _unplaced(models: Sequence[str], remedy: str) -> list[str]:
     text = (
         f"No case has the scores of {words.listed(models, 5)}. A score is for one size and "
-        f"precision, fp32 by default. If they were taken otherwise, {remedy}."
+        f"precision, by default the model's own size in fp32. For another, {remedy}."
     )
     return [text] if models else []
 
@@ -136,11 +137,11 @@ def _meant(row: spreadsheets.Row, entries: Sequence[Record], settings: list[str]
 
 def _of_those(meant: Sequence[Record], settings: list[str], own: Sequence[Record]) -> list[Record]:
     """Those that a row's scores are for. Of the size and the precision, it may state neither."""
-    usual = _usual_size(own) if meant and "size" not in settings else None
+    usual = _usual_size(own) if meant else None
     return [
         entry
         for entry in meant
-        if usual in (None, entry.ran.size)
+        if ("size" in settings or entry.ran.size == usual)
         and ("precision" in settings or entry.case.in_full_precision)
     ]
 
@@ -199,7 +200,7 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
         group = own.pop("group", entry.group)
         return entry.but(scores={**entry.scores, **own}, group=group)
 
-    notices = _unplaced(unplaced, f"give {path.name} a column `precision`")
+    notices = _unplaced(unplaced, f"give {path.name} a column `size` or `precision`")
     if unused:
         hint = did_you_mean(unused[0], {entry.name for entry in entries})
         notices.append(f"{path.name}: no case matches {words.listed(unused, 5)}.{hint}")
@@ -217,6 +218,8 @@ def of(run: Run, file: Path | None = None) -> Scored:
     for path in [*own, *([file] if file else [])]:
         entries, more = with_file(entries, path)
         notices += more
+    unknown = (name for name in names(entries) if score_keys.higher_is_better(name) is None)
+    notices += [f"{score_keys.how_to_state(name)} Until then it ranks nothing." for name in unknown]
     return Scored(entries, notices)
 
 

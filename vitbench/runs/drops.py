@@ -8,7 +8,7 @@ from vitbench.schema.record import Record
 
 def _plainness(record: Record) -> tuple[object, ...]:
     """The lowest is the reference. The id settles a tie, since records come in any order."""
-    return not record.decides("measured_top1"), len(record.case.changed_axes), record.case.id
+    return bool(record.doubts("top1_drop")), len(record.case.changed_axes), record.case.id
 
 
 def _beside(record: Record, reference: Record | None) -> Record:
@@ -23,7 +23,7 @@ def _beside(record: Record, reference: Record | None) -> Record:
         why = {"top1_drop": "This run has no score of it in eager fp32, on the same images."}
         return record.but(missing=record.missing | why)
     marks = record.marks
-    if record.decides("measured_top1") and not reference.decides("measured_top1"):
+    if reference.doubts("top1_drop") and not record.doubts("top1_drop"):
         marks += (Caveat.of("doubtful_reference", "its score in eager fp32 is marked"),)
     return record.but(drop=proportions.drop(differing), disagreement=differing, marks=marks)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,23 +14,23 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from vitbench.host import systems
 from vitbench.schema.errors import InputError, first_problem
 
-LOCK_FILE = ".lock"
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.tmp")
+LOCK_FILE = ".vitbench-lock"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write, which then takes the file's place in one step."""
+def replacing(path: Path, drafts: Path | None = None) -> Iterator[Path]:
+    """Gives a draft to write, which then takes the file's place in one step.
+
+    The draft is beside the file, or in `drafts`. Its name is no other command's.
+    """
     if path.exists() and not path.is_file():  # such as /dev/stdout
         yield path
         return
     systems.this.check_name(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     target = path.resolve()
-    draft = draft_of(target)
+    draft = (drafts or target.parent) / f".vitbench-{secrets.token_hex(4)}.tmp"
+    draft.parent.mkdir(exist_ok=True)
     try:
         yield draft
         systems.this.replace(draft, target)
@@ -39,8 +40,8 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write(path: Path, text: str) -> None:
-    with replacing(path) as draft:
+def write(path: Path, text: str, drafts: Path | None = None) -> None:
+    with replacing(path, drafts) as draft:
         draft.write_text(text, encoding="utf-8", errors="replace", newline="")
 
 
@@ -97,6 +98,8 @@ def append(path: Path, *items: BaseModel) -> None:
             while pending:
                 pending = pending[file.write(pending) :]
             os.fsync(file.fileno())
-        except BaseException:
+        except BaseException as error:
             file.truncate(end)
+            if isinstance(error, OSError):
+                error.filename = str(path)
             raise

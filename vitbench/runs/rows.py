@@ -194,6 +194,9 @@ def as_csv(header: Sequence[str], table: Iterable[Iterable[Any]]) -> str:
         runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{cell}" if runs else cell
 
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, cells) for cells in (header, *table))
-    return text.getvalue()
+    def line(cells: Iterable[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerow(map(inert, cells))  # it quotes what its own line ending holds
+        return text.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, (header, *table)))

@@ -10,6 +10,7 @@ from pathlib import Path
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError
 
+MOST_LINES, MOST_CHARACTERS = 500_000, 32_000_000
 _NAME_COLUMNS = ("model", "label", "name", "model name")
 _BLANKS = ("", "-", "--", "–", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null", "tbd", "?")
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
@@ -49,11 +50,18 @@ def _name_column(header: Sequence[str]) -> int | None:
 
 def text_of(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_CHARACTERS + 1)
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(text) > MOST_CHARACTERS or text.count("\n") > MOST_LINES:
+        raise InputError(
+            f"{path} is past the limit of {MOST_LINES:,} lines or {MOST_CHARACTERS:,} characters. "
+            "Keep only the rows that are needed."
+        )
+    return text
 
 
 def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from vitbench.runs import drops, files, upgrades
+from vitbench.runs import drops, files, folders, upgrades
 from vitbench.schema import words
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
@@ -126,10 +126,11 @@ def read(folder: Path) -> Run:
 
 
 class Writer:
-    """Writes to a folder that this process has locked. Get one from `writing`."""
+    """Writes a run's two files, in a folder that this process has locked or in a draft of one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        (folder / RECORDS_FILE).open("ab").close()
 
     def describe(self, info: RunInfo) -> None:
         stored = info.model_dump(mode="json")
@@ -140,22 +141,24 @@ class Writer:
         files.append(self.folder / RECORDS_FILE, record)
 
 
+def is_a_run(folder: Path) -> bool:
+    return any(INFO_FILE in own for own in folders.listed(folder).values()) and (
+        (folder / INFO_FILE).exists()
+    )
+
+
 def check_unused(folder: Path) -> None:
-    if (folder / INFO_FILE).exists():
+    """A run may begin in an empty folder, or in one of ours that has no run."""
+    if is_a_run(folder):
         raise InputError(f"{folder} already holds a run. Choose another --out, or add --resume.")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. --out needs a new or empty folder.")
-    # These are all that a run leaves if it dies before it has begun.
-    leftovers = {files.draft_of(folder / INFO_FILE), folder / files.LOCK_FILE}
-    with suppress(FileNotFoundError):
-        if not (folder / RECORDS_FILE).stat().st_size:
-            leftovers.add(folder / RECORDS_FILE)
-    if set(folder.glob("*")) - leftovers:
-        raise InputError(f"{folder} is not empty. --out needs a new or empty folder.")
+    if not (folders.is_empty(folder) or folders.RUN in folders.listed(folder)):
+        raise InputError(f"{folder} is not empty, and holds no run. Name a new or empty folder.")
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[Writer]:
-    with files.locked(folder, "run"):
-        (folder / RECORDS_FILE).open("ab").close()
-        yield Writer(folder)
+def writing(path: Path) -> Iterator[Writer]:
+    with folders.opened(path, "run") as folder:
+        folder.claim(folders.RUN, [INFO_FILE, RECORDS_FILE])
+        yield Writer(path)

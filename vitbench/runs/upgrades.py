@@ -1,7 +1,11 @@
 """What it takes to read the runs of format versions 1 and 2."""
 
+import json
 import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +20,41 @@ def suite(stored: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(stored.get("timing"), dict):
         return stored
     return stored | {"timing": {k: v for k, v in stored["timing"].items() if k != "interval"}}
+
+
+def files_of(folder: Path) -> dict[str, dict[str, str | None]]:
+    """Return, by part, the files that we wrote in a run folder that has no list of them."""
+
+    def text(name: str) -> str:
+        with suppress(OSError):
+            return (folder / name).read_text("utf-8", "replace")
+        return ""
+
+    try:
+        if (
+            not {"format_version", "planned_records", "suite"}
+            <= json.loads(text("run.json")).keys()
+        ):
+            return {}
+        tuned = json.loads(text("tuned.json") or "{}")
+    except (ValueError, AttributeError):
+        return {}
+    scored = folder.glob("predictions/*-*x*-??????????.jsonl")
+    own = ["run.json", "records.jsonl", "turns.jsonl", "workers.log"]
+    own += [f"predictions/{file.name}" for file in scored]
+    parts = {"run": own}
+    if "winner" in tuned:
+        shipped = ["run.py", "example.npz", "preprocessing.json", "SHA256SUMS"]
+        shipped += tuned.get("shipment", {}).get("sha256", ())
+        parts = {"tuning": [*own, "tuned.json", "suite.yaml", *(f"ship/{n}" for n in shipped)]}
+    if text("results.csv").lstrip("\ufeff").startswith("case_id"):
+        plots = re.findall(r"\(plots/([\w.-]+)\.png\)", text("report.md"))
+        parts["report"] = ["results.csv", "claims.json", "table.tex", "report.md", "report.html"]
+        parts["report"] += [f"plots/{n}.{kind}" for n in plots for kind in ("png", "svg", "pdf")]
+    return {
+        part: dict.fromkeys(name for name in names if (folder / name).exists())
+        for part, names in parts.items()
+    }
 
 
 def with_their_allocator(records: dict[str, Record]) -> dict[str, Record]:

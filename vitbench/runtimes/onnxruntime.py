@@ -30,6 +30,7 @@ ort = extras.load("onnxruntime")
 extras.load("onnxscript")
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+HAS_A_GPU_FORM = CUDA in ort.get_available_providers()
 _MOST_OF_A_SHAPE = 16
 #: In order of preference, each with its options.
 Providers = list[tuple[str, dict[str, Any]]]
@@ -234,6 +235,7 @@ def lines(loading: Loading, first_provider: Providers | None = None) -> list[str
     feed, case = graphs.feed(loading.subject, loading.file, loading.inputs), loading.case
     on_a_gpu = [*(first_provider or ()), (CUDA, {"use_tf32": int(case.precision != "fp32")})]
     return [
+        'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
         "import onnxruntime as ort",
         "",
         "options = ort.SessionOptions()",

@@ -25,6 +25,7 @@ from vitbench_models import UnsupportedError
 ov = extras.load("openvino")
 extras.load("onnxscript")
 
+HAS_A_GPU_FORM = False
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
 _PRECISIONS = {"f32": "fp32", "bf16": "bf16", "f16": "fp16"}
 _MATRIX_PRODUCTS = ("MatMul", "FullyConnected")
@@ -121,6 +122,7 @@ def offers(on_host: bool) -> Iterator[Offer | str]:
 def lines(loading: Loading) -> list[str]:
     shapes = dict(enumerate(list(tensor.shape) for tensor in loading.inputs.tensors()))
     return [
+        'sys.modules.setdefault("openvino_telemetry", None)  # or importing it is reported to its makers',
         "import openvino as ov",
         "",
         f"model = ov.Core().read_model({str(loading.file)!r})",

@@ -8,6 +8,9 @@ from vitbench.schema.metrics import Quantity
 
 #: The signs in `Accuracy.ranks`: the true class's place among the model's first five, or neither.
 RIGHT, WRONG, NOT_SCORED = "12345", "0", "-"
+#: A model's keys that say how its outputs are read.
+OUTPUT_KEYS = ("scored_output", "positive_above")
+CHECKSUM_LENGTH = 2
 
 
 class Dataset(Frozen):
@@ -38,6 +41,10 @@ class Prediction(Frozen):
     #: The label's place among the outputs, from 1.
     rank: int | None = None
     damage: str | None = None
+    #: Of its file.
+    checksum: str | None = None
+    #: True if an EXIF tag says to turn it.
+    turned: bool | None = None
 
 
 class Accuracy(Frozen):
@@ -50,6 +57,22 @@ class Accuracy(Frozen):
     #: How labels were matched with outputs.
     method: str
     damaged: int = 0
+    #: A checksum of each scored image's file, in their order. Earlier formats have none.
+    checksums: str = ""
+
+    def checksum_at(self) -> dict[int, str]:
+        """By each scored image's place in the dataset."""
+        places = (place for place, rank in enumerate(self.ranks) if rank != NOT_SCORED)
+        starts = range(0, len(self.checksums), CHECKSUM_LENGTH)
+        each = (self.checksums[start : start + CHECKSUM_LENGTH] for start in starts)
+        return dict(zip(places, each, strict=False))
+
+    def is_of_the_same_images(self, other: "Accuracy") -> bool:
+        """Either may have scored only some of them."""
+        if self.digest != other.digest or self.checksums == other.checksums:
+            return self.digest == other.digest
+        ours, theirs = self.checksum_at(), other.checksum_at()
+        return all(ours[place] == theirs[place] for place in ours.keys() & theirs.keys())
 
     @property
     def images_scored(self) -> int:

@@ -40,6 +40,9 @@ class Case(Settings):
     dataset: Dataset | None = None
     #: The fields of a Preprocessing that the user set.
     preprocess: dict[str, Any] | None = None
+    #: Which output holds the classes' scores, and above what a single score means class 1.
+    scored_output: int | None = None
+    positive_above: float | None = None
     head: Head | None = None
     height: int
     width: int

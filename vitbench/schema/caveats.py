@@ -6,10 +6,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vitbench.schema.axes import Frozen
-from vitbench.schema.metrics import MEASURED, METRICS, OPERATOR_METRICS, SCORED, TIMED, field_of
+from vitbench.schema.metrics import (
+    MEASURED,
+    METRICS,
+    OPERATOR_METRICS,
+    SCORED,
+    TIMED,
+    TOP,
+    field_of,
+)
 
 #: Every figure, the user's scores included.
 _ALL = ("*",)
+GUESSED_SCORE = "guessed_score"
 
 
 class CaveatKind(NamedTuple):
@@ -32,6 +41,8 @@ CAVEATS = {
     "other_settings": CaveatKind((*MEASURED, *SCORED)),
     "wrong_outputs": CaveatKind((*MEASURED, *SCORED)),
     "near_chance": CaveatKind(SCORED),
+    # The same guess on both sides leaves a drop valid.
+    GUESSED_SCORE: CaveatKind(tuple(TOP)),
     "doubtful_reference": CaveatKind(("top1_drop",)),
     "overwrites_input": CaveatKind(()),
     "outside_profile": CaveatKind(("estimated_throughput",)),

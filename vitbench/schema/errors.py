@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import errno
+import os
 import re
 from collections.abc import Iterable
+from typing import cast
+
+_MOST_CAUSES = 10
 
 
 class InputError(ValueError):
@@ -52,11 +57,27 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Each allocator and runtime says it in its own way, and ONNX Runtime has errors of its own."""
     said = re.search(
         r"t allocate memory|out of memory|_ALLOC(ATION)?_FAILED|bad.alloc|Failed to allocate"
-        r"|Available memory of \d+ is smaller",
+        r"|Available memory of \d+ is smaller"
+        # On MIG and Jetson, torch fails while it asks NVML whose memory it is.
+        r"|NVML_SUCCESS == r INTERNAL ASSERT FAILED",
         str(error),
     )
     named = type(error).__name__ in ("OutOfMemoryError", "MemoryError")
     return named or (_is_from_a_kernel(error) and bool(said))
+
+
+def lack_of_room(error: BaseException) -> OSError | None:
+    """The system's own error, if a full disk or a quota is behind this one. No model is to blame."""
+    said, cause = "", cast(BaseException | None, error)
+    for _ in range(_MOST_CAUSES):  # libraries pass it on in errors of their own
+        if cause is not None:
+            said, cause = f"{said} {cause}", cause.__cause__ or cause.__context__
+    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(number) in said:
+            return OSError(
+                number, os.strerror(number), *filter(None, [getattr(error, "filename", 0)])
+            )
+    return None
 
 
 def _is_from_a_kernel(error: BaseException) -> bool:

@@ -3,6 +3,7 @@
 import pkgutil
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -103,6 +104,18 @@ def family(name: str) -> str | None:
 def file_of(place: str, folder: Path) -> Path:
     """The file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
     return folder / Path(place.replace("\\", "/")).expanduser()
+
+
+def absolute_path_in(text: str) -> tuple[str, Path | None]:
+    """Return any prefix of a library's, and the file or folder that the rest names in full."""
+    start = next(
+        each for each in ("hf:", "timm:local-dir:", "local-dir:", "") if text.startswith(each)
+    )
+    path = Path(text.removeprefix(start))
+    with suppress(OSError):  # too long to be a path
+        if path.is_absolute() and path.name and path.exists():
+            return start, path
+    return "", None
 
 
 def modules_in(package: str) -> list[str]:

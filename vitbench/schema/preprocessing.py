@@ -23,6 +23,8 @@ class Preprocessing(Frozen):
     channels: Literal["rgb", "bgr"] = "rgb"
     #: Where a margin is odd, transformers rounds its half down, and the others to even.
     rounds_down: bool = False
+    #: Whether a picture is turned as its EXIF tag says. It is not if nobody has said.
+    exif: bool | None = None
     #: Who says so. None if nobody does, and it is a guess.
     source: str | None = None
 
@@ -35,6 +37,7 @@ class Preprocessing(Frozen):
             f"crop {self.crop_fraction:.3g}",
             self.interpolation,
             "BGR" if self.channels == "bgr" else "",
+            "turned by EXIF" if self.exif else "",
             f"mean {numbers(self.mean)}",
             f"std {numbers(self.std)}",
         ]

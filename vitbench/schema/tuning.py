@@ -1,6 +1,7 @@
 """What `tune` is asked, what a runtime offers it, and the answer that it leaves in a run folder."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from vitbench.schema.axes import Frozen
@@ -8,6 +9,9 @@ from vitbench.schema.metrics import Quantity
 from vitbench.schema.preprocessing import Preprocessing
 
 Goal = Literal["latency", "throughput"]
+SHIP = "ship"
+#: The line by which the shipped lines find their files.
+HERE = "HERE = Path(__file__).resolve().parent"
 
 
 class Offer(NamedTuple):
@@ -39,7 +43,7 @@ class Wish(Frozen):
 
 
 class Shipment(Frozen):
-    #: None if the winner is torch with some settings.
+    #: From the run's folder. None if the winner is torch with some settings.
     file: str | None = None
     #: Of that file and of its weights, by name.
     sha256: dict[str, str] = {}
@@ -47,6 +51,10 @@ class Shipment(Frozen):
     code: str = ""
     #: Why the code may not give the winner's outputs. None once it has been seen to.
     doubt: str | None = None
+
+    def code_for(self, run_folder: Path) -> str:
+        """Return the lines in a form that can be pasted into a program elsewhere."""
+        return self.code.replace(HERE, f"HERE = Path({str(run_folder.resolve() / SHIP)!r})")
 
 
 class Tuned(Frozen):
@@ -66,3 +74,8 @@ class Tuned(Frozen):
     complete: bool
     seconds: float
     shipment: Shipment = Shipment()
+
+    @property
+    def has_no_answer(self) -> bool:
+        """A race that was cut short cannot show that nothing is faster."""
+        return not self.complete and self.winner == self.eager

@@ -29,6 +29,17 @@ def _colours(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _seen_colours(processor: Any) -> dict[str, Any]:
+    """From what it makes of black and of white, since some do more than their settings say."""
+    black, white = (
+        np.asarray(processor(Image.new("RGB", (64, 64), shade))["pixel_values"][0], float)
+        for shade in ("black", "white")
+    )
+    middle = np.s_[:, black.shape[1] // 2, black.shape[2] // 2]
+    std = 1 / (white[middle] - black[middle])
+    return {"mean": tuple((-black[middle] * std).round(6) + 0), "std": tuple(std.round(6))}
+
+
 def _readings(settings: dict[str, Any], side: int) -> Iterator[Preprocessing]:
     """Each processor has its own rule for its sizes, so the usual ones are all tried."""
     size = settings.get("size") or {}
@@ -60,7 +71,10 @@ def preprocessing(name: str) -> Preprocessing:
         levels = 255 * (theirs * how.std + how.mean)
         return float(np.abs(pixels.prepare(picture, (rows, columns), how) - levels).mean())
 
-    best = min(_readings(processor.to_dict(), min(rows, columns)), key=gap)
+    readings = list(_readings(processor.to_dict(), min(rows, columns)))
+    if gap(best := min(readings, key=gap)) >= _MOST_MEAN_GAP:
+        seen = _seen_colours(processor)
+        best = min((Preprocessing(**each.model_dump() | seen) for each in readings), key=gap)
     return (
         best.model_copy(update={"source": "its image processor"})
         if gap(best) < _MOST_MEAN_GAP

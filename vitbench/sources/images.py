@@ -78,7 +78,8 @@ class Images:
 
     def prepare(self, content: bytes, channels: int) -> Pixels:
         """Raises Damaged."""
-        return pixels.prepare(pixels.decode(content, channels == 1), self.size, self.preprocessing)
+        how = self.preprocessing
+        return pixels.prepare(pixels.decode(content, channels == 1, how.exif), self.size, how)
 
     def values(self, prepared: Sequence[Pixels], like: Tensor) -> Tensor:
         """To copy into rows of `like`, a view by channel. A video shows one image in every frame."""

@@ -10,6 +10,7 @@ from typing import Any
 from torch import nn
 
 from vitbench.sources.built import sides
+from vitbench_models.fuse import MERGING_METHODS
 
 _FOREIGN_SETTINGS = {"window_size": "window", "partition_size": "partition", "patch_size": "patch"}
 
@@ -105,5 +106,5 @@ def has_a_deployed_form(model: nn.Module) -> bool:
         and getattr(module, "reparam_conv", None) is None
         and any(hasattr(part, "running_var") for part in module.modules())
         for module in model.modules()
-        for method in ("reparameterize", "switch_to_deploy")
+        for method in MERGING_METHODS
     )

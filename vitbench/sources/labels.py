@@ -1,6 +1,6 @@
 """A dataset's labels, matched with the outputs of one subject."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,27 +8,66 @@ from torch import Tensor
 from vitbench import datasets
 from vitbench.datasets import classes
 from vitbench.datasets.classes import ClassMap
-from vitbench.schema import names
+from vitbench.schema import names, words
+from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.sources import Source, seeding
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import holdings
 from vitbench.torch_access.tensors import outputs_in
 
+_ONE_SCORE = (
+    "It gives one score for an image. If that tells two classes apart, say above what it means "
+    "class 1: `positive_above: 0` for a logit, or 0.5 for a probability (--positive-above)."
+)
 
-def class_scores(outputs: Any, batch: int, model: str) -> Tensor:
-    """A classifier's first output, as images by classes."""
-    first = next(iter(outputs_in(outputs)), torch.empty(0))
-    if first.ndim < 2 or len(first) != batch or sum(n > 1 for n in first.shape[1:]) != 1:
-        raise InputError(
-            f"dataset: {model} cannot be scored. Its first output is {tuple(first.shape)} for "
-            f"a batch of {batch}, and not a score for each class."
+
+class Scores(NamedTuple):
+    #: Images by classes.
+    values: Tensor
+    #: Which output they are, in words, if there are several.
+    which: str = ""
+    #: Whether another output could as well be the one.
+    is_a_guess: bool = False
+
+
+def _refusal(case: Case, why: str) -> InputError:
+    return InputError(f"dataset: {case.label} cannot be scored. {why}")
+
+
+def class_scores(outputs: Any, batch: int, source: Source) -> Scores:
+    case, every = source.case, outputs_in(outputs)
+    shapes = words.listed(f"{n} is {tuple(each.shape)}" for n, each in enumerate(every))
+    sides = {
+        n: sum(length > 1 for length in each.shape[1:])
+        for n, each in enumerate(every)
+        if each.ndim and len(each) == batch
+    }
+    single, lists = ([n for n in sides if sides[n] == count] for count in (0, 1))
+    fitting = lists if case.positive_above is None else single
+    if case.scored_output is not None:
+        if case.scored_output not in range(-len(every), len(every)):
+            raise _refusal(case, f"It has no output {case.scored_output}: {shapes}.")
+        named = case.scored_output % len(every)
+        fitting, single = ([n for n in each if n == named] for each in (fitting, single))
+    if not fitting:
+        raise _refusal(
+            case,
+            _ONE_SCORE
+            if single
+            else f"For a batch of {batch}, output {shapes or 'is none'}. That is not "
+            + ("a score for each class." if case.positive_above is None else "one score an image."),
         )
-    return first.reshape(batch, -1)
+    values = every[chosen := min(fitting)].reshape(batch, -1)
+    if case.positive_above is not None:
+        values = torch.cat([torch.full_like(values.double(), case.positive_above), values], 1)
+    which = f"output {chosen} of 0 to {len(every) - 1}" if len(every) > 1 else ""
+    # A library puts a classifier's own scores first.
+    return Scores(values, which, len(fitting) > 1 and not source.is_from_a_library)
 
 
-def matched(source: Source, subject: Subject, outputs: int) -> ClassMap:
-    dataset = source.case.dataset
+def matched(source: Source, subject: Subject, scores: Scores) -> ClassMap:
+    dataset, outputs = source.case.dataset, scores.values.shape[1]
     assert dataset
     listing, given = datasets.listing(dataset, source.folder), dataset.classes or ()
     own = subject.classes if len(subject.classes) == outputs else ()
@@ -38,7 +77,9 @@ def matched(source: Source, subject: Subject, outputs: int) -> ClassMap:
         )
         return classes.match(listing, outputs, listed, own)
     except InputError as error:
-        raise InputError(f"dataset: for {source.case.label}, {error}") from None
+        other = f" That is for its {scores.which}, and `scored_output` chooses another."
+        hint = other if scores.is_a_guess else ""
+        raise InputError(f"dataset: for {source.case.label}, {error}{hint}") from None
 
 
 def check(source: Source) -> None:
@@ -52,4 +93,4 @@ def check(source: Source) -> None:
         raise
     except Exception:
         return  # the model's own failure is a row
-    matched(source, subject, class_scores(outputs, 1, source.case.label).shape[1])
+    matched(source, subject, class_scores(outputs, 1, source))

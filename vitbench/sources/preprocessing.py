@@ -36,11 +36,12 @@ def of_a_builtin(name: str, source: str | None) -> Preprocessing:
 
 def _beside(weights: Path, size: tuple[int, int]) -> Preprocessing | None:
     """timm and transformers each save a model's preprocessing next to its weights."""
+    folder = weights if weights.is_dir() else weights.parent
     with suppress(OSError, ValueError, KeyError, TypeError):
-        config = json.loads(weights.with_name("config.json").read_bytes())
+        config = json.loads((folder / "config.json").read_bytes())
         return of_timm(config["pretrained_cfg"], size, "the config.json beside its weights")
-    if weights.with_name("preprocessor_config.json").is_file():
-        return image_processors.preprocessing(str(weights.parent))
+    if (folder / "preprocessor_config.json").is_file():
+        return image_processors.preprocessing(str(folder))
     return None
 
 

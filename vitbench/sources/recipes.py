@@ -1,6 +1,5 @@
 """Lines of Python that build a case's model and prepare its images, without vitbench."""
 
-import math
 from pathlib import Path
 
 from vitbench.published import accuracy
@@ -9,18 +8,20 @@ from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources import Source, libraries, user_code
 
 _SEED = "torch.manual_seed(0)"
+_NO_REPORTS = 'os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"'
+#: The copy of `datasets/pixels.py` that is shipped.
+PIXELS_FILE = "pixels.py"
 
 
 def _of_the_user(source: Source, target: str) -> list[str]:
     (place, _, name), case = target.rpartition(":"), source.case
-    root, module = source.folder.resolve(), place
+    module = place
     if place.endswith(".py"):
-        root, parts = user_code.in_its_package(names.file_of(place, source.folder).resolve())
+        _, parts = user_code.in_its_package(names.file_of(place, source.folder).resolve())
         module = ".".join(parts)
     keywords = case.args | user_code.size_keyword(user_code.load(target, source.folder), case.size)
     return [
-        "import importlib, sys",
-        f"sys.path.insert(0, {str(root)!r})",
+        "import importlib",
         f"build = importlib.import_module({module!r}).{name}",
         _SEED,
         f"model = build({f'**{keywords}' if keywords else ''})",
@@ -38,7 +39,7 @@ def _of_ours(source: Source, name: str) -> list[str]:
     if case.weights == "pretrained":
         weights = str(accuracy.timm_weights(name)).removeprefix("timm:")
         state = f"timm.create_model({weights!r}, pretrained=True).state_dict()"
-        found += ["import timm", f"vitbench_models.load_weights(model, {state})"]
+        found += [_NO_REPORTS, "import timm", f"vitbench_models.load_weights(model, {state})"]
     return found
 
 
@@ -55,7 +56,7 @@ def building(source: Source) -> list[str]:
         found = found if file.suffix == ".pt2" else [f"model = torch.jit.load({str(file)!r})"]
     else:
         first, *rest = libraries.named(scheme).lines(target, case)
-        found = [first, *([] if case.weights else [_SEED]), *rest]
+        found = [_NO_REPORTS, first, *([] if case.weights else [_SEED]), *rest]
     if case.weights not in (None, "pretrained"):
         weights = Path(names.file_of(str(case.weights), source.folder)).resolve()
         found += [
@@ -65,28 +66,20 @@ def building(source: Source) -> list[str]:
     return found
 
 
-def preparing(how: Preprocessing, size: tuple[int, int]) -> list[str]:
-    """They define `prepare(path)`, which gives a batch of one. None for a border."""
-    (rows, columns), (tall, wide) = size, (math.floor(side / how.crop_fraction) for side in size)
-    if how.crop_mode == "border":
-        return []
-    sides = f"{wide}, {tall}"
-    if how.crop_mode == "center" and tall == wide:
-        sides = f"(int({wide} * side / min(image.size)) for side in image.size)"
-    elif how.crop_mode == "center":
-        sides = f"(round(side / min(image.width / {wide}, image.height / {tall})) for side in image.size)"
-    half = "({} - {}) // 2" if how.rounds_down else "round(({} - {}) / 2)"
-    channels = "[..., ::-1]" if how.channels == "bgr" else ""
+def preparing(how: Preprocessing, size: tuple[int, int], channels: int) -> list[str]:
+    """They define `prepare(path)`, which gives a batch of one by the very code that scoring uses."""
+    settings = how.model_dump(exclude={"source"})
+    mean, std = (f"np.float32(HOW.{key}){'.mean()' * (channels == 1)}" for key in ("mean", "std"))
     return [
+        "import runpy, types",
         "import numpy as np",
-        "from PIL import Image",
+        "",
+        f"PIXELS = runpy.run_path(str(HERE / {PIXELS_FILE!r}))",
+        f"HOW = types.SimpleNamespace(**{settings})",
         "",
         "def prepare(path):",
-        '    image = Image.open(path).convert("RGB")',
-        f"    width, height = {sides}",
-        f"    left, top = {half.format('width', columns)}, {half.format('height', rows)}",
-        f"    image = image.resize((width, height), Image.{how.interpolation.upper()})",
-        f"    pixels = np.float32(image)[top : top + {rows}, left : left + {columns}]{channels} / 255",
-        f"    pixels = (pixels - np.float32({how.mean})) / np.float32({how.std})",
-        "    return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])",
+        f'    image = PIXELS["decode"](Path(path).read_bytes(), grey={channels == 1}, turn=HOW.exif)',
+        f'    levels = np.float32(PIXELS["prepare"](image, {size}, HOW)) / 255',
+        f"    values = (levels - {mean}) / {std}",
+        "    return np.ascontiguousarray(values.transpose(2, 0, 1)[None])",
     ]

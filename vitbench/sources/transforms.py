@@ -9,7 +9,7 @@ from vitbench.schema.words import counted
 from vitbench.sources.subject import Subject
 from vitbench.torch_access import holdings
 from vitbench_models import UnsupportedError
-from vitbench_models.fuse import fuse
+from vitbench_models.fuse import fuse, parallel_branches
 
 
 def fused(subject: Subject, case: Case) -> Subject:
@@ -18,9 +18,13 @@ def fused(subject: Subject, case: Case) -> Subject:
     holdings.set_mode(subject.model.cpu(), training=False)
     subject.materialise()
     model, done = fuse(subject.model, *subject.inputs(1, "cpu"))
-    return replace(
-        subject, model=model, built=subject.built | {"fuse": ", ".join(done) or "nothing to fuse"}
-    )
+    built, notes = subject.built | {"fuse": ", ".join(done) or "nothing to fuse"}, subject.notes
+    if left := parallel_branches(model, *subject.inputs(1, "cpu")):
+        notes += (
+            f"this is not its deployed form: it still has {counted(left, 'sum')} of parallel branches, "
+            "which a method `reparameterize` of their block could merge",
+        )
+    return replace(subject, model=model, built=built, notes=notes)
 
 
 def _switch_on_checkpointing(model: Any) -> str | None:

@@ -76,3 +76,8 @@ class Check(Section):
         most = self.most_seconds or self.seconds or _MOST_SECONDS
         usual = self.seconds or min(_USUAL_SECONDS, most)
         return usual, max(usual, most)
+
+    @property
+    def seconds_before_failing(self) -> float:
+        """How long a timing goes on that would otherwise fail undecided."""
+        return max(self.budget[1], self.most_seconds or _MOST_SECONDS)

@@ -1,11 +1,12 @@
 """The keys `dataset`, and a model's `preprocess` and `scored_at`."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from vitbench.schema.accuracy import Dataset
 from vitbench.schema.axes import AXES
+from vitbench.schema.preprocessing import Preprocessing
 from vitbench.schema.spellings import Several, Size, choice
 from vitbench.suite.sections import BadKey, Section
 
@@ -23,6 +24,7 @@ _Filter: Any = choice(
 _Channels: Any = choice("rgb", "bgr")
 _Precision: Any = AXES["precision"].typed
 _TIMM_SPELLING = {"crop_pct": "crop_fraction"}
+_MOST_STD_OF_ONE = 4
 
 
 class DatasetKeys(Section):
@@ -57,9 +59,11 @@ class PreprocessKeys(Section):
     crop_mode: _CropMode | None = None
     interpolation: _Filter | None = None
     mean: Several[Annotated[float, Field(ge=0, le=255)]] | None = None
-    """Of pixels from 0 to 1. If it is above 1, both it and `std` are of pixels from 0 to 255."""
+    """Of pixels from 0 to 1. If it or `std` is far too large for that, both are of 0 to 255."""
     std: Several[Annotated[float, Field(gt=0)]] | None = None
     channels: _Channels | None = None
+    exif: bool | None = None
+    """Whether a picture is turned as its EXIF tag says."""
 
     @model_validator(mode="after")
     def _fits_the_channels(self) -> Self:
@@ -70,22 +74,42 @@ class PreprocessKeys(Section):
             raise BadKey(("mean",), "this is of pixels from 0 to 255, so give `std` of those too.")
         return self
 
+    @property
+    def _is_of_255(self) -> bool:
+        return max(self.mean or [0]) > 1 or min(self.std or [0]) > _MOST_STD_OF_ONE
+
+    def check_scale(self) -> None:
+        """Raise ValueError if one of the two seems to be of pixels from 0 to 1, and the other not."""
+        mean, std = max(self.mean or [1]), min(self.std or [1])
+        if self._is_of_255 and (0 < mean <= 1 or std < 1):
+            raise ValueError(
+                "give both `mean` and `std` of pixels from 0 to 1, or both of pixels from 0 to 255."
+            )
+
     def for_a_case(self) -> dict[str, Any]:
-        found, white = self.model_dump(exclude_none=True), 255 if max(self.mean or [0]) > 1 else 1
+        found, white = self.model_dump(exclude_none=True), 255 if self._is_of_255 else 1
         for key in found.keys() & {"mean", "std"}:
             found[key] = [level / white for level in found[key]] * (3 // len(found[key]))
         return found
 
 
+def _preprocess_keys(given: Any) -> Any:
+    if isinstance(given, str):
+        if given.strip().casefold() != "imagenet":
+            raise ValueError(
+                f"write `imagenet`, or keys such as {{mean: 0.5, std: 0.5}}, not {given!r}."
+            )
+        return Preprocessing().model_dump(include={"mean", "std"})
+    return (
+        {_TIMM_SPELLING.get(k, k): v for k, v in given.items()}
+        if isinstance(given, dict)
+        else given
+    )
+
+
 PreprocessEntry = Annotated[
     PreprocessKeys,
-    BeforeValidator(
-        lambda given: (
-            {_TIMM_SPELLING.get(k, k): v for k, v in given.items()}
-            if isinstance(given, dict)
-            else given
-        )
-    ),
+    BeforeValidator(_preprocess_keys, json_schema_input_type=Literal["imagenet"] | PreprocessKeys),
 ]
 
 

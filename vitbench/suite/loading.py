@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from vitbench.runs import upgrades
+from vitbench.runs import privacy, upgrades
 from vitbench.runs.store import INFO_FILE, Run
 from vitbench.schema import names
 from vitbench.schema.case import Plan
@@ -143,6 +143,7 @@ def load(
         raise document.error((), "a suite is a mapping with at least `models: [swin_tiny]`.")
     # Keys that start with `x-` or `_` are places to keep anchors.
     data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "_"))}
+    data = privacy.mapped(data, privacy.followed)
     data = {"name": path.stem} | (upgrades.suite(data) if committed else data)
     suite = _validated(data, document.error)
     if overrides:

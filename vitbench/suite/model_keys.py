@@ -57,6 +57,10 @@ class Model(Section):
     """A checkpoint file, or `pretrained`."""
     head: HeadEntry | None = None
     preprocess: PreprocessEntry | None = None
+    scored_output: int | None = None
+    """Which of several outputs holds the classes' scores: 0 is the first, and -1 the last."""
+    positive_above: float | None = None
+    """For one score in place of two: above this it means class 1. 0 for a logit, 0.5 for a probability."""
     scored_at: ScoredAt | None = None
     scores: Scores | None = None
     """Your own figures, such as {top1: 81.9}. With `over`, a list with one for each model."""

@@ -2,14 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from vitbench.schema import names
+from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import CHANGE_OUTPUTS, DEFAULTS
 from vitbench.schema.case import Call, Case, Plan, Point
-from vitbench.schema.errors import did_you_mean
+from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.spellings import MOST_CASES, PLAIN_RECIPE
@@ -49,7 +50,7 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
     settings["dataset"] = (
         settings["dataset"].for_a_case() if settings["dataset"] and is_scorable else None
     )
-    fixed = model.model_dump(include={"inputs", "weights"})
+    fixed = model.model_dump(include={"inputs", "weights", *OUTPUT_KEYS})
     fixed["preprocess"] = (model.preprocess and model.preprocess.for_a_case()) or None
     fixed["head"] = model.head and model.head.for_a_case()
     fixed |= {"model": model.name, "label": model.title, "args": model.args}
@@ -245,11 +246,14 @@ def _planned_count(suite: Suite) -> int:
 
 
 def check_names(suite: Suite) -> None:
-    """Raise BadKey for a model that this release does not have. A stored run may name one."""
+    """Raise BadKey for an entry that this release cannot build. A stored run may have one."""
     for index, model in enumerate(suite.models):
         with blamed_on("models", index, "name"):
             if not names.is_wildcard(model.name):
                 names.canonical(model.name)
+        with blamed_on("models", index, "preprocess"):
+            if model.preprocess:
+                model.preprocess.check_scale()
 
 
 def check_references(suite: Suite) -> None:
@@ -324,10 +328,20 @@ def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
     return _merged([*wanted, *map(_Wanted, _references_for([each.case for each in wanted]))])
 
 
-def placed(draft: Plan, automatic: str) -> Plan:
+def check_memory_limit(suite: Suite, placed: Plan) -> None:
+    """On a CPU it is torch's tensors that are measured, and another runtime's resident memory."""
+    measured = (c for c in placed.cases if c.kind == "model" and c.on_host and c.uses_device)
+    if suite.memory_limit and len({case.runtime == DEFAULTS["runtime"] for case in measured}) > 1:
+        raise InputError(
+            "memory_limit: one limit cannot hold for both torch, of which tensors are counted, and "
+            "another runtime, of which all resident memory is. Give each a suite of its own."
+        )
+
+
+def placed(draft: Plan, automatic: Callable[[Case], str]) -> Plan:
     """The plan with the device `auto` settled, which takes torch and so comes later."""
     cases = [
-        case.model_copy(update={"device": automatic}) if case.device == "auto" else case
+        case.model_copy(update={"device": automatic(case)}) if case.device == "auto" else case
         for case in draft.cases
     ]
     claimed = (

@@ -9,18 +9,51 @@ from pydantic import PlainSerializer, PlainValidator
 from vitbench.schema import spellings
 from vitbench.schema.metrics import METRICS, SCORED
 
-_LOWER = re.compile(r"↓|\blower is better\b", re.IGNORECASE)
-_A_COST = re.compile(r"(?<![a-z])(err(or)?( rate)?|loss|fid)\s*(\(%\)|%)?\s*$", re.IGNORECASE)
+_STATED = re.compile(r"(↓|\b(?:lower|smaller) is better\b)|↑|\b(?:higher|larger) is better\b", re.I)
+_HIGHER = re.compile(
+    r"top\d+|acc(uracy|uracies)?\d*|[mb]?(iou|acc|dice)|(m|box|mask|bbox|segm)?a[pr](\d+|[bkmsl]|box|mask)?"
+    r"|f\d|fscore|(roc|pr)?auc|au(roc|prc?)|psnr|(ms)?ssim|recall|precision|sensitivity|specificity"
+    r"|[prs]q|[pr]\d+|mrr|ndcg\d*|bleu\d*|cider|rouge\w?|meteor|knn|mcc|kappa|nmi|[hm]ota|idf1|pck\w?"
+    r"|nds|vmaf|[sp][rl]cc|fps"
+)
+_LOWER = re.compile(
+    r"err(ors?)?|loss|drop|s?fid|kid|fvd|lpips|dists|niqe|brisque|n?mae|r?msl?e|absrel|sqrel|silog|m?ce"
+    r"|ece|nll|brier|perplexity|ppl|bpd|bpp|[wce]er|a?epe|fpr\d*|fnr|hd\d*|hausdorff|chamfer|mpjpe|nme"
+    r"|latency|time|hours|cost"
+)
+#: With one of these, a name is of something else than the score that it mentions.
+_NEITHER = re.compile("gap|delta|diff(erence)?|change|std(dev)?|sd|var(iance)?|rank")
 _TAKEN = ("size", "batch_size", "published_top1", "model", "group")
 
 
-def lower_is_better(name: str) -> bool:
-    return bool(_LOWER.search(name) or _A_COST.search(name))
+def is_stated(name: str) -> bool:
+    return bool(_STATED.search(name))
+
+
+def higher_is_better(name: str) -> bool | None:
+    """As the name says, or else as its subject's last well-known word does. None if that cannot be told."""
+    if stated := _STATED.search(name):
+        return not stated[1]
+    joined = re.sub(r"(?<=[a-z])[-_ @]+(?=\d)", "", name.casefold())  # top-1, AP@50
+    for text in (re.sub(r"\(.*?\)| (with|without|on|using|after) .*", " ", joined), joined):
+        parts = re.findall("[a-z0-9]+", text)
+        if any(map(_NEITHER.fullmatch, parts)):
+            return None
+        for word in (
+            each for part in reversed(parts) for each in (part, re.sub(r"\d+k?$", "", part))
+        ):
+            if _HIGHER.fullmatch(word) or _LOWER.fullmatch(word):
+                return bool(_HIGHER.fullmatch(word))
+    return None
+
+
+def how_to_state(name: str) -> str:
+    return f"Nothing says whether a higher {name} is better. End its name with ↑ or ↓, or `(higher is better)`."
 
 
 def key(name: str) -> str:
     """What spellings of one name have in common: `Top-1 (%)` is `top1`."""
-    return re.sub(r"\W|_", "", _LOWER.sub("", name).casefold())
+    return re.sub(r"\W|_", "", _STATED.sub("", name).casefold())
 
 
 def check_name(name: str) -> None:

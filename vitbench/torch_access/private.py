@@ -108,3 +108,19 @@ def load_package(file: Path) -> Callable[..., Any]:
 def profiler_events(profile: Any) -> list[Any]:
     """Operators and the allocator's events, in order of time."""
     return sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+
+
+def operator_names(step: Callable[[], Any]) -> set[str]:
+    """The usual profiler attaches CUPTI even for the CPU's events, which slows every later launch."""
+    from torch.autograd import profiler_legacy
+
+    with profiler_legacy.profile() as profile:
+        step()
+    return {event.name for event in profile.function_events}
+
+
+def gpus_with_a_context() -> list[str]:
+    """The UUIDs of those that this process is on. Asking starts nothing."""
+    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    held = filter(torch._C._cuda_hasPrimaryContext, range(count)) if count else ()  # type: ignore[attr-defined]
+    return [str(torch.cuda.get_device_properties(index).uuid) for index in held]

@@ -1,29 +1,46 @@
 """Top-1 and top-5 on labelled images, through the very step that is timed."""
 
+import base64
 import time
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from vitbench import datasets
 from vitbench.analysis import chance, proportions
-from vitbench.datasets import streaming
+from vitbench.datasets import pixels, streaming
 from vitbench.datasets.classes import ClassMap
 from vitbench.datasets.listing import Listing
 from vitbench.datasets.pixels import Damaged, Pixels
 from vitbench.devices import Fields
 from vitbench.runs import files
 from vitbench.schema import words
-from vitbench.schema.accuracy import NOT_SCORED, RIGHT, WRONG, Accuracy, Prediction
+from vitbench.schema.accuracy import CHECKSUM_LENGTH, NOT_SCORED, RIGHT, WRONG, Accuracy, Prediction
 from vitbench.schema.case import Case
-from vitbench.schema.caveats import Caveat
+from vitbench.schema.caveats import GUESSED_SCORE, Caveat
 from vitbench.schema.errors import encodable
 from vitbench.sources import labels, seeding
+from vitbench.sources.labels import Scores
 from vitbench.sources.subject import Subject
 from vitbench.trackers import Tracked
 
 _SAVING_SECONDS = 1.0
+# Fewer turned pictures than this share cannot move a score by more than a run's own tolerance.
+_TELLING_SHARE = 0.005
+
+
+class _Ready(NamedTuple):
+    pixels: Pixels
+    checksum: str
+    turned: bool
+
+
+def _checksum(content: bytes) -> str:
+    return base64.urlsafe_b64encode(zlib.crc32(content).to_bytes(4)).decode()[:CHECKSUM_LENGTH]
 
 
 def _ranked(scores: Tensor, wanted: Sequence[int], among: list[int] | None) -> list[list[int]]:
@@ -48,56 +65,61 @@ class _Scorer:
         self._images = session.subject.images
         views = (self._images.by_channel(t.detach()) for t in self._workload.inputs.tensors())
         self._rows = [view for view in views if view is not None]
-        self._matched: tuple[int, ClassMap] | None = None
+        self._matched: tuple[Scores, ClassMap] | None = None
 
-    def _scores(self) -> Tensor:
-        case = self._session.source.case
-        return labels.class_scores(self._workload.step(), self._session.batch, case.label)
+    def _scores(self) -> Scores:
+        return labels.class_scores(self._workload.step(), self._session.batch, self._session.source)
 
-    def classes(self, scores: Tensor | None = None) -> tuple[int, ClassMap]:
-        """How many outputs there are, and which each label means. The first batch shows that."""
+    def classes(self, scores: Scores | None = None) -> tuple[Scores, ClassMap]:
+        """The first batch's scores, and which of them each label means."""
         if self._matched is None:
-            count = (self._scores() if scores is None else scores).shape[1]
+            first = scores or self._scores()
             self._matched = (
-                count,
-                labels.matched(self._session.source, self._session.subject, count),
+                first,
+                labels.matched(self._session.source, self._session.subject, first),
             )
         return self._matched
 
-    def _prepare(self, content: bytes) -> Pixels | None:
+    def _prepare(self, content: bytes) -> _Ready | None:
         """None for an image that a quantiser was calibrated on."""
         case = self._session.source.case
         if case.precision == "int8" and case.images and content in self._images.contents:
             return None
-        return self._images.prepare(content, self._rows[0].shape[-3])
+        prepared = self._images.prepare(content, self._rows[0].shape[-3])
+        return _Ready(prepared, _checksum(content), pixels.is_stored_turned(content))
 
     def _name(self, position: int) -> str:
         return encodable(self._listing.items[position].name)
 
-    def _batch(self, ready: Sequence[tuple[int, Pixels]]) -> Iterator[Prediction]:
+    def _batch(self, ready: Sequence[tuple[int, _Ready]]) -> Iterator[Prediction]:
         """A short last batch leaves earlier images in its other rows, which are not read."""
-        positions, prepared = zip(*ready, strict=True)
+        positions, prepared = [place for place, _ in ready], [each.pixels for _, each in ready]
         for rows in self._rows:
             rows[: len(ready)] = self._images.values(prepared, rows)
         self._workload.inputs_changed()
         _, class_map = self.classes(scores := self._scores())
         wanted = [class_map.outputs[str(self._listing.items[p].label)] for p in positions]
-        found = _ranked(scores[: len(ready)], wanted, class_map.among)
-        for position, label, (top, rank, broken) in zip(positions, wanted, found, strict=True):
-            answer = {} if broken else {"predicted": top, "rank": rank}
-            yield Prediction.model_validate(
-                {"position": position, "image": self._name(position), "label": label, **answer}
+        found = _ranked(scores.values[: len(ready)], wanted, class_map.among)
+        for (position, each), label, (top, rank, broken) in zip(ready, wanted, found, strict=True):
+            yield Prediction(
+                position=position,
+                image=self._name(position),
+                label=label,
+                predicted=None if broken else top,
+                rank=None if broken else rank,
+                checksum=each.checksum,
+                turned=each.turned or None,
             )
 
     def predictions(self, positions: Sequence[int]) -> Iterator[Prediction]:
         ahead, ready = not self._session.device.is_host, []
         found = streaming.stream(self._listing, positions, self._prepare, ahead)
         seeding.seed()
-        for position, pixels in zip(positions, found, strict=True):
-            if isinstance(pixels, Damaged):
-                yield Prediction(position=position, image=self._name(position), damage=str(pixels))
-            elif pixels is not None:
-                ready.append((position, pixels))
+        for position, each in zip(positions, found, strict=True):
+            if isinstance(each, Damaged):
+                yield Prediction(position=position, image=self._name(position), damage=str(each))
+            elif each is not None:
+                ready.append((position, each))
             if ready and (len(ready) == self._session.batch or position == positions[-1]):
                 yield from self._batch(ready)
                 ready = []
@@ -110,12 +132,16 @@ class _Tally:
         self.ranks = [NOT_SCORED] * images
         self.answers: dict[int, tuple[int, int | None]] = {}
         self.damaged: dict[int, str] = {}
+        self.checksums: dict[int, str] = {}
+        self.turned = 0
 
     def add(self, each: Prediction) -> None:
         if each.label is None:
             self.damaged[each.position] = each.image
             return
         self.answers[each.position] = each.label, each.predicted
+        self.checksums[each.position] = each.checksum or ""
+        self.turned += bool(each.turned)
         self.ranks[each.position] = (
             str(each.rank) if each.rank in range(1, len(RIGHT) + 1) else WRONG
         )
@@ -127,10 +153,12 @@ def _scored(session: Tracked, scorer: _Scorer, listing: Listing, positions: list
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
         files.mend_log(file)
-        wanted = set(positions)
-        for each in files.read_log(file, Prediction)[0]:
-            if each.position in wanted:
-                tally.add(each)
+        earlier = {each.position: each for each in files.read_log(file, Prediction)[0]}
+        known = [position for position in positions if position in earlier]
+        for position, fetch in zip(known, listing.read(known), strict=True):
+            with suppress(OSError):  # it is scored again, as is one that has changed since
+                if earlier[position].damage or earlier[position].checksum == _checksum(fetch()):
+                    tally.add(earlier[position])
     todo = [p for p in positions if p not in tally.answers and p not in tally.damaged]
     for some in _in_spells(scorer.predictions(todo)):
         if file:
@@ -159,8 +187,25 @@ def _likely_cause(case: Case, subject: Subject) -> str:
     return "its weights may be untrained, or its labels or preprocessing wrong"
 
 
-def _marks(answers: chance.Answers, classes: int, case: Case, subject: Subject) -> Iterator[Caveat]:
-    mismatch = None if subject.random_weights else chance.mismatch(answers, classes)
+def _guesses(tally: _Tally, scores: Scores, subject: Subject) -> Iterator[str]:
+    assert subject.images
+    how = subject.images.preprocessing
+    if not how.source:
+        yield "its preprocessing is a guess: give `preprocess: imagenet`, or its own mean and std"
+    if how.exif is None and tally.turned > _TELLING_SHARE * len(tally.answers):
+        yield (
+            f"{words.counted(tally.turned, 'picture')} were not turned as their EXIF tags say: give "
+            "`preprocess` the key `exif: true`, or false if it was trained on them as they are stored"
+        )
+    if scores.is_a_guess:
+        yield f"its {scores.which} was scored, and another may be meant: give `scored_output`"
+
+
+def _marks(
+    answers: chance.Answers, classes: int, class_map: ClassMap, case: Case, subject: Subject
+) -> Iterator[Caveat]:
+    called = {output: encodable(label) for label, output in class_map.outputs.items()}
+    mismatch = None if subject.random_weights else chance.mismatch(answers, classes, called)
     if chance.is_near(answers, classes):
         level = f"{100 * chance.level(answers, classes):.2g}%"
         cause = mismatch or _likely_cause(case, subject)
@@ -178,8 +223,8 @@ def _notes(tally: _Tally, chosen: int, subject: Subject) -> Iterator[str]:
         yield f"int8 is not scored on the {words.counted(held_out, 'image')} that it was calibrated on"
     if broken := sum(predicted is None for _, predicted in tally.answers.values()):
         yield f"wrong because an output was not a number: {words.counted(broken, 'image')}"
-    if subject.images and not (subject.images.preprocessing.source or subject.random_weights):
-        yield "its preprocessing is a guess, which can cost many points: give `preprocess`"
+    if tally.turned and subject.images and not subject.images.preprocessing.exif:
+        yield f"scored as stored, though an EXIF tag says to turn it: {words.counted(tally.turned, 'image')}"
 
 
 def accuracy(session: Tracked) -> Iterator[Fields]:
@@ -192,7 +237,7 @@ def accuracy(session: Tracked) -> Iterator[Fields]:
     first, scorer = session.workload.fresh_inputs().map(Tensor.cpu), _Scorer(session, listing)
     tally = _scored(session, scorer, listing, [p for p in chosen if p not in calibrated_on])
     session.workload.put(first)
-    classes, class_map = scorer.classes()
+    scores, class_map = scorer.classes()
     yield {"notes": (*listing.notes, *_notes(tally, len(chosen), session.subject))}
     if not (answers := list(tally.answers.values())):
         why = "No image was left to score: each was damaged, or was calibrated on."
@@ -200,10 +245,20 @@ def accuracy(session: Tracked) -> Iterator[Fields]:
         return
     ranks = "".join(tally.ranks)
     top1, top5 = (proportions.share(sum(map(ranks.count, RIGHT[:k])), len(answers)) for k in (1, 5))
-    method, damaged = class_map.method, len(tally.damaged)
+    subject, classes = session.subject, scores.values.shape[1]
+    guesses = () if subject.random_weights else _guesses(tally, scores, subject)
     yield {
         "accuracy": Accuracy(
-            top1=top1, top5=top5, ranks=ranks, digest=listing.digest, method=method, damaged=damaged
+            top1=top1,
+            top5=top5,
+            ranks=ranks,
+            digest=listing.digest,
+            method=", on ".join(filter(None, [class_map.method, scores.which])),
+            damaged=len(tally.damaged),
+            checksums="".join(tally.checksums[place] for place in sorted(tally.checksums)),
         ),
-        "marks": tuple(_marks(answers, classes, case, session.subject)),
+        "marks": (
+            *_marks(answers, classes, class_map, case, subject),
+            *(Caveat.of(GUESSED_SCORE, text) for text in guesses),
+        ),
     }

@@ -1,17 +1,23 @@
 """A case's kernels, and its estimated throughput on a device that need not be here."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 from vitbench.counting import kernels as kernel_tracing
+from vitbench.counting import prediction
 from vitbench.devices import Fields
 from vitbench.estimate import profiles
 from vitbench.estimate.pricing import Pricer
 from vitbench.estimate.profiles import ProfileSettings
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
+from vitbench.schema.device_names import GPU
 from vitbench.trackers import Tracked
 
 _OUTER_PARTS = 2
+# Inference is taken to hold no more than eight of its largest tensor, in fp32.
+_BYTES_AN_ELEMENT = 32
 
 
 def kernels(session: Tracked) -> Iterator[Fields]:
@@ -26,6 +32,23 @@ def _unlike(case: Case, settings: ProfileSettings) -> Iterator[str]:
     for axis in ("compile", "channels_last", "cuda_graphs"):
         if getattr(case, axis) and not getattr(settings, axis, False):
             yield case.settings()[axis]
+
+
+def _most_that_fit(session: Tracked, settings: ProfileSettings, wanted: int) -> int:
+    """Return `wanted`, or the largest batch that `count --fit` allows on that GPU."""
+    limit, counts, source = settings.memory_bytes, session.record.counts, session.source
+    if not (limit and counts):
+        return wanted
+    whole = counts.by_module[""]
+    if whole.weight_bytes + wanted * whole.largest_tensor * _BYTES_AN_ELEMENT < limit:
+        return wanted
+    as_estimated = {"device": GPU, "precision": settings.precision, "cast": settings.cast}
+    there = replace(source, case=source.case.model_copy(update=as_estimated))
+    with suppress(Exception):  # a model that needs values cannot be predicted
+        return prediction.largest_batch(
+            lambda n: prediction.predict(there, n).peak_bytes, limit, wanted
+        )
+    return wanted
 
 
 def estimate(session: Tracked) -> Iterator[Fields]:
@@ -46,7 +69,11 @@ def estimate(session: Tracked) -> Iterator[Fields]:
     compiled = f"{profiles.spelled(target.gpu)}-compiled"
     gpu = compiled if case.compile and compiled in profiles.shipped() else target.gpu
     profile = profiles.load(gpu, session.source.folder)
-    pricer = Pricer(profile, session.batch if target.batch_is_given else None)
+    batch = session.batch if target.batch_is_given else profile.seen.usual_batch_size
+    most = _most_that_fit(session, profile.settings, batch)
+    while not target.batch_is_given and batch > max(most, 1):
+        batch //= 2
+    pricer = Pricer(profile, batch)
     traced = kernel_tracing.trace(session.source).by_module
     runs = [(module, kernel, count) for (module, kernel), count in traced.items()]
     found = pricer.estimate(runs)
@@ -55,6 +82,10 @@ def estimate(session: Tracked) -> Iterator[Fields]:
         f"the estimate is for {found.settings}, and not {words}"
         for words in _unlike(case, profile.settings)
     ]
+    if batch > most:
+        doubts.append(
+            f"a batch of {batch} is not predicted to fit in that GPU's memory, which holds {most}"
+        )
     if session.record.counts and session.record.counts.uncounted and not doubts:
         doubts.append(f"the estimate leaves out {', '.join(session.record.counts.uncounted)}")
     if "**" not in case.modules:

@@ -15,11 +15,16 @@ from vitbench.counting.operators import category_of_name
 from vitbench.counting.origins import Work
 from vitbench.counting.tracing import Trace
 from vitbench.schema.costs import KINDS, lineage
+from vitbench.schema.errors import Failure
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 from vitbench.sources.subject import HALF
 from vitbench.trackers import Tracked, ceilings, operator_times
 
 _HOOKED_CALLS = 5
+_NO_KERNELS = (
+    "The profiler saw no kernel on this GPU, so it cannot say where the time goes. Under WSL or in "
+    "a container, allow all users the GPU's performance counters. `vitbench bench` needs none."
+)
 _UPDATES = ("aten::_fused_adam", "aten::_amp_", "aten::_foreach_", "profiler::")
 _PRODUCTS = ("linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "bilinear")
 
@@ -83,7 +88,13 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
     """Of a session whose memory and latency have been measured."""
     workload, device, record = session.workload, session.device, session.record
     assert record.latency and record.memory
-    case, operators = record.case, operator_times.of_step(session, trace_file)
+    # A GPU's profiler slows every launch after it, so the ceilings come first.
+    case, launch_seconds = record.case, ceilings.seconds_per_launch(device)
+    macs_rate = ceilings.macs_per_second(device, HALF.get(case.precision, torch.float32))
+    byte_rate = ceilings.bytes_per_second(device)
+    operators = operator_times.of_step(session, trace_file)
+    if not any(each.share for each in operators) and not device.is_host:
+        raise Failure("unsupported", _NO_KERNELS)
     trace = Trace(workload.model)
     with (
         torch.compiler.set_stance("force_eager"),
@@ -100,8 +111,6 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
     for (module, kind), share in _shares(work, operators, record.latency.median_s).items():
         for total in (by_kind[kind], *(by_module[name] for name in lineage(module))):
             total.update(share)
-    macs_rate = ceilings.macs_per_second(device, HALF.get(case.precision, torch.float32))
-    byte_rate = ceilings.bytes_per_second(device)
     return Profile(
         case=case,
         hardware=device.hardware,
@@ -113,7 +122,7 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
         by_module={name: Share(**share) for name, share in by_module.items() if share},
         ceiling_flops=2 * macs_rate,
         ceiling_bytes_per_second=byte_rate,
-        floor_seconds=floors(work, macs_rate, byte_rate, ceilings.seconds_per_launch(device)),
+        floor_seconds=floors(work, macs_rate, byte_rate, launch_seconds),
     )
 
 

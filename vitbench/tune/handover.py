@@ -1,29 +1,28 @@
 """The winner's file and lines, in ship/. The lines are run once, to see that they are right."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 
-from vitbench.host import paths
 from vitbench.launch import jobs
 from vitbench.launch.workers import Launcher
-from vitbench.runs import files
+from vitbench.runs import files, privacy
 from vitbench.schema import names
+from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import SUITE_KEYS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
-from vitbench.schema.tuning import Shipment
+from vitbench.schema.tuning import SHIP, Shipment
 from vitbench.worker.requests import EXAMPLE_FILE, Job, Ship
 
-FOLDER, CODE_FILE, SUITE_FILE = "ship", "run.py", "suite.yaml"
+CODE_FILE, SUITE_FILE = "run.py", "suite.yaml"
 _CHECK = """
 import runpy, sys
 import numpy as np
-sys.modules["vitbench"] = sys.modules["openvino_telemetry"] = None
+sys.modules["vitbench"] = None
 example = np.load(sys.argv[2])
 outputs = runpy.run_path(sys.argv[1])["run"](*(example[k] for k in example if k.startswith("input")))
 while not hasattr(outputs, "shape"):
@@ -41,7 +40,7 @@ def _doubt(folder: Path, job: Job) -> str | None:
     gap = _MOST_GAP.get(job.case.precision, _MOST_GAP_IN_HALF)
     command = [
         sys.executable,
-        "-B",
+        "-BP",
         "-c",
         _CHECK,
         folder / CODE_FILE,
@@ -55,7 +54,8 @@ def _doubt(folder: Path, job: Job) -> str | None:
             encoding="utf-8",
             errors="replace",
             timeout=job.timing.timeout_seconds,
-            env=os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONIOENCODING": "utf-8"},
+            cwd=folder,  # so that they cannot lean on the user's project
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
         )
     except subprocess.TimeoutExpired:
         return "They did not end in time."
@@ -63,8 +63,7 @@ def _doubt(folder: Path, job: Job) -> str | None:
 
 
 def ship(job: Job, run_folder: Path) -> Shipment:
-    folder = run_folder.resolve() / FOLDER
-    shutil.rmtree(folder, ignore_errors=True)  # an earlier attempt's winner
+    folder = run_folder.resolve() / SHIP
     try:
         with Launcher(jobs.modules_to_preload([job.case])) as server, server.start() as worker:
             shipment = worker.ask(Ship(job, folder), job.timing.timeout_seconds)
@@ -82,19 +81,28 @@ def ship(job: Job, run_folder: Path) -> Shipment:
     return shipment.model_copy(update={"doubt": _doubt(folder, job)})
 
 
-def write_suite(case: Case, metrics: list[str], base: Path, folder: Path) -> None:
-    """One that measures the winner again, for `run` or `check`. `case`'s paths are from `base`."""
+def suite_for(case: Case, metrics: list[str], base: Path, folder: Path) -> str:
+    """Return a suite for `folder` that measures the winner again. `case`'s paths are from `base`."""
+    project = privacy.project_of(base)
 
     def moved(text: str) -> str:
         path = names.file_of(text, base)
-        is_a_path = path.exists() or "*" in text
-        return paths.relative(path, folder) if is_a_path and not Path(text).is_absolute() else text
+        if not (path.exists() or "*" in text):
+            return text
+        return privacy.relative(path, folder, project) or privacy.pointer_to(path)
+
+    def hidden(text: str) -> str:
+        """For what is not looked for from the suite's folder."""
+        start, path = names.absolute_path_in(text)
+        return start + privacy.pointer_to(path) if path else text
 
     place, colon, function = case.model.rpartition(":")
-    name = moved(place) + colon + function if place.endswith(".py") else moved(case.model)
-    model = {"name": name if ":" in name or "." in name else case.model, "label": case.label}
-    model |= case.model_dump(
-        include={"args", "inputs", "preprocess", "head"}, exclude_defaults=True
+    name = moved(place) + colon + function if place.endswith(".py") else hidden(case.model)
+    name = moved(case.model) if names.split(case.model)[0] == "file" else name
+    model = {"name": name, "label": privacy.Privacy(base, case.model_dump()).text(case.label)}
+    given = {"args", "inputs", "preprocess", "head", *OUTPUT_KEYS}
+    model |= privacy.mapped(
+        case.model_dump(mode="json", include=given, exclude_defaults=True), hidden
     )
     keys = {
         "models": [model | ({"weights": moved(case.weights)} if case.weights else {})],
@@ -108,4 +116,4 @@ def write_suite(case: Case, metrics: list[str], base: Path, folder: Path) -> Non
     if case.dataset:
         stated = case.dataset.model_dump(mode="json", exclude_none=True)
         keys["dataset"] = {k: moved(v) if isinstance(v, str) else v for k, v in stated.items()}
-    files.write(folder / SUITE_FILE, yaml.safe_dump(keys, sort_keys=False, allow_unicode=True))
+    return yaml.safe_dump(keys, sort_keys=False, allow_unicode=True)

@@ -56,8 +56,8 @@ class Referee:
             return too_few if candidate.is_lossy else too_few + otherwise
         reference = self._field.eager.scored
         assert reference
-        if not (reference.accuracy and reference.decides("measured_top1")):
-            doubts = "; ".join(reference.doubts("measured_top1")) or reference.reason
+        if not (reference.accuracy and not reference.doubts("top1_drop")):
+            doubts = "; ".join(reference.doubts("top1_drop")) or reference.reason
             return f"No drop can be judged, since in eager fp32 {doubts}."
         self._lossy_ones_scored += candidate.is_lossy
         return self._by_its_drop(candidate, reference.accuracy, points, level)

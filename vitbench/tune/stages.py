@@ -9,7 +9,7 @@ from typing import Protocol
 
 from vitbench.launch import sweeps
 from vitbench.launch.sweeps import Sweep
-from vitbench.runs import store
+from vitbench.runs import folders, store
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
 from vitbench.schema.release import VERSION
@@ -26,12 +26,16 @@ class Stages(Protocol):
 
 
 class SweptStages:
-    """They share the exports and predictions of `folder`."""
+    """They share their exports and predictions, which are the unfinished work of `folder`."""
 
     def __init__(
         self, sweep: Sweep, folder: Path, hang_seconds: float, announce: Callable[[str], None]
     ) -> None:
-        self.sweep = replace(sweep.at_home_in(folder / FOLDER), keeps_files=True)
+        work = folders.work(folder, folders.TUNING)
+        self.sweep = replace(
+            sweep, exports=work / sweeps.EXPORTS, predictions=work / store.PREDICTIONS
+        )
+        self.shown = sweep.privacy()
         self._folder, self._hang_seconds, self._announce = folder / FOLDER, hang_seconds, announce
         self._latest_predictions: dict[str, Path] = {}
 
@@ -41,7 +45,8 @@ class SweptStages:
 
     def _carry_predictions(self, case: Case) -> None:
         assert self.sweep.predictions
-        file, earlier = self.sweep.predictions / f"{case.id}.jsonl", self.predictions_of(case)
+        file = self.sweep.predictions / f"{self.shown.of(case).id}.jsonl"
+        earlier = self.predictions_of(case)
         if earlier and earlier.exists() and not file.exists():
             shutil.copy(earlier, file)
         self._latest_predictions[_unlimited(case)] = file
@@ -65,8 +70,9 @@ class SweptStages:
         sweeps.run(
             replace(self.sweep, suite=suite, plan=Plan(cases=tuple(cases))), folder, resume=True
         )
-        results = store.read(folder).results
-        return [results[case.id] for case in cases]
+        stored = store.read(folder)
+        shown = self.sweep.privacy(stored)
+        return [stored.results[shown.of(case).id].but(case=case) for case in cases]
 
 
 def _unlimited(case: Case) -> str:

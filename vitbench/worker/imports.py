@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vitbench.host import systems
+from vitbench.runs import privacy
 
 _HARNESS = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(os.__file__).resolve().parent
@@ -46,6 +47,18 @@ def files_since(preloaded: set[str]) -> dict[str, Path]:
         for name in set(sys.modules) - preloaded
     }
     return {name: Path(file) for name, file in files.items() if isinstance(file, str)}
+
+
+def is_the_users(module: str, file: Path) -> bool:
+    # What torch.compile generates is imported from a cache, as a part of torch.
+    return module.partition(".")[0] not in ("vitbench_models", "torch") and not is_installed(file)
+
+
+def digests(preloaded: set[str], folder: Path) -> dict[str, str]:
+    """Of the user's files. A run states the versions of our models and of libraries."""
+    modules = files_since(preloaded).items()
+    own = (file.resolve() for name, file in modules if is_the_users(name, file))
+    return privacy.digests(own, folder)
 
 
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:

@@ -40,6 +40,19 @@ def _devices() -> tuple[dict[str, tuple[str, ...]], str | None]:
     return present, fault
 
 
+def _cudnn_version() -> str:
+    """torch raises for a GPU that its cuDNN has dropped, or a cuDNN that it was not built for."""
+    try:
+        return str(torch.backends.cudnn.version())
+    except RuntimeError:
+        return "one that torch cannot use here"
+
+
+def _without_gpu(cases: Sequence[Case]) -> frozenset[str]:
+    used = {case.runtime for case in cases if case.uses_device}
+    return frozenset(n for n in used if not getattr(runtimes.named(n), "HAS_A_GPU_FORM", True))
+
+
 def _digests(cases: Sequence[Case], folder: Path) -> dict[str, str]:
     found = {}
     for weights in {case.weights or "pretrained" for case in cases} - {"pretrained"}:
@@ -70,9 +83,7 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
         case.label: case for case in cases if case.dataset and "accuracy" in case.metrics
     }.values():
         labels.check(Source(case, folder))
-    imported = {
-        name: file for name, file in imports.files_since(preloaded).items() if "." not in name
-    }
+    imported = imports.digests(preloaded, folder)
     machine = Machine(
         cpu=resources.cpu_name(),
         cores=resources.cores(),
@@ -89,11 +100,19 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     versions = {"python": platform.python_version(), "vitbench": VERSION, **installed}
     versions["torch"] = str(torch.__version__)
     if present[device_names.GPU]:
-        versions |= {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+        versions |= {"cuda": str(torch.version.cuda), "cudnn": _cudnn_version()}
     rate = None
     if any(case.uses_device for case in cases):
         rate = ceilings.macs_per_second(devices.open_device(device_names.HOST), torch.float32, 0.2)
     counts = {kind: len(found) for kind, found in present.items()}
     return Findings(
-        machine, versions, counts, files, imported, rate, _digests(cases, folder), broken_driver
+        machine,
+        versions,
+        counts,
+        files,
+        imported,
+        rate,
+        _digests(cases, folder),
+        broken_driver,
+        _without_gpu(cases),
     )

@@ -45,6 +45,8 @@ class Job:
     predictions: Path | None = None
     #: What an earlier process built for this case. Building anything else is a failure.
     identity: Identity | None = None
+    #: The least batch that has left a GPU unusable to its process. The search stays under it.
+    spoiling_batch: int | None = None
     #: For a check: import our models again, and from where.
     fresh_models: bool = False
     redirect: Redirect | None = None
@@ -65,6 +67,12 @@ class Scoring(NamedTuple):
     total: int
 
 
+class SpoiledBy(NamedTuple):
+    """The search for the largest batch has ended its worker, and must go on in another."""
+
+    batch: int
+
+
 class Findings(NamedTuple):
     machine: Machine
     versions: dict[str, str]
@@ -72,13 +80,15 @@ class Findings(NamedTuple):
     devices: dict[str, int]
     #: The file behind each name that points to the user's code.
     files: dict[str, Path]
-    #: The top-level modules that importing that code brought in.
-    imported: dict[str, Path]
+    #: A digest of each file of the user's that importing that code brought in.
+    imported: dict[str, str]
     cpu_macs_per_second: float | None
     #: Of the weights and the dataset, by what the suite calls them.
     digests: dict[str, str]
     #: Why torch cannot use the GPUs that this machine seems to have.
     broken_driver: str | None = None
+    #: Those of the suite that, as installed here, run on a CPU alone.
+    runtimes_without_gpu: frozenset[str] = frozenset()
 
 
 class Request(Generic[Answer]):

@@ -21,13 +21,13 @@ from vitbench.counting.counts import Counted
 from vitbench.counting.identities import Outline
 from vitbench.devices import Device, Fields, Launched, wall_seconds
 from vitbench.host import cgroups, systems
-from vitbench.runs import files
+from vitbench.runs import files, privacy
 from vitbench.runtimes import Workload
 from vitbench.schema import names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Call
 from vitbench.schema.caveats import Caveat
-from vitbench.schema.errors import Failure, summary
+from vitbench.schema.errors import Failure, lack_of_room, summary
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
@@ -37,7 +37,7 @@ from vitbench.torch_access import float32
 from vitbench.trackers import fidelity, memory, readback
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import limits
-from vitbench.worker.requests import Job, Scoring
+from vitbench.worker.requests import Job, Scoring, SpoiledBy
 
 
 class Session(ExitStack):
@@ -51,7 +51,7 @@ class Session(ExitStack):
     def __init__(
         self,
         job: Job,
-        report: Callable[[Record | Scoring], None] = lambda _: None,
+        report: Callable[[Record | Scoring | SpoiledBy], None] = lambda _: None,
         source: Source | None = None,
     ) -> None:
         super().__init__()
@@ -176,7 +176,7 @@ class Session(ExitStack):
             text = f"{torch.get_num_threads()} threads share a container's quota of {quota:g} cores: set `threads`"
             self.note({"marks": (Caveat.of("cpu_quota", text),)})
         conditions = Conditions(
-            node=socket.gethostname(),
+            node=privacy.node(socket.gethostname()),
             hardware=device.hardware,
             gpu_uuid=device.uuid,
             threads=torch.get_num_threads(),
@@ -196,8 +196,16 @@ class Session(ExitStack):
             return limits.largest_predicted_batch(self.source, self.job)
 
         def run(batch: int) -> None:
-            workload = runtimes.named(eager.runtime).prepare(subject(), eager, batch, self.device)
-            wall_seconds(self.device, workload.step, calls=2)
+            if batch >= (self.job.spoiling_batch or math.inf):
+                raise devices.KnownToFail("a kernel's illegal memory access")
+            try:
+                runtime = runtimes.named(eager.runtime)
+                workload = runtime.prepare(subject(), eager, batch, self.device)
+                wall_seconds(self.device, workload.step, calls=2)
+            except RuntimeError as error:
+                if batch > 1 and "illegal memory access" in str(error):
+                    self._report(SpoiledBy(batch))
+                raise
 
         if not self.case.uses_device:
             return predict()
@@ -232,7 +240,7 @@ class Session(ExitStack):
                     for fields in names.function(tracker.take)(self):
                         self.note(fields)
                 except Exception as error:
-                    if needs != "shapes":  # the running model has failed, not just one figure
+                    if needs != "shapes" or lack_of_room(error):  # more than one figure has failed
                         raise
                     self._log_traceback()
                     self.note({"missing": {word: summary(error)}})
@@ -303,10 +311,12 @@ class Session(ExitStack):
         return seen
 
     def attempt(self) -> Record:
-        """`measure`, with any failure as the record's status."""
+        """`measure`, with any failure as the record's status. A full disk raises OSError."""
         try:
             self.measure()
         except (Exception, SystemExit) as error:
+            if full := lack_of_room(error):
+                raise full from None
             if (failure := Failure.of(error)).status == "error":
                 self._log_traceback()
             return self.job.failed(failure, self.record)

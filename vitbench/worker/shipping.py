@@ -1,22 +1,28 @@
 """A worker's part in `tune`: what this machine offers, and the winner with the lines that run it."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from vitbench import runtimes
+from vitbench.datasets import pixels
 from vitbench.host import systems
 from vitbench.host.code import sha256
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
-from vitbench.schema.tuning import Offer, Shipment, Survey
+from vitbench.schema.tuning import HERE, SHIP, Offer, Shipment, Survey
 from vitbench.sources import onnx_file, recipes
 from vitbench.torch_access.tensors import outputs_in
+from vitbench.worker import bundling
+from vitbench.worker.imports import Reads
 from vitbench.worker.requests import EXAMPLE_FILE
 from vitbench.worker.session import Session
+
+_OPENING = ["import os, sys", "from pathlib import Path", "", HERE]
 
 
 def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
@@ -45,7 +51,7 @@ def _plain(tensor: torch.Tensor) -> np.ndarray:
     return (tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True)
 
 
-def ship(session: Session, folder: Path) -> Shipment:
+def ship(session: Session, folder: Path, reads: Callable[[], Reads]) -> Shipment:
     """Copies the case's file to `folder`, beside one batch of its inputs and outputs."""
     workload, source, case = session.workload, session.source, session.case
     folder.mkdir(parents=True, exist_ok=True)
@@ -62,18 +68,24 @@ def ship(session: Session, folder: Path) -> Shipment:
     np.savez(folder / EXAMPLE_FILE, allow_pickle=False, **arrays)
     runtime, size = runtimes.named(case.runtime), session.subject.size
     assert isinstance(runtime, runtimes.Tunable)
-    building = [] if file else recipes.building(source)
+    building, read = [] if file else recipes.building(source), reads()
+    if building and names.split(case.model)[0] == "code":
+        building = bundling.users_code(source, read, building, folder)
     lines = runtime.lines(runtimes.Loading(case, session.subject, inputs, file, building))
     if case.keeps_memory:
         lines = [*systems.this.lines_to_keep_memory(), "", *lines]
     how, (first, *others) = size and source.own_preprocessing(size), inputs.tensors()
-    if how and size and not others and first.is_floating_point() and first.shape[1:] == (3, *size):
-        lines += ["", *recipes.preparing(how, size)]
+    takes_a_picture = size and first.shape[1:] in ((1, *size), (3, *size))
+    if how and size and takes_a_picture and not others and first.is_floating_point():
+        shutil.copyfile(pixels.__file__, folder / recipes.PIXELS_FILE)
+        lines += ["", *recipes.preparing(how, size, first.shape[1])]
     if session.batch > 1:
         lines += [
             "",
             f"# `run` takes batches of exactly {session.batch}. Join them with np.concatenate, and pad the last.",
         ]
-    code = "\n".join(lines).strip() + "\n"
+    code = bundling.movable([*_OPENING, *lines], source, read.files, folder).strip() + "\n"
     digests = {each.relative_to(folder).as_posix(): sha256(each) for each in files}
-    return Shipment(file=file and str(file), sha256=digests, preprocessing=how, code=code)
+    return Shipment(
+        file=file and f"{SHIP}/{file.name}", sha256=digests, preprocessing=how, code=code
+    )

@@ -2,15 +2,16 @@
 
 import sys
 import traceback
+from contextlib import suppress
 from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
 from vitbench import runtimes
 from vitbench.devices import Shared
-from vitbench.host import code, resources, systems
+from vitbench.host import resources, systems
 from vitbench.host.processes import Channel
-from vitbench.schema.errors import Failure, InputError
+from vitbench.schema.errors import Failure, InputError, lack_of_room
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
@@ -44,17 +45,6 @@ class State:
         self.session = session = Session(job, lambda so_far: self._channel.send((False, so_far)))
         return session
 
-    def imported(self) -> dict[str, str]:
-        """Digests of the user's files. A run states the versions of our models and of libraries."""
-        files = (
-            file.resolve()
-            for name, file in imports.files_since(self.preloaded).items()
-            # What torch.compile generates is imported from a cache, as a part of torch.
-            if name.partition(".")[0] not in ("vitbench_models", "torch")
-            and not imports.is_installed(file)
-        )
-        return code.digests(files, self.session.job.folder)
-
 
 @singledispatch
 def answer(request: requests.Request[Any], state: State) -> Any:
@@ -83,7 +73,9 @@ def _export(request: requests.Export, state: State) -> bool:
 @answer.register
 def _measure(request: requests.Measure, state: State) -> Record:
     session = state.begin(request.job)
-    return session.attempt().but(imported=state.imported() or None)
+    return session.attempt().but(
+        imported=imports.digests(state.preloaded, request.job.folder) or None
+    )
 
 
 @answer.register
@@ -141,7 +133,9 @@ def _survey(request: requests.SurveyRuntimes, state: State) -> Survey:
 
 @answer.register
 def _ship(request: requests.Ship, state: State) -> Shipment:
-    return shipping.ship(state.begin(request.job), request.folder)
+    session = state.begin(request.job)
+    imports.watch()
+    return shipping.ship(session, request.folder, lambda: imports.reads(state.preloaded))
 
 
 @answer.register
@@ -175,6 +169,7 @@ def serve(channel: Channel, unshared_bytes: int) -> None:
         except InputError as error:
             result = InputError(str(error))
         except (Exception, SystemExit) as error:
-            traceback.print_exc()
-            result = Failure.of(error)
+            with suppress(OSError):
+                traceback.print_exc()
+            result = lack_of_room(error) or Failure.of(error)
         channel.send((True, result))

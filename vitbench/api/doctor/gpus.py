@@ -32,9 +32,18 @@ _COMPUTE_MODES = {
         "If it is exclusive, a run will find that out, and be slower.",
     ),
 }
+_ON_ROCM = Diagnosis(
+    "telemetry",
+    "note",
+    "ROCm has no NVML",
+    "Throttling, energy and other processes go unseen. Watch `amd-smi monitor` during a run.",
+)
 
 
 def _without_a_gpu(nvml: Any) -> Diagnosis:
+    if torch.version.hip:
+        advice = "Check `rocminfo`, HIP_VISIBLE_DEVICES, and that you may open /dev/kfd."
+        return Diagnosis("gpu", "problem", "torch is built for ROCm, and sees no GPU", advice)
     try:
         nvml.nvmlInit()
         present, driver = nvml.nvmlDeviceGetCount(), nvml.nvmlSystemGetDriverVersion()
@@ -126,10 +135,14 @@ def of_gpus(api: Any = torch.cuda, nvml: Any = pynvml) -> Iterator[Diagnosis]:
         try:
             properties = api.get_device_properties(index)
         except RuntimeError as error:
-            advice = "Check `nvidia-smi`, and that this torch supports the driver and the GPU."
+            tool = "rocminfo" if torch.version.hip else "nvidia-smi"
+            advice = f"Check `{tool}`, and that this torch supports the driver and the GPU."
             yield Diagnosis(name, "problem", f"torch cannot open it: {summary(error)}", advice)
             continue
         yield Diagnosis(name, "ok", f"{properties.name}, {properties.total_memory / 2**30:.0f} GiB")
+        if torch.version.hip:
+            yield _ON_ROCM._replace(subject=f"{name} {_ON_ROCM.subject}")
+            continue
         monitor = Monitor(str(properties.uuid), nvml)
         monitor.poll()
         for finding in _of_nvml(monitor):

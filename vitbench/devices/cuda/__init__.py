@@ -10,8 +10,9 @@ import torch
 from torch.autograd import profiler
 
 from vitbench.counting.prediction import MOST_BATCH
-from vitbench.devices import Fields, FirstCalls, wall_seconds
+from vitbench.devices import Fields, FirstCalls, KnownToFail, wall_seconds
 from vitbench.devices.cuda.nvml import OTHERS_MEMORY, Monitor, spilling_margin
+from vitbench.host import resources
 from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, kernel_limit
 from vitbench.sources.subject import Step
@@ -23,8 +24,9 @@ _GROWTH = (
     "fall of the GPU's free memory from before loading, which another process would change too"
 )
 _HIDDEN_GROWTH = f"Outside torch, it is the fall of the GPU's free memory. {OTHERS_MEMORY}"
-# On a desktop, other programs may hold a little more by the time that the batch is timed.
+# By the time that the batch is timed, cuDNN's search and other programs may hold a little more.
 _SHARE_FOR_THE_SEARCH = 0.95
+_SHARE_OF_THE_HOSTS = 0.8
 # The allocator does not see the context and the kernels loaded into it. This is generous.
 _CONTEXT_BYTES = 2**30
 
@@ -41,16 +43,12 @@ def kernel_seconds(events: Iterable[Any]) -> float | None:
 
 def _limit_met(error: Exception) -> str | None:
     """What a smaller batch would avoid. Neither spoils the CUDA context."""
+    if isinstance(error, KnownToFail):
+        return str(error)
     if is_out_of_memory(error):
         return "the GPU's memory"
     said = kernel_limit(error)
     return said and f"a kernel's limit ({said})"
-
-
-def _operators(step: Step) -> set[str]:
-    with profiler.profile(use_kineto=True) as profile:
-        step()
-    return {event.name() for event in private.profiler_events(profile)}
 
 
 class Cuda:
@@ -64,6 +62,7 @@ class Cuda:
         self._had_context = bool(api.is_initialized())
         self._properties = api.get_device_properties(self.index)
         self.name, self.hardware = f"cuda:{self.index}", self._properties.name
+        self._is_unified = bool(getattr(self._properties, "is_integrated", False))
         self.uuid: str | None = str(self._properties.uuid)
         self._monitor = Monitor(str(self.uuid), nvml, self._had_context)
         self._limit = self._capacity = self._properties.total_memory
@@ -83,8 +82,12 @@ class Cuda:
             )
         if self._monitor.spills:
             self._capacity = self._room_without_spilling()
+        # Where the GPU's memory is the machine's own, running out freezes the machine.
+        if self._is_unified:
+            room = _SHARE_OF_THE_HOSTS * resources.available_bytes()
+            self._capacity = min(self._capacity, int(room) + self.api.memory_reserved(self.index))
         self._limit = min(memory_limit or self._capacity, self._capacity)
-        if limited := memory_limit or self._monitor.spills:
+        if limited := memory_limit or self._monitor.spills or self._is_unified:
             share_before = self.api.get_per_process_memory_fraction(self.index)
             self._allow(self._limit)
         if self._had_context:
@@ -92,7 +95,9 @@ class Cuda:
             self._free_workspaces()
             self._others_bytes = self.api.memory_allocated(self.index)
         # Its search goes by timings, so it may choose otherwise on each run, and memory with it.
-        searched, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, case.is_timed
+        # On ROCm that switch means MIOpen's exhaustive search, which takes minutes.
+        searched = torch.backends.cudnn.benchmark
+        torch.backends.cudnn.benchmark = case.is_timed and not torch.version.hip
         try:
             yield
         finally:
@@ -135,7 +140,7 @@ class Cuda:
         """`step` as a CUDA graph. The allocator's peak is reset so that it covers the capture."""
         step()
         # Now, since the graph's pool may leave no room for an eager step beside it.
-        self._captured_operators = _operators(step)
+        self._captured_operators = private.operator_names(step)
         self._free_workspaces()
         side = self.api.Stream()
         side.wait_stream(self.api.current_stream())
@@ -179,7 +184,7 @@ class Cuda:
             "workspace_bytes": self._workspace_bytes,
             "method": _METHOD,
         }
-        operators = _operators(step) if step is eager else self._captured_operators
+        operators = private.operator_names(step) if step is eager else self._captured_operators
         return FirstCalls(memory, operators, step(), seconds)
 
     def busy_seconds(self, step: Step) -> float | None:
@@ -200,11 +205,13 @@ class Cuda:
         return peak
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
-        if not self._monitor.spills:
-            return self._search(run)
-        self._allow(min(self._limit, _SHARE_FOR_THE_SEARCH * self._capacity))
+        share = self.api.get_per_process_memory_fraction(self.index)
+        room = self.api.mem_get_info(self.index)[0] + self.api.memory_reserved(self.index)
+        if self._is_unified:  # whose "free" leaves out the page cache
+            room = self._capacity
+        self._allow(min(self._limit, _SHARE_FOR_THE_SEARCH * min(room, self._capacity)))
         largest = self._search(run)
-        self._allow(self._limit)
+        self.api.set_per_process_memory_fraction(share, self.index)
         return largest
 
     def _search(self, run: Callable[[int], None]) -> int:

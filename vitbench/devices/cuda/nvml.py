@@ -1,6 +1,5 @@
 """Clocks, temperature, throttling, other processes and energy, from NVML."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import pynvml
 
 from vitbench.devices import Device
-from vitbench.host import systems
+from vitbench.host import nvidia, systems
 from vitbench.schema.telemetry import Telemetry
 from vitbench.sources.subject import Step
 
@@ -36,6 +35,8 @@ ENERGY_SECONDS = 5.0
 _COMPUTE_ONLY_DRIVER = 1  # TCC, as against Windows' display driver
 # That driver starts to use system memory shortly before the GPU's own is full.
 _SPILLING_SHARE, _LEAST_SPILLING_BYTES = 0.03, 2**28
+_UNLISTED, _LEAST_CONTEXT_BYTES, _MOST_DESKTOP_BYTES = "unlisted_processes", 2**28, 2**30
+_NOT_EVEN_OURS = "NVML does not list this run's own memory here, so it may miss other processes."
 OTHERS_MEMORY = (
     "Windows' display driver does not say how much of the GPU's memory each process has."
 )
@@ -62,8 +63,9 @@ class Monitor:
         self._readings: dict[str, list[int]] = {}
         self._companions: int | None = None
         self._energy: dict[str, float] = {}
+        self._callers = int(nvidia.caller_is_on(uuid))
         self._handle = self._query("telemetry", lambda: self._open(uuid))
-        self._read("other_processes", lambda: self._others(int(has_context)))
+        self._read_others(int(has_context))
         #: Whether running out of memory makes it slow, and raises no error.
         self.spills = systems.this.has_windows_gpus and not self._is_for_compute_only()
         if self.spills:
@@ -91,6 +93,7 @@ class Monitor:
     def expect(self, companions: int) -> None:
         if self._companions is None:  # the first count was taken as they were starting
             self._readings.pop("other_processes", None)
+            self._readings.pop(_UNLISTED, None)
         self._companions = companions
 
     def _open(self, uuid: str) -> Any:
@@ -108,9 +111,33 @@ class Monitor:
             self.missing[figure] = f"NVML: {error}"
             return None
 
-    def _read(self, figure: str, ask: Callable[[], int]) -> None:
+    def _read(self, figure: str, ask: Callable[[], int | None]) -> None:
         if self._handle is not None and (value := self._query(figure, ask)) is not None:
             self._readings.setdefault(figure, []).append(value)
+
+    def _read_others(self, ours: int) -> None:
+        ours += self._callers
+        self._read("other_processes", lambda: self._others(ours))
+        if self._slice is None and not systems.this.has_windows_gpus:
+            self._read(_UNLISTED, lambda: self._has_an_unlisted_one(ours))
+
+    def _has_an_unlisted_one(self, ours: int) -> int | None:
+        """In a container the driver lists no process from outside it, but their memory shows."""
+        nvml, gpu = self._nvml, self._handle
+
+        def used() -> int:
+            return nvml.nvmlDeviceGetMemoryInfo(gpu, pynvml.nvmlMemory_v2).used  # less the driver's
+
+        before, computing = used(), nvml.nvmlDeviceGetComputeRunningProcesses(gpu)
+        listed = [each.usedGpuMemory for each in (*computing, *self._drawers())]
+        if len(computing) < ours or None in listed:
+            self.missing[_UNLISTED] = _NOT_EVEN_OURS
+            return None
+        unexplained = min(before, used()) - sum(listed)
+        is_idle = ours == self._callers  # so that any work is another's
+        if is_idle and nvml.nvmlDeviceGetUtilizationRates(gpu).gpu >= _BUSY_PERCENT:
+            return int(unexplained > _LEAST_CONTEXT_BYTES)
+        return int(unexplained > _MOST_DESKTOP_BYTES)
 
     def _others(self, ours: int) -> int:
         """Any other process that computes, and those that draw if they keep the GPU busy.
@@ -120,16 +147,16 @@ class Monitor:
         # A slice's parent would list every slice's, and a slice cannot draw.
         own = self._handle if self._slice is None else self._slice
         computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(own)
-        drawing = set() if self._slice else self._drawing()
+        drawing = set() if self._slice else {each.pid for each in self._drawers()}
         busy = drawing & self._busy() if drawing else set()
         if systems.this.has_windows_gpus:  # whose driver may list any process as drawing
-            busy.discard(os.getpid())
+            busy = {pid for pid in busy if not nvidia.is_of_this_run(pid)}
         return max(sum(each.pid not in drawing for each in computing) - ours, 0) + len(busy)
 
-    def _drawing(self) -> set[int]:
+    def _drawers(self) -> list[Any]:
         nvml, gpu = self._nvml, self._handle
         found = self._query("drawing", lambda: nvml.nvmlDeviceGetGraphicsRunningProcesses(gpu))
-        return {each.pid for each in found or ()}
+        return found or []
 
     def _busy(self) -> set[int]:
         """A display server is always there, and mostly idle. A game is not."""
@@ -158,8 +185,7 @@ class Monitor:
             "temperature_c", lambda: nvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU)
         )
         self._read("clock_events", self._clock_events)
-        ours = 1 + (self._companions or 0)
-        self._read("other_processes", lambda: self._others(ours))
+        self._read_others(1 + (self._companions or 0))
         if self.spills:
             self._read("memory_full", self._is_full)
 
@@ -231,5 +257,9 @@ class Monitor:
                 found[figure] = tuple(_CLOCK_EVENTS[bit] for bit in sorted(seen))
                 found["throttled"] = any(bit & _THROTTLING for bit in seen)
             else:
-                found[figure] = sorted(values)[len(values) // 2 if "clock" in figure else -1]
+                # A worker that is ending is unlisted a moment before its memory is free.
+                is_typical = "clock" in figure or figure == _UNLISTED
+                found[figure] = sorted(values)[len(values) // 2 if is_typical else -1]
+        if found.pop(_UNLISTED, 0):
+            found["other_processes"] = found.get("other_processes") or 1
         return Telemetry(**found)

@@ -27,6 +27,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MOST_KEPT_BLOCK = 32 * 2**20
 _KEEPING = {_M_MMAP_THRESHOLD: _MOST_KEPT_BLOCK, _M_TRIM_THRESHOLD: -1}
 _SCATTERED_BLOCKS = 200
+_WITHOUT_A_PEAK = {
+    "resident_peak": "This kernel, like gVisor's, keeps no peak of resident memory that can be reset."
+}
 
 
 def _lines(file: str | Path) -> list[str]:
@@ -35,6 +38,11 @@ def _lines(file: str | Path) -> list[str]:
 
 def _field(file: str, name: str) -> str | None:
     return next((x.partition(":")[2].strip() for x in _lines(file) if x.startswith(name)), None)
+
+
+def _kilobytes(name: str) -> int:
+    """0 if this kernel does not keep it."""
+    return int((_field("self/status", name) or "0").split()[0])
 
 
 class Linux(Posix):
@@ -74,15 +82,22 @@ class Linux(Posix):
 
     def lifetime_peak_bytes(self) -> int:
         # A spawned process inherits its parent's `ru_maxrss`, and not this.
-        return max(self._forgotten_peak, self.resident_peak_bytes())
+        peak = _kilobytes("VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return max(self._forgotten_peak, 1024 * max(peak, _kilobytes("VmRSS")))
 
     def restart_resident_peak(self) -> None:
         self._forgotten_peak = self.lifetime_peak_bytes()
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_bytes(b"5")
+        if self.can_keep_memory:
+            ctypes.CDLL(None).malloc_trim(0)
+        try:
+            Path("/proc/self/clear_refs").write_bytes(b"5")
+        except OSError:
+            self.lacks = _WITHOUT_A_PEAK
 
-    def resident_peak_bytes(self) -> int:
-        return 1024 * int(str(_field("self/status", "VmHWM")).split()[0])
+    def resident_peak_bytes(self) -> int | None:
+        if not (peak := _kilobytes("VmHWM")):
+            self.lacks = _WITHOUT_A_PEAK
+        return None if self.lacks else 1024 * peak
 
     def usage(self) -> Usage:
         used = resource.getrusage(resource.RUSAGE_SELF)

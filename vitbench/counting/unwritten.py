@@ -1,0 +1,71 @@
+"""Finds the work of compiled extensions, which fill a tensor through its address and call no operator."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from vitbench.counting.origins import Work
+from vitbench.schema.costs import lineage
+from vitbench.torch_access import private
+from vitbench.torch_access.tensors import is_plain, storage_key, tensors_in
+
+OUTSIDE = "a kernel that is launched outside torch"
+_BLANK = re.compile(r"aten::(new_)?(empty|(zeros))(_like|_strided|_permuted)?")
+
+
+def _written_by(operator: Any, args: Any, kwargs: Mapping[str, Any]) -> Iterator[Tensor]:
+    for place, argument in enumerate(private.schema(operator).arguments):
+        if argument.alias_info and argument.alias_info.is_write:
+            yield from tensors_in(args[place] if place < len(args) else kwargs.get(argument.name))
+
+
+class Unwritten:
+    """It gives itself away by a tensor that is read though nothing wrote it, or a weight that nothing reads."""
+
+    def __init__(self) -> None:
+        #: By their storage keys: the tensors that have no values yet, each with what made it.
+        self._empty: dict[int, Work] = {}
+        #: By module, one that it made empty or of zeros.
+        self._blanks: dict[str, Work] = {}
+        self._found: dict[str, Work] = {}
+
+    def follow(self, operator: Any, args: Any, kwargs: Any, work: Work, out: Any) -> None:
+        if self._empty and work.kind != "setup":
+            is_simple = not isinstance(operator, private.HigherOrderOperator)
+            self.forget(_written_by(operator, args, kwargs) if is_simple else ())
+            self.read(tensors_in([*args, *kwargs.values()]))
+        made = [each for each in tensors_in(out) if is_plain(each)]
+        self.forget(made)
+        if (blank := _BLANK.fullmatch(work.operator)) and made and made[0].numel() > 1:
+            self._blanks[work.module] = Work(
+                OUTSIDE, work.module, "uncounted", touched=work.elements
+            )
+            if not blank[3]:
+                self._empty[storage_key(made[0])] = self._blanks[work.module]
+
+    def read(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in filter(is_plain, tensors):
+            if work := self._empty.pop(storage_key(tensor), None):
+                self._found[work.module] = work
+
+    def forget(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in filter(is_plain, tensors) if self._empty else ():
+            self._empty.pop(storage_key(tensor), None)
+
+    def settle(
+        self, modules: Mapping[str, nn.Module], work: list[Work], read: Mapping[int, Tensor]
+    ) -> Iterator[Work]:
+        """`read` has the stored tensors that an operator took. A module that is accounted for is left out."""
+        known = [each for each in work if each.macs or each.kind == "uncounted"]
+        multiplies = {name for each in known for name in lineage(each.module)}
+        for name, blank in self._blanks.items():
+            weights = (w for w in private.registered(modules[name])[0].values() if w is not None)
+            matrices = (w for w in weights if not nn.parameter.is_lazy(w) and w.ndim > 1)
+            if name not in multiplies and any(storage_key(w) not in read for w in matrices):
+                self._found.setdefault(name, blank)
+        marked = {each.module for each in known if not each.macs}
+        for name, found in self._found.items():
+            if name not in marked and not hasattr(modules[name], "vitbench_macs"):
+                yield found

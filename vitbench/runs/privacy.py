@@ -1,0 +1,188 @@
+"""A run can be published, so it names no host, and no folder outside the user's project."""
+
+import hashlib
+import os
+import re
+import socket
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from vitbench.host import code, paths
+from vitbench.runs import files
+from vitbench.schema import names
+from vitbench.schema.errors import InputError
+
+#: Stands for the folders above a file that lies outside the project.
+ELSEWHERE = ".../"
+_TYPED_PATH = re.compile(r"(?:hf:|timm:local-dir:)?((?:[/~]|[A-Za-z]:[\\/]|\.\.[\\/]).*?)(?::\w+)?")
+_BEFORE, _AFTER = r"(?<![\w./\\-])", r"(?![\w-]|\.\w)"
+_REST_OF_A_PATH = r"""[^\s'"`,;:()<>\[\]]*"""
+_POINTER = re.compile(r"\.\.\./([0-9a-f]{12})/")
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+def node(host: str) -> str:
+    """Return an alias that tells machines apart, and is too short to find a name from."""
+    if re.fullmatch("node-[0-9a-f]{4}", host):
+        return host
+    return f"node-{hashlib.sha256(os.fsencode(host)).hexdigest()[:4]}"
+
+
+def without_host(message: str) -> str:
+    host = socket.gethostname()
+    return re.sub(rf"{_BEFORE}{re.escape(host)}{_AFTER}", node(host), message)
+
+
+def project_of(folder: Path) -> Path | None:
+    """Return the repository that a suite's folder is in, or else that folder. None is above a home."""
+    folder = folder.resolve()
+    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    return None if root in Path.home().parents else root
+
+
+def relative(path: Path, start: Path, project: Path | None) -> str | None:
+    """Return the way from `start`, unless it would name a folder outside the project."""
+    path, start = Path(os.path.normpath(path.absolute())), start.resolve()
+    way = paths.relative(path, start)
+    is_inside = project and path.is_relative_to(project) and start.is_relative_to(project)
+    return way if is_inside or way.replace("../", "") == path.name else None
+
+
+def digests(modules: Iterable[Path], folder: Path) -> dict[str, str]:
+    """Of Python files, by their paths from a suite's `folder`, or else from their packages."""
+    project, found = project_of(folder), {}
+    for file in sorted(modules):
+        root = next(each for each in file.parents if not (each / "__init__.py").exists())
+        name = relative(file, folder, project) or ELSEWHERE + file.relative_to(root).as_posix()
+        if name.isprintable() and (digest := code.digest(file)):
+            found[name] = digest
+    return found
+
+
+def mapped(value: Any, change: Callable[[str], str]) -> Any:
+    """Return plain data with `change` applied to every text in it."""
+    if isinstance(value, dict):
+        return {mapped(key, change): mapped(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [mapped(item, change) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return change(value) if isinstance(value, str) else value
+
+
+def _is_on_this_machine(path: Path) -> bool:
+    """A node of an ONNX graph has a name like a path, and what a system keeps discloses nothing."""
+    with suppress(OSError, ValueError):
+        top = Path(*path.parts[:2])
+        return len(path.parts) > 1 and top.name not in ("proc", "sys", "dev") and top.exists()
+    return False
+
+
+def _endings(outside: dict[str, Path]) -> dict[str, str]:
+    """Each path's last part, or as many as tell it from the others."""
+
+    def ending(path: Path) -> str:
+        others = set(outside.values()) - {path}
+        counts = range(1, len(path.parts))
+        told = (n for n in counts if all(each.parts[-n:] != path.parts[-n:] for each in others))
+        return ELSEWHERE + "/".join(path.parts[1:][-next(told, 0) :])
+
+    return {typed: ending(path) for typed, path in outside.items()}
+
+
+class Privacy:
+    """Rewrites the paths that a suite in `folder` names, and any that a message holds."""
+
+    def __init__(self, folder: Path, suite: Any = None) -> None:
+        self._folder, self._project = folder.resolve(), project_of(folder)
+        self._shown: dict[str, str] = {}
+        self._outside: dict[str, Path] = {}
+        mapped(suite, self._note)
+        self._shown |= _endings(self._outside)
+        typed = sorted(map(re.escape, self._shown), key=len, reverse=True) or ["(?!)"]
+        # These may have spaces in them, at which any other path is taken to end.
+        known = {self._folder, Path.cwd(), Path.home(), Path(sys.prefix)}
+        starts = sorted((re.escape(str(each)) for each in known if each.name), key=len)[::-1]
+        anywhere = "|".join([*starts, "(?<!:)/", r"[A-Za-z]:[\\/]"])
+        self._paths = re.compile(
+            f"{_BEFORE}(?:({'|'.join(typed)}){_AFTER}|(?:{anywhere}){_REST_OF_A_PATH})"
+        )
+
+    def _note(self, text: str) -> str:
+        if found := _TYPED_PATH.fullmatch(text):
+            with suppress(RuntimeError):  # a ~ that is nobody's home
+                self._place(found[1], Path(os.path.normpath(names.file_of(found[1], self._folder))))
+        return text
+
+    def _place(self, typed: str, path: Path) -> None:
+        if _is_on_this_machine(path):
+            if (way := relative(path, self._folder, self._project)) is None:
+                self._outside[typed] = path
+            elif not typed.startswith(".."):
+                self._shown[typed] = way
+
+    def _short(self, found: re.Match[str]) -> str:
+        if found[1]:
+            return self._shown[found[1]]
+        if not _is_on_this_machine(path := Path(found[0])):
+            return found[0]
+        if "site-packages" in path.parts:
+            return ELSEWHERE + path.as_posix().rpartition("site-packages/")[2]
+        if path in (Path.home(), self._folder):
+            return "." if path == self._folder else "~"
+        return relative(path, self._folder, self._project) or ELSEWHERE + path.name
+
+    def text(self, text: str) -> str:
+        return self._paths.sub(self._short, text) if "/" in text or "\\" in text else text
+
+    def message(self, text: str) -> str:
+        """For what a library wrote, which may name this machine too."""
+        return without_host(self.text(text))
+
+    def of(self, stored: Stored) -> Stored:
+        plain = stored.model_dump(exclude_defaults=True)
+        shown = mapped(plain, self.text)
+        if shown.get("reason"):
+            shown["reason"] = self.message(shown["reason"])
+        return stored if shown == plain else type(stored).model_validate(shown)
+
+    def clean_log(self, log: Path) -> None:
+        with (
+            files.replacing(log) as draft,
+            log.open(encoding="utf-8", errors="replace") as lines,
+            draft.open("w", encoding="utf-8") as clean,
+        ):
+            clean.writelines(map(self.message, lines))
+
+
+class Disclosing(Privacy):
+    """For a run that an earlier release began, whose cases are known by their whole paths."""
+
+    def text(self, text: str) -> str:
+        return text
+
+
+def pointer_to(path: Path) -> str:
+    """Return a name by which a suite finds a file on this machine alone, and which shows no folder."""
+    above = os.path.normpath(path.absolute().parent)
+    key = hashlib.sha256(os.fsencode(above)).hexdigest()[:12]
+    files.write(paths.cache() / "folders" / key, above)
+    return f"{ELSEWHERE}{key}/{path.name}"
+
+
+def followed(text: str) -> str:
+    """Return a suite's text with each `pointer_to` as its path."""
+
+    def folder(found: re.Match[str]) -> str:
+        try:
+            return (paths.cache() / "folders" / found[1]).read_text("utf-8") + "/"
+        except OSError:
+            raise InputError(
+                f"{text} stands for a file on the machine that wrote this suite. Put its path there."
+            ) from None
+
+    return _POINTER.sub(folder, text)

@@ -1,0 +1,95 @@
+"""Copies what a model's lines need into their folder, so that they run wherever it is moved."""
+
+import ast
+import shutil
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+from vitbench import datasets
+from vitbench.datasets.folders import is_image
+from vitbench.runs import privacy
+from vitbench.schema import names
+from vitbench.sources import Source
+from vitbench.worker import imports
+
+_CODE, _FILES = "code", "files"
+
+
+def _copy(file: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, target)
+
+
+def _pictures(source: Source) -> list[Path]:
+    case, folder = source.case, source.folder
+    found = datasets.files_of(case.dataset, folder) if case.dataset else []
+    return [*found, *([names.file_of(case.images, folder)] if case.images else [])]
+
+
+def users_code(
+    source: Source, reads: imports.Reads, building: list[str], folder: Path
+) -> list[str]:
+    """Copy the files that building the model imported or read, and have `building` use the copies."""
+    modules = {file for name, file in reads.modules.items() if imports.is_the_users(name, file)}
+    searched = [Path(each).resolve() for each in sys.path]
+    searched = [each for each in searched if any(file.is_relative_to(each) for file in modules)]
+    roots = [*filter(None, [privacy.project_of(source.folder)]), *sorted(searched)]
+
+    def place(path: Path) -> str | None:
+        root = next((each for each in roots if path.is_relative_to(each)), None)
+        return (Path(_CODE) / path.relative_to(root)).as_posix() if root else None
+
+    # What the lines name is copied for them, and pictures are not the model's.
+    named = [each.resolve() for each in _named(building).values()]
+    pictures = {each.resolve() for each in _pictures(source)}
+
+    def is_its_own(file: Path) -> bool:
+        is_scored = file in pictures or (
+            is_image(file.name) and pictures.intersection(file.parents)
+        )
+        return not (is_scored or imports.is_installed(file) or any(map(file.is_relative_to, named)))
+
+    data = set(filter(is_its_own, reads.files - {*reads.modules.values()}))
+    for file in modules | data:
+        if own := place(file):
+            _copy(file, folder / own)
+    places = list(dict.fromkeys(filter(None, map(place, searched))))
+    lines = [f"sys.path[:0] = [str(HERE / each) for each in {places}]"]
+    if not (any(map(place, data)) and (working := place(Path.cwd().resolve()))):
+        return [*lines, *building]
+    (folder / working).mkdir(parents=True, exist_ok=True)
+    inside = [
+        f"with contextlib.chdir(HERE / {working!r}):  # where it finds the files that it reads"
+    ]
+    return ["import contextlib", *lines, *inside, *(f"    {line}" for line in building)]
+
+
+def _named(lines: list[str]) -> dict[str, Path]:
+    """By each text in the lines that is a whole path."""
+    nodes = ast.walk(ast.parse("\n".join(lines)))
+    texts = (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
+    return {text: path for text in texts if (path := names.absolute_path_in(text)[1])}
+
+
+def _needed_of(folder: Path, read: Collection[Path], is_weights: bool) -> set[Path]:
+    """Native code reads a checkpoint's shards unseen. Any other folder may be a whole dataset."""
+    whole = is_weights or (folder / "config.json").exists()
+    own = {file for file in folder.iterdir() if whole and file.is_file()}
+    return own | {
+        folder / f.relative_to(folder.resolve()) for f in read if folder.resolve() in f.parents
+    }
+
+
+def movable(lines: list[str], source: Source, read: Collection[Path], folder: Path) -> str:
+    """Return the lines with each whole path as one from HERE, where its file now is."""
+    code, weights = "\n".join(lines), names.file_of(source.case.weights or "", source.folder)
+    for number, (text, path) in enumerate(_named(lines).items(), 1):
+        if not (copy := path).is_relative_to(folder):
+            copy = folder / _FILES / str(number) / path.name
+            is_weights = bool(source.case.weights) and path == weights.resolve()
+            for file in _needed_of(path, read, is_weights) if path.is_dir() else [path]:
+                _copy(file, copy / file.relative_to(path))
+        start, place = names.absolute_path_in(text)[0], copy.relative_to(folder).as_posix()
+        code = code.replace(repr(text), (start and f"{start!r} + ") + f"str(HERE / {place!r})")
+    return code
