@@ -53,6 +53,7 @@ def routed(x, weight):
         lambda x, weight: x * torch.empty_like(x).bernoulli_() + weight.sum(),
         lambda x, weight: torch.add(x, weight.sum(), out=torch.empty_like(x)),
         lambda x, weight: x,
+        lambda x, weight: torch.zeros_like(x).add_(x),
         routed,
     ],
 )

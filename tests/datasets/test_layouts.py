@@ -304,6 +304,8 @@ def one_hot(label, more=""):
         ["Labels,of the val set,2024", "", "site,image,class", *(f"x,{n},{c}" for n, c in ROWS)],
         ["file,Unlabeled,zebra,ant,bee", *(f"{n},{one_hot(c, '0,')}" for n, c in ROWS)],
         ["image,class_0,class_1,class_2", *(f"{n},{one_hot(c)}" for n, c in ROWS)],
+        ["file,background,target,clutter", *(f"{n},{one_hot(c)}" for n, c in ROWS)],
+        ["image,kind", *(f"{n},{('K', 'Na', 'Zn')[c]}" for n, c in ROWS)],
         ["image,predicted_class,truth", *(f"{n},0,{c}" for n, c in ROWS)],
         ["image,label,blurry,dark", *(f"{n},{c},0,1" for n, c in ROWS)],
         ["label", *(f"{c}.0" for _, c in ROWS)],
@@ -334,9 +336,25 @@ def test_a_missing_value_leaves_its_image_out_by_name(tmp_path, gap):
             ["image,a,b,c", "im000.png,1,1,0", *(f"{n},{one_hot(c)}" for n, c in ROWS[1:])],
             "labels.csv:2: this row has a 1 under both a and b",
         ),
+        (
+            ["image,a,b,c", "im000.png,l,0,0", *(f"{n},{one_hot(c)}" for n, c in ROWS[1:])],
+            "labels.csv:2: 'l' is neither 1 nor 0",
+        ),
+        (["file,kind,male,female", *(f"{n},{NAMES[c]},0,1" for n, c in ROWS)], "which column"),
+        (["file,species,label_source", *(f"{n},{c},web" for n, c in ROWS)], "which column"),
+        ([f"{n},{'+-x'[c]}" for n, c in ROWS], "labels.csv:2: '-' may be a class"),
         (["im000.png,0"] * 500_002, "past the limit of 500,000 lines"),
     ],
-    ids=["a slip", "another case", "two classes", "too long"],
+    ids=[
+        "a slip",
+        "another case",
+        "two classes",
+        "no 1",
+        "flags",
+        "a source",
+        "a sign",
+        "too long",
+    ],
 )
 def test_a_cell_that_cannot_be_read_one_way_is_named(tmp_path, lines, message):
     assert message in refusal(**with_labels(tmp_path, lines))

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from helpers import AWKWARD, ROOT, answers, made_up, suite_of
+from helpers import AWKWARD, ROOT, answers, made_up, only, suite_of
 
 from vitbench import InputError
 from vitbench.gate import exports, summary, tolerances
@@ -140,8 +140,12 @@ def test_the_actions_inputs_stay_text(tmp_path):
     assert words[-3:] == ["--exact", "--", given["SUITE"]] and "--against=HEAD^1" in words
 
 
-def test_outputs_that_stop_being_finite_are_a_regression(case):
-    finite, broken = (made_up(case, outputs_finite=each) for each in (True, False))
+@pytest.mark.parametrize("form", ["tensor", "object", "masked"])
+def test_outputs_that_stop_being_finite_are_a_regression(form):
+    finite, broken = (
+        only(models={"name": "nets.py:scaled", "args": {"form": form, "by": by}}, metrics="memory")
+        for by in ("1", "nan")
+    )
     assert verdicts(finite, broken)["output_error"] == "regressed"
     assert "output_error" not in verdicts(broken, broken) | verdicts(broken, finite)
 

@@ -4,8 +4,10 @@ import csv
 import json
 import re
 
+import numpy as np
 import pytest
 from repositories import commit, conv, counts_of, git, one_server, write
+from safetensors.numpy import save_file
 from typer.testing import CliRunner
 
 from vitbench import InputError
@@ -165,20 +167,11 @@ def test_a_commit_that_changes_an_unlabelled_models_arguments_is_named(root):
 def test_a_figure_is_not_used_again_once_something_that_it_read_has_changed(
     root, monkeypatch, source
 ):
-    file = root / "local.cfg" if source == "ignored" else root.parent / "width"
-    place = (
-        "pathlib.Path(__file__).with_name('local.cfg')"
-        if source == "ignored"
-        else f"pathlib.Path({str(file)!r})"
-    )
-    file.write_text("4")
-    commit(
-        root,
-        {
-            ".gitignore": "local.cfg",
-            "net.py": "import pathlib\n" + conv(f"int({place}.read_text())"),
-        },
-    )
+    file = (root if source == "ignored" else root.parent) / "unannounced/w.safetensors"
+    file.parent.mkdir()
+    save_file({"w": np.zeros(4)}, file)
+    net = "from safetensors.torch import load_file\n" + conv(f"len(load_file({str(file)!r})['w'])")
+    commit(root, {".gitignore": "unannounced/", "net.py": net})
     commit(root, {"NOTES": ""})
     history("HEAD~1..HEAD")
     measured, measure = [], sides.measure
@@ -186,6 +179,8 @@ def test_a_figure_is_not_used_again_once_something_that_it_read_has_changed(
     if source == "variable":
         monkeypatch.setenv("WIDTH", "8")
     else:
-        file.write_text("16")
+        save_file({"w": np.zeros(16)}, file)
     commit(root, {"README": ""})
     assert "regressed" not in history("HEAD~2..HEAD") and len(measured) == 3
+    (log,) = root.parent.glob("cache/vitbench/*/history.jsonl")
+    assert ("unannounced" in log.read_text()) == (source == "ignored")

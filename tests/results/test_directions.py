@@ -11,9 +11,10 @@ from vitbench.suite import planning, score_keys
 @pytest.mark.parametrize(
     ("higher", "names"),
     [
-        (True, "top1, Top-5 (%), mIoU, AP@50, box AP, F1, PSNR (dB), val_acc, MAE top-1, Q ↑, R@1"),
+        (True, "top1, Top-5 (%), mIoU, AP@50, box AP, F1, PSNR (dB), val_acc, Q ↑, R@1"),
         (False, "LPIPS, Top-1 error, FID-50k, val_loss, RMSE, AbsRel, ECE, mCE, acc drop, Q ↓"),
-        (None, "score, ImageNet-C, quality, top-1 gap, acc std"),
+        (False, "error_top1, Err. Top-5, drop in accuracy, latency p95, Hausdorff p95"),
+        (None, "score, ImageNet-C, quality, top-1 gap, acc std, MAE top-1, 1-IoU, 1 - SSIM"),
     ],
 )
 def test_the_usual_names_are_known_and_no_other_is_guessed(higher, names):

@@ -142,9 +142,11 @@ def test_a_list_cannot_name_a_file_outside_its_folder(tmp_path):
 
 def test_an_earlier_releases_run_is_ours_and_a_figure_put_there_is_not(data, tmp_path):
     run = shutil.copytree(data / "run_v2", tmp_path / "run")
-    write(run, {"plots/energy.pdf": "mine"})
+    write(run, {"plots/energy.pdf": "mine", "plots/macs.png": "", "plots/gone.svg": ""})
+    write(run, {"report.md": '<img src="plots/macs.png">\n![](plots/gone.png)'})
     pages.write(store.read(run))
     assert (run / "plots/energy.pdf").read_text() == "mine" and not list(run.rglob("*edited*"))
+    assert (run / "plots/macs.png").read_bytes() and not (run / "plots/gone.svg").exists()
 
 
 def test_a_named_file_is_never_a_runs_own_or_one_that_is_being_read(project):
@@ -221,7 +223,7 @@ def test_a_run_names_no_host_and_no_folder_outside_the_project_and_still_resumes
         assert f"'{socket.gethostname()}'".encode() not in content, name
     table = vitbench.load(out).sort_values("model", ignore_index=True)
     assert table.model.tolist() == [".../drawn.py:colours", "bad.py:build"]
-    assert table.node[0].startswith("node-") and table.yardstick[0] == table.case_id[0]
+    assert table.node[0].startswith("node-") and table.latency_ms[0] > 0
     assert (out / f"predictions/{table.case_id[0]}.jsonl").exists()
     before = (out / "records.jsonl").read_bytes()
     vitbench.run("far.yaml", out, resume=True)
@@ -250,6 +252,25 @@ def test_a_path_through_the_users_home_is_cut_short_and_two_stay_apart(tmp_path)
     assert (
         shown.text(f"cannot read {Path.home()}/secret/x.yaml: no") == "cannot read .../x.yaml: no"
     )
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "No such file: '{0}/Dropbox (unannounced)/a b/w.pt'",
+        "file://{0}/unannounced/w.pt",
+        "g++ -I{0}/unannounced/include",
+        "PATH=/bin:{0}/unannounced/bin",
+        "../../unannounced/x/w.pt",
+        "no route to {1}.unannounced.example",
+        "/run/{1}_123",
+    ],
+)
+def test_a_message_keeps_no_folder_or_host_however_it_is_written(tmp_path, monkeypatch, message):
+    monkeypatch.setattr(socket, "gethostname", lambda: "unannounced1")
+    shown = privacy.Privacy(tmp_path / "a/b")
+    assert "unannounced" not in shown.message(message.format(tmp_path, "unannounced1"))
+    assert shown.message("see https://pytorch.org/docs/x") == "see https://pytorch.org/docs/x"
 
 
 def test_a_carriage_return_in_a_cell_does_not_end_its_row():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import torch
@@ -122,3 +123,13 @@ def tokens(layout):
 
     (first := nn.Identity()).register_forward_hook(laid_out)
     return nn.Sequential(first, nn.Linear(3, 2))
+
+
+def scaled(form, by):
+    def returned(module, args, out):
+        out = out * float(by)
+        masked = out, torch.full_like(out, -torch.inf)
+        return {"tensor": out, "object": SimpleNamespace(logits=out), "masked": masked}[form]
+
+    (model := nn.Conv2d(3, 2, 1)).register_forward_hook(returned)
+    return model

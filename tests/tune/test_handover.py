@@ -103,8 +103,9 @@ def test_shipped_lines_carry_the_users_code_and_files_and_prepare_pictures_as_sc
         tmp_path / "project",
         {
             "net.py": "import json\nfrom parts.make import make\ndef build(): return make(json.load(open('n.json')))",
-            "parts/make.py": "from torch import nn\ndef make(n): return nn.Conv2d(1, n, 1)",
+            "parts/make.py": "import os\nos.path.exists('.env') and open('.env').read()\nfrom torch import nn\ndef make(n): return nn.Conv2d(1, n, 1)",
             "n.json": "5",
+            ".env": "KEY=secret",
         },
     )
     torch.save(torch.nn.Conv2d(1, 5, 1).state_dict(), project / "w.pth")
@@ -117,7 +118,11 @@ def test_shipped_lines_carry_the_users_code_and_files_and_prepare_pictures_as_sc
     (job,) = jobs_of(suite_of(models=model, resolutions=16, images=str(tmp_path)))
     job = replace(job, folder=project)
     scored = Source(job.case, project).build().inputs(1, "cpu").args[0]
-    assert handover.ship(job, tmp_path / "run").doubt is None
+    shipment = handover.ship(job, project / "run")
+    assert (shipment.doubt, shipment.not_copied) == (None, (".env",))
+    copied = {file.name for file in (project / "run/ship/code").rglob("*")}
+    assert copied == {"net.py", "parts", "make.py", "n.json"}
+    (project / "run").rename(tmp_path / "run")
     monkeypatch.chdir(tmp_path)
     shutil.rmtree(project)
     (tmp_path / "run/ship").rename("served")

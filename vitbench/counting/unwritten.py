@@ -27,23 +27,28 @@ class Unwritten:
     def __init__(self) -> None:
         #: By their storage keys: the tensors that have no values yet, each with what made it.
         self._empty: dict[int, Work] = {}
-        #: By module, one that it made empty or of zeros.
+        #: Likewise, and by module, those of zeros that no operator has written to.
+        self._zeros: dict[int, Work] = {}
         self._blanks: dict[str, Work] = {}
         self._found: dict[str, Work] = {}
 
     def follow(self, operator: Any, args: Any, kwargs: Any, work: Work, out: Any) -> None:
-        if self._empty and work.kind != "setup":
+        if (self._empty or self._zeros) and work.kind != "setup":
             is_simple = not isinstance(operator, private.HigherOrderOperator)
-            self.forget(_written_by(operator, args, kwargs) if is_simple else ())
+            for tensor in filter(
+                is_plain, _written_by(operator, args, kwargs) if is_simple else ()
+            ):
+                if zeros := self._zeros.get(storage_key(tensor)):
+                    self._blanks.pop(zeros.module, None)
+                self.forget([tensor])
             self.read(tensors_in([*args, *kwargs.values()]))
         made = [each for each in tensors_in(out) if is_plain(each)]
         self.forget(made)
         if (blank := _BLANK.fullmatch(work.operator)) and made and made[0].numel() > 1:
-            self._blanks[work.module] = Work(
-                OUTSIDE, work.module, "uncounted", touched=work.elements
-            )
-            if not blank[3]:
-                self._empty[storage_key(made[0])] = self._blanks[work.module]
+            unseen = Work(OUTSIDE, work.module, "uncounted", touched=work.elements)
+            if blank[3]:
+                self._blanks[work.module] = unseen
+            (self._zeros if blank[3] else self._empty)[storage_key(made[0])] = unseen
 
     def read(self, tensors: Iterable[Tensor]) -> None:
         for tensor in filter(is_plain, tensors):
@@ -51,8 +56,9 @@ class Unwritten:
                 self._found[work.module] = work
 
     def forget(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in filter(is_plain, tensors) if self._empty else ():
-            self._empty.pop(storage_key(tensor), None)
+        for tensor in filter(is_plain, tensors) if self._empty or self._zeros else ():
+            for known in (self._empty, self._zeros):
+                known.pop(storage_key(tensor), None)
 
     def settle(
         self, modules: Mapping[str, nn.Module], work: list[Work], read: Mapping[int, Tensor]

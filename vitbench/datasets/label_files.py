@@ -16,10 +16,12 @@ from vitbench.schema import words
 from vitbench.schema.errors import InputError
 
 _OF_LABELS = re.compile(
-    r"(true)?(labels?|class(es)?|categor(y|ies)|targets?|synsets?|wnids?|(ground)?truth|gt)(id|name|idx|index)?"
+    r"(true)?(labels?|class(es)?|categor(y|ies)|targets?|synsets?|wnids?|(ground)?truth|gt)(id|name|idx|index|no|number)?"
 )
 _OF_IMAGES = re.compile("image|img|file|name|path|id", re.IGNORECASE)
 _ONE, _ZERO = ("1", "true"), ("0", "false", "")
+#: Among numbers these are gaps. Among names they may be classes.
+_MAY_BE_GAPS = ("-", "--", "?", "NA", "na")
 # A label that is no number and is as rare as this, among numbers, is a slip.
 _MOST_SLIPS, _FEWEST_TO_TELL = 2, 10
 Line = tuple[int, list[str]]
@@ -32,12 +34,11 @@ def _cell(cells: Sequence[str], column: int) -> str:
 
 
 def _heads_labels(heading: str) -> bool:
-    """By whole words: `Unlabeled` does not, and nor does `predicted class`."""
+    """By its last word: `Unlabeled` does not, and nor do `label source` and `predicted class`."""
     parts = [part.casefold() for part in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)]
-    is_an_answer = any(part.startswith("pred") for part in parts)
-    return heading == "PredictionString" or (
-        any(map(_OF_LABELS.fullmatch, parts)) and not is_an_answer
-    )
+    if any(part.startswith("pred") for part in parts):
+        return heading == "PredictionString"
+    return any(_OF_LABELS.fullmatch("".join(parts[-count:])) for count in (1, 2))
 
 
 class _Images:
@@ -132,7 +133,9 @@ def _label_column(
     exact = [c for c in headed if header[c].casefold() == "label"]
     if found := next((each for each in (filled, exact, headed, ids) if len(each) == 1), None):
         return found[0]
-    raise InputError(f"{file}: which column has the labels? Give it the heading `label`.")
+    raise InputError(
+        f"{file}: which column has the labels? Give it the heading `label`. With a column of 1 and 0 for each class, keep no other."
+    )
 
 
 def _one_hot(
@@ -143,10 +146,22 @@ def _one_hot(
     def sign(cells: Sequence[str], column: int) -> str:
         return (label_in(_cell(cells, column)) or "").casefold()
 
-    binary = [c for c in filled if all(sign(cells, c) in (*_ONE, *_ZERO) for _, cells in rows)]
-    headed = [c for c in filled if _heads_labels(_cell(header, c))]
-    if len(binary) < 2 or (headed and not (len(headed) > 1 and {*headed} <= {*binary})):
+    odd = {c: [row for row in rows if sign(row[1], c) not in (*_ONE, *_ZERO)] for c in filled}
+    binary, headed = (
+        [c for c in filled if not odd[c]],
+        [c for c in filled if _heads_labels(_cell(header, c))],
+    )
+    slips = [row for column in filled for row in odd[column]]
+    if len(filled) < 2 or len(slips) > min(_MOST_SLIPS, len(rows) / _FEWEST_TO_TELL):
         return None
+    if len(headed) == 1:  # a class called `target`, or else the labels beside some flags
+        ones = {sum(sign(cells, column) in _ONE for column in binary) for _, cells in rows}
+        if len(filled) == 2 or ones != {1} or header[headed[0]].casefold() == "label":
+            return None
+    for column, (number, cells) in ((c, row) for c in filled for row in odd[c]):
+        raise InputError(
+            f"{file}:{number}: {cells[column]!r} is neither 1 nor 0, as the others are."
+        )
     columns = [c for c in binary if not re.fullmatch("unlabell?ed", _cell(header, c).casefold())]
     names = [_cell(header, column) or str(place) for place, column in enumerate(columns)]
     labels: Labels = {}
@@ -165,8 +180,19 @@ def _tidied(file: Path, labels: Labels) -> Labels:
     """Among numbers, a rare word is a slip. Among names, case alone makes no other class."""
     counts = Counter(filter(None, labels.values()))
     wordy = [label for label in counts if not label.removeprefix("-").isdecimal()]
-    if len(wordy) < len(counts) and [label.casefold() for label in wordy] == ["none"]:
-        return {number: None if label in wordy else label for number, label in labels.items()}
+    gaps = {label for label in wordy if label in _MAY_BE_GAPS}
+    if len(wordy) < len(counts) and {*wordy} <= {*gaps, "None", "none"}:
+        gaps = {*wordy}
+    elif gaps:
+        rarest = min((count for label, count in counts.items() if label not in gaps), default=0)
+        for number, label in labels.items():
+            if label in gaps and 2 * counts[label] > rarest:
+                raise InputError(
+                    f"{file}:{number}: {label!r} may be a class, or a missing label. Give the class "
+                    "another name, or leave the cell empty."
+                )
+    if gaps:
+        return _tidied(file, {n: None if label in gaps else label for n, label in labels.items()})
     if (
         0
         < sum(counts[label] for label in wordy)

@@ -15,13 +15,12 @@ from vitbench.schema.errors import InputError, encodable
 #: Gives an image's file as bytes. It may be called from any thread, and may raise OSError.
 Fetch = Callable[[], bytes]
 _MOST_SAMPLED, _MOST_SAMPLED_SHARE = 32, 0.2
-# "None" is not here, since it is as often the name of a class.
-_NO_LABEL = frozenset(["", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"])
+_NO_LABEL = ("", "n/a", "N/A", "#N/A", "<NA>", "nan", "NaN", "null", "NULL", "\\N")
 
 
 def label_in(cell: str) -> str | None:
     """LOC_val_solution.csv has boxes after the id, and pandas writes 3 as 3.0 beside a gap."""
-    if cell.casefold() in _NO_LABEL:
+    if cell in _NO_LABEL:
         return None
     if re.fullmatch(r"n\d{8}( [n\d ]+)", cell):
         return cell[:9]

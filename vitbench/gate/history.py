@@ -119,7 +119,8 @@ class _Tracer:
     ) -> None:
         self._sweep, self._suite_file, self._tree = sweep, suite_file, WorkingTree(root)
         self._commits, self._log, self._progress = commits, log, progress
-        self.cases = {case.describe(): case for case in sides.swept(sweep.plan)}
+        self._shown = sweep.privacy()
+        self.cases = {self._shown.text(case.describe()): case for case in sides.swept(sweep.plan)}
         self.notices: list[str] = []
         self._done = 0
 
@@ -162,7 +163,7 @@ class _Tracer:
             raise InputError(f"{job.case.label}: {' '.join(problems)}")
         if not proof.own_files(reads):
             self.notices.append(
-                f"{job.case.label} read no file of this repository, so no commit's code can change it."
+                f"{self._shown.text(job.case.label)} read no file of this repository, so no commit's code can change it."
             )
 
     def _measured(self, snapshot: Snapshot, job: Job) -> tuple[Record, set[Path]]:
@@ -188,6 +189,7 @@ class _Tracer:
                 for name in missing:
                     then, doubt = definitions[name]
                     record, read = self._measured(snapshot, self._job(name, then, snapshot))
+                    record = self._shown.of(record)
                     records[name] = _with_todays_definition(record, doubt) if doubt else record
                     if records[name].status == "ok":
                         self._log.add(name, commit.id, read=read, record=records[name])
@@ -241,7 +243,10 @@ class _Tracer:
                 spans = bisection.spans(places, suspects, time, settings.latency)
                 return _with_timings(course, spans, time(places[0], places[-1]))
             except _FailedLate as late:
-                failure = {"status": late.failure.status, "reason": late.failure.reason}
+                failure = {
+                    "status": late.failure.status,
+                    "reason": self._shown.message(late.failure.reason),
+                }
                 records[late.place] = records[late.place].model_copy(update=failure)
 
 

@@ -18,10 +18,11 @@ from vitbench.gate.snapshots import WorkingTree
 from vitbench.host import paths, resources
 from vitbench.launch.sweeps import Sweep
 from vitbench.results.changes import Change
-from vitbench.runs import files, folders
+from vitbench.runs import files, folders, privacy
 from vitbench.schema.axes import Frozen
+from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
-from vitbench.worker.imports import is_installed
+from vitbench.worker.imports import is_installed, is_the_systems
 
 FILE = "history.jsonl"
 _PART = "history's log"
@@ -31,7 +32,6 @@ _OF_THE_SHELL = re.compile(
     r"|SLURM_.*|.*SESSION.*|.*_PID"
 )
 _CACHE = re.compile(r"__pycache__|\..*cache")
-_LIVE = ("proc", "sys", "dev")
 
 
 class Measured(Frozen):
@@ -73,19 +73,28 @@ def _datasets(sweep: Sweep) -> list[Path]:
     return [file.resolve() for each in named for file in datasets.files_of(each, sweep.folder)]
 
 
+def _files_in(places: Iterable[Path], out: Path) -> Iterator[Path]:
+    """Without caches, environments of Python, and what this history itself writes."""
+    for place in places:
+        if place == out or _CACHE.fullmatch(place.name) or (place / "pyvenv.cfg").exists():
+            continue
+        if not place.is_dir():
+            yield place
+        elif not place.is_symlink():
+            yield from _files_in(place.iterdir(), out)
+
+
 def _conditions(sweep: Sweep, root: Path, out: Path) -> str:
-    ignored = (
-        name for name in WorkingTree(root).ignored if not any(map(_CACHE.fullmatch, name.parts))
-    )
-    lent = [root / name for name in ignored]
-    lent = [each for each in lent if not (out.is_relative_to(each) or each.is_relative_to(out))]
+    ignored = (root / name for name in WorkingTree(root).ignored if "__pycache__" not in name.parts)
+    lent = [file for file in _files_in(ignored, out) if not file.is_relative_to(out)]
     for place in _datasets(sweep):
         lent += [place / name for name in walk(place)] if place.is_dir() else [place]
     variables = {
         key: value for key, value in os.environ.items() if not _OF_THE_SHELL.fullmatch(key)
     }
     installed = sorted(f"{each.name} {each.version}" for each in metadata.distributions())
-    return _digest([_subject(sweep), _stamp(lent), variables, installed, resources.allowed_cores()])
+    machine = [variables, installed, resources.allowed_cores()]
+    return _digest([_subject(sweep), sweep.findings.digests, _stamp(lent), machine])
 
 
 class Log:
@@ -100,7 +109,10 @@ class Log:
                 self._entries[entry.case, *entry.commits] = entry
 
     def _stamp(self, names: Iterable[str]) -> str:
-        return _stamp(self._root / name for name in names)
+        try:
+            return _stamp(self._root / privacy.followed(name) for name in names)
+        except InputError:  # which file that was is no longer known
+            return "unknown"
 
     def get(self, case: str, *commits: str) -> Measured | None:
         return self._entries.get((case, *commits))
@@ -117,7 +129,11 @@ class Log:
         own = (
             f for f in read if not (is_installed(f) or any(map(f.is_relative_to, self._covered)))
         )
-        names = sorted(paths.relative(f, self._root) for f in own if f.parts[1] not in _LIVE)
+        names = sorted(
+            privacy.relative(file, self._root, self._root) or privacy.pointer_to(file)
+            for file in own
+            if not is_the_systems(file)
+        )
         self._entries[case, *commits] = entry = Measured(
             conditions=self._conditions,
             case=case,

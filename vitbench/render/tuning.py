@@ -10,7 +10,7 @@ from vitbench.render.notes import mark_notes
 from vitbench.render.tables import Cell, Table
 from vitbench.results import ranking
 from vitbench.runs import rows
-from vitbench.schema import metrics
+from vitbench.schema import metrics, words
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
@@ -77,6 +77,11 @@ def notices(tuned: Tuned) -> list[str]:
     if tuned.shipment.doubt:
         found.append(
             f"The lines of Python were not seen to give the winner's outputs. {tuned.shipment.doubt}"
+        )
+    if lacking := tuned.shipment.not_copied:
+        found.append(
+            f"ship/ lacks {words.listed(lacking, 4)}, which the model reads, since no hidden file and "
+            "none from outside the project is copied. Pass each as --weights or by --arg, and it is."
         )
     if not tuned.complete:
         found.append("The race did not finish. Add --resume to the same command to go on with it.")

@@ -149,8 +149,12 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
 
 def _outputs(before: Record, after: Record) -> list[Change]:
     """Outputs that turned wrong, and quantised ones that moved much further from the reference."""
-    if after.has_infinite_outputs and not before.has_infinite_outputs:
-        return [Change("output_error", "regressed", detail="Its outputs are no longer finite.")]
+    # A mask may rightly hold infinities. Earlier formats do not say which output had them.
+    unsaid = before.has_infinite_outputs and not before.not_finite
+    if not unsaid and (
+        newly := [each for each in after.not_finite if each not in before.not_finite]
+    ):
+        return [Change("output_error", "regressed", detail=f"Now {words.first_few(newly, ', ')}.")]
     if after.outputs_wrong and not before.outputs_wrong:
         faults = (each.text for each in after.caveats if each.kind == "wrong_outputs")
         fault = next(faults, "its outputs are wrong")

@@ -22,6 +22,7 @@ ELSEWHERE = ".../"
 _TYPED_PATH = re.compile(r"(?:hf:|timm:local-dir:)?((?:[/~]|[A-Za-z]:[\\/]|\.\.[\\/]).*?)(?::\w+)?")
 _BEFORE, _AFTER = r"(?<![\w./\\-])", r"(?![\w-]|\.\w)"
 _REST_OF_A_PATH = r"""[^\s'"`,;:()<>\[\]]*"""
+_DRIVE = r"[A-Za-z]:[\\/](?!/)"
 _POINTER = re.compile(r"\.\.\./([0-9a-f]{12})/")
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -35,7 +36,12 @@ def node(host: str) -> str:
 
 def without_host(message: str) -> str:
     host = socket.gethostname()
-    return re.sub(rf"{_BEFORE}{re.escape(host)}{_AFTER}", node(host), message)
+    short = re.escape(host.partition(".")[0])
+    return re.sub(
+        rf"(?<![A-Za-z0-9./-]){short}(\.[a-z][\w-]*){{2,}}|\b{short}(?![A-Za-z0-9-]|\.py)",
+        node(host),
+        message,
+    )
 
 
 def project_of(folder: Path) -> Path | None:
@@ -107,9 +113,11 @@ class Privacy:
         # These may have spaces in them, at which any other path is taken to end.
         known = {self._folder, Path.cwd(), Path.home(), Path(sys.prefix)}
         starts = sorted((re.escape(str(each)) for each in known if each.name), key=len)[::-1]
-        anywhere = "|".join([*starts, "(?<!:)/", r"[A-Za-z]:[\\/]"])
+        anywhere = "|".join([*starts, "/(?!/)", _DRIVE, r"\.\.[\\/]"])
         self._paths = re.compile(
-            f"{_BEFORE}(?:({'|'.join(typed)}){_AFTER}|(?:{anywhere}){_REST_OF_A_PATH})"
+            rf"{_BEFORE}({'|'.join(typed)}){_AFTER}"
+            rf"""|(?<=['"])(?:/|{_DRIVE})[^'"\n]*(?=['"])"""
+            rf"|(?:{_BEFORE}|(?<=-[IL])|(?<=file://))(?:{anywhere}){_REST_OF_A_PATH}"
         )
 
     def _note(self, text: str) -> str:
@@ -128,13 +136,14 @@ class Privacy:
     def _short(self, found: re.Match[str]) -> str:
         if found[1]:
             return self._shown[found[1]]
-        if not _is_on_this_machine(path := Path(found[0])):
+        if not _is_on_this_machine(path := Path(os.path.normpath(self._folder / found[0]))):
             return found[0]
         if "site-packages" in path.parts:
             return ELSEWHERE + path.as_posix().rpartition("site-packages/")[2]
         if path in (Path.home(), self._folder):
             return "." if path == self._folder else "~"
-        return relative(path, self._folder, self._project) or ELSEWHERE + path.name
+        way = relative(path, self._folder, self._project)
+        return (found[0] if way and found[0].startswith("..") else way) or ELSEWHERE + path.name
 
     def text(self, text: str) -> str:
         return self._paths.sub(self._short, text) if "/" in text or "\\" in text else text

@@ -48,7 +48,7 @@ def files_of(folder: Path) -> dict[str, dict[str, str | None]]:
         shipped += tuned.get("shipment", {}).get("sha256", ())
         parts = {"tuning": [*own, "tuned.json", "suite.yaml", *(f"ship/{n}" for n in shipped)]}
     if text("results.csv").lstrip("\ufeff").startswith("case_id"):
-        plots = re.findall(r"\(plots/([\w.-]+)\.png\)", text("report.md"))
+        plots = re.findall(r"plots/([\w.-]+)\.png", text("report.md"))
         parts["report"] = ["results.csv", "claims.json", "table.tex", "report.md", "report.html"]
         parts["report"] += [f"plots/{n}.{kind}" for n in plots for kind in ("png", "svg", "pdf")]
     return {

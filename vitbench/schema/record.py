@@ -118,6 +118,8 @@ class Record(Frozen):
     notes: tuple[str, ...] = ()
     attention_kernels: tuple[str, ...] | None = None
     outputs_finite: bool | None = None
+    #: Each way in which they are not, such as "output 0 has NaN".
+    not_finite: tuple[str, ...] = ()
     cpu_contended: bool | None = None
     page_faults: PageFaults | None = None
     telemetry: Telemetry | None = None

@@ -49,6 +49,8 @@ class Shipment(Frozen):
     sha256: dict[str, str] = {}
     preprocessing: Preprocessing | None = None
     code: str = ""
+    #: The names of files that the model reads, and that are hidden or outside its project.
+    not_copied: tuple[str, ...] = ()
     #: Why the code may not give the winner's outputs. None once it has been seen to.
     doubt: str | None = None
 

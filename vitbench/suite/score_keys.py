@@ -13,16 +13,18 @@ _STATED = re.compile(r"(↓|\b(?:lower|smaller) is better\b)|↑|\b(?:higher|lar
 _HIGHER = re.compile(
     r"top\d+|acc(uracy|uracies)?\d*|[mb]?(iou|acc|dice)|(m|box|mask|bbox|segm)?a[pr](\d+|[bkmsl]|box|mask)?"
     r"|f\d|fscore|(roc|pr)?auc|au(roc|prc?)|psnr|(ms)?ssim|recall|precision|sensitivity|specificity"
-    r"|[prs]q|[pr]\d+|mrr|ndcg\d*|bleu\d*|cider|rouge\w?|meteor|knn|mcc|kappa|nmi|[hm]ota|idf1|pck\w?"
+    r"|[prs]q|r\d+|mrr|ndcg\d*|bleu\d*|cider|rouge\w?|meteor|knn|mcc|kappa|nmi|[hm]ota|idf1|pck\w?"
     r"|nds|vmaf|[sp][rl]cc|fps"
 )
 _LOWER = re.compile(
-    r"err(ors?)?|loss|drop|s?fid|kid|fvd|lpips|dists|niqe|brisque|n?mae|r?msl?e|absrel|sqrel|silog|m?ce"
+    r"s?fid|kid|fvd|lpips|dists|niqe|brisque|n?mae|r?msl?e|absrel|sqrel|silog|m?ce"
     r"|ece|nll|brier|perplexity|ppl|bpd|bpp|[wce]er|a?epe|fpr\d*|fnr|hd\d*|hausdorff|chamfer|mpjpe|nme"
     r"|latency|time|hours|cost"
 )
+#: Of whatever else the name has, as in "top-1 error".
+_A_SHORTFALL = re.compile("err(ors?)?|loss|drop")
 #: With one of these, a name is of something else than the score that it mentions.
-_NEITHER = re.compile("gap|delta|diff(erence)?|change|std(dev)?|sd|var(iance)?|rank")
+_NEITHER = re.compile("gap|delta|diff(erence)?|change|std(dev)?|sd|var(iance)?|rank|free")
 _TAKEN = ("size", "batch_size", "published_top1", "model", "group")
 
 
@@ -31,19 +33,20 @@ def is_stated(name: str) -> bool:
 
 
 def higher_is_better(name: str) -> bool | None:
-    """As the name says, or else as its subject's last well-known word does. None if that cannot be told."""
+    """As the name says, or else as the well-known words of its subject agree. None if that cannot be told."""
     if stated := _STATED.search(name):
         return not stated[1]
     joined = re.sub(r"(?<=[a-z])[-_ @]+(?=\d)", "", name.casefold())  # top-1, AP@50
     for text in (re.sub(r"\(.*?\)| (with|without|on|using|after) .*", " ", joined), joined):
         parts = re.findall("[a-z0-9]+", text)
-        if any(map(_NEITHER.fullmatch, parts)):
+        parts += [re.sub(r"\d+k?$", "", part) for part in parts]
+        higher, lower = (any(map(kind.fullmatch, parts)) for kind in (_HIGHER, _LOWER))
+        if any(map(_NEITHER.fullmatch, parts)) or re.match(r"\W*1(00)?\s*[-−–]", text):
             return None
-        for word in (
-            each for part in reversed(parts) for each in (part, re.sub(r"\d+k?$", "", part))
-        ):
-            if _HIGHER.fullmatch(word) or _LOWER.fullmatch(word):
-                return bool(_HIGHER.fullmatch(word))
+        if any(map(_A_SHORTFALL.fullmatch, parts)):
+            return False
+        if higher or lower:
+            return higher if higher != lower else None
     return None
 
 

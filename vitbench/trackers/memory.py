@@ -59,7 +59,15 @@ def _observe_served(session: Tracked, served: Served) -> Observed:
 
 
 def _fields(session: Tracked, memory: Memory, outputs: Any) -> Fields:
+    tensors = outputs_in(outputs) or outputs_in(getattr(outputs, "__dict__", None))
+    faults = tuple(
+        f"output {number} has {kind}"
+        for number, out in enumerate(tensors)
+        for kind, is_so in (("NaN", out.isnan), ("an infinity", out.isinf))
+        if is_so().any()
+    )
     return {
         "memory": memory if "memory" in session.source.case.metrics else None,
-        "outputs_finite": all(bool(out.isfinite().all()) for out in outputs_in(outputs)),
+        "outputs_finite": not faults if tensors else None,
+        "not_finite": faults,
     }

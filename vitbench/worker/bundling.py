@@ -1,19 +1,22 @@
 """Copies what a model's lines need into their folder, so that they run wherever it is moved."""
 
 import ast
+import re
 import shutil
 import sys
 from collections.abc import Collection
 from pathlib import Path
 
 from vitbench import datasets
-from vitbench.datasets.folders import is_image
+from vitbench.datasets.folders import is_hidden, is_image
 from vitbench.runs import privacy
 from vitbench.schema import names
 from vitbench.sources import Source
 from vitbench.worker import imports
 
 _CODE, _FILES = "code", "files"
+#: Downloads and compiled kernels, which any machine makes again.
+_CACHE = re.compile(r"\.cache|torchinductor_.*")
 
 
 def _copy(file: Path, target: Path) -> None:
@@ -27,10 +30,28 @@ def _pictures(source: Source) -> list[Path]:
     return [*found, *([names.file_of(case.images, folder)] if case.images else [])]
 
 
+def _data_of(source: Source, reads: imports.Reads, building: list[str], folder: Path) -> set[Path]:
+    """The other files that the model read. What the lines name is copied for them."""
+    apart = [folder, *(each.resolve() for each in _named(building).values())]
+    pictures = {each.resolve() for each in _pictures(source)}
+
+    def is_its_own(file: Path) -> bool:
+        if file in pictures or (is_image(file.name) and pictures.intersection(file.parents)):
+            return False
+        if any(map(file.is_relative_to, apart)) or any(map(_CACHE.fullmatch, file.parts)):
+            return False
+        return not imports.is_installed(file)
+
+    return set(filter(is_its_own, reads.files - {*reads.modules.values()}))
+
+
 def users_code(
     source: Source, reads: imports.Reads, building: list[str], folder: Path
-) -> list[str]:
-    """Copy the files that building the model imported or read, and have `building` use the copies."""
+) -> tuple[list[str], list[str]]:
+    """Copy the files that the model imported or read, and have `building` use the copies.
+
+    Also returns the names of those that it read and that were not copied.
+    """
     modules = {file for name, file in reads.modules.items() if imports.is_the_users(name, file)}
     searched = [Path(each).resolve() for each in sys.path]
     searched = [each for each in searched if any(file.is_relative_to(each) for file in modules)]
@@ -40,29 +61,19 @@ def users_code(
         root = next((each for each in roots if path.is_relative_to(each)), None)
         return (Path(_CODE) / path.relative_to(root)).as_posix() if root else None
 
-    # What the lines name is copied for them, and pictures are not the model's.
-    named = [each.resolve() for each in _named(building).values()]
-    pictures = {each.resolve() for each in _pictures(source)}
-
-    def is_its_own(file: Path) -> bool:
-        is_scored = file in pictures or (
-            is_image(file.name) and pictures.intersection(file.parents)
-        )
-        return not (is_scored or imports.is_installed(file) or any(map(file.is_relative_to, named)))
-
-    data = set(filter(is_its_own, reads.files - {*reads.modules.values()}))
-    for file in modules | data:
-        if own := place(file):
-            _copy(file, folder / own)
+    data = _data_of(source, reads, building, folder)
+    # A hidden file, such as .env, may hold secrets.
+    copies = {f: own for f in modules | data if (own := place(f)) and not is_hidden(own)}
+    for file, own in copies.items():
+        _copy(file, folder / own)
+    left = sorted(file.name for file in data - copies.keys() if not imports.is_the_systems(file))
     places = list(dict.fromkeys(filter(None, map(place, searched))))
     lines = [f"sys.path[:0] = [str(HERE / each) for each in {places}]"]
-    if not (any(map(place, data)) and (working := place(Path.cwd().resolve()))):
-        return [*lines, *building]
-    (folder / working).mkdir(parents=True, exist_ok=True)
-    inside = [
-        f"with contextlib.chdir(HERE / {working!r}):  # where it finds the files that it reads"
-    ]
-    return ["import contextlib", *lines, *inside, *(f"    {line}" for line in building)]
+    if data & copies.keys() and (working := place(Path.cwd().resolve())):
+        (folder / working).mkdir(parents=True, exist_ok=True)
+        inside = f"with contextlib.chdir(HERE / {working!r}):  # where the files that it reads are"
+        return ["import contextlib", *lines, inside, *(f"    {line}" for line in building)], left
+    return [*lines, *building], left
 
 
 def _named(lines: list[str]) -> dict[str, Path]:

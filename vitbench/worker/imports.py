@@ -10,6 +10,7 @@ from vitbench.runs import privacy
 
 _HARNESS = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(os.__file__).resolve().parent
+_SYSTEM_FOLDERS = ("proc", "sys", "dev", "etc", "usr", "lib", "lib64")
 _opened: set[str] = set()
 
 
@@ -32,6 +33,12 @@ def is_installed(path: Path) -> bool:
     """Part of Python, of an environment or of this harness, even if it lies in a repository."""
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return in_packages or is_the_ruler(path)
+
+
+def is_the_systems(path: Path) -> bool:
+    """What a machine has of its own, so that no model brings it along."""
+    of_python = path.is_relative_to(Path(sys.base_prefix).resolve() / "lib")
+    return of_python or path == Path(sys.executable).resolve() or path.parts[1] in _SYSTEM_FOLDERS
 
 
 def is_the_ruler(path: Path) -> bool:
@@ -75,7 +82,17 @@ def _on_audit(event: str, args: tuple[Any, ...]) -> None:
 
 def watch() -> None:
     """For the rest of this process, note each file that is read, and run no stale bytecode."""
+    import safetensors.torch
+
     sys.addaudithook(_on_audit)
+    native = safetensors.safe_open
+
+    def safe_open(filename: str, *args: Any, **keywords: Any) -> Any:
+        """It opens the file without telling Python, and may have unmapped it before we look."""
+        _opened.add(str(Path(filename).absolute()))
+        return native(filename, *args, **keywords)
+
+    vars(safetensors.torch)["safe_open"] = safe_open
 
 
 def reads(preloaded: set[str]) -> Reads:

@@ -69,8 +69,9 @@ def ship(session: Session, folder: Path, reads: Callable[[], Reads]) -> Shipment
     runtime, size = runtimes.named(case.runtime), session.subject.size
     assert isinstance(runtime, runtimes.Tunable)
     building, read = [] if file else recipes.building(source), reads()
+    left: list[str] = []
     if building and names.split(case.model)[0] == "code":
-        building = bundling.users_code(source, read, building, folder)
+        building, left = bundling.users_code(source, read, building, folder)
     lines = runtime.lines(runtimes.Loading(case, session.subject, inputs, file, building))
     if case.keeps_memory:
         lines = [*systems.this.lines_to_keep_memory(), "", *lines]
@@ -87,5 +88,9 @@ def ship(session: Session, folder: Path, reads: Callable[[], Reads]) -> Shipment
     code = bundling.movable([*_OPENING, *lines], source, read.files, folder).strip() + "\n"
     digests = {each.relative_to(folder).as_posix(): sha256(each) for each in files}
     return Shipment(
-        file=file and f"{SHIP}/{file.name}", sha256=digests, preprocessing=how, code=code
+        file=file and f"{SHIP}/{file.name}",
+        sha256=digests,
+        preprocessing=how,
+        code=code,
+        not_copied=tuple(left),
     )
