@@ -308,6 +308,7 @@ def one_hot(label, more=""):
         ["image,kind", *(f"{n},{('K', 'Na', 'Zn')[c]}" for n, c in ROWS)],
         ["image,predicted_class,truth", *(f"{n},0,{c}" for n, c in ROWS)],
         ["image,label,blurry,dark", *(f"{n},{c},0,1" for n, c in ROWS)],
+        ["image,class", *(f"{n},{c:.18e}" for n, c in ROWS)],
         ["label", *(f"{c}.0" for _, c in ROWS)],
     ],
     ids=lambda lines: lines[0],
@@ -343,6 +344,7 @@ def test_a_missing_value_leaves_its_image_out_by_name(tmp_path, gap):
         (["file,kind,male,female", *(f"{n},{NAMES[c]},0,1" for n, c in ROWS)], "which column"),
         (["file,species,label_source", *(f"{n},{c},web" for n, c in ROWS)], "which column"),
         ([f"{n},{'+-x'[c]}" for n, c in ROWS], "labels.csv:2: '-' may be a class"),
+        (["image,label,site", *(f"{n},,north" for n, _ in ROWS)], "`label` is empty"),
         (["im000.png,0"] * 500_002, "past the limit of 500,000 lines"),
     ],
     ids=[
@@ -353,6 +355,7 @@ def test_a_missing_value_leaves_its_image_out_by_name(tmp_path, gap):
         "flags",
         "a source",
         "a sign",
+        "empty",
         "too long",
     ],
 )

@@ -129,6 +129,8 @@ def _label_column(
     file: Path, header: Sequence[str], rows: Sequence[Line], filled: list[int]
 ) -> int:
     headed = [c for c in filled if _heads_labels(_cell(header, c))]
+    if not headed and (empty := [each for each in header if each.casefold() == "label"]):
+        raise InputError(f"{file}: its column `{empty[0]}` is empty.")
     ids = [c for c in filled if all(wordnet_id(_cell(r, c)) for _, r in rows)]
     exact = [c for c in headed if header[c].casefold() == "label"]
     if found := next((each for each in (filled, exact, headed, ids) if len(each) == 1), None):

@@ -24,6 +24,10 @@ def label_in(cell: str) -> str | None:
         return None
     if re.fullmatch(r"n\d{8}( [n\d ]+)", cell):
         return cell[:9]
+    if (
+        re.fullmatch(r"-?\d(\.\d+)?[eE][+-]\d\d", cell) and float(cell).is_integer()
+    ):  # as NumPy saves
+        return str(int(float(cell)))
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
 
 
