@@ -145,7 +145,8 @@ class Folder:
     def forget_what_is_gone(self) -> None:
         """Or a file that someone later puts there under the same name would seem ours."""
         for part, own in self._listed.items():
-            self._save(part, {name: own[name] for name in own if (self.path / name).exists()})
+            if gone := {name for name in own if not (self.path / name).exists()}:
+                self._save(part, {name: own[name] for name in own.keys() - gone})
 
     def _is_taken(self, name: str) -> bool:
         file = self.path / name
@@ -189,6 +190,9 @@ def opened(path: Path, writer: str = "command") -> Iterator[Folder]:
         try:
             yield folder
             folder.forget_what_is_gone()
+        except InputError:  # after any other stop, a task on another node may still write
+            folder.forget_what_is_gone()
+            raise
         finally:
             del _open[key]
             with suppress(OSError):  # it stays if it has work to resume

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import difflib
 import errno
-import os
 import re
 from collections.abc import Iterable
-from typing import cast
 
 _MOST_CAUSES = 10
+_NO_ROOM = {
+    errno.ENOSPC: "No space left on device",
+    errno.EDQUOT: "Disk quota exceeded",
+    errno.EFBIG: "File too large",
+}
 
 
 class InputError(ValueError):
@@ -68,15 +71,12 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def lack_of_room(error: BaseException) -> OSError | None:
     """The system's own error, if a full disk or a quota is behind this one. No model is to blame."""
-    said, cause = "", cast(BaseException | None, error)
-    for _ in range(_MOST_CAUSES):  # libraries pass it on in errors of their own
-        if cause is not None:
-            said, cause = f"{said} {cause}", cause.__cause__ or cause.__context__
-    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        if os.strerror(number) in said:
-            return OSError(
-                number, os.strerror(number), *filter(None, [getattr(error, "filename", 0)])
-            )
+    cause: BaseException | None = error
+    for _ in range(_MOST_CAUSES):  # libraries pass it on in errors of their own, or only in words
+        for number, words in _NO_ROOM.items():
+            if getattr(cause, "errno", None) == number or words in str(cause):
+                return OSError(number, words, *filter(None, [getattr(cause, "filename", None)]))
+        cause = cause and (cause.__cause__ or cause.__context__)
     return None
 
 
