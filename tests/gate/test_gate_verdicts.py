@@ -209,3 +209,9 @@ def test_the_action_installs_no_cuda_without_a_gpu_and_lets_git_read_the_checkou
     )
     assert (said.count("pip install"), "whl/cpu" in said) == (installs, not has_a_gpu)
     assert checked.split()[-1] == "safe.directory"
+
+
+def test_a_change_cannot_shorten_either_budget_by_lengthening_the_other():
+    assert tolerances.stricter(Check(), Check(seconds=21))[0].budget == (21, 150)
+    short, _ = tolerances.stricter(Check(seconds=5), Check(seconds=5))
+    assert (short.budget, short.seconds_before_failing) == ((5, 5), 150)

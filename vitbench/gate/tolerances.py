@@ -34,12 +34,10 @@ def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
     fresh = tuple(entry for entry in now.accept if entry not in then.accept)
     if spent := len(now.accept) - len(fresh):
         notices.append(f"Entries of check.accept that are merged, and can be deleted: {spent}.")
-    longer = max(then, now, key=lambda each: each.budget)
-    update = held | {
-        "seconds": longer.seconds,
-        "most_seconds": longer.most_seconds,
-        "accept": fresh,
-    }
+    usual, most = map(max, then.budget, now.budget)
+    # Left unset, it still lets a timing that would fail undecided go on.
+    is_unset = most == usual and None in (then.most_seconds, now.most_seconds)
+    update = held | {"seconds": usual, "most_seconds": None if is_unset else most, "accept": fresh}
     return now.model_copy(update=update), notices
 
 
