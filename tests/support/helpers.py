@@ -50,13 +50,14 @@ def source_of(name, size=224):
 
 
 def in_this_process(job, report=lambda record: None):
-    """The record of one case. Other tests run beside this one, and must not get its timings marked."""
+    """The record of one case. Other tests run beside this one, and must not disturb its timings."""
     from vitbench.trackers.turn import TurnTaker
     from vitbench.worker.session import Session
 
     with (
         patch.object(turn_series, "unevenness", lambda samples: ()),
         patch.object(turn_series, "contended", lambda turns: False),
+        patch.object(turn_series, "is_calm", lambda *_: True),
         Session(job, report) as session,
     ):
         record = session.attempt()
