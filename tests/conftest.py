@@ -22,6 +22,14 @@ def data():
     return Path(__file__).parent / "data"
 
 
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    from repositories import one_server
+
+    with pytest.MonkeyPatch.context() as patch, one_server(patch, tmp_path_factory.mktemp("site")):
+        yield
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from repositories import commit, conv, counts_of, git, one_server, write
+from repositories import commit, conv, counts_of, git, write
 from safetensors.numpy import save_file
 from typer.testing import CliRunner
 
@@ -51,14 +51,8 @@ def test_steps_that_cancel_creep_or_hide_among_broken_commits():
     assert steps_in([1.0, 1.0, 0, 1.2, 1.2], places=[0, 1, 3, 4])[0] == [(1, 3)]
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch, one_server(patch, tmp_path_factory.mktemp("site")):
-        yield
-
-
 @pytest.fixture
-def root(server, tmp_path, monkeypatch):
+def root(shared_server, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     commit(tmp_path / "repo", {"s.yaml": SUITE, "net.py": conv(8)})
     monkeypatch.chdir(tmp_path / "repo")

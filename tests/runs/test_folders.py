@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from drawn import PLAIN, class_folders
 from helpers import COMMAND, HERE, cli, only_on_linux, stored_run
-from repositories import commit, conv, counts_of, one_server, write
+from repositories import commit, conv, counts_of, write
 from typer.testing import CliRunner
 
 import vitbench
@@ -36,14 +36,8 @@ def vb(*args):
     return CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch, one_server(patch, tmp_path_factory.mktemp("site")):
-        yield
-
-
 @pytest.fixture
-def project(server, tmp_path, monkeypatch):
+def project(shared_server, tmp_path, monkeypatch):
     root = tmp_path / "unannounced/project"
     commit(root, {"s.yaml": counts_of("net.py:build"), "net.py": conv(4)})
     commit(root, {"net.py": conv(8)})

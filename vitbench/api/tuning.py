@@ -138,13 +138,12 @@ def _hand_over(
 
 def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
     """Its exports are gone, so it cannot be run on."""
-    if (
-        not (folder / store.TUNED_FILE).exists()
-        or not (tuned := store.read(folder).tuned)
-        or not tuned.complete
-    ):
+    if not (folder / store.TUNED_FILE).exists():
         return False
-    sweeps.check_unchanged(sweep, store.read(folder))
+    stored = store.read(folder)
+    if not ((tuned := stored.tuned) and tuned.complete):
+        return False
+    sweeps.check_unchanged(sweep, stored)
     if tuned.wish.model_dump(exclude={"batch_sizes"}) != wish.model_dump(exclude={"batch_sizes"}):
         raise InputError(
             f"{folder} was finished with another goal or budget. Choose another --out."

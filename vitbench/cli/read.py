@@ -146,6 +146,7 @@ def report(
     """Judge a stored run again and rewrite its report, or make a paper's table of it."""
     from vitbench.render import efficiency, latex, paper_table, terminal, timm_csv
     from vitbench.results import selection
+    from vitbench.results.scores import FILE as SCORES_FILE
     from vitbench.runs import files, folders
 
     if table is None and not (columns or relative_to or resolution or where or by_size or out):
@@ -168,7 +169,7 @@ def report(
     if out is None:
         print(text, end="")
         return
-    folders.check_may_replace(out, scores, folder / "scores.csv")
+    folders.check_may_replace(out, scores, folder / SCORES_FILE)
     files.write(out, text)
     terminal.say(f"Table: {out}")
     if table is TableFormat.latex:

@@ -148,19 +148,19 @@ def _one_hot(
     def sign(cells: Sequence[str], column: int) -> str:
         return (label_in(_cell(cells, column)) or "").casefold()
 
-    odd = {c: [row for row in rows if sign(row[1], c) not in (*_ONE, *_ZERO)] for c in filled}
-    binary, headed = (
-        [c for c in filled if not odd[c]],
-        [c for c in filled if _heads_labels(_cell(header, c))],
-    )
-    slips = [row for column in filled for row in odd[column]]
-    if len(filled) < 2 or len(slips) > min(_MOST_SLIPS, len(rows) / _FEWEST_TO_TELL):
+    if len(filled) < 2:
         return None
+    slips = [(c, *row) for c in filled for row in rows if sign(row[1], c) not in (*_ONE, *_ZERO)]
+    if len(slips) > min(_MOST_SLIPS, len(rows) / _FEWEST_TO_TELL):
+        return None
+    binary = [c for c in filled if all(c != slip[0] for slip in slips)]
+    headed = [c for c in filled if _heads_labels(_cell(header, c))]
     if len(headed) == 1:  # a class called `target`, or else the labels beside some flags
         ones = {sum(sign(cells, column) in _ONE for column in binary) for _, cells in rows}
         if len(filled) == 2 or ones != {1} or header[headed[0]].casefold() == "label":
             return None
-    for column, (number, cells) in ((c, row) for c in filled for row in odd[c]):
+    if slips:
+        column, number, cells = slips[0]
         raise InputError(
             f"{file}:{number}: {cells[column]!r} is neither 1 nor 0, as the others are."
         )

@@ -84,10 +84,10 @@ def _files_in(places: Iterable[Path], out: Path) -> Iterator[Path]:
             yield from _files_in(place.iterdir(), out)
 
 
-def _conditions(sweep: Sweep, root: Path, out: Path) -> str:
+def _conditions(sweep: Sweep, root: Path, out: Path, scored_on: Iterable[Path]) -> str:
     ignored = (root / name for name in WorkingTree(root).ignored if "__pycache__" not in name.parts)
     lent = [file for file in _files_in(ignored, out) if not file.is_relative_to(out)]
-    for place in _datasets(sweep):
+    for place in scored_on:
         lent += [place / name for name in walk(place)] if place.is_dir() else [place]
     variables = {
         key: value for key, value in os.environ.items() if not _OF_THE_SHELL.fullmatch(key)
@@ -100,8 +100,9 @@ def _conditions(sweep: Sweep, root: Path, out: Path) -> str:
 class Log:
     def __init__(self, file: Path, sweep: Sweep, root: Path) -> None:
         self._file, self._root = file, root
-        self._conditions = _conditions(sweep, root, file.parent.resolve())
-        self._covered = [sweep.exports.resolve(), *_datasets(sweep)]
+        scored_on = _datasets(sweep)
+        self._conditions = _conditions(sweep, root, file.parent.resolve(), scored_on)
+        self._covered = [sweep.exports.resolve(), *scored_on]
         self._entries: dict[tuple[str, ...], Measured] = {}
         files.mend_log(file)
         for entry in files.read_log(file, Measured)[0]:  # a damaged line is measured again
