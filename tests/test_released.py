@@ -28,15 +28,23 @@ def test_every_public_name_argument_flag_and_key_is_still_there(data, version):
     assert sorted(set(then) - set(released.surface(json_schema()))) == WITHDRAWN
 
 
-@each_version
-def test_a_stored_run_opens_whole(data, tmp_path, version):
-    stored = data / f"run_v{version}"
+@pytest.mark.parametrize("name", ["run_v1", "run_v2", "scored_v2", "tune_v2"])
+def test_a_stored_run_opens_whole(data, tmp_path, name):
+    stored = data / name
     report = pages.write(store.read(shutil.copytree(stored, tmp_path / "run")))
     assert report.run.notices() == []
     stored_verdicts = json.loads((stored / "claims.json").read_text())
     assert [v.verdict for v in report.verdicts] == [v["verdict"] for v in stored_verdicts]
     then, now = (pd.read_csv(folder / "results.csv") for folder in (stored, tmp_path / "run"))
     pd.testing.assert_frame_equal(now[then.columns], then)
+
+
+def test_a_stored_tuning_gives_the_same_answer(data, tmp_path):
+    folder = shutil.copytree(data / "tune_v2", tmp_path / "tuning")
+    assert cli("report", folder).returncode == 0
+    then, now = ((place / "report.md").read_text("utf-8") for place in (data / "tune_v2", folder))
+    answer = then.splitlines()[2:5]
+    assert answer[0].startswith("- Ship") and now.splitlines()[2:5] == answer
 
 
 def test_rows_that_were_timed_with_freed_memory_kept_say_so(tmp_path):
