@@ -16,11 +16,11 @@ import sys
 import time
 from pathlib import Path
 
-from vitbench.analysis import intervals, ratios
 from vitbench.launch.workers import CHOICE
 from vitbench.runs import store
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
+from vitbench.timing import intervals, ratios
 
 
 def run(suite: str, folder: Path, choice: str) -> tuple[float, dict[str, Record]]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from vitbench.analysis import turn_series
 from vitbench.schema.series import Series
 from vitbench.schema.turns import Paired, Turn
+from vitbench.timing import turn_series
 
 
 def made_up_series(samples: Sequence[float]) -> Series:

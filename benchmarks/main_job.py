@@ -13,9 +13,9 @@ from pathlib import Path
 
 import releases
 
-from vitbench.analysis import ratios
 from vitbench.results import entries, ranking
 from vitbench.runs import store
+from vitbench.timing import ratios
 
 
 def column(version: str, folder: Path) -> dict[str, str]:

@@ -13,8 +13,8 @@ import torch
 from torch.utils.benchmark import Timer
 
 from vitbench.suite import loading
-from vitbench.suite.timing_keys import Timing
 from vitbench.timing import alone
+from vitbench.timing.keys import Timing
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session

@@ -18,8 +18,8 @@ import torch
 from torch import Tensor, nn
 
 import vitbench_models
-from vitbench.analysis import ratios, round_times
 from vitbench.devices import Device, open_device, wall_seconds
+from vitbench.timing import ratios, round_times
 from vitbench.torch_access.holdings import held_tensors
 from vitbench.torch_access.tensors import storage_bytes
 

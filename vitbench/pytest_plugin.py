@@ -128,7 +128,7 @@ def _measure(
 
     from vitbench.api.counting import source_of
     from vitbench.schema import device_names
-    from vitbench.suite.timing_keys import Timing
+    from vitbench.timing.keys import Timing
     from vitbench.worker.requests import Job
     from vitbench.worker.session import Session
 

@@ -4,8 +4,8 @@ import pytest
 from helpers import HERE, suite_of, verdict_on
 
 from vitbench import InputError
-from vitbench.analysis import laws
 from vitbench.api import counting
+from vitbench.counting import laws
 
 LINEAR = {"kind": "scaling", "degree": 1, "resolutions": [16, 24, 32]}
 SWEPT = {"name": "handwritten.py:neighbourhood", "label": "Mine", "over": {"k": [3, 5, 7, 9]}}

@@ -8,14 +8,13 @@ from unittest.mock import patch
 import pytest
 
 from vitbench import claims
-from vitbench.analysis import proportions, turn_series
 from vitbench.runs import drops, store
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
 from vitbench.schema.series import Series
 from vitbench.suite import loading
-from vitbench.timing import alone
+from vitbench.timing import alone, proportions, turn_series
 from vitbench.worker.requests import Job
 
 HERE = Path(__file__).parent

@@ -21,8 +21,8 @@ from helpers import made_up, suite_of
 from vitbench.schema.rounds import Round, Sitting, Taken, sittings_of
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
-from vitbench.suite.timing_keys import Timing
 from vitbench.timing import records, rounds
+from vitbench.timing.keys import Timing
 
 METHODS = {"latency": "replayed", "throughput": "replayed"}
 WARM = Warmup(calls=3, steady=True)

@@ -9,8 +9,8 @@ from replay import METHODS, WARM, turn_of
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
-from vitbench.suite.timing_keys import Timing
 from vitbench.timing import alone
+from vitbench.timing.keys import Timing
 
 
 def latency_of(calls):

@@ -7,10 +7,10 @@ import statistics
 import pytest
 from replay import recorded, recorded_rounds, timed_records
 
-from vitbench.analysis import ratios
 from vitbench.results import changes, columns, ranking
 from vitbench.results.builds import Footing
 from vitbench.results.controls import Controls
+from vitbench.timing import ratios
 
 SCENES = pytest.mark.parametrize("scene", ["sweep", "sizes"])
 

@@ -11,8 +11,8 @@ from vitbench.results import ranking
 from vitbench.runs import rows
 from vitbench.schema.errors import Failure
 from vitbench.schema.rounds import sittings_of, turns_of
-from vitbench.suite.timing_keys import Timing
 from vitbench.timing import rounds
+from vitbench.timing.keys import Timing
 from vitbench.timing.rounds import Dropped
 
 SECONDS = {"a small": 0.02, "b small": 0.04, "a large": 0.2, "b large": 0.4}

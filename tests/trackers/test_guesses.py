@@ -11,10 +11,11 @@ from helpers import HERE, measure, source_of, suite_of
 from PIL import Image
 
 from vitbench import InputError
-from vitbench.analysis import chance, proportions
 from vitbench.datasets import pixels
 from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources import Source, image_processors, labels, preprocessing
+from vitbench.timing import proportions
+from vitbench.trackers import chance
 
 
 @pytest.fixture(scope="module")

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from helpers import answers, made_up, suite_of
 
-from vitbench.analysis import proportions
 from vitbench.launch.workers import OutOfTime
 from vitbench.schema.accuracy import Disagreement
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.record import Fidelity
 from vitbench.schema.spellings import QUANTISER_OPTIONS
 from vitbench.schema.tuning import Offer, Wish
+from vitbench.timing import proportions
 from vitbench.tune import budget
 from vitbench.tune.race import Race
 

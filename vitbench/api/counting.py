@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import nn
 
-from vitbench.analysis.laws import Laws
 from vitbench.counting import counts, law_search
+from vitbench.counting.laws import Laws
 from vitbench.host import resources, systems
 from vitbench.schema import names
 from vitbench.schema.costs import Counts

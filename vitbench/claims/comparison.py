@@ -5,11 +5,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from vitbench.analysis import intervals, laws, proportions, ratios
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
+from vitbench.counting import laws
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Comparison
+from vitbench.timing import intervals, proportions, ratios
 
 
 class _Pair(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vitbench.analysis import intervals, laws, ratios
 from vitbench.claims.evidence import (
     Finding,
     Inconclusive,
@@ -16,9 +15,11 @@ from vitbench.claims.evidence import (
     shown,
     without_the_batch,
 )
+from vitbench.counting import laws
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Scaling
+from vitbench.timing import intervals, ratios
 
 _EXPONENTS = np.arange(0.05, 7.0, 0.01)
 # No measurement, and no power law, is trusted to better than this.

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from vitbench.analysis.laws import Laws, crossings, find_law, outgrown_by, outgrows
 from vitbench.counting import counts
+from vitbench.counting.laws import Laws, crossings, find_law, outgrown_by, outgrows
 from vitbench.sources import Source
 from vitbench_models import registry
 

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from vitbench.analysis import turn_series
-from vitbench.analysis.looks import Looks
 from vitbench.results import changes, columns
 from vitbench.results.changes import Change, ChangeVerdict
 from vitbench.schema.errors import Failure
@@ -14,7 +12,8 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round, sittings_of, turns_of
 from vitbench.schema.turns import Paired
 from vitbench.suite.check_keys import Check
-from vitbench.timing import records, scheduler
+from vitbench.timing import records, scheduler, turn_series
+from vitbench.timing.looks import Looks
 from vitbench.timing.scheduler import Clock, Effort, Seats
 
 OLD, NEW = SIDES = ("old", "new")

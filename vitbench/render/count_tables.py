@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from vitbench.analysis.laws import Law, Laws
+from vitbench.counting.laws import Law, Laws
 from vitbench.render.tables import Cell, Table
 from vitbench.results import entries
 from vitbench.schema import words

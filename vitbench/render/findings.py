@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from vitbench.analysis import proportions
 from vitbench.results import columns, findings
 from vitbench.results.entries import grouped, rivals
 from vitbench.results.findings import MOST_MODELS_PAIRED, Contest, Lead
 from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics, words
 from vitbench.schema.record import Record
+from vitbench.timing import proportions
 
 _MOST_SENTENCES, _MOST_TIED = 12, 10
 _SUPERLATIVES = {

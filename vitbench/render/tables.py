@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from vitbench.analysis import ratios
 from vitbench.published import accuracy
 from vitbench.results import methods
 from vitbench.runs import rows
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.timing import ratios
 
 #: A "gap" says why there is no figure. The last four are for verdicts.
 Look = Literal["", "best", "estimate", "gap", "holds", "refuted", "inconclusive", "alarm"]

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from vitbench.analysis import proportions, ratios
 from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.schema import metrics
@@ -12,6 +11,7 @@ from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.caveats import GUESSED_SCORE
 from vitbench.schema.metrics import METRICS, OPERATOR_METRICS, Quantity
 from vitbench.schema.record import Record
+from vitbench.timing import proportions, ratios
 
 #: Worst first.
 ChangeVerdict = Literal[

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vitbench.analysis import proportions
 from vitbench.published import accuracy
 from vitbench.results import columns, methods, ranking
 from vitbench.results.columns import Column
@@ -12,6 +11,7 @@ from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Gap, Record
+from vitbench.timing import proportions
 
 ESTIMATED = "estimated_throughput"
 

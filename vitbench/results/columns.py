@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vitbench.analysis import intervals
 from vitbench.published import accuracy
 from vitbench.results import arguments
 from vitbench.results.ranking import best_first, order
@@ -13,6 +12,7 @@ from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 from vitbench.suite import score_keys
+from vitbench.timing import intervals
 
 ColumnSource = Literal["metric", "supplied", "published", "setting"]
 _SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}

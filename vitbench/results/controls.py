@@ -5,13 +5,13 @@ import statistics
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from vitbench.analysis import intervals, ratios, round_times
 from vitbench.results import builds, changes, matching, ranking
 from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
 from vitbench.schema import names
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
+from vitbench.timing import intervals, ratios, round_times
 
 #: One case, before and after.
 Pair = tuple[Record, Record]

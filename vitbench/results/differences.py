@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from vitbench.analysis import proportions
 from vitbench.results import builds, changes, columns, matching
 from vitbench.results.builds import Footing
 from vitbench.results.changes import Change
@@ -15,6 +14,7 @@ from vitbench.results.matching import Matched
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Gap, Record
+from vitbench.timing import proportions
 
 #: A figure of the kind "machines" was measured on two, so its difference is no change.
 ChangeKind = Literal["exact", "timing", "accuracy", "noise", "undecided", "machines"]

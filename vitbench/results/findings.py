@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vitbench.analysis import laws
+from vitbench.counting import laws
 from vitbench.results import columns, methods, ranking
 from vitbench.results.entries import grouped, rivals
 from vitbench.results.ranking import best_first, order

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from vitbench.analysis import ratios
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
+from vitbench.timing import ratios
 
 
 def best_first(entries: Iterable[Record], metric: str) -> list[Record]:

@@ -1,9 +1,9 @@
 """Each scored case beside eager fp32 of the same weights and size, on the images that both had."""
 
-from vitbench.analysis import proportions
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
+from vitbench.timing import proportions
 
 
 def _plainness(record: Record) -> tuple[object, ...]:

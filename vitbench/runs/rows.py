@@ -9,7 +9,6 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from vitbench.analysis import intervals, ratios
 from vitbench.schema import metrics, names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
@@ -18,6 +17,7 @@ from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.telemetry import Telemetry
 from vitbench.schema.turns import FIGURES
+from vitbench.timing import intervals, ratios
 
 if TYPE_CHECKING:
     import pandas as pd

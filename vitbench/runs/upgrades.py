@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from vitbench.analysis import round_times
 from vitbench.schema.record import Record
 from vitbench.schema.series import Series
+from vitbench.timing import round_times
 
 
 def suite(stored: dict[str, Any]) -> dict[str, Any]:

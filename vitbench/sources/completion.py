@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from vitbench.schema.errors import InputError
 from vitbench.schema.names import NATIVE, USUAL_SIZE
+from vitbench.schema.sections import BadKey
 from vitbench.sources import Source, libraries
 from vitbench.suite import ablations, planning
 from vitbench.suite.loading import LoadedSuite
-from vitbench.suite.sections import BadKey
 
 
 def own_size(source: Source) -> tuple[int, int]:

@@ -9,11 +9,11 @@ from typing import Any
 
 from vitbench.schema import names
 from vitbench.schema.errors import did_you_mean
+from vitbench.schema.sections import blamed_on
 from vitbench.schema.spellings import MOST_CASES
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.keys import Suite
 from vitbench.suite.model_keys import Model
-from vitbench.suite.sections import blamed_on
 
 #: From a library's prefix to its models' names. None while torch cannot be imported.
 Catalogue = Callable[[str], list[str]] | None

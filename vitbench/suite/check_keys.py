@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.sections import BadKey, Section
 from vitbench.schema.spellings import Seconds, Share
-from vitbench.suite.sections import BadKey, Section
 
 _USUAL_SECONDS, _MOST_SECONDS = 20.0, 150.0
 

@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.metrics import COUNTED, MEASURED, METRICS, TOP
+from vitbench.schema.sections import Section
 from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, SizeOrNative, Sizes, choice
 from vitbench.suite.model_keys import Model
-from vitbench.suite.sections import Section
 
 MODULE_FIGURES = ("macs", "flops", "params", "activations", "shape", "tokens")
 # An estimate decides no claim.

@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from vitbench.schema.accuracy import Dataset
 from vitbench.schema.axes import AXES
 from vitbench.schema.preprocessing import Preprocessing
+from vitbench.schema.sections import BadKey, Section
 from vitbench.schema.spellings import Several, Size, choice
-from vitbench.suite.sections import BadKey, Section
 
 _CropMode: Any = choice("center", "squash", "border", centre="center")
 _Filter: Any = choice(

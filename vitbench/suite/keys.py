@@ -6,13 +6,13 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from vitbench.schema.axes import AXES, DEFAULTS, SUITE_KEYS
 from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.sections import BadKey, Section
 from vitbench.schema.spellings import Bytes, Several, Sizes, choice
 from vitbench.suite.check_keys import Check
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.data_keys import DatasetEntry
 from vitbench.suite.model_keys import ModelEntry
-from vitbench.suite.sections import BadKey, Section
-from vitbench.suite.timing_keys import Timing
+from vitbench.timing.keys import Timing
 
 _MetricWord: Any = choice(*TRACKERS, flops="macs", params="macs", top1="accuracy", top5="accuracy")
 _USUAL_METRICS = ("macs", "memory", "latency", "throughput")

@@ -12,11 +12,11 @@ from vitbench.runs.store import INFO_FILE, Run
 from vitbench.schema import names
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
+from vitbench.schema.sections import BadKey
 from vitbench.suite import ablations, planning
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
 from vitbench.suite.keys import Suite
-from vitbench.suite.sections import BadKey
 
 Blame = Callable[[Place, str], InputError]
 _PACKAGE = Path(__file__).parent.parent

@@ -10,11 +10,11 @@ from pydantic import (
 
 from vitbench.schema import names
 from vitbench.schema.heads import ADE20K_CLASSES, Head
+from vitbench.schema.sections import Section
 from vitbench.schema.spellings import Several, choice
 from vitbench.suite.data_keys import PreprocessEntry, ScoredAt
 from vitbench.suite.input_keys import Inputs
 from vitbench.suite.score_keys import Scores
-from vitbench.suite.sections import Section
 from vitbench_models.specs import HEADS
 
 _HeadName: Any = choice(*HEADS, semantic_fpn="fpn")

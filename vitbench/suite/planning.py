@@ -13,11 +13,11 @@ from vitbench.schema.case import Call, Case, Plan, Point
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.estimates import Target
 from vitbench.schema.metrics import METRICS
+from vitbench.schema.sections import BadKey, blamed_on
 from vitbench.schema.spellings import MOST_CASES, PLAIN_RECIPE
 from vitbench.suite import ablations, claim_keys, expressions
 from vitbench.suite.keys import Suite
 from vitbench.suite.model_keys import Model
-from vitbench.suite.sections import BadKey, blamed_on
 
 _WITHOUT_ATTENTION = ("MLP-Mixer", "ConvMixer")
 #: By label.

@@ -1,1 +1,1 @@
-"""Whose turn it is, and when to stop. No torch, and no processes: both are behind `Seats`."""
+"""Whose turn it is, when to stop, and every interval. It needs no torch and starts no process."""

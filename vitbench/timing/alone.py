@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
-from vitbench.suite.timing_keys import Timing
 from vitbench.timing import records, rounds
+from vitbench.timing.keys import Timing
 from vitbench.timing.scheduler import Clock
 
 #: Takes a turn of about so many seconds, and at least so many calls.

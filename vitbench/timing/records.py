@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from vitbench.analysis import ratios, turn_series
-from vitbench.analysis.turn_series import GroupTurns
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round, Sitting, sittings_of, turns_of
 from vitbench.schema.series import Series, Warmup
 from vitbench.schema.telemetry import worst_telemetry
 from vitbench.schema.turns import FIGURES, Paired, Turn
+from vitbench.timing import ratios, turn_series
+from vitbench.timing.turn_series import GroupTurns
 
 
 def timed(

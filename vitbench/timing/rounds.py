@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from vitbench.schema.errors import Failure
 from vitbench.schema.rounds import Round, sittings_of
-from vitbench.suite.timing_keys import Timing
 from vitbench.timing import scheduler
+from vitbench.timing.keys import Timing
 from vitbench.timing.scheduler import Clock, Effort, Group, Seats
 
 FEWEST_ROUNDS, MOST_ROUNDS = 4, 10

@@ -8,7 +8,7 @@ from vitbench.runtimes import Workload
 from vitbench.schema.record import Record
 from vitbench.sources import Source
 from vitbench.sources.subject import Subject
-from vitbench.suite.timing_keys import Timing
+from vitbench.timing.keys import Timing
 
 
 class Tracked(Protocol):

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from vitbench import datasets
-from vitbench.analysis import chance, proportions
 from vitbench.datasets import pixels, streaming
 from vitbench.datasets.classes import ClassMap
 from vitbench.datasets.listing import Listing
@@ -26,7 +25,8 @@ from vitbench.schema.errors import encodable
 from vitbench.sources import labels, seeding
 from vitbench.sources.labels import Scores
 from vitbench.sources.subject import Subject
-from vitbench.trackers import Tracked
+from vitbench.timing import proportions
+from vitbench.trackers import Tracked, chance
 
 _SAVING_SECONDS = 1.0
 # Fewer turned pictures than this share cannot move a score by more than a run's own tolerance.

@@ -1,10 +1,10 @@
 """Whether a candidate keeps the budget: by its output error, and by its paired drop."""
 
-from vitbench.analysis import proportions
 from vitbench.schema import metrics
 from vitbench.schema.accuracy import Disagreement
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Wish
+from vitbench.timing import proportions
 
 _ERROR = 0.05
 

@@ -1,8 +1,8 @@
 """Scores a candidate, as far as it takes to say whether it keeps the budget of accuracy."""
 
-from vitbench.analysis import proportions
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.record import Record
+from vitbench.timing import proportions
 from vitbench.tune import budget
 from vitbench.tune.candidates import Candidate
 from vitbench.tune.field import Field

@@ -13,7 +13,7 @@ from vitbench.runs import folders, store
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
 from vitbench.schema.release import VERSION
-from vitbench.suite.timing_keys import Timing
+from vitbench.timing.keys import Timing
 
 FOLDER = "stages"
 

@@ -13,7 +13,7 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
-from vitbench.suite.timing_keys import Timing
+from vitbench.timing.keys import Timing
 from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vitbench.analysis import laws
 from vitbench.api import counting
 from vitbench.cli import options
+from vitbench.counting import laws
 
 
 @given(

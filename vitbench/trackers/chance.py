@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from vitbench.analysis import proportions
 from vitbench.schema import words
+from vitbench.timing import proportions
 
 #: For each image: the output that its label means, and the one that was predicted.
 Answers = Sequence[tuple[int, int | None]]

@@ -6,11 +6,11 @@ import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from vitbench.analysis import ratios, round_times
-from vitbench.analysis.round_times import RoundTimes
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.series import Series
 from vitbench.schema.turns import PageFaults, Paired, Turn, TurnSummary
+from vitbench.timing import ratios, round_times
+from vitbench.timing.round_times import RoundTimes
 
 #: Each case's turns, by its id.
 GroupTurns = Mapping[str, Sequence[Turn]]

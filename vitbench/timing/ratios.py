@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vitbench.analysis import intervals, proportions, round_times
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.metrics import METRICS, TOP, Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.turns import Paired
+from vitbench.timing import intervals, proportions, round_times
 
 
 class Figure(NamedTuple):

@@ -7,8 +7,8 @@ import pytest
 from helpers import answers
 from scipy import stats
 
-from vitbench.analysis import proportions
 from vitbench.schema.accuracy import Disagreement
+from vitbench.timing import proportions
 
 TRIALS = 20_000
 

@@ -4,10 +4,10 @@ import numpy as np
 from helpers import suite_of, timing
 from scipy import stats
 
-from vitbench.analysis import intervals
-from vitbench.analysis.looks import Looks
 from vitbench.runs import upgrades
 from vitbench.schema.record import Record
+from vitbench.timing import intervals
+from vitbench.timing.looks import Looks
 
 CASE = suite_of(models="deit_tiny").plan.cases[0]
 

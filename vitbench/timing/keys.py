@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from vitbench.schema.case import Case
+from vitbench.schema.sections import Section
 from vitbench.schema.spellings import Seconds, Size
-from vitbench.suite.sections import Section
 
 # Two calls for memory and at least one to warm up, before any sample.
 _CALLS_BEFORE_SAMPLING = 3

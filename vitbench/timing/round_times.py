@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from vitbench.analysis.intervals import t_quantile
+from vitbench.timing.intervals import t_quantile
 
 #: A case's seconds per call, by the number of the round.
 RoundTimes = Mapping[int, float]

@@ -1,1 +1,0 @@
-"""Intervals and exact laws. No torch."""
