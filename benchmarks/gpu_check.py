@@ -24,7 +24,7 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from vitbench.runs import store
+from vitbench import store
 from vitbench.timing.rounds import FEWEST_ROUNDS
 
 assert sys.platform != "win32", "Windows has no process groups."

@@ -15,9 +15,9 @@ from pathlib import Path
 from made_up_times import made_up_series
 from playwright.sync_api import Page, sync_playwright
 
+from vitbench import store
 from vitbench.published import catalogue
 from vitbench.report import pages
-from vitbench.runs import store
 from vitbench.schema.case import Case
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record

@@ -16,8 +16,8 @@ import sys
 import time
 from pathlib import Path
 
+from vitbench import store
 from vitbench.launch.workers import CHOICE
-from vitbench.runs import store
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.timing import intervals, ratios

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import releases
 
+from vitbench import store
 from vitbench.results import entries, ranking
-from vitbench.runs import store
 from vitbench.timing import ratios
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import releases
 
-from vitbench.runs import store
+from vitbench import store
 
 MODELS = [
     *("resnet18", "resnet50", "mobilenetv3_large_100", "efficientnet_b0", "convnext_atto"),

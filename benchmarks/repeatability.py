@@ -23,9 +23,9 @@ from typing import Any
 import releases
 from loads import load
 
+from vitbench import store
 from vitbench.report import compare
 from vitbench.results import ranking
-from vitbench.runs import store
 from vitbench.schema.metrics import Quantity
 
 NET = """

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from made_up_times import made_up_series
 
+from vitbench import store
 from vitbench.report import pages
-from vitbench.runs import store
 from vitbench.schema.case import Case
 from vitbench.schema.costs import KINDS, Counts, Memory
 from vitbench.schema.record import Record

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from vitbench.published import timm_figures, timm_tables
 from vitbench.published.timm_figures import Key, Speed
-from vitbench.runs import spreadsheets
 from vitbench.schema.errors import InputError
+from vitbench.store import spreadsheets
 
 
 def speeds_in(table: Path) -> dict[Key, Speed]:

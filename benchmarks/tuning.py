@@ -15,11 +15,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from vitbench import datasets
+from vitbench import datasets, store
 from vitbench.datasets import folders
 from vitbench.launch import sweeps
 from vitbench.results import ranking
-from vitbench.runs import store
 from vitbench.schema import metrics, names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record

@@ -11,9 +11,10 @@ import released
 from helpers import cli, made_up, stored_run
 
 import vitbench
+from vitbench import store
 from vitbench.launch import resuming
 from vitbench.report import pages
-from vitbench.runs import journal, store
+from vitbench.store import journal
 from vitbench.suite import loading
 from vitbench.suite.keys import json_schema
 

@@ -81,8 +81,9 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     """A row for each case of a run, with the columns of results.csv. Needs no torch."""
     import warnings
 
+    from vitbench import store
     from vitbench.results import scores
-    from vitbench.runs import rows, store
+    from vitbench.store import rows
 
     stored = store.read(Path(folder))
     scored = scores.of(stored)

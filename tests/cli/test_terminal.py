@@ -20,11 +20,11 @@ from vitbench.plots import comparisons
 from vitbench.render import text_tables
 from vitbench.render.tables import Cell, Table
 from vitbench.results.changes import Change
-from vitbench.runs import files, journal
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.release import VERSION
 from vitbench.schema.turns import Footprint
+from vitbench.store import files, journal
 from vitbench.timing import rounds
 
 

@@ -13,7 +13,7 @@ from torch import nn
 from torch.ao import quantization
 
 import vitbench
-from vitbench.runs import rows
+from vitbench.store import rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SIDE = 8

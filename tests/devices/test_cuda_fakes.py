@@ -15,9 +15,9 @@ from vitbench import devices
 from vitbench.counting.tracing import Trace
 from vitbench.devices.cuda import Cuda, kernel_seconds, nvml
 from vitbench.launch import local
-from vitbench.runs import rows
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
+from vitbench.store import rows
 from vitbench.torch_access import float32, private
 from vitbench.trackers import turn
 from vitbench.trackers.turn import TurnTaker

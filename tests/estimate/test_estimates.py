@@ -23,7 +23,7 @@ from vitbench.estimate import profiles
 from vitbench.estimate.pricing import Pricer
 from vitbench.published import accuracy, catalogue, timm_figures
 from vitbench.results import regressions
-from vitbench.runs import rows
+from vitbench.store import rows
 from vitbench.suite.check_keys import Check
 
 NET = """

@@ -9,12 +9,12 @@ import pytest
 from faulty_runs import TINY
 from helpers import HERE, only, suite_of
 
+from vitbench import store
 from vitbench.api.doctor import host
 from vitbench.host import resources, systems
 from vitbench.launch import sweeps
 from vitbench.launch.spawning import Spawner
 from vitbench.launch.workers import Worker
-from vitbench.runs import store
 from vitbench.worker.requests import TakeTurn, WarmUp
 
 if sys.platform == "win32":

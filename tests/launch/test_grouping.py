@@ -6,9 +6,9 @@ import pytest
 from helpers import jobs_of, suite_of
 
 from vitbench.launch import grouping, in_turns
-from vitbench.runs.journal import Played, SetUp
 from vitbench.schema.record import Record
 from vitbench.schema.turns import Footprint
+from vitbench.store.journal import Played, SetUp
 from vitbench.suite import loading
 from vitbench.timing import rounds
 

@@ -8,9 +8,8 @@ import pytest
 from drawn import picture, write
 from helpers import HERE, in_this_process, jobs_of, suite_of
 
-from vitbench import InputError
+from vitbench import InputError, store
 from vitbench.launch import sweeps
-from vitbench.runs import store
 from vitbench.suite import loading, planning
 
 NET = """

@@ -10,7 +10,7 @@ from faulty_runs import TINY, faulty, is_gone, wait_until, write_suite
 from helpers import COMMAND, cli
 
 import vitbench
-from vitbench.runs import store
+from vitbench import store
 
 pytestmark = [pytest.mark.slurm, pytest.mark.skipif(not shutil.which("sbatch"), reason="no Slurm")]
 

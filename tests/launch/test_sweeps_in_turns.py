@@ -7,10 +7,10 @@ import torch
 from helpers import HERE, suite_of
 
 import vitbench
-from vitbench import InputError
+from vitbench import InputError, store
 from vitbench.launch import grouping, sweeps
-from vitbench.runs import journal, store
 from vitbench.schema.rounds import sittings_of, turns_of
+from vitbench.store import journal
 from vitbench.suite import planning
 
 NETS = HERE / "turn_nets.py"

@@ -12,9 +12,9 @@ from faulty_runs import TINY, faulty, is_gone, wait_until, write_suite
 from helpers import COMMAND, NETS, cli, stored_run
 
 import vitbench
-from vitbench import InputError
+from vitbench import InputError, store
 from vitbench.launch import sweeps
-from vitbench.runs import journal, store
+from vitbench.store import journal
 from vitbench.suite import loading
 
 

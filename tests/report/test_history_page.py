@@ -10,7 +10,7 @@ from vitbench.gate import history_pages, history_plot
 from vitbench.gate.checkout import Commit
 from vitbench.gate.history import Course, History, exact_steps
 from vitbench.plots import drawing, style
-from vitbench.runs import folders
+from vitbench.store import folders
 from vitbench.suite.check_keys import Check
 
 STEPS = range(20, 26)

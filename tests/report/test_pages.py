@@ -8,11 +8,12 @@ from browsing import chromium_only, column, drawn, filtered, marks, smallest_tex
 from helpers import AWKWARD, made_up, stored_run
 from papers import needs, paper_run, text_of
 
+from vitbench import store
 from vitbench.plots import comparisons, drawing, live
 from vitbench.render import findings, missing
 from vitbench.report import opening, pages
 from vitbench.results import entries, scores
-from vitbench.runs import folders, store
+from vitbench.store import folders
 
 LABELS = [AWKWARD, "net_224", *(f"Row{i}" for i in range(10))]
 SIZES = [224, 256, 448, 896]

@@ -5,11 +5,11 @@ from browsing import column, drawn, filtered, marks
 from helpers import made_up, stored_run
 
 import vitbench
+from vitbench import store
 from vitbench.plots import comparisons, drawing
 from vitbench.render import efficiency, missing, paper_table
 from vitbench.report import opening, pages
 from vitbench.results import choice, entries
-from vitbench.runs import store
 from vitbench.schema.costs import Memory
 from vitbench.schema.record import Fidelity
 from vitbench.schema.turns import Paired

@@ -17,10 +17,10 @@ from vitbench import InputError, devices, runtimes
 from vitbench.host import extras
 from vitbench.render import findings
 from vitbench.results import choice, entries, regressions
-from vitbench.runs import rows
 from vitbench.runtimes import aoti, onnxruntime, openvino
 from vitbench.schema.axes import AXES
 from vitbench.sources import Source
+from vitbench.store import rows
 from vitbench.suite.check_keys import Check
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -7,8 +7,8 @@ from torch import nn
 import vitbench
 import vitbench_models
 from vitbench import InputError
-from vitbench.runs import rows
 from vitbench.sources import Source
+from vitbench.store import rows
 from vitbench_models import UnsupportedError
 
 LIGHT = {"channels": 16, "classes": 5}

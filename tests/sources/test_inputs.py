@@ -13,8 +13,8 @@ from PIL import Image
 import vitbench
 from vitbench import InputError
 from vitbench.cli import options
-from vitbench.runs import rows
 from vitbench.sources import Source, completion
+from vitbench.store import rows
 from vitbench.worker.session import Session
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -7,12 +7,12 @@ from unittest.mock import patch
 
 import pytest
 
-from vitbench import claims
-from vitbench.runs import drops, store
+from vitbench import claims, store
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
 from vitbench.schema.series import Series
+from vitbench.store import drops
 from vitbench.suite import loading
 from vitbench.timing import alone, proportions, turn_series
 from vitbench.worker.requests import Job

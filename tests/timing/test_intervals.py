@@ -4,8 +4,8 @@ import numpy as np
 from helpers import suite_of, timing
 from scipy import stats
 
-from vitbench.runs import upgrades
 from vitbench.schema.record import Record
+from vitbench.store import upgrades
 from vitbench.timing import intervals
 from vitbench.timing.looks import Looks
 

@@ -8,9 +8,9 @@ import pytest
 from replay import MadeUpSeats, played, timed_records, turn_of
 
 from vitbench.results import ranking
-from vitbench.runs import rows
 from vitbench.schema.errors import Failure
 from vitbench.schema.rounds import sittings_of, turns_of
+from vitbench.store import rows
 from vitbench.timing import rounds
 from vitbench.timing.keys import Timing
 from vitbench.timing.rounds import Dropped

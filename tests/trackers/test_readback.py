@@ -12,7 +12,7 @@ import torch
 from helpers import HERE, jobs_of, only, suite_of, verdict_on
 
 import vitbench
-from vitbench.runs import rows
+from vitbench.store import rows
 from vitbench.torch_access import float32
 from vitbench.worker.session import Session
 

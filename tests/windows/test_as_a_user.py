@@ -13,9 +13,9 @@ from helpers import COMMAND, NETS, ROOT, cli, stored_run
 from repositories import commit, conv, counts_of, git
 
 import vitbench
-from vitbench import InputError
+from vitbench import InputError, store
 from vitbench.host import systems
-from vitbench.runs import files, journal, store
+from vitbench.store import files, journal
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 REFERENCE = ROOT / "results" / "reference"

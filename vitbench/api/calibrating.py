@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from vitbench import store
 from vitbench.estimate import calibration
 from vitbench.estimate.fitting import MeasuredStep
 from vitbench.estimate.profiles import DeviceProfile, ProfileSettings
 from vitbench.published import catalogue, timm_figures, timm_tables
 from vitbench.published.catalogue import TracedModel
 from vitbench.published.timm_figures import Speed
-from vitbench.runs import store
 from vitbench.schema import names
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record

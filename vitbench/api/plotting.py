@@ -8,13 +8,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vitbench import store
 from vitbench.plots import drawing, paper
 from vitbench.report import compared_runs
 from vitbench.results import arguments, columns, entries, scores, selection
-from vitbench.runs import rows, store
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.store import rows
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from vitbench import store
 from vitbench.launch.sweeps import Sweep
 from vitbench.render import terminal
-from vitbench.runs import journal, store
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round
+from vitbench.store import journal
 from vitbench.timing import rounds
 from vitbench.worker.requests import Scoring
 

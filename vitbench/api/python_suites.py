@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vitbench import store
 from vitbench.api import running
 from vitbench.render import terminal
 from vitbench.results import scores
-from vitbench.runs import folders, store
 from vitbench.schema import names
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.errors import InputError
+from vitbench.store import folders
 from vitbench.suite import loading
 from vitbench.suite.model_keys import Model
 

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vitbench import store
 from vitbench.api.progress import Progress
 from vitbench.host import nvidia
 from vitbench.launch import sweeps
 from vitbench.render import terminal
 from vitbench.results import scores
-from vitbench.runs import folders, privacy, store
 from vitbench.schema.errors import InputError
+from vitbench.store import folders, privacy
 from vitbench.suite.loading import LoadedSuite
 
 if TYPE_CHECKING:

@@ -6,18 +6,18 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from vitbench import datasets
+from vitbench import datasets, store
 from vitbench.launch import sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.render import terminal
 from vitbench.report import pages
-from vitbench.runs import files, folders, store
 from vitbench.schema import names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Shipment, Tuned, Wish
+from vitbench.store import files, folders
 from vitbench.suite.loading import LoadedSuite
 from vitbench.tune import handover
 from vitbench.tune.race import Race

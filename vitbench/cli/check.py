@@ -15,7 +15,7 @@ from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.gate.outcomes import Result
-    from vitbench.runs.store import Run, RunInfo
+    from vitbench.store import Run, RunInfo
     from vitbench.suite.loading import LoadedSuite
 
 File = Annotated[Path | None, Option(dir_okay=False, help="Write this export to a file.")]
@@ -55,7 +55,7 @@ def check(
     Exits 1 on a regression, and 2 if something could not be compared.
     """
     from vitbench.gate import exports, summary, tolerances
-    from vitbench.runs import folders
+    from vitbench.store import folders
     from vitbench.suite import loading
 
     if (against is None) == (baseline is None) or (update and baseline is None):
@@ -127,10 +127,10 @@ def _against_commit(
 
 
 def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[Result, RunInfo]:
+    from vitbench import store
     from vitbench.gate import baselines
     from vitbench.launch import sweeps
     from vitbench.render import terminal
-    from vitbench.runs import store
 
     if not folder.exists():
         raise InputError(f"There is no baseline at {folder}. Add --update to make it.")
@@ -177,7 +177,7 @@ def _show(result: Result) -> None:
 
 
 def _export(wanted: Mapping[Path | None, Callable[[], str]]) -> None:
-    from vitbench.runs import files
+    from vitbench.store import files
 
     for file, text in wanted.items():
         if file is not None:

@@ -73,7 +73,7 @@ def count(
         **axes,
     )
     from vitbench.render import count_tables, terminal
-    from vitbench.runs import rows
+    from vitbench.store import rows
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
         loaded, records = counted(loaded, every_module=by_module > 0)

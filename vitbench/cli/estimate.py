@@ -28,7 +28,7 @@ def estimate(
     """Throughput on a GPU that you do not have, and what takes the time. Nothing is measured."""
     from vitbench.estimate import profiles
     from vitbench.render import estimate_tables, terminal
-    from vitbench.runs import rows
+    from vitbench.store import rows
 
     for name in options.split(gpu):
         profiles.load(name)
@@ -72,7 +72,7 @@ def calibrate(
     """Fit a profile for `estimate` to measurements, and show its error on held-out families."""
     from vitbench.api import calibrating
     from vitbench.render import estimate_tables, terminal
-    from vitbench.runs import files, folders
+    from vitbench.store import files, folders
 
     folders.check_may_replace(out, *sources)
     profile, left_out, assumed, notices = calibrating.calibrate(sources, hardware)

@@ -14,8 +14,8 @@ from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.report.pages import Report
-    from vitbench.runs.store import Run
     from vitbench.schema.record import Record
+    from vitbench.store import Run
 
 _MOST_REASONS, _MOST_CHANGES, _MOST_CLAIMS_IN_FULL = 6, 30, 4
 Where = Annotated[
@@ -41,8 +41,8 @@ _BY_SUFFIX = {".tex": TableFormat.latex, ".csv": TableFormat.csv}
 
 
 def open_run(folder: Path) -> Run:
+    from vitbench import store
     from vitbench.render import terminal
-    from vitbench.runs import store
 
     run = store.read(folder)
     for notice in run.notices():
@@ -147,7 +147,7 @@ def report(
     from vitbench.render import efficiency, latex, paper_table, terminal, timm_csv
     from vitbench.results import selection
     from vitbench.results.scores import FILE as SCORES_FILE
-    from vitbench.runs import files, folders
+    from vitbench.store import files, folders
 
     if table is None and not (columns or relative_to or resolution or where or by_size or out):
         from vitbench.report import pages

@@ -125,10 +125,10 @@ def profile(
     **axes: Any,
 ) -> None:
     """Where one model's step spends time, MACs and memory, and what bounds it."""
+    from vitbench import store
     from vitbench.launch import jobs, sweeps
     from vitbench.render import terminal
     from vitbench.report import profile_pages
-    from vitbench.runs import store
 
     timing = {"seconds": seconds, "skip_over_seconds": 1e6}
     keys = {"metrics": ["memory", "latency"], "timing": timing}

@@ -13,7 +13,7 @@ from vitbench.cli import options
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from vitbench.runs.store import Run
+    from vitbench.store import Run
 
 _USUAL_DROP = 1.0
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from vitbench.datasets import folders, labelling, parquet, tars
 from vitbench.datasets.listing import Listing
-from vitbench.runs import files
 from vitbench.schema import names
 from vitbench.schema.accuracy import Dataset
 from vitbench.schema.errors import InputError
+from vitbench.store import files
 
 _KEPT_IN = "VITBENCH_LISTINGS"
 

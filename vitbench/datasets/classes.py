@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from vitbench.datasets.listing import Listing
 from vitbench.published import imagenet
-from vitbench.runs import spreadsheets
 from vitbench.schema import words
 from vitbench.schema.errors import InputError, encodable
+from vitbench.store import spreadsheets
 
 _REMEDY = "List the model's classes in the order of its outputs, as `classes` or --classes."
 Outputs = dict[str, int]

@@ -11,9 +11,9 @@ from pathlib import Path
 from vitbench.datasets.classes import wordnet_id
 from vitbench.datasets.folders import is_image, split_of
 from vitbench.datasets.listing import Listing, label_in
-from vitbench.runs import spreadsheets
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
+from vitbench.store import spreadsheets
 
 _OF_LABELS = re.compile(
     r"(true)?(labels?|class(es)?|categor(y|ies)|targets?|synsets?|wnids?|(ground)?truth|gt)(id|name|idx|index|no|number)?"

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from vitbench import store
 from vitbench.gate import sides
 from vitbench.gate.outcomes import Outcome, Result, some_must_run
 from vitbench.gate.sides import ShowProgress
@@ -13,9 +14,9 @@ from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
 from vitbench.results import matching, regressions
 from vitbench.results.changes import Change
-from vitbench.runs import folders, store
 from vitbench.schema.case import Plan
 from vitbench.schema.record import Record
+from vitbench.store import folders
 
 
 def _baseline_sweep(sweep: Sweep, exact_only: bool) -> Sweep:

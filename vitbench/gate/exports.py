@@ -9,9 +9,9 @@ from xml.etree import ElementTree
 
 from vitbench.gate import summary
 from vitbench.gate.outcomes import Result
-from vitbench.runs.store import RunInfo
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
+from vitbench.store import RunInfo
 
 
 def junit(result: Result, fail_on_inconclusive: bool) -> str:

@@ -18,10 +18,10 @@ from vitbench.gate.snapshots import WorkingTree
 from vitbench.host import paths, resources
 from vitbench.launch.sweeps import Sweep
 from vitbench.results.changes import Change
-from vitbench.runs import files, folders, privacy
 from vitbench.schema.axes import Frozen
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
+from vitbench.store import files, folders, privacy
 from vitbench.worker.imports import is_installed, is_the_systems
 
 FILE = "history.jsonl"

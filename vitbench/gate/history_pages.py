@@ -9,10 +9,10 @@ from vitbench.render.tables import Cell, Table
 from vitbench.report import page
 from vitbench.report.page import Page, Section
 from vitbench.results.changes import Change
-from vitbench.runs import files, folders, rows
 from vitbench.schema import words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.store import files, folders, rows
 
 _ID_LENGTH = 10
 _MOST_SUBJECT_CHARACTERS, _MOST_IN_THE_OPENING = 60, 8

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Hashable, Sequence
 
-from vitbench.runs.journal import SetUp
 from vitbench.schema import names
 from vitbench.schema.axes import DEFAULTS
 from vitbench.schema.case import Case
+from vitbench.store.journal import SetUp
 from vitbench.worker.requests import Job
 
 # More would make a lap too long for the machine's speed to hold through it.

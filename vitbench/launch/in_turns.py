@@ -10,12 +10,12 @@ from vitbench.host import resources
 from vitbench.launch import grouping, jobs, local
 from vitbench.launch.seats import WorkerSeats
 from vitbench.launch.workers import Launcher
-from vitbench.runs import journal
-from vitbench.runs.journal import Played, SetUp
 from vitbench.schema import device_names
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import sittings_of
+from vitbench.store import journal
+from vitbench.store.journal import Played, SetUp
 from vitbench.timing import records, rounds
 from vitbench.timing.scheduler import Group
 from vitbench.worker.requests import Job

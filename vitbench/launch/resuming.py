@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from vitbench.runs import store
+from vitbench import store
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.record import Record

@@ -10,18 +10,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from vitbench import datasets
+from vitbench import datasets, store
 from vitbench.host import code, nvidia, resources
 from vitbench.launch import in_turns, jobs, local, resuming, slurm
 from vitbench.launch.workers import Launcher
-from vitbench.runs import files, folders, journal, privacy, store
-from vitbench.runs.privacy import Privacy
 from vitbench.schema import device_names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity
 from vitbench.schema.record import Record
+from vitbench.store import files, folders, journal, privacy
+from vitbench.store.privacy import Privacy
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
 from vitbench.suite.loading import LoadedSuite

@@ -11,8 +11,8 @@ from vitbench.plots import abridging, labels, layouts, marks, scales, style
 from vitbench.plots.chart import Chart, Dot, Panel
 from vitbench.plots.marks import Keys, Styling
 from vitbench.results import entries
-from vitbench.runs import files
 from vitbench.schema import words
+from vitbench.store import files
 
 FORMATS = ("png", "svg", "pdf")
 

@@ -15,10 +15,10 @@ from vitbench.host import paths
 from vitbench.plots import marks, style
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.plots.marks import Styling
-from vitbench.runs import files
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
+from vitbench.store import files
 
 Json = dict[str, Any]
 #: The page's numbers for the cases that a record stands for.

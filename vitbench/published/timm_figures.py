@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.runs import files, rows
+from vitbench.store import files, rows
 
 DATA = Path(str(resources.files("vitbench") / "data"))
 FILE = DATA / "timm_figures.csv"

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from vitbench.published.timm_figures import Speed
-from vitbench.runs import spreadsheets
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
+from vitbench.store import spreadsheets
 from vitbench_models import registry
 
 PREFIXES: dict[str, str] = {"inference": "infer", "train": "train"}

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from vitbench.render.tables import Cell, Table
-from vitbench.runs.store import Run
 from vitbench.schema import words
 from vitbench.schema.record import Record
 from vitbench.schema.series import Series
+from vitbench.store import Run
 
 
 def _turns_in_words(timed: Sequence[Series]) -> str | None:

@@ -12,10 +12,10 @@ from vitbench.results import columns, methods
 from vitbench.results.choice import ESTIMATED, Choice, Placed, Ranking, cost_of_a_million, speed_of
 from vitbench.results.columns import Column
 from vitbench.results.entries import named, shared_settings
-from vitbench.runs.rows import accuracy_columns
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.store.rows import accuracy_columns
 
 
 def heading(choice: Choice) -> str:

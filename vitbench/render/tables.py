@@ -7,10 +7,10 @@ from typing import Literal
 
 from vitbench.published import accuracy
 from vitbench.results import methods
-from vitbench.runs import rows
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.store import rows
 from vitbench.timing import ratios
 
 #: A "gap" says why there is no figure. The last four are for verdicts.

@@ -10,8 +10,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from vitbench.render import tables
-from vitbench.runs import files
 from vitbench.schema import words
+from vitbench.store import files
 
 _CODE = re.compile(r"`([^`]+)`")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from vitbench.published.timm_tables import COLUMNS, COUNT_COLUMNS, PREFIXES
 from vitbench.results.entries import with_variants
-from vitbench.runs import rows
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
+from vitbench.store import rows
 
 
 def write(entries: Sequence[Record]) -> str:

@@ -9,11 +9,11 @@ from vitbench.render.effects import times
 from vitbench.render.notes import mark_notes
 from vitbench.render.tables import Cell, Table
 from vitbench.results import ranking
-from vitbench.runs import rows
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
+from vitbench.store import rows
 
 Records = Mapping[str, Record]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from vitbench import store
 from vitbench.plots import comparisons
 from vitbench.render import differences as difference_pages
 from vitbench.render import tables
@@ -16,11 +17,11 @@ from vitbench.report.compared_runs import ComparedRun
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.results import differences, entries, methods
 from vitbench.results.differences import Differences
-from vitbench.runs import files, folders, store
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.store import files, folders
 
 _UNKNOWN = "not stated"
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench import claims
+from vitbench import claims, store
 from vitbench.published import timm_tables
 from vitbench.results import entries, scores
 from vitbench.results.builds import Footing
-from vitbench.runs import store
-from vitbench.runs.privacy import Privacy
 from vitbench.schema.record import Record
+from vitbench.store.privacy import Privacy
 from vitbench.suite import loading
 
 _TIMM_LIMITS = (

@@ -25,10 +25,9 @@ from vitbench.render.tables import Cell
 from vitbench.report import claim_plots, opening, page, verdicts
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.results import effects, entries, scores
-from vitbench.runs import files, folders, rows
-from vitbench.runs.store import Run
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
+from vitbench.store import Run, files, folders, rows
 from vitbench.suite import loading
 
 _ONE_BY_ONE = (

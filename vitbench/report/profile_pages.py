@@ -7,9 +7,9 @@ from pathlib import Path
 from vitbench.plots import drawing
 from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.render.tables import Cell, Table, markdown_text
-from vitbench.runs import files, folders
 from vitbench.schema.metrics import Quantity, number
 from vitbench.schema.profile import OUTSIDE, Profile, Share
+from vitbench.store import files, folders
 
 
 def _table(heading: str, shares: Mapping[str, Share], whole: Share) -> Table:

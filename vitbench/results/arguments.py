@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from vitbench.results import entries
-from vitbench.runs import rows
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record
+from vitbench.store import rows
 
 _PREFIX = "arg_"
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from vitbench.runs import privacy
 from vitbench.schema import names, words
 from vitbench.schema.axes import AXES
 from vitbench.schema.record import Record
+from vitbench.store import privacy
 
 _PARTS = {"graph": "its operators", "weights": "its weights", "inputs": "its inputs"}
 

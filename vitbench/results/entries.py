@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
-from vitbench.runs.store import Run
 from vitbench.schema import names, words
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Gap, Record
 from vitbench.schema.turns import FIGURES
+from vitbench.store import Run
 from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from vitbench import store
 from vitbench.published import accuracy
 from vitbench.results import arguments, selection
 from vitbench.results.entries import grouped, of_run
-from vitbench.runs import spreadsheets, store
-from vitbench.runs.store import Run
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
 from vitbench.schema.names import USUAL_SIZE, native_size
 from vitbench.schema.record import Record
+from vitbench.store import Run, spreadsheets
 from vitbench.suite import score_keys
 from vitbench.suite.data_keys import ScoredAt
 from vitbench.suite.model_keys import Model

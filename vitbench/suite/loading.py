@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from vitbench.runs import privacy, upgrades
-from vitbench.runs.store import INFO_FILE, Run
 from vitbench.schema import names
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
 from vitbench.schema.sections import BadKey
+from vitbench.store import INFO_FILE, Run, privacy, upgrades
 from vitbench.suite import ablations, planning
 from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place

@@ -16,7 +16,6 @@ from vitbench.datasets.classes import ClassMap
 from vitbench.datasets.listing import Listing
 from vitbench.datasets.pixels import Damaged, Pixels
 from vitbench.devices import Fields
-from vitbench.runs import files
 from vitbench.schema import words
 from vitbench.schema.accuracy import CHECKSUM_LENGTH, NOT_SCORED, RIGHT, WRONG, Accuracy, Prediction
 from vitbench.schema.case import Case
@@ -25,6 +24,7 @@ from vitbench.schema.errors import encodable
 from vitbench.sources import labels, seeding
 from vitbench.sources.labels import Scores
 from vitbench.sources.subject import Subject
+from vitbench.store import files
 from vitbench.timing import proportions
 from vitbench.trackers import Tracked, chance
 

@@ -9,13 +9,13 @@ import yaml
 
 from vitbench.launch import jobs
 from vitbench.launch.workers import Launcher
-from vitbench.runs import files, privacy
 from vitbench.schema import names
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import SUITE_KEYS
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.tuning import SHIP, Shipment
+from vitbench.store import files, privacy
 from vitbench.worker.requests import EXAMPLE_FILE, Job, Ship
 
 CODE_FILE, SUITE_FILE = "run.py", "suite.yaml"

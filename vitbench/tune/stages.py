@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
+from vitbench import store
 from vitbench.launch import sweeps
 from vitbench.launch.sweeps import Sweep
-from vitbench.runs import folders, store
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
 from vitbench.schema.release import VERSION
+from vitbench.store import folders
 from vitbench.timing.keys import Timing
 
 FOLDER = "stages"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from vitbench import datasets
 from vitbench.datasets.folders import is_hidden, is_image
-from vitbench.runs import privacy
 from vitbench.schema import names
 from vitbench.sources import Source
+from vitbench.store import privacy
 from vitbench.worker import imports
 
 _CODE, _FILES = "code", "files"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vitbench.host import systems
-from vitbench.runs import privacy
+from vitbench.store import privacy
 
 _HARNESS = Path(__file__).resolve().parents[1]
 _STANDARD_LIBRARY = Path(os.__file__).resolve().parent

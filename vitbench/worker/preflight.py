@@ -14,12 +14,12 @@ import torch
 from vitbench import datasets, devices, runtimes
 from vitbench.estimate import profiles
 from vitbench.host import code, nvidia, resources
-from vitbench.runs.store import Machine
 from vitbench.schema import device_names, names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
 from vitbench.schema.release import VERSION
 from vitbench.sources import Source, labels, user_code
+from vitbench.store import Machine
 from vitbench.trackers import ceilings
 from vitbench.worker import imports
 from vitbench.worker.requests import Findings

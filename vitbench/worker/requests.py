@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
-from vitbench.runs.store import Machine
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.identity import Identity
@@ -13,6 +12,7 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
+from vitbench.store import Machine
 from vitbench.timing.keys import Timing
 from vitbench.worker.imports import Reads
 from vitbench.worker.redirect import Redirect

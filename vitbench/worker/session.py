@@ -21,7 +21,6 @@ from vitbench.counting.counts import Counted
 from vitbench.counting.identities import Outline
 from vitbench.devices import Device, Fields, Launched, wall_seconds
 from vitbench.host import cgroups, systems
-from vitbench.runs import files, privacy
 from vitbench.runtimes import Workload
 from vitbench.schema import names
 from vitbench.schema.axes import AXES
@@ -33,6 +32,7 @@ from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
 from vitbench.sources import Source, seeding, user_code
 from vitbench.sources.subject import Subject
+from vitbench.store import files, privacy
 from vitbench.torch_access import float32
 from vitbench.trackers import fidelity, memory, readback
 from vitbench.trackers.turn import TurnTaker

@@ -17,9 +17,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from vitbench.host import code, systems
-from vitbench.runs import files, upgrades
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
+from vitbench.store import files, upgrades
 
 LIST_FILE = "vitbench-files.json"
 RUN, TUNING, REPORT = "run", "tuning", "report"

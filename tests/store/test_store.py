@@ -4,8 +4,7 @@ import pytest
 from helpers import made_up, stored_run
 
 import vitbench
-from vitbench import InputError
-from vitbench.runs import store
+from vitbench import InputError, store
 from vitbench.schema.errors import Failure
 
 

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from vitbench.host import code, paths
-from vitbench.runs import files
 from vitbench.schema import names
 from vitbench.schema.errors import InputError
+from vitbench.store import files
 
 #: Stands for the folders above a file that lies outside the project.
 ELSEWHERE = ".../"

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from vitbench.runs import files
 from vitbench.schema.axes import Frozen
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round
 from vitbench.schema.turns import Footprint
+from vitbench.store import files
 
 FILE = "turns.jsonl"
 

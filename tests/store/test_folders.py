@@ -15,11 +15,11 @@ from repositories import commit, conv, counts_of, write
 from typer.testing import CliRunner
 
 import vitbench
-from vitbench import InputError
+from vitbench import InputError, store
 from vitbench.cli import app
 from vitbench.report import pages
-from vitbench.runs import folders, privacy, rows, store
 from vitbench.schema.errors import lack_of_room
+from vitbench.store import folders, privacy, rows
 
 NAMES = """run.json records.jsonl turns.jsonl workers.log results.csv claims.json table.tex report.md
 report.html plots/macs.pdf plots/latency.png compare.md compare.html compare.csv history.jsonl history.csv
@@ -162,7 +162,7 @@ def test_a_second_writer_is_refused_and_a_killed_one_leaves_nothing_in_the_way(p
 
     with folders.opened(project / "base"), ThreadPoolExecutor() as pool:
         assert "Another command is writing" in str(pool.submit(report).exception())
-    killed = "import os, pathlib\nfrom vitbench.runs import folders\n"
+    killed = "import os, pathlib\nfrom vitbench.store import folders\n"
     killed += "with folders.replacing(pathlib.Path('base'), 'run') as d: (d / 'run.json').touch(), os._exit(9)"
     assert subprocess.run([sys.executable, "-c", killed], check=False).returncode == 9
     vb("check", "s.yaml", "--baseline", "base", "--update")

@@ -11,13 +11,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from vitbench.runs import drops, files, folders, upgrades
 from vitbench.schema import words
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, first_problem
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
+from vitbench.store import drops, files, folders, upgrades
 
 FORMAT_VERSION = 3
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
