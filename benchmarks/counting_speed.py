@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from vitbench.published.timm_tables import timm_name
+from vitbench.schema.names import timm_name
 
 assert sys.platform != "win32", "Windows has no wait4."
 

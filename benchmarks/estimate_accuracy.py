@@ -18,8 +18,7 @@ from contextlib import suppress
 from vitbench.api import calibrating
 from vitbench.estimate.profiles import Errors
 from vitbench.published import accuracy, catalogue, timm_figures
-
-DATA = timm_figures.DATA
+from vitbench.store.shipped import DATA
 
 
 def traced(name: str, side: int) -> catalogue.TracedModel | None:

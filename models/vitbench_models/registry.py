@@ -7,15 +7,17 @@ import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from vitbench_models import convit, convmixer, deit, maxvit, mixer, swin, t2t, vit
 from vitbench_models.specs import Entry, Size, SizeRule, UnsupportedError, pair
 
 if TYPE_CHECKING:
     from torch import nn
 
-_FAMILIES = (vit, deit, mixer, swin, convit, convmixer, maxvit, t2t)
+#: Each is a folder beside this file, whose `__init__.py` has its VARIANTS.
+_FAMILIES = ("vit", "deit", "mixer", "swin", "convit", "convmixer", "maxvit", "t2t")
 ENTRIES: dict[str, Entry] = {
-    name: entry for family in _FAMILIES for name, entry in family.VARIANTS.items()
+    name: entry
+    for folder in _FAMILIES
+    for name, entry in importlib.import_module(f"vitbench_models.{folder}").VARIANTS.items()
 }
 
 

@@ -55,10 +55,21 @@ def whole_patches(config: Config) -> SizeRule:
 
 @dataclass(frozen=True)
 class Entry:
-    """A named variant: its family, its class as `module:Class`, and its hyper-parameters."""
+    """A named variant, with all that the harness knows of it before it is built."""
 
     family: str
+    #: Its class, as `module:Class`.
     target: str
+    #: Its hyper-parameters.
     config: Config
     size_rule: Callable[[Config], SizeRule] = whole_patches
     native_side: int = 224
+    #: Without it, a suite's `attention` does not multiply its cases.
+    has_attention: bool = True
+    #: What timm calls the same architecture, if that is another name. `{side}` is the image's.
+    timm_name: str | None = None
+    #: How its published weights were scored. The mean and deviation are ImageNet's by default.
+    crop_fraction: float = 0.875
+    mean_and_std: tuple[float, float] | None = None
+    #: Its family's colour and matplotlib marker. By default a plot gives it a pair that is free.
+    plot_style: tuple[str, str] | None = None

@@ -12,9 +12,9 @@ from PIL import Image
 import vitbench_models
 from vitbench import InputError
 from vitbench.datasets import pixels
-from vitbench.published import accuracy
 from vitbench.sources import Source, preprocessing
 from vitbench.sources.images import Images
+from vitbench.store import shipped
 
 timm = pytest.importorskip("timm")
 SHAPES = [(299, 299), (333, 500), (375, 250), (61, 90)]
@@ -100,7 +100,7 @@ def test_pixels_are_those_of_a_transformers_processor(kind, settings, tmp_path, 
 
 
 def test_each_of_our_models_has_the_preprocessing_of_its_published_weights():
-    published = {name: accuracy.timm_weights(name) for name in vitbench_models.names()}
+    published = {name: shipped.timm_weights(name) for name in vitbench_models.names()}
     assert sum(map(bool, published.values())) == 29
     for name, weights in published.items():
         if weights:

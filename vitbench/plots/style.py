@@ -12,17 +12,11 @@ from matplotlib import colors, font_manager
 
 from vitbench.plots.chart import LINES_A_KIN, Chart
 from vitbench.schema import words
+from vitbench_models import registry
 
-# Okabe and Ito's colours, with Tol's indigo in place of yellow, which fades on white.
+# These are Okabe and Ito's colours, with Tol's indigo in place of yellow, which fades on white.
 _FAMILIES = {
-    "ViT": ("#0072B2", "o"),
-    "DeiT": ("#56B4E9", "s"),
-    "MLP-Mixer": ("#009E73", "^"),
-    "Swin": ("#D55E00", "D"),
-    "T2T-ViT": ("#CC79A7", "v"),
-    "ConViT": ("#E69F00", "P"),
-    "ConvMixer": ("#000000", "h"),
-    "MaxViT": ("#332288", "X"),
+    entry.family: entry.plot_style for entry in registry.ENTRIES.values() if entry.plot_style
 }
 # For groups and other models, in order. The first ones are far apart in grey as well.
 _COLOURS = ("#D55E00", "#221166", "#7CC4F0", "#117733", "#CC79A7", "#000000", "#E69F00", "#0072B2")

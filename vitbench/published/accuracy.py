@@ -5,9 +5,10 @@ import math
 import re
 from typing import NamedTuple
 
-from vitbench.published import timm_figures, timm_tables
+from vitbench.published import timm_figures
 from vitbench.schema import names
 from vitbench.schema.case import Case
+from vitbench.store import shipped
 
 #: From the least data to the most.
 PRETRAINING = {
@@ -53,15 +54,10 @@ def of_timm() -> dict[str, list[Accuracy]]:
     return found
 
 
-@functools.cache
-def _default_weights() -> dict[str, dict[str, str]]:
-    return {row["model"]: row for row in timm_figures.shipped("default_weights.csv")}
-
-
 def _of_a_library(model: str) -> list[Accuracy]:
     """For the weights that the name stands for: those of its tag, or else the library's default."""
     name, _, tag = model.partition(".")
-    default = _default_weights().get(name, {})
+    default = shipped.default_weights().get(name, {})
     if default.get("top1"):
         return [_of_weights(default["weights"], default["top1"], default["side"], _TORCHVISION)]
     tested = of_timm().get(name.removeprefix("timm:"), []) if name.startswith("timm:") else []
@@ -71,7 +67,7 @@ def _of_a_library(model: str) -> list[Accuracy]:
 @functools.cache
 def _by_model() -> dict[str, list[Accuracy]]:
     found: dict[str, list[Accuracy]] = {}
-    for row in timm_figures.shipped("published.csv"):
+    for row in shipped.table("published.csv"):
         if row["top1"]:
             found.setdefault(row["model"], []).append(
                 Accuracy(
@@ -79,13 +75,6 @@ def _by_model() -> dict[str, list[Accuracy]]:
                 )
             )
     return found
-
-
-def timm_weights(builtin: str) -> str | None:
-    """What `weights: pretrained` gives one of our models: timm's default for its architecture."""
-    name = f"timm:{timm_tables.timm_name(builtin, names.native_size(builtin)[0])}"
-    tag = _default_weights().get(name, {}).get("weights", "")
-    return f"{name}.{tag}" if "in1k" in tag else None
 
 
 def nearest(case: Case) -> Accuracy | None:
@@ -98,7 +87,9 @@ def nearest(case: Case) -> Accuracy | None:
         or case.weights not in (None, "pretrained")
     ):
         return None
-    model = (case.weights and names.family(case.model) and timm_weights(case.model)) or case.model
+    model = (
+        case.weights and names.family(case.model) and shipped.timm_weights(case.model)
+    ) or case.model
 
     def distance(each: Accuracy) -> tuple[bool, int, float]:
         gap = abs(each.resolution - math.sqrt(case.pixels))

@@ -6,8 +6,8 @@ import lzma
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from vitbench.published.timm_figures import DATA
 from vitbench.schema.kernels import Kernel, Kernels, total_macs
+from vitbench.store.shipped import DATA
 
 _FILE = DATA / "timm_kernels.json.xz"
 # A table gives millions to two decimals. Some of its rows are of re-parameterised models.

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from vitbench.published import timm_figures
+from vitbench.store import shipped
 
 CLASSES = 1000
 
@@ -18,4 +18,4 @@ class ImageNetClass(NamedTuple):
 
 @functools.cache
 def classes() -> list[ImageNetClass]:
-    return [ImageNetClass(**row) for row in timm_figures.shipped("imagenet_classes.csv")]
+    return [ImageNetClass(**row) for row in shipped.table("imagenet_classes.csv")]

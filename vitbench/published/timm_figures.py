@@ -1,16 +1,13 @@
 """The figures of timm's that we use, from our own table of them. data/README.md describes it."""
 
-import csv
 import functools
 from collections.abc import Iterable, Mapping
-from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.store import files, rows
+from vitbench.store import files, rows, shipped
 
-DATA = Path(str(resources.files("vitbench") / "data"))
-FILE = DATA / "timm_figures.csv"
+FILE = shipped.DATA / "timm_figures.csv"
 CREDIT = "timm's published results (github.com/huggingface/pytorch-image-models, Apache-2.0)"
 TOP1_SOURCE = "results-imagenet.csv"
 #: A model's name in timm, and the side of its images.
@@ -49,14 +46,9 @@ class Speed(NamedTuple):
         return self.million_params and 1e6 * self.million_params
 
 
-def shipped(file: str | Path) -> Iterable[dict[str, str]]:
-    """The rows of one of our tables."""
-    return csv.DictReader((DATA / file).read_text(encoding="utf-8").splitlines())
-
-
 @functools.cache
 def _table() -> dict[Key, dict[str, str]]:
-    return {(row["model"], int(row["side"])): row for row in shipped(FILE)}
+    return {(row["model"], int(row["side"])): row for row in shipped.table(FILE)}
 
 
 def speeds(gpu: str) -> dict[Key, Speed]:

@@ -1,4 +1,4 @@
-"""The format of timm's benchmark tables, and what timm calls our models."""
+"""The format of timm's benchmark tables."""
 
 from pathlib import Path
 
@@ -7,29 +7,11 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.store import spreadsheets
-from vitbench_models import registry
 
 PREFIXES: dict[str, str] = {"inference": "infer", "train": "train"}
 # Our figure, timm's column after its prefix, and our units in one of timm's.
 COLUMNS = (("throughput", "samples_per_sec", 1.0), ("latency", "step_time", 1.0))
 COUNT_COLUMNS = (("macs", "gmacs", 1e9), ("activations", "macts", 1e6))
-
-
-def timm_name(model: str, side: int = 224) -> str:
-    """What timm calls a model of ours, or one that we built with it."""
-    if model not in registry.ENTRIES:
-        return model.removeprefix("timm:")
-    family, size, *rest = model.split("_")
-    window = registry.ENTRIES[model].config.get("window")
-    known = {
-        "vit": f"{model}_{side}",
-        "deit": f"{model}_patch16_{side}",
-        "mixer": f"{model}_{side}",
-        "swin": f"swin_{size}_patch4_window{window}_{side}",
-        "maxvit": f"{model}_tf_{side}",
-        "convmixer": f"{model}_ks9_p14" if (size, rest) == ("1024", ["20"]) else model,
-    }
-    return known.get(family, model)
 
 
 def _positive(row: spreadsheets.Row, column: str) -> float | None:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from vitbench.published import timm_tables
 from vitbench.results import builds, entries
 from vitbench.results.builds import Footing
 from vitbench.results.entries import grouped
+from vitbench.schema import names
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Case
@@ -81,7 +81,7 @@ def by_name(record: Record) -> Hashable:
 def by_timm_name(record: Record) -> Hashable:
     """Our own tables in timm's format keep our names."""
     case = record.ran
-    name = timm_tables.timm_name(case.model.removeprefix("timm:"), case.width)
+    name = names.timm_name(case.model.removeprefix("timm:"), case.width)
     return tuple(sorted((recipe(case) | {"name": name}).items()))
 
 

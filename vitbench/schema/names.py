@@ -101,6 +101,14 @@ def family(name: str) -> str | None:
     return registry.ENTRIES[name].family if name in registry.ENTRIES else None
 
 
+def timm_name(model: str, side: int = 224) -> str:
+    """Return what timm calls a model of ours, or one that we built with it."""
+    entry = registry.ENTRIES.get(model)
+    if entry and entry.timm_name:
+        return entry.timm_name.format(side=side)
+    return model.removeprefix("timm:")
+
+
 def file_of(place: str, folder: Path) -> Path:
     """The file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
     return folder / Path(place.replace("\\", "/")).expanduser()

@@ -4,19 +4,19 @@ from functools import partial
 
 from torch import nn
 
-from vitbench.published import accuracy
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.sources import libraries, preprocessing
 from vitbench.sources.built import Built
+from vitbench.store import shipped
 from vitbench_models import UnsupportedError
 
 
 def _load_published(model: nn.Module, name: str, case: Case) -> str:
     import vitbench_models
 
-    if (weights := accuracy.timm_weights(name)) is None:
+    if (weights := shipped.timm_weights(name)) is None:
         raise InputError(
             f"timm publishes no ImageNet-1k weights that fit {name}. Give a file as `weights`."
         )

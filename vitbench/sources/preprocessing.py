@@ -11,10 +11,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources import image_processors
 from vitbench.sources.built import Built, sides
-
-_HALVES = (0.5, 0.5, 0.5)
-# As the published weights of each were scored.
-_CROPS = {"ViT": 0.9, "DeiT": 0.9, "Swin": 0.9, "T2T-ViT": 0.9, "ConvMixer": 0.96, "MaxViT": 0.95}
+from vitbench_models import registry
 
 
 def of_timm(config: Mapping[str, Any], size: tuple[int, int], source: str | None) -> Preprocessing:
@@ -27,11 +24,13 @@ def of_timm(config: Mapping[str, Any], size: tuple[int, int], source: str | None
 
 
 def of_a_builtin(name: str, source: str | None) -> Preprocessing:
-    family = names.family(name)
-    crop = 1 if names.native_size(name) != names.USUAL_SIZE else _CROPS.get(family or "", 0.875)
-    found = Preprocessing(crop_fraction=crop, interpolation="bicubic", source=source)
-    from_google = family in ("ViT", "MLP-Mixer")
-    return found.model_copy(update={"mean": _HALVES, "std": _HALVES}) if from_google else found
+    """Return the preprocessing with which a built-in model's published weights were scored."""
+    entry = registry.ENTRIES[name]
+    stated: dict[str, Any] = {"crop_fraction": entry.crop_fraction, "source": source}
+    if entry.mean_and_std:
+        mean, std = entry.mean_and_std
+        stated |= {"mean": (mean,) * 3, "std": (std,) * 3}
+    return Preprocessing(interpolation="bicubic", **stated)
 
 
 def _beside(weights: Path, size: tuple[int, int]) -> Preprocessing | None:

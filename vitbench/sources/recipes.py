@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from vitbench.published import accuracy
 from vitbench.schema import names
 from vitbench.schema.preprocessing import Preprocessing
 from vitbench.sources import Source, libraries, user_code
+from vitbench.store import shipped
 
 _SEED = "torch.manual_seed(0)"
 _NO_REPORTS = 'os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"'
@@ -37,7 +37,7 @@ def _of_ours(source: Source, name: str) -> list[str]:
         f"model = vitbench_models.create({name!r}, {case.size}, {case.attention or 'sdpa'!r}{keywords})",
     ]
     if case.weights == "pretrained":
-        weights = str(accuracy.timm_weights(name)).removeprefix("timm:")
+        weights = str(shipped.timm_weights(name)).removeprefix("timm:")
         state = f"timm.create_model({weights!r}, pretrained=True).state_dict()"
         found += [_NO_REPORTS, "import timm", f"vitbench_models.load_weights(model, {state})"]
     return found

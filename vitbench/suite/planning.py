@@ -18,8 +18,8 @@ from vitbench.schema.spellings import MOST_CASES, PLAIN_RECIPE
 from vitbench.suite import ablations, claim_keys, expressions
 from vitbench.suite.keys import Suite
 from vitbench.suite.model_keys import Model
+from vitbench_models import registry
 
-_WITHOUT_ATTENTION = ("MLP-Mixer", "ConvMixer")
 #: By label.
 NativeSizes = dict[str, tuple[int, int]]
 
@@ -40,7 +40,7 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
         settings["quantise"] = None
     if settings["mode"] != "train":
         settings["checkpointing"] = False
-    if names.family(model.name) in _WITHOUT_ATTENTION:
+    if model.name in registry.ENTRIES and not registry.ENTRIES[model.name].has_attention:
         settings["attention"] = None
     elif names.split(model.name)[0] in ("builtin", "attention"):
         settings["attention"] = settings["attention"] or "sdpa"

@@ -13,15 +13,23 @@ def _size_rule(config: Config) -> SizeRule:
     return SizeRule(step, step, why)
 
 
-def _maxvit(stem_width: int, width: int, depths: tuple[int, ...]) -> Entry:
+def _maxvit(size: str, stem_width: int, width: int, depths: tuple[int, ...]) -> Entry:
     widths = tuple(width * 2**stage for stage in range(4))
     config = {"stem_width": stem_width, "widths": widths, "depths": depths}
-    return Entry("MaxViT", "maxvit.model:MaxViT", config, _size_rule)
+    return Entry(
+        "MaxViT",
+        "maxvit.model:MaxViT",
+        config,
+        _size_rule,
+        timm_name=f"maxvit_{size}_tf_{{side}}",
+        crop_fraction=0.95,
+        plot_style=("#332288", "X"),
+    )
 
 
 VARIANTS = {
-    "maxvit_tiny": _maxvit(64, 64, (2, 2, 5, 2)),
-    "maxvit_small": _maxvit(64, 96, (2, 2, 5, 2)),
-    "maxvit_base": _maxvit(64, 96, (2, 6, 14, 2)),
-    "maxvit_large": _maxvit(128, 128, (2, 6, 14, 2)),
+    "maxvit_tiny": _maxvit("tiny", 64, 64, (2, 2, 5, 2)),
+    "maxvit_small": _maxvit("small", 64, 96, (2, 2, 5, 2)),
+    "maxvit_base": _maxvit("base", 64, 96, (2, 6, 14, 2)),
+    "maxvit_large": _maxvit("large", 128, 128, (2, 6, 14, 2)),
 }

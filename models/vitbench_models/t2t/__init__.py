@@ -8,7 +8,14 @@ _WIDTHS = {14: 384, 19: 448, 24: 512}
 
 def _t2t(tokenizer: str, width: int, depth: int, mlp_ratio: int) -> Entry:
     sizes = {"width": width, "depth": depth, "heads": width // 64, "mlp_ratio": mlp_ratio}
-    return Entry("T2T-ViT", "t2t.model:T2TViT", {"tokenizer": tokenizer, **sizes}, lambda _: _SIZES)
+    return Entry(
+        "T2T-ViT",
+        "t2t.model:T2TViT",
+        {"tokenizer": tokenizer, **sizes},
+        lambda _: _SIZES,
+        crop_fraction=0.9,
+        plot_style=("#CC79A7", "v"),
+    )
 
 
 VARIANTS = {
