@@ -24,8 +24,9 @@ from vitbench.api.counting import source_of
 from vitbench.counting import counts
 from vitbench.counting.tracing import Trace
 from vitbench.schema import errors
-from vitbench.sources import Source, seeding
-from vitbench.torch_access import holdings
+from vitbench.subject import seeding
+from vitbench.subject.inside import holdings
+from vitbench.subject.source import Source
 
 _CLASSIFIERS = (
     "ViT DeiT Beit Swin Swinv2 ConvNext ConvNextV2 ResNet RegNet Bit Cvt Dinov2 Dinov2WithRegisters "

@@ -21,8 +21,8 @@ import timm
 import torch
 from torchvision.datasets import ImageFolder
 
-from vitbench.datasets import folders
 from vitbench.host import resources
+from vitbench.subject.datasets import folders
 from vitbench.suite import loading
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session

@@ -15,13 +15,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from vitbench import datasets, store
-from vitbench.datasets import folders
+from vitbench import store
 from vitbench.launch import sweeps
 from vitbench.results import ranking
 from vitbench.schema import metrics, names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
+from vitbench.subject import datasets
+from vitbench.subject.datasets import folders
 from vitbench.suite import loading
 from vitbench.tune import budget, candidates
 from vitbench.worker.requests import SurveyRuntimes

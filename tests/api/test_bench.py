@@ -10,7 +10,7 @@ from torch import nn
 
 import vitbench
 from vitbench import InputError
-from vitbench.sources import in_memory
+from vitbench.subject.sources import in_memory
 
 
 def net_of_a_cell():

@@ -18,7 +18,7 @@ import vitbench
 import vitbench_models
 from vitbench import InputError
 from vitbench.counting import fvcore_count
-from vitbench.sources.subject import Inputs
+from vitbench.subject.subject import Inputs
 
 REFERENCE = list(
     csv.DictReader((ROOT / "tests/data/reference_counts.csv").read_text().splitlines())

@@ -12,7 +12,7 @@ from torch import nn
 
 from vitbench.counting import identities
 from vitbench.schema.identity import RANDOM, Identity
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NET = """

@@ -9,7 +9,7 @@ from onnx_forms import node, saved
 
 import vitbench
 from vitbench.exporting import graphs
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

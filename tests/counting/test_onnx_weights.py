@@ -17,7 +17,7 @@ from torch import nn
 
 import vitbench
 import vitbench_models
-from vitbench.sources import onnx_file
+from vitbench.subject.sources import onnx_file
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 IMAGE, ROW = [1, 3, 8, 8], [1, 32]

@@ -18,7 +18,7 @@ from vitbench.launch import local
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.store import rows
-from vitbench.torch_access import float32, private
+from vitbench.subject.inside import float32, private
 from vitbench.trackers import turn
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.session import Session

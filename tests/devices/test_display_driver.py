@@ -46,7 +46,7 @@ class Gaming(FakeCuda):
 @pytest.fixture(autouse=True)
 def windows(monkeypatch):
     monkeypatch.setattr(systems.this, "has_windows_gpus", True)
-    monkeypatch.setattr("vitbench.torch_access.private.clear_cublas_workspaces", lambda: None)
+    monkeypatch.setattr("vitbench.subject.inside.private.clear_cublas_workspaces", lambda: None)
 
 
 def nvml(free=5 * GIB, driver=DISPLAY, **answers):

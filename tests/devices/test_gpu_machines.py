@@ -20,9 +20,9 @@ from vitbench.launch import workers
 from vitbench.results import regressions
 from vitbench.runtimes import aoti, onnxruntime, tensorrt
 from vitbench.schema.errors import Failure, InputError
-from vitbench.sources.subject import Inputs, Subject
+from vitbench.subject.inside.tensors import outputs_in
+from vitbench.subject.subject import Inputs, Subject
 from vitbench.suite.check_keys import Check
-from vitbench.torch_access.tensors import outputs_in
 from vitbench.worker.requests import Measure
 
 
@@ -126,7 +126,7 @@ def test_aoti_compiles_for_each_kind_of_gpu_and_asks_for_the_toolkit(monkeypatch
 
 
 def test_the_gates_memory_on_a_gpu_does_not_turn_on_cudnns_search(monkeypatch):
-    monkeypatch.setattr("vitbench.torch_access.private.clear_cublas_workspaces", lambda: None)
+    monkeypatch.setattr("vitbench.subject.inside.private.clear_cublas_workspaces", lambda: None)
     timed = suite_of(models="deit_tiny", device="cuda").plan.cases[0]
     for case in (timed, sides.untimed(timed)):
         with Cuda("cuda:1", FakeCuda(), FakeNvml()).configured(case, None):

@@ -18,7 +18,7 @@ from vitbench.devices.cuda import Cuda, nvml
 from vitbench.host import nvidia, resources, systems
 from vitbench.launch import jobs, sweeps, workers
 from vitbench.schema.errors import Failure
-from vitbench.torch_access import private
+from vitbench.subject.inside import private
 from vitbench.worker import preflight
 
 GIB = 2**30

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.stand_in import stand_in
 from vitbench.counting.tracing import Trace
-from vitbench.sources.user_code import without_data
+from vitbench.subject.sources.user_code import without_data
 from vitbench.suite import loading
 from vitbench_models import create, names, registry
 from vitbench_models.attention.indexing import Extent

@@ -9,7 +9,7 @@ from torch.nn.utils import parametrizations
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 from vitbench_models import UnsupportedError, create
 from vitbench_models.fuse import fuse
 

@@ -19,8 +19,8 @@ from vitbench.render import findings
 from vitbench.results import choice, entries, regressions
 from vitbench.runtimes import aoti, onnxruntime, openvino
 from vitbench.schema.axes import AXES
-from vitbench.sources import Source
 from vitbench.store import rows
+from vitbench.subject.source import Source
 from vitbench.suite.check_keys import Check
 
 pytestmark = pytest.mark.filterwarnings("ignore")

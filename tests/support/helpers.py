@@ -43,7 +43,7 @@ def jobs_of(loaded):
 
 
 def source_of(name, size=224):
-    from vitbench.sources import Source
+    from vitbench.subject.source import Source
 
     return Source(suite_of(models=name, resolutions=[size]).plan.cases[0], HERE)
 

@@ -8,7 +8,7 @@ from drawn import NAMES, PLAIN, class_folders, picture, samples, write
 from helpers import HERE, cli, in_this_process, jobs_of, measure, only, suite_of
 
 import vitbench
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 from vitbench.trackers import accuracy
 
 COLOURS = {"name": "drawn.py:colours", "preprocess": PLAIN}

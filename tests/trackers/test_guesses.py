@@ -11,9 +11,10 @@ from helpers import HERE, measure, source_of, suite_of
 from PIL import Image
 
 from vitbench import InputError
-from vitbench.datasets import pixels
 from vitbench.schema.preprocessing import Preprocessing
-from vitbench.sources import Source, image_processors, labels, preprocessing
+from vitbench.subject import image_processors, labels, preprocessing
+from vitbench.subject.datasets import pixels
+from vitbench.subject.source import Source
 from vitbench.timing import proportions
 from vitbench.trackers import chance
 

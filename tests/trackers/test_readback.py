@@ -13,7 +13,7 @@ from helpers import HERE, jobs_of, only, suite_of, verdict_on
 
 import vitbench
 from vitbench.store import rows
-from vitbench.torch_access import float32
+from vitbench.subject.inside import float32
 from vitbench.worker.session import Session
 
 pytestmark = pytest.mark.filterwarnings("ignore")

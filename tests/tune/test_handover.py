@@ -18,7 +18,7 @@ from PIL import Image
 
 import vitbench
 from vitbench.exporting import graphs, onnx_int8, sensitivity
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 from vitbench.tune import handover
 from vitbench.worker import shipping
 

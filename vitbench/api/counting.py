@@ -16,10 +16,11 @@ from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.schema.spellings import MOST_SIDE
-from vitbench.sources import Source, completion, samples
+from vitbench.subject import completion, samples
+from vitbench.subject.inside.tensors import tensors_in
+from vitbench.subject.source import Source
 from vitbench.suite import loading
 from vitbench.suite.loading import LoadedSuite
-from vitbench.torch_access.tensors import tensors_in
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 

@@ -76,7 +76,7 @@ def _sent(objects: Mapping[str, Any]) -> Iterator[None]:
     if not objects:
         yield
         return
-    from vitbench.sources import in_memory
+    from vitbench.subject.sources import in_memory
 
     with tempfile.TemporaryDirectory(prefix="vitbench-") as folder:
         for label, model in objects.items():

@@ -48,7 +48,7 @@ def _callers_gpus() -> dict[str, str]:
     """For workers: a notebook that has used a GPU keeps a context there, and only waits for us."""
     if "torch" not in sys.modules:
         return {}
-    from vitbench.torch_access import private
+    from vitbench.subject.inside import private
 
     return {nvidia.CALLERS_GPUS: " ".join(private.gpus_with_a_context())}
 

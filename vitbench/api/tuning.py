@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from vitbench import datasets, store
+from vitbench import store
 from vitbench.launch import sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.render import terminal
@@ -18,6 +18,7 @@ from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Shipment, Tuned, Wish
 from vitbench.store import files, folders
+from vitbench.subject import datasets
 from vitbench.suite.loading import LoadedSuite
 from vitbench.tune import handover
 from vitbench.tune.race import Race

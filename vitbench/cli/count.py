@@ -25,7 +25,7 @@ def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[
     gc.set_threshold(1_000_000)
     fresh_process = "torch" not in sys.modules
     from vitbench.api import counting
-    from vitbench.sources import completion
+    from vitbench.subject import completion
 
     loaded = completion.complete(loaded)
     records = counting.records(loaded, every_module, fork=fresh_process)

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from vitbench.counting.origins import Origins, Work
-from vitbench.torch_access.tensors import is_plain, storage_key
+from vitbench.subject.inside.tensors import is_plain, storage_key
 
 _MULTIPLIES = ("mul", "addcmul")
 _ADDS = ("add", "sub", "addcmul", "cat", "stack")

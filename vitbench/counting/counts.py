@@ -18,10 +18,11 @@ from vitbench.schema.caveats import Caveat
 from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError, is_out_of_memory, is_unsupported, summary
 from vitbench.schema.names import USUAL_SIZE, is_onnx
-from vitbench.sources import Source, inspection, seeding
-from vitbench.sources.subject import Subject
-from vitbench.torch_access import holdings, private
-from vitbench.torch_access.tensors import tensors_in
+from vitbench.subject import seeding
+from vitbench.subject.inside import holdings, inspection, private
+from vitbench.subject.inside.tensors import tensors_in
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Subject
 from vitbench_models import UnsupportedError
 
 _AUXILIARY = re.compile(r"aux(iliary)?(\d|_?(head|classifier|logits))?", re.IGNORECASE)

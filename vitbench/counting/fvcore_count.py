@@ -11,9 +11,10 @@ from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.counts import disposable, plain_kernels
 from vitbench.schema.costs import FvcoreCount
-from vitbench.sources import Source, inspection, seeding
-from vitbench.sources.subject import Flattened, Inputs
-from vitbench.torch_access import holdings, private
+from vitbench.subject import seeding
+from vitbench.subject.inside import holdings, inspection, private
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Flattened, Inputs
 
 
 def _explicit_attention(

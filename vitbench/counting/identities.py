@@ -15,11 +15,13 @@ from vitbench.counting.stand_in import copier, stand_in
 from vitbench.counting.tracing import Trace
 from vitbench.host import code
 from vitbench.schema.identity import RANDOM, Identity
-from vitbench.sources import Source, inspection, onnx_file, seeding
-from vitbench.sources.onnx_file import OnnxModel
-from vitbench.sources.subject import Subject
-from vitbench.torch_access import holdings
-from vitbench.torch_access.tensors import allocations, storage_key, tensors_in
+from vitbench.subject import seeding
+from vitbench.subject.inside import holdings, inspection
+from vitbench.subject.inside.tensors import allocations, storage_key, tensors_in
+from vitbench.subject.source import Source
+from vitbench.subject.sources import onnx_file
+from vitbench.subject.sources.onnx_file import OnnxModel
+from vitbench.subject.subject import Subject
 
 _PLAIN = (type(None), bool, int, float, complex, str, torch.dtype, torch.memory_format)
 

@@ -15,10 +15,11 @@ from vitbench.counting.tracing import Trace
 from vitbench.schema.errors import is_unsupported
 from vitbench.schema.kernels import Kernel, Kernels
 from vitbench.schema.names import is_onnx
-from vitbench.sources import Source, inspection, seeding
-from vitbench.sources.subject import Subject, channels_last
-from vitbench.torch_access import holdings
-from vitbench.torch_access.tensors import storage_key, tensors_in
+from vitbench.subject import seeding
+from vitbench.subject.inside import holdings, inspection
+from vitbench.subject.inside.tensors import storage_key, tensors_in
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Subject, channels_last
 from vitbench_models import UnsupportedError
 
 # With one image, some copies would pass for views.

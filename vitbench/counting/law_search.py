@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from vitbench.counting import counts
 from vitbench.counting.laws import Laws, crossings, find_law, outgrown_by, outgrows
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 from vitbench_models import registry
 
 _FINEST_SCAN = 8

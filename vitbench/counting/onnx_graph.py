@@ -17,7 +17,7 @@ from vitbench.host import extras
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.costs import KINDS, Counts, ModuleCounts
 from vitbench.schema.errors import is_out_of_memory, summary
-from vitbench.sources import onnx_file
+from vitbench.subject.sources import onnx_file
 from vitbench_models import UnsupportedError
 
 _RESHAPES = (

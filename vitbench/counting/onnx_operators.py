@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vitbench.sources import onnx_file
+from vitbench.subject.sources import onnx_file
 
 Shape = tuple[int, ...]
 #: From the shapes of a node's inputs and first output, and its attributes, to MACs.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from vitbench.counting import onnx_operators
 from vitbench.host import extras
-from vitbench.sources import onnx_file
+from vitbench.subject.sources import onnx_file
 
 # The inputs through which a stored tensor is a setting, a scale or a statistic, and no weight.
 _SETTINGS = {

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from vitbench.torch_access import private
-from vitbench.torch_access.tensors import tensors_in
+from vitbench.subject.inside import private
+from vitbench.subject.inside.tensors import tensors_in
 
 
 class Product(NamedTuple):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from vitbench.torch_access.tensors import storage_key
+from vitbench.subject.inside.tensors import storage_key
 
 _WRITES_INTO_FIRST = re.compile(r"index_(put|add|copy|fill|reduce)|scatter|masked_fill")
 

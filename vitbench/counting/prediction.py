@@ -15,10 +15,10 @@ from vitbench.counting.hidden_work import norm_of_one_value
 from vitbench.counting.stand_in import stand_in
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Memory
-from vitbench.sources import Source, inspection
-from vitbench.sources.subject import Subject, computation, weight_dtype
-from vitbench.torch_access import holdings, private
-from vitbench.torch_access.tensors import storage_bytes, storage_key, tensors_in
+from vitbench.subject.inside import holdings, inspection, private
+from vitbench.subject.inside.tensors import storage_bytes, storage_key, tensors_in
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Subject, computation, weight_dtype
 
 MOST_BATCH = 65536
 _ADAM_STEP_BYTES = 4

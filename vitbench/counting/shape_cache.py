@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vitbench.torch_access import private
+from vitbench.subject.inside import private
 
 _MOST_ENTRIES = 100_000
 _outputs: dict[Hashable, Any] = {}

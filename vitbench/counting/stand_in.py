@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vitbench.torch_access import holdings
-from vitbench.torch_access.tensors import identity, is_plain
+from vitbench.subject.inside import holdings
+from vitbench.subject.inside.tensors import identity, is_plain
 
 Convert = Callable[[Tensor], Tensor]
 

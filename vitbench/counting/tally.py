@@ -10,9 +10,9 @@ from vitbench.counting.origins import Work
 from vitbench.counting.tracing import Trace
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.costs import KINDS, Counts, ModuleCounts, lineage
-from vitbench.torch_access import holdings, private
-from vitbench.torch_access.holdings import Held
-from vitbench.torch_access.tensors import (
+from vitbench.subject.inside import holdings, private
+from vitbench.subject.inside.holdings import Held
+from vitbench.subject.inside.tensors import (
     allocations,
     identity,
     is_plain,

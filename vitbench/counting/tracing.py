@@ -16,8 +16,8 @@ from vitbench.counting.hidden_work import HiddenWork
 from vitbench.counting.origins import Origin, Origins, Work
 from vitbench.counting.unwritten import Unwritten
 from vitbench.schema.costs import KINDS
-from vitbench.torch_access import holdings, private
-from vitbench.torch_access.tensors import allocations, is_plain, storage_key, tensors_in
+from vitbench.subject.inside import holdings, private
+from vitbench.subject.inside.tensors import allocations, is_plain, storage_key, tensors_in
 
 _MLP = re.compile(r"mlp|ffn|feed_?forward|intermediate|^linear[12]$", re.IGNORECASE)
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from vitbench.counting.origins import Work
 from vitbench.schema.costs import lineage
-from vitbench.torch_access import private
-from vitbench.torch_access.tensors import is_plain, storage_key, tensors_in
+from vitbench.subject.inside import private
+from vitbench.subject.inside.tensors import is_plain, storage_key, tensors_in
 
 OUTSIDE = "a kernel that is launched outside torch"
 _BLANK = re.compile(r"aten::(new_)?(empty|(zeros))(_like|_strided|_permuted)?")

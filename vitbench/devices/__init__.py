@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from vitbench.schema.case import Case
-from vitbench.sources.subject import Step
+from vitbench.subject.subject import Step
 
 #: New values for fields of a record.
 Fields = dict[str, Any]

@@ -10,8 +10,8 @@ from torch.autograd import profiler
 from vitbench.devices import Fields, FirstCalls
 from vitbench.host import resources, systems
 from vitbench.schema.case import Case
-from vitbench.sources.subject import Step
-from vitbench.torch_access import private
+from vitbench.subject.inside import private
+from vitbench.subject.subject import Step
 from vitbench_models import UnsupportedError
 
 _RESIDENT = (

@@ -19,7 +19,7 @@ from vitbench.schema.errors import (
     lack_of_room,
     summary,
 )
-from vitbench.sources.subject import Subject
+from vitbench.subject.subject import Subject
 from vitbench_models import UnsupportedError
 
 _LEAST_FREE_BYTES = 2**20

@@ -12,10 +12,10 @@ from torch.export import Dim, ExportedProgram
 from vitbench.exporting import files
 from vitbench.exporting.files import Exported
 from vitbench.host import extras
-from vitbench.sources import inspection, onnx_file
-from vitbench.sources.onnx_file import OnnxModel
-from vitbench.sources.subject import Flattened, Inputs, Subject, has_batch
-from vitbench.torch_access import holdings
+from vitbench.subject.inside import holdings, inspection
+from vitbench.subject.sources import onnx_file
+from vitbench.subject.sources.onnx_file import OnnxModel
+from vitbench.subject.subject import Flattened, Inputs, Subject, has_batch
 from vitbench_models import UnsupportedError
 
 _REFUSAL = "It cannot be exported to ONNX"

@@ -9,7 +9,7 @@ from torch import Tensor
 from vitbench.counting import onnx_graph
 from vitbench.exporting import sensitivity
 from vitbench.host import extras
-from vitbench.sources import onnx_file
+from vitbench.subject.sources import onnx_file
 
 # Past this share of the MACs, what lies between convolutions is quantised too, so that it stays narrow.
 MOSTLY_CONVOLUTIONS = 0.9

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from vitbench.host import extras
-from vitbench.sources import onnx_file
+from vitbench.subject.sources import onnx_file
 
 _MOST_BATCHES = 4
 _SHARE_OF_MACS = 0.2

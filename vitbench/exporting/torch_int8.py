@@ -13,8 +13,8 @@ from torch import nn
 from torch.ao import quantization
 from torch.ao.quantization import quantize_fx
 
-from vitbench.sources.subject import Subject
-from vitbench.torch_access import holdings
+from vitbench.subject.inside import holdings
+from vitbench.subject.subject import Subject
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _MOSTLY_CONVOLUTIONS = 0.9

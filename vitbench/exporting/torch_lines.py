@@ -3,7 +3,7 @@
 import torch
 
 from vitbench.schema.case import Case
-from vitbench.sources.subject import weight_dtype
+from vitbench.subject.subject import weight_dtype
 
 
 def opening(case: Case) -> list[str]:

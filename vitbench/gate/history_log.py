@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
-from vitbench import datasets
-from vitbench.datasets.folders import walk
 from vitbench.gate.snapshots import WorkingTree
 from vitbench.host import paths, resources
 from vitbench.launch.sweeps import Sweep
@@ -22,6 +20,8 @@ from vitbench.schema.axes import Frozen
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.store import files, folders, privacy
+from vitbench.subject import datasets
+from vitbench.subject.datasets.folders import walk
 from vitbench.worker.imports import is_installed, is_the_systems
 
 FILE = "history.jsonl"

@@ -9,10 +9,10 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from vitbench.datasets.folders import is_image
 from vitbench.gate.snapshots import Snapshot
 from vitbench.host import code
 from vitbench.schema.words import first_few
+from vitbench.subject.datasets.folders import is_image
 from vitbench.worker.imports import Reads, is_installed
 
 _USUAL_HOMES = (Path(), Path("src"))

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vitbench import datasets
 from vitbench.estimate import profiles
 from vitbench.gate.snapshots import Snapshot
 from vitbench.host import resources
@@ -20,6 +19,7 @@ from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Record
+from vitbench.subject import datasets
 from vitbench.suite import loading
 from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.imports import Reads

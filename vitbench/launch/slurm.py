@@ -13,12 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from vitbench import datasets
 from vitbench.launch import in_turns
 from vitbench.launch.workers import Launcher
 from vitbench.schema.errors import Failure, InputError, missing_extra
 from vitbench.schema.record import Record, Status
 from vitbench.store import files, privacy
+from vitbench.subject import datasets
 from vitbench.suite.keys import Slurm
 from vitbench.worker.requests import Job
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from vitbench import datasets, store
+from vitbench import store
 from vitbench.host import code, nvidia, resources
 from vitbench.launch import in_turns, jobs, local, resuming, slurm
 from vitbench.launch.workers import Launcher
@@ -22,6 +22,7 @@ from vitbench.schema.identity import Identity
 from vitbench.schema.record import Record
 from vitbench.store import files, folders, journal, privacy
 from vitbench.store.privacy import Privacy
+from vitbench.subject import datasets
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
 from vitbench.suite.loading import LoadedSuite

@@ -15,7 +15,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, is_unsupported, summary
 from vitbench.schema.record import Deployment
 from vitbench.schema.tuning import Offer
-from vitbench.sources.subject import Inputs, Step, Subject
+from vitbench.subject.subject import Inputs, Step, Subject
 from vitbench_models import UnsupportedError
 
 

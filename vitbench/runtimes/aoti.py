@@ -19,8 +19,8 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.names import is_onnx
 from vitbench.schema.tuning import Offer
-from vitbench.sources.subject import HALF, Inputs, Subject, weight_dtype
-from vitbench.torch_access import private
+from vitbench.subject.inside import private
+from vitbench.subject.subject import HALF, Inputs, Subject, weight_dtype
 from vitbench_models import UnsupportedError
 
 

@@ -22,8 +22,8 @@ from vitbench.runtimes import Loaded, Loading, Ran, Workload
 from vitbench.schema.case import Case
 from vitbench.schema.spellings import QUANTISER_OPTIONS
 from vitbench.schema.tuning import Offer
-from vitbench.sources import onnx_file
-from vitbench.sources.subject import Inputs, Step, Subject
+from vitbench.subject.sources import onnx_file
+from vitbench.subject.subject import Inputs, Step, Subject
 from vitbench_models import UnsupportedError
 
 ort = extras.load("onnxruntime")

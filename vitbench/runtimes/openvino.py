@@ -19,7 +19,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import missing_extra
 from vitbench.schema.spellings import QUANTISER_OPTIONS
 from vitbench.schema.tuning import Offer
-from vitbench.sources.subject import Inputs, Subject
+from vitbench.subject.subject import Inputs, Subject
 from vitbench_models import UnsupportedError
 
 ov = extras.load("openvino")

@@ -10,7 +10,7 @@ from vitbench.exporting.files import Exported
 from vitbench.runtimes import Loading, Workload, onnxruntime
 from vitbench.schema.case import Case
 from vitbench.schema.tuning import Offer
-from vitbench.sources.subject import Subject
+from vitbench.subject.subject import Subject
 from vitbench_models import UnsupportedError
 
 check = onnxruntime.check

@@ -15,9 +15,9 @@ from vitbench.runtimes import Loading, Workload
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
 from vitbench.schema.tuning import Offer
-from vitbench.sources.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
-from vitbench.torch_access import holdings, private
-from vitbench.torch_access.tensors import is_plain
+from vitbench.subject.inside import holdings, private
+from vitbench.subject.inside.tensors import is_plain
+from vitbench.subject.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
 from vitbench_models import UnsupportedError
 
 

@@ -47,7 +47,7 @@ _RUNTIME = choice(
 )
 _ALLOCATOR = choice("system", "keep")
 _THREADS = Annotated[int, Field(ge=1, le=1024)]
-_FUSED = "vitbench.sources.transforms:fused"
+_FUSED = "vitbench.subject.transforms:fused"
 
 
 class Settings(Frozen):
@@ -65,7 +65,7 @@ class Settings(Frozen):
         Axis(
             "In training, recompute each block's activations to save memory.",
             words="checkpointed",
-            transform="vitbench.sources.transforms:checkpointed",
+            transform="vitbench.subject.transforms:checkpointed",
             needs_weights=False,
         ),
     ] = False

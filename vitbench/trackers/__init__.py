@@ -6,8 +6,8 @@ from typing import Protocol
 from vitbench.devices import Device
 from vitbench.runtimes import Workload
 from vitbench.schema.record import Record
-from vitbench.sources import Source
-from vitbench.sources.subject import Subject
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Subject
 from vitbench.timing.keys import Timing
 
 

@@ -10,21 +10,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from vitbench import datasets
-from vitbench.datasets import pixels, streaming
-from vitbench.datasets.classes import ClassMap
-from vitbench.datasets.listing import Listing
-from vitbench.datasets.pixels import Damaged, Pixels
 from vitbench.devices import Fields
 from vitbench.schema import words
 from vitbench.schema.accuracy import CHECKSUM_LENGTH, NOT_SCORED, RIGHT, WRONG, Accuracy, Prediction
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import GUESSED_SCORE, Caveat
 from vitbench.schema.errors import encodable
-from vitbench.sources import labels, seeding
-from vitbench.sources.labels import Scores
-from vitbench.sources.subject import Subject
 from vitbench.store import files
+from vitbench.subject import datasets, labels, seeding
+from vitbench.subject.datasets import pixels, streaming
+from vitbench.subject.datasets.classes import ClassMap
+from vitbench.subject.datasets.listing import Listing
+from vitbench.subject.datasets.pixels import Damaged, Pixels
+from vitbench.subject.labels import Scores
+from vitbench.subject.subject import Subject
 from vitbench.timing import proportions
 from vitbench.trackers import Tracked, chance
 

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from vitbench.devices import Device, wall_seconds
-from vitbench.sources.subject import Step
+from vitbench.subject.subject import Step
 
 _LAUNCHES = 200
 

@@ -18,10 +18,11 @@ from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import summary
 from vitbench.schema.names import is_onnx
 from vitbench.schema.record import MOST_FP32_ERROR, Fidelity
-from vitbench.sources import Source, seeding
-from vitbench.sources.subject import Inputs, Subject, first_rows
-from vitbench.torch_access import holdings
-from vitbench.torch_access.tensors import outputs_in
+from vitbench.subject import seeding
+from vitbench.subject.inside import holdings
+from vitbench.subject.inside.tensors import outputs_in
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Inputs, Subject, first_rows
 from vitbench.trackers import Tracked
 
 # The reference runs on the CPU, so of a large batch it checks only the first rows.

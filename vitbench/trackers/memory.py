@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from vitbench.devices import Fields, wall_seconds
 from vitbench.runtimes import Served
 from vitbench.schema.costs import Memory
-from vitbench.torch_access.holdings import held_tensors
-from vitbench.torch_access.tensors import outputs_in, storage_bytes, tensors_in
+from vitbench.subject.inside.holdings import held_tensors
+from vitbench.subject.inside.tensors import outputs_in, storage_bytes, tensors_in
 from vitbench.trackers import Tracked
 
 _NOT_ALIKE = (

@@ -17,7 +17,7 @@ from vitbench.counting.tracing import Trace
 from vitbench.schema.costs import KINDS, lineage
 from vitbench.schema.errors import Failure
 from vitbench.schema.profile import OUTSIDE, Profile, Share
-from vitbench.sources.subject import HALF
+from vitbench.subject.subject import HALF
 from vitbench.trackers import Tracked, ceilings, operator_times
 
 _HOOKED_CALLS = 5

@@ -15,9 +15,9 @@ from vitbench.runtimes import Ran
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import is_out_of_memory, summary
-from vitbench.sources import seeding
-from vitbench.sources.subject import computation
-from vitbench.torch_access import float32
+from vitbench.subject import seeding
+from vitbench.subject.inside import float32
+from vitbench.subject.subject import computation
 from vitbench.trackers import Tracked
 
 _KERNELS = {

@@ -9,7 +9,7 @@ from vitbench.counting import counts, fvcore_count, prediction
 from vitbench.devices import Fields
 from vitbench.schema.costs import module_matches
 from vitbench.schema.names import is_onnx
-from vitbench.torch_access.tensors import tensors_in
+from vitbench.subject.inside.tensors import tensors_in
 from vitbench.trackers import Tracked
 
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from vitbench import datasets
-from vitbench.datasets.folders import is_hidden, is_image
 from vitbench.schema import names
-from vitbench.sources import Source
 from vitbench.store import privacy
+from vitbench.subject import datasets
+from vitbench.subject.datasets.folders import is_hidden, is_image
+from vitbench.subject.source import Source
 from vitbench.worker import imports
 
 _CODE, _FILES = "code", "files"

@@ -9,7 +9,7 @@ from vitbench.host.resources import available_bytes
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts
 from vitbench.schema.errors import Failure, summary
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 from vitbench.worker.requests import Job
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
-from vitbench.sources import Source
+from vitbench.subject.source import Source
 from vitbench.worker.requests import Lookup
 
 

@@ -11,15 +11,17 @@ from pathlib import Path
 import psutil
 import torch
 
-from vitbench import datasets, devices, runtimes
+from vitbench import devices, runtimes
 from vitbench.estimate import profiles
 from vitbench.host import code, nvidia, resources
 from vitbench.schema import device_names, names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
 from vitbench.schema.release import VERSION
-from vitbench.sources import Source, labels, user_code
 from vitbench.store import Machine
+from vitbench.subject import datasets, labels
+from vitbench.subject.source import Source
+from vitbench.subject.sources import user_code
 from vitbench.trackers import ceilings
 from vitbench.worker import imports
 from vitbench.worker.requests import Findings

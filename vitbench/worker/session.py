@@ -30,10 +30,12 @@ from vitbench.schema.errors import Failure, lack_of_room, summary
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Conditions, Record
-from vitbench.sources import Source, seeding, user_code
-from vitbench.sources.subject import Subject
 from vitbench.store import files, privacy
-from vitbench.torch_access import float32
+from vitbench.subject import seeding
+from vitbench.subject.inside import float32
+from vitbench.subject.source import Source
+from vitbench.subject.sources import user_code
+from vitbench.subject.subject import Subject
 from vitbench.trackers import fidelity, memory, readback
 from vitbench.trackers.turn import TurnTaker
 from vitbench.worker import limits

@@ -8,15 +8,16 @@ import numpy as np
 import torch
 
 from vitbench import runtimes
-from vitbench.datasets import pixels
 from vitbench.host import systems
 from vitbench.host.code import sha256
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.tuning import HERE, SHIP, Offer, Shipment, Survey
-from vitbench.sources import onnx_file, recipes
-from vitbench.torch_access.tensors import outputs_in
+from vitbench.subject import recipes
+from vitbench.subject.datasets import pixels
+from vitbench.subject.inside.tensors import outputs_in
+from vitbench.subject.sources import onnx_file
 from vitbench.worker import bundling
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import EXAMPLE_FILE

@@ -53,7 +53,7 @@ def answer(request: requests.Request[Any], state: State) -> Any:
 
 @answer.register
 def _complete(request: requests.Complete, state: State) -> object:
-    from vitbench.sources import completion  # the suite's keys are slow to import
+    from vitbench.subject import completion  # the suite's keys are slow to import
 
     return completion.complete(request.loaded)
 

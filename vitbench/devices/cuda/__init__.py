@@ -15,8 +15,8 @@ from vitbench.devices.cuda.nvml import OTHERS_MEMORY, Monitor, spilling_margin
 from vitbench.host import resources
 from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, kernel_limit
-from vitbench.sources.subject import Step
-from vitbench.torch_access import private
+from vitbench.subject.inside import private
+from vitbench.subject.subject import Step
 from vitbench_models import UnsupportedError
 
 _METHOD = "the CUDA allocator's peak after warm-up, with cuBLAS workspaces, without the context"

@@ -11,7 +11,7 @@ import pynvml
 from vitbench.devices import Device
 from vitbench.host import nvidia, systems
 from vitbench.schema.telemetry import Telemetry
-from vitbench.sources.subject import Step
+from vitbench.subject.subject import Step
 
 _CLOCK_EVENTS = {
     0x2: "application clocks",

@@ -1,0 +1,56 @@
+"""Named images get their labels: from the folders that they are in, or from a file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vitbench.schema import words
+from vitbench.schema.errors import InputError
+from vitbench.subject.datasets import label_files
+from vitbench.subject.datasets.classes import wordnet_id
+from vitbench.subject.datasets.folders import is_hidden, split_of
+from vitbench.subject.datasets.listing import Listing
+
+
+def refuse_several_splits(shards: Sequence[Path], folder: Path) -> None:
+    places = (
+        shard.relative_to(folder) if shard.is_relative_to(folder) else shard for shard in shards
+    )
+    splits = {found for place in places if (found := split_of(str(place)))}
+    if len(splits) > 1:
+        raise InputError(
+            f"{folder} holds several splits: {words.listed(sorted(splits))}. Name one, with a "
+            "pattern such as 'data/validation-*'."
+        )
+
+
+def _by_folder(found: Listing, path: Path) -> Listing:
+    parts, classes = [item.name.split("/")[:-1] for item in found.items], found.classes
+    while len(tops := {each[0] for each in parts if each}) == 1 and min(map(len, parts)) > 1:
+        if wordnet_id(*tops):
+            break
+        parts, classes = [each[1:] for each in parts], ()  # an archive's one outer folder
+    if not tops:
+        raise InputError(
+            f"{path} has no folder for each class. Give a file of labels, as `labels` or --labels."
+        )
+    if len(tops) > 1 and all(top.isalpha() and split_of(top) for top in tops):
+        raise InputError(f"{path} holds the splits {words.listed(sorted(tops))}. Name one of them.")
+    items = [
+        item._replace(label=folders[0] if folders else None)
+        for item, folders in zip(found.items, parts, strict=True)
+    ]
+    return replace(found, items=items, classes=classes)
+
+
+def _lone_table(folder: Path) -> Path | None:
+    files = [file for file in folder.glob("*") if not is_hidden(file.name)]
+    tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv", ".txt")]
+    return tables[0] if len(tables) == 1 else None
+
+
+def labelled(found: Listing, path: Path, file: Path | None) -> Listing:
+    """With no `file`, one that lies beside the images of a flat folder is taken."""
+    if len({item.name.rpartition("/")[0] for item in found.items}) == 1:
+        file = file or _lone_table(path)
+    return label_files.applied(found, path, file) if file else _by_folder(found, path)
