@@ -119,7 +119,7 @@ def _job_steps(device: str, folder: Path, dataset: str) -> list[Stage]:
 
 
 def steps(device: str, folder: Path) -> list[Stage]:
-    tests = "-m pytest -v -m gpu tests/torch_access tests/devices/test_gpu.py"
+    tests = "-m pytest -v -m gpu tests/subject/test_private.py tests/worker/devices/test_gpu.py"
     timm = "benchmarks/versus_timm.py --batch 64 --seconds 3 vit_small_patch16@224 swin_tiny@224"
     return [
         Stage("doctor", 10, ["-m", "vitbench", "doctor"]),

@@ -20,10 +20,10 @@ from typing import Any
 import torch
 
 import vitbench
-from vitbench.devices import wall_seconds
 from vitbench.host import extras
 from vitbench.schema.record import Record
 from vitbench.suite import loading
+from vitbench.worker.devices import wall_seconds
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 

@@ -15,9 +15,9 @@ from torch.utils.benchmark import Timer
 from vitbench.suite import loading
 from vitbench.timing import alone
 from vitbench.timing.keys import Timing
-from vitbench.trackers.turn import TurnTaker
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
+from vitbench.worker.trackers.turn import TurnTaker
 
 TURNS, SECONDS = 30, 0.15
 

@@ -99,7 +99,7 @@ def compare(model: str, given: argparse.Namespace, seen: Path, unseen: Path, scr
     loaded = loading.of_keys({"models": {"name": model, "weights": "pretrained"}, **keys})
     start = time.monotonic()
     with sweeps.opened(
-        loaded, preload=[f"vitbench.runtimes.{n}" for n in names.modules_in("runtimes")]
+        loaded, preload=[f"vitbench.worker.runtimes.{n}" for n in names.runtimes()]
     ) as opened:
         sweep = opened.at_home_in(scratch / "files")
         field = run(sweep, cases := grid(sweep, scratch), scratch / "grid")

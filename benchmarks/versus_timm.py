@@ -18,10 +18,10 @@ import torch
 from torch import Tensor, nn
 
 import vitbench_models
-from vitbench.devices import Device, open_device, wall_seconds
 from vitbench.subject.inside.holdings import held_tensors
 from vitbench.subject.inside.tensors import storage_bytes
 from vitbench.timing import ratios, round_times
+from vitbench.worker.devices import Device, open_device, wall_seconds
 
 TIMM_NAMES = {
     "vit_small_patch16": "vit_small_patch16_224",

@@ -34,8 +34,8 @@ def test_a_metric_an_axis_a_runtime_and_a_device_are_each_one_file(tmp_path):
     package = shutil.copytree(ROOT / "vitbench", tmp_path / "copy/vitbench")
     insert(package / "schema/metrics.py", '    "energy": Metric', TOY_METRIC)
     insert(package / "schema/axes.py", "    threads: Annotated", TOY_AXIS)
-    shutil.copy(HERE / "toys/twice_runtime.py", package / "runtimes/twice.py")
-    shutil.copy(HERE / "toys/fake_device.py", package / "devices/fake.py")
+    shutil.copy(HERE / "toys/twice_runtime.py", package / "worker/runtimes/twice.py")
+    shutil.copy(HERE / "toys/fake_device.py", package / "worker/devices/fake.py")
     done = cli(
         *("bench", f"{NETS}:tiny", "-r", 8, "--seconds", 0.02, "--out", tmp_path / "out"),
         *("--metric", "outputs,latency", "--layers", "1,3", "--runtime", "twice"),

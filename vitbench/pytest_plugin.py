@@ -101,9 +101,9 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
 
 def _timed(benchmark: Any, session: Session) -> Record:
     """By our engine, within pytest-benchmark's budget. Its tables then show those very samples."""
-    from vitbench.devices import wall_seconds
     from vitbench.timing import alone
-    from vitbench.trackers.turn import TurnTaker
+    from vitbench.worker.devices import wall_seconds
+    from vitbench.worker.trackers.turn import TurnTaker
 
     benchmark.pedantic(wall_seconds, (session.device, session.workload.step))
     if benchmark.disabled:

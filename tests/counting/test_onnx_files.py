@@ -8,8 +8,8 @@ from helpers import HERE, measure, only, suite_of
 from onnx_forms import node, saved
 
 import vitbench
-from vitbench.exporting import graphs
 from vitbench.subject.source import Source
+from vitbench.worker.exporting import graphs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -228,7 +228,7 @@ def test_weights_outside_the_files_folder_are_refused(tmp_path):
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
 def test_load_time_leaves_out_our_own_reading_of_the_file(runtime, tmp_path, monkeypatch):
-    from vitbench import runtimes
+    from vitbench.worker import runtimes
 
     serve = runtimes.serve
 

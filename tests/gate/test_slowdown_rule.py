@@ -9,14 +9,14 @@ from cuda_fakes import FakeCuda, FakeNvml
 from helpers import jobs_of, made_up, suite_of
 from replay import MadeUpSeats, RecordedSeats, recorded, turn_of
 
-from vitbench import devices
-from vitbench.devices.cuda import Cuda
 from vitbench.gate import summary
 from vitbench.gate.outcomes import Outcome, Result
 from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, UntilDecided
 from vitbench.suite.check_keys import Check
-from vitbench.trackers.turn import TurnTaker
+from vitbench.worker import devices
+from vitbench.worker.devices.cuda import Cuda
 from vitbench.worker.session import Session
+from vitbench.worker.trackers.turn import TurnTaker
 
 BOTH = ("latency", "throughput")
 

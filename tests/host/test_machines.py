@@ -183,7 +183,7 @@ def test_a_gpu_check_goes_on_past_a_failure_and_a_hang(tmp_path):
 def test_a_gpu_check_is_rehearsed_on_the_fake_device(tmp_path):
     for folder in ("vitbench", "suites", "benchmarks"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(HERE / "toys/fake_device.py", tmp_path / "vitbench/devices/fake.py")
+    shutil.copy(HERE / "toys/fake_device.py", tmp_path / "vitbench/worker/devices/fake.py")
     for name in ("complexity", "gpu"):
         (tmp_path / f"suites/{name}.yaml").write_text(
             "models: {name: mixer_s32, args: {depth: 1, width: 16}}\nbatch_sizes: 1"

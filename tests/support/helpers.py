@@ -50,8 +50,8 @@ def source_of(name, size=224):
 
 def in_this_process(job, report=lambda record: None):
     """The record of one case. Other tests run beside this one, and must not disturb its timings."""
-    from vitbench.trackers.turn import TurnTaker
     from vitbench.worker.session import Session
+    from vitbench.worker.trackers.turn import TurnTaker
 
     with (
         patch.object(turn_series, "unevenness", lambda samples: ()),

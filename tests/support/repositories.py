@@ -79,7 +79,9 @@ def one_server(patch, folder):
     """Every sweep in the block forks from one server, which has the editable finder."""
     (folder / "editable_finder.py").write_text(EDITABLE_FINDER)
     patch.setenv("PYTHONPATH", str(folder), prepend=":")
-    with Launcher(["torch._dynamo", "vitbench.trackers.static", "editable_finder"]) as server:
+    with Launcher(
+        ["torch._dynamo", "vitbench.worker.trackers.static", "editable_finder"]
+    ) as server:
         for module in (sweeps, checks):
             patch.setattr(module, "Launcher", lambda preload: contextlib.nullcontext(server))
         yield server

@@ -17,10 +17,10 @@ from helpers import COMMAND, HERE, cli, in_this_process, jobs_of, only_on_linux,
 from PIL import Image
 
 import vitbench
-from vitbench.exporting import graphs, onnx_int8, sensitivity
 from vitbench.subject.source import Source
 from vitbench.tune import handover
 from vitbench.worker import shipping
+from vitbench.worker.exporting import graphs, onnx_int8, sensitivity
 
 PREDICT = """
 import sys

@@ -164,9 +164,7 @@ def tune(
     start, seconds, stopped = time.monotonic(), 60 * minutes, 0
     if out:
         _check_folder(out, resume)
-    preload = [
-        f"vitbench.runtimes.{name}" for name in wish.runtimes or names.modules_in("runtimes")
-    ]
+    preload = [f"vitbench.worker.runtimes.{name}" for name in wish.runtimes or names.runtimes()]
     with ExitStack() as until_reported:
         with sweeps.opened(loaded, preload=preload) as sweep, terminal.progress_bar() as show:
             path = out or sweeps.new_folder("tune")

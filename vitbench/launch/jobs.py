@@ -23,13 +23,13 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
     """Imports that would otherwise cost every worker a second or more."""
     modules = {
         *FOR_COUNTING,
-        "vitbench.devices.cpu",
+        "vitbench.worker.devices.cpu",
         "einops",
         "vitbench_models.layers",
         "vitbench_models.attention",
     }
     for case in cases:
-        modules.add(f"vitbench.runtimes.{case.runtime}")
+        modules.add(f"vitbench.worker.runtimes.{case.runtime}")
         if library := _LIBRARIES.get(names.split(case.model)[0]):
             modules.add(library)
         if case.family and case.weights == "pretrained":

@@ -23,7 +23,7 @@ from vitbench.worker.requests import Answer, Complete, Measure, Prepare, Request
 #: Set to `spawn`, it keeps the fork server from being tried.
 CHOICE = "VITBENCH_LAUNCHER"
 #: Imports that cost a second or more, and that a worker which is only timed does without.
-FOR_COUNTING = ("torch._dynamo", "vitbench.trackers.static", "scipy.special")
+FOR_COUNTING = ("torch._dynamo", "vitbench.worker.trackers.static", "scipy.special")
 _ENVIRONMENT = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "KINETO_LOG_LEVEL": "6",

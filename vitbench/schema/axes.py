@@ -42,9 +42,7 @@ _PRECISION = choice(
 )
 _CAST = choice("autocast", "weights", amp="autocast")
 _BACKEND = choice("sdpa", "math", "flex")
-_RUNTIME = choice(
-    *names.modules_in("runtimes"), ort="onnxruntime", onnx="onnxruntime", pytorch="torch"
-)
+_RUNTIME = choice(*names.runtimes(), ort="onnxruntime", onnx="onnxruntime", pytorch="torch")
 _ALLOCATOR = choice("system", "keep")
 _THREADS = Annotated[int, Field(ge=1, le=1024)]
 _FUSED = "vitbench.subject.transforms:fused"

@@ -90,18 +90,20 @@ _BYTES, _MS, _GIGA = (
     MetricUnit("MACs", "G", 1e9),
 )
 _COUNT, _MEMORY = Tracker("macs", "shapes"), Tracker("memory", "device")
-_FVCORE = Tracker("fvcore", "shapes", "vitbench.trackers.static:fvcore")
-_PREDICTION = Tracker("predicted_memory", "shapes", "vitbench.trackers.static:predicted_memory")
-_SHAPES = Tracker("shapes", "shapes", "vitbench.trackers.static:shapes")
+_FVCORE = Tracker("fvcore", "shapes", "vitbench.worker.trackers.static:fvcore")
+_PREDICTION = Tracker(
+    "predicted_memory", "shapes", "vitbench.worker.trackers.static:predicted_memory"
+)
+_SHAPES = Tracker("shapes", "shapes", "vitbench.worker.trackers.static:shapes")
 _LATENCY = Tracker("latency", "quiet")
 _THROUGHPUT = Tracker("throughput", "quiet")
-_ESTIMATE = Tracker("estimate", "shapes", "vitbench.trackers.estimates:estimate")
-_KERNELS = Tracker("kernels", "shapes", "vitbench.trackers.estimates:kernels")
+_ESTIMATE = Tracker("estimate", "shapes", "vitbench.worker.trackers.estimates:estimate")
+_KERNELS = Tracker("kernels", "shapes", "vitbench.worker.trackers.estimates:kernels")
 _FIDELITY = Tracker("output_error", "device")
 _SECONDS, _SHARE = MetricUnit("s", "s"), MetricUnit("share", "%", 0.01)
-_ACCURACY = Tracker("accuracy", "device", "vitbench.trackers.accuracy:accuracy")
+_ACCURACY = Tracker("accuracy", "device", "vitbench.worker.trackers.accuracy:accuracy")
 _PERCENT = MetricUnit("%", "%")
-_ENERGY = Tracker("energy", "quiet", "vitbench.trackers.energy:energy")
+_ENERGY = Tracker("energy", "quiet", "vitbench.worker.trackers.energy:energy")
 
 # fmt: off
 METRICS = {

@@ -126,11 +126,19 @@ def absolute_path_in(text: str) -> tuple[str, Path | None]:
     return "", None
 
 
-def modules_in(package: str) -> list[str]:
-    """Each device and each runtime is the module of its name. Listing them imports none."""
-    return [
-        found.name for found in pkgutil.iter_modules([str(Path(__file__).parents[1] / package)])
-    ]
+def _modules_in(package: str) -> list[str]:
+    folder = Path(__file__).parents[1] / "worker" / package
+    return [module.name for module in pkgutil.iter_modules([str(folder)])]
+
+
+def devices() -> list[str]:
+    """Return the kinds of device. Each is the module of its name, and none is imported."""
+    return _modules_in("devices")
+
+
+def runtimes() -> list[str]:
+    """Return the runtimes. Each is the module of its name, and none is imported."""
+    return _modules_in("runtimes")
 
 
 def function(named: Callable[..., Any] | str) -> Callable[..., Any]:

@@ -141,7 +141,7 @@ def choice(*valid: str, **synonyms: str) -> Any:
 
 
 def parse_device(given: Any) -> str:
-    word, kinds = re.sub(r"^gpu", "cuda", str(given).strip().lower()), names.modules_in("devices")
+    word, kinds = re.sub(r"^gpu", "cuda", str(given).strip().lower()), names.devices()
     if not re.fullmatch(rf"auto|cpu|(?!cpu)({'|'.join(kinds)})(:\d{{1,3}})?", word):
         raise ValueError(f"{given!r} is not a device. Use auto, {', '.join(kinds)} or cuda:N.")
     return word

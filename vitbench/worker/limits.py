@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from vitbench.counting import prediction
 from vitbench.counting.counts import Counted
-from vitbench.devices import Device
 from vitbench.host.resources import available_bytes
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts
 from vitbench.schema.errors import Failure, summary
 from vitbench.subject.source import Source
+from vitbench.worker.devices import Device
 from vitbench.worker.requests import Job
 
 

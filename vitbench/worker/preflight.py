@@ -11,7 +11,6 @@ from pathlib import Path
 import psutil
 import torch
 
-from vitbench import devices, runtimes
 from vitbench.estimate import profiles
 from vitbench.host import code, nvidia, resources
 from vitbench.schema import device_names, names
@@ -22,9 +21,9 @@ from vitbench.store import Machine
 from vitbench.subject import datasets, labels
 from vitbench.subject.source import Source
 from vitbench.subject.sources import user_code
-from vitbench.trackers import ceilings
-from vitbench.worker import imports
+from vitbench.worker import devices, imports, runtimes
 from vitbench.worker.requests import Findings
+from vitbench.worker.trackers import ceilings
 
 _PACKAGES = ("torch", "timm", "torchvision", "transformers", "fvcore")
 _RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
@@ -33,7 +32,7 @@ _RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
 def _devices() -> tuple[dict[str, tuple[str, ...]], str | None]:
     """The names of each kind, and what is wrong with a driver. A CPU's run must outlive that."""
     present, fault = dict[str, tuple[str, ...]](), None
-    for kind in names.modules_in("devices"):
+    for kind in names.devices():
         try:
             present[kind] = importlib.import_module(f"{devices.__name__}.{kind}").present()
         except Exception as error:

@@ -15,13 +15,10 @@ from typing import Any
 
 import torch
 
-from vitbench import devices, runtimes
 from vitbench.counting import counts, identities
 from vitbench.counting.counts import Counted
 from vitbench.counting.identities import Outline
-from vitbench.devices import Device, Fields, Launched, wall_seconds
 from vitbench.host import cgroups, systems
-from vitbench.runtimes import Workload
 from vitbench.schema import names
 from vitbench.schema.axes import AXES
 from vitbench.schema.case import Call
@@ -36,10 +33,12 @@ from vitbench.subject.inside import float32
 from vitbench.subject.source import Source
 from vitbench.subject.sources import user_code
 from vitbench.subject.subject import Subject
-from vitbench.trackers import fidelity, memory, readback
-from vitbench.trackers.turn import TurnTaker
-from vitbench.worker import limits
+from vitbench.worker import devices, limits, runtimes
+from vitbench.worker.devices import Device, Fields, Launched, wall_seconds
 from vitbench.worker.requests import Job, Scoring, SpoiledBy
+from vitbench.worker.runtimes import Workload
+from vitbench.worker.trackers import fidelity, memory, readback
+from vitbench.worker.trackers.turn import TurnTaker
 
 
 class Session(ExitStack):

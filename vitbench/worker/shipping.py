@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vitbench import runtimes
 from vitbench.host import systems
 from vitbench.host.code import sha256
 from vitbench.schema import names
@@ -18,7 +17,7 @@ from vitbench.subject import recipes
 from vitbench.subject.datasets import pixels
 from vitbench.subject.inside.tensors import outputs_in
 from vitbench.subject.sources import onnx_file
-from vitbench.worker import bundling
+from vitbench.worker import bundling, runtimes
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import EXAMPLE_FILE
 from vitbench.worker.session import Session
@@ -28,9 +27,7 @@ _OPENING = ["import os, sys", "from pathlib import Path", "", HERE]
 
 def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
     found = Survey([], [])
-    for name in wanted or sorted(
-        names.modules_in("runtimes"), key=lambda name: name != case.runtime
-    ):
+    for name in wanted or sorted(names.runtimes(), key=lambda name: name != case.runtime):
         try:
             runtime = runtimes.named(name)
             offers = (

@@ -7,8 +7,6 @@ from functools import singledispatch
 from pathlib import Path
 from typing import Any
 
-from vitbench import runtimes
-from vitbench.devices import Shared
 from vitbench.host import resources, systems
 from vitbench.host.processes import Channel
 from vitbench.schema.errors import Failure, InputError, lack_of_room
@@ -17,10 +15,11 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import Taken
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
-from vitbench.trackers import profile
-from vitbench.trackers.turn import TurnTaker
-from vitbench.worker import imports, lookup, preflight, redirect, requests, shipping
+from vitbench.worker import imports, lookup, preflight, redirect, requests, runtimes, shipping
+from vitbench.worker.devices import Shared
 from vitbench.worker.session import Session
+from vitbench.worker.trackers import profile
+from vitbench.worker.trackers.turn import TurnTaker
 
 
 class State:

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 
-from vitbench.devices import FirstCalls
+from vitbench.worker.devices import FirstCalls
 
 
 class Fake:

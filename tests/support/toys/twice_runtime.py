@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from vitbench.runtimes import torch
+from vitbench.worker.runtimes import torch
 
 
 def prepare(subject, case, batch, device):

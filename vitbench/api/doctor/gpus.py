@@ -7,9 +7,9 @@ import pynvml
 import torch
 
 from vitbench.api.doctor.findings import Diagnosis
-from vitbench.devices.cuda.nvml import Monitor, Setup
 from vitbench.schema.errors import summary
 from vitbench.schema.telemetry import Telemetry
+from vitbench.worker.devices.cuda.nvml import Monitor, Setup
 
 _COMPUTE_MODES = {
     "default": Diagnosis("mode", "ok", "it allows several processes"),

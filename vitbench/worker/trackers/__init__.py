@@ -1,0 +1,39 @@
+"""A tracker is given a session and yields new fields of its record, each as soon as it has it."""
+
+from pathlib import Path
+from typing import Protocol
+
+from vitbench.schema.record import Record
+from vitbench.subject.source import Source
+from vitbench.subject.subject import Subject
+from vitbench.timing.keys import Timing
+from vitbench.worker.devices import Device
+from vitbench.worker.runtimes import Workload
+
+
+class Tracked(Protocol):
+    """One case in a worker. The device and the workload are set up when they are first used."""
+
+    source: Source
+    timing: Timing
+    #: What has been found so far.
+    record: Record
+
+    @property
+    def batch(self) -> int: ...
+    @property
+    def device(self) -> Device: ...
+    @property
+    def subject(self) -> Subject:
+        """The workload's."""
+
+    @property
+    def workload(self) -> Workload: ...
+    @property
+    def predictions_file(self) -> Path | None: ...
+
+    def scored(self, done: int, total: int) -> None:
+        """Tell of progress through a dataset."""
+
+    def build(self, source: Source) -> Subject:
+        """Another model, built without disturbing the case's settings."""

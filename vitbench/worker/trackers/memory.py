@@ -1,0 +1,73 @@
+"""The first calls of a workload, watched: peak memory, operators and finite outputs."""
+
+from typing import Any, NamedTuple
+
+from vitbench.schema.costs import Memory
+from vitbench.subject.inside.holdings import held_tensors
+from vitbench.subject.inside.tensors import outputs_in, storage_bytes, tensors_in
+from vitbench.worker.devices import Fields, wall_seconds
+from vitbench.worker.runtimes import Served
+from vitbench.worker.trackers import Tracked
+
+_NOT_ALIKE = (
+    "outside torch, memory is all that the runtime added to its process, and not tensors alone"
+)
+
+
+class Observed(NamedTuple):
+    fields: Fields
+    peak_bytes: int
+    seconds_per_call: float
+    operators: set[str]
+
+
+def observe(session: Tracked) -> Observed:
+    """Call this before the step has run: the first call allocates caches and optimiser state."""
+    workload = session.workload
+    if workload.served:
+        return _observe_served(session, workload.served)
+    state = workload.optimizer.state if workload.optimizer else {}
+    weights, inputs = (
+        storage_bytes(held_tensors(workload.model)),
+        storage_bytes(workload.inputs.tensors()),
+    )
+    resident = weights + inputs + storage_bytes(tensors_in(state))
+    seen = session.device.peak_memory(workload.step, workload.eager, resident)
+    memory = Memory(
+        weight_bytes=weights,
+        input_bytes=inputs,
+        optimizer_bytes=storage_bytes(tensors_in(state)),
+        gradient_bytes=storage_bytes(state),
+        **seen.memory,
+    )
+    fields = _fields(session, memory, seen.outputs)
+    return Observed(fields, memory.peak_bytes, seen.seconds_per_call, seen.operators)
+
+
+def _observe_served(session: Tracked, served: Served) -> Observed:
+    step, inputs = session.workload.step, storage_bytes(session.workload.inputs.tensors())
+    peak = served.peak_memory(step)
+    memory = Memory(
+        peak_bytes=peak["peak_bytes"] + inputs, input_bytes=inputs, method=peak.get("method", "")
+    )
+    fields = _fields(session, memory, step())
+    if fields["memory"] and "unknown" in peak:
+        fields |= {"memory": None, "missing": {"memory": peak["unknown"]}}
+    elif fields["memory"]:
+        fields["notes"] = (_NOT_ALIKE,)
+    return Observed(fields, memory.peak_bytes, wall_seconds(session.device, step), set())
+
+
+def _fields(session: Tracked, memory: Memory, outputs: Any) -> Fields:
+    tensors = outputs_in(outputs) or outputs_in(getattr(outputs, "__dict__", None))
+    faults = tuple(
+        f"output {number} has {kind}"
+        for number, out in enumerate(tensors)
+        for kind, is_so in (("NaN", out.isnan), ("an infinity", out.isinf))
+        if is_so().any()
+    )
+    return {
+        "memory": memory if "memory" in session.source.case.metrics else None,
+        "outputs_finite": not faults if tensors else None,
+        "not_finite": faults,
+    }
