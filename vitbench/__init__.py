@@ -119,7 +119,7 @@ def plot(
     import warnings
 
     from vitbench.api import plotting
-    from vitbench.plots.paper import Options
+    from vitbench.report.plots.paper import Options
 
     drawn = plotting.plot(
         runs,

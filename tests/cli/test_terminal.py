@@ -16,9 +16,8 @@ from replay import MadeUpSeats
 from vitbench.api.progress import Progress
 from vitbench.gate import summary
 from vitbench.gate.outcomes import Outcome, Result
-from vitbench.plots import comparisons
-from vitbench.render import text_tables
-from vitbench.render.tables import Cell, Table
+from vitbench.report.plots import comparisons
+from vitbench.report.tables import Cell, Table, text_tables
 from vitbench.results.changes import Change
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity

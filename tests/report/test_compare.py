@@ -7,8 +7,8 @@ from browsing import filtered, marks, smallest_text
 from helpers import made_up, stored_run
 from papers import output_of
 
-from vitbench.plots import comparisons, drawing
 from vitbench.report import compare
+from vitbench.report.plots import comparisons, drawing
 from vitbench.results.controls import NO_CONTROL
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.identity import Identity

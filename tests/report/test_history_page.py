@@ -9,7 +9,7 @@ from helpers import AWKWARD, made_up, suite_of
 from vitbench.gate import history_pages, history_plot
 from vitbench.gate.checkout import Commit
 from vitbench.gate.history import Course, History, exact_steps
-from vitbench.plots import drawing, style
+from vitbench.report.plots import drawing, style
 from vitbench.store import folders
 from vitbench.suite.check_keys import Check
 

@@ -9,9 +9,8 @@ from helpers import AWKWARD, made_up, stored_run
 from papers import needs, paper_run, text_of
 
 from vitbench import store
-from vitbench.plots import comparisons, drawing, live
-from vitbench.render import findings, missing
-from vitbench.report import opening, pages
+from vitbench.report import finding_words, missing, opening, pages
+from vitbench.report.plots import comparisons, drawing, live
 from vitbench.results import entries, scores
 from vitbench.store import folders
 
@@ -70,7 +69,7 @@ def test_every_tie_is_named_and_counts_alone_say_nothing_of_speed(tmp_path):
         return made_up(case).model_copy(update={"latency": None, "throughput": None})
 
     run = stored_run(tmp_path, counted, models=[f"timm:{name}" for name in "abcdefg"])
-    ((heading, (sentence,)),) = findings.in_words(entries.of_run(run)).items()
+    ((heading, (sentence,)),) = finding_words.in_words(entries.of_run(run)).items()
     assert heading == "Cheapest" and sentence.count("timm:f and timm:g are tied") == 2
     assert "least memory" in sentence and "counted exactly" in sentence
 

@@ -4,8 +4,8 @@ import pytest
 from helpers import AWKWARD, cli, made_up, stored_run
 
 from vitbench import InputError
-from vitbench.render import efficiency, findings, pick, timm_csv
-from vitbench.report import compare, pages
+from vitbench.report import compare, finding_words, pages, pick
+from vitbench.report.tables import efficiency, timm_csv
 from vitbench.results import choice, entries
 
 MODELS = [
@@ -74,7 +74,7 @@ def test_findings_in_words(tmp_path):
     run = stored_run(
         tmp_path, make, models=["swin_tiny", "deit_small"], resolutions=[224, 300, 448]
     )
-    found = findings.in_words(entries.of_run(run))
+    found = finding_words.in_words(entries.of_run(run))
     assert "deit_small is fastest (22.4 ms)" in found["Cheapest and fastest"][0]
     assert "not told apart" in found["Cheapest and fastest"][1]
     assert found["Where models cross"] == [

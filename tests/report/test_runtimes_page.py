@@ -6,9 +6,9 @@ from helpers import made_up, stored_run
 
 import vitbench
 from vitbench import store
-from vitbench.plots import comparisons, drawing
-from vitbench.render import efficiency, missing, paper_table
-from vitbench.report import opening, pages
+from vitbench.report import missing, opening, pages
+from vitbench.report.plots import comparisons, drawing
+from vitbench.report.tables import efficiency, paper_table
 from vitbench.results import choice, entries
 from vitbench.schema.costs import Memory
 from vitbench.schema.record import Fidelity

@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 from helpers import made_up, stored_run
 
-from vitbench.plots import comparisons
 from vitbench.published import accuracy
-from vitbench.render import efficiency, findings, latex, paper_table, pick
-from vitbench.report import compare, pages
+from vitbench.report import compare, finding_words, pages, pick
+from vitbench.report.plots import comparisons
+from vitbench.report.tables import efficiency, latex, paper_table
 from vitbench.results import choice, entries
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.turns import Paired
@@ -48,7 +48,7 @@ def test_ratios_decide_where_absolute_times_could_not(tmp_path):
     report = pages.write(run)
     assert [verdict.verdict for verdict in report.verdicts] == ["inconclusive", "holds"]
     assert "tied" in report.verdicts[0].evidence["summary"]
-    (leader,) = findings.in_words(report.entries)["Cheapest and fastest"]
+    (leader,) = finding_words.in_words(report.entries)["Cheapest and fastest"]
     assert "timm:a and timm:b are tied for fastest" in leader
     relative = efficiency.table(report.entries, ["latency"], "timm:a")
     expected = ["1.00×", "1.01× (0.98 to 1.04, tied)", "1.10× (1.07 to 1.13)"]
@@ -100,7 +100,7 @@ def test_a_marked_figure_shows_its_mark_everywhere_and_decides_nothing(tmp_path,
     rejected = pick.rejected(chosen(found, {metric: limit})).body
     assert [(row[0].text, "in doubt" in row[1].text) for row in rejected] == [("timm:a", True)]
     noun = {"macs": "MACs", "latency": "latency"}.get(metric)
-    said = " ".join(text for texts in findings.in_words(found).values() for text in texts)
+    said = " ".join(text for texts in finding_words.in_words(found).values() for text in texts)
     assert ("timm:a has the fewest" in said) == (metric != "macs")
     assert ("timm:a is fastest" in said) == (metric != "latency")
     assert noun is None or f"below timm:a in {noun}" not in said

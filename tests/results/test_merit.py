@@ -7,10 +7,11 @@ from helpers import answers, cli, made_up, stored_run, suite_of
 
 from vitbench import InputError, claims
 from vitbench.gate import summary
-from vitbench.plots import comparisons
 from vitbench.published import accuracy
-from vitbench.render import differences as rendering
-from vitbench.render import efficiency, findings, paper_table
+from vitbench.report import difference_words as rendering
+from vitbench.report import finding_words
+from vitbench.report.plots import comparisons
+from vitbench.report.tables import efficiency, paper_table
 from vitbench.results import choice, columns, differences, regressions, scores
 from vitbench.results.builds import Footing
 from vitbench.suite import loading
@@ -113,7 +114,7 @@ def test_pick_keeps_a_budget_of_accuracy_and_says_how_many_images_it_lacks(run):
 
 def test_the_report_says_which_drops_are_real(run):
     found = scores.of(run).entries
-    real, unsure, _ = findings.drops(found)
+    real, unsure, _ = finding_words.drops(found)
     assert "deit_small (224x224, int8) loses 2.4 (1.3 to 3.7)" in real and "may be chance" in unsure
     assert "measured_top1_by_cost" in [chart.name for chart in comparisons.of_entries(found)]
     table = paper_table.table(found, ["top1", "drop"], relative_to="deit_tiny")

@@ -3,9 +3,9 @@
 import pytest
 from helpers import made_up, stored_run
 
-from vitbench.plots import comparisons
-from vitbench.render import efficiency, paper_table
 from vitbench.report import pages
+from vitbench.report.plots import comparisons
+from vitbench.report.tables import efficiency, paper_table
 from vitbench.results import changes, choice, columns, regressions
 from vitbench.schema.caveats import CAVEATS, CaveatKind
 from vitbench.schema.telemetry import Telemetry
@@ -43,7 +43,7 @@ def who_trusts_a(folder, metric, **fields):
 
 @pytest.fixture(autouse=True)
 def one_format(monkeypatch):
-    monkeypatch.setattr("vitbench.plots.drawing.FORMATS", ("svg",))
+    monkeypatch.setattr("vitbench.report.plots.drawing.FORMATS", ("svg",))
 
 
 @pytest.mark.parametrize("metric", ["macs", "memory"])

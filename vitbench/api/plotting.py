@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vitbench import store
-from vitbench.plots import drawing, paper
 from vitbench.report import compared_runs
+from vitbench.report.plots import drawing, paper
 from vitbench.results import arguments, columns, entries, scores, selection
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS

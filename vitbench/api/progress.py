@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vitbench import store
 from vitbench.launch.sweeps import Sweep
-from vitbench.render import terminal
+from vitbench.report import terminal
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round

@@ -11,7 +11,7 @@ from typing import Any
 
 from vitbench import store
 from vitbench.api import running
-from vitbench.render import terminal
+from vitbench.report import terminal
 from vitbench.results import scores
 from vitbench.schema import names
 from vitbench.schema.accuracy import OUTPUT_KEYS

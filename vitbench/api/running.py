@@ -12,7 +12,7 @@ from vitbench import store
 from vitbench.api.progress import Progress
 from vitbench.host import nvidia
 from vitbench.launch import sweeps
-from vitbench.render import terminal
+from vitbench.report import terminal
 from vitbench.results import scores
 from vitbench.schema.errors import InputError
 from vitbench.store import folders, privacy

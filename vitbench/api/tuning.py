@@ -9,8 +9,7 @@ from pathlib import Path
 from vitbench import store
 from vitbench.launch import sweeps
 from vitbench.launch.sweeps import Sweep
-from vitbench.render import terminal
-from vitbench.report import pages
+from vitbench.report import pages, terminal
 from vitbench.schema import names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import InputError

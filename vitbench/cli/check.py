@@ -109,7 +109,7 @@ def _against_commit(
 ) -> tuple[Result, RunInfo | None]:
     from vitbench.gate import checkout, checks
     from vitbench.launch import sweeps
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     assert loaded.file is not None
     root = checkout.repository(loaded.folder, Path.cwd())
@@ -130,7 +130,7 @@ def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[R
     from vitbench import store
     from vitbench.gate import baselines
     from vitbench.launch import sweeps
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     if not folder.exists():
         raise InputError(f"There is no baseline at {folder}. Add --update to make it.")
@@ -143,7 +143,7 @@ def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[R
 def _updated(loaded: LoadedSuite, folder: Path, exact: bool) -> Run:
     from vitbench.gate import baselines
     from vitbench.launch import sweeps
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     with sweeps.opened(loaded) as sweep, terminal.progress_bar() as progress:
         return baselines.update_baseline(sweep, folder, progress, exact)
@@ -159,7 +159,7 @@ def _refusal(against: str, error: InputError) -> Result:
 
 def _show(result: Result) -> None:
     from vitbench.gate import summary
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     table = summary.table(result)
     if terminal.has_room_for(table):
@@ -193,7 +193,7 @@ def _add_to_the_job_page(result: Result) -> None:
 
 
 def _report_update(run: Run) -> None:
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     failed = [record for record in run.records if record.status == "error"]
     for record in failed:

@@ -72,7 +72,8 @@ def count(
         metrics=["macs", *(word for word, asked in extras.items() if asked)],
         **axes,
     )
-    from vitbench.render import count_tables, terminal
+    from vitbench.report import terminal
+    from vitbench.report.tables import count_tables
     from vitbench.store import rows
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON

@@ -10,7 +10,7 @@ from vitbench.cli import options
 def doctor(as_json: options.Json = False) -> None:
     """Say whether this machine can give trustworthy figures. Exits 1 if it has a problem."""
     from vitbench.api.doctor import examine
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     findings = examine()
     problems = sum(finding.level == "problem" for finding in findings)

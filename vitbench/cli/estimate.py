@@ -27,7 +27,7 @@ def estimate(
 ) -> None:
     """Throughput on a GPU that you do not have, and what takes the time. Nothing is measured."""
     from vitbench.estimate import profiles
-    from vitbench.render import estimate_tables, terminal
+    from vitbench.report import estimate_tables, terminal
     from vitbench.store import rows
 
     for name in options.split(gpu):
@@ -71,7 +71,7 @@ def calibrate(
 ) -> None:
     """Fit a profile for `estimate` to measurements, and show its error on held-out families."""
     from vitbench.api import calibrating
-    from vitbench.render import estimate_tables, terminal
+    from vitbench.report import estimate_tables, terminal
     from vitbench.store import files, folders
 
     folders.check_may_replace(out, *sources)

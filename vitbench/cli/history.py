@@ -26,7 +26,7 @@ def history(
     from vitbench.gate import checkout, history_log, history_pages, tolerances
     from vitbench.gate.history import trace
     from vitbench.launch import sweeps
-    from vitbench.render import terminal
+    from vitbench.report import terminal
     from vitbench.suite import loading
 
     loaded = loading.load(

@@ -64,8 +64,8 @@ def _all_of_timm(
 def _show_timm(choice: Choice, gpu: str, shown: list[str], price: float | None, most: int) -> None:
     from vitbench.estimate import profiles
     from vitbench.published import timm_figures
-    from vitbench.render import pick as rendering
-    from vitbench.render import terminal
+    from vitbench.report import pick as rendering
+    from vitbench.report import terminal
 
     terminal.say(
         f"All of timm on {profiles.load(gpu).settings.describe()}, at large batches. Nothing was measured "
@@ -86,8 +86,8 @@ def _show_timm(choice: Choice, gpu: str, shown: list[str], price: float | None, 
 def _show_run(
     choice: Choice, limits: dict[str, float], price: float | None, most: int | None
 ) -> None:
-    from vitbench.render import pick as rendering
-    from vitbench.render import terminal
+    from vitbench.report import pick as rendering
+    from vitbench.report import terminal
 
     terminal.say(f"{rendering.heading(choice)}\n")
     shown = rendering.usual_figures(choice, limits, price)
@@ -126,7 +126,7 @@ def pick(
 ) -> None:
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
     from vitbench.published import timm_figures
-    from vitbench.render import pick as rendering
+    from vitbench.report import pick as rendering
     from vitbench.results import selection
     from vitbench.results.choice import choose, of_a_run, own_score
 

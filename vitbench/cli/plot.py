@@ -32,8 +32,8 @@ def plot(
 ) -> None:
     """Plot one column against another, such as your accuracy against latency."""
     from vitbench.api import plotting
-    from vitbench.plots import drawing, paper
-    from vitbench.render import terminal
+    from vitbench.report import terminal
+    from vitbench.report.plots import drawing, paper
 
     if out.suffix[1:].lower() not in drawing.FORMATS:
         raise InputError(f"--out {out}: the name must end in .pdf, .svg or .png.")

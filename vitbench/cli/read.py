@@ -42,7 +42,7 @@ _BY_SUFFIX = {".tex": TableFormat.latex, ".csv": TableFormat.csv}
 
 def open_run(folder: Path) -> Run:
     from vitbench import store
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     run = store.read(folder)
     for notice in run.notices():
@@ -57,7 +57,7 @@ def conditions(where: options.Words, resolution: options.Words) -> list[str]:
 
 
 def scored_entries(folder: Path, scores_file: Path | None) -> list[Record]:
-    from vitbench.render import terminal
+    from vitbench.report import terminal
     from vitbench.results import scores
 
     scored = scores.of(open_run(folder), scores_file)
@@ -89,7 +89,8 @@ def _next_steps(report: Report) -> dict[str, list[object]]:
 
 def show_report(report: Report) -> None:
     """Print the table, the verdicts and what to do next. Exit 1 if the run has a problem."""
-    from vitbench.render import by_size, efficiency, terminal
+    from vitbench.report import terminal
+    from vitbench.report.tables import by_size, efficiency
     from vitbench.schema import words
 
     if is_condensed := by_size.is_called_for(report.entries):
@@ -144,7 +145,8 @@ def report(
     ] = None,
 ) -> None:
     """Judge a stored run again and rewrite its report, or make a paper's table of it."""
-    from vitbench.render import efficiency, latex, paper_table, terminal, timm_csv
+    from vitbench.report import terminal
+    from vitbench.report.tables import efficiency, latex, paper_table, timm_csv
     from vitbench.results import selection
     from vitbench.results.scores import FILE as SCORES_FILE
     from vitbench.store import files, folders
@@ -186,8 +188,8 @@ def compare(
     from dataclasses import replace
 
     from vitbench.launch import sweeps
-    from vitbench.render import terminal
     from vitbench.report import compare as comparing
+    from vitbench.report import terminal
 
     comparison = comparing.compare(runs)
     folder = out or sweeps.new_folder("compare")
@@ -207,8 +209,8 @@ def list_builtins() -> None:
     """Show the built-in models and suites."""
     import yaml
 
-    from vitbench.render import terminal
-    from vitbench.render.tables import Cell, Table
+    from vitbench.report import terminal
+    from vitbench.report.tables import Cell, Table
     from vitbench.suite import loading
     from vitbench_models import registry
 

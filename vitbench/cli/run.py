@@ -31,7 +31,7 @@ def _execute(
 ) -> None:
     from vitbench.api import running
     from vitbench.launch import sweeps
-    from vitbench.render import terminal
+    from vitbench.report import terminal
 
     executor: sweeps.Executor = "slurm" if where is Executor.slurm else "local"
     if not dry_run:
@@ -127,8 +127,7 @@ def profile(
     """Where one model's step spends time, MACs and memory, and what bounds it."""
     from vitbench import store
     from vitbench.launch import jobs, sweeps
-    from vitbench.render import terminal
-    from vitbench.report import profile_pages
+    from vitbench.report import profile_pages, terminal
 
     timing = {"seconds": seconds, "skip_over_seconds": 1e6}
     keys = {"metrics": ["memory", "latency"], "timing": timing}

@@ -24,7 +24,7 @@ class Goal(enum.StrEnum):
 
 
 def _show(run: Run, as_json: bool) -> None:
-    from vitbench.render import terminal, tuning
+    from vitbench.report import terminal, tuning
 
     tuned = run.tuned
     assert tuned

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from vitbench.gate import history_plot, summary
 from vitbench.gate.history import Course, History, Shift, edits
-from vitbench.render.tables import Cell, Table
 from vitbench.report import page
 from vitbench.report.page import Page, Section
+from vitbench.report.tables import Cell, Table
 from vitbench.results.changes import Change
 from vitbench.schema import words
 from vitbench.schema.metrics import METRICS

@@ -8,7 +8,7 @@ from typing import Literal
 
 from vitbench.gate import summary
 from vitbench.gate.history import Course, History
-from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
+from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record

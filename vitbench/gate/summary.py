@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from vitbench.gate import tolerances
 from vitbench.gate.outcomes import Outcome, Result
-from vitbench.render.tables import Cell, Table, markdown_text
-from vitbench.render.terminal import printable
+from vitbench.report.tables import Cell, Table, markdown_text
+from vitbench.report.terminal import printable
 from vitbench.results.changes import WORST_FIRST, Change
 from vitbench.schema import metrics
 

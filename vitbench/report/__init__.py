@@ -1,1 +1,1 @@
-"""Puts together what a folder holds for people: a run's report, a comparison, a profile."""
+"""What people read: words, tables, plots and pages. It needs no torch."""

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import store
-from vitbench.plots import comparisons
-from vitbench.render import differences as difference_pages
-from vitbench.render import tables
-from vitbench.render.differences import MAIN_FIGURES
-from vitbench.render.notes import mark_notes
-from vitbench.render.tables import Cell, Table
-from vitbench.report import compared_runs, page
+from vitbench.report import compared_runs, page, tables
+from vitbench.report import difference_words as difference_pages
 from vitbench.report.compared_runs import ComparedRun
+from vitbench.report.difference_words import MAIN_FIGURES
+from vitbench.report.notes import mark_notes
 from vitbench.report.page import RESULTS, Page, Section
+from vitbench.report.plots import comparisons
+from vitbench.report.tables import Cell, Table
 from vitbench.results import differences, entries, methods
 from vitbench.results.differences import Differences
 from vitbench.schema import words

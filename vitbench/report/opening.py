@@ -4,10 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vitbench.plots.chart import Chart
-from vitbench.render import effects as effect_words
-from vitbench.render import findings
-from vitbench.render.tables import Cell
+from vitbench.report import effect_words, finding_words
+from vitbench.report.plots.chart import Chart
+from vitbench.report.tables import Cell
 from vitbench.report.verdicts import JudgedClaim
 from vitbench.results import columns, effects, pareto
 from vitbench.results.columns import Column
@@ -173,15 +172,15 @@ def _effects(entries: Sequence[Record]) -> Iterator[str]:
 
 def _figures(entries: Sequence[Record], has_ways: bool) -> Iterator[str]:
     yield from _effects(entries)
-    yield from itertools.islice(findings.drops(entries), 1 if has_ways else _MOST_DROPS)
-    yield from itertools.islice(findings.best_sizes(entries), _MOST_DROPS)
+    yield from itertools.islice(finding_words.drops(entries), 1 if has_ways else _MOST_DROPS)
+    yield from itertools.islice(finding_words.best_sizes(entries), _MOST_DROPS)
     yield from _front(entries)
-    yield from itertools.islice(findings.reversals(entries), 1)
+    yield from itertools.islice(finding_words.reversals(entries), 1)
     if not has_ways:
         # The smallest size at which the most models meet, in the plainest settings.
         main = max(rivals(entries), key=lambda g: (len(g), -len(g[0].ran.changed_axes)), default=[])
-        yield from findings.leaders(main) if len(main) != 1 else _one_case(main[0])
-        yield from findings.disagreements(main)
+        yield from finding_words.leaders(main) if len(main) != 1 else _one_case(main[0])
+        yield from finding_words.disagreements(main)
     yield from _growth(entries)
     yield from _time_growth(entries)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vitbench.plots import drawing, live
-from vitbench.plots.chart import Chart
-from vitbench.render import templating
-from vitbench.render.tables import Cell, Table
+from vitbench.report import templating
+from vitbench.report.plots import drawing, live
+from vitbench.report.plots.chart import Chart
+from vitbench.report.tables import Cell, Table
 from vitbench.report.verdicts import JudgedClaim
 from vitbench.schema.record import Record
 

@@ -9,21 +9,20 @@ from typing import NamedTuple
 
 from vitbench import claims
 from vitbench.claims.evidence import Verdict
-from vitbench.plots import comparisons
-from vitbench.plots import tuning as tuning_plot
-from vitbench.render import effects as effect_words
-from vitbench.render import (
-    efficiency,
-    findings,
-    latex,
+from vitbench.report import (
+    effect_words,
+    finding_words,
     method,
     missing,
-    paper_table,
+    opening,
+    page,
     tuning,
+    verdicts,
 )
-from vitbench.render.tables import Cell
-from vitbench.report import claim_plots, opening, page, verdicts
 from vitbench.report.page import RESULTS, Page, Section
+from vitbench.report.plots import claim_plots, comparisons
+from vitbench.report.plots import tuning as tuning_plot
+from vitbench.report.tables import Cell, efficiency, latex, paper_table
 from vitbench.results import effects, entries, scores
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
@@ -75,7 +74,9 @@ def _findings(swept: Sequence[Record]) -> Iterator[Section]:
     yield Section("The fastest way to run each model", opening.WAYS, table=ways)
     said = filter(None, map(effect_words.of_setting, effects.of_settings(swept)))
     yield Section("What each setting changes", sentences=list(said))
-    yield from (Section(title, sentences=own) for title, own in findings.in_words(swept).items())
+    yield from (
+        Section(title, sentences=own) for title, own in finding_words.in_words(swept).items()
+    )
 
 
 def _of_a_sweep(report: Report, title: str) -> Page:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from vitbench.plots import drawing
-from vitbench.plots.chart import Chart, Curve, Dot, Panel, Scale
-from vitbench.render.tables import Cell, Table, markdown_text
+from vitbench.report.plots import drawing
+from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
+from vitbench.report.tables import Cell, Table, markdown_text
 from vitbench.schema.metrics import Quantity, number
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 from vitbench.store import files, folders

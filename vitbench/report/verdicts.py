@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vitbench.claims.evidence import Verdict
-from vitbench.render.tables import Cell, Table
+from vitbench.report.tables import Cell, Table
 from vitbench.schema import words
 from vitbench.schema.case import Plan
 from vitbench.schema.metrics import METRICS

@@ -15,7 +15,7 @@ from repositories import git
 
 from vitbench import InputError
 from vitbench.host import extras
-from vitbench.render import findings
+from vitbench.report import finding_words
 from vitbench.results import choice, entries, regressions
 from vitbench.schema.axes import AXES
 from vitbench.store import rows
@@ -250,7 +250,7 @@ def test_the_report_says_where_the_ranking_changes(tmp_path):
         return made_up(case, ms=times[case.runtime]["abc".index(case.label)])
 
     run = stored_run(tmp_path, make, models=models, runtime=list(times))
-    changes, orders, *_ = findings.in_words(entries.of_run(run)).values()
+    changes, orders, *_ = finding_words.in_words(entries.of_run(run)).values()
     assert changes == [
         "At 224x224, batch 1, a is 2.00× as fast as b with torch, and b is 1.50× as fast as a with openvino."
     ]

@@ -1,0 +1,265 @@
+"""What changed from one run to another, as tables and sentences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from vitbench.report.notes import mark_notes
+from vitbench.report.tables import ESTIMATE, Cell, Table, efficiency
+from vitbench.results import columns, entries
+from vitbench.results.controls import NO_CONTROL
+from vitbench.results.differences import ChangeKind, Differences, FigureChange, ModelChange
+from vitbench.schema import metrics, words
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
+
+UNMATCHED = "Cases that only one run has"
+MAIN_FIGURES = ("params", "macs", "memory", "latency", "throughput")
+_MOST_NAMED = 5
+_MODEL_CHANGES = {
+    "changed": "Models changed",
+    "edited": "Models whose files were edited, and that build as before",
+    "added": "Models added",
+    "removed": "Models removed",
+}
+_NO_CLAIM = "no such claim"
+_AGAINST_CONTROLS = (
+    "Each change is against the models that did not change, which takes out the machine's own. So "
+    "it is not just After over Before."
+)
+_UNPROVEN = {"estimate": "an estimate", "reading": "no interval"}
+
+
+def _amounts(found: FigureChange) -> list[Cell]:
+    """With as many digits as it takes to tell the two apart."""
+    column, values = found.column, (found.change.before, found.change.after)
+    name, prefix = column.name, ESTIMATE if column.is_estimate else ""
+
+    def amount(value: float | None) -> str:
+        if value is None:
+            return "none"
+        return f"{value:g}" if column.is_score else prefix + metrics.with_unit(name, value)
+
+    texts = list(map(amount, values))
+    if texts[0] == texts[1] and found.kind == "exact" and not column.is_score:
+        unit = "" if name in metrics.COUNTED else f" {METRICS[name].unit.raw}"
+        texts = [f"{value:,.15g}{unit}" for value in values]
+    signs = (record.dagger(name) for record in (found.before, found.after))
+    return [Cell(t + s, v) for t, s, v in zip(texts, signs, values, strict=True)]
+
+
+def _in_words(found: FigureChange) -> str:
+    old, new, ratio = found.change.before or 0, found.change.after or 0, found.change.ratio
+    if gain := found.change.gain:
+        return f"{metrics.points(gain, '+')} points" + (
+            "" if found.change.moved else ", which may be chance"
+        )
+    if found.column.is_score or not (ratio and new):
+        return f"{new - old:+.4g}"
+    factor = ratio if ratio.value > 1 else ratio.inverse
+    if found.kind == "timing":
+        word = "faster" if found.change.verdict == "improved" else "slower"
+        return f"{factor.value:.2f}× {word} ({factor.low:.2f} to {factor.high:.2f})"
+    if factor.value >= 2:
+        return f"{metrics.number(factor.value)}× {'more' if new > old else 'less'}"
+    percent = 100 * (ratio.value - 1)
+    return f"{'+' if percent > 0 else ''}{metrics.number(percent)}%"
+
+
+def _figure_table(found: Differences, kind: ChangeKind) -> Table:
+    """A change that is the same in several cases of a model, as in its parameters, has one row."""
+    rows: dict[tuple[object, ...], list[FigureChange]] = {}
+    for each in found.of_kind(kind):
+        change = each.change
+        key = each.after.name, change.metric, change.before, change.after, change.doubt
+        rows.setdefault(key, []).append(each)
+    body = []
+    for same in rows.values():
+        first, sizes = same[0], {each.after.ran.size_text for each in same}
+        one_setting = len({each.after.variant for each in same}) == 1
+        if kind == "undecided":
+            last = Cell(first.change.doubt or _UNPROVEN[first.change.basis])
+        else:
+            last = Cell(_in_words(first), first.change.size)
+        body.append(
+            [
+                Cell(first.after.title if one_setting else first.after.name),
+                Cell(sizes.pop() if len(sizes) == 1 else f"{len(sizes)} sizes"),
+                Cell(first.column.heading if first.column.is_score else first.column.title),
+                *_amounts(first),
+                last,
+            ]
+        )
+    about = [[record for each in same for record in each[:2]] for same in rows.values()]
+    heading = "Why not" if kind == "undecided" else "Change"
+    notes = [_AGAINST_CONTROLS] if kind == "timing" else []
+    return Table(["Model", "Size", "Figure", "Before", "After", heading], body, notes, about=about)
+
+
+def _status_table(found: Differences) -> Table:
+    body = [
+        [
+            Cell(after.title),
+            Cell(after.ran.size_text),
+            Cell(before.outcome),
+            Cell(after.outcome, look="holds" if after.status == "ok" else "alarm"),
+            Cell(after.reason or ""),
+        ]
+        for before, after in (*found.newly_failing, *found.mended)
+    ]
+    header = ["Model", "Size", "Before", "After", "Reason"]
+    return Table(header, body, about=[*found.newly_failing, *found.mended])
+
+
+def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
+    body = [
+        [
+            Cell(each.claim),
+            Cell(each.before or _NO_CLAIM),
+            Cell(each.after or _NO_CLAIM, look="alarm" if each.flipped else ""),
+            Cell(evidence.get(each.claim, "")),
+        ]
+        for each in found.verdicts
+    ]
+    return Table(["Claim", "Before", "After", "Evidence now"], body)
+
+
+def _machine_table(found: Differences, runs: tuple[str, str]) -> Table:
+    """In the order of the cases, since the size of a difference says nothing of the model."""
+    place = {id(after): index for index, (_, after) in enumerate(found.matched.pairs)}
+    measured = sorted(found.of_kind("machines"), key=lambda each: place[id(each.after)])
+    body = [
+        [
+            Cell(each.after.title),
+            Cell(each.after.ran.size_text),
+            Cell(each.column.title),
+            *_amounts(each),
+            Cell(each.change.doubt),
+        ]
+        for each in measured
+    ]
+    header = ["Model", "Size", "Figure", *(f"In {run}" for run in runs), "Remarks"]
+    note = "These differ by machine, so they do not show that a model became faster or slower."
+    return Table(
+        header, body, [note], about=[each[:2] for each in measured]
+    ).without_empty_columns()
+
+
+def _model_detail(model: ModelChange) -> str:
+    if model.evidence:
+        return "; ".join(model.evidence)
+    if model.what in ("added", "removed"):
+        detail = words.listed(record.ran.size_text for record in model.records)
+    else:
+        cases = (filter(None, [each.ran.size_text, each.variant]) for each in model.records)
+        detail = "; ".join(map(", ".join, cases))
+    failed = next((record for record in model.records if record.crashed), None)
+    return f"{detail}. It failed: {failed.reason}" if failed else detail
+
+
+def _unmatched_table(found: Differences, runs: tuple[str, str]) -> Table:
+    sides = zip(runs, (found.matched.removed, found.matched.added), strict=True)
+    cases = [(record, run) for run, own in sides for record in own]
+    records = [record for record, _ in cases]
+    shown = [c for c in columns.usual(records) if c.is_merit or c.name in MAIN_FIGURES]
+    body = [
+        [Cell(e.title), Cell(e.ran.size_text), Cell(run), *(efficiency.cell(e, c) for c in shown)]
+        for e, run in cases
+    ]
+    header = ["Model", "Size", "Only in", *(column.heading for column in shown)]
+    notes = mark_notes(records, *(column.name for column in shown))
+    return Table(header, body, notes, about=[[record] for record in records])
+
+
+def tables(
+    found: Differences, runs: tuple[str, str], evidence: Mapping[str, str]
+) -> dict[str, Table]:
+    """By title. `evidence` is the reason for each of the later run's verdicts."""
+    models = Table(
+        ["Model", "Change", "Detail"],
+        [[Cell(each.name), Cell(each.what), Cell(_model_detail(each))] for each in found.models],
+    )
+    return {
+        "Cases that now fail, or now work": _status_table(found),
+        "Verdicts that changed": _verdict_table(found, evidence),
+        "Exact figures that changed": _figure_table(found, "exact"),
+        "Accuracy that changed, on the same images": _figure_table(found, "accuracy"),
+        "Timings that changed beyond noise": _figure_table(found, "timing"),
+        "Models changed, added or removed": models,
+        UNMATCHED: _unmatched_table(found, runs),
+        "Measured on two machines": _machine_table(found, runs),
+        "Differences that prove nothing": _figure_table(found, "undecided"),
+    }
+
+
+def _largest(found: Sequence[FigureChange], what: str) -> str:
+    first = found[0]
+    old, new = (cell.text for cell in _amounts(first))
+    against = " against the unchanged models" if first.kind == "timing" else ""
+    return (
+        f"The largest {what} is in {first.after.title} at {first.after.ran.size_text}: "
+        f"{first.column.title} from {old} to {new}, {_in_words(first)}{against}."
+    )
+
+
+def _with_figures(model: ModelChange) -> str:
+    first = model.records[0]
+    figures = [
+        f"{metrics.with_unit(metric, first.figures[metric].value)}{first.dagger(metric)} {noun}"
+        for metric, noun in (("params", "parameters"), ("macs", "MACs"), ("latency", "latency"))
+        if metric in first.figures
+    ]
+    if model.evidence or not figures:
+        return model.name
+    return f"{model.name} ({', '.join(figures)} at {first.ran.size_text})"
+
+
+def _machines(found: Differences, runs: tuple[str, str]) -> str | None:
+    if not (apart := found.of_kind("machines")):
+        return None
+    both = apart[0][:2]
+    same_kind = len({each.settings.get("hardware") for each in both}) == 1
+
+    def where(record: Record) -> str:
+        if record.conditions is None:
+            return "a machine that it does not name"
+        return record.conditions.hardware + (f" ({record.conditions.node})" if same_kind else "")
+
+    return (
+        f"These are two machines: {runs[0]} ran on {where(both[0])}, and {runs[1]} on "
+        f"{where(both[1])}. Exact figures are compared. Times and measured memory stand side by "
+        "side, and are not called a change."
+    )
+
+
+def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
+    if machines := _machines(found, runs):
+        yield machines
+    maybe = " The machine may be the cause." if machines else ""
+    failing = (after for _, after in found.newly_failing)
+    for outcome, own in entries.grouped(failing, lambda record: record.outcome).items():
+        yield f"Now {outcome}: {entries.named(own)}.{maybe}"
+    if flipped := [f"{each.claim} (now {each.after})" for each in found.verdicts if each.flipped]:
+        yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}.{maybe}"
+    exact = found.of_kind("exact")
+    if not found.matched.pairs:
+        yield "No case is in both runs."
+    else:
+        yield _largest(exact, "exact change") if exact else "No exact figure changed."
+    if accuracy := found.of_kind("accuracy"):
+        yield _largest(accuracy, "change in accuracy")
+    if timing := found.of_kind("timing"):
+        yield _largest(timing, "change in time")
+    if noise := found.of_kind("noise"):
+        timings = words.counted(len(noise), "timing")
+        yield f"Against the unchanged models, {timings} changed by no more than noise."
+    undecided = found.of_kind("undecided")
+    if alone := [each for each in undecided if each.change.doubt == NO_CONTROL]:
+        yield (
+            f"For {words.counted(len(alone), 'timing')}, compare cannot tell a change from the "
+            "machine's own: no other model is the same in both runs. To time two versions side by "
+            "side, use `vitbench check --against COMMIT`."
+        )
+    if undecided := [each for each in undecided if each.change.doubt != NO_CONTROL]:
+        yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
+    for word, title in _MODEL_CHANGES.items():
+        if names := [_with_figures(each) for each in found.models if each.what == word]:
+            yield f"{title}: {words.listed(names, _MOST_NAMED)}."

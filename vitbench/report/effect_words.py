@@ -1,0 +1,146 @@
+"""Which way of running each model is fastest, and what each setting gains and costs, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from vitbench.report.tables import Cell, Table, figure_cell
+from vitbench.results import effects, methods, ranking
+from vitbench.results.effects import Effect, FastestWay
+from vitbench.results.entries import varying_axes
+from vitbench.schema import metrics, words
+from vitbench.schema.axes import AXES
+from vitbench.schema.metrics import METRICS, Quantity
+from vitbench.schema.record import Record
+
+
+def times(ratio: Quantity) -> str:
+    return f"{ratio.value:.2f}×" + (
+        "" if ratio.is_point else f" ({ratio.low:.2f} to {ratio.high:.2f})"
+    )
+
+
+def _loss(entry: Record) -> str:
+    """A way in full precision loses nothing, or else it is marked and cannot be the fastest."""
+    if entry.ran.in_full_precision:
+        return ""
+    if entry.drop and entry.disagreement and entry.decides("top1_drop"):
+        return f"a top-1 drop of {metrics.points(entry.drop)} points"
+    return (
+        f"an output error of {entry.fidelity.error:#.2g}" if entry.fidelity else "an unknown loss"
+    )
+
+
+def _ties(way: FastestWay) -> str:
+    return words.first_few([entry.variant for entry in way.best[1:]], "; ")
+
+
+def fastest_way(way: FastestWay, with_size: bool) -> str:
+    metric, (best, *tied), base, _ = way
+    subject = f"{best.name} at {best.ran.size_text}" if with_size else best.name
+    figure = metrics.with_unit(metric, best.figures[metric].value)
+    if any(entry is base for entry in way.best):
+        own = metrics.with_unit(metric, base.figures[metric].value)
+        return f"For {subject}, nothing is shown to be faster than {base.variant} ({own})."
+    gain = ranking.speedup(best, base, metric).value
+    text = f"{subject} is fastest with {best.variant}: {figure}, {gain:.2f}× as fast as with {base.variant}"
+    text += f", for {loss}." if (loss := _loss(best)) else "."
+    return f"{text} Tied: {_ties(way)}." if tied else text
+
+
+def table(ways: Sequence[FastestWay]) -> Table:
+    def row(way: FastestWay) -> list[Cell]:
+        metric, (best, *_), base, lossless = way
+        gain = ranking.speedup(best, base, metric)
+        speed = figure_cell(best, metric)
+        exact = lossless and ranking.speedup(lossless, base, metric).value
+        return [
+            *map(Cell, (best.name, best.ran.size_text, best.variant, _ties(way))),
+            Cell(metrics.with_unit(metric, best.figures[metric].value), speed.value),
+            Cell(f"{times(gain)} over {base.variant}"),
+            Cell(_loss(best)),
+            Cell(f"{lossless.variant}: {exact:.2f}× over {base.variant}" if lossless else ""),
+        ]
+
+    header = ["Model", "Size", "Fastest", "Tied with it", "Speed", "Speed-up", "At the cost of"]
+    return Table(
+        [*header, "Fastest in full precision"],
+        list(map(row, ways)),
+        about=[way.best[:1] for way in ways],
+    ).without_empty_columns()
+
+
+def _value(entry: Record, axis: str) -> str:
+    value = getattr(entry.ran, axis)
+    if isinstance(value, bool):
+        return axis if value else f"no {axis}"
+    if word := entry.settings.get(axis):
+        return word
+    return value if isinstance(value, str) else "the default"
+
+
+def _where(entry: Record, effect: Effect) -> str:
+    """What sets this pair apart from the others."""
+    cases = [changed for _, changed in effect.pairs]
+    axes = [axis for axis in varying_axes(cases) if axis in AXES]
+    size = [entry.ran.size_text] if len({each.ran.size for each in cases}) > 1 else []
+    return ", ".join([entry.name, *size, *(_value(entry, axis) for axis in axes)])
+
+
+def _span(found: Sequence[tuple[float, Record]], spec: str) -> str:
+    ends = (pick(value for value, _ in found) for pick in (min, max))
+    return " to ".join(dict.fromkeys(map(spec.format, ends)))
+
+
+def _ends(found: Sequence[tuple[float, Record]], effect: Effect) -> str:
+    (low, least), (high, most) = (pick(found, key=lambda each: each[0]) for pick in (min, max))
+    if round(low, 2) == round(high, 2):
+        return ""
+    return f" (least for {_where(least, effect)}; most for {_where(most, effect)})"
+
+
+def _comparable(effect: Effect, metric: str) -> list[tuple[Record, Record]]:
+    return [
+        pair
+        for pair in effect.pairs
+        if all(each.decides(metric) and each.figures[metric].value for each in pair)
+        and not methods.are_mixed(pair, metric)
+    ]
+
+
+def _gains(effect: Effect) -> Iterator[str]:
+    speeds = [
+        (ranking.speedup(changed, base, metric), changed)
+        for base, changed in effect.pairs
+        if (metric := effects.speed_metric([base, changed]))
+    ]
+    if speeds and all(ratio.low <= 1 <= ratio.high for ratio, _ in speeds):
+        yield "the same speed within noise"
+    elif len(speeds) == 1:
+        yield f"{times(speeds[0][0])} the speed"
+    elif speeds:
+        found = [(ratio.value, at) for ratio, at in speeds]
+        yield f"{_span(found, '{:.2f}×')} the speed{_ends(found, effect)}"
+    for metric in ("macs", "memory" if _comparable(effect, "memory") else "predicted_memory"):
+        pairs = _comparable(effect, metric)
+        found = [(ranking.ratio(new, base, metric).value, new) for base, new in pairs]
+        if any(round(value, 2) != 1 for value, _ in found):
+            noun = "MACs" if metric == "macs" else METRICS[metric].title.lower()
+            yield f"{_span(found, '{:.2f}×')} the {noun}"
+
+
+def _costs(effect: Effect) -> str:
+    lossy = [new for _, new in effect.pairs if not new.ran.in_full_precision]
+    if effect.axis not in ("precision", "quantise") or not lossy:
+        return ""
+    if drops := [(e.drop.value, e) for e in lossy if e.drop and e.decides("top1_drop")]:
+        return f" Against eager fp32 it drops {_span(drops, '{:.1f}')} points of top-1{_ends(drops, effect)}."
+    if errors := [(e.fidelity.error, e) for e in lossy if e.fidelity]:
+        span = _span(errors, "{:#.2g}")
+        return f" Its output error is {span}. What that costs in accuracy was not measured."
+    return ""
+
+
+def of_setting(effect: Effect) -> str | None:
+    base, changed = (_value(each, effect.axis) for each in effect.pairs[0])
+    if not (gains := list(_gains(effect))):
+        return None
+    return f"Against {base}, {changed} gives {', and '.join(gains)}.{_costs(effect)}"

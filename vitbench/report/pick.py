@@ -1,0 +1,162 @@
+"""A choice of backbones as tables, and as rows for `--json`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from vitbench.published import accuracy
+from vitbench.report import tables
+from vitbench.report.notes import mark_notes, plain_notes
+from vitbench.report.tables import Cell, Field, Table
+from vitbench.results import columns, methods
+from vitbench.results.choice import ESTIMATED, Choice, Placed, Ranking, cost_of_a_million, speed_of
+from vitbench.results.columns import Column
+from vitbench.results.entries import named, shared_settings
+from vitbench.schema import metrics
+from vitbench.schema.metrics import METRICS
+from vitbench.schema.record import Record
+from vitbench.store.rows import accuracy_columns
+
+
+def heading(choice: Choice) -> str:
+    """Of a choice among a run's cases."""
+    candidates = choice.candidates
+    text = f"At {candidates[0].ran.size_text}: {shared_settings(candidates)}."
+    if choice.score or any(accuracy.nearest(entry.ran) for entry in candidates):
+        return " ".join(
+            [text, *columns.provenance([choice.score or columns.PUBLISHED], candidates)]
+        )
+    return text
+
+
+def usual_figures(choice: Choice, limits: Mapping[str, float], price: float | None) -> list[str]:
+    wanted = ["latency", "memory", "macs", *limits, *(["throughput"] if price else []), ESTIMATED]
+    if not any("latency" in entry.figures for entry in choice.candidates):
+        wanted.insert(0, "throughput")
+    if not all(entry.ran.is_reference for entry in choice.candidates):
+        scored = any(entry.accuracy for entry in choice.candidates)
+        wanted += ["top1_drop"] if scored else ["output_error", "top_class_agreement"]
+    return [m for m in dict.fromkeys(wanted) if any(m in e.figures for e in choice.candidates)]
+
+
+def _title(ranking: Ranking, score: Column | None) -> str:
+    if score and score.source == "metric":
+        if not ranking.has_merit:
+            return f"No {score.title.lower()} that can decide, cheapest first"
+        return f"By measured {score.title.lower()}, and cheapest first among those not told apart"
+    if not ranking.has_merit:
+        return (
+            f"No {score.name} given, cheapest first"
+            if score
+            else "No published top-1 at this size and precision, cheapest first"
+        )
+    if score:
+        return (
+            f"By your own {score.name}, {'highest' if score.higher_is_better else 'lowest'} first"
+        )
+    return f"Trained on {accuracy.PRETRAINING[ranking.pretraining or '']}, by published top-1"
+
+
+def _rank(placed: Placed) -> Cell:
+    if placed.rank is None:
+        return Cell("unranked")
+    return Cell(f"{placed.rank} (tied)" if placed.tied else str(placed.rank), placed.rank)
+
+
+def _cost(entry: Record, price: float) -> Cell:
+    if (value := cost_of_a_million(entry, price)) is None:
+        return Cell()
+    prefix = tables.ESTIMATE if speed_of(entry) == ESTIMATED else ""
+    return Cell(prefix + metrics.number(value) + entry.dagger(speed_of(entry)), value)
+
+
+def _score(entry: Record, score: Column) -> Cell:
+    if score.source == "metric":
+        return tables.figure_cell(entry, score.name)
+    value = score.shown(entry)
+    return Cell() if value is None else Cell(f"{value:g}", value)
+
+
+def _fields(
+    score: Column | None, shown: Sequence[str], price: float | None, sized: bool
+) -> Iterator[Field]:
+    yield "Model", lambda entry: Cell(entry.title)
+    if sized:
+        yield "Size", lambda entry: Cell(entry.ran.size_text)
+    if score:
+        yield score.heading, lambda entry: _score(entry, score)
+    else:  # beside a size, the size that it was published for says nothing
+        yield from tables.TOP1_FIELDS[: 1 if sized else 2]
+    for metric in shown:
+        yield METRICS[metric].heading, partial(tables.figure_cell, metric=metric)
+    if price:
+        yield "Cost of a million images", partial(_cost, price=price)
+    yield "Warnings", lambda entry: Cell("; ".join(entry.warnings()))
+
+
+def ranked(
+    choice: Choice, shown: Sequence[str], price: float | None = None, most: int | None = None
+) -> dict[str, Table]:
+    """By title. `price` is for an hour."""
+    found = {}
+    for ranking in choice.rankings:
+        placed = ranking.placed[:most]
+        entries = [each.record for each in placed]
+        sized = len({entry.ran.size for entry in entries}) > 1 or most is not None
+        fields = list(_fields(choice.score, shown, price, sized))
+        notes = [*mark_notes(entries, *shown, *metrics.TOP), *plain_notes(entries)]
+        if "memory" in shown and (unlike := methods.notes(entries, "memory")):
+            resident = (e for e in entries if methods.of(e, "memory") == methods.RESIDENT)
+            notes.append(f"{unlike[0]} It is resident for {named(resident)}.")
+        if rest := len(ranking.placed) - len(placed):
+            notes.append(f"{rest:,} more fit. --top or --json shows them.")
+        found[_title(ranking, choice.score)] = Table(
+            ["Rank", *(heading for heading, _ in fields)],
+            [[_rank(each), *(fill(each.record) for _, fill in fields)] for each in placed],
+            notes,
+        )
+    return found
+
+
+def rejected(choice: Choice) -> Table:
+    body = [[Cell(entry.title), Cell(" ".join(why))] for entry, why in choice.rejected]
+    return Table(["Model", "Why not"], body)
+
+
+def _row(
+    entry: Record, rank: float | None, objections: Sequence[str], price: float | None
+) -> dict[str, Any]:
+    case, top1, estimate = (
+        entry.ran,
+        accuracy.of(entry.ran),
+        entry.figures.get(ESTIMATED),
+    )
+    always = {"throughput": None, ESTIMATED: None}
+    return {
+        "model": case.model,
+        "label": entry.title,
+        "height": case.height,
+        "width": case.width,
+        "batch_size": entry.batch_size,
+        "fits": not objections,
+        "rank": rank,
+        "why_not": " ".join(objections) or None,
+        **{key: getattr(top1, key, None) for key in ("top1", "pretraining", "weights")},
+        "top1_source": top1 and top1.source,
+        **{f"score_{name}": value for name, value in entry.scores.items()},
+        **{METRICS[m].column: q and q.value for m, q in {**always, **entry.figures}.items()},
+        **(accuracy_columns(entry) if entry.case.dataset else {}),
+        "estimated_low_ips": estimate and estimate.low,
+        "estimated_high_ips": estimate and estimate.high,
+        "cost_per_million_images": cost_of_a_million(entry, price),
+        "warnings": "; ".join(entry.warnings()) or None,
+    }
+
+
+def rows(choice: Choice, price: float | None = None) -> list[dict[str, Any]]:
+    """Every candidate: those that fit, in order, and then the others."""
+    fitting = (each for ranking in choice.rankings for each in ranking.placed)
+    return [
+        *(_row(each.record, each.rank, (), price) for each in fitting),
+        *(_row(entry, None, why, price) for entry, why in choice.rejected),
+    ]

@@ -1,0 +1,260 @@
+"""One column against another, at the size at which a paper prints it."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from vitbench.report.notes import mark_notes
+from vitbench.report.plots import curves
+from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
+from vitbench.results import columns, methods, pareto
+from vitbench.results import entries as entries_of
+from vitbench.results.columns import Column
+from vitbench.results.entries import grouped, kin
+from vitbench.schema import metrics
+from vitbench.schema.errors import InputError
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.record import Record
+
+# The column and the page of CVPR, ICCV and ICML, with a height for each.
+_INCHES: dict[float, tuple[float, float]] = {1: (3.25, 2.5), 2: (6.75, 3.3)}
+_MOST_IN_LEGEND, _MOST_FIXED_TICKS = 16, 6
+
+
+@dataclass(frozen=True)
+class Options:
+    log: str = ""
+    front: bool | None = None
+    labels: bool = True
+    width: float = 1
+    #: As in a paper's table, which gives a small model's MACs in millions. A report does not.
+    fit_units: bool = True
+
+    def __post_init__(self) -> None:
+        if set(self.log) - set("xy, "):
+            raise InputError(f"log is x, y or xy, not {self.log!r}.")
+        if self.width not in _INCHES and not 2 < self.width <= 40:
+            raise InputError(
+                f"width is 1 or 2 columns, or inches from 2 to 40, not {self.width:g}."
+            )
+
+
+class _Line(NamedTuple):
+    """Its title is empty for a model that stands alone, with no group and one point."""
+
+    title: str
+    kin: str
+    entries: list[Record]
+
+
+def _drawable(
+    entries: Sequence[Record], needed: Sequence[tuple[Column, bool]]
+) -> tuple[list[Record], list[str]]:
+    """`needed` has each column, and whether its values must be above zero."""
+
+    def lack(entry: Record) -> str | None:
+        for column, positive in needed:
+            if (value := column.shown(entry)) is None:
+                why = f" ({entry.why_empty(column.name)})" if column.source == "metric" else ""
+                return f"no {column.name}{why}"
+            if positive and value <= 0:
+                return f"no {column.name} above zero"
+        return None
+
+    by_lack = grouped(entries, lack)
+    kept = by_lack.pop(None, [])
+    notices = [f"Left out, with {why}: {entries_of.named(own)}." for why, own in by_lack.items()]
+    if not kept:
+        raise InputError(" ".join(["There is nothing to plot.", *notices]))
+    return kept, notices
+
+
+def _lines(entries: Sequence[Record], x: Column) -> list[_Line]:
+    """A line joins a group's models, or else one model's sizes. It never joins unlike settings."""
+    several_sizes = len({(e.name, e.ran.size) for e in entries}) > len({e.name for e in entries})
+    kins = grouped(entries, lambda entry: kin(entry))
+
+    def title(entry: Record) -> str:
+        alone = len({each.name for each in kins[kin(entry)]}) == 1
+        by_model = x.source == "setting" or (alone and not entry.group)
+        by_size = several_sizes and (x.name == "batch_size" or not (by_model or alone))
+        name = entry.name if by_model else entry.group or kin(entry)
+        return ", ".join(
+            filter(None, [name, entry.ran.size_text if by_size else "", entry.variant])
+        )
+
+    lines = []
+    for name, own in grouped(entries, title).items():
+        stands_alone = len(kins[kin(own[0])]) == 1 and not own[0].group
+        in_order = sorted(own, key=lambda entry: x.shown(entry) or 0)
+        lines.append(_Line("" if stands_alone else name, kin(own[0]), in_order))
+    return lines
+
+
+def _labels(lines: Sequence[_Line], x: Column, y: Column, in_legend: bool) -> dict[int, str]:
+    """By `id`. A line that is one model is named once, and its points by their sizes."""
+    texts = {}
+    for line in lines:
+        one_model = len(line.entries) > 1 and len({entry.name for entry in line.entries}) == 1
+        for entry in line.entries:
+            text = entry.name if line.title and in_legend else entry.title
+            if one_model:
+                size = "" if x.source == "setting" else entry.ran.size_text.replace("x", "×")
+                is_named = entry is line.entries[-1] and not (
+                    in_legend and entry.name in line.title
+                )
+                text = f"{text if is_named else ''} {size}".strip()
+            if data := pareto.pretraining(entry, x, y):
+                text += f" ({data})"
+            texts[id(entry)] = text
+    return {key: text for key, text in texts.items() if text}
+
+
+def _conditions(entries: Sequence[Record], used: Sequence[Column]) -> str:
+    sizes = {entry.ran.size_text.replace("x", "×") for entry in entries}
+    parts = [*sizes] if len(sizes) == 1 else []
+    if any(column.needs_a_device for column in used):
+        parts.append(entries_of.conditions(entries))
+    elif {entry.case.mode for entry in entries} == {"train"}:
+        parts.append("train")
+    parts += [curves.heading_of(entries, column.name) for column in used if column.is_estimate]
+    return ", ".join(parts)
+
+
+def _caption(entries: Sequence[Record], used: Sequence[Column], front: Sequence[Record]) -> str:
+    x, y, *size_by = used
+    where = _conditions(entries, used)
+    parts = [f"{y.heading} against {x.heading}.", *([f"Conditions: {where}."] if where else [])]
+    parts += [f"A marker's area shows {column.heading}." for column in size_by]
+    if any(column.name in (*metrics.TIMED, *metrics.SCORED) for column in (x, y)):
+        parts.append("Bars are 95% intervals.")
+    if front:
+        parts.append("The grey band is the Pareto front.")
+    if any(pareto.pretraining(entry, x, y) for entry in entries):
+        parts.append("Models trained on more data are not part of any line or front.")
+    parts += columns.provenance(used, entries)
+    parts += [note for column in used for note in methods.notes(entries, column.name)]
+    names = [column.name for column in used]
+    return " ".join([*parts, *mark_notes(entries, *names)])
+
+
+def _naming_methods(entries: Sequence[Record], used: Sequence[Column]) -> Sequence[Record]:
+    """Where an axis has figures taken in unlike ways, the way is one of a point's settings."""
+    for name in (column.name for column in used if methods.are_mixed(entries, column.name)):
+        entries = [entries_of.with_settings(e, method=methods.of(e, name)) for e in entries]
+    return entries
+
+
+def _distinct(entries: Sequence[Record], used: Sequence[Column]) -> list[Record]:
+    """Settings that move no point are not told apart, and nor is one that is an axis."""
+    shown = [column.name for column in used if column.source == "metric"]
+    if set(shown) <= set(metrics.COUNTED) and not any(c.name == "batch_size" for c in used):
+        counted = entries_of.once_per_count(entries)
+        points = [
+            {(e.name, *(c.shown(e) for c in used)) for e in own} for own in (counted, entries)
+        ]
+        if points[0] == points[1]:
+            return counted
+    return entries_of.with_variants(entries, [column.name for column in used[:2]])
+
+
+def _shown(entry: Record, column: Column) -> Quantity:
+    return (column.read(entry) or Quantity.exactly(0)).over(column.scale)
+
+
+def _corners(front: Sequence[Record], x: Column, y: Column) -> list[tuple[float, float]]:
+    """The best y that each x allows."""
+    places = ((_shown(entry, x).value, _shown(entry, y).value) for entry in front)
+    across, heights = zip(*sorted(places, reverse=bool(x.higher_is_better)), strict=True)
+    best = itertools.accumulate(heights, max if y.higher_is_better else min)
+    return list(zip(across, best, strict=True))
+
+
+def _scale(entries: Sequence[Record], column: Column, is_log: bool) -> Scale:
+    places = {_shown(entry, column).value for entry in entries}
+    if column.name == "size":  # the side of an image that is not square
+        places = set(map(round, places))
+    few = column.source == "setting" and len(places) <= _MOST_FIXED_TICKS
+    ticks = {float(place): f"{place:,.10g}" for place in sorted(places)} if few else {}
+    return Scale(column.heading, "log" if is_log else "linear", ticks, margin=0.1)
+
+
+def _fronts(
+    entries: Sequence[Record], x: Column, y: Column, asked: bool | None
+) -> list[list[Record]]:
+    if "setting" not in (x.source, y.source):
+        for column in (x, y) if asked else ():
+            column.require_a_direction()
+        wanted = (x.is_merit or y.is_merit) if asked is None else asked
+        return pareto.of(entries, x, y) if wanted else []
+    if asked:
+        raise InputError(
+            "A Pareto front needs two figures, and a size is neither better nor worse."
+        )
+    return []
+
+
+def chart(
+    entries: Sequence[Record], x: Column, y: Column, options: Options, size_by: Column | None = None
+) -> Chart:
+    if options.fit_units:
+        x, y = (columns.in_a_fit_unit(column, entries) for column in (x, y))
+        size_by = size_by and columns.in_a_fit_unit(size_by, entries)
+    needed = [
+        (x, "x" in options.log),
+        (y, "y" in options.log),
+        *([(size_by, True)] if size_by else []),
+    ]
+    used = [column for column, _ in needed]
+    entries, notices = _drawable(entries, needed)
+    distinct = _distinct(_naming_methods(entries, used), used)
+    entries, of_counts = distinct, len(distinct) < len(entries)
+    fronts, lines = _fronts(entries, x, y, options.front), _lines(entries, x)
+    on_front, titled = (
+        [entry for front in fronts for entry in front],
+        sum(bool(each.title) for each in lines),
+    )
+    if not (in_legend := titled <= _MOST_IN_LEGEND):
+        notices.append(f"{titled} lines are too many for a legend, so it leaves them out.")
+    texts = _labels(lines, x, y, in_legend) if options.labels else {}
+    # In a crowd, the extremes and the front are named first.
+    extremes = [pick(entries, key=lambda e: c.shown(e) or 0) for c in (x, y) for pick in (min, max)]
+    order = dict.fromkeys(map(id, (*extremes, *on_front, *entries)))
+    ranks = {key: rank for rank, key in enumerate(order)}
+    sizes = {id(entry): _shown(entry, size_by).value for entry in entries} if size_by else {}
+    least, most = min(sizes.values(), default=1), max(sizes.values(), default=1)
+
+    def dot(entry: Record) -> Dot:
+        data = pareto.pretraining(entry, x, y)
+        return Dot(
+            _shown(entry, x),
+            _shown(entry, y),
+            marked=any(column.doubts(entry) for column in used),
+            label=texts.get(id(entry), ""),
+            rank=ranks[id(entry)],
+            area=sizes[id(entry)] / most if sizes else None,
+            on_line=not data,
+            record=entry,
+            remark=f"Trained on {data}" if data else "",
+        )
+
+    origin = curves.origin_of(x.name, y.name)
+    traces = [
+        Curve(title, own_kin, list(map(dot, own)), origin=origin)
+        for title, own_kin, own in lines
+        if title
+    ]
+    if loners := [dot(entry) for line in lines if not line.title for entry in line.entries]:
+        traces.append(Curve("", "", loners, "loner", "none", origin))
+    panel = Panel(
+        _conditions(entries, used),
+        _scale(entries, x, "x" in options.log),
+        _scale(entries, y, "y" in options.log),
+        traces,
+        fronts=[_corners(front, x, y) for front in fronts],
+    )
+    areas = {f"{size_by.heading}: {metrics.number(v)}": v / most for v in (least, most) if size_by}
+    inches = _INCHES.get(options.width, (options.width, 1.75 + 0.23 * options.width))
+    caption = _caption(entries, used, on_front)
+    return Chart("figure", caption, [panel], "print", inches, in_legend, areas, of_counts, notices)

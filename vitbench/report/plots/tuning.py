@@ -1,0 +1,56 @@
+"""Each candidate of a tuning: its speed-up against what it loses."""
+
+from collections.abc import Mapping
+
+from vitbench.report import tuning
+from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
+from vitbench.results.entries import grouped
+from vitbench.schema.record import Record
+from vitbench.schema.tuning import Tuned
+
+
+def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
+    """By drop if two were scored, and else by output error, which eager fp32 does not have."""
+    by_drop = sum(record.drop is not None for record in records.values()) > 1
+    loss, goal = "top1_drop" if by_drop else "output_error", tuned.wish.goal
+    dots = {
+        id: Dot(
+            ratio,
+            record.figures[loss],
+            marked=bool(record.marked(goal, loss)),
+            label=record.case.way_of_running + (" (winner)" if id == tuned.winner else ""),
+            rank=int(id != tuned.winner),
+            record=record,
+        )
+        for id, record in records.items()
+        if (ratio := tuning.speedup(record, tuned, records))
+        and loss in record.figures
+        and (by_drop or record.figures[loss].value)
+    }
+    if not dots:
+        return None
+    by_runtime = grouped((records[id] for id in dots), lambda record: record.case.runtime)
+    traces = [
+        Curve(name, name, [dots[r.case.id] for r in own], line="none")
+        for name, own in by_runtime.items()
+    ]
+    up = (
+        Scale("Top-1 drop (points)", margin=0.1)
+        if by_drop
+        else Scale("Output error", "log", margin=0.1)
+    )
+    limit = tuned.wish.max_drop if by_drop else tuned.wish.max_error
+    speeds = [end for dot in dots.values() for end in dot.x]
+    budget = [[(min(speeds), limit), (max(speeds), limit)]] if limit else []
+    panel = Panel(
+        records[tuned.winner].name,
+        Scale(f"Speed-up over {tuning.base_name(tuned, records)}", margin=0.1),
+        up,
+        traces,
+        fronts=budget,
+        front_name="Budget",
+    )
+    caption = "Speed against what it costs. Bars are 95% intervals."
+    caption += " The grey band is the budget." if budget else ""
+    caption += " Candidates that were too slow to win were not scored." if by_drop else ""
+    return Chart("tuning", caption, [panel], "print", (5, 3.2), has_keys=False)

@@ -1,0 +1,137 @@
+"""A table as lines of a given width. No number or name is ever cut."""
+
+import itertools
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from vitbench.report.tables import Table
+from vitbench.schema import words
+
+_GAP = "  "
+# Text longer than this is prose, and may wrap between words, to no less than the second.
+_LONGEST_NAME, _NARROWEST_PROSE = 32, 20
+
+
+class _Column(NamedTuple):
+    heading: str
+    texts: list[str]
+    numeric: bool
+
+    def _width(self, texts: Sequence[str]) -> int:
+        return max(map(cell_len, [*self.heading.split(), *texts]))
+
+    @property
+    def natural(self) -> int:
+        return self._width(self.texts)
+
+    @property
+    def least(self) -> int:
+        if self.numeric or self.natural <= _LONGEST_NAME:
+            return self.natural
+        return max(self._width(" ".join(self.texts).split()), _NARROWEST_PROSE)
+
+
+def wrapped(text: str, width: int, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    ) or [""]
+
+
+def _total(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _fits(columns: Sequence[_Column], width: int) -> bool:
+    return _total([column.least for column in columns]) <= width
+
+
+def _widths(columns: Sequence[_Column], width: int) -> list[int]:
+    """Spare room goes to the prose, narrowest first, and then to whole headings."""
+    widths = [column.least for column in columns]
+    while _total(widths) < width:
+        cramped = [i for i, column in enumerate(columns) if widths[i] < column.natural]
+        if not cramped:
+            break
+        widths[min(cramped, key=widths.__getitem__)] += 1
+    roomy = [max(own, cell_len(c.heading)) for own, c in zip(widths, columns, strict=True)]
+    return roomy if _total(roomy) <= width else widths
+
+
+def _grid(columns: Sequence[_Column], width: int, titles: Sequence[str] = ()) -> Iterator[str]:
+    """A row's title, if it has one, is a line above it."""
+    widths = _widths(columns, width)
+
+    def lines(texts: Sequence[str]) -> Iterator[str]:
+        for parts in itertools.zip_longest(
+            *map(wrapped, texts, (own or 1 for own in widths)), fillvalue=""
+        ):
+            padded = []
+            for part, own, column in zip(parts, widths, columns, strict=True):
+                room = " " * (own - cell_len(part))
+                padded.append(room + part if column.numeric else part + room)
+            yield _GAP.join(padded).rstrip()
+
+    yield from lines([column.heading for column in columns])
+    yield "-" * _total(widths)
+    for index, texts in enumerate(zip(*(column.texts for column in columns), strict=True)):
+        if titles and titles[index]:
+            yield from wrapped(titles[index], width)
+        yield from lines(texts)
+
+
+def _records(columns: Sequence[_Column], width: int) -> Iterator[str]:
+    first, *others = columns
+    for index, name in enumerate(first.texts):
+        if name:
+            yield from wrapped(name, width)
+        for column in others:
+            if text := column.texts[index]:
+                yield from wrapped(f"  {column.heading}: {text}", width, "    ")
+
+
+def _filled_rows(block: Sequence[_Column], names: int) -> list[_Column]:
+    filled = [any(texts) for texts in zip(*(column.texts for column in block[names:]), strict=True)]
+    return [c._replace(texts=list(itertools.compress(c.texts, filled))) for c in block]
+
+
+def _columns(table: Table) -> list[_Column]:
+    """Empty ones are left out."""
+    every = (
+        _Column(
+            words.one_line(heading), [words.one_line(row[i].signed) for row in table.body], kind
+        )
+        for i, (heading, kind) in enumerate(zip(table.full_header, table.numeric, strict=True))
+    )
+    return [column for column in every if any(column.texts)]
+
+
+def lines(table: Table, width: int) -> list[str]:
+    grid = as_grid(table, width)
+    return list(_records(_columns(table), width)) if grid is None else grid
+
+
+def as_grid(table: Table, width: int) -> list[str] | None:
+    """A table that is too wide goes on below, under its names again. None if even that fails."""
+    columns = _columns(table)
+    if _fits(columns, width):
+        return list(_grid(columns, width)) if columns else []
+    names = [columns[0], *itertools.takewhile(lambda column: not column.numeric, columns[1:])]
+    rest = columns[len(names) :]
+    if not rest or not all(_fits([*names, column], width) for column in rest):
+        indented = [_Column("", [""] * len(table.body), False), *columns[1:]]
+        if len(columns) > 1 and _fits(indented, width):
+            return list(_grid(indented, width, columns[0].texts))
+        return None
+    blocks = [list(names)]
+    for column in rest:
+        if not _fits([*blocks[-1], column], width):
+            blocks.append(list(names))
+        blocks[-1].append(column)
+    first, *later = blocks
+    found = list(_grid(first, width))
+    for block in later:
+        found += ["", *_grid(_filled_rows(block, len(names)), width)]
+    return found

@@ -1,0 +1,133 @@
+"""What `tune` found: what to ship, how much faster, at what loss, and why each other one lost."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from vitbench.report import tables
+from vitbench.report.effect_words import times
+from vitbench.report.notes import mark_notes
+from vitbench.report.tables import Cell, Table
+from vitbench.results import ranking
+from vitbench.schema import metrics, words
+from vitbench.schema.metrics import Quantity
+from vitbench.schema.record import Record
+from vitbench.schema.tuning import Tuned
+from vitbench.store import rows
+
+Records = Mapping[str, Record]
+
+
+def speedup(record: Record, tuned: Tuned, records: Records) -> Quantity | None:
+    goal, eager = tuned.wish.goal, records[tuned.eager]
+    if goal not in record.figures or goal not in eager.figures:
+        return None
+    return ranking.speedup(record, eager, goal)
+
+
+def base_name(tuned: Tuned, records: Records) -> str:
+    """What every speed-up is over. An .onnx file has no eager form."""
+    way = records[tuned.eager].case.way_of_running
+    return "eager fp32" if way == "torch, fp32" else way
+
+
+def _loss(tuned: Tuned, winner: Record, eager: Record) -> str:
+    if winner.drop and winner.disagreement and eager.accuracy:
+        return (
+            f"Its top-1 drop is {metrics.points(winner.drop)} points on {winner.disagreement.images:,.0f} "
+            f"images, from {eager.accuracy.top1.value:.1f}%. The budget is {tuned.wish.max_drop:g}."
+        )
+    error = f"{winner.fidelity.error:.1e}" if winner.fidelity else "not known"
+    return f"Its output error is {error}. Accuracy was not measured: that takes --dataset."
+
+
+def answer(tuned: Tuned, records: Records, folder: Path = Path()) -> Iterator[str]:
+    winner, eager, goal = records[tuned.winner], records[tuned.eager], tuned.wish.goal
+    subject = f"{winner.name} at {winner.ran.size_text}"
+    if tuned.has_no_answer:
+        yield f"There is no answer yet for {subject}: the race ended before it was decided."
+    elif winner is eager:
+        yield f"Keep {subject} as it is: {eager.case.way_of_running}."
+        yield "Nothing was shown to be both faster beyond noise and within the budget."
+    else:
+        ours, theirs = (
+            metrics.with_unit(goal, each.figures[goal].value) for each in (winner, eager)
+        )
+        hardware = f" on {winner.conditions.hardware}" if winner.conditions else ""
+        base = base_name(tuned, records)
+        yield f"{'Ship' if tuned.shipment.code else 'Run'} {subject} as {winner.case.way_of_running}."
+        yield f"It is {times(tuned.speedup)} as fast as {base}: {ours} against {theirs}{hardware}."
+        yield _loss(tuned, winner, eager)
+    if file := tuned.shipment.file:
+        digest = next(h for name, h in tuned.shipment.sha256.items() if file.endswith(name))
+        beside = (
+            " Its weights are beside it, and SHA256SUMS has every hash."
+            if len(tuned.shipment.sha256) > 1
+            else ""
+        )
+        yield f"File: {(folder / file).as_posix()} (SHA-256 {digest[:16]}).{beside}"
+    if how := tuned.shipment.preprocessing:
+        yield f"Preprocessing: {how.describe()}."
+
+
+def notices(tuned: Tuned) -> list[str]:
+    found = list(tuned.notices)
+    if tuned.winner != tuned.eager and not tuned.timed_afresh:
+        found.append("The winner was not timed afresh, so being chosen may flatter its speed-up.")
+    if tuned.shipment.doubt:
+        found.append(
+            f"The lines of Python were not seen to give the winner's outputs. {tuned.shipment.doubt}"
+        )
+    if lacking := tuned.shipment.not_copied:
+        found.append(
+            f"ship/ lacks {words.listed(lacking, 4)}, which the model reads, since no hidden file and "
+            "none from outside the project is copied. Pass each as --weights or by --arg, and it is."
+        )
+    if not tuned.complete:
+        found.append("The race did not finish. Add --resume to the same command to go on with it.")
+    return found
+
+
+def losers(tuned: Tuned, records: Records) -> Table:
+    """The fastest first."""
+    found = [(records[id], speedup(records[id], tuned, records)) for id in tuned.fates]
+    found.sort(key=lambda pair: -pair[1].value if pair[1] else 0)
+    goal = tuned.wish.goal
+    body = [
+        [
+            Cell(record.case.way_of_running),
+            Cell(f"{ratio.value:.2f}×{record.dagger(goal)}", ratio.value) if ratio else Cell(),
+            tables.figure_cell(record, "output_error"),
+            Cell(tuned.fates[record.case.id]),
+        ]
+        for record, ratio in found
+    ]
+    notes = [
+        *mark_notes((record for record, _ in found), goal),
+        *(f"Not tried: {each}" for each in tuned.untried),
+    ]
+    header = [
+        "Candidate",
+        f"Speed-up over {base_name(tuned, records)}",
+        "Output error",
+        "Why it lost",
+    ]
+    return Table(header, body, notes, about=[[record] for record, _ in found])
+
+
+def row(tuned: Tuned, records: Records, folder: Path) -> dict[str, Any]:
+    """The winner's row, for `--json`."""
+    value, low, high = tuned.speedup
+    return rows.row(records[tuned.winner]) | {
+        "speedup": value,
+        "speedup_low": low,
+        "speedup_high": high,
+        "timed_afresh": tuned.timed_afresh,
+        "file": tuned.shipment.file and str(folder.resolve() / tuned.shipment.file),
+        "sha256": tuned.shipment.sha256,
+        "preprocessing": tuned.shipment.preprocessing and tuned.shipment.preprocessing.describe(),
+        "code": tuned.shipment.code_for(folder),
+        "complete": tuned.complete,
+        "notices": notices(tuned),
+        "not_tried": tuned.untried,
+    }
