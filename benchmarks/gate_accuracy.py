@@ -29,7 +29,7 @@ from typing import Any, NamedTuple
 import releases
 from loads import load
 
-from vitbench.gate import checkout, checks
+from vitbench.check import checkout, checks
 from vitbench.launch import sweeps
 from vitbench.suite import loading
 

@@ -14,8 +14,8 @@ from papers import costed, output_of, paper_run
 from replay import MadeUpSeats
 
 from vitbench.api.progress import Progress
-from vitbench.gate import summary
-from vitbench.gate.outcomes import Outcome, Result
+from vitbench.check import summary
+from vitbench.check.outcomes import Outcome, Result
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import Cell, Table, text_tables
 from vitbench.results.changes import Change

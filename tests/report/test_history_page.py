@@ -6,9 +6,9 @@ import pytest
 from browsing import marks, smallest_text
 from helpers import AWKWARD, made_up, suite_of
 
-from vitbench.gate import history_pages, history_plot
-from vitbench.gate.checkout import Commit
-from vitbench.gate.history import Course, History, exact_steps
+from vitbench.check import history_pages, history_plot
+from vitbench.check.checkout import Commit
+from vitbench.check.history import Course, History, exact_steps
 from vitbench.report.plots import drawing, style
 from vitbench.store import folders
 from vitbench.suite.check_keys import Check

@@ -6,7 +6,7 @@ import pytest
 from helpers import answers, cli, made_up, stored_run, suite_of
 
 from vitbench import InputError, claims
-from vitbench.gate import summary
+from vitbench.check import summary
 from vitbench.published import accuracy
 from vitbench.report import difference_words as rendering
 from vitbench.report import finding_words

@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 from pathlib import Path
 
-from vitbench.gate import checkout, checks
+from vitbench.check import checkout, checks
 from vitbench.launch import sweeps
 from vitbench.launch.workers import Launcher
 from vitbench.suite import loading

@@ -14,7 +14,7 @@ from vitbench.cli import options
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
-    from vitbench.gate.outcomes import Result
+    from vitbench.check.outcomes import Result
     from vitbench.store import Run, RunInfo
     from vitbench.suite.loading import LoadedSuite
 
@@ -54,7 +54,7 @@ def check(
 
     Exits 1 on a regression, and 2 if something could not be compared.
     """
-    from vitbench.gate import exports, summary, tolerances
+    from vitbench.check import exports, summary, tolerances
     from vitbench.store import folders
     from vitbench.suite import loading
 
@@ -107,7 +107,7 @@ def check(
 def _against_commit(
     loaded: LoadedSuite, ref: str, flags: Mapping[str, Any], exact: bool
 ) -> tuple[Result, RunInfo | None]:
-    from vitbench.gate import checkout, checks
+    from vitbench.check import checkout, checks
     from vitbench.launch import sweeps
     from vitbench.report import terminal
 
@@ -128,7 +128,7 @@ def _against_commit(
 
 def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[Result, RunInfo]:
     from vitbench import store
-    from vitbench.gate import baselines
+    from vitbench.check import baselines
     from vitbench.launch import sweeps
     from vitbench.report import terminal
 
@@ -141,7 +141,7 @@ def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[R
 
 
 def _updated(loaded: LoadedSuite, folder: Path, exact: bool) -> Run:
-    from vitbench.gate import baselines
+    from vitbench.check import baselines
     from vitbench.launch import sweeps
     from vitbench.report import terminal
 
@@ -150,7 +150,7 @@ def _updated(loaded: LoadedSuite, folder: Path, exact: bool) -> Run:
 
 
 def _refusal(against: str, error: InputError) -> Result:
-    from vitbench.gate.outcomes import Outcome, Result
+    from vitbench.check.outcomes import Outcome, Result
     from vitbench.results.changes import Change
 
     change = Change("case", "not compared", detail=str(error))
@@ -158,7 +158,7 @@ def _refusal(against: str, error: InputError) -> Result:
 
 
 def _show(result: Result) -> None:
-    from vitbench.gate import summary
+    from vitbench.check import summary
     from vitbench.report import terminal
 
     table = summary.table(result)
@@ -185,7 +185,7 @@ def _export(wanted: Mapping[Path | None, Callable[[], str]]) -> None:
 
 
 def _add_to_the_job_page(result: Result) -> None:
-    from vitbench.gate import summary
+    from vitbench.check import summary
 
     if name := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(name).open("a", encoding="utf-8", errors="replace") as page:

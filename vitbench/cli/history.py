@@ -23,8 +23,8 @@ def history(
 
     Run it again to go on from where it stopped.
     """
-    from vitbench.gate import checkout, history_log, history_pages, tolerances
-    from vitbench.gate.history import trace
+    from vitbench.check import checkout, history_log, history_pages, tolerances
+    from vitbench.check.history import trace
     from vitbench.launch import sweeps
     from vitbench.report import terminal
     from vitbench.suite import loading

@@ -12,8 +12,8 @@ from helpers import HERE, NETS, cli, jobs_of, made_up, source_of, suite_of
 from torch import nn
 from torch.nn import functional
 
+from vitbench.check import sides
 from vitbench.counting.tracing import Trace
-from vitbench.gate import sides
 from vitbench.launch import workers
 from vitbench.results import regressions
 from vitbench.schema.errors import Failure, InputError

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from vitbench.gate import summary
-from vitbench.gate.outcomes import Result
+from vitbench.check import summary
+from vitbench.check.outcomes import Result
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.store import RunInfo

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from vitbench.gate.snapshots import Snapshot
+from vitbench.check.snapshots import Snapshot
 from vitbench.host import code
 from vitbench.schema.words import first_few
 from vitbench.subject.datasets.folders import is_image

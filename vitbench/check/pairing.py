@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vitbench.gate.sides import Side
-from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, Judgement, UntilDecided
+from vitbench.check.sides import Side
+from vitbench.check.slowdown_rule import NEW, OLD, SIDES, Judgement, UntilDecided
 from vitbench.host import systems
 from vitbench.launch.seats import WorkerSeats
 from vitbench.launch.sweeps import Sweep

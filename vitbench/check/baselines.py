@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from vitbench import store
-from vitbench.gate import sides
-from vitbench.gate.outcomes import Outcome, Result, some_must_run
-from vitbench.gate.sides import ShowProgress
+from vitbench.check import sides
+from vitbench.check.outcomes import Outcome, Result, some_must_run
+from vitbench.check.sides import ShowProgress
 from vitbench.launch import jobs, local, sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitbench.gate import large_files, pairing, sides, snapshots, tolerances
-from vitbench.gate.outcomes import Outcome, Result, some_must_run
-from vitbench.gate.provenance import EDITABLE, Proof, named
-from vitbench.gate.sides import ShowProgress, Side
-from vitbench.gate.slowdown_rule import SideFailed
-from vitbench.gate.snapshots import Snapshot, WorkingTree
+from vitbench.check import large_files, pairing, sides, snapshots, tolerances
+from vitbench.check.outcomes import Outcome, Result, some_must_run
+from vitbench.check.provenance import EDITABLE, Proof, named
+from vitbench.check.sides import ShowProgress, Side
+from vitbench.check.slowdown_rule import SideFailed
+from vitbench.check.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
 from vitbench.launch.workers import Launcher

@@ -11,9 +11,9 @@ from safetensors.numpy import save_file
 from typer.testing import CliRunner
 
 from vitbench import InputError
+from vitbench.check import bisection, checkout, pairing, sides
+from vitbench.check.slowdown_rule import SideFailed
 from vitbench.cli import app
-from vitbench.gate import bisection, checkout, pairing, sides
-from vitbench.gate.slowdown_rule import SideFailed
 from vitbench.results.changes import Change, judged
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import Quantity

@@ -13,8 +13,8 @@ from repositories import check, commit, conv, counts_of, git, one_server, said, 
 from typer.testing import CliRunner
 
 from vitbench import InputError
+from vitbench.check import checkout, summary
 from vitbench.cli import app
-from vitbench.gate import checkout, summary
 
 FILE, PACKAGE = counts_of("net.py:build"), counts_of("pkg.net:build")
 WIDTH_FROM = "from torch import nn\n{}\ndef build():\n    return nn.Conv2d(3, width, 1)\n"

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.gate.checkout import GitError, git
+from vitbench.check.checkout import GitError, git
 from vitbench.host import code
 
 _MOST_POINTER_BYTES = 1024

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.gate import bisection, large_files, pairing, sides, snapshots
-from vitbench.gate.bisection import Span
-from vitbench.gate.checkout import Commit
-from vitbench.gate.history_log import Log
-from vitbench.gate.provenance import EDITABLE, Proof
-from vitbench.gate.sides import ShowProgress, Side
-from vitbench.gate.slowdown_rule import SideFailed
-from vitbench.gate.snapshots import Snapshot, WorkingTree
+from vitbench.check import bisection, large_files, pairing, sides, snapshots
+from vitbench.check.bisection import Span
+from vitbench.check.checkout import Commit
+from vitbench.check.history_log import Log
+from vitbench.check.provenance import EDITABLE, Proof
+from vitbench.check.sides import ShowProgress, Side
+from vitbench.check.slowdown_rule import SideFailed
+from vitbench.check.snapshots import Snapshot, WorkingTree
 from vitbench.launch.sweeps import Sweep
 from vitbench.results import builds, matching, regressions
 from vitbench.results.builds import Footing

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vitbench.gate.outcomes import Outcome
+from vitbench.check.outcomes import Outcome
 from vitbench.results.changes import REGRESSIONS, Change
 from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError

@@ -9,9 +9,9 @@ from cuda_fakes import FakeCuda, FakeNvml
 from helpers import jobs_of, made_up, suite_of
 from replay import MadeUpSeats, RecordedSeats, recorded, turn_of
 
-from vitbench.gate import summary
-from vitbench.gate.outcomes import Outcome, Result
-from vitbench.gate.slowdown_rule import NEW, OLD, SIDES, UntilDecided
+from vitbench.check import summary
+from vitbench.check.outcomes import Outcome, Result
+from vitbench.check.slowdown_rule import NEW, OLD, SIDES, UntilDecided
 from vitbench.suite.check_keys import Check
 from vitbench.worker import devices
 from vitbench.worker.devices.cuda import Cuda

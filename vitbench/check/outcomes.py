@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from vitbench.gate import case_names
+from vitbench.check import case_names
 from vitbench.results.changes import REGRESSIONS, WORST_FIRST, Change, ChangeVerdict
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record

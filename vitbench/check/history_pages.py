@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from vitbench.gate import history_plot, summary
-from vitbench.gate.history import Course, History, Shift, edits
+from vitbench.check import history_plot, summary
+from vitbench.check.history import Course, History, Shift, edits
 from vitbench.report import page
 from vitbench.report.page import Page, Section
 from vitbench.report.tables import Cell, Table

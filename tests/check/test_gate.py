@@ -12,7 +12,7 @@ from helpers import COMMAND, ROOT, cli, made_up, suite_of
 from repositories import git
 
 from vitbench import InputError
-from vitbench.gate import baselines, checkout, checks
+from vitbench.check import baselines, checkout, checks
 from vitbench.host import systems
 from vitbench.launch import sweeps
 from vitbench.results import regressions

@@ -5,8 +5,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vitbench.gate import tolerances
-from vitbench.gate.outcomes import Outcome, Result
+from vitbench.check import tolerances
+from vitbench.check.outcomes import Outcome, Result
 from vitbench.report.tables import Cell, Table, markdown_text
 from vitbench.report.terminal import printable
 from vitbench.results.changes import WORST_FIRST, Change

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from vitbench.gate import summary
-from vitbench.gate.history import Course, History
+from vitbench.check import summary
+from vitbench.check.history import Course, History
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS, Quantity

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from vitbench.gate import placeholders, sides
-from vitbench.gate.provenance import named
-from vitbench.gate.sides import Side
-from vitbench.gate.snapshots import Snapshot
+from vitbench.check import placeholders, sides
+from vitbench.check.provenance import named
+from vitbench.check.sides import Side
+from vitbench.check.snapshots import Snapshot
 from vitbench.launch.workers import Launcher
 from vitbench.schema import names
 from vitbench.schema.case import Case

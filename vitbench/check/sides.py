@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vitbench.check.snapshots import Snapshot
 from vitbench.estimate import profiles
-from vitbench.gate.snapshots import Snapshot
 from vitbench.host import resources
 from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
-from vitbench.gate.snapshots import WorkingTree
+from vitbench.check.snapshots import WorkingTree
 from vitbench.host import paths, resources
 from vitbench.launch.sweeps import Sweep
 from vitbench.results.changes import Change

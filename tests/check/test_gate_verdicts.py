@@ -10,8 +10,8 @@ import yaml
 from helpers import AWKWARD, ROOT, answers, made_up, only, suite_of
 
 from vitbench import InputError
-from vitbench.gate import exports, summary, tolerances
-from vitbench.gate.outcomes import Outcome, Result
+from vitbench.check import exports, summary, tolerances
+from vitbench.check.outcomes import Outcome, Result
 from vitbench.results import regressions
 from vitbench.schema.caveats import Caveat
 from vitbench.suite.check_keys import Check

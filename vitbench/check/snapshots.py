@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.gate import placeholders
-from vitbench.gate.checkout import GitError, git
-from vitbench.gate.placeholders import Placeholder
+from vitbench.check import placeholders
+from vitbench.check.checkout import GitError, git
+from vitbench.check.placeholders import Placeholder
 from vitbench.host import code, systems
 from vitbench.schema.errors import InputError
 from vitbench.worker.redirect import Redirect
