@@ -20,11 +20,11 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode, flop_registry
 
-from vitbench.api.counting import source_of
 from vitbench.counting import counts
 from vitbench.counting.tracing import Trace
 from vitbench.schema import errors
 from vitbench.subject import seeding
+from vitbench.subject.given import source_of
 from vitbench.subject.inside import holdings
 from vitbench.subject.source import Source
 

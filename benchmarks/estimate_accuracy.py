@@ -15,9 +15,9 @@ import sys
 import time
 from contextlib import suppress
 
-from vitbench.api import calibrating
+from vitbench.estimate import calibrating, catalogue
 from vitbench.estimate.profiles import Errors
-from vitbench.published import accuracy, catalogue, timm_figures
+from vitbench.results.published import accuracy, timm_figures
 from vitbench.store.shipped import DATA
 
 

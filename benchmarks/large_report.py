@@ -16,7 +16,7 @@ from made_up_times import made_up_series
 from playwright.sync_api import Page, sync_playwright
 
 from vitbench import store
-from vitbench.published import catalogue
+from vitbench.estimate import catalogue
 from vitbench.report import pages
 from vitbench.schema.case import Case
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts

@@ -9,8 +9,8 @@ Then run estimate_accuracy.py to fit the profiles again, with `--trace` if timm 
 import argparse
 from pathlib import Path
 
-from vitbench.published import timm_figures, timm_tables
-from vitbench.published.timm_figures import Key, Speed
+from vitbench.results.published import timm_figures, timm_tables
+from vitbench.results.published.timm_figures import Key, Speed
 from vitbench.schema.errors import InputError
 from vitbench.store import spreadsheets
 

@@ -126,8 +126,8 @@ def _measure(
     """The figures, and the record before and after its timing."""
     import torch
 
-    from vitbench.api.counting import source_of
     from vitbench.schema import device_names
+    from vitbench.subject.given import source_of
     from vitbench.timing.keys import Timing
     from vitbench.worker.requests import Job
     from vitbench.worker.session import Session

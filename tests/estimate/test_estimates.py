@@ -16,13 +16,13 @@ from typer.testing import CliRunner
 
 import vitbench
 from vitbench import InputError
-from vitbench.api import calibrating, counting
+from vitbench.api import counting
 from vitbench.cli import app
 from vitbench.counting import kernels
-from vitbench.estimate import profiles
+from vitbench.estimate import calibrating, catalogue, profiles
 from vitbench.estimate.pricing import Pricer
-from vitbench.published import accuracy, catalogue, timm_figures
 from vitbench.results import regressions
+from vitbench.results.published import accuracy, timm_figures
 from vitbench.store import rows
 from vitbench.suite.check_keys import Check
 

@@ -6,11 +6,11 @@ from functools import partial
 import pytest
 from helpers import made_up, stored_run
 
-from vitbench.published import accuracy
 from vitbench.report import compare, finding_words, pages, pick
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import efficiency, latex, paper_table
 from vitbench.results import choice, entries
+from vitbench.results.published import accuracy
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.turns import Paired
 

@@ -7,13 +7,13 @@ from helpers import answers, cli, made_up, stored_run, suite_of
 
 from vitbench import InputError, claims
 from vitbench.check import summary
-from vitbench.published import accuracy
 from vitbench.report import difference_words as rendering
 from vitbench.report import finding_words
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import efficiency, paper_table
 from vitbench.results import choice, columns, differences, regressions, scores
 from vitbench.results.builds import Footing
+from vitbench.results.published import accuracy
 from vitbench.suite import loading
 from vitbench.suite.check_keys import Check
 

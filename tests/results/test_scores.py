@@ -6,9 +6,9 @@ from papers import paper_run
 
 import vitbench
 from vitbench import InputError
-from vitbench.published import timm_tables
 from vitbench.report import pick
 from vitbench.results import choice, columns, scores
+from vitbench.results.published import timm_tables
 from vitbench.schema import spellings
 from vitbench.suite import loading
 

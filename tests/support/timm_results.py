@@ -1,6 +1,6 @@
 """Our figures of timm's, written back in the form of timm's own files."""
 
-from vitbench.published import timm_figures
+from vitbench.results.published import timm_figures
 
 
 def timms_table(gpu):

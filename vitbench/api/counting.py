@@ -1,9 +1,7 @@
 """Counting in the caller's own process: `vitbench.count` and the `count` command."""
 
 import multiprocessing
-from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 from torch import nn
@@ -16,48 +14,14 @@ from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.schema.spellings import MOST_SIDE
-from vitbench.subject import completion, samples
+from vitbench.subject.given import source_of
 from vitbench.subject.inside.tensors import tensors_in
 from vitbench.subject.source import Source
-from vitbench.suite import loading
 from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
 _CASES_WORTH_A_PROCESS = 6
-
-
-def source_of(
-    model: nn.Module | str,
-    resolution: Any,
-    args: Mapping[str, Any],
-    inputs: Any = None,
-    **keys: Any,
-) -> Source:
-    """For a caller in Python, who gives a name or a module, example tensors, and suite keys."""
-    if not isinstance(model, nn.Module | str):
-        raise InputError(f"Expected an nn.Module or a model's name, not a {type(model).__name__}.")
-    name, given = (model, None) if isinstance(model, str) else ("given:model", model)
-    if args and given is not None:
-        raise InputError(f"The model is already built, so it cannot take {', '.join(args)}.")
-    if names.is_wildcard(name):
-        raise InputError(f"{name} is a wildcard. Name one model, or use a suite.")
-    entry = {"name": name, "label": name[-200:], "head": keys.pop("head", None)}
-    sizes = None if resolution is None else [resolution]
-    (case,) = loading.of_keys({"models": entry, "resolutions": sizes, **keys}).plan.cases
-    # The arguments may be any Python objects, so they stay out of the suite.
-    source = Source(case.model_copy(update={"args": dict(args)}), given=given)
-    if case.size == names.NATIVE:
-        source = source.at(completion.own_size(source))
-    elif given is None:
-        source.check()
-    if inputs is None:
-        return source
-    source = replace(source, examples=(examples := samples.of_examples(inputs)))
-    size = samples.size_of(examples, source.case)
-    if resolution is not None and size not in (None, source.case.size):
-        raise InputError(f"`inputs` are not {source.case.size_text}. Leave `resolution` out.")
-    return source.at(size or source.case.size)
 
 
 def count(model: nn.Module | str, resolution: Any, mode: str, args: dict[str, Any]) -> Counts:

@@ -26,8 +26,8 @@ def estimate(
     **axes: Any,
 ) -> None:
     """Throughput on a GPU that you do not have, and what takes the time. Nothing is measured."""
-    from vitbench.estimate import profiles
-    from vitbench.report import estimate_tables, terminal
+    from vitbench.estimate import estimate_tables, profiles
+    from vitbench.report import terminal
     from vitbench.store import rows
 
     for name in options.split(gpu):
@@ -70,8 +70,8 @@ def calibrate(
     ] = None,
 ) -> None:
     """Fit a profile for `estimate` to measurements, and show its error on held-out families."""
-    from vitbench.api import calibrating
-    from vitbench.report import estimate_tables, terminal
+    from vitbench.estimate import calibrating, estimate_tables
+    from vitbench.report import terminal
     from vitbench.store import files, folders
 
     folders.check_may_replace(out, *sources)

@@ -41,7 +41,8 @@ def _parameters(text: str) -> float:
 def _all_of_timm(
     gpu: str, size: tuple[int, int] | None, limits: dict[str, float], where: options.Words
 ) -> list[Record]:
-    from vitbench.results import selection, timm_catalogue
+    from vitbench.estimate import timm_catalogue
+    from vitbench.results import selection
 
     if "top1_drop" in limits:
         raise InputError(
@@ -63,9 +64,9 @@ def _all_of_timm(
 
 def _show_timm(choice: Choice, gpu: str, shown: list[str], price: float | None, most: int) -> None:
     from vitbench.estimate import profiles
-    from vitbench.published import timm_figures
     from vitbench.report import pick as rendering
     from vitbench.report import terminal
+    from vitbench.results.published import timm_figures
 
     terminal.say(
         f"All of timm on {profiles.load(gpu).settings.describe()}, at large batches. Nothing was measured "
@@ -125,10 +126,10 @@ def pick(
     as_json: options.Json = False,
 ) -> None:
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
-    from vitbench.published import timm_figures
     from vitbench.report import pick as rendering
     from vitbench.results import selection
     from vitbench.results.choice import choose, of_a_run, own_score
+    from vitbench.results.published import timm_figures
 
     limits = options.given(
         latency=max_latency and _milliseconds(max_latency),

@@ -1,1 +1,1 @@
-"""Speed on a device that is not here, from a model's kernels and that device's profile. No torch."""
+"""`estimate` and `calibrate`: speed on a GPU that is not here. Only tracing a model needs torch."""

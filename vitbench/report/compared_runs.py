@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import claims, store
-from vitbench.published import timm_tables
 from vitbench.results import entries, scores
 from vitbench.results.builds import Footing
+from vitbench.results.published import timm_tables
 from vitbench.schema.record import Record
 from vitbench.store.privacy import Privacy
 from vitbench.suite import loading

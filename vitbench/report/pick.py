@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from vitbench.published import accuracy
 from vitbench.report import tables
 from vitbench.report.notes import mark_notes, plain_notes
 from vitbench.report.tables import Cell, Field, Table
@@ -12,6 +11,7 @@ from vitbench.results import columns, methods
 from vitbench.results.choice import ESTIMATED, Choice, Placed, Ranking, cost_of_a_million, speed_of
 from vitbench.results.columns import Column
 from vitbench.results.entries import named, shared_settings
+from vitbench.results.published import accuracy
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vitbench.published import accuracy
 from vitbench.results import columns, methods, ranking
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped, reason_for_lacking, with_variants
+from vitbench.results.published import accuracy
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vitbench.published import accuracy
 from vitbench.results import arguments
+from vitbench.results.published import accuracy
 from vitbench.results.ranking import best_first, order
 from vitbench.schema import metrics, words
 from vitbench.schema.errors import InputError, did_you_mean

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from vitbench.published import accuracy
 from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped
+from vitbench.results.published import accuracy
 from vitbench.schema.record import Record
 
 

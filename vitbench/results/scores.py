@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from vitbench import store
-from vitbench.published import accuracy
 from vitbench.results import arguments, selection
 from vitbench.results.entries import grouped, of_run
+from vitbench.results.published import accuracy
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
 from vitbench.schema.names import USUAL_SIZE, native_size

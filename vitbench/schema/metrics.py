@@ -53,6 +53,9 @@ class Tracker(NamedTuple):
     #: From a session to the record's new fields, or its `module:name`. None if every case has it,
     #: or turns give it.
     take: Callable[..., Any] | str | None = None
+    #: The `module:name` of a function that is given the source before anything is measured. It
+    #: raises InputError if the figure could not be taken.
+    check: str | None = None
 
 
 class MetricUnit(NamedTuple):
@@ -97,11 +100,18 @@ _PREDICTION = Tracker(
 _SHAPES = Tracker("shapes", "shapes", "vitbench.worker.trackers.static:shapes")
 _LATENCY = Tracker("latency", "quiet")
 _THROUGHPUT = Tracker("throughput", "quiet")
-_ESTIMATE = Tracker("estimate", "shapes", "vitbench.worker.trackers.estimates:estimate")
-_KERNELS = Tracker("kernels", "shapes", "vitbench.worker.trackers.estimates:kernels")
+_ESTIMATE = Tracker(
+    "estimate", "shapes", "vitbench.estimate.tracker:estimate", "vitbench.estimate.tracker:check"
+)
+_KERNELS = Tracker("kernels", "shapes", "vitbench.estimate.tracker:kernels")
 _FIDELITY = Tracker("output_error", "device")
 _SECONDS, _SHARE = MetricUnit("s", "s"), MetricUnit("share", "%", 0.01)
-_ACCURACY = Tracker("accuracy", "device", "vitbench.worker.trackers.accuracy:accuracy")
+_ACCURACY = Tracker(
+    "accuracy",
+    "device",
+    "vitbench.worker.trackers.accuracy:accuracy",
+    "vitbench.subject.labels:check",
+)
 _PERCENT = MetricUnit("%", "%")
 _ENERGY = Tracker("energy", "quiet", "vitbench.worker.trackers.energy:energy")
 

@@ -84,6 +84,8 @@ def matched(source: Source, subject: Subject, scores: Scores) -> ClassMap:
 
 def check(source: Source) -> None:
     """Raise InputError if they cannot be matched. One image is run, to count the outputs."""
+    if source.case.dataset is None:
+        return
     try:
         with seeding.restored(), torch.no_grad():
             subject = source.build()

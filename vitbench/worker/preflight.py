@@ -11,14 +11,14 @@ from pathlib import Path
 import psutil
 import torch
 
-from vitbench.estimate import profiles
 from vitbench.host import code, nvidia, resources
 from vitbench.schema import device_names, names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
+from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.release import VERSION
 from vitbench.store import Machine
-from vitbench.subject import datasets, labels
+from vitbench.subject import datasets
 from vitbench.subject.source import Source
 from vitbench.subject.sources import user_code
 from vitbench.worker import devices, imports, runtimes
@@ -63,12 +63,19 @@ def _digests(cases: Sequence[Case], folder: Path) -> dict[str, str]:
     return found
 
 
+def _check_for_trackers(cases: Sequence[Case], folder: Path) -> None:
+    """Let each tracker refuse what it cannot measure, once for each model."""
+    for word, tracker in TRACKERS.items():
+        asking = {(case.label, case.estimate_for): case for case in cases if word in case.metrics}
+        if tracker.check:
+            for case in asking.values():
+                names.function(tracker.check)(Source(case, folder))
+
+
 def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     present, broken_driver = _devices()
     preloaded, files = set(sys.modules), {}
     for case in cases:
-        if case.estimate_for:
-            profiles.load(case.estimate_for.gpu, folder)
         if case.uses_device and isinstance(
             runtime := runtimes.named(case.runtime), runtimes.FromFile
         ):
@@ -80,10 +87,7 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
             user_code.load(case.call.function, folder)
             if file := user_code.file_of(case.call.function, folder):
                 files[case.call.function] = file
-    for case in {
-        case.label: case for case in cases if case.dataset and "accuracy" in case.metrics
-    }.values():
-        labels.check(Source(case, folder))
+    _check_for_trackers(cases, folder)
     imported = imports.digests(preloaded, folder)
     machine = Machine(
         cpu=resources.cpu_name(),

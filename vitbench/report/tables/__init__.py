@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from vitbench.published import accuracy
 from vitbench.results import methods
+from vitbench.results.published import accuracy
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Record

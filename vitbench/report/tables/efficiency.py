@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from vitbench.published import accuracy as published
 from vitbench.report import tables
 from vitbench.report.notes import mark_notes, plain_notes
 from vitbench.report.tables import Cell, Field, Table
@@ -14,6 +13,7 @@ from vitbench.results import columns as columns_of
 from vitbench.results import entries as entries_of
 from vitbench.results import methods
 from vitbench.results.columns import Column
+from vitbench.results.published import accuracy as published
 from vitbench.results.ranking import best_first
 from vitbench.schema import metrics, words
 from vitbench.schema.errors import InputError, did_you_mean

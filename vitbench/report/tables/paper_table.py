@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from vitbench.published import accuracy
 from vitbench.report import tables
 from vitbench.report.tables import Cell, Table, efficiency
 from vitbench.results import columns as columns_of
@@ -14,6 +13,7 @@ from vitbench.results import entries as entries_of
 from vitbench.results import methods
 from vitbench.results.columns import Column
 from vitbench.results.entries import grouped
+from vitbench.results.published import accuracy
 from vitbench.schema import metrics, words
 from vitbench.schema.record import Gap, Record
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench.published.timm_tables import COLUMNS, COUNT_COLUMNS, PREFIXES
 from vitbench.results.entries import with_variants
+from vitbench.results.published.timm_tables import COLUMNS, COUNT_COLUMNS, PREFIXES
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.store import rows

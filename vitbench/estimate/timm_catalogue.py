@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vitbench.estimate import profiles
+from vitbench.estimate import catalogue, profiles
+from vitbench.estimate.catalogue import TracedModel
 from vitbench.estimate.pricing import Pricer
-from vitbench.published import accuracy, catalogue, timm_figures
-from vitbench.published.catalogue import TracedModel
-from vitbench.published.timm_figures import Speed
+from vitbench.results.published import accuracy, timm_figures
+from vitbench.results.published.timm_figures import Speed
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.record import Record

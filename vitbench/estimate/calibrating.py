@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import store
-from vitbench.estimate import calibration
+from vitbench.estimate import calibration, catalogue
+from vitbench.estimate.catalogue import TracedModel
 from vitbench.estimate.fitting import MeasuredStep
 from vitbench.estimate.profiles import DeviceProfile, ProfileSettings
-from vitbench.published import catalogue, timm_figures, timm_tables
-from vitbench.published.catalogue import TracedModel
-from vitbench.published.timm_figures import Speed
+from vitbench.results.published import timm_figures, timm_tables
+from vitbench.results.published.timm_figures import Speed
 from vitbench.schema import names
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
@@ -42,8 +42,8 @@ class Calibrated(NamedTuple):
 def trace_timm(name: str, side: int) -> TracedModel:
     import timm
 
-    from vitbench.api.counting import source_of
     from vitbench.counting import kernels
+    from vitbench.subject.given import source_of
 
     found = kernels.trace(source_of(f"timm:{name}", side, {}))
     family = timm.models.model_entrypoint(name).__module__.rpartition(".")[2]

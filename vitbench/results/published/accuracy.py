@@ -5,7 +5,7 @@ import math
 import re
 from typing import NamedTuple
 
-from vitbench.published import timm_figures
+from vitbench.results.published import timm_figures
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.store import shipped

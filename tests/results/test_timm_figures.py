@@ -6,7 +6,7 @@ import sys
 from helpers import ROOT
 from timm_results import timms_scores, timms_table
 
-from vitbench.published import timm_figures
+from vitbench.results.published import timm_figures
 
 
 def test_it_holds_what_timm_published():

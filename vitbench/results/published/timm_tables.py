@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vitbench.published.timm_figures import Speed
+from vitbench.results.published.timm_figures import Speed
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record

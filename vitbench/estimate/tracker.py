@@ -12,12 +12,19 @@ from vitbench.estimate.profiles import ProfileSettings
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.device_names import GPU
+from vitbench.subject.source import Source
 from vitbench.worker.devices import Fields
 from vitbench.worker.trackers import Tracked
 
 _OUTER_PARTS = 2
 # Inference is taken to hold no more than eight of its largest tensor, in fp32.
 _BYTES_AN_ELEMENT = 32
+
+
+def check(source: Source) -> None:
+    """Raise InputError if the case names a profile that cannot be read."""
+    if source.case.estimate_for:
+        profiles.load(source.case.estimate_for.gpu, source.folder)
 
 
 def kernels(session: Tracked) -> Iterator[Fields]:
