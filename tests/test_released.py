@@ -17,6 +17,7 @@ from vitbench.report import pages
 from vitbench.store import journal
 from vitbench.suite import loading
 from vitbench.suite.keys import json_schema
+from vitbench.tune import tuning_page
 
 #: CHANGELOG.md has the upgrade step for each.
 WITHDRAWN = ["suite Timing.interval"]
@@ -32,7 +33,8 @@ def test_every_public_name_argument_flag_and_key_is_still_there(data, version):
 @pytest.mark.parametrize("name", ["run_v1", "run_v2", "scored_v2", "tune_v2"])
 def test_a_stored_run_opens_whole(data, tmp_path, name):
     stored = data / name
-    report = pages.write(store.read(shutil.copytree(stored, tmp_path / "run")))
+    run = store.read(shutil.copytree(stored, tmp_path / "run"))
+    report = (tuning_page if run.tuned else pages).write(run)
     assert report.run.notices() == []
     stored_verdicts = json.loads((stored / "claims.json").read_text())
     assert [v.verdict for v in report.verdicts] == [v["verdict"] for v in stored_verdicts]

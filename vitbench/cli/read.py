@@ -153,8 +153,10 @@ def report(
 
     if table is None and not (columns or relative_to or resolution or where or by_size or out):
         from vitbench.report import pages
+        from vitbench.tune import tuning_page
 
-        show_report(pages.write(open_run(folder), scores))
+        run = open_run(folder)
+        show_report(tuning_page.write(run, scores) if run.tuned else pages.write(run, scores))
         return
     table = table or _BY_SUFFIX.get(out.suffix if out else "", TableFormat.markdown)
     if by_size and table in (TableFormat.csv, TableFormat.timm):

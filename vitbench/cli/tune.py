@@ -24,20 +24,21 @@ class Goal(enum.StrEnum):
 
 
 def _show(run: Run, as_json: bool) -> None:
-    from vitbench.report import terminal, tuning
+    from vitbench.report import terminal
+    from vitbench.tune import answer_words
 
     tuned = run.tuned
     assert tuned
     if as_json:
-        print(json.dumps(tuning.row(tuned, run.results, run.folder), indent=1))
+        print(json.dumps(answer_words.row(tuned, run.results, run.folder), indent=1))
         return
-    first, *rest = tuning.answer(tuned, run.results, run.folder)
+    first, *rest = answer_words.answer(tuned, run.results, run.folder)
     terminal.say(first, "bold")
-    terminal.say("\n".join([*rest, *tuning.notices(tuned), ""]))
+    terminal.say("\n".join([*rest, *answer_words.notices(tuned), ""]))
     if tuned.shipment.code:
         terminal.say(f"To run it without vitbench, as {run.folder / 'ship/run.py'} does:\n")
         print(terminal.printable(tuned.shipment.code_for(run.folder)))
-    lost = tuning.losers(tuned, run.results)
+    lost = answer_words.losers(tuned, run.results)
     terminal.show(lost)
     for note in () if lost.body else lost.notes:
         terminal.say(note)
@@ -77,8 +78,8 @@ def tune(
 
     Exits 1 if the time ran out before there was an answer.
     """
-    from vitbench.api import tuning
     from vitbench.schema.tuning import Wish
+    from vitbench.tune import tuning
 
     if max_drop is not None and not dataset:
         raise InputError(

@@ -2,30 +2,19 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import claims
 from vitbench.claims.evidence import Verdict
-from vitbench.report import (
-    effect_words,
-    finding_words,
-    method,
-    missing,
-    opening,
-    page,
-    tuning,
-    verdicts,
-)
+from vitbench.report import effect_words, finding_words, method, missing, opening, page, verdicts
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.report.plots import claim_plots, comparisons
-from vitbench.report.plots import tuning as tuning_plot
-from vitbench.report.tables import Cell, efficiency, latex, paper_table
+from vitbench.report.tables import efficiency, latex, paper_table
 from vitbench.results import effects, entries, scores
 from vitbench.schema.record import Record
-from vitbench.schema.tuning import Tuned
 from vitbench.store import Run, files, folders, rows
 from vitbench.suite import loading
 
@@ -93,19 +82,6 @@ def _of_a_sweep(report: Report, title: str) -> Page:
     return Page(title, answer, sections, notices=notices, lead=lead)
 
 
-def _of_a_tuning(tuned: Tuned, records: Mapping[str, Record], title: str) -> Page:
-    sections = [
-        Section("Why each other candidate lost", table=tuning.losers(tuned, records)),
-        Section(
-            "To run it without vitbench: ship/run.py",
-            "to-run-it-without-vitbench",
-            code=tuned.shipment.code,
-        ),
-    ]
-    answer, lead = list(map(Cell, tuning.answer(tuned, records))), tuning_plot.chart(tuned, records)
-    return Page(title, answer, sections, notices=tuning.notices(tuned), lead=lead)
-
-
 def _details(report: Report, records: Sequence[Record]) -> list[Section]:
     swept = report.entries
     kins = {record.case.label: entries.family(record.case) for record in records}
@@ -120,14 +96,21 @@ def _details(report: Report, records: Sequence[Record]) -> list[Section]:
     ]
 
 
-def write(run: Run, scores_file: Path | None = None) -> Report:
-    """Judge the claims and write the tables, plots and pages beside the records."""
+def write(
+    run: Run, scores_file: Path | None = None, top: Callable[[Report, str], Page] = _of_a_sweep
+) -> Report:
+    """Judge the claims and write the tables, plots and pages beside the records.
+
+    `top` makes the part of the page that comes before the details, given the report and a title.
+    """
     with folders.replacing(run.folder, folders.REPORT) as draft:
-        return _write(run, scores_file, draft)
+        return _write(run, scores_file, top, draft)
 
 
-def _write(run: Run, scores_file: Path | None, folder: Path) -> Report:
-    tuned, (suite, plan) = run.tuned, loading.of_run(run)
+def _write(
+    run: Run, scores_file: Path | None, top: Callable[[Report, str], Page], folder: Path
+) -> Report:
+    suite, plan = loading.of_run(run)
     records, (swept, notices) = entries.in_suite_order(run, plan), scores.of(run, scores_file)
     judged = claims.judge(suite, plan, run.results)
     stored = json.dumps([verdict.model_dump() for verdict in judged], indent=1, ensure_ascii=False)
@@ -136,14 +119,14 @@ def _write(run: Run, scores_file: Path | None, folder: Path) -> Report:
     files.write(folder / "table.tex", latex.tabular(paper_table.table(swept)))
 
     described = verdicts.described(suite.claims, judged, plan)
-    causes = missing.causes(records, raced=tuned is not None)
+    causes = missing.causes(records, raced=run.tuned is not None)
     report = Report(run, swept, judged, described, causes, notices, scores_file)
-    top = _of_a_tuning(tuned, run.results, suite.name) if tuned else _of_a_sweep(report, suite.name)
+    answer = top(report, suite.name)
     whole = replace(
-        top,
+        answer,
         description=suite.description,
         warnings=run.notices(),
-        sections=[*top.sections, *_details(report, records)],
+        sections=[*answer.sections, *_details(report, records)],
         cases=swept,
     )
     page.write(whole, folder / "report", folder / "plots")

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from vitbench.report import tuning
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.results.entries import grouped
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
+from vitbench.tune import answer_words
 
 
 def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
@@ -23,7 +23,7 @@ def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
             record=record,
         )
         for id, record in records.items()
-        if (ratio := tuning.speedup(record, tuned, records))
+        if (ratio := answer_words.speedup(record, tuned, records))
         and loss in record.figures
         and (by_drop or record.figures[loss].value)
     }
@@ -44,7 +44,7 @@ def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
     budget = [[(min(speeds), limit), (max(speeds), limit)]] if limit else []
     panel = Panel(
         records[tuned.winner].name,
-        Scale(f"Speed-up over {tuning.base_name(tuned, records)}", margin=0.1),
+        Scale(f"Speed-up over {answer_words.base_name(tuned, records)}", margin=0.1),
         up,
         traces,
         fronts=budget,

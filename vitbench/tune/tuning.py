@@ -19,7 +19,7 @@ from vitbench.schema.tuning import Shipment, Tuned, Wish
 from vitbench.store import files, folders
 from vitbench.subject import datasets
 from vitbench.suite.loading import LoadedSuite
-from vitbench.tune import handover
+from vitbench.tune import handover, tuning_page
 from vitbench.tune.race import Race
 from vitbench.tune.stages import SweptStages
 from vitbench.worker.requests import SurveyRuntimes
@@ -169,7 +169,7 @@ def tune(
             path = out or sweeps.new_folder("tune")
             folder = until_reported.enter_context(folders.opened(path, "tuning"))
             if _finished_before(path, sweep, wish):
-                return pages.write(store.read(path)), 0
+                return tuning_page.write(store.read(path)), 0
             sweep.server.on_scoring = lambda each: show.within("Scoring", each.done, each.total)
             staged = SweptStages(
                 sweep,
@@ -191,4 +191,4 @@ def tune(
             if keep_files:
                 sweeps.keep_exports(staged.sweep.exports, folder)
             folder.clear_work(folders.TUNING)
-        return pages.write(store.read(path)), stopped
+        return tuning_page.write(store.read(path)), stopped
