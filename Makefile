@@ -49,7 +49,7 @@ GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 gpu-check: export PYTHONPATH := $(CURDIR):$(CURDIR)/models$(if $(PYTHONPATH),:$(PYTHONPATH))
 gpu-check:
 	$(GPU_PYTHON) -c "import torch, sys; sys.exit(None if torch.cuda.is_available() else 'No CUDA device.')"
-	$(GPU_PYTHON) -c "import vitbench.cli, vitbench.api.doctor, vitbench.report.pages, vitbench.worker.tasks"
+	$(GPU_PYTHON) -c "import vitbench.cli, vitbench.cli.doctor.gpus, vitbench.cli.doctor.host, vitbench.report.pages, vitbench.worker.tasks"
 	$(GPU_PYTHON) benchmarks/gpu_check.py $(if $(OUT),--out $(OUT))
 
 $(READY): pyproject.toml

@@ -4,8 +4,8 @@ import pytest
 from helpers import HERE, suite_of, verdict_on
 
 from vitbench import InputError
-from vitbench.api import counting
 from vitbench.counting import laws
+from vitbench.worker import in_process
 
 LINEAR = {"kind": "scaling", "degree": 1, "resolutions": [16, 24, 32]}
 SWEPT = {"name": "handwritten.py:neighbourhood", "label": "Mine", "over": {"k": [3, 5, 7, 9]}}
@@ -30,7 +30,7 @@ def test_a_law_does_not_hold_while_other_work_grows_faster():
 
 def test_a_found_law_says_so_too(monkeypatch):
     monkeypatch.chdir(HERE)
-    found = counting.laws(suite_of(models="handwritten.py:unreduced_net"), (16, 32))
+    found = in_process.laws(suite_of(models="handwritten.py:unreduced_net"), (16, 32))
     assert "grow faster" in found.uncounted["handwritten.py:unreduced_net"][0]
 
 

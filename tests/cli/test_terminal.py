@@ -13,9 +13,9 @@ from helpers import COMMAND, cli, made_up, stored_run, suite_of
 from papers import costed, output_of, paper_run
 from replay import MadeUpSeats
 
-from vitbench.api.progress import Progress
 from vitbench.check import summary
 from vitbench.check.outcomes import Outcome, Result
+from vitbench.launch.progress import Progress
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import Cell, Table, text_tables
 from vitbench.results.changes import Change

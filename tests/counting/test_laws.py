@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vitbench.api import counting
 from vitbench.cli import options
 from vitbench.counting import laws
+from vitbench.worker import in_process
 
 
 @given(
@@ -40,7 +40,9 @@ def test_touching_is_not_crossing():
 
 @pytest.mark.slow
 def test_swin_and_deit():
-    found = counting.laws(options.suite_of_flags("", ["swin_tiny", "deit_small"], None), (224, 384))
+    found = in_process.laws(
+        options.suite_of_flags("", ["swin_tiny", "deit_small"], None), (224, 384)
+    )
     swin, deit = found.by_model.values()
     assert (swin.polynomial.text(), swin.step) == ("89481 P + 768000", 224)
     assert (deit.polynomial.text(), deit.step) == ("9/64 P^2 + 84168 P + 21626880", 16)

@@ -16,7 +16,6 @@ from typer.testing import CliRunner
 
 import vitbench
 from vitbench import InputError
-from vitbench.api import counting
 from vitbench.cli import app
 from vitbench.counting import kernels
 from vitbench.estimate import calibrating, catalogue, profiles
@@ -24,6 +23,7 @@ from vitbench.estimate.pricing import Pricer
 from vitbench.results import regressions
 from vitbench.results.published import accuracy, timm_figures
 from vitbench.store import rows
+from vitbench.subject.given import source_of
 from vitbench.suite.check_keys import Check
 
 NET = """
@@ -49,7 +49,7 @@ def estimated(model="timm:resnet50", **keys):
 
 
 def kernels_of(module, *shape):
-    return dict(kernels.trace(counting.source_of(module, None, {}, torch.randn(1, *shape))).kernels)
+    return dict(kernels.trace(source_of(module, None, {}, torch.randn(1, *shape))).kernels)
 
 
 def test_attention_is_one_kernel_and_autocast_converts_what_a_norm_gives():

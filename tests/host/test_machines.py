@@ -13,7 +13,7 @@ import pytest
 from cuda_fakes import NOT_SUPPORTED, FakeCuda, FakeNvml
 from helpers import HERE, ROOT, cli, jobs_of, made_up, only, stored_run, suite_of
 
-from vitbench.api.doctor import gpus, host
+from vitbench.cli.doctor import gpus, host
 from vitbench.host import cgroups, resources
 from vitbench.host.systems.base import ThreadTime
 from vitbench.launch import grouping, slurm

@@ -10,7 +10,7 @@ from faulty_runs import TINY
 from helpers import HERE, only, suite_of
 
 from vitbench import store
-from vitbench.api.doctor import host
+from vitbench.cli.doctor import host
 from vitbench.host import resources, systems
 from vitbench.launch import sweeps
 from vitbench.launch.spawning import Spawner

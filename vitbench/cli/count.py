@@ -24,11 +24,11 @@ def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[
     # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
     gc.set_threshold(1_000_000)
     fresh_process = "torch" not in sys.modules
-    from vitbench.api import counting
     from vitbench.subject import completion
+    from vitbench.worker import in_process
 
     loaded = completion.complete(loaded)
-    records = counting.records(loaded, every_module, fork=fresh_process)
+    records = in_process.records(loaded, every_module, fork=fresh_process)
     gc.freeze()
     return loaded, records
 
@@ -78,9 +78,9 @@ def count(
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
         loaded, records = counted(loaded, every_module=by_module > 0)
-        from vitbench.api import counting
+        from vitbench.worker import in_process
 
-        laws = counting.laws(loaded, between) if law else None
+        laws = in_process.laws(loaded, between) if law else None
     if all(record.status == "unsupported" for record in records) and not law:
         raise InputError(records[0].reason)
     if as_json:

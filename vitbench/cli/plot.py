@@ -31,8 +31,7 @@ def plot(
     scores: ScoresFile = None,
 ) -> None:
     """Plot one column against another, such as your accuracy against latency."""
-    from vitbench.api import plotting
-    from vitbench.report import terminal
+    from vitbench.report import plotting, terminal
     from vitbench.report.plots import drawing, paper
 
     if out.suffix[1:].lower() not in drawing.FORMATS:

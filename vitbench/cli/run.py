@@ -29,7 +29,7 @@ def _execute(
     where: Executor,
     keep_files: bool,
 ) -> None:
-    from vitbench.api import running
+    from vitbench import running
     from vitbench.launch import sweeps
     from vitbench.report import terminal
 

@@ -9,6 +9,7 @@ from torch import nn
 from vitbench.schema import names
 from vitbench.schema.errors import InputError
 from vitbench.subject import completion, samples
+from vitbench.subject.inside.tensors import tensors_in
 from vitbench.subject.source import Source
 from vitbench.suite import loading
 
@@ -44,3 +45,18 @@ def source_of(
     if resolution is not None and size not in (None, source.case.size):
         raise InputError(f"`inputs` are not {source.case.size_text}. Leave `resolution` out.")
     return source.at(size or source.case.size)
+
+
+def source_to_count(
+    model: nn.Module | str, resolution: Any, mode: str, args: dict[str, Any]
+) -> Source:
+    """Return the source for `vitbench.count`, whose `args` mix our keys with a constructor's."""
+    named = isinstance(model, str)
+    attention = args.pop("attention", None) if named else None
+    # Without a tensor in it, `inputs` is an argument of a named model's constructor.
+    examples = not named or any(True for _ in tensors_in(args.get("inputs")))
+    inputs = args.pop("inputs", None) if examples else None
+    # A user's own constructor may have arguments of these names.
+    ours = not isinstance(model, str) or names.split(model)[0] != "code"
+    keys = {key: args.pop(key, None) for key in ("head", "checkpointing") if ours}
+    return source_of(model, resolution, args, inputs, mode=mode, attention=attention, **keys)

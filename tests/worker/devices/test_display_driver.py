@@ -10,7 +10,7 @@ import torch
 from cuda_fakes import FakeCuda, FakeNvml, processes
 from helpers import made_up, source_of
 
-from vitbench.api.doctor import gpus
+from vitbench.cli.doctor import gpus
 from vitbench.host import systems
 from vitbench.worker.devices.cuda import Cuda
 

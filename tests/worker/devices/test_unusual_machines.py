@@ -12,7 +12,7 @@ from cuda_fakes import FakeCuda, FakeNvml
 from helpers import HERE, ROOT, jobs_of, only, only_on_linux, source_of, suite_of
 from torch import nn
 
-from vitbench.api.doctor import gpus
+from vitbench.cli.doctor import gpus
 from vitbench.counting import operators
 from vitbench.host import nvidia, resources, systems
 from vitbench.launch import jobs, sweeps, workers

@@ -8,8 +8,9 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -57,7 +58,7 @@ def _culprits(model: Any) -> Iterator[str]:
                 )
 
 
-def send(model: Any, label: str, folder: Path) -> None:
+def _send(model: Any, label: str, folder: Path) -> None:
     """`model` is only read."""
     (folder / _SEARCH_PATH).write_bytes(
         json.dumps([str(Path(p).resolve()) for p in sys.path]).encode()
@@ -97,3 +98,16 @@ def load(label: str) -> Callable[..., Any]:
     except Exception as error:
         raise InputError(f"{label} cannot be rebuilt in a worker. {summary(error)}") from None
     return (lambda: sent) if isinstance(sent, nn.Module) else sent
+
+
+@contextmanager
+def sent(models: Mapping[str, Any]) -> Iterator[None]:
+    """Let the workers that start within the block load these models by their labels."""
+    with tempfile.TemporaryDirectory(prefix="vitbench-") as folder:
+        for label, model in models.items():
+            _send(model, label, Path(folder))
+        os.environ[FOLDER_VARIABLE] = folder
+        try:
+            yield
+        finally:
+            del os.environ[FOLDER_VARIABLE]

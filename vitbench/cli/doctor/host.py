@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from vitbench.api.doctor.findings import Diagnosis
+from vitbench.cli.doctor.findings import Diagnosis
 from vitbench.host import cgroups, resources, systems
 from vitbench.schema.release import VERSION
 

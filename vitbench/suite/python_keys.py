@@ -3,21 +3,14 @@
 import itertools
 import json
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from vitbench import store
-from vitbench.api import running
-from vitbench.report import terminal
-from vitbench.results import scores
 from vitbench.schema import names
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.errors import InputError
-from vitbench.store import folders
 from vitbench.suite import loading
+from vitbench.suite.loading import LoadedSuite
 from vitbench.suite.model_keys import Model
 
 #: As with the flags of `bench`, these apply to every model.
@@ -71,35 +64,8 @@ def _named(entries: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], dict[st
     return named, objects
 
 
-@contextmanager
-def _sent(objects: Mapping[str, Any]) -> Iterator[None]:
-    if not objects:
-        yield
-        return
-    from vitbench.subject.sources import in_memory
-
-    with tempfile.TemporaryDirectory(prefix="vitbench-") as folder:
-        for label, model in objects.items():
-            in_memory.send(model, label, Path(folder))
-        os.environ[in_memory.FOLDER_VARIABLE] = folder
-        try:
-            yield
-        finally:
-            del os.environ[in_memory.FOLDER_VARIABLE]
-
-
-def _set_aside(folder: Path) -> None:
-    """A cell that is run again finds its own last run there."""
-    if store.is_a_run(folder) and folders.RUN in folders.listed(folder):
-        folder = folder.resolve()
-        places = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(1))
-        place = next(each for each in places if not each.exists())
-        with folders.opened(folder, "run") as ours:
-            ours.move_to(place, also=[scores.FILE])  # which are of that run's models
-        terminal.warn(f"The run that was in {folder.name} is now in {place.name}.")
-
-
-def run(keys: Mapping[str, Any], out: Path | None, resume: bool = False) -> Path:
+def load(keys: Mapping[str, Any]) -> tuple[LoadedSuite, dict[str, Any]]:
+    """Return the suite, and by label the modules and functions that it has in place of names."""
     data = _plain(keys)
     common = {key: data.pop(key) for key in _FOR_EACH_MODEL if key in data}
     objects: dict[str, Any] = {}
@@ -112,14 +78,4 @@ def run(keys: Mapping[str, Any], out: Path | None, resume: bool = False) -> Path
             f"A suite is stored with its run, so it takes numbers, text, lists and dicts. {error}. "
             "Put other objects in a function that builds the model, and give that as the model."
         ) from None
-    loaded = loading.of_keys(data)
-    with _sent(objects):
-        if out and not resume:
-            _set_aside(out)
-        report = running.run(loaded, out, resume=resume)
-    for verdict in report.verdicts:
-        terminal.say(f"{verdict.verdict}: {verdict.id}. {verdict.evidence['summary']}")
-    for record in report.run.results.values():
-        if record.status != "ok":
-            terminal.warn(f"{record.case.describe()}: {record.outcome}. {record.reason}")
-    return report.run.folder
+    return loading.of_keys(data), objects

@@ -1,40 +1,20 @@
-"""Counting in the caller's own process: `vitbench.count` and the `count` command."""
+"""A suite that needs no device, counted in the caller's own process or in forks of it."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any
 
-from torch import nn
-
-from vitbench.counting import counts, law_search
+from vitbench.counting import law_search
 from vitbench.counting.laws import Laws
 from vitbench.host import resources, systems
-from vitbench.schema import names
-from vitbench.schema.costs import Counts
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
 from vitbench.schema.spellings import MOST_SIDE
-from vitbench.subject.given import source_of
-from vitbench.subject.inside.tensors import tensors_in
 from vitbench.subject.source import Source
 from vitbench.suite.loading import LoadedSuite
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
 _CASES_WORTH_A_PROCESS = 6
-
-
-def count(model: nn.Module | str, resolution: Any, mode: str, args: dict[str, Any]) -> Counts:
-    named = isinstance(model, str)
-    attention = args.pop("attention", None) if named else None
-    # Without a tensor in it, `inputs` is an argument of a named model's constructor.
-    examples = not named or any(True for _ in tensors_in(args.get("inputs")))
-    inputs = args.pop("inputs", None) if examples else None
-    # A user's own constructor may have arguments of these names.
-    ours = not isinstance(model, str) or names.split(model)[0] != "code"
-    keys = {key: args.pop(key, None) for key in ("head", "checkpointing") if ours}
-    source = source_of(model, resolution, args, inputs, mode=mode, attention=attention, **keys)
-    return counts.count(source).counts
 
 
 def _models(loaded: LoadedSuite) -> list[Source]:

@@ -6,7 +6,7 @@ from typing import Any
 import pynvml
 import torch
 
-from vitbench.api.doctor.findings import Diagnosis
+from vitbench.cli.doctor.findings import Diagnosis
 from vitbench.schema.errors import summary
 from vitbench.schema.telemetry import Telemetry
 from vitbench.worker.devices.cuda.nvml import Monitor, Setup

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from vitbench import store
-from vitbench.api.progress import Progress
 from vitbench.host import nvidia
 from vitbench.launch import sweeps
+from vitbench.launch.progress import Progress
 from vitbench.report import terminal
 from vitbench.results import scores
 from vitbench.schema.errors import InputError
 from vitbench.store import folders, privacy
+from vitbench.suite import python_keys
 from vitbench.suite.loading import LoadedSuite
 
 if TYPE_CHECKING:
@@ -94,3 +97,33 @@ def run(
         from vitbench.report import pages
 
         return pages.write(store.read(folder))
+
+
+def _set_aside(folder: Path) -> None:
+    """Move away the run in `folder`. A notebook's cell that is run again finds its last run there."""
+    if store.is_a_run(folder) and folders.RUN in folders.listed(folder):
+        folder = folder.resolve()
+        places = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(1))
+        place = next(each for each in places if not each.exists())
+        with folders.opened(folder, "run") as ours:
+            ours.move_to(place, also=[scores.FILE])  # which are of that run's models
+        terminal.warn(f"The run that was in {folder.name} is now in {place.name}.")
+
+
+def run_keys(keys: Mapping[str, Any], out: Path | None, resume: bool = False) -> Path:
+    """Run a suite that is given in Python, say how it went, and return its folder."""
+    loaded, models_in_memory = python_keys.load(keys)
+    with ExitStack() as until_measured:
+        if models_in_memory:
+            from vitbench.subject.sources import in_memory
+
+            until_measured.enter_context(in_memory.sent(models_in_memory))
+        if out and not resume:
+            _set_aside(out)
+        report = run(loaded, out, resume=resume)
+    for verdict in report.verdicts:
+        terminal.say(f"{verdict.verdict}: {verdict.id}. {verdict.evidence['summary']}")
+    for record in report.run.results.values():
+        if record.status != "ok":
+            terminal.warn(f"{record.case.describe()}: {record.outcome}. {record.reason}")
+    return report.run.folder

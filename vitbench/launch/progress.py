@@ -5,10 +5,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Protocol
 
 from vitbench import store
 from vitbench.launch.sweeps import Sweep
-from vitbench.report import terminal
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round
@@ -21,6 +21,16 @@ _CALLS_IN_A_STEP = 3
 _FEWEST_SET_UPS_TO_GO_BY = 4
 
 
+class Display(Protocol):
+    """Where progress is shown."""
+
+    def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
+        """Show a step. `left` is in seconds."""
+
+    def within(self, what: str, done: int, total: int) -> None:
+        """Show how far one long step has got."""
+
+
 class Progress:
     """Every case has a step on its own. One that takes turns then has its share of each round."""
 
@@ -28,7 +38,7 @@ class Progress:
         self,
         sweep: Sweep,
         folder: Path,
-        show: terminal.Bar,
+        show: Display,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._folder, self._show, self._clock = folder, show, clock

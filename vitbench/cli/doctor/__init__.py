@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""`doctor`: whether this machine can give figures that are worth trusting."""
 
 import json
 
@@ -9,10 +9,10 @@ from vitbench.cli import options
 
 def doctor(as_json: options.Json = False) -> None:
     """Say whether this machine can give trustworthy figures. Exits 1 if it has a problem."""
-    from vitbench.api.doctor import examine
+    from vitbench.cli.doctor import gpus, host
     from vitbench.report import terminal
 
-    findings = examine()
+    findings = [*host.of_host(), *gpus.of_gpus()]
     problems = sum(finding.level == "problem" for finding in findings)
     if as_json:
         print(json.dumps([finding._asdict() for finding in findings], indent=1))

@@ -1,1 +1,0 @@
-"""The work behind `vitbench.count` and `vitbench.run`, which the commands share."""
