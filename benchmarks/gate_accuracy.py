@@ -1,10 +1,10 @@
 """How often `vitbench check` is right, on an idle machine and on a loaded one.
 
-    python benchmarks/gate_accuracy.py [--plan defaults|fine|busy] [--beside COMMIT] [--minutes M]
+    python benchmarks/gate_accuracy.py [--plan defaults|fine|busy] [--minutes M]
 
 `defaults` runs idle and beside a process that takes a core in bursts. `fine` asks for 1.5% within
-60 s, idle. `busy` keeps every core busy. `--beside` gives an earlier release every other trial, and
-`--pytest-benchmark` tries that tool too. Each trial is appended to the log, so a plan can be run in
+60 s, idle. `busy` keeps every core busy. `--pytest-benchmark` tries that tool
+too. Each trial is appended to the log, so a plan can be run in
 several sittings; `--trials 0` prints the table alone. The trials share one fork server, to save
 importing torch each time; every worker is still fresh.
 """
@@ -21,12 +21,10 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager
-from functools import partial
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import releases
 from loads import load
 
 from vitbench.check import checkout, checks
@@ -139,27 +137,16 @@ def whole_command_seconds(plan: Plan) -> list[float]:
     return seconds
 
 
-def summarise(plan: Plan, versions: list[str], trials: list[dict[str, Any]]) -> None:
+def summarise(plan: Plan, trials: list[dict[str, Any]]) -> None:
     verdicts = ("regressed", "probably regressed", "inconclusive", "unchanged", "improved")
-    header = ["Machine", "Slowdown", "Version", "Runs", *verdicts, "Median s", "Most s"]
+    header = ["Machine", "Slowdown", "Runs", *verdicts, "Median s", "Most s"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for kind, slowdown in plan.runs:
-        for version in versions:
-            key = version, kind, slowdown
-            if rows := [t for t in trials if (t["version"], t["load"], t["slowdown"]) == key]:
-                counts, seconds = (
-                    Counter(row["verdict"] for row in rows),
-                    [r["seconds"] for r in rows],
-                )
-                cells = [
-                    kind,
-                    f"{slowdown:.0%}",
-                    version,
-                    len(rows),
-                    *(counts[v] for v in verdicts),
-                ]
-                cells += [f"{statistics.median(seconds):.0f}", f"{max(seconds):.0f}"]
-                print(f"| {' | '.join(map(str, cells))} |")
+        if alike := [t for t in trials if (t["load"], t["slowdown"]) == (kind, slowdown)]:
+            counts, seconds = Counter(t["verdict"] for t in alike), [t["seconds"] for t in alike]
+            cells = [kind, f"{slowdown:.0%}", len(alike), *(counts[v] for v in verdicts)]
+            cells += [f"{statistics.median(seconds):.0f}", f"{max(seconds):.0f}"]
+            print(f"| {' | '.join(map(str, cells))} |")
     if trials:
         print(f"The model took {statistics.median(t['model_ms'] for t in trials):.1f} ms a call.")
     for slowdown in sorted({t["slowdown"] for t in trials if _THEIRS in t}):
@@ -167,19 +154,11 @@ def summarise(plan: Plan, versions: list[str], trials: list[dict[str, Any]]) -> 
         print(f"At {slowdown:.0%}, pytest-benchmark failed {sum(theirs)} of {len(theirs)} runs.")
 
 
-def schedule(
-    plan: Plan, versions: list[str], trials: list[dict[str, Any]]
-) -> list[tuple[str, float, str]]:
-    """Interleaved, so that the machine's moods fall on every kind of trial alike."""
-    done = Counter((each["load"], each["slowdown"], each["version"]) for each in trials)
-    kinds = {(*kind, version): runs for kind, runs in plan.runs.items() for version in versions}
-    todo = ((n / runs, kind) for kind, runs in kinds.items() for n in range(done[kind], runs))
+def schedule(plan: Plan, trials: list[dict[str, Any]]) -> list[tuple[str, float]]:
+    """Interleave the trials to come, so that the machine's moods fall on every kind alike."""
+    done = Counter((logged["load"], logged["slowdown"]) for logged in trials)
+    todo = ((n / runs, kind) for kind, runs in plan.runs.items() for n in range(done[kind], runs))
     return [kind for _, kind in sorted(todo)]
-
-
-def serve(plan: Plan) -> None:
-    with repository(plan) as root, sweeps.opened(loading.load(root / "suite.yaml")) as sweep:
-        releases.serve(partial(trial, sweep, root))
 
 
 def main() -> None:
@@ -188,15 +167,10 @@ def main() -> None:
     parser.add_argument("--log", type=Path, help="by default, results/gate-trials-PLAN.jsonl")
     parser.add_argument("--trials", type=int, help="stop after this many more")
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no trial after this")
-    parser.add_argument("--beside", metavar="COMMIT", help="an earlier release to compare with")
     parser.add_argument("--pytest-benchmark", action="store_true", help="compare with that too")
-    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--whole-command", action="store_true", help="time the command itself")
     options = parser.parse_args()
     plan, deadline = PLANS[options.plan], time.monotonic() + 60 * options.minutes
-    if options.serve:
-        serve(plan)
-        return
     if options.whole_command:
         print("Seconds:", ", ".join(f"{s:.1f}" for s in sorted(whole_command_seconds(plan))))
         return
@@ -204,23 +178,19 @@ def main() -> None:
     log.parent.mkdir(parents=True, exist_ok=True)
     log.touch()
     trials = list(map(json.loads, log.read_text().splitlines()))
-    versions = [*filter(None, [options.beside]), releases.THIS_TREE]
-    todo = schedule(plan, versions, trials)[: options.trials]
-    command = [str(Path(__file__).resolve()), "--serve", "--plan", options.plan]
-    with ExitStack() as stack:
-        served = {v: stack.enter_context(releases.served(v, command)) for v in versions if todo}
-        for kind, slowdown, version in todo:
+    with repository(plan) as root, sweeps.opened(loading.load(root / "suite.yaml")) as sweep:
+        for kind, slowdown in schedule(plan, trials)[: options.trials]:
             if time.monotonic() >= deadline:
                 break
-            found = {"version": version, "load": kind, "slowdown": slowdown}
+            result = {"load": kind, "slowdown": slowdown}
             with load(kind):
-                if options.pytest_benchmark and version == releases.THIS_TREE:
-                    with repository(plan) as root:
-                        found[_THEIRS] = pytest_benchmark_fails(root, slowdown)
-                trials.append(found | served[version](slowdown))
+                if options.pytest_benchmark:
+                    with repository(plan) as theirs:
+                        result[_THEIRS] = pytest_benchmark_fails(theirs, slowdown)
+                trials.append(result | trial(sweep, root, slowdown))
             with log.open("a") as file:
                 file.write(json.dumps(trials[-1]) + "\n")
-    summarise(plan, versions, trials)
+    summarise(plan, trials)
 
 
 if __name__ == "__main__":

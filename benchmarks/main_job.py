@@ -1,8 +1,8 @@
 """How long `complexity` takes, how much of that is timed calls, and how tight its ratios are.
 
-    python benchmarks/main_job.py OUT [--beside 45d9708]
+    python benchmarks/main_job.py OUT
 
-Each version runs its own suite. Runs that OUT holds are kept.
+A run that OUT holds is kept, and only read.
 """
 
 import argparse
@@ -11,17 +11,17 @@ import statistics
 import time
 from pathlib import Path
 
-import releases
+import commands
 
 from vitbench import store
 from vitbench.results import entries, ranking
 from vitbench.timing import ratios
 
 
-def column(version: str, folder: Path) -> dict[str, str]:
+def column(folder: Path) -> dict[str, str]:
     if not (took := folder.with_suffix(".json")).exists():
         start = time.monotonic()
-        releases.run(version, "run", "complexity", "--device", "cpu", "--out", str(folder))
+        commands.vitbench("run", "complexity", "--device", "cpu", "--out", str(folder))
         took.write_text(json.dumps(time.monotonic() - start))
     seconds = json.loads(took.read_bytes())
     timed = [record for record in entries.of_run(store.read(folder)) if record.latency]
@@ -43,10 +43,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("out", type=Path)
-    parser.add_argument("--beside", metavar="COMMIT", help="an earlier release to compare with")
     given = parser.parse_args()
-    versions = filter(None, [given.beside, releases.THIS_TREE])
-    releases.show({name: column(name, given.out.resolve() / name) for name in versions})
+    commands.show({"Result": column(given.out / "complexity")})
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """Whether a default row agrees with a user's own loop, for timm's models.
 
-    python benchmarks/plain_programs.py [MODEL...] [--batch 1] [--processes 4] [--beside 45d9708]
+    python benchmarks/plain_programs.py [MODEL...] [--batch 1] [--processes 4]
 
 Each plain program is a fresh Python that imports only torch and timm. They run their loops turn
 about, so that the machine's drift falls on all alike. A model's figure is its time over the
-geometric mean of the others', and the table gives how far each release's is from the plain one.
+geometric mean of the others', and the table gives how far ours is from the plain one.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import releases
+import commands
 
 from vitbench import store
 
@@ -65,10 +65,10 @@ def plain_seconds(models: Sequence[str], batch: int, processes: int) -> dict[str
     return {model: statistics.geometric_mean(own) for model, own in loops.items()}
 
 
-def row_seconds(version: str, models: Sequence[str], batch: int) -> dict[str, float]:
+def row_seconds(models: Sequence[str], batch: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-r", "224", "-b", str(batch), "--device", "cpu", "--out", folder]
-        releases.run(version, "bench", *(f"timm:{model}" for model in models), *flags)
+        commands.vitbench("bench", *(f"timm:{model}" for model in models), *flags)
         records = store.read(Path(folder)).results.values()
     return {r.case.model.removeprefix("timm:"): r.figures["latency"].value / 1e3 for r in records}
 
@@ -84,15 +84,13 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--processes", type=int, default=4, help="plain programs for each model")
-    parser.add_argument("--beside", metavar="COMMIT", help="an earlier release to compare with")
     given = parser.parse_args()
     plain = plain_seconds(given.models, given.batch, given.processes)
     columns = {"Plain program": {model: f"{1e3 * own:.1f} ms" for model, own in plain.items()}}
-    for version in filter(None, [releases.THIS_TREE, given.beside]):
-        rows = row_seconds(version, given.models, given.batch)
-        gaps = {m: to_the_others(rows, m) / to_the_others(plain, m) - 1 for m in given.models}
-        columns[version] = {m: f"{1e3 * rows[m]:.1f} ms, {gap:+.0%}" for m, gap in gaps.items()}
-    releases.show(columns)
+    ours = row_seconds(given.models, given.batch)
+    gaps = {m: to_the_others(ours, m) / to_the_others(plain, m) - 1 for m in given.models}
+    columns["vitbench"] = {m: f"{1e3 * ours[m]:.1f} ms, {gap:+.0%}" for m, gap in gaps.items()}
+    commands.show(columns)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Whether intervals hold from run to run, and whether `compare` finds changes that are there, and no others.
 
-    python benchmarks/repeatability.py OUT [--runs 10] [--minutes 30] [--beside 45d9708] [--load idle]
+    python benchmarks/repeatability.py OUT [--runs 10] [--minutes 30] [--load idle]
 
 It runs a suite of four models at two sizes, with starts spread over so many minutes. Every other
 time, it also runs it with one model 15% slower, by a wait that no file or graph shows. An interval
@@ -10,17 +10,12 @@ time, it also runs it with one model 15% slower, by a wait that no file or graph
 import argparse
 import itertools
 import json
-import os
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-import releases
+import commands
 from loads import load
 
 from vitbench import store
@@ -58,15 +53,10 @@ SUITE = {
 }
 
 
-def trial(task: str, *arguments: Any) -> dict[str, Any]:
-    """In the version's own process: make a run, or name the models that `compare` calls changed."""
-    if task == "compare":
-        (found,) = compare.compare(list(map(Path, arguments))).differences
-        return {each.after.name: each.change.verdict for each in found.of_kind("timing")}
-    suite, folder, wait = arguments
-    command = [sys.executable, "-P", "-m", "vitbench", "run", suite, "--out", folder]
-    subprocess.run(command, env=os.environ | {"WAIT": str(wait)}, capture_output=True, check=True)
-    return {}
+def changed_models(*folders: str) -> dict[str, str]:
+    """Return the verdict on each model whose time `compare` calls changed."""
+    (differences,) = compare.compare(list(map(Path, folders))).differences
+    return {figure.after.name: figure.change.verdict for figure in differences.of_kind("timing")}
 
 
 def how_they_hold(figures: Sequence[Sequence[Quantity]]) -> str:
@@ -80,7 +70,7 @@ def how_they_hold(figures: Sequence[Sequence[Quantity]]) -> str:
     return f"{statistics.fmean(held):.0%}, ±{width:.1%}"
 
 
-def column(folder: Path, version: releases.Trial) -> dict[str, str]:
+def column(folder: Path) -> dict[str, str]:
     same, slowed = (sorted(map(str, folder.glob(f"{kind}-*"))) for kind in ("same", "slowed"))
     runs = [store.read(Path(each)).results for each in same]
     ratios: dict[bool, list[list[Quantity]]] = {True: [], False: []}
@@ -91,8 +81,8 @@ def column(folder: Path, version: releases.Trial) -> dict[str, str]:
     in_another = [
         a.low <= b.value <= a.high for own in times for a, b in itertools.permutations(own, 2)
     ]
-    alarms = [bool(version("compare", *pair)) for pair in itertools.combinations(same, 2)]
-    planted = [version("compare", *pair) for pair in itertools.product(same, slowed)]
+    alarms = [bool(changed_models(*pair)) for pair in itertools.combinations(same, 2)]
+    planted = [changed_models(*pair) for pair in itertools.product(same, slowed)]
     found = sum(changes.get(PLANTED_IN) == "regressed" for changes in planted)
     blamed = sum(bool(changes.keys() - {PLANTED_IN}) for changes in planted)
     return {
@@ -116,29 +106,19 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--load", choices=["idle", "bursts"], default="idle")
-    parser.add_argument("--beside", metavar="COMMIT", help="an earlier release to compare with")
-    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
-    if given.serve:
-        releases.serve(trial)
-        return
     given.out.mkdir(parents=True, exist_ok=True)
     (given.out / "net.py").write_text(NET)
     (suite := given.out / "suite.yaml").write_text(json.dumps(SUITE))
-    with ExitStack() as stack:
-        versions = {
-            name: stack.enter_context(releases.served(name, [*sys.argv, "--serve"]))
-            for name in filter(None, [given.beside, releases.THIS_TREE])
-        }
-        start = time.monotonic()
-        for number, (name, version) in itertools.product(range(given.runs), versions.items()):
-            for kind, wait in [("same", 0), ("slowed", SLOWDOWN)][: 1 + number % 2]:
-                if not (folder := given.out / name / f"{kind}-{number:02}").exists():
-                    due = start + 60 * given.minutes * number / given.runs
-                    time.sleep(max(due - time.monotonic(), 0))
-                    with load(given.load):
-                        version("run", str(suite), str(folder), wait)
-        releases.show({name: column(given.out / name, own) for name, own in versions.items()})
+    start = time.monotonic()
+    for number in range(given.runs):
+        for kind, wait in [("same", 0), ("slowed", SLOWDOWN)][: 1 + number % 2]:
+            if not (folder := given.out / f"{kind}-{number:02}").exists():
+                due = start + 60 * given.minutes * number / given.runs
+                time.sleep(max(due - time.monotonic(), 0))
+                with load(given.load):
+                    commands.vitbench("run", suite, "--out", folder, WAIT=str(wait))
+    commands.show({"Result": column(given.out)})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The two promises: what was released keeps working, and what it stored keeps opening."""
+"""What a release stored keeps opening. test_docs.py runs its examples."""
 
 import json
 import shutil
@@ -7,7 +7,6 @@ from functools import partial
 
 import pandas as pd
 import pytest
-import released
 from helpers import cli, made_up, stored_run
 
 import vitbench
@@ -16,18 +15,7 @@ from vitbench.launch import resuming
 from vitbench.report import pages
 from vitbench.store import journal
 from vitbench.suite import loading
-from vitbench.suite.keys import json_schema
 from vitbench.tune import tuning_page
-
-#: CHANGELOG.md has the upgrade step for each.
-WITHDRAWN = ["suite Timing.interval"]
-each_version = pytest.mark.parametrize("version", [1, 2])
-
-
-@each_version
-def test_every_public_name_argument_flag_and_key_is_still_there(data, version):
-    then = json.loads((data / f"public_v{version}.json").read_text())
-    assert sorted(set(then) - set(released.surface(json_schema()))) == WITHDRAWN
 
 
 @pytest.mark.parametrize("name", ["run_v1", "run_v2", "scored_v2", "tune_v2"])

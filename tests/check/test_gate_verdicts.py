@@ -1,5 +1,6 @@
 """The gate's decisions and its pages, from made-up records."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -99,16 +100,27 @@ def test_a_crash_cannot_be_accepted_and_a_vanished_case_can(case):
         ({}, "deit_tiny at 224x224, cpu, batch 1, fp32, inference, sdpa"),
         (
             {"threads": 1, "precision": "bf16", "fuse": True, "runtime": "openvino"},
-            "deit_tiny at 224x224, cpu, batch 1, bf16 autocast, inference, openvino, sdpa, fused, 1 threads",
+            "deit_tiny at 224x224, cpu, batch 1, bf16 autocast, inference, openvino, sdpa, fused, 1 thread",
         ),
     ],
 )
-def test_an_acceptance_knows_a_case_by_its_released_name_whatever_is_shown(monkeypatch, keys, name):
+def test_the_name_by_which_a_service_charts_a_case_stays_the_same(keys, name):
     (case,) = suite_of(models="deit_tiny", **keys).plan.cases
-    monkeypatch.setattr(type(case), "describe", lambda self: "other words")
-    entries = Check(accept=[{"model": name, "up_to": {"macs": "10%"}, "reason": "Wider"}]).accept
-    changes = regressions.compare(made_up(case, macs=1000), made_up(case, macs=1050), Check())
-    assert tolerances.with_acceptances(Outcome(case, changes), entries).verdict == "accepted"
+    result = Result("HEAD", [Outcome(case, [], made_up(case))])
+    assert list(json.loads(exports.bencher(result))) == [name]
+
+
+def test_accepting_that_one_case_vanished_excuses_no_other():
+    gone, other = (
+        Outcome(case, [regressions.VANISHED])
+        for case in suite_of(models="deit_tiny", resolutions=[32, 64]).plan.cases
+    )
+    written = "\n".join(tolerances.entries_to_accept([gone])).replace("reason:", "reason: Retired")
+    entries = Check(**yaml.safe_load(written)["check"]).accept
+    verdicts = [tolerances.with_acceptances(outcome, entries).verdict for outcome in (gone, other)]
+    assert verdicts == ["accepted", "regressed"]
+    assert not tolerances.unused_acceptances([gone], entries)
+    assert "matches no case" in tolerances.unused_acceptances([other], entries)[0]
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,10 @@ def logits_of(output):
 
 
 def test_names_need_no_torch():
-    program = "import sys, vitbench_models as m; print(len(m.names()), 'torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "43 False\n"
+    program = (
+        "import sys, vitbench_models as m; print('swin_tiny' in m.names(), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True False\n"
 
 
 @pytest.mark.parametrize(

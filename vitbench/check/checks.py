@@ -208,6 +208,7 @@ def against_commit(
             progress(number, total, f"{case.describe()}: {outcomes[-1].verdict}")
     outcomes = [*some_must_run(outcomes), *comparison.vanished(), *unreadable]
     notices = list(dict.fromkeys(comparison.notices))
+    notices += tolerances.unused_acceptances(outcomes, comparison.settings.accept)
     return Result(f"commit {commit[:10]}", outcomes, notices, comparison.earlier is not None)
 
 

@@ -27,7 +27,7 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
     }
     for outcome in result.outcomes:
         case = ElementTree.SubElement(
-            suite, "testcase", classname="vitbench", name=legal(outcome.key)
+            suite, "testcase", classname="vitbench", name=legal(outcome.name)
         )
         if tag := tags.get(outcome.verdict):
             causes = (c for c in outcome.changes if c.gates and c.verdict == outcome.verdict)
@@ -48,7 +48,7 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
 def _figures(result: Result) -> Iterator[tuple[str, str, Quantity]]:
     for outcome in result.outcomes:
         found = outcome.record.figures if outcome.record else {}
-        yield from ((outcome.key, m, found[m]) for m in metrics.shown_in("gate") if m in found)
+        yield from ((outcome.name, m, found[m]) for m in metrics.shown_in("gate") if m in found)
 
 
 def github_action(result: Result) -> str:
@@ -89,7 +89,7 @@ def pytest_benchmark(result: Result, info: RunInfo | None) -> str:
     """Only timed cases, since that format requires statistics. A suite that did not start has no `info`."""
     benchmarks = [
         {
-            **{"group": None, "name": outcome.key, "fullname": outcome.key},
+            **{"group": None, "name": outcome.name, "fullname": outcome.name},
             **{"params": None, "param": None, "options": {}},
             "extra_info": {m: e.value for m, e in record.figures.items() if m not in metrics.TIMED},
             "stats": _sample_statistics(record.latency.samples_s),

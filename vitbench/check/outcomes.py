@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from vitbench.check import case_names
 from vitbench.results.changes import REGRESSIONS, WORST_FIRST, Change, ChangeVerdict
 from vitbench.schema.case import Case
 from vitbench.schema.record import Record
@@ -30,12 +29,12 @@ class Outcome:
 
     @property
     def name(self) -> str:
+        """The words for it. Services that chart a benchmark know it by these."""
         return self.subject if isinstance(self.subject, str) else self.subject.describe()
 
     @property
-    def key(self) -> str:
-        """For a suite's `accept`, and for services that chart a benchmark by its name."""
-        return self.subject if isinstance(self.subject, str) else case_names.stable(self.subject)
+    def case_id(self) -> str | None:
+        return None if isinstance(self.subject, str) else self.subject.id
 
     @property
     def model(self) -> str:

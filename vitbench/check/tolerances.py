@@ -72,9 +72,24 @@ def _judged(change: Change, entries: Sequence[Accepted]) -> Change:
     return change
 
 
+def _is_about(entry: Accepted, outcome: Outcome) -> bool:
+    return entry.model == outcome.model and entry.case_id in (None, outcome.case_id)
+
+
 def with_acceptances(outcome: Outcome, entries: Sequence[Accepted]) -> Outcome:
-    own = [entry for entry in entries if entry.model in (outcome.model, outcome.key, outcome.name)]
-    return replace(outcome, changes=[_judged(change, own) for change in outcome.changes])
+    """Return the outcome with each regression that an entry allows marked as accepted."""
+    relevant = [entry for entry in entries if _is_about(entry, outcome)]
+    return replace(outcome, changes=[_judged(change, relevant) for change in outcome.changes])
+
+
+def unused_acceptances(outcomes: Sequence[Outcome], entries: Sequence[Accepted]) -> list[str]:
+    """Return a notice for each entry that is about no case of this check."""
+    return [
+        f"check.accept has an entry for {entry.case_id or entry.model!r}, which matches no case. "
+        "`model` takes a label, and `case_id` narrows it to one case."
+        for entry in entries
+        if not any(_is_about(entry, outcome) for outcome in outcomes)
+    ]
 
 
 def _limit_for(change: Change) -> float:
@@ -90,19 +105,19 @@ def _written(limit: float) -> str:
 
 def entries_to_accept(outcomes: Sequence[Outcome]) -> list[str]:
     """Lines of YAML that would accept these regressions."""
-    limits: dict[str, dict[str, float]] = defaultdict(dict)
+    limits: dict[tuple[str, str | None], dict[str, float]] = defaultdict(dict)
     for outcome in outcomes:
         for change in outcome.changes:
             if change.fails and change.verdict in REGRESSIONS and change.acceptable:
                 # Accepting that one case is gone must not excuse the model's others.
-                own = limits[outcome.key if change.metric == "case" else outcome.model]
-                own[change.metric] = max(_limit_for(change), own.get(change.metric, 0))
+                case_id = outcome.case_id if change.metric == "case" else None
+                by_metric = limits[outcome.model, case_id]
+                by_metric[change.metric] = max(_limit_for(change), by_metric.get(change.metric, 0))
     lines = []
-    for model, own in limits.items():
-        up_to = ", ".join(f"{metric}: {_written(limit)}" for metric, limit in own.items())
-        lines += [
-            f"    - model: {json.dumps(model, ensure_ascii=False)}",
-            f"      up_to: {{{up_to}}}",
-            "      reason:  # say why it is worth it",
-        ]
+    for (model, case_id), by_metric in limits.items():
+        up_to = ", ".join(f"{metric}: {_written(limit)}" for metric, limit in by_metric.items())
+        lines.append(f"    - model: {json.dumps(model, ensure_ascii=False)}")
+        if case_id:
+            lines.append(f"      case_id: {case_id}")
+        lines += [f"      up_to: {{{up_to}}}", "      reason:  # say why it is worth it"]
     return ["check:", "  accept:", *lines] if lines else []

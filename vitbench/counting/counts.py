@@ -168,7 +168,7 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
     backend = inspection.describe(model, {}).get("attention")
     inspection.replace_flex(model, "sdpa")
     fast = _traced(subject, device) if executed and inspection.has_shortcuts(model) else None
-    inspection.as_published(model)
+    inspection.set_backend(model, "math")
     trace = _traced(subject, device)
     if source.case.checkpointing and not trace.recomputed:
         raise UnsupportedError("Its switch for checkpointing is on, and it recomputes nothing.")

@@ -52,7 +52,7 @@ def analyse(
         from fvcore.nn import FlopCountAnalysis
 
     holdings.set_mode(model, training=False)
-    inspection.as_published(model)
+    inspection.set_backend(model, "math")
     for module in model.modules():
         if inner := private.uncompiled(module):  # the tracer refuses compiled code
             module.forward = inner.forward

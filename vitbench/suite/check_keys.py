@@ -46,7 +46,9 @@ class Accepted(Section):
     """An intended regression. It counts only against a commit whose suite lacks this entry."""
 
     model: str
-    """A model's label, or a case's full name."""
+    """A model's label."""
+    case_id: str | None = None
+    """The id of the one case that this is for. By default it is for all the model's cases."""
     up_to: Annotated[dict[str, _Limit], Field(min_length=1), AfterValidator(_known_metrics)]
     """How much worse each metric may be. `case: any` is for a case that vanished."""
     reason: Annotated[str, Field(min_length=1)]

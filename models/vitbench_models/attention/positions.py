@@ -17,8 +17,6 @@ from vitbench_models.specs import pair
 class Bias(nn.Module):
     """A number added to each scaled score. Define `forward(b, h, q, k)`; biases add with `+`."""
 
-    reusable = False  # a subclass may set it, to no effect: no bias is kept between calls
-
     def bind(self, extent: Extent) -> IndexFunction:
         """The rule for one call's lengths and device."""
         return self.forward

@@ -40,8 +40,6 @@ def _built(module: Any, shape: tuple[int, ...]) -> Mapping[str, str | None]:
     words = {key: _sides(settings.get(theirs)) for theirs, key in _FOREIGN_SETTINGS.items()}
     if "shift_size" in settings:
         words["padding"] = _padding(shape, settings.get("window_size"))
-    if _is_attention(module):
-        words["attention"] = module.backend
     return words
 
 
@@ -70,16 +68,6 @@ def set_backend(model: nn.Module, backend: str) -> None:
     layer: Any
     for layer in filter(_is_attention, model.modules()):
         layer.backend = backend
-
-
-def as_published(model: nn.Module) -> None:
-    """Put our layers on their plain paths."""
-    set_backend(model, "math")
-    layer: Any
-    for layer in model.modules():
-        # Release 0.1.0's MaxViT computes a spare row and column unless this is turned off.
-        if type(layer).__module__ == "vitbench_models.maxvit" and hasattr(layer, "shortcuts"):
-            layer.shortcuts = False
 
 
 def replace_flex(model: nn.Module, backend: str) -> None:

@@ -1,5 +1,4 @@
 from test_families import small
-from torch import nn
 
 from vitbench.subject.inside import inspection
 
@@ -22,12 +21,3 @@ def test_backends_and_shortcuts():
     convit.blocks[0].attn.backend = "math"
     inspection.replace_flex(convit, "sdpa")
     assert [block.attn.backend for block in convit.blocks] == ["math", "sdpa", "sdpa"]
-
-
-def test_the_first_releases_shortcuts_are_turned_off_and_a_users_are_not():
-    released, users = (
-        type("ConvNormGelu", (nn.Module,), {"shortcuts": True, "__module__": module})()
-        for module in ("vitbench_models.maxvit", "my_nets")
-    )
-    inspection.as_published(nn.Sequential(released, users))
-    assert (released.shortcuts, users.shortcuts) == (False, True)
