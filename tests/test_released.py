@@ -13,9 +13,13 @@ import vitbench
 from vitbench import store
 from vitbench.launch import resuming
 from vitbench.report import pages
-from vitbench.store import journal
+from vitbench.store import journal, upgrades
 from vitbench.suite import loading
 from vitbench.tune import tuning_page
+
+
+def old_record(case, round=0):
+    return upgrades.OldRecord(**made_up(case).model_dump(), round=round)
 
 
 @pytest.mark.parametrize("name", ["run_v1", "run_v2", "scored_v2", "tune_v2"])
@@ -40,7 +44,7 @@ def test_a_stored_tuning_gives_the_same_answer(data, tmp_path):
 
 def test_rows_that_were_timed_with_freed_memory_kept_say_so(tmp_path):
     def as_stored(case):
-        record = made_up(case, round=0)
+        record = old_record(case)
         kept = {"method": "wall time of one batch, with freed memory kept for the next call"}
         return record.but(latency=record.latency.model_copy(update=kept))
 
@@ -49,7 +53,7 @@ def test_rows_that_were_timed_with_freed_memory_kept_say_so(tmp_path):
 
 
 def test_a_finished_run_with_a_round_to_retry_is_timed_again_whole(tmp_path):
-    run = stored_run(tmp_path, partial(made_up, round=1), models=["deit_tiny", "deit_small"])
+    run = stored_run(tmp_path, partial(old_record, round=1), models=["deit_tiny", "deit_small"])
     assert len(resuming.finished_cases(resuming.reopened(run), run.info)) == 2
     run = replace(run, records=[run.records[0].but(round=0, retry=True), *run.records])
     assert resuming.finished_cases(resuming.reopened(run), run.info) == set()
@@ -57,7 +61,7 @@ def test_a_finished_run_with_a_round_to_retry_is_timed_again_whole(tmp_path):
 
 def test_a_suite_with_a_withdrawn_key_is_read_only_from_an_earlier_commit(tmp_path):
     (file := tmp_path / "suite.yaml").write_text("models: deit_tiny\ntiming: {interval: 1%}")
-    assert loading.load(file, committed=True).plan.cases
+    assert loading.load(file, upgrade=upgrades.suite).plan.cases
     with pytest.raises(vitbench.InputError, match="unknown key 'interval'"):
         loading.load(file)
 

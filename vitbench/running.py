@@ -16,8 +16,9 @@ from vitbench.launch import sweeps
 from vitbench.launch.progress import Progress
 from vitbench.report import terminal
 from vitbench.results import scores
+from vitbench.schema import words
 from vitbench.schema.errors import InputError
-from vitbench.store import folders, privacy
+from vitbench.store import folders
 from vitbench.suite import python_keys
 from vitbench.suite.loading import LoadedSuite
 
@@ -42,7 +43,7 @@ def _with_stored_scores(sweep: sweeps.Sweep, stored: store.Run) -> sweeps.Sweep:
 def _store_scores(sweep: sweeps.Sweep, folder: Path) -> None:
     with store.writing(folder) as writer:
         stored = store.read(folder)
-        models = privacy.mapped(sweep.suite.stored()["models"], sweep.privacy(stored).text)
+        models = words.in_every_text(sweep.suite.stored()["models"], sweep.privacy(stored).text)
         suite = stored.info.suite | {"models": models}
         writer.describe(stored.info.model_copy(update={"suite": suite}))
 

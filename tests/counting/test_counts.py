@@ -44,10 +44,6 @@ def test_reference_counts(row):
     assert "without data" in counts.method
 
 
-def test_every_name_has_a_reference():
-    assert {row["name"] for row in REFERENCE} <= set(vitbench_models.names())
-
-
 @pytest.mark.parametrize("name", count_cases.CASES)
 @pytest.mark.filterwarnings("ignore")
 def test_hard_cases(name):

@@ -14,7 +14,6 @@ from vitbench.report.tables import efficiency, paper_table
 from vitbench.results import choice, columns, differences, regressions, scores
 from vitbench.results.builds import Footing
 from vitbench.results.published import accuracy
-from vitbench.suite import loading
 from vitbench.suite.check_keys import Check
 
 RANKS = "1" * 800 + "0" * 200
@@ -136,7 +135,7 @@ def test_a_claim_on_top1_is_paired(tmp_path, lost, verdict):
         return made_up(case, accuracy=answers(ranks(lost * (case.model == "deit_tiny"), 0)))
 
     run = stored_run(tmp_path, make, models=["deit_tiny", "deit_base"], dataset="val", claims=claim)
-    (found,) = claims.judge(*loading.of_run(run), run.results)
+    (found,) = claims.judge(run.suite, run.info.plan, run.results)
     assert found.verdict == verdict
     assert ("Deciding would take" in found.evidence["summary"]) == (verdict == "inconclusive")
 

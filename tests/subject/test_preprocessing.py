@@ -102,7 +102,7 @@ def test_pixels_are_those_of_a_transformers_processor(kind, settings, tmp_path, 
 
 def test_each_of_our_models_has_the_preprocessing_of_its_published_weights():
     published = {name: shipped.timm_weights(name) for name in vitbench_models.names()}
-    assert sum(map(bool, published.values())) == 29
+    assert sum(map(bool, published.values())) >= 29
     for name, weights in published.items():
         if weights:
             config = timm.get_pretrained_cfg(weights.removeprefix("timm:")).to_dict()

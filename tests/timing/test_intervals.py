@@ -4,7 +4,6 @@ import numpy as np
 from helpers import suite_of, timing
 from scipy import stats
 
-from vitbench.schema.record import Record
 from vitbench.store import upgrades
 from vitbench.timing import intervals
 from vitbench.timing.looks import Looks
@@ -20,9 +19,11 @@ def test_percentiles_need_enough_samples():
 
 
 def test_stored_rounds_that_disagree_widen_the_interval():
-    merged = upgrades.merged(
-        [Record(case=CASE, round=n, latency=timing(10 + n)) for n in range(3)]
-    ).latency
+    rounds = [
+        upgrades.OldRecord(case=CASE, round=n, latency=timing(10 + n).model_dump())
+        for n in range(3)
+    ]
+    merged = upgrades.one_for_each_case(rounds)[CASE.id].latency
     assert merged.low_s < 0.010 and merged.high_s > 0.012
     assert (merged.rounds, len(merged.samples_s)) == (3, 27)
 

@@ -111,7 +111,7 @@ class Log:
 
     def _stamp(self, names: Iterable[str]) -> str:
         try:
-            return _stamp(self._root / privacy.followed(name) for name in names)
+            return _stamp(self._root / paths.followed(name) for name in names)
         except InputError:  # which file that was is no longer known
             return "unknown"
 

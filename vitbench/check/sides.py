@@ -19,6 +19,7 @@ from vitbench.schema.case import Case, Plan
 from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import TRACKERS
 from vitbench.schema.record import Record
+from vitbench.store import upgrades
 from vitbench.subject import datasets
 from vitbench.suite import loading
 from vitbench.suite.loading import LoadedSuite
@@ -48,7 +49,7 @@ def suite_at(
     if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
         return None
     return loading.load(
-        file, {**(flags or {}), "device": list(sweep.asked_devices)}, committed=True
+        file, {**(flags or {}), "device": list(sweep.asked_devices)}, upgrade=upgrades.suite
     )
 
 

@@ -8,7 +8,7 @@ from vitbench.claims.evidence import Finding, Inconclusive, Verdict, observation
 from vitbench.schema import metrics
 from vitbench.schema.case import Plan
 from vitbench.schema.record import Record
-from vitbench.suite.loading import Stored
+from vitbench.suite.claim_keys import SuiteToJudge
 
 _JUDGES: dict[str, Callable[..., Finding]] = {
     "scaling": scaling.judge,
@@ -19,7 +19,7 @@ _JUDGES: dict[str, Callable[..., Finding]] = {
 }
 
 
-def judge(suite: Stored, plan: Plan, results: Mapping[str, Record]) -> list[Verdict]:
+def judge(suite: SuiteToJudge, plan: Plan, results: Mapping[str, Record]) -> list[Verdict]:
     verdicts = []
     for claim in suite.claims:
         evidence: dict[str, Any]

@@ -4,6 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from vitbench.schema.errors import InputError
+
+_POINTER = re.compile(r"\.\.\./([0-9a-f]{12})/")
 _RESERVED = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\..*)?", re.IGNORECASE)
 
 
@@ -24,3 +27,17 @@ def suits_windows(name: str) -> bool:
 def cache() -> Path:
     """Beside torch's and Hugging Face's, which are in this place on every system."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vitbench")
+
+
+def followed(text: str) -> str:
+    """Return a suite's text with each pointer that `privacy.pointer_to` made as its path."""
+
+    def folder(pointer: re.Match[str]) -> str:
+        try:
+            return (cache() / "folders" / pointer[1]).read_text("utf-8") + "/"
+        except OSError:
+            raise InputError(
+                f"{text} stands for a file on the machine that wrote this suite. Put its path there."
+            ) from None
+
+    return _POINTER.sub(folder, text)

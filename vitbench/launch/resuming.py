@@ -23,9 +23,7 @@ def _changed_settings(stored: store.RunInfo, now: store.RunInfo) -> list[str]:
         suite = Suite.model_validate(info.suite).model_dump(exclude={"slurm", "gpus", "check"})
         machine = info.machine.model_dump() if info.executor == "local" else {}
         libraries = (key for key in stored.versions if not key.startswith(_OURS))
-        datasets = (
-            {case.dataset.path for case in stored.plan.cases if case.dataset} if stored.plan else ()
-        )
+        datasets = {case.dataset.path for case in stored.plan.cases if case.dataset}
         return {
             "the executor": info.executor,
             **{f"the machine's {key}": value for key, value in machine.items()},
@@ -114,9 +112,8 @@ def is_of_another_release(stored: store.RunInfo, now: store.RunInfo) -> bool:
 
 def reopened(stored: store.Run) -> store.Run:
     """A run that ended counts as unfinished if it has a timed case to run again."""
-    planned = stored.info.plan.cases if stored.info.plan else ()
-    lost = any(case.is_timed and case.id not in stored.latest for case in planned)
-    if lost or any(r.retry and r.case.is_timed for own in stored.latest.values() for r in own):
+    timed = (stored.results.get(case.id) for case in stored.info.plan.cases if case.is_timed)
+    if any(record is None or record.retry for record in timed):
         return replace(stored, info=stored.info.model_copy(update={"finished": False}))
     return stored
 
@@ -128,13 +125,13 @@ def finished_cases(stored: store.Run, now: store.RunInfo) -> set[str]:
     """
 
     def is_timed_otherwise(record: Record) -> bool:
-        is_earlier = record.is_of_an_earlier_format or is_of_another_release(stored.info, now)
+        is_earlier = record.is_timed_in_another_way or is_of_another_release(stored.info, now)
         return record.case.is_timed and is_earlier and not stored.info.finished
 
     return {
-        id
-        for id, own in stored.latest.items()
-        if not any(record.retry or is_timed_otherwise(record) for record in own)
+        case_id
+        for case_id, record in stored.results.items()
+        if not (record.retry or is_timed_otherwise(record))
     }
 
 

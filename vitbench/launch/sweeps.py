@@ -20,7 +20,7 @@ from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity
 from vitbench.schema.record import Record
-from vitbench.store import files, folders, journal, privacy
+from vitbench.store import files, folders, journal, upgrades
 from vitbench.store.privacy import Privacy
 from vitbench.subject import datasets
 from vitbench.suite import planning
@@ -61,9 +61,11 @@ class Sweep:
         return replace(self, exports=exports, predictions=folder.resolve() / store.PREDICTIONS)
 
     def privacy(self, resumed: store.Run | None = None) -> Privacy:
-        own = Privacy(self.folder, self.suite.stored())
-        then = resumed.info.suite if resumed else None
-        return own if privacy.mapped(then, own.text) == then else privacy.Disclosing(self.folder)
+        """Return what rewrites this suite's paths, for a new run or for one that is resumed."""
+        todays = Privacy(self.folder, self.suite.stored())
+        if resumed is None:
+            return todays
+        return upgrades.privacy_on_resuming(todays, resumed.info.suite, self.folder)
 
     def stored_as(self, shown: Privacy) -> "Sweep":
         """With each case under the id that it has in a run's folder."""

@@ -10,7 +10,6 @@ from vitbench.results.builds import Footing
 from vitbench.results.published import timm_tables
 from vitbench.schema.record import Record
 from vitbench.store.privacy import Privacy
-from vitbench.suite import loading
 
 _TIMM_LIMITS = (
     "timm's table has no intervals, device or precision, and its MACs may leave attention out."
@@ -49,7 +48,7 @@ def names(paths: Sequence[Path]) -> list[str]:
 
 
 def _with_sources(record: Record, sources: Mapping[str, str]) -> Record:
-    """The run has the digests of a model's own file and weights. Older records have no others."""
+    """The run has the digests of a model's own file and weights."""
     case, imported = record.case, record.imported or {}
     file = case.model.rpartition(":")[0] or case.model
     named = {file: case.model, str(case.weights): case.weights}
@@ -74,7 +73,7 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
     }
     if any(record.timed_once() for record in run.results.values()):
         notices.append(_TIMED_ONCE)
-    judged = claims.judge(*loading.of_run(run), run.results)
+    judged = claims.judge(run.suite, run.info.plan, run.results)
     verdicts = {each.id: each.verdict for each in judged}
     evidence = {each.id: each.evidence["summary"] for each in judged}
     machine = run.info.machine

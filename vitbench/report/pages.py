@@ -16,7 +16,6 @@ from vitbench.report.tables import efficiency, latex, paper_table
 from vitbench.results import effects, entries, scores
 from vitbench.schema.record import Record
 from vitbench.store import Run, files, folders, rows
-from vitbench.suite import loading
 
 _ONE_BY_ONE = (
     "These cases were timed once each, one after another, so the intervals leave out drift between "
@@ -110,7 +109,7 @@ def write(
 def _write(
     run: Run, scores_file: Path | None, top: Callable[[Report, str], Page], folder: Path
 ) -> Report:
-    suite, plan = loading.of_run(run)
+    suite, plan = run.suite, run.info.plan
     records, (swept, notices) = entries.in_suite_order(run, plan), scores.of(run, scores_file)
     judged = claims.judge(suite, plan, run.results)
     stored = json.dumps([verdict.model_dump() for verdict in judged], indent=1, ensure_ascii=False)

@@ -35,7 +35,7 @@ def _is_unchanged(pair: Pair, footing: Footing) -> bool:
         footing.same_torch
         and footing.other_versions.isdisjoint([after.ran.runtime, library])
         and before.batch_size == after.batch_size
-        and before.is_of_an_earlier_format == after.is_of_an_earlier_format
+        and before.is_timed_in_another_way == after.is_timed_in_another_way
         and (before.settings, before.conditions) == (after.settings, after.conditions)
         and matching.recipe(before.case) == matching.recipe(after.case)
         and not builds.edited_files(before, after)

@@ -10,7 +10,6 @@ from vitbench.schema.metrics import METRICS
 from vitbench.schema.record import Gap, Record
 from vitbench.schema.turns import FIGURES
 from vitbench.store import Run
-from vitbench.suite import loading
 
 K = TypeVar("K", bound=Hashable)
 _CHANGE_COUNTS = {"mode", "fuse", "checkpointing", "run"}
@@ -88,7 +87,7 @@ def in_suite_order(run: Run, plan: Plan) -> list[Record]:
 
 
 def of_run(run: Run) -> list[Record]:
-    return swept(in_suite_order(run, loading.of_run(run)[1]))
+    return swept(in_suite_order(run, run.info.plan))
 
 
 def _values(entries: Sequence[Record], axis: str) -> set[str]:

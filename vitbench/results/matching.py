@@ -20,6 +20,7 @@ _ONE_PLACE = Footing()
 _DEFINITION = {
     "model",
     "label",
+    "is_labelled",
     "family",
     "args",
     "inputs",
@@ -49,13 +50,6 @@ def recipe(case: Case) -> dict[str, str]:
     return parts
 
 
-def has_own_label(case: Case) -> bool:
-    """By default a label is the model's name, with any arguments and head."""
-    return case.label != case.model and not case.label.startswith(
-        (f"{case.model} (", f"{case.model} + ")
-    )
-
-
 def by_label(record: Record) -> Hashable:
     return record.case.label
 
@@ -75,7 +69,7 @@ def by_what_was_built(record: Record) -> Hashable:
 
 def by_name(record: Record) -> Hashable:
     """A guess, which finds a model with no label of its own whose arguments changed."""
-    return id(record) if has_own_label(record.case) else record.case.model
+    return id(record) if record.case.is_labelled else record.case.model
 
 
 def by_timm_name(record: Record) -> Hashable:
@@ -88,7 +82,7 @@ def by_timm_name(record: Record) -> Hashable:
 def _are_two(ours: Sequence[Record], theirs: Sequence[Record], footing: Footing) -> bool:
     """Two labels that users chose are one model only if nothing shows that they differ."""
     first, second = ours[0].case, theirs[0].case
-    if first.label == second.label or not (has_own_label(first) and has_own_label(second)):
+    if first.label == second.label or not (first.is_labelled and second.is_labelled):
         return False
     return any(builds.is_changed(*pair, footing) for pair in _same_cases(ours, theirs, None))
 

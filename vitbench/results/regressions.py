@@ -147,17 +147,19 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     return found
 
 
+def _wrong_outputs(record: Record) -> str | None:
+    return next((mark.text for mark in record.marks if mark.kind == "wrong_outputs"), None)
+
+
 def _outputs(before: Record, after: Record) -> list[Change]:
     """Outputs that turned wrong, and quantised ones that moved much further from the reference."""
-    # A mask may rightly hold infinities. Earlier formats do not say which output had them.
+    # A mask may rightly hold infinities. A stored run may not say which output had them.
     unsaid = before.has_infinite_outputs and not before.not_finite
     if not unsaid and (
         newly := [each for each in after.not_finite if each not in before.not_finite]
     ):
         return [Change("output_error", "regressed", detail=f"Now {words.first_few(newly, ', ')}.")]
-    if after.outputs_wrong and not before.outputs_wrong:
-        faults = (each.text for each in after.caveats if each.kind == "wrong_outputs")
-        fault = next(faults, "its outputs are wrong")
+    if (fault := _wrong_outputs(after)) and not _wrong_outputs(before):
         return [Change("output_error", "regressed", detail=f"Now {fault}.")]
     old, new = (record.fidelity and record.fidelity.error for record in (before, after))
     if old and new and new > max(2 * old, MOST_FP32_ERROR):
@@ -173,7 +175,7 @@ def stored_timing(before: Record, after: Record, threshold: float) -> list[Chang
     if not same_conditions(before, after):
         detail = "Not compared: the hardware, threads, batch size or torch version differ."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
-    if before.is_of_an_earlier_format and not after.is_of_an_earlier_format:
+    if before.is_timed_in_another_way:
         detail = "Not compared: an earlier release timed the baseline in another way. Use --update."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
     change = _of_metric(before, after, "latency", threshold)

@@ -57,7 +57,7 @@ class Accuracy(Frozen):
     #: How labels were matched with outputs.
     method: str
     damaged: int = 0
-    #: A checksum of each scored image's file, in their order. Earlier formats have none.
+    #: A checksum of each scored image's file, in their order. A stored run may have none.
     checksums: str = ""
 
     def checksum_at(self) -> dict[int, str]:

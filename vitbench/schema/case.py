@@ -30,6 +30,8 @@ class Case(Settings):
     kind: Literal["model", "attention", "probe"] = "model"
     model: str
     label: str
+    #: Whether the user chose the label. By default it is the name, with any arguments and head.
+    is_labelled: bool = False
     family: str | None = None
     args: dict[str, Any] = {}
     #: One sample: each input's `shape`, and its `dtype` and keyword `name` if it has them.
@@ -59,7 +61,7 @@ class Case(Settings):
         """Stable across releases: a setting at its default does not enter the hash."""
         if self.planned_id:
             return self.planned_id
-        incidental = {"kind", "family", "metrics", "modules"}
+        incidental = {"kind", "is_labelled", "family", "metrics", "modules"}
         identity = self.model_dump(exclude={*incidental, "estimate_for"}, exclude_defaults=True)
         if self.estimate_for and self.estimate_for.apart:
             identity["estimate_for"] = self.estimate_for.gpu

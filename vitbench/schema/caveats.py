@@ -72,7 +72,7 @@ CAVEATS = {
 class Caveat(Frozen):
     """Why some figures cannot be trusted in full. They are shown with a mark, and decide nothing."""
 
-    #: A key of CAVEATS. Releases before 0.2.0 stored none, and a later one may store others.
+    #: A key of CAVEATS. A stored run may have none, or one that this release does not know.
     kind: str = "unnamed"
     text: str
     metrics: tuple[str, ...]

@@ -79,15 +79,13 @@ class Record(Frozen):
     """One case. `missing` says why each figure that was asked for is empty."""
 
     case: Case
-    #: Format versions 1 and 2 could store a record for each round.
-    round: int | None = None
     status: Status = "ok"
     reason: str | None = None
     #: True if the scheduler ended it, through no fault of the case. Resuming runs it again.
     retry: bool | None = None
     batch_size: int | None = None
     conditions: Conditions | None = None
-    #: None in older runs, and for a case whose model could not be built.
+    #: None if the model could not be built, or the run does not say.
     identity: Identity | None = None
     counts: Counts | None = None
     fvcore: FvcoreCount | None = None
@@ -110,8 +108,6 @@ class Record(Frozen):
     accuracy: Accuracy | None = None
     #: How real images were prepared, if it had any.
     preprocessing: str | None = None
-    #: Whether it ran in fp32 and still did not give the reference's outputs.
-    outputs_wrong: bool | None = None
     #: The share of the MACs that really ran in int8, if that precision was asked for.
     int8_share: float | None = None
     #: What a reader should know beside the measured figures, though they are right.
@@ -234,12 +230,13 @@ class Record(Frozen):
         return series.paired if isinstance(series, Series) else None
 
     @property
-    def is_of_an_earlier_format(self) -> bool:
-        """Whether format version 1 or 2 stored it. Those timed in other ways than today's."""
-        return self.round is not None
+    def is_timed_in_another_way(self) -> bool:
+        """Whether its timing is of a kind that today's cannot be compared with."""
+        series = self.latency or self.throughput
+        return series is not None and not series.allows_for_other_runs
 
     def timed_once(self) -> bool:
-        """In one stretch, as format versions 1 and 2 could, so that its intervals leave out drift."""
+        """Return whether it was timed in one stretch, so that its intervals leave out drift."""
         series = self.latency or self.throughput
         return series is not None and series.rounds == 1 and series.turns is None
 

@@ -1,6 +1,6 @@
 """A timed figure, as a record holds it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
@@ -12,13 +12,16 @@ from vitbench.schema.turns import Paired, TurnSummary
 class Series(Frozen):
     """Seconds per call in the order taken, with their centre, and its 95% interval."""
 
+    #: Whether the interval is meant to hold in another run too. Stored runs have others.
+    allows_for_other_runs: ClassVar[bool] = True
+
     samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
     median_s: PositiveFloat
-    #: Throughput has one, and it is then the centre. The first release used the median.
+    #: Throughput has one, and it is then the centre.
     mean_s: PositiveFloat | None = None
     low_s: PositiveFloat
     high_s: PositiveFloat
-    #: Format versions 1 and 2 could also stop early.
+    #: Only stored runs have the other two.
     stopped_by: Literal["budget", "interval", "sample limit"] = "budget"
     method: str
     rounds: int = 1

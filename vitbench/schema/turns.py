@@ -1,6 +1,7 @@
 """Timing in turns. A round is a stretch that every case has a part of, and a lap is a turn for each rival."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import PositiveFloat
@@ -73,11 +74,12 @@ class Paired(Frozen):
     yardstick_s: PositiveFloat | None = None
     yardstick_margin: float = 0.0
     is_yardstick: bool = False
-    #: Format version 2 has these in place of `round_s`: its share of a ratio's margin, and a
-    #: smaller one beside cases of the same `make`.
+    #: Its share of a ratio's margin, where there is no `round_s` to work that out from.
     margin: float = 0.0
-    make: int | None = None
-    margin_if_alike: float | None = None
+
+    def stored_margin(self, among: Sequence["Paired"]) -> float:
+        """Return its share of the margin of a ratio to these cases, where there is no `round_s`."""
+        return self.margin
 
     @property
     def margin_to_yardstick(self) -> float:

@@ -1,7 +1,8 @@
 """Small pieces of English."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 _FEW = 4
 
@@ -37,3 +38,15 @@ def first_few(things: Sequence[object], between: str = "; ") -> str:
     if len(things) > _FEW:
         named.append(f"and {len(things) - _FEW} more")
     return between.join(named)
+
+
+def in_every_text(value: Any, change: Callable[[str], str]) -> Any:
+    """Return plain data with `change` applied to every text in it."""
+    if isinstance(value, dict):
+        return {
+            in_every_text(key, change): in_every_text(item, change) for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        items = [in_every_text(item, change) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return change(value) if isinstance(value, str) else value

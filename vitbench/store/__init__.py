@@ -1,15 +1,12 @@
 """The run folder: run.json, and records.jsonl with a line for each finished case."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import AfterValidator
+from typing import TYPE_CHECKING, Any
 
 from vitbench.schema import words
 from vitbench.schema.axes import Frozen
@@ -18,6 +15,9 @@ from vitbench.schema.errors import InputError, first_problem
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
 from vitbench.store import drops, files, folders, upgrades
+
+if TYPE_CHECKING:
+    from vitbench.suite.claim_keys import SuiteToJudge
 
 FORMAT_VERSION = 3
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
@@ -34,9 +34,8 @@ class Machine(Frozen):
 
 class RunInfo(Frozen):
     format_version: int = FORMAT_VERSION
-    suite: Annotated[dict[str, Any], AfterValidator(upgrades.suite)]
-    #: None in format version 1.
-    plan: Plan | None = None
+    suite: dict[str, Any]
+    plan: Plan
     machine: Machine
     versions: dict[str, str]
     git_commit: str | None = None
@@ -54,24 +53,24 @@ class Run:
 
     folder: Path
     info: RunInfo
+    #: Every line of records.jsonl.
     records: Sequence[Record]
     damage: Sequence[str] = ()
 
     @cached_property
-    def latest(self) -> dict[str, list[Record]]:
-        """By case id, the records that no retry has replaced. Only earlier formats have several."""
-        rounds: dict[str, dict[int | None, Record]] = defaultdict(dict)
-        for record in self.records:
-            if not record.is_of_an_earlier_format:
-                rounds[record.case.id].clear()
-            rounds[record.case.id][record.round] = record
-        return {id: list(own.values()) for id, own in rounds.items()}
+    def results(self) -> dict[str, Record]:
+        """Each case's latest record, by its id."""
+        return drops.attached(upgrades.one_for_each_case(self.records))
 
     @cached_property
-    def results(self) -> dict[str, Record]:
-        """A record for each case id, with its drop worked out."""
-        merged = {id: upgrades.merged(own) for id, own in self.latest.items()}
-        return drops.attached(upgrades.with_their_allocator(merged))
+    def suite(self) -> "SuiteToJudge":
+        from vitbench.suite.claim_keys import SuiteToJudge  # slow to import, and no worker needs it
+
+        try:
+            return SuiteToJudge.model_validate(self.info.suite)
+        except ValueError as error:
+            file = self.folder / INFO_FILE
+            raise InputError(f"{file} is damaged: {first_problem(error)}") from None
 
     @cached_property
     def tuned(self) -> Tuned | None:
@@ -89,7 +88,7 @@ class Run:
         )
         if not self.info.finished:
             return [unfinished, *self.damage]
-        planned = self.info.plan.cases if self.info.plan and not self.tuned else ()
+        planned = () if self.tuned else self.info.plan.cases
         lost = [case for case in planned if case.id not in self.results]
         named = words.listed((f"{words.one_line(c.label)} at {c.size_text}" for c in lost), 5)
         incomplete = (
@@ -109,7 +108,7 @@ def read(folder: Path) -> Run:
         stored = json.loads(info_file.read_bytes())
         version = stored.get("format_version") if isinstance(stored, dict) else None
         newer = isinstance(version, int) and version > FORMAT_VERSION
-        info = None if newer else RunInfo.model_validate(stored)
+        info = None if newer else RunInfo.model_validate(upgrades.info(stored))
     except ValueError as error:
         raise InputError(f"{info_file} is damaged: {first_problem(error)}") from None
     if info is None:
@@ -117,7 +116,7 @@ def read(folder: Path) -> Run:
             f"{info_file} has format version {version}, and this vitbench reads up to "
             f"{FORMAT_VERSION}. Upgrade vitbench to open it."
         )
-    records, problems = files.read_log(records_file, Record)
+    records, problems = files.read_log(records_file, upgrades.Line)
     damage = [
         f"{RECORDS_FILE}, line {number}, is damaged and was left out ({problem})."
         for number, problem in problems.items()
@@ -134,7 +133,7 @@ class Writer:
 
     def describe(self, info: RunInfo) -> None:
         stored = info.model_dump(mode="json")
-        stored["plan"] = info.plan and info.plan.model_dump(mode="json", exclude_defaults=True)
+        stored["plan"] = info.plan.model_dump(mode="json", exclude_defaults=True)
         files.write(self.folder / INFO_FILE, json.dumps(stored, indent=1) + "\n")
 
     def append(self, record: Record) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,8 +13,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from vitbench.host import code, paths
-from vitbench.schema import names
-from vitbench.schema.errors import InputError
+from vitbench.schema import names, words
 from vitbench.store import files
 
 #: Stands for the folders above a file that lies outside the project.
@@ -23,7 +22,6 @@ _TYPED_PATH = re.compile(r"(?:hf:|timm:local-dir:)?((?:[/~]|[A-Za-z]:[\\/]|\.\.[
 _BEFORE, _AFTER = r"(?<![\w./\\-])", r"(?![\w-]|\.\w)"
 _REST_OF_A_PATH = r"""[^\s'"`,;:()<>\[\]]*"""
 _DRIVE = r"[A-Za-z]:[\\/](?!/)"
-_POINTER = re.compile(r"\.\.\./([0-9a-f]{12})/")
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
@@ -70,16 +68,6 @@ def digests(modules: Iterable[Path], folder: Path) -> dict[str, str]:
     return found
 
 
-def mapped(value: Any, change: Callable[[str], str]) -> Any:
-    """Return plain data with `change` applied to every text in it."""
-    if isinstance(value, dict):
-        return {mapped(key, change): mapped(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [mapped(item, change) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return change(value) if isinstance(value, str) else value
-
-
 def _is_on_this_machine(path: Path) -> bool:
     """A node of an ONNX graph has a name like a path, and what a system keeps discloses nothing."""
     with suppress(OSError, ValueError):
@@ -107,7 +95,7 @@ class Privacy:
         self._folder, self._project = folder.resolve(), project_of(folder)
         self._shown: dict[str, str] = {}
         self._outside: dict[str, Path] = {}
-        mapped(suite, self._note)
+        words.in_every_text(suite, self._note)
         self._shown |= _endings(self._outside)
         typed = sorted(map(re.escape, self._shown), key=len, reverse=True) or ["(?!)"]
         # These may have spaces in them, at which any other path is taken to end.
@@ -154,7 +142,7 @@ class Privacy:
 
     def of(self, stored: Stored) -> Stored:
         plain = stored.model_dump(exclude_defaults=True)
-        shown = mapped(plain, self.text)
+        shown = words.in_every_text(plain, self.text)
         if shown.get("reason"):
             shown["reason"] = self.message(shown["reason"])
         return stored if shown == plain else type(stored).model_validate(shown)
@@ -168,30 +156,9 @@ class Privacy:
             clean.writelines(map(self.message, lines))
 
 
-class Disclosing(Privacy):
-    """For a run that an earlier release began, whose cases are known by their whole paths."""
-
-    def text(self, text: str) -> str:
-        return text
-
-
 def pointer_to(path: Path) -> str:
     """Return a name by which a suite finds a file on this machine alone, and which shows no folder."""
     above = os.path.normpath(path.absolute().parent)
     key = hashlib.sha256(os.fsencode(above)).hexdigest()[:12]
     files.write(paths.cache() / "folders" / key, above)
     return f"{ELSEWHERE}{key}/{path.name}"
-
-
-def followed(text: str) -> str:
-    """Return a suite's text with each `pointer_to` as its path."""
-
-    def folder(found: re.Match[str]) -> str:
-        try:
-            return (paths.cache() / "folders" / found[1]).read_text("utf-8") + "/"
-        except OSError:
-            raise InputError(
-                f"{text} stands for a file on the machine that wrote this suite. Put its path there."
-            ) from None
-
-    return _POINTER.sub(folder, text)

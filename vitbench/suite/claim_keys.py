@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
@@ -198,3 +198,11 @@ AnyClaim = Annotated[
     Annotated[Scaling | Formula | Value | Comparison | Property, Field(discriminator="kind")],
     BeforeValidator(_with_known_kind),
 ]
+
+
+class SuiteToJudge(BaseModel):
+    """What a reader needs of a run's suite. It leaves out the names that a release may lack."""
+
+    name: str
+    description: str | None = None
+    claims: tuple[AnyClaim, ...] = ()

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from vitbench.schema import names
+from vitbench.host import paths
+from vitbench.schema import names, words
 from vitbench.schema.case import Plan
-from vitbench.schema.errors import InputError, did_you_mean, first_problem
+from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.sections import BadKey
-from vitbench.store import INFO_FILE, Run, privacy, upgrades
 from vitbench.suite import ablations, planning
-from vitbench.suite.claim_keys import AnyClaim
 from vitbench.suite.document import MOST_BYTES, Document, Place
 from vitbench.suite.keys import Suite
 
@@ -104,33 +103,18 @@ def of_keys(data: Mapping[str, Any]) -> LoadedSuite:
     return _planned(_validated(data, _flag_error), _flag_error)
 
 
-class Stored(BaseModel):
-    """What a reader needs of a run's suite. It leaves out the names that a release may lack."""
-
-    name: str
-    description: str | None = None
-    claims: tuple[AnyClaim, ...] = ()
-
-
-def of_run(run: Run) -> tuple[Stored, Plan]:
-    """A run of format version 1 has no plan, so its suite is planned again."""
-    try:
-        plan = run.info.plan or planning.plan(Suite.model_validate(run.info.suite))
-        return Stored.model_validate(run.info.suite), plan
-    except ValueError as error:
-        raise InputError(f"{run.folder / INFO_FILE} is damaged: {first_problem(error)}") from None
-
-
 def _flag_error(place: Place, message: str) -> InputError:
     return InputError(f"{place[0]}: {message}" if place else message)
 
 
 def load(
-    given: str | Path, overrides: Mapping[str, Any] | None = None, committed: bool = False
+    given: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> LoadedSuite:
     """Read a path or a built-in name. `overrides` replace its keys, or keys of its sections.
 
-    An earlier commit's suite is `committed`. Nobody can edit it, so it is upgraded as a run's is.
+    `upgrade` is applied to its keys first. That is for an earlier commit's, which nobody can edit.
     """
     path = located(given)
     try:
@@ -142,8 +126,8 @@ def load(
         raise document.error((), "a suite is a mapping with at least `models: [swin_tiny]`.")
     # Keys that start with `x-` or `_` are places to keep anchors.
     data = {key: value for key, value in document.data.items() if not key.startswith(("x-", "_"))}
-    data = privacy.mapped(data, privacy.followed)
-    data = {"name": path.stem} | (upgrades.suite(data) if committed else data)
+    data = words.in_every_text(data, paths.followed)
+    data = {"name": path.stem} | upgrade(data)
     suite = _validated(data, document.error)
     if overrides:
         data = suite.model_dump(mode="json", exclude_none=True, exclude_unset=True)

@@ -54,6 +54,7 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
     fixed["preprocess"] = (model.preprocess and model.preprocess.for_a_case()) or None
     fixed["head"] = model.head and model.head.for_a_case()
     fixed |= {"model": model.name, "label": model.title, "args": model.args}
+    fixed["is_labelled"] = model.label is not None
     return Case(height=size[0], width=size[1], family=names.family(model.name), **fixed | settings)
 
 

@@ -47,9 +47,8 @@ def _margin(
 
 def _margins_in_a_group(pairings: Sequence[Paired], confidence: float | None) -> list[float] | None:
     """Return each case's share of a ratio's margin. Two cases' shares add in quadrature."""
-    if pairings[0].round_s is None:  # format version 2 stored the shares themselves
-        alike = len({paired.make for paired in pairings}) == 1
-        return [(alike and paired.margin_if_alike) or paired.margin for paired in pairings]
+    if pairings[0].round_s is None:
+        return [paired.stored_margin(pairings) for paired in pairings]
     if (count := len(pairings)) < 2:
         return None
     # Each round's mean stands for the machine's speed, and takes a part of each case's own scatter.

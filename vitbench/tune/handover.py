@@ -9,7 +9,7 @@ import yaml
 
 from vitbench.launch import jobs
 from vitbench.launch.workers import Launcher
-from vitbench.schema import names
+from vitbench.schema import names, words
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import SUITE_KEYS
 from vitbench.schema.case import Case
@@ -101,7 +101,7 @@ def suite_for(case: Case, metrics: list[str], base: Path, folder: Path) -> str:
     name = moved(case.model) if names.split(case.model)[0] == "file" else name
     model = {"name": name, "label": privacy.Privacy(base, case.model_dump()).text(case.label)}
     given = {"args", "inputs", "preprocess", "head", *OUTPUT_KEYS}
-    model |= privacy.mapped(
+    model |= words.in_every_text(
         case.model_dump(mode="json", include=given, exclude_defaults=True), hidden
     )
     keys = {

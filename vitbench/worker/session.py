@@ -145,7 +145,7 @@ class Session(ExitStack):
             return Path(self.enter_context(tempfile.TemporaryDirectory()))
         how = {name for name, axis in AXES.items() if not axis.transform} - {"attention"}
         unused: dict[str, Any] = dict.fromkeys(
-            [*how, "label", "kind", "metrics", "modules", "estimate_for"], True
+            [*how, "label", "is_labelled", "kind", "metrics", "modules", "estimate_for"], True
         )
         what = self.case.model_dump(exclude=unused | {"dataset": {"limit"}})
         identity = self.job.identity or self.record.identity

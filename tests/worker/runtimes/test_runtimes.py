@@ -280,6 +280,6 @@ def test_the_reference_has_none_of_the_axes_that_change_a_model(records, monkeyp
 
     monkeypatch.setitem(AXES, "channels_last", replace(AXES["channels_last"], transform=doubled))
     (record,) = records("Conv", channels_last=True)
-    assert record.fidelity.error == pytest.approx(1) and not record.outputs_wrong
+    assert record.fidelity.error == pytest.approx(1) and record.decides("output_error")
     model = {"name": "deit_tiny", "args": {"depth": 1}}
     assert 0 < only(models=model, attention="math", metrics="memory").fidelity.error < 1e-5

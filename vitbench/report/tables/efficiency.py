@@ -155,7 +155,7 @@ def _notes(
     notes = [f"Settings: {', '.join(shared)}. Counts are for one image."]
     if timed := [name for name in names if name in metrics.TIMED]:
         notes.append("± is half the width of a timing's 95% interval.")
-        if not any(entry.is_of_an_earlier_format for entry in entries):
+        if not any(entry.is_timed_in_another_way for entry in entries):
             notes[-1] = "A time's 95% interval allows for the difference between runs."
         if has_ratios and any(entry.paired(name) for entry in entries for name in timed):
             notes[-1] += " The machine's drift cancels from ratios, so compare models by those."

@@ -171,7 +171,7 @@ def _judged(session: Tracked, subject: Subject) -> Fields:
     if is_wrong and _is_random(subject):
         return {"missing": {"output_error": "Its outputs are random, even in eager fp32."}}
     if is_wrong:
-        found |= {"outputs_wrong": True, "marks": (Caveat.of("wrong_outputs", fault),)}
+        found |= {"marks": (Caveat.of("wrong_outputs", fault),)}
     elif not in_fp32 and not (case.weights or case.dataset or is_onnx(case.model)):
         found["notes"] = (_ON_RANDOM_WEIGHTS,)
     return found
