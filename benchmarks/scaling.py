@@ -24,9 +24,11 @@ def made_up(case: Case) -> Record:
     macs = case.pixels * random.randint(10**4, 10**5)
     timing = made_up_series([macs / 1e11 * random.uniform(0.9, 1.1) for _ in range(30)])
     counts = Counts(
-        **dict.fromkeys(
-            ("params", "trainable_params", "macs", "executed_macs", "activations"), macs
-        ),
+        params=macs,
+        trainable_params=macs,
+        macs=macs,
+        executed_macs=macs,
+        activations=macs,
         by_kind=dict.fromkeys(KINDS, macs // len(KINDS)),
         by_module={},
         other_elements={},

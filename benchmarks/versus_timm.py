@@ -97,7 +97,7 @@ def race(name: str, side: int, options: argparse.Namespace, device: Device) -> l
     ours = vitbench_models.create(name, side).eval().to(options.device)
     step, resident = partial(ours, images), storage_bytes([images, *held_tensors(ours)])
     memory = device.peak_memory(step, step, resident).memory
-    activation_bytes = memory["peak_bytes"] - memory.get("workspace_bytes", 0) - resident
+    activation_bytes = memory.peak_bytes - memory.workspace_bytes - resident
     rivals = timm_variants(name, side, images)
     # The heats choose timm's setting. Fresh samples then compare it, so the choice adds no bias.
     heats = take_turns(rivals, options.seconds / 3, FEWEST_HEATS, device)

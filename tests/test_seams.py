@@ -16,8 +16,14 @@ import vitbench
 from vitbench.suite import planning
 
 TOY_METRIC = """
-    "outputs": Metric("Outputs", MetricUnit("elements", "k", 1e3), Tracker("outputs", "device", lambda session: [
-        {"scalars": {"outputs": session.workload.eager().numel()}}]), "output_elements", kind="counted"),
+    "outputs": Metric("Outputs", MetricUnit("elements", "k", 1e3), Tracker("outputs", "device", "vitbench.worker.trackers.outputs:take"),
+        "output_elements", kind="counted"),
+"""
+TOY_TRACKER = """
+from vitbench.schema.record import Measured
+
+def take(session):
+    yield Measured(scalars={"outputs": session.workload.eager().numel()})
 """
 TOY_AXIS = """
     layers: Annotated[int | None, Axis("Keep this many layers.", int, "{layers} layers", transform=
@@ -30,16 +36,16 @@ def insert(file, before, text):
     file.write_text(file.read_text().replace(before, text + before))
 
 
-def test_a_metric_an_axis_a_runtime_and_a_device_are_each_one_file(tmp_path):
+def test_a_metric_an_axis_and_a_runtime_are_each_added_in_one_place(tmp_path):
     package = shutil.copytree(ROOT / "vitbench", tmp_path / "copy/vitbench")
     insert(package / "schema/metrics.py", '    "energy": Metric', TOY_METRIC)
     insert(package / "schema/axes.py", "    threads: Annotated", TOY_AXIS)
     shutil.copy(HERE / "toys/twice_runtime.py", package / "worker/runtimes/twice.py")
-    shutil.copy(HERE / "toys/fake_device.py", package / "worker/devices/fake.py")
+    (package / "worker/trackers/outputs.py").write_text(TOY_TRACKER)
     done = cli(
         *("bench", f"{NETS}:tiny", "-r", 8, "--seconds", 0.02, "--out", tmp_path / "out"),
         *("--metric", "outputs,latency", "--layers", "1,3", "--runtime", "twice"),
-        *("--device", "fake", "--batch-size", "max"),
+        *("--device", "cpu", "--batch-size", 7),
         env=os.environ | {"PYTHONPATH": str(package.parent), "COLUMNS": "400"},
     )
     assert done.returncode == 0, done.stderr
@@ -48,17 +54,42 @@ def test_a_metric_an_axis_a_runtime_and_a_device_are_each_one_file(tmp_path):
         ("1", "768", "112.0"),
         ("3", "800", "56.0"),
     ]
-    columns = ("runtime", "compile_s", "device", "hardware", "batch_size")
-    assert [rows[0][key] for key in columns] == [
-        "twice",
-        "1.5",
-        "fake",
-        "Fake accelerator",
-        "7",
-    ]
-    assert float(rows[0]["device_time_ms"]) == pytest.approx(2.5)
+    assert (rows[0]["runtime"], rows[0]["compile_s"]) == ("twice", "1.5")
     assert "Outputs (k)" in done.stdout and "3 layers" in done.stdout
     assert (tmp_path / "out/plots/outputs.png").exists()
+
+
+def run_and_plot(copy, *arguments):
+    """Run `bench` and `plot` with the packages in `copy`. Return the rows, the report and the figure."""
+    out, environment = copy / "out", os.environ | {"PYTHONPATH": str(copy)}
+    done = cli("bench", *arguments, "-r", "8,16", "--seconds", 0.02, "--out", out, env=environment)
+    assert done.returncode == 0, done.stderr
+    figure = copy / "figure.svg"
+    drawn = cli("plot", out, "-x", "size", "-y", "latency", "--out", figure, env=environment)
+    assert drawn.returncode == 0 and (out / "plots/latency.png").exists(), drawn.stderr
+    return vitbench.load(out), (out / "report.md").read_text("utf-8"), figure.read_text("utf-8")
+
+
+def test_a_family_is_a_folder_and_one_line_of_the_registry(tmp_path):
+    package = shutil.copytree(ROOT / "models/vitbench_models", tmp_path / "vitbench_models")
+    shutil.copytree(HERE / "toys/pooler", package / "pooler")
+    insert(package / "registry.py", '"t2t"', '"pooler", ')
+    rows, report, figure = run_and_plot(tmp_path, "pooler_*", "--device", "cpu")
+    assert set(rows.family) == {"Pooler"} and rows.latency_ms.notna().all()
+    assert sorted(rows.macs) == [3 * 8 * 64, 3 * 16 * 64, 3 * 8 * 256, 3 * 16 * 256]
+    assert "pooler_16" in report and "pooler_16" in figure
+
+
+def test_a_device_that_is_neither_the_cpu_nor_cuda_is_one_file(tmp_path):
+    package = shutil.copytree(ROOT / "vitbench", tmp_path / "vitbench")
+    shutil.copy(HERE / "toys/fake_device.py", package / "worker/devices/fake.py")
+    flags = ("--device", "fake", "--batch-size", "max", "--runtime", "torch,onnxruntime")
+    rows, report, figure = run_and_plot(tmp_path, f"{NETS}:tiny", *flags)
+    ran, refused = (rows[rows.runtime == name] for name in ("torch", "onnxruntime"))
+    assert list(ran.batch_size) == [7, 7] and list(ran.device_time_ms) == pytest.approx([2.5, 2.5])
+    assert set(refused.status) == {"unsupported"} and "cpu or cuda" in refused.reason.iloc[0]
+    assert "Fake accelerator" in report and "Fake accelerator" in figure
+    assert "its own counter" in report and "CUDA" not in report
 
 
 SPY = """

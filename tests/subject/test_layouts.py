@@ -10,8 +10,7 @@ from drawn import NAMES, PLAIN, class_folders, picture, samples, write
 from helpers import HERE, only, suite_of
 from scipy.io import savemat
 
-from vitbench import InputError, datasets
-from vitbench.results.published import imagenet
+from vitbench import InputError
 from vitbench.schema.accuracy import Dataset
 from vitbench.subject import datasets, labels
 from vitbench.subject.datasets import classes, imagenet

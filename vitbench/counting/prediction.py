@@ -108,7 +108,7 @@ def _predict(subject: Subject, case: Case, batch: int) -> Memory:
             inputs = subject.inputs(batch, "cpu", case, values=False)
             weights = holdings.held_tensors(model)
             compute = computation(model, inputs, case, "cpu")
-            with _RealKernels(case.on_a_gpu), _LiveBytes(weights + inputs.tensors()) as live:
+            with _RealKernels(case.on_cuda), _LiveBytes(weights + inputs.tensors()) as live:
                 compute()
                 if live.now and case.mode == "inference":
                     compute()  # what the first call kept for reuse is alive throughout the second

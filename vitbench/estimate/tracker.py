@@ -12,8 +12,8 @@ from vitbench.estimate.profiles import ProfileSettings
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.device_names import GPU
+from vitbench.schema.record import Measured
 from vitbench.subject.source import Source
-from vitbench.worker.devices import Fields
 from vitbench.worker.trackers import Tracked
 
 _OUTER_PARTS = 2
@@ -27,8 +27,8 @@ def check(source: Source) -> None:
         profiles.load(source.case.estimate_for.gpu, source.folder)
 
 
-def kernels(session: Tracked) -> Iterator[Fields]:
-    yield {"kernels": kernel_tracing.trace(session.source).kernels}
+def kernels(session: Tracked) -> Iterator[Measured]:
+    yield Measured(kernels=kernel_tracing.trace(session.source).kernels)
 
 
 def _unlike(case: Case, settings: ProfileSettings) -> Iterator[str]:
@@ -58,7 +58,7 @@ def _most_that_fit(session: Tracked, settings: ProfileSettings, wanted: int) -> 
     return wanted
 
 
-def estimate(session: Tracked) -> Iterator[Fields]:
+def estimate(session: Tracked) -> Iterator[Measured]:
     case, target = session.source.case, session.source.case.estimate_for
     if (
         target is None
@@ -71,7 +71,7 @@ def estimate(session: Tracked) -> Iterator[Fields]:
             if target
             else "Name a GPU in `estimate_for`."
         )
-        yield {"missing": {"estimate": reason}}
+        yield Measured(missing={"estimate": reason})
         return
     compiled = f"{profiles.spelled(target.gpu)}-compiled"
     gpu = compiled if case.compile and compiled in profiles.shipped() else target.gpu
@@ -97,10 +97,10 @@ def estimate(session: Tracked) -> Iterator[Fields]:
         doubts.append(f"the estimate leaves out {', '.join(session.record.counts.uncounted)}")
     if "**" not in case.modules:
         found = found.model_copy(update={"by_module": found.down_to(_OUTER_PARTS)})
-    yield {
-        "estimate": found,
-        "marks": tuple(Caveat.of("outside_profile", text) for text in doubts),
-        "notes": (
+    yield Measured(
+        estimate=found,
+        marks=tuple(Caveat.of("outside_profile", text) for text in doubts),
+        notes=(
             f"estimated, with a 90% interval, for {found.settings}, batch {found.batch_size}, from {found.source}",
         ),
-    }
+    )

@@ -82,7 +82,7 @@ def _memory(
         batch = changes.between("largest_batch", before.batch_size, after.batch_size, tolerance)
         return [_explained(changes.doubted(batch, before, after), modules)]
     # A timed case lets cuDNN choose its algorithms by their speed, and their workspaces differ.
-    by_luck = not after.case.on_host and (before.case.is_timed or after.case.is_timed)
+    by_luck = after.case.on_cuda and (before.case.is_timed or after.case.is_timed)
     if before.memory and after.memory and same_conditions(before, after) and not by_luck:
         if not after.has_exact_memory:
             tolerance = max(tolerance, _RESIDENT_SHARE, _RESIDENT_BYTES / before.memory.peak_bytes)

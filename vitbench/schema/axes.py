@@ -138,8 +138,12 @@ class Settings(Frozen):
         return self.device == device_names.HOST
 
     @property
-    def on_a_gpu(self) -> bool:
-        return device_names.kind(self.device) == device_names.GPU
+    def device_kind(self) -> str:
+        return device_names.kind(self.device)
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.device_kind == device_names.GPU
 
     @property
     def takes_any_gpu(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from vitbench.schema import words
 from vitbench.schema.accuracy import Accuracy, Disagreement
@@ -75,14 +75,21 @@ class Conditions(Frozen):
     torch: str
 
 
-class Record(Frozen):
-    """One case. `missing` says why each figure that was asked for is empty."""
+class Fate(Frozen):
+    """A case, and how it ended."""
 
     case: Case
     status: Status = "ok"
     reason: str | None = None
     #: True if the scheduler ended it, through no fault of the case. Resuming runs it again.
     retry: bool | None = None
+
+
+class Measured(Frozen):
+    """What was found of a case. A tracker gives one of these, with only its own fields set."""
+
+    model_config = ConfigDict(extra="forbid")
+
     batch_size: int | None = None
     conditions: Conditions | None = None
     #: None if the model could not be built, or the run does not say.
@@ -124,9 +131,27 @@ class Record(Frozen):
     #: The settings of the case that turned out otherwise when they were read back.
     observed: dict[str, Any] = {}
     marks: tuple[Caveat, ...] = ()
+    #: Why each figure that was asked for is empty.
     missing: dict[str, str] = {}
     #: A digest of each file of the user's that the case imported, by its path from the suite.
     imported: dict[str, str] | None = None
+
+    def __or__(self, measured: Measured) -> Self:
+        """Return a copy with the fields that `measured` sets. Marks, notes and reasons add up."""
+        fields = {name: getattr(measured, name) for name in measured.model_fields_set}
+        fields |= {
+            "missing": self.missing | measured.missing,
+            "scalars": self.scalars | measured.scalars,
+            "marks": tuple(dict.fromkeys(self.marks + measured.marks)),
+            "notes": tuple(dict.fromkeys(self.notes + measured.notes)),
+        }
+        return self.model_copy(update=fields)
+
+
+class Record(Measured, Fate):
+    """A line of records.jsonl."""
+
+    model_config = ConfigDict(extra="ignore")  # a later release may have stored more
 
     #: The rest are a reader's, and are never stored. First how it did beside eager fp32.
     drop: Annotated[Quantity | None, Field(exclude=True)] = None
@@ -147,6 +172,9 @@ class Record(Frozen):
         return copy
 
     def but(self, **fields: Any) -> Self:
+        """Return a copy with these fields replaced."""
+        if unknown := fields.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}.")
         return self.model_copy(update=fields)
 
     @cached_property

@@ -57,4 +57,4 @@ def choose(case: Case, built: Built, folder: Path, size: tuple[int, int]) -> Pre
     # Without a mean and a deviation, the part that matters most is still a guess.
     is_known = found.source or {"mean", "std"} <= case.preprocess.keys()
     source = " and ".join(filter(None, [found.source, "`preprocess`"])) if is_known else None
-    return Preprocessing(**found.model_dump() | case.preprocess | {"source": source})
+    return Preprocessing.model_validate(found.model_dump() | case.preprocess | {"source": source})

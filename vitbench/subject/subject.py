@@ -63,16 +63,19 @@ class Subject:
     exports: Path | None = None
 
     @property
+    def is_fed_noise(self) -> bool:
+        return not self.images and any(tensor.is_meta for tensor in self.sample.tensors())
+
+    @property
     def data(self) -> str:
-        if self.images:
-            return "real images"
-        drawn = any(tensor.is_meta for tensor in self.sample.tensors())
-        return "one random image" if drawn else "the inputs given"
+        if self.is_fed_noise:
+            return "one random image"
+        return "real images" if self.images else "the inputs given"
 
     @property
     def made_up(self) -> str:
         """What of its data is not real, in words."""
-        parts = {"random weights": self.random_weights, "noise": "random" in self.data}
+        parts = {"random weights": self.random_weights, "noise": self.is_fed_noise}
         return " and ".join(part for part, applies in parts.items() if applies)
 
     def describe(self) -> str:

@@ -26,7 +26,7 @@ from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import Failure, lack_of_room, summary
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.metrics import TRACKERS
-from vitbench.schema.record import Conditions, Record
+from vitbench.schema.record import Conditions, Measured, Record
 from vitbench.store import files, privacy
 from vitbench.subject import seeding
 from vitbench.subject.inside import float32
@@ -34,7 +34,7 @@ from vitbench.subject.source import Source
 from vitbench.subject.sources import user_code
 from vitbench.subject.subject import Subject
 from vitbench.worker import devices, limits, runtimes
-from vitbench.worker.devices import Device, Fields, Launched, wall_seconds
+from vitbench.worker.devices import Device, Launched, wall_seconds
 from vitbench.worker.requests import Job, Scoring, SpoiledBy
 from vitbench.worker.runtimes import Workload
 from vitbench.worker.trackers import fidelity, memory, readback
@@ -60,14 +60,9 @@ class Session(ExitStack):
         self.source = source or Source(job.case, job.folder)
         self.record = Record(case=job.case)
 
-    def note(self, fields: Fields) -> None:
+    def note(self, measured: Measured) -> None:
         """Add to the record, and report it, so that a crash keeps what came before."""
-        merged = {
-            k: getattr(self.record, k) | v for k, v in fields.items() if k in ("missing", "scalars")
-        }
-        for key in ("marks", "notes"):
-            merged[key] = tuple(dict.fromkeys([*getattr(self.record, key), *fields.get(key, ())]))
-        self.record = self.record.model_copy(update=fields | merged)
+        self.record |= measured
         self._report(self.record)
 
     def scored(self, done: int, total: int) -> None:
@@ -175,7 +170,7 @@ class Session(ExitStack):
             and torch.get_num_threads() > math.ceil(quota)
         ):
             text = f"{torch.get_num_threads()} threads share a container's quota of {quota:g} cores: set `threads`"
-            self.note({"marks": (Caveat.of("cpu_quota", text),)})
+            self.note(Measured(marks=(Caveat.of("cpu_quota", text),)))
         conditions = Conditions(
             node=privacy.node(socket.gethostname()),
             hardware=device.hardware,
@@ -183,7 +178,7 @@ class Session(ExitStack):
             threads=torch.get_num_threads(),
             torch=str(torch.__version__),
         )
-        self.note({"conditions": conditions})
+        self.note(Measured(conditions=conditions))
         return device
 
     @cached_property
@@ -214,7 +209,7 @@ class Session(ExitStack):
         subject.cache_clear()
         gc.collect()  # the search's copy of the model must not stay beside the one to be measured
         if limit := getattr(self.device, "batch_stopped_by", None):
-            self.note({"notes": (f"its largest batch was set by {limit}",)})
+            self.note(Measured(notes=(f"its largest batch was set by {limit}",)))
         # Compiled kernels and a graph's own pool need room that eager steps did not show.
         return largest if eager == self.case else max(largest * 9 // 10, 1)
 
@@ -224,8 +219,8 @@ class Session(ExitStack):
         self.subject = subject = self._subject()
         self._check_unchanged(subject)
         workload = runtimes.named(self.case.runtime).prepare(subject, self.case, batch, device)
-        how = subject.images and subject.images.preprocessing.describe()
-        self.note(workload.found | {"preprocessing": how})
+        how = subject.images.preprocessing.describe() if subject.images else None
+        self.note(workload.measured | Measured(preprocessing=how))
         return workload
 
     def _log_traceback(self) -> None:
@@ -238,13 +233,13 @@ class Session(ExitStack):
         for word, tracker in TRACKERS.items():
             if tracker.take and tracker.needs == needs and word in self.case.metrics:
                 try:
-                    for fields in names.function(tracker.take)(self):
-                        self.note(fields)
+                    for measured in names.function(tracker.take)(self):
+                        self.note(measured)
                 except Exception as error:
                     if needs != "shapes" or lack_of_room(error):  # more than one figure has failed
                         raise
                     self._log_traceback()
-                    self.note({"missing": {word: summary(error)}})
+                    self.note(Measured(missing={word: summary(error)}))
 
     def _property_error(self, call: Call) -> float:
         function, model = user_code.load(call.function, self.job.folder), self._subject().model
@@ -261,22 +256,22 @@ class Session(ExitStack):
         """Take every figure that the case asks for, but for those that turns give."""
         case = self.case
         if case.call is not None:
-            self.note({"property_error": self._property_error(case.call)})
+            self.note(Measured(property_error=self._property_error(case.call)))
             return
         counted = self.counted
-        self.note({"counts": counted.counts.keeping(case.modules)})
+        self.note(Measured(counts=counted.counts.keeping(case.modules)))
         if self.source.given is None:  # a caller's own model is never built again
-            self.note({"identity": self._outline.identity})
+            self.note(Measured(identity=self._outline.identity))
         limits.check_backend(case, counted.counts)
         if case.batch_size != "max" or case.uses_device or "predicted_memory" in case.metrics:
-            self.note({"batch_size": self.batch})
+            self.note(Measured(batch_size=self.batch))
         self.track("shapes")
         if not case.uses_device:
             return
         limits.check_affordable(self.source, self.job, self.device, counted, self.batch)
         reference = fidelity.unchanged(self.source)
         seen = self._within_the_memory_limit()
-        self.note(seen.fields)
+        self.note(seen.measured)
         self.call_seconds = seen.seconds_per_call
         limits.check_peak(self.job, seen.peak_bytes)
         self.track("device")
@@ -285,17 +280,17 @@ class Session(ExitStack):
         self.note(readback.check(self, counted, seen.operators))
         self.note(fidelity.check(self, reference, counted))
         if any(TRACKERS[word].needs == "quiet" and TRACKERS[word].take for word in case.metrics):
-            self.note({"warmup": TurnTaker(self, thorough=True).warmup})
+            self.note(Measured(warmup=TurnTaker(self, thorough=True).warmup))
             with self.device.watch() as watched:
                 self.track("quiet")
-            self.note(watched)
+            self.note(Measured(telemetry=watched.telemetry, missing=watched.missing))
 
     def note_busy_time(self) -> None:
         """After every timing in this process."""
         if isinstance(self.device, Launched) and not self.workload.served:
             seconds = self.device.busy_seconds(self.workload.step)
             unseen = {} if seconds else {"busy_time": "The profiler saw no kernel on the GPU."}
-            self.note({"busy_s": seconds, "missing": unseen})
+            self.note(Measured(busy_s=seconds, missing=unseen))
 
     def _within_the_memory_limit(self) -> memory.Observed:
         """A prediction leaves out scratch space, so the largest batch steps back until it fits."""
@@ -306,7 +301,7 @@ class Session(ExitStack):
             weights = self.counted.counts.by_module[""].weight_bytes
             self.batch = max(self.batch * (limit - weights) // (seen.peak_bytes - weights), 1)
             del self.workload
-            self.note({"batch_size": self.batch})
+            self.note(Measured(batch_size=self.batch))
             self.track("shapes")
             seen = memory.observe(self)
         return seen

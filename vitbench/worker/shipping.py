@@ -31,7 +31,9 @@ def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
         try:
             runtime = runtimes.named(name)
             offers = (
-                list(runtime.offers(case.on_host)) if isinstance(runtime, runtimes.Tunable) else []
+                list(runtime.offers(case.device_kind))
+                if isinstance(runtime, runtimes.Tunable)
+                else []
             )
             if offers and isinstance(runtime, runtimes.FromFile):
                 runtime.check(case)
@@ -86,7 +88,7 @@ def ship(session: Session, folder: Path, reads: Callable[[], Reads]) -> Shipment
     code = bundling.movable([*_OPENING, *lines], source, read.files, folder).strip() + "\n"
     digests = {each.relative_to(folder).as_posix(): sha256(each) for each in files}
     return Shipment(
-        file=file and f"{SHIP}/{file.name}",
+        file=f"{SHIP}/{file.name}" if file else None,
         sha256=digests,
         preprocessing=how,
         code=code,

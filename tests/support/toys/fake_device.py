@@ -2,11 +2,12 @@
 
 from contextlib import nullcontext
 
-from vitbench.worker.devices import FirstCalls
+from vitbench.worker.devices import FirstCalls, Peak, Watched
 
 
 class Fake:
     name, hardware, uuid, is_host = "cpu", "Fake accelerator", None, False
+    clock = "its own counter"
 
     def __init__(self, name):
         pass
@@ -21,9 +22,7 @@ class Fake:
         return step
 
     def peak_memory(self, step, eager, resident_bytes):
-        return FirstCalls(
-            {"peak_bytes": resident_bytes + 4096, "method": "made up"}, set(), step(), 1e-3
-        )
+        return FirstCalls(Peak(resident_bytes + 4096, "made up"), set(), step(), 1e-3)
 
     def largest_batch(self, run, predict):
         return 7
@@ -32,7 +31,7 @@ class Fake:
         return 0.0025
 
     def watch(self):
-        return nullcontext({})
+        return nullcontext(Watched())
 
     def measure_energy(self, step, batch):
         pass

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from vitbench.schema.record import Measured
 from vitbench.worker.runtimes import torch
 
 
 def prepare(subject, case, batch, device):
     once = torch.prepare(subject, case, batch, device)
-    return replace(once, step=lambda: [once.step(), once.step()], found={"compile_s": 1.5})
+    return replace(once, step=lambda: [once.step(), once.step()], measured=Measured(compile_s=1.5))

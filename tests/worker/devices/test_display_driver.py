@@ -60,7 +60,7 @@ def nvml(free=5 * GIB, driver=DISPLAY, **answers):
 def timed(device):
     with device.watch() as seen:
         pass
-    return made_up(source_of("nets.py:tiny").case, **seen)
+    return made_up(source_of("nets.py:tiny").case, **vars(seen))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_timing_on_a_full_gpu_decides_nothing(free, driver, decides):
 
 
 def test_memory_outside_torch_is_unknown():
-    assert "display driver" in Cuda("cuda:1", Gaming(), nvml()).growth()(lambda: None)["unknown"]
+    assert "display driver" in Cuda("cuda:1", Gaming(), nvml()).growth()(lambda: None).unknown
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ def test_neither_another_slice_nor_our_own_early_context_is_a_stranger():
     api.is_initialized = lambda: True
     with Cuda("cuda:1", api, Sliced(prefix="MIG")).watch() as found:
         pass
-    assert found["telemetry"].other_processes == 0
+    assert found.telemetry.other_processes == 0
 
 
 def watched(fake):

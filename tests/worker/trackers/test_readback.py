@@ -39,7 +39,7 @@ def test_global_settings_that_a_model_changes_are_put_back_or_marked(when, doubt
     )[0]
     with float32.computed_in(tf32=False), Session(job) as session:
         session.measure()
-        left = float32.allowed(on_the_host=True), torch.get_num_threads()
+        left = float32.allowed("cpu"), torch.get_num_threads()
     torch.set_num_threads(threads)
     assert len(session.record.doubts("memory")) == doubts
     assert doubts or left == ({"fp32"}, 1)

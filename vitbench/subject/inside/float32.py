@@ -46,13 +46,12 @@ def computed_in(tf32: bool) -> Iterator[None]:
         yield
 
 
-def allowed(on_the_host: bool) -> set[str]:
-    """What products and convolutions may now run in: "fp32", "tf32" or "bf16"."""
+def allowed(device_type: str) -> set[str]:
+    """Return what products and convolutions may now run in there: "fp32", "tf32" or "bf16"."""
     backends: Any = torch.backends
-    settings = (
-        (backends.mkldnn.matmul, backends.mkldnn.conv)
-        if on_the_host
-        else (backends.cuda.matmul, backends.cudnn.conv)
-    )
+    settings = {
+        "cpu": (backends.mkldnn.matmul, backends.mkldnn.conv),
+        "cuda": (backends.cuda.matmul, backends.cudnn.conv),
+    }.get(device_type, ())
     words = (setting.fp32_precision for setting in settings)
     return {"fp32" if word in ("none", "ieee") else word for word in words}

@@ -4,24 +4,43 @@ import importlib
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from vitbench.schema import device_names
 from vitbench.schema.case import Case
+from vitbench.schema.telemetry import Telemetry
 from vitbench.subject.subject import Step
-
-#: New values for fields of a record.
-Fields = dict[str, Any]
 
 
 class KnownToFail(Exception):
     """A batch that is not tried again. The message says what it would meet."""
 
 
+class Peak(NamedTuple):
+    """The most memory that a step had at once, and how that was found."""
+
+    peak_bytes: int
+    method: str = ""
+    reserved_bytes: int | None = None
+    workspace_bytes: int = 0
+    #: Why `peak_bytes` is only a lower bound, if it is.
+    unknown: str | None = None
+
+
+@dataclass
+class Watched:
+    """What went on beside a timing. It is filled in when the watch ends."""
+
+    telemetry: Telemetry | None = None
+    #: Why each figure that the device was asked for is empty.
+    missing: dict[str, str] = field(default_factory=dict)
+
+
 class FirstCalls(NamedTuple):
     """What two watched calls of a step showed."""
 
-    #: `peak_bytes` and `method`, and whichever other fields of Memory the device has.
-    memory: Fields
+    memory: Peak
     operators: set[str]
     outputs: Any
     seconds_per_call: float
@@ -47,11 +66,10 @@ class Device(Protocol):
     def peak_memory(self, step: Step, eager: Step, resident_bytes: int) -> FirstCalls:
         """Call this before `step` has run. `eager` is the same step before any capture."""
 
-    def growth(self) -> Callable[[Step], Fields]:
-        """For allocators other than torch's. Call this before anything is loaded.
+    def growth(self) -> Callable[[Step], Peak]:
+        """Start to follow memory that torch does not allocate. Call this before anything is loaded.
 
-        What it gives runs a step, and has the `peak_bytes` since then, and the `method`.
-        In place of that, `unknown` may say why those bytes are only a lower bound.
+        The function that it returns runs a step, and gives the peak since this call.
         """
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
@@ -60,14 +78,22 @@ class Device(Protocol):
         It may leave what stopped it, in words, in an attribute `batch_stopped_by`.
         """
 
-    def device_seconds(self, step: Step) -> float:
-        """By the device's own clock. The host has none."""
-
-    def watch(self) -> AbstractContextManager[Fields]:
-        """Once the block ends, the fields say what went on beside the timing."""
+    def watch(self) -> AbstractContextManager[Watched]:
+        """Watch the device for as long as the block lasts."""
 
     def measure_energy(self, step: Step, batch: int) -> None:
-        """Within `watch`, whose fields then have the figure or why there is none."""
+        """Run `step` within `watch`, which then has the energy, or why there is none."""
+
+
+@runtime_checkable
+class Clocked(Protocol):
+    """A device with a clock of its own."""
+
+    #: What that clock is read with, in words.
+    clock: str
+
+    def device_seconds(self, step: Step) -> float:
+        """Return how long one call took by that clock."""
 
 
 @runtime_checkable
@@ -91,6 +117,11 @@ class Launched(Protocol):
 
 def open_device(name: str) -> Device:
     return importlib.import_module(f"{__name__}.{name.partition(':')[0]}").open_device(name)
+
+
+def torch_type(device: Device) -> str:
+    """Return torch's word for this kind of device, such as "cuda"."""
+    return device_names.kind(device.name)
 
 
 def wall_seconds(device: Device, step: Step, calls: int = 1) -> float:

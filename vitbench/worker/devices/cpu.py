@@ -11,7 +11,7 @@ from vitbench.host import resources, systems
 from vitbench.schema.case import Case
 from vitbench.subject.inside import private
 from vitbench.subject.subject import Step
-from vitbench.worker.devices import Fields, FirstCalls
+from vitbench.worker.devices import FirstCalls, Peak, Watched
 from vitbench_models import UnsupportedError
 
 _RESIDENT = (
@@ -26,7 +26,7 @@ class Cpu:
     def __init__(self, name: str = "cpu") -> None:
         self.hardware = resources.cpu_name()
         self.uuid: str | None = None
-        self._watched: Fields = {}
+        self._watched = Watched()
 
     @contextmanager
     def configured(self, case: Case, memory_limit: int | None) -> Iterator[None]:
@@ -51,34 +51,31 @@ class Cpu:
         names = [event.name() for event in events]
         alive = itertools.accumulate(e.nbytes() if e.name() == "[memory]" else 0 for e in events)
         peak = resident_bytes + max(itertools.islice(alive, names.index(_SECOND_CALL), None))
-        memory = {"peak_bytes": peak, "method": "weights, input and the CPU allocator's events"}
+        memory = Peak(peak, "weights, input and the CPU allocator's events")
         return FirstCalls(memory, set(names), outputs, seconds)
 
-    def growth(self) -> Callable[[Step], Fields]:
+    def growth(self) -> Callable[[Step], Peak]:
         before = resources.settled_resident_bytes()
 
-        def peak(step: Step) -> Fields:
+        def peak(step: Step) -> Peak:
             resources.settled_resident_bytes()
             step()
             if (most := systems.this.resident_peak_bytes()) is None:
                 kept = max(resources.resident_bytes() - before, 0)
-                return {"peak_bytes": kept, "unknown": systems.this.lacks["resident_peak"]}
-            return {"peak_bytes": max(most - before, 0), "method": _RESIDENT}
+                return Peak(kept, unknown=systems.this.lacks["resident_peak"])
+            return Peak(max(most - before, 0), _RESIDENT)
 
         return peak
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
         return predict()
 
-    def device_seconds(self, step: Step) -> float:
-        raise UnsupportedError("A CPU has no clock apart from the wall's.")
-
-    def watch(self) -> AbstractContextManager[Fields]:
+    def watch(self) -> AbstractContextManager[Watched]:
         """Each turn has its own account of other processes."""
         return nullcontext(self._watched)
 
     def measure_energy(self, step: Step, batch: int) -> None:
-        self._watched["missing"] = {
+        self._watched.missing = {
             "energy": "Energy is read from NVML, which covers NVIDIA GPUs only."
         }
 

@@ -7,7 +7,7 @@ from vitbench.subject.subject import weight_dtype
 
 
 def opening(case: Case) -> list[str]:
-    if not case.on_host:
+    if case.on_cuda:
         switches = "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32"
         settings = [
             f"torch.backends.cudnn.benchmark = {not torch.version.hip}",

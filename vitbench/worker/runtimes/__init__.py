@@ -11,10 +11,10 @@ import torch as pytorch  # `torch` is a runtime in this package
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, is_unsupported, summary
-from vitbench.schema.record import Deployment
+from vitbench.schema.record import Deployment, Measured
 from vitbench.schema.tuning import Offer
 from vitbench.subject.subject import Inputs, Step, Subject
-from vitbench.worker.devices import Device, Fields, wall_seconds
+from vitbench.worker.devices import Device, Peak, wall_seconds
 from vitbench.worker.exporting.files import Exported
 from vitbench_models import UnsupportedError
 
@@ -41,8 +41,8 @@ class Served(NamedTuple):
     """For a model that runs outside torch, whose operators and allocations torch cannot see."""
 
     read_back: Callable[[], Ran]
-    #: Runs a step, and gives the `peak_bytes` and `method` of memory.
-    peak_memory: Callable[[Step], Fields]
+    #: Runs a step, and gives the peak since before loading.
+    peak_memory: Callable[[Step], Peak]
     file: Path
 
 
@@ -57,7 +57,7 @@ class Workload:
     fresh_inputs: Callable[[], Inputs]
     optimizer: pytorch.optim.Optimizer | None = None
     #: What preparing it showed, such as the time to compile.
-    found: Fields = field(default_factory=dict)
+    measured: Measured = field(default_factory=Measured)
     served: Served | None = None
 
     def inputs_changed(self) -> None:
@@ -101,7 +101,7 @@ class Loading(NamedTuple):
 class Tunable(Protocol):
     """A runtime that `tune` may try."""
 
-    def offers(self, on_host: bool) -> Iterator[Offer | str]:
+    def offers(self, device_kind: str) -> Iterator[Offer | str]:
         """The settings that are worth trying here; and in words, any that are not, and why."""
 
     def lines(self, loading: Loading) -> list[str]:
@@ -111,6 +111,14 @@ class Tunable(Protocol):
 def named(name: str) -> Runtime:
     """Raises InputError if its library is not installed."""
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def refuse_other_devices(case: Case, *kinds: str) -> None:
+    """Raise UnsupportedError unless the case is on one of these kinds of device."""
+    if case.device_kind not in kinds:
+        raise UnsupportedError(
+            f"{case.runtime} runs on {' or '.join(kinds)}. Use --device {kinds[0]}."
+        )
 
 
 def refuse_torch_settings(case: Case, *precisions: str) -> None:
@@ -160,6 +168,6 @@ def serve(
         loaded.step,
         loaded.step,
         inputs,
-        found={"deployment": deployment},
+        measured=Measured(deployment=deployment),
         served=Served(loaded.read_back, peak_memory, exported.file),
     )

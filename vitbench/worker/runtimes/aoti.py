@@ -11,6 +11,7 @@ import torch
 
 from vitbench.host import resources
 from vitbench.schema.case import Case
+from vitbench.schema.device_names import GPU, HOST
 from vitbench.schema.errors import InputError
 from vitbench.schema.names import is_onnx
 from vitbench.schema.tuning import Offer
@@ -31,11 +32,12 @@ def check(case: Case) -> None:
         )
     from torch.utils.cpp_extension import CUDA_HOME
 
-    if case.on_a_gpu and torch.cuda.is_available() and torch.version.cuda and not CUDA_HOME:
+    if case.on_cuda and torch.cuda.is_available() and torch.version.cuda and not CUDA_HOME:
         raise InputError("aoti on a GPU needs the CUDA toolkit. Install it, and set CUDA_HOME.")
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
+    runtimes.refuse_other_devices(case, HOST, GPU)
     runtimes.refuse_torch_settings(case, "fp32", "tf32", *HALF)
     if is_onnx(case.model):
         raise UnsupportedError("aoti compiles torch models, and cannot run an .onnx file.")
@@ -52,15 +54,16 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
             )
 
     # Its kernels are for one kind of chip, and a run's GPUs or nodes may differ.
-    chip = resources.cpu_name() if case.on_host else torch.cuda.get_device_name()
+    chip = torch.cuda.get_device_name() if case.on_cuda else resources.cpu_name()
     name = (
         f"{re.sub('[^A-Za-z0-9]+', '-', chip)}-{case.precision}-batch-{batch}-threads-{threads}.pt2"
     )
     return files.made(subject, name, compile_to, "AOTInductor cannot compile it")
 
 
-def offers(on_host: bool) -> Iterator[Offer | str]:
-    yield Offer({}, is_slow_to_build=True, inherits=("precision", "cast", "allocator"))
+def offers(device_kind: str) -> Iterator[Offer | str]:
+    if device_kind in (HOST, GPU):
+        yield Offer({}, is_slow_to_build=True, inherits=("precision", "cast", "allocator"))
 
 
 def lines(loading: Loading) -> list[str]:

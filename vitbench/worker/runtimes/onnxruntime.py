@@ -15,6 +15,7 @@ from torch import Tensor
 from vitbench.counting import onnx_graph, onnx_operators
 from vitbench.host import extras
 from vitbench.schema.case import Case
+from vitbench.schema.device_names import GPU, HOST
 from vitbench.schema.spellings import QUANTISER_OPTIONS
 from vitbench.schema.tuning import Offer
 from vitbench.subject.sources import onnx_file
@@ -42,6 +43,7 @@ def check(case: Case) -> None:
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
+    runtimes.refuse_other_devices(case, HOST, GPU)
     runtimes.refuse_torch_settings(case, "fp32", "int8" if case.on_host else "tf32")
     plain = graphs.onnx(subject, batch)
     if case.precision != "int8":
@@ -221,8 +223,10 @@ def served(
     )
 
 
-def offers(on_host: bool) -> Iterator[Offer | str]:
-    if on_host:
+def offers(device_kind: str) -> Iterator[Offer | str]:
+    if device_kind not in (HOST, GPU):
+        return
+    if device_kind == HOST:
         yield from (Offer({}), Offer({"precision": "int8"}, rescues=QUANTISER_OPTIONS))
     elif CUDA in ort.get_available_providers():
         yield from (Offer({}), Offer({"precision": "tf32"}))

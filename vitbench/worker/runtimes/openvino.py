@@ -11,6 +11,7 @@ import torch
 
 from vitbench.host import extras, resources
 from vitbench.schema.case import Case
+from vitbench.schema.device_names import HOST
 from vitbench.schema.errors import missing_extra
 from vitbench.schema.spellings import QUANTISER_OPTIONS
 from vitbench.schema.tuning import Offer
@@ -20,7 +21,6 @@ from vitbench.worker.devices import Device
 from vitbench.worker.exporting import files, graphs, openvino_int8
 from vitbench.worker.exporting.files import Exported
 from vitbench.worker.runtimes import Loaded, Loading, Ran, Workload
-from vitbench_models import UnsupportedError
 
 ov = extras.load("openvino")
 extras.load("onnxscript")
@@ -40,8 +40,7 @@ def check(case: Case) -> None:
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
-    if not case.on_host:
-        raise UnsupportedError("openvino runs on the CPU. Use --device cpu.")
+    runtimes.refuse_other_devices(case, HOST)
     runtimes.refuse_torch_settings(case, *_HINTS)
     plain = graphs.onnx(subject, batch)
     graphs.feed(subject, plain.file, subject.inputs(batch, "meta"))  # it may refuse this batch
@@ -107,8 +106,8 @@ def _settings(case: Case) -> dict[str, Any]:
     }
 
 
-def offers(on_host: bool) -> Iterator[Offer | str]:
-    if not on_host:
+def offers(device_kind: str) -> Iterator[Offer | str]:
+    if device_kind != HOST:
         return
     yield Offer({})
     if resources.multiplies_bf16():

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vitbench.schema.case import Case
+from vitbench.schema.device_names import GPU
 from vitbench.schema.tuning import Offer
 from vitbench.subject.subject import Subject
 from vitbench.worker import runtimes
@@ -18,15 +19,15 @@ _PROVIDER = "TensorrtExecutionProvider"
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
-    if case.on_host:
+    if not case.on_cuda:
         raise UnsupportedError("tensorrt needs an NVIDIA GPU.")
     # TensorRT uses TF32 for float32, and this provider has no option to stop it.
     runtimes.refuse_torch_settings(case, "tf32", "fp16")
     return graphs.onnx(subject, batch)
 
 
-def offers(on_host: bool) -> Iterator[Offer | str]:
-    if on_host:
+def offers(device_kind: str) -> Iterator[Offer | str]:
+    if device_kind != GPU:
         return
     if _PROVIDER in onnxruntime.ort.get_available_providers():
         yield Offer({"precision": "fp16", "cast": "autocast"}, is_slow_to_build=True)

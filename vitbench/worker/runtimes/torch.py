@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from vitbench.host import resources, systems
 from vitbench.schema.case import Case
+from vitbench.schema.device_names import GPU, HOST
 from vitbench.schema.errors import summary
+from vitbench.schema.record import Measured
 from vitbench.schema.tuning import Offer
 from vitbench.subject.inside import holdings, private
 from vitbench.subject.inside.tensors import is_plain
 from vitbench.subject.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
-from vitbench.worker.devices import Device, wall_seconds
+from vitbench.worker.devices import Device, torch_type, wall_seconds
 from vitbench.worker.exporting import torch_lines
 from vitbench.worker.runtimes import Loading, Workload
 from vitbench_models import UnsupportedError
@@ -42,7 +44,7 @@ class SteadyInputs:
         return outputs
 
 
-def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, dict[str, Any]]:
+def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, Measured]:
     if case.mode == "train" or not device.is_host:
         raise UnsupportedError("torch's int8 kernels are for inference on a CPU.")
     if case.quantise:
@@ -59,25 +61,22 @@ def _in_int8(subject: Subject, case: Case, device: Device) -> tuple[nn.Module, d
             subject.inputs(1, "cpu").feed(model)
     except (RuntimeError, TypeError, AttributeError, AssertionError) as error:
         raise UnsupportedError(f"torch cannot quantise it. {summary(error)}") from None
-    return model, {"notes": (f"torch's int8: {method}",)}
+    return model, Measured(notes=(f"torch's int8: {method}",))
 
 
-def offers(on_host: bool) -> Iterator[Offer | str]:
-    half: dict[str, Any] = {"cast": "weights"}
-    precisions = [
-        {},
-        {"precision": "tf32"},
-        {"precision": "fp16", **half},
-        {"precision": "bf16", **half},
-    ]
-    if on_host:
-        precisions = [precisions[0], precisions[-1]] if resources.multiplies_bf16() else [{}]
+def offers(device_kind: str) -> Iterator[Offer | str]:
+    fp16, bf16 = ({"precision": half, "cast": "weights"} for half in ("fp16", "bf16"))
+    precisions: list[dict[str, Any]] = [{}, fp16, bf16]
+    if device_kind == GPU:
+        precisions.insert(1, {"precision": "tf32"})
+    if device_kind == HOST:
+        precisions = [{}, bf16] if resources.multiplies_bf16() else [{}]
         yield "its int8 leaves no file to ship."
     for precision in precisions:
         yield Offer(precision)
-        if not on_host:
+        if device_kind == GPU:
             yield Offer(precision | {"cuda_graphs": True})
-        elif systems.this.can_keep_memory:
+        if device_kind == HOST and systems.this.can_keep_memory:
             yield Offer(precision | {"allocator": "keep"})
     every = ("precision", "cast", "channels_last", "cuda_graphs", "fuse", "allocator")
     yield Offer({"compile": True}, is_slow_to_build=True, inherits=every)
@@ -121,10 +120,10 @@ def _zeros(like: Tensor) -> str:
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
-    model, dtype, found = subject.model, weight_dtype(case), dict[str, Any]()
+    model, dtype, measured = subject.model, weight_dtype(case), Measured()
     subject.materialise()
     if case.precision == "int8":
-        model, found = _in_int8(subject, case, device)
+        model, measured = _in_int8(subject, case, device)
     holdings.set_mode(model, subject.training)
     for root in holdings.roots(model).values():
         root.to(device.name).zero_grad()
@@ -136,7 +135,7 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
             if is_plain(tensor):
                 tensor.data = channels_last(tensor.data)
     afresh = partial(subject.inputs, batch, device.name, case)
-    inputs, kind = afresh(), torch.device(device.name).type
+    inputs, kind = afresh(), torch_type(device)
     runnable = torch.compile(model, dynamic=False) if case.compile else model
     optimizer, eager = None, computation(runnable, inputs, case, kind)
     trained = list(
@@ -151,9 +150,9 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
         eager = _training_step(runnable, inputs, case, kind, optimizer)
     eager = SteadyInputs(eager, inputs, afresh)
     if case.compile:
-        found["compile_s"] = wall_seconds(device, eager)
+        measured |= Measured(compile_s=wall_seconds(device, eager))
     step = device.capture(eager) if case.cuda_graphs else eager
-    return Workload(model, inputs, step, eager, afresh, optimizer, found)
+    return Workload(model, inputs, step, eager, afresh, optimizer, measured)
 
 
 def _training_step(

@@ -1,4 +1,4 @@
-"""A tracker is given a session and yields new fields of its record, each as soon as it has it."""
+"""A tracker is given a session and yields what it has measured, as soon as it has it."""
 
 from pathlib import Path
 from typing import Protocol

@@ -15,6 +15,7 @@ from vitbench.schema.accuracy import CHECKSUM_LENGTH, NOT_SCORED, RIGHT, WRONG, 
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import GUESSED_SCORE, Caveat
 from vitbench.schema.errors import encodable
+from vitbench.schema.record import Measured
 from vitbench.store import files
 from vitbench.subject import datasets, labels, seeding
 from vitbench.subject.datasets import pixels, streaming
@@ -24,7 +25,6 @@ from vitbench.subject.datasets.pixels import Damaged, Pixels
 from vitbench.subject.labels import Scores
 from vitbench.subject.subject import Subject
 from vitbench.timing import proportions
-from vitbench.worker.devices import Fields
 from vitbench.worker.trackers import Tracked, chance
 
 _SAVING_SECONDS = 1.0
@@ -226,7 +226,7 @@ def _notes(tally: _Tally, chosen: int, subject: Subject) -> Iterator[str]:
         yield f"scored as stored, though an EXIF tag says to turn it: {words.counted(tally.turned, 'image')}"
 
 
-def accuracy(session: Tracked) -> Iterator[Fields]:
+def accuracy(session: Tracked) -> Iterator[Measured]:
     case = session.source.case
     if not case.dataset:
         return
@@ -237,17 +237,17 @@ def accuracy(session: Tracked) -> Iterator[Fields]:
     tally = _scored(session, scorer, listing, [p for p in chosen if p not in calibrated_on])
     session.workload.put(first)
     scores, class_map = scorer.classes()
-    yield {"notes": (*listing.notes, *_notes(tally, len(chosen), session.subject))}
+    yield Measured(notes=(*listing.notes, *_notes(tally, len(chosen), session.subject)))
     if not (answers := list(tally.answers.values())):
         why = "No image was left to score: each was damaged, or was calibrated on."
-        yield {"missing": {"accuracy": why}}
+        yield Measured(missing={"accuracy": why})
         return
     ranks = "".join(tally.ranks)
     top1, top5 = (proportions.share(sum(map(ranks.count, RIGHT[:k])), len(answers)) for k in (1, 5))
     subject, classes = session.subject, scores.values.shape[1]
     guesses = () if subject.random_weights else _guesses(tally, scores, subject)
-    yield {
-        "accuracy": Accuracy(
+    yield Measured(
+        accuracy=Accuracy(
             top1=top1,
             top5=top5,
             ranks=ranks,
@@ -256,8 +256,8 @@ def accuracy(session: Tracked) -> Iterator[Fields]:
             damaged=len(tally.damaged),
             checksums="".join(tally.checksums[place] for place in sorted(tally.checksums)),
         ),
-        "marks": (
+        marks=(
             *_marks(answers, classes, class_map, case, subject),
             *(Caveat.of(GUESSED_SCORE, text) for text in guesses),
         ),
-    }
+    )

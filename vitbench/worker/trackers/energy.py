@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from vitbench.worker.devices import Fields
+from vitbench.schema.record import Measured
 from vitbench.worker.trackers import Tracked
 
 
-def energy(session: Tracked) -> Iterator[Fields]:
+def energy(session: Tracked) -> Iterator[Measured]:
     session.device.measure_energy(session.workload.step, session.batch)
-    yield {}
+    yield Measured()

@@ -16,13 +16,12 @@ from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import summary
 from vitbench.schema.names import is_onnx
-from vitbench.schema.record import MOST_FP32_ERROR, Fidelity
+from vitbench.schema.record import MOST_FP32_ERROR, Fidelity, Measured
 from vitbench.subject import seeding
 from vitbench.subject.inside import holdings
 from vitbench.subject.inside.tensors import outputs_in
 from vitbench.subject.source import Source
 from vitbench.subject.subject import Inputs, Subject, first_rows
-from vitbench.worker.devices import Fields
 from vitbench.worker.trackers import Tracked
 
 # The reference runs on the CPU, so of a large batch it checks only the first rows.
@@ -139,39 +138,40 @@ def _compared(session: Tracked, subject: Subject) -> Fidelity:
     )
 
 
-def check(session: Tracked, reference: Source, counted: Counted) -> Fields:
+def check(session: Tracked, reference: Source, counted: Counted) -> Measured:
     case = session.source.case
     if case.mode == "train":
-        return {}
+        return Measured()
     if not _departures(case):
-        return {"fidelity": _OF_THE_REFERENCE}
+        return Measured(fidelity=_OF_THE_REFERENCE)
     too_large = counted.counts.macs > _MOST_MACS or counted.bytes_moved > 4 * available_bytes()
     if too_large and not session.device.is_host:
-        return {"missing": {"output_error": "Its reference is too large to run on the CPU."}}
+        return Measured(missing={"output_error": "Its reference is too large to run on the CPU."})
     try:
         return _judged(session, session.build(reference))
     except _NoReference as error:
-        return {"missing": {"output_error": f"Its reference does not run on the CPU. {error}"}}
+        return Measured(missing={"output_error": f"Its reference does not run on the CPU. {error}"})
 
 
-def _judged(session: Tracked, subject: Subject) -> Fields:
+def _judged(session: Tracked, subject: Subject) -> Measured:
     case = session.source.case
     subject.materialise()
     holdings.set_mode(subject.model.cpu().float(), training=False)
-    in_fp32, found = session.record.ran.precision == "fp32", dict[str, object]()
+    in_fp32 = session.record.ran.precision == "fp32"
     # Only the axes in that table promise the same outputs. Any other may change them on purpose.
     must_agree = in_fp32 and _transforms(case) <= {*CHANGE_OUTPUTS}
     try:
-        found["fidelity"] = fidelity = _compared(session, subject)
+        fidelity = _compared(session, subject)
+        measured = Measured(fidelity=fidelity)
         fault = f"its fp32 output is wrong: {fidelity.error:.1e} from the reference's"
         is_wrong = must_agree and fidelity.error > MOST_FP32_ERROR
     except _Unlike as unlike:
-        found["missing"] = {"output_error": f"{str(unlike).capitalize()}."}
+        measured = Measured(missing={"output_error": f"{str(unlike).capitalize()}."})
         fault, is_wrong = str(unlike), must_agree
     if is_wrong and _is_random(subject):
-        return {"missing": {"output_error": "Its outputs are random, even in eager fp32."}}
+        return Measured(missing={"output_error": "Its outputs are random, even in eager fp32."})
     if is_wrong:
-        found |= {"marks": (Caveat.of("wrong_outputs", fault),)}
-    elif not in_fp32 and not (case.weights or case.dataset or is_onnx(case.model)):
-        found["notes"] = (_ON_RANDOM_WEIGHTS,)
-    return found
+        return measured | Measured(marks=(Caveat.of("wrong_outputs", fault),))
+    if not in_fp32 and not (case.weights or case.dataset or is_onnx(case.model)):
+        return measured | Measured(notes=(_ON_RANDOM_WEIGHTS,))
+    return measured

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from vitbench.schema.costs import Memory
+from vitbench.schema.record import Measured
 from vitbench.subject.inside.holdings import held_tensors
 from vitbench.subject.inside.tensors import outputs_in, storage_bytes, tensors_in
-from vitbench.worker.devices import Fields, wall_seconds
+from vitbench.worker.devices import wall_seconds
 from vitbench.worker.runtimes import Served
 from vitbench.worker.trackers import Tracked
 
@@ -15,7 +16,7 @@ _NOT_ALIKE = (
 
 
 class Observed(NamedTuple):
-    fields: Fields
+    measured: Measured
     peak_bytes: int
     seconds_per_call: float
     operators: set[str]
@@ -38,27 +39,28 @@ def observe(session: Tracked) -> Observed:
         input_bytes=inputs,
         optimizer_bytes=storage_bytes(tensors_in(state)),
         gradient_bytes=storage_bytes(state),
-        **seen.memory,
+        peak_bytes=seen.memory.peak_bytes,
+        method=seen.memory.method,
+        reserved_bytes=seen.memory.reserved_bytes,
+        workspace_bytes=seen.memory.workspace_bytes,
     )
-    fields = _fields(session, memory, seen.outputs)
-    return Observed(fields, memory.peak_bytes, seen.seconds_per_call, seen.operators)
+    measured = _measured(session, memory, seen.outputs)
+    return Observed(measured, memory.peak_bytes, seen.seconds_per_call, seen.operators)
 
 
 def _observe_served(session: Tracked, served: Served) -> Observed:
     step, inputs = session.workload.step, storage_bytes(session.workload.inputs.tensors())
     peak = served.peak_memory(step)
-    memory = Memory(
-        peak_bytes=peak["peak_bytes"] + inputs, input_bytes=inputs, method=peak.get("method", "")
-    )
-    fields = _fields(session, memory, step())
-    if fields["memory"] and "unknown" in peak:
-        fields |= {"memory": None, "missing": {"memory": peak["unknown"]}}
-    elif fields["memory"]:
-        fields["notes"] = (_NOT_ALIKE,)
-    return Observed(fields, memory.peak_bytes, wall_seconds(session.device, step), set())
+    memory = Memory(peak_bytes=peak.peak_bytes + inputs, input_bytes=inputs, method=peak.method)
+    measured = _measured(session, memory, step())
+    if measured.memory and peak.unknown:
+        measured = measured | Measured(memory=None, missing={"memory": peak.unknown})
+    elif measured.memory:
+        measured = measured | Measured(notes=(_NOT_ALIKE,))
+    return Observed(measured, memory.peak_bytes, wall_seconds(session.device, step), set())
 
 
-def _fields(session: Tracked, memory: Memory, outputs: Any) -> Fields:
+def _measured(session: Tracked, memory: Memory, outputs: Any) -> Measured:
     tensors = outputs_in(outputs) or outputs_in(getattr(outputs, "__dict__", None))
     faults = tuple(
         f"output {number} has {kind}"
@@ -66,8 +68,8 @@ def _fields(session: Tracked, memory: Memory, outputs: Any) -> Fields:
         for kind, is_so in (("NaN", out.isnan), ("an infinity", out.isinf))
         if is_so().any()
     )
-    return {
-        "memory": memory if "memory" in session.source.case.metrics else None,
-        "outputs_finite": not faults if tensors else None,
-        "not_finite": faults,
-    }
+    return Measured(
+        memory=memory if "memory" in session.source.case.metrics else None,
+        outputs_finite=not faults if tensors else None,
+        not_finite=faults,
+    )

@@ -11,7 +11,8 @@ import torch
 from torch import nn
 from torch.profiler import ProfilerActivity, record_function
 
-from vitbench.worker.devices import wall_seconds
+from vitbench.schema.errors import InputError
+from vitbench.worker.devices import Device, torch_type, wall_seconds
 from vitbench.worker.trackers import Tracked
 
 _MODULE = "module: "
@@ -96,6 +97,13 @@ def _operators(events: Sequence[Any], on_gpu: bool, latency_s: float) -> list[Op
     return found
 
 
+def _activities(device: Device) -> set[ProfilerActivity]:
+    activity = getattr(ProfilerActivity, torch_type(device).upper(), None)
+    if activity is None:
+        raise InputError(f"torch's profiler cannot see what runs on {device.hardware}.")
+    return {ProfilerActivity.CPU, activity}
+
+
 def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
     """Each profiled call is set between two plain ones, so that drift does not pass for a gap.
 
@@ -103,9 +111,7 @@ def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
     """
     workload, device, latency = session.workload, session.device, session.record.latency
     assert latency
-    activities = [ProfilerActivity.CPU]
-    if not device.is_host:
-        activities.append(ProfilerActivity.CUDA)
+    activities = _activities(device)
     tries: list[tuple[float, list[Operator], Any]] = []
     deadline = time.monotonic() + _SECONDS
     while len(tries) < _FEWEST_TRIES or (len(tries) < _MOST_TRIES and time.monotonic() < deadline):

@@ -8,25 +8,25 @@ import torch
 from vitbench.counting import counts, fvcore_count, prediction
 from vitbench.schema.costs import module_matches
 from vitbench.schema.names import is_onnx
+from vitbench.schema.record import Measured
 from vitbench.subject.inside.tensors import tensors_in
-from vitbench.worker.devices import Fields
 from vitbench.worker.trackers import Tracked
 
 
-def fvcore(session: Tracked) -> Iterator[Fields]:
+def fvcore(session: Tracked) -> Iterator[Measured]:
     if session.source.case.mode == "train":
-        yield {"missing": {"fvcore": "fvcore counts inference only."}}
+        yield Measured(missing={"fvcore": "fvcore counts inference only."})
     elif is_onnx(session.source.case.model):
-        yield {"missing": {"fvcore": "fvcore counts torch models only."}}
+        yield Measured(missing={"fvcore": "fvcore counts torch models only."})
     else:
-        yield {"fvcore": fvcore_count.count(session.source)}
+        yield Measured(fvcore=fvcore_count.count(session.source))
 
 
-def predicted_memory(session: Tracked) -> Iterator[Fields]:
-    yield {"predicted_memory": prediction.predict(session.source, session.batch)}
+def predicted_memory(session: Tracked) -> Iterator[Measured]:
+    yield Measured(predicted_memory=prediction.predict(session.source, session.batch))
 
 
-def shapes(session: Tracked) -> Iterator[Fields]:
+def shapes(session: Tracked) -> Iterator[Measured]:
     """Output shapes as a real forward pass shows them, not as shape rules predict."""
     found = {}
 
@@ -38,4 +38,4 @@ def shapes(session: Tracked) -> Iterator[Fields]:
             if any(module_matches(pattern, name) for pattern in session.source.case.modules):
                 module.register_forward_hook(lambda _, args, out, name=name: keep(name, out))
         subject.inputs(1, "cpu").feed(subject.model)
-    yield {"shapes": found}
+    yield Measured(shapes=found)

@@ -14,7 +14,7 @@ from vitbench.host import resources, systems
 from vitbench.schema.rounds import Taken
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
-from vitbench.worker.devices import Shared, wall_seconds
+from vitbench.worker.devices import Clocked, Shared, wall_seconds
 from vitbench.worker.trackers import Tracked
 
 # A longer call is not worth repeating to refill the caches that other cases have used.
@@ -25,7 +25,6 @@ _LONGEST_REPEATED_SECONDS = 0.3
 _PIPELINE_SECONDS, _FEWEST_QUEUED = 0.05, 4
 _METHODS = {
     "latency": "wall time of one batch, waiting for the device before and after",
-    "device_time": "CUDA events around one batch",
     "throughput": "the latency calls' images over all their time, since a CPU queues no work",
 }
 _QUEUED = "batches queued back to back, waiting for the device once"
@@ -75,6 +74,8 @@ class TurnTaker:
         self._session = session
         device, step = session.device, session.workload.step
         self._methods = dict(_METHODS)
+        if isinstance(device, Clocked):
+            self._methods["device_time"] = f"{device.clock} around one batch"
         if not device.is_host:
             self._methods["throughput"] = _QUEUED
             wall_seconds(device, step)  # the first call loads libraries and tries algorithms
@@ -91,7 +92,7 @@ class TurnTaker:
             samples["latency"] = tuple(wall_seconds(device, step) for _ in range(calls))
         if device.is_host:
             return samples | {"throughput": samples["latency"]}
-        if "latency" in asked:
+        if "latency" in asked and isinstance(device, Clocked):
             samples["device_time"] = tuple(device.device_seconds(step) for _ in range(calls))
         if "throughput" in asked:
             queued = max(_FEWEST_QUEUED, math.ceil(_PIPELINE_SECONDS / self._call_seconds))
@@ -130,5 +131,5 @@ class TurnTaker:
             usage=after.since(before) if before and after and device.is_host else None,
         )
         missing = resources.lacking_in_timings() if device.is_host else {}
-        missing |= watched.get("missing", {})
-        return Taken(turn, self._methods, self.warmup, watched.get("telemetry"), missing)
+        missing |= watched.missing
+        return Taken(turn, self._methods, self.warmup, watched.telemetry, missing)

@@ -15,7 +15,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import is_out_of_memory, kernel_limit
 from vitbench.subject.inside import private
 from vitbench.subject.subject import Step
-from vitbench.worker.devices import Fields, FirstCalls, KnownToFail, wall_seconds
+from vitbench.worker.devices import FirstCalls, KnownToFail, Peak, Watched, wall_seconds
 from vitbench.worker.devices.cuda.nvml import OTHERS_MEMORY, Monitor, spilling_margin
 from vitbench_models import UnsupportedError
 
@@ -52,7 +52,7 @@ def _limit_met(error: Exception) -> str | None:
 
 
 class Cuda:
-    is_host = False
+    is_host, clock = False, "CUDA events"
 
     def __init__(self, name: str, api: Any = torch.cuda, nvml: Any = pynvml) -> None:
         self.api, self.index = api, int(name.partition(":")[2] or 0)
@@ -178,12 +178,12 @@ class Cuda:
             self._free_workspaces()
             self._reset_peak()
         seconds = wall_seconds(self, step)
-        memory = {
-            "peak_bytes": self.api.max_memory_allocated(self.index) - self._others_bytes,
-            "reserved_bytes": self.api.max_memory_reserved(self.index) - self._others_bytes,
-            "workspace_bytes": self._workspace_bytes,
-            "method": _METHOD,
-        }
+        memory = Peak(
+            self.api.max_memory_allocated(self.index) - self._others_bytes,
+            _METHOD,
+            reserved_bytes=self.api.max_memory_reserved(self.index) - self._others_bytes,
+            workspace_bytes=self._workspace_bytes,
+        )
         operators = private.operator_names(step) if step is eager else self._captured_operators
         return FirstCalls(memory, operators, step(), seconds)
 
@@ -193,14 +193,14 @@ class Cuda:
             wall_seconds(self, step)
         return kernel_seconds(private.profiler_events(profile))
 
-    def growth(self) -> Callable[[Step], Fields]:
+    def growth(self) -> Callable[[Step], Peak]:
         self._reset_peak()
         free = self.api.mem_get_info(self.index)[0]
 
-        def peak(step: Step) -> Fields:
+        def peak(step: Step) -> Peak:
             wall_seconds(self, step)  # allocators keep what they have taken, so this is their peak
-            how = {"unknown": _HIDDEN_GROWTH} if self._monitor.spills else {"method": _GROWTH}
-            return {"peak_bytes": max(free - self.api.mem_get_info(self.index)[0], 0), **how}
+            taken = max(free - self.api.mem_get_info(self.index)[0], 0)
+            return Peak(taken, _GROWTH, unknown=_HIDDEN_GROWTH if self._monitor.spills else None)
 
         return peak
 
@@ -238,11 +238,11 @@ class Cuda:
         self._monitor.expect(companions)
 
     @contextmanager
-    def watch(self) -> Iterator[Fields]:
-        found: Fields = {}
+    def watch(self) -> Iterator[Watched]:
+        watched = Watched()
         with self._monitor.watching():
-            yield found
-        found |= {"telemetry": self._monitor.summary(), "missing": self._monitor.missing}
+            yield watched
+        watched.telemetry, watched.missing = self._monitor.summary(), self._monitor.missing
 
     def measure_energy(self, step: Step, batch: int) -> None:
         self._monitor.measure_energy(step, self, batch)
