@@ -90,7 +90,7 @@ def measure(folder: Path) -> None:
     start = time.perf_counter()
     report = pages.write(store.read(folder))
     file = folder / "report.html"
-    print(f"{len(report.entries):,} cases: {file.stat().st_size / 1e6:.2f} MB")
+    print(f"{len(report.rows):,} cases: {file.stat().st_size / 1e6:.2f} MB")
     print(f"Written in {time.perf_counter() - start:.1f} s")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -106,7 +106,7 @@ def measure(folder: Path) -> None:
             print(f"Open with {what}: {statistics.median(own):.2f} s (slowest {max(own):.2f})")
         page = browser.new_page()
         page.goto(file.resolve().as_uri())
-        sought = random.Random(1).sample([entry.name for entry in report.entries], SOUGHT)
+        sought = random.Random(1).sample([entry.name for entry in report.rows], SOUGHT)
         print(f"Found by the filter: {sum(is_found(page, name) for name in sought)} of {SOUGHT}")
 
 

@@ -14,7 +14,8 @@ from pathlib import Path
 import commands
 
 from vitbench import store
-from vitbench.results import entries, ranking
+from vitbench.results import ranking, reading
+from vitbench.results.row import grouped
 from vitbench.timing import ratios
 
 
@@ -24,10 +25,10 @@ def column(folder: Path) -> dict[str, str]:
         commands.vitbench("run", "complexity", "--device", "cpu", "--out", str(folder))
         took.write_text(json.dumps(time.monotonic() - start))
     seconds = json.loads(took.read_bytes())
-    timed = [record for record in entries.of_run(store.read(folder)) if record.latency]
+    timed = [record for record in reading.of_run(store.read(folder)) if record.latency]
     calls = sum(sum(s.samples_s) + sum(s.set_aside_s or ()) for r in timed if (s := r.latency))
     found = {"Seconds": f"{seconds:.0f}", "In timed calls": f"{calls / seconds:.0%}"}
-    for side, rivals in entries.grouped(timed, lambda record: record.case.height).items():
+    for side, rivals in grouped(timed, lambda record: record.case.height).items():
         if base := next((record for record in rivals if record.name == "DeiT-S"), None):
             to_base = [ranking.ratio(r, base, "latency") for r in rivals if r is not base]
             width = statistics.median(ratio.log_margin for ratio in to_base)

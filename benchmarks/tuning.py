@@ -17,10 +17,10 @@ from pathlib import Path
 
 from vitbench import store
 from vitbench.launch import sweeps
-from vitbench.results import ranking
+from vitbench.results import ranking, reading, units
+from vitbench.results.row import Row
 from vitbench.schema import metrics, names
 from vitbench.schema.case import Case, Plan
-from vitbench.schema.record import Record
 from vitbench.subject import datasets
 from vitbench.subject.datasets import folders
 from vitbench.suite import loading
@@ -52,9 +52,9 @@ def halves(source: Path, scratch: Path) -> list[Path]:
     return [scratch / "half0", scratch / "half1"]
 
 
-def run(sweep: sweeps.Sweep, cases: list[Case], folder: Path) -> dict[str, Record]:
+def run(sweep: sweeps.Sweep, cases: list[Case], folder: Path) -> dict[str, Row]:
     sweeps.run(replace(sweep, plan=Plan(cases=tuple(cases))), folder)
-    return store.read(folder).results
+    return reading.every_row(store.read(folder))
 
 
 def grid(sweep: sweeps.Sweep, scratch: Path) -> list[Case]:
@@ -141,7 +141,7 @@ def compare(model: str, given: argparse.Namespace, seen: Path, unseen: Path, scr
         best.way_of_running,
         f"{gap.value:.2f} ({gap.low:.2f} to {gap.high:.2f})",
         f"{tune_s:.0f} / {grid_s:.0f} = {tune_s / grid_s:.2f}",
-        metrics.points(drop),
+        units.points(drop),
         f"{bare_ms:.2f} against {answer['latency_low_ms']:.2f} to {answer['latency_high_ms']:.2f}",
     ]
     return f"| {' | '.join(cells)} |"

@@ -52,6 +52,20 @@ def test_rows_that_were_timed_with_freed_memory_kept_say_so(tmp_path):
     assert list(vitbench.load(tmp_path).allocator) == ["keep"]
 
 
+def test_an_old_line_gains_the_fields_that_stand_for_its_text(tmp_path):
+    models = [{"name": "deit_tiny", "args": {"depth": 2}}, {"name": "deit_small", "label": "Mine"}]
+    file = stored_run(tmp_path, old_record, models=models).folder / store.RECORDS_FILE
+    lines = list(map(json.loads, file.read_text().splitlines()))
+    for line in lines:
+        del line["case"]["is_labelled"]
+    mark = {"text": "its fp32 output is wrong", "metrics": ["latency"]}
+    lines[0] |= {"outputs_wrong": True, "marks": [mark]}
+    file.write_text("\n".join(map(json.dumps, lines)))
+    unlabelled, labelled = store.read(tmp_path).results.values()
+    assert (unlabelled.case.is_labelled, labelled.case.is_labelled) == (False, True)
+    assert [caveat.kind for caveat in unlabelled.caveats] == ["wrong_outputs"]
+
+
 def test_a_finished_run_with_a_round_to_retry_is_timed_again_whole(tmp_path):
     run = stored_run(tmp_path, partial(old_record, round=1), models=["deit_tiny", "deit_small"])
     assert len(resuming.finished_cases(resuming.reopened(run), run.info)) == 2

@@ -78,15 +78,14 @@ def load(folder: str | PathLike[str]) -> pd.DataFrame:
     import warnings
 
     from vitbench import store
-    from vitbench.results import scores
-    from vitbench.store import rows
+    from vitbench.results import flat, reading, scores
 
     stored = store.read(Path(folder))
-    scored = scores.of(stored)
+    every = reading.every_row(stored)
+    scored = scores.attached(reading.swept(every.values()), stored)
     for notice in (*stored.notices(), *scored.notices):
         warnings.warn(f"{folder}: {notice}", stacklevel=2)
-    own = scores.extra_columns(scored.entries, list(stored.results))
-    frame = rows.frame(stored.results.values()).assign(**own)
+    frame = flat.frame(every.values()).assign(**scores.extra_columns(scored.rows, list(every)))
     frame.attrs["run_folder"] = str(Path(folder).resolve())
     return frame
 

@@ -12,10 +12,9 @@ from helpers import COMMAND, ROOT, cli, made_up, suite_of
 from repositories import git
 
 from vitbench import InputError
-from vitbench.check import baselines, checkout, checks
+from vitbench.check import baselines, checkout, checks, regressions
 from vitbench.host import systems
 from vitbench.launch import sweeps
-from vitbench.results import regressions
 from vitbench.suite import loading
 from vitbench.suite.check_keys import Check
 

@@ -11,9 +11,8 @@ import yaml
 from helpers import AWKWARD, ROOT, answers, made_up, only, suite_of
 
 from vitbench import InputError
-from vitbench.check import exports, summary, tolerances
+from vitbench.check import exports, regressions, summary, tolerances
 from vitbench.check.outcomes import Outcome, Result
-from vitbench.results import regressions
 from vitbench.schema.caveats import Caveat
 from vitbench.suite.check_keys import Check
 

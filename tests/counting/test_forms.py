@@ -13,7 +13,7 @@ from torch import nn
 from torch.ao import quantization
 
 import vitbench
-from vitbench.store import rows
+from vitbench.results import flat
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SIDE = 8
@@ -184,8 +184,8 @@ ALWAYS_MARKED = ("frozen", "optimised", "oneDNN", "in a closure", "in a buffer",
 def bytes_beside_the_weights(form, model, converted):
     """Scales, zero points, observers and sparse indices, counted from torch's own containers."""
     if form.startswith("sparse"):
-        rows, count = model[-4].out_features, model[-4].weight.numel()
-        return 16 * count if "COO" in form else 8 * (count + rows + 1)
+        flat, count = model[-4].out_features, model[-4].weight.numel()
+        return 16 * count if "COO" in form else 8 * (count + flat + 1)
     if form.startswith("torchao"):
         weights = {id(m.weight): m.weight for m in converted.modules() if isinstance(m, nn.Linear)}
         return sum(
@@ -228,7 +228,7 @@ def test_a_form_has_the_plain_figures_or_a_mark(form, model):
     ],
 )
 def test_a_forms_row(name, params, macs, weight_bytes, precision, marked):
-    row = rows.row(of(name, metrics=["memory", "latency"]))
+    row = flat.row(of(name, metrics=["memory", "latency"]))
     assert (row["reason"], row["params"], row["macs"], row["precision"]) == (
         None,
         params,

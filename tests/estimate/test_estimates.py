@@ -16,13 +16,13 @@ from typer.testing import CliRunner
 
 import vitbench
 from vitbench import InputError
+from vitbench.check import regressions
 from vitbench.cli import app
 from vitbench.counting import kernels
 from vitbench.estimate import calibrating, catalogue, profiles
 from vitbench.estimate.pricing import Pricer
-from vitbench.results import regressions
+from vitbench.results import flat
 from vitbench.results.published import accuracy, timm_figures
-from vitbench.store import rows
 from vitbench.subject.given import source_of
 from vitbench.suite.check_keys import Check
 
@@ -87,7 +87,7 @@ def test_a_shipped_profile_meets_its_targets_and_names_no_model(name):
 
 def test_an_estimate_has_its_own_columns_and_is_near_the_published_figure():
     record = estimated()
-    row, theirs = rows.row(record), timm_figures.speeds("rtx4090")["resnet50", 224]
+    row, theirs = flat.row(record), timm_figures.speeds("rtx4090")["resnet50", 224]
     assert row["estimated_low_ips"] < theirs.images_a_second < row["estimated_high_ips"]
     assert (row["throughput_ips"], row["warnings"]) == (None, None) and "timm's" in row[
         "estimated_source"

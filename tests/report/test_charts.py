@@ -6,11 +6,11 @@ import pytest
 from helpers import made_up, stored_run
 
 from vitbench.report.plots import comparisons, drawing
-from vitbench.results import entries
+from vitbench.results import reading
 
 
 def chart_of(run, metric):
-    return comparisons.against_size(entries.of_run(run), metric)
+    return comparisons.against_size(reading.of_run(run), metric)
 
 
 def test_unlike_settings_and_gpus_never_share_a_line(tmp_path):
@@ -56,7 +56,7 @@ def test_models_at_their_own_sizes_are_ranked_with_each_size_named(tmp_path):
     def make(case):
         return made_up(case, observed=dict.fromkeys(("height", "width"), sizes[case.model]))
 
-    charts = comparisons.of_entries(entries.of_run(stored_run(tmp_path, make, models=list(sizes))))
+    charts = comparisons.of_entries(reading.of_run(stored_run(tmp_path, make, models=list(sizes))))
     for chart in (each for each in charts if each.name in ("macs", "latency", "macs_by_kind")):
         assert list(chart.panels[0].y.ticks.values()) == ["timm:a, 224", "timm:b, 384"]
     assert charts[0].caption == "MACs at each model's own size."

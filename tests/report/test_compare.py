@@ -62,7 +62,7 @@ def test_each_kind_of_change_is_named_with_the_largest_first(runs):
     assert {(row[0], row[5][:12]) for row in timings} == {("timm:deep (depth=4)", "1.30× slower")}
     assert {(r[0], r[5]) for r in rows(found, "Differences that prove nothing")} == {
         ("timm:noisy", "it was disturbed"),
-        ("timm:same", NO_CONTROL),
+        ("timm:same", NO_CONTROL.text),
     }
     assert rows(found, "Verdicts that changed")[0][:3] == ["small", "holds", "refuted"]
     assert rows(found, "Cases that now fail, or now work")[0][3:] == ["failed", "KeyError: 'stem'"]

@@ -10,6 +10,7 @@ from vitbench.check import history_pages, history_plot
 from vitbench.check.checkout import Commit
 from vitbench.check.history import Course, History, exact_steps
 from vitbench.report.plots import drawing, style
+from vitbench.results.row import Row
 from vitbench.store import folders
 from vitbench.suite.check_keys import Check
 
@@ -20,7 +21,7 @@ STEPS = range(20, 26)
 def history():
     (case,) = suite_of(models="deit_tiny").plan.cases
     macs = [10**6 * (10 + sum(place >= step for step in STEPS)) for place in range(60)]
-    records = [made_up(case, macs=each, memory=None) for each in macs]
+    records = [Row.of(made_up(case, macs=each, memory=None)) for each in macs]
     commits = [Commit(f"c{place:02}".ljust(40, "f"), AWKWARD) for place in range(60)]
     return History(commits, [Course("net", records, list(exact_steps(records, Check())))])
 

@@ -11,7 +11,7 @@ from papers import needs, paper_run, text_of
 from vitbench import store
 from vitbench.report import finding_words, missing, opening, pages
 from vitbench.report.plots import comparisons, drawing, live
-from vitbench.results import entries, scores
+from vitbench.results import reading, scores
 from vitbench.store import folders
 
 LABELS = [AWKWARD, "net_224", *(f"Row{i}" for i in range(10))]
@@ -49,7 +49,7 @@ def page(visit, report):
 
 
 def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
-    first, tally, *_, lacking = opening.sentences(report.entries, report.claims)
+    first, tally, *_, lacking = opening.sentences(report.rows, report.claims)
     assert (first.look, first.link) == ("alarm", "claim-2") and "MACs of net_224" in first.text
     assert "2 are refuted" in tally.text and "10 skipped" in lacking.text
     assert "25.0% more at 256x256 than at 224x224" in report.claims[0].reason
@@ -59,7 +59,7 @@ def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
 
 
 def test_scores_lead_the_answer(tmp_path):
-    found = scores.of(paper_run(tmp_path)).entries
+    found = scores.of(paper_run(tmp_path)).rows
     assert "beats Net-T, Base-S, Net-S and Net-B" in opening.sentences(found, [])[0].text
     assert opening.chart(comparisons.of_entries(found), found).name == "score_1_by_cost"
 
@@ -69,7 +69,7 @@ def test_every_tie_is_named_and_counts_alone_say_nothing_of_speed(tmp_path):
         return made_up(case).model_copy(update={"latency": None, "throughput": None})
 
     run = stored_run(tmp_path, counted, models=[f"timm:{name}" for name in "abcdefg"])
-    ((heading, (sentence,)),) = finding_words.in_words(entries.of_run(run)).items()
+    ((heading, (sentence,)),) = finding_words.in_words(reading.of_run(run)).items()
     assert heading == "Cheapest" and sentence.count("timm:f and timm:g are tied") == 2
     assert "least memory" in sentence and "counted exactly" in sentence
 
@@ -77,7 +77,7 @@ def test_every_tie_is_named_and_counts_alone_say_nothing_of_speed(tmp_path):
 def test_a_figure_that_only_a_claim_needed_explains_the_blanks_beside_it(tmp_path):
     claim = {"id": "c", "kind": "value", "model": "timm:a", "metric": "latency", "equals": 1}
     run = stored_run(tmp_path, models=["timm:a", "timm:b"], metrics="macs", claims=claim)
-    assert entries.of_run(run)[1].why_empty("latency") == "not asked"
+    assert reading.of_run(run)[1].why_empty("latency") == "not asked"
     ((what, where, _),) = missing.table(missing.causes(run.records)).body
     assert (what.text, where.text) == ("Not asked for latency (1 case)", "timm:b at 224x224")
 

@@ -17,7 +17,7 @@ from vitbench.schema.metrics import METRICS
 
 
 def entries_of(*arguments, **keys):
-    return scores.of(paper_run(*arguments, **keys)).entries
+    return scores.of(paper_run(*arguments, **keys)).rows
 
 
 def column(table, heading):
@@ -55,7 +55,7 @@ def test_a_column_for_each_size_with_marks_and_gaps_as_footnotes(tmp_path):
 def test_small_models_get_a_smaller_unit_and_the_digits_that_show_the_best(tmp_path):
     macs = {"timm:a": 40_010_000, "timm:b": 40_040_000}
     run = stored_run(tmp_path, lambda case: made_up(case, macs=macs[case.model]), models=list(macs))
-    table = paper_table.table(scores.of(run).entries, ["macs"])
+    table = paper_table.table(scores.of(run).rows, ["macs"])
     assert (column(table, "Model"), column(table, "MACs (M)")) == (["a", "b"], ["*40.01", "40.04"])
 
 

@@ -6,7 +6,7 @@ from helpers import AWKWARD, cli, made_up, stored_run
 from vitbench import InputError
 from vitbench.report import compare, finding_words, pages, pick
 from vitbench.report.tables import efficiency, timm_csv
-from vitbench.results import choice, entries
+from vitbench.results import choice, reading
 
 MODELS = [
     {"name": "swin_tiny", "label": AWKWARD},
@@ -57,11 +57,11 @@ def test_labels_stay_text_in_csv_markdown_and_plots(report):
 
 
 def test_ratios_and_escapes_in_csv(report):
-    table = efficiency.table(report.entries, ["macs"], relative_to="=1+1")
+    table = efficiency.table(report.rows, ["macs"], relative_to="=1+1")
     assert table.body[0][3].value == len(AWKWARD) / len("=1+1")
     assert "'=1+1" in table.csv()
     with pytest.raises(InputError, match="Did you mean latency"):
-        efficiency.table(report.entries, ["latncy"])
+        efficiency.table(report.rows, ["latncy"])
 
 
 def test_findings_in_words(tmp_path):
@@ -74,7 +74,7 @@ def test_findings_in_words(tmp_path):
     run = stored_run(
         tmp_path, make, models=["swin_tiny", "deit_small"], resolutions=[224, 300, 448]
     )
-    found = finding_words.in_words(entries.of_run(run))
+    found = finding_words.in_words(reading.of_run(run))
     assert "deit_small is fastest (22.4 ms)" in found["Cheapest and fastest"][0]
     assert "not told apart" in found["Cheapest and fastest"][1]
     assert found["Where models cross"] == [
@@ -98,7 +98,7 @@ def test_timms_table_is_read_and_written(tmp_path):
         ["205", "", "5,000", "50.00×", "batch 1024 against 1"],
         ["5.00", "0.50×", "200", "2.00×", ""],
     ]
-    (tmp_path / "ours.csv").write_text(timm_csv.write(entries.of_run(run)))
+    (tmp_path / "ours.csv").write_text(timm_csv.write(reading.of_run(run)))
     assert (
         (tmp_path / "ours.csv")
         .read_text()
@@ -120,9 +120,9 @@ def test_pick_ranks_within_pretraining_and_explains_the_rest(tmp_path):
         taken = milliseconds[case.model]
         return made_up(case, ms=taken) if taken else made_up(case, status="oom", reason="No room.")
 
-    found = entries.of_run(stored_run(tmp_path, make, models=list(milliseconds), resolutions=224))
+    found = reading.of_run(stored_run(tmp_path, make, models=list(milliseconds), resolutions=224))
     chosen = choice.choose(choice.of_a_run(found, (224, 224), None), {"latency": 30})
-    ranked = [[each.record.name for each in ranking.placed] for ranking in chosen.rankings]
+    ranked = [[each.row.name for each in ranking.placed] for ranking in chosen.rankings]
     assert ranked == [["swin_tiny", "timm:resnet50", "deit_tiny"], ["swin_large"]]
     assert next(iter(pick.ranked(chosen, []).values())).body[0][3].text == "224 px, ImageNet-1k"
     reasons = [why for _, (why,) in chosen.rejected]

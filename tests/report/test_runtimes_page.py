@@ -9,7 +9,7 @@ from vitbench import store
 from vitbench.report import missing, opening, pages
 from vitbench.report.plots import comparisons, drawing
 from vitbench.report.tables import efficiency, paper_table
-from vitbench.results import choice, entries
+from vitbench.results import choice, reading
 from vitbench.schema.costs import Memory
 from vitbench.schema.record import Fidelity
 from vitbench.schema.turns import Paired
@@ -77,9 +77,7 @@ def test_every_ratio_is_to_one_case_and_the_heading_names_it(page, deploy):
     number = 1 + headings.index(f"Ratio to fastest ({HOSTILE}, fp32, openvino)")
     ratios = [float(text.partition("×")[0]) for text in column(page, number)]
     assert ratios == [8, 4, 4, 2, 6, 12, 1, 1]
-    assert (
-        f"The fastest is {HOSTILE}, fp32" in efficiency.table(deploy.entries, form="brief").notes[1]
-    )
+    assert f"The fastest is {HOSTILE}, fp32" in efficiency.table(deploy.rows, form="brief").notes[1]
 
 
 def test_memory_taken_in_unlike_ways_is_never_on_one_axis_unmarked(page, deploy):
@@ -92,7 +90,7 @@ def test_memory_taken_in_unlike_ways_is_never_on_one_axis_unmarked(page, deploy)
         assert len(names) == 4 and f"Peak memory (MiB): {method}" in panel.text_content()
     assert all(("openvino" in m) == ("resident" in m) for m in marks(page, "memory"))
     assert [text.endswith("‡") for text in column(page, 6)] == [False, False, True, True] * 2
-    assert "Resident memory" in paper_table.table(deploy.entries, ["memory"]).notes[0]
+    assert "Resident memory" in paper_table.table(deploy.rows, ["memory"]).notes[0]
     figure = vitbench.plot(deploy.run.folder, "latency", "memory", labels=False)
     keys = [text.get_text() for text in figure.legends[0].texts]
     assert "ResNet-50, int8, openvino, resident memory" in keys
@@ -157,7 +155,7 @@ def test_the_opening_answers_for_whatever_was_varied(tmp_path, keys, said, lead)
         slower = case.pixels / 224**2 * (4 if case.batch_size == 8 else 1)
         return made_up(case, ms=10 * slower / (1 + case.compile))
 
-    found = entries.of_run(stored_run(tmp_path, make, models="deit_tiny", **keys))
+    found = reading.of_run(stored_run(tmp_path, make, models="deit_tiny", **keys))
     assert any(cell.text.startswith(said) for cell in opening.sentences(found, []))
     assert opening.chart(comparisons.of_entries(found), found).name == lead
 
@@ -167,7 +165,7 @@ def test_a_long_front_is_summed_up(tmp_path):
     report = pages.write(
         stored_run(tmp_path, lambda c: made_up(c, ms=1 + int(c.model[6:])), models=models)
     )
-    assert opening.sentences(report.entries, [])[0].text.endswith(
+    assert opening.sentences(report.rows, [])[0].text.endswith(
         "9 cases are not beaten on both at once. The cheapest is timm:m0, with 70 at 1.00 ms. "
         "The best is timm:m8, with 78 at 9.00 ms."
     )
@@ -182,7 +180,7 @@ def test_what_a_race_did_not_take_is_not_blamed_on_a_suite(tmp_path, monkeypatch
         tmp_path, make, models="deit_tiny", compile=[False, True], metrics=["latency", "memory"]
     )
     monkeypatch.setattr(store.Run, "tuned", object())
-    found = entries.of_run(store.read(run.folder))
+    found = reading.of_run(store.read(run.folder))
     ((_, (why,)),) = choice.choose(found, {"memory": 1e12}).rejected
     assert "its race" in why and "suite" not in why
     (cause,) = missing.causes(found, raced=True)
@@ -198,6 +196,6 @@ def test_checkpointing_is_told_by_what_it_costs_and_saves(tmp_path):
         return record.but(memory=record.memory.model_copy(update={"peak_bytes": peak}))
 
     keys = {"models": "deit_tiny", "mode": "train", "checkpointing": [False, True]}
-    said = opening.sentences(entries.of_run(stored_run(tmp_path, make, **keys)), [])[0].text
+    said = opening.sentences(reading.of_run(stored_run(tmp_path, make, **keys)), [])[0].text
     assert said.startswith("Against no checkpointing, checkpointing gives 0.80× (")
     assert said.endswith("the speed, and 1.33× the MACs, and 0.50× the peak memory.")

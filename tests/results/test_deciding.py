@@ -9,7 +9,7 @@ from helpers import made_up, stored_run
 from vitbench.report import compare, finding_words, pages, pick
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import efficiency, latex, paper_table
-from vitbench.results import choice, entries
+from vitbench.results import choice, reading
 from vitbench.results.published import accuracy
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.turns import Paired
@@ -48,13 +48,13 @@ def test_ratios_decide_where_absolute_times_could_not(tmp_path):
     report = pages.write(run)
     assert [verdict.verdict for verdict in report.verdicts] == ["inconclusive", "holds"]
     assert "tied" in report.verdicts[0].evidence["summary"]
-    (leader,) = finding_words.in_words(report.entries)["Cheapest and fastest"]
+    (leader,) = finding_words.in_words(report.rows)["Cheapest and fastest"]
     assert "timm:a and timm:b are tied for fastest" in leader
-    relative = efficiency.table(report.entries, ["latency"], "timm:a")
+    relative = efficiency.table(report.rows, ["latency"], "timm:a")
     expected = ["1.00×", "1.01× (0.98 to 1.04, tied)", "1.10× (1.07 to 1.13)"]
     assert [row[3].text for row in relative.body] == expected
     assert expected[2] in (tmp_path / "report.md").read_text()
-    assert ranks(report.entries) == [
+    assert ranks(report.rows) == [
         ["1 (tied)", "timm:a"],
         ["1 (tied)", "timm:b"],
         ["3", "timm:c"],
@@ -85,7 +85,7 @@ def test_a_marked_figure_shows_its_mark_everywhere_and_decides_nothing(tmp_path,
         return record.model_copy(update={"counts": counts})
 
     run = stored_run(tmp_path, make, models=list(MILLISECONDS), resolutions=[224, 448])
-    found = entries.of_run(run)
+    found = reading.of_run(run)
     table = efficiency.table(found, [metric], "timm:a")
     assert [cell.text[-1] == "†" for cell in (*table.body[0][2:4], *table.body[2][2:4])] == [
         *(True, True, False, True)

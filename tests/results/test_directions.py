@@ -5,6 +5,7 @@ from helpers import made_up, stored_run, suite_of
 
 from vitbench import InputError
 from vitbench.results import choice, columns, pareto, scores
+from vitbench.results.row import Row
 from vitbench.suite import planning, score_keys
 
 
@@ -51,5 +52,5 @@ def test_one_limit_is_not_held_to_both_tensors_and_resident_memory():
     counted, other = map(made_up, loaded.plan.cases)
     resident = other.but(memory=other.memory.model_copy(update={"weight_bytes": None}))
     with pytest.raises(InputError, match="Choose one kind"):
-        choice.choose([counted, resident], {"memory": 2**30})
-    assert choice.choose([resident], {"memory": 2**30}).rankings
+        choice.choose([Row.of(counted), Row.of(resident)], {"memory": 2**30})
+    assert choice.choose([Row.of(resident)], {"memory": 2**30}).rankings

@@ -6,14 +6,14 @@ import pytest
 from helpers import answers, cli, made_up, stored_run, suite_of
 
 from vitbench import InputError, claims
-from vitbench.check import summary
+from vitbench.check import regressions, summary
 from vitbench.report import difference_words as rendering
 from vitbench.report import finding_words
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import efficiency, paper_table
-from vitbench.results import choice, columns, differences, regressions, scores
-from vitbench.results.builds import Footing
+from vitbench.results import choice, columns, differences, scores
 from vitbench.results.published import accuracy
+from vitbench.results.row import Row
 from vitbench.suite.check_keys import Check
 
 RANKS = "1" * 800 + "0" * 200
@@ -45,7 +45,7 @@ def test_a_published_score_is_for_its_weights_size_and_precision(keys, top1):
 def test_a_librarys_score_names_its_weights_and_other_rows_only_point_to_it(tmp_path):
     found = scores.of(
         stored_run(tmp_path, models="timm:convnext_tiny", precision=["fp32", "int8"])
-    ).entries
+    ).rows
     table = paper_table.table(found, ["top1"])
     assert "in12k_ft_in1k" in table.caption and "authors" not in table.caption
     assert [row[-1].value for row in table.body] == [pytest.approx(84.2, abs=0.05), None]
@@ -54,7 +54,7 @@ def test_a_librarys_score_names_its_weights_and_other_rows_only_point_to_it(tmp_
         in efficiency.table(found, ["top1"]).body[1][-1].text
     )
     (ranked, rest) = choice.choose(found, {}).rankings
-    assert [each.record.ran.precision for each in (*ranked.placed, *rest.placed)] == [
+    assert [each.row.ran.precision for each in (*ranked.placed, *rest.placed)] == [
         "fp32",
         "int8",
     ]
@@ -80,7 +80,7 @@ def test_a_supplied_score_is_for_one_size_and_precision(tmp_path, stated, expect
 
 def test_a_users_score_keeps_a_name_that_is_now_a_column_of_ours(tmp_path):
     run = stored_run(tmp_path, models={"name": "deit_tiny", "scores": {"Top-1 drop": 2}})
-    assert columns.named("top1_drop", scores.of(run).entries).source == "supplied"
+    assert columns.named("top1_drop", scores.of(run).rows).source == "supplied"
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_pick_keeps_a_budget_of_accuracy_and_says_how_many_images_it_lacks(run):
 
 
 def test_the_report_says_which_drops_are_real(run):
-    found = scores.of(run).entries
+    found = scores.of(run).rows
     real, unsure, _ = finding_words.drops(found)
     assert "deit_small (224x224, int8) loses 2.4 (1.3 to 3.7)" in real and "may be chance" in unsure
     assert "measured_top1_by_cost" in [chart.name for chart in comparisons.of_entries(found)]
@@ -164,7 +164,9 @@ def test_the_gate_on_top1(after, verdict):
             "-2.3 (-3.5 to -1.4) points",
         ]
         assert "change in accuracy" in " ".join(
-            rendering.summary(differences.of_runs(pair[:1], pair[1:], Footing()), ("a", "b"))
+            rendering.summary(
+                differences.of_runs(*([Row.of(record)] for record in pair)), ("a", "b")
+            )
         )
 
 
@@ -176,11 +178,9 @@ def test_two_limits_are_compared_on_the_images_that_both_had():
 
 
 def test_without_latency_equal_scores_go_by_throughput(run):
-    found = [
-        entry.but(latency=None) for entry in scores.of(run).entries if entry.name == "deit_tiny"
-    ]
+    found = [entry.but(latency=None) for entry in scores.of(run).rows if entry.name == "deit_tiny"]
     (ranking,) = choice.choose(found, {}, columns.MEASURED_TOP1).rankings
-    assert [(each.record.ran.precision, each.tied) for each in ranking.placed] == [
+    assert [(each.row.ran.precision, each.tied) for each in ranking.placed] == [
         ("int8", False),
         ("fp32", False),
     ]

@@ -41,7 +41,7 @@ def read(run, tmp_path, content):
     ],
 )
 def test_a_file_as_spreadsheets_save_it_reads_as_the_clean_one(run, tmp_path, content):
-    found = read(run, tmp_path, content).entries
+    found = read(run, tmp_path, content).rows
     assert {e.name: (e.scores, e.group) for e in found if e.scores} == EXPECTED
 
 
@@ -79,7 +79,7 @@ def test_the_folders_file_replaces_the_suites_scores_without_a_new_run(tmp_path)
     (tmp_path / "scores.csv").write_text("model,Top-1,FID (lower is better)\nNet-T,75.5,3\n")
     frame = vitbench.load(tmp_path).set_index("label")
     assert list(frame["score_top1"][:2]) == [75.5, 71.5] and frame["group"]["Net-T"] == "Ours"
-    found = scores.of(paper_run(tmp_path / "other"), tmp_path / "scores.csv").entries
+    found = scores.of(paper_run(tmp_path / "other"), tmp_path / "scores.csv").rows
     assert [columns.named(name, found).higher_is_better for name in ("top1", "fid")] == [
         True,
         False,
@@ -88,7 +88,7 @@ def test_the_folders_file_replaces_the_suites_scores_without_a_new_run(tmp_path)
 
 def test_pick_ranks_by_any_score(tmp_path):
     (tmp_path / "mine.csv").write_text("model,FID ↓\nNet-T,9\nNet-S,4\nNet-B,2\n")
-    found = scores.of(paper_run(tmp_path / "run"), tmp_path / "mine.csv").entries
+    found = scores.of(paper_run(tmp_path / "run"), tmp_path / "mine.csv").rows
 
     def ranked(by):
         chosen = choice.choose(found, {"latency": 30}, choice.own_score(found, by))
@@ -106,7 +106,7 @@ def test_scores_stay_out_of_ids_and_are_never_shared_between_models(tmp_path):
     entry = {"name": "deit_tiny", "over": {"depth": [2, 4]}}
     scored = entry | {"scores": {"top1": ["60,5", None]}, "group": "Ours"}
     assert suite_of(models=[entry]).plan == suite_of(models=[scored]).plan
-    found = scores.of(stored_run(tmp_path, models=[scored])).entries
+    found = scores.of(stored_run(tmp_path, models=[scored])).rows
     assert [(e.scores, e.group) for e in found] == [({"top1": 60.5}, "Ours"), ({}, "Ours")]
     for wrong in (entry, {"name": "deit_*"}):
         with pytest.raises(InputError, match=r"one number for each model|wildcard"):
@@ -176,11 +176,11 @@ def test_which_way_is_better_follows_the_name(name, higher):
 
 
 def test_top1_names_the_scores_where_nothing_is_published(run, tmp_path):
-    entries = read(run, tmp_path, "model,Accuracy\nNet-T,74.6\n").entries
+    entries = read(run, tmp_path, "model,Accuracy\nNet-T,74.6\n").rows
     with pytest.raises(InputError, match="Your own scores are: Accuracy"):
         columns.named("top1", entries)
 
 
 def test_a_seed_or_a_runs_number_is_no_score(run, tmp_path):
-    found = read(run, tmp_path, "label,Seed,Run ID,random_seed,top1\nNet-T,1,17,42,74.6\n").entries
+    found = read(run, tmp_path, "label,Seed,Run ID,random_seed,top1\nNet-T,1,17,42,74.6\n").rows
     assert scores.names(found) == ["top1"]

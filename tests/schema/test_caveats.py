@@ -3,10 +3,11 @@
 import pytest
 from helpers import made_up, stored_run
 
+from vitbench.check import regressions
 from vitbench.report import pages
 from vitbench.report.plots import comparisons
 from vitbench.report.tables import efficiency, paper_table
-from vitbench.results import changes, choice, columns, regressions
+from vitbench.results import changes, choice, columns
 from vitbench.schema.caveats import CAVEATS, CaveatKind
 from vitbench.schema.telemetry import Telemetry
 from vitbench.suite.check_keys import Check
@@ -24,7 +25,7 @@ def who_trusts_a(folder, metric, **fields):
 
     run = stored_run(folder, make, models=list(MODELS), claims=CLAIM | {"metric": metric})
     report = pages.write(run)
-    found, (a, b) = report.entries, report.entries
+    found, (a, b) = report.rows, report.rows
     (panel,) = comparisons.against_size(found, metric).panels
     gate = {
         change.metric: change

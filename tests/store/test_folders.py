@@ -1,6 +1,7 @@
 """We touch only what we wrote, and what we wrote can be published."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -19,7 +20,7 @@ from vitbench import InputError, store
 from vitbench.cli import app
 from vitbench.report import pages
 from vitbench.schema.errors import lack_of_room
-from vitbench.store import folders, privacy, rows
+from vitbench.store import folders, privacy, spreadsheets
 
 NAMES = """run.json records.jsonl turns.jsonl workers.log results.csv claims.json table.tex report.md
 report.html plots/macs.pdf plots/latency.png compare.md compare.html compare.csv history.jsonl history.csv
@@ -182,6 +183,8 @@ def test_a_full_disk_leaves_the_run_unfinished_and_it_resumes(tmp_path):
         capture_output=True,
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)),
+        # Python would keep bytecode that the limit cut short, and later tests would import it.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )
     run = store.read(tmp_path / "out")
     assert (done.returncode, run.records, run.info.finished) == (1, [], False)
@@ -268,4 +271,4 @@ def test_a_message_keeps_no_folder_or_host_however_it_is_written(tmp_path, monke
 
 
 def test_a_carriage_return_in_a_cell_does_not_end_its_row():
-    assert rows.as_csv(["a", "b"], [["Mine\r", 1]]) == 'a,b\n"Mine\r",1\n'
+    assert spreadsheets.as_csv(["a", "b"], [["Mine\r", 1]]) == 'a,b\n"Mine\r",1\n'

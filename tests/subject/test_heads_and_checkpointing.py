@@ -7,7 +7,7 @@ from torch import nn
 import vitbench
 import vitbench_models
 from vitbench import InputError
-from vitbench.store import rows
+from vitbench.results import flat
 from vitbench.subject.source import Source
 from vitbench_models import UnsupportedError
 
@@ -77,7 +77,7 @@ def test_a_timm_model_takes_a_head_and_loses_its_classifier(name):
 def test_a_row_gives_the_shares_and_says_how_the_auxiliary_head_is_counted():
     entry = {"name": "swin_tiny", "args": SMALL["swin_tiny"], "head": "UPerNet"}
     inference, train = (
-        rows.row(only(models=entry, metrics="macs", mode=m)) for m in ("inference", "train")
+        flat.row(only(models=entry, metrics="macs", mode=m)) for m in ("inference", "train")
     )
     assert inference["label"].endswith("+ upernet") and inference["head"] == "upernet"
     assert inference["backbone_macs"] + inference["head_macs"] == inference["macs"]

@@ -13,7 +13,7 @@ from PIL import Image
 import vitbench
 from vitbench import InputError
 from vitbench.cli import options
-from vitbench.store import rows
+from vitbench.results import flat
 from vitbench.subject import completion
 from vitbench.subject.source import Source
 from vitbench.worker.session import Session
@@ -110,7 +110,7 @@ def test_a_video_is_laid_out_and_takes_no_gradient():
 def test_a_fixed_input_is_stated_and_proves_nothing_about_other_sizes():
     name = "research_nets.py:grey_at_32"
     record = counted(name, resolutions=640)
-    row = rows.row(record)
+    row = flat.row(record)
     assert (row["height"], row["width"], row["macs"], row["case_id"]) == (
         32,
         32,
@@ -263,7 +263,7 @@ def test_a_model_file(tmp_path):
     torch.jit.script(model).save(tmp_path / "script.pt")
     names = [str(tmp_path / name) for name in ("Free.pt2", "script.pt", "fixed.pt2")]
     found = map(
-        rows.row, measure(suite_of(models=names, resolutions=64, metrics="memory")).values()
+        flat.row, measure(suite_of(models=names, resolutions=64, metrics="memory")).values()
     )
     assert [(row["height"], row["params"], row["macs"], row["warnings"]) for row in found] == [
         *[(64, 954, 4 * 49_152 + 160, None)] * 2,

@@ -8,11 +8,12 @@ from unittest.mock import patch
 import pytest
 
 from vitbench import claims, store
+from vitbench.results import drops
+from vitbench.results.row import Row
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.costs import KINDS, Counts, Memory, ModuleCounts
 from vitbench.schema.record import Conditions, Record
 from vitbench.schema.series import Series
-from vitbench.store import drops
 from vitbench.suite import loading
 from vitbench.timing import alone, proportions, turn_series
 from vitbench.worker.requests import Job
@@ -69,7 +70,8 @@ def in_this_process(job, report=lambda record: None):
 
 
 def measure(loaded):
-    return drops.attached({job.case.id: in_this_process(job) for job in jobs_of(loaded)})
+    rows = drops.attached([Row.of(in_this_process(job)) for job in jobs_of(loaded)])
+    return {row.case.id: row for row in rows}
 
 
 def only(**keys):

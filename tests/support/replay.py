@@ -21,7 +21,7 @@ from helpers import made_up, suite_of
 from vitbench.schema.rounds import Round, Sitting, Taken, sittings_of
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
-from vitbench.timing import records, rounds
+from vitbench.timing import ratios, records, rounds
 from vitbench.timing.keys import Timing
 
 METHODS = {"latency": "replayed", "throughput": "replayed"}
@@ -145,4 +145,4 @@ def _untimed(name):
 def timed_records(every_round, group="run"):
     timed = records.timed({n: _untimed(n) for n in sittings_of(every_round)}, every_round, group)
     yardstick = next(iter(timed.values()))
-    return {name: records.linked(record, yardstick) for name, record in timed.items()}
+    return {name: ratios.linked(record, yardstick) for name, record in timed.items()}

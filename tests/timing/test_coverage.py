@@ -8,8 +8,8 @@ import pytest
 from replay import recorded, recorded_rounds, timed_records
 
 from vitbench.results import changes, columns, ranking
-from vitbench.results.builds import Footing
 from vitbench.results.controls import Controls
+from vitbench.results.row import Row
 from vitbench.timing import ratios
 
 SCENES = pytest.mark.parametrize("scene", ["sweep", "sizes"])
@@ -64,8 +64,8 @@ def test_an_exponent_holds():
 
 
 def called_changed(before, after):
-    pairs = [(before[case], after[case]) for case in before]
-    controls, column = Controls(pairs, "latency", Footing()), columns.of_metric("latency")
+    pairs = [(Row.of(before[case]), Row.of(after[case])) for case in before]
+    controls, column = Controls(pairs, "latency"), columns.of_metric("latency")
     judged = {pair[0].name: [] for pair in pairs}
     for pair in pairs:
         judged[pair[0].name].append(controls.judged(pair, changes.of_figure(*pair, column)))

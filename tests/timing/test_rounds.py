@@ -7,10 +7,9 @@ from collections import Counter
 import pytest
 from replay import MadeUpSeats, played, timed_records, turn_of
 
-from vitbench.results import ranking
+from vitbench.results import flat, ranking
 from vitbench.schema.errors import Failure
 from vitbench.schema.rounds import sittings_of, turns_of
-from vitbench.store import rows
 from vitbench.timing import rounds
 from vitbench.timing.keys import Timing
 from vitbench.timing.rounds import Dropped
@@ -41,7 +40,7 @@ def test_a_case_has_one_time_in_its_row_and_in_its_ratios():
     seats = MadeUpSeats(lambda case: [SECONDS[case] * rng.lognormvariate(0, 0.2)])
     found = timed_records(played([[SMALL], [LARGE]], seats))
     for first, second in itertools.combinations(found.values(), 2):
-        top, bottom = rows.row(first), rows.row(second)
+        top, bottom = flat.row(first), flat.row(second)
         of_times = pytest.approx(top["latency_ms"] / bottom["latency_ms"])
         assert ranking.ratio(first, second, "latency").value == of_times
         assert top["latency_ratio"] / bottom["latency_ratio"] == of_times

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from vitbench import store
-from vitbench.check import sides
+from vitbench.check import regressions, sides
 from vitbench.check.outcomes import Outcome, Result, some_must_run
 from vitbench.check.sides import ShowProgress
 from vitbench.launch import jobs, local, sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
-from vitbench.results import matching, regressions
+from vitbench.results import matching
 from vitbench.results.changes import Change
 from vitbench.schema.case import Plan
 from vitbench.schema.record import Record

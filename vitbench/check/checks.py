@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitbench.check import large_files, pairing, sides, snapshots, tolerances
+from vitbench.check import large_files, pairing, regressions, sides, snapshots, tolerances
 from vitbench.check.outcomes import Outcome, Result, some_must_run
 from vitbench.check.provenance import EDITABLE, Proof, named
 from vitbench.check.sides import ShowProgress, Side
@@ -14,7 +14,7 @@ from vitbench.check.snapshots import Snapshot, WorkingTree
 from vitbench.launch import jobs
 from vitbench.launch.sweeps import Sweep
 from vitbench.launch.workers import Launcher
-from vitbench.results import matching, regressions
+from vitbench.results import matching
 from vitbench.results.changes import Change
 from vitbench.schema import names
 from vitbench.schema.case import Case

@@ -1,7 +1,6 @@
 """A check's result for CI systems, and for services that chart benchmarks."""
 
 import json
-import re
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -11,13 +10,11 @@ from vitbench.check import summary
 from vitbench.check.outcomes import Result
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
+from vitbench.schema.words import printable
 from vitbench.store import RunInfo
 
 
 def junit(result: Result, fail_on_inconclusive: bool) -> str:
-    def legal(text: str) -> str:
-        return re.sub(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
-
     suite = ElementTree.Element("testsuite", name="vitbench check")
     tags = {
         "regressed": "failure",
@@ -27,11 +24,11 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
     }
     for outcome in result.outcomes:
         case = ElementTree.SubElement(
-            suite, "testcase", classname="vitbench", name=legal(outcome.name)
+            suite, "testcase", classname="vitbench", name=printable(outcome.name)
         )
         if tag := tags.get(outcome.verdict):
             causes = (c for c in outcome.changes if c.gates and c.verdict == outcome.verdict)
-            message = legal(
+            message = printable(
                 "; ".join(" ".join(filter(None, summary.cells(change))) for change in causes)
             )
             ElementTree.SubElement(case, tag, message=message).text = message

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.check import bisection, large_files, pairing, sides, snapshots
+from vitbench.check import bisection, large_files, pairing, regressions, sides, snapshots
 from vitbench.check.bisection import Span
 from vitbench.check.checkout import Commit
 from vitbench.check.history_log import Log
@@ -16,9 +16,9 @@ from vitbench.check.sides import ShowProgress, Side
 from vitbench.check.slowdown_rule import SideFailed
 from vitbench.check.snapshots import Snapshot, WorkingTree
 from vitbench.launch.sweeps import Sweep
-from vitbench.results import builds, matching, regressions
-from vitbench.results.builds import Footing
+from vitbench.results import builds, matching
 from vitbench.results.changes import Change
+from vitbench.results.row import Row
 from vitbench.schema import words
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
@@ -39,10 +39,10 @@ class Shift(NamedTuple):
 
 @dataclass(frozen=True)
 class Course:
-    """One case, with a record for each commit."""
+    """One case, with a row for each commit."""
 
     name: str
-    records: Sequence[Record]
+    rows: Sequence[Row]
     steps: Sequence[Shift]
     #: End to end over the commits that run. Empty if nothing was timed.
     spans: Sequence[Span] = ()
@@ -74,7 +74,7 @@ def _outside(snapshot: Snapshot, reads: Reads) -> set[Path]:
 
 def _with_todays_definition(record: Record, why: str) -> Record:
     text = f"{why}, so today's arguments were used, and a change in them cannot show"
-    return record.but(marks=(*record.marks, Caveat(text=text, metrics=())))
+    return record.but(marks=(*record.marks, Caveat.of("todays_definition", text)))
 
 
 def edits(records: Sequence[Record]) -> dict[int, str]:
@@ -85,7 +85,7 @@ def edits(records: Sequence[Record]) -> dict[int, str]:
         said = (
             [f"it was {before.name}, and is now {after.name}"] if before.name != after.name else []
         )
-        if after.identity and (parts := builds.changed_parts(before, after, Footing())):
+        if after.identity and (parts := builds.changed_parts(Row.of(before), Row.of(after))):
             said.append(f"{words.listed(parts)} changed")
         if said:
             found[last] = "; ".join(said)
@@ -235,7 +235,7 @@ class _Tracer:
         settings = self._sweep.suite.check
         time = functools.cache(functools.partial(self._span, name, records))
         while True:
-            course = Course(name, records, list(exact_steps(records, settings)))
+            course = Course(name, list(map(Row.of, records)), list(exact_steps(records, settings)))
             if not timed or len(places := _running(records)) < 2:
                 return course
             try:
@@ -286,7 +286,7 @@ def trace(
         )
         for name, case in tracer.cases.items()
     ]
-    if not any(len(_running(course.records)) > 1 for course in courses):
-        reason = next(r.reason for r in reversed(courses[0].records) if r.status != "ok")
+    if not any(len(_running(course.rows)) > 1 for course in courses):
+        reason = next(r.reason for r in reversed(courses[0].rows) if r.status != "ok")
         raise InputError(f"No case runs at two of these commits. {courses[0].name}: {reason}")
     return History(commits, courses, list(dict.fromkeys(tracer.notices)))

@@ -8,11 +8,12 @@ from vitbench.check.history import Course, History, Shift, edits
 from vitbench.report import page
 from vitbench.report.page import Page, Section
 from vitbench.report.tables import Cell, Table
+from vitbench.results import units
 from vitbench.results.changes import Change
+from vitbench.results.row import Row
 from vitbench.schema import words
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
-from vitbench.store import files, folders, rows
+from vitbench.store import files, folders, spreadsheets
 
 _ID_LENGTH = 10
 _MOST_SUBJECT_CHARACTERS, _MOST_IN_THE_OPENING = 60, 8
@@ -38,7 +39,7 @@ def _said(change: Change) -> str:
 
 
 def _lines(step: Shift, course: Course) -> list[str]:
-    edit = edits(course.records).get(step.last)
+    edit = edits(course.rows).get(step.last)
     return [*([f"The model: {edit}."] if edit else []), *(_said(c).strip() for c in step.changes)]
 
 
@@ -57,7 +58,7 @@ def findings(history: History) -> list[tuple[str, list[str]]]:
 
 def _warnings(course: Course, history: History) -> Iterator[str]:
     commits: dict[str, list[str]] = {}
-    for commit, record in zip(history.commits, course.records, strict=True):
+    for commit, record in zip(history.commits, course.rows, strict=True):
         for text in record.warnings():
             commits.setdefault(text, []).append(commit.id[:_ID_LENGTH])
     for text, ids in commits.items():
@@ -69,8 +70,8 @@ def _warnings(course: Course, history: History) -> Iterator[str]:
 
 
 def _remarks_on(course: Course, history: History) -> Iterator[str]:
-    if course.records[0].status != "ok":
-        yield f"It does not run at the first commit. {course.records[0].reason}"
+    if course.rows[0].status != "ok":
+        yield f"It does not run at the first commit. {course.rows[0].reason}"
     for span in course.spans:
         if span.main.doubt:
             yield f"{_where(history, span.first, span.last)}: in its timing, {span.main.doubt}."
@@ -82,7 +83,7 @@ def _remarks_on(course: Course, history: History) -> Iterator[str]:
     if course.overall:
         main = course.overall.main
         yield f"From first to last, {main.metric} {summary.difference(main)}: {main.verdict}."
-    for place, edit in edits(course.records).items():
+    for place, edit in edits(course.rows).items():
         if all(step.last != place for step in course.steps):
             yield f"At {_commit(history, place)}, {edit}. No figure moved past its tolerance."
     yield from _warnings(course, history)
@@ -101,7 +102,7 @@ def headline(history: History) -> str:
     return f"{found} in {words.counted(total, 'commit')}.{'' if timed else ' Nothing was timed.'}"
 
 
-def _value(record: Record, metric: str) -> float | None:
+def _value(record: Row, metric: str) -> float | None:
     found = record.figures.get(metric) if record.status == "ok" else None
     return found.value if found else None
 
@@ -109,16 +110,15 @@ def _value(record: Record, metric: str) -> float | None:
 def _figures(course: Course, metric: str) -> list[Cell]:
     """In the plot's unit, with enough decimals to show every change."""
     divisor, _ = history_plot.unit_of(course, metric)
-    values = [_value(record, metric) for record in course.records]
+    values = [_value(record, metric) for record in course.rows]
     distinct = {value / divisor for value in values if value is not None}
-    decimals = 2 if divisor > 1 else 0
-    while len({round(value, decimals) for value in distinct}) < len(distinct):
-        decimals += 1
+    least = 2 if divisor > 1 else 0
+    decimals = units.telling_decimals(distinct, distinct, range(least, 16))
     return [
         Cell()
         if value is None
         else Cell(f"{value / divisor:,.{decimals}f}{r.dagger(metric)}", value)
-        for value, r in zip(values, course.records, strict=True)
+        for value, r in zip(values, course.rows, strict=True)
     ]
 
 
@@ -127,7 +127,7 @@ def table(history: History, course: Course) -> Table:
     shown = history_plot.exact_metrics(course)
     spans = {span.last: span for span in course.spans}
     body, figures = [], [_figures(course, metric) for metric in shown]
-    for place, (commit, record) in enumerate(zip(history.commits, course.records, strict=True)):
+    for place, (commit, record) in enumerate(zip(history.commits, course.rows, strict=True)):
         time = ""
         if span := spans.get(place):
             over = f" over {place - span.first} commits" if place - span.first > 1 else ""
@@ -155,12 +155,12 @@ def _page(history: History) -> Page:
     answer = [_in_brief(history, *each) for each in steps[:_MOST_IN_THE_OPENING]]
     if rest := len(steps) - len(answer):
         answer.append(Cell(f"There are {rest} more."))
-    rows = [
+    body = [
         [Cell("" if index else where), Cell(line)]
         for where, lines in findings(history)
         for index, line in enumerate(lines)
     ]
-    sections = [Section("Steps", table=Table(["Where", "What moved, and why"], rows))]
+    sections = [Section("Steps", table=Table(["Where", "What moved, and why"], body))]
     for number, course in enumerate(history.courses, 1):
         chart = history_plot.chart(
             history, course, f"history-{number}" if number > 1 else "history"
@@ -190,9 +190,9 @@ def _csv(history: History) -> str:
             "; ".join(record.warnings()),
         ]
         for course in history.courses
-        for commit, record in zip(history.commits, course.records, strict=True)
+        for commit, record in zip(history.commits, course.rows, strict=True)
     )
-    return rows.as_csv(header, body)
+    return spreadsheets.as_csv(header, body)
 
 
 def write(history: History, folder: Path) -> Path:

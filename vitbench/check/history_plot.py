@@ -9,26 +9,25 @@ from typing import Literal
 from vitbench.check import summary
 from vitbench.check.history import Course, History
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
+from vitbench.results import units
+from vitbench.results.row import Row
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS, Quantity
-from vitbench.schema.record import Record
 
 _TONES: dict[str, Literal["worse", "better"]] = {"regressed": "worse", "improved": "better"}
 _MOST_TICKS, _ID_LENGTH = 40, 7
 
 
 def exact_metrics(course: Course) -> list[str]:
-    found = {name for record in course.records for name in record.figures}
+    found = {name for record in course.rows for name in record.figures}
     return [name for name in ("params", "macs", "memory", "predicted_memory") if name in found]
 
 
-def unit_of(course: Course, metric: str) -> tuple[int, str]:
+def unit_of(course: Course, metric: str) -> tuple[float, str]:
     """The divisor and the heading that a figure has both in the plot and in the table."""
-    most = max(
-        record.figures[metric].value for record in course.records if metric in record.figures
-    )
-    divisor, symbol = summary.unit_for(metric, most)
-    return divisor, METRICS[metric].title + (f" ({symbol})" if symbol else "")
+    most = max(record.figures[metric].value for record in course.rows if metric in record.figures)
+    unit = units.fitting(metric, most)
+    return unit.divisor, unit.heading(METRICS[metric].title)
 
 
 def _bands(course: Course, shown: Sequence[str]) -> Iterator[Shading]:
@@ -52,13 +51,13 @@ def _exact(history: History, course: Course, metric: str) -> Panel:
     """A commit that does not run leaves a gap."""
     divisor, heading = unit_of(course, metric)
 
-    def dot(place: int, record: Record) -> Dot | None:
+    def dot(place: int, record: Row) -> Dot | None:
         if record.status != "ok" or metric not in record.figures:
             return None
         found = _dot(history, course, place, record.figures[metric].over(divisor), [metric])
         return replace(found, marked=bool(record.marked(metric)))
 
-    dots = itertools.starmap(dot, enumerate(course.records))
+    dots = itertools.starmap(dot, enumerate(course.rows))
     stretches = [list(filter(None, own)) for ran, own in itertools.groupby(dots, bool) if ran]
     top = 1.35 * max([1, *(dot.y.value for own in stretches for dot in own)])
     traces = [Curve("", "", own, "only", line="steps") for own in stretches]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vitbench.results import changes, columns
 from vitbench.results.changes import Change, ChangeVerdict
+from vitbench.results.row import Row
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.schema.rounds import Round, sittings_of, turns_of
@@ -60,7 +61,7 @@ class _Evidence:
         self._threshold, self._late = threshold, late
         self._metrics = [m for m in ("latency", "throughput") if m in untimed[NEW].case.metrics]
         self.records = records.timed(untimed, rounds, _GROUP, turn_series.calm_laps)
-        self._judged = dict(self.records)
+        self._judged = {side: Row.of(record) for side, record in self.records.items()}
         self._turns = turns = {side: turns_of(own) for side, own in sittings_of(rounds).items()}
         self._contended = any(each.cpu_contended for each in self.records.values())
         self.crowded = "latency" in self._metrics and self._contended
@@ -69,7 +70,7 @@ class _Evidence:
             for side, latency in turn_series.series(
                 fastest, fastest, "latency", Paired(group=_GROUP)
             ).items():
-                self._judged[side] = self.records[side].but(latency=latency)
+                self._judged[side] = self._judged[side].but(latency=latency)
         # Throughput pays for load that went unseen. Beside latency, it gates on a sign of a slowdown.
         size, least, _ = self._change(self._metrics[-1], _SUSPICION).slowdown
         suspect = least > 1 and size > 1 + threshold

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from vitbench.check import tolerances
 from vitbench.check.outcomes import Outcome, Result
 from vitbench.report.tables import Cell, Table, markdown_text
-from vitbench.report.terminal import printable
+from vitbench.results import units
 from vitbench.results.changes import WORST_FIRST, Change
-from vitbench.schema import metrics
+from vitbench.schema.words import printable
 
 _MOST_SHOWN = 5
 # GitHub refuses a comment of more than 65,536 characters.
@@ -19,8 +19,6 @@ _MOST_ENTRY_CHARACTERS = 10_000
 _MOST_DETAIL_CHARACTERS = 420
 _TITLES = {"macs": "MACs", "params": "parameters", "measured_top1": "top-1"}
 _PLAIN_UNITS = {"largest_batch": "", "uncounted_work": " elements"}
-_PREFIXES = {"params": ("", "k", "M", "B"), "macs": ("", "k", "M", "G", "T")}
-_BYTES = ("B", "KiB", "MiB", "GiB")
 ACCEPT = "If this is intended, add it under the suite's `check`. It counts only once."
 
 
@@ -28,26 +26,17 @@ def title(metric: str) -> str:
     return _TITLES.get(metric, metric.replace("_", " "))
 
 
-def unit_for(metric: str, value: float) -> tuple[int, str]:
-    """A divisor and its symbol that suit a count or a size, since a gated model may be tiny."""
-    step, units = (1000, _PREFIXES[metric]) if metric in _PREFIXES else (1024, _BYTES)
-    power = max(power for power in range(len(units)) if not power or value >= step**power)
-    return step**power, units[power]
-
-
 def amount(metric: str, value: float) -> str:
     if metric in _PLAIN_UNITS:
         return f"{value:,.0f}{_PLAIN_UNITS[metric]}"
-    if not (metric.endswith("memory") or metric in _PREFIXES):
-        return metrics.with_unit(metric, value)
-    divisor, symbol = unit_for(metric, value)
-    number = metrics.number(value / divisor) if divisor > 1 else f"{value:,.0f}"
-    return f"{number} {symbol}".rstrip()
+    return units.with_a_fitting_unit("memory" if metric == "weight_memory" else metric, value)
 
 
 def difference(change: Change, interval: bool = True) -> str:
     if change.gain:
-        return f"{metrics.points(change.gain, '+') if interval else f'{change.gain.value:+.1f}'} points"
+        return (
+            f"{units.points(change.gain, '+') if interval else f'{change.gain.value:+.1f}'} points"
+        )
     if not change.ratio:
         return ""
     value, low, high = (end - 1 for end in change.ratio)
@@ -133,10 +122,6 @@ def _phrase(change: Change) -> str:
     return "" if change.metric == "case" else f"{title(change.metric)} {size}".strip()
 
 
-def _text(text: str) -> str:
-    return markdown_text(printable(text))
-
-
 def _heading(result: Result, worst: Outcome | None) -> str:
     passed = result.verdict in ("accepted", "new", "improved", "unchanged")
     verdict = f"passed ({result.verdict})" if passed else result.verdict
@@ -144,7 +129,7 @@ def _heading(result: Result, worst: Outcome | None) -> str:
         return f"### vitbench check: {verdict}"
     phrase = _phrase(_notable(worst)[0])
     where = worst.model or worst.name
-    return f"### vitbench check: {verdict}. {_text(f'{phrase} in {where}' if phrase else where)}"
+    return f"### vitbench check: {verdict}. {markdown_text(f'{phrase} in {where}' if phrase else where)}"
 
 
 def _line(outcome: Outcome) -> str:
@@ -160,7 +145,7 @@ def _line(outcome: Outcome) -> str:
     if rest := [_phrase(change) for change in others if change.ratio]:
         said.append(f"Also {', '.join(rest)}")
     sentences = ". ".join(part.rstrip(".") for part in said if part)
-    return f"- **{outcome.verdict}** {_text(outcome.name)}: {_text(sentences)}."
+    return f"- **{outcome.verdict}** {markdown_text(outcome.name)}: {markdown_text(sentences)}."
 
 
 def _folded(summary: str, body: str) -> str:
@@ -169,7 +154,7 @@ def _folded(summary: str, body: str) -> str:
 
 def _every_figure(result: Result, outcomes: Sequence[Outcome]) -> str:
     page = table(Result(result.against, outcomes, result.notices)).markdown()
-    page = "\n".join(map(printable, page.split("\n")))
+    page = printable(page)
     if len(page) <= _MOST_FOLDED_CHARACTERS:
         return page
     return page[:_MOST_FOLDED_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in the job's log."
@@ -185,8 +170,12 @@ def markdown(result: Result) -> str:
     lines = list(map(_line, moved[:_MOST_SHOWN]))
     if len(moved) > _MOST_SHOWN:
         lines.append(f"- {len(moved) - _MOST_SHOWN} more are under “Every figure”.")
-    lines += [f"- Note: {_text(notice)}" for notice in result.notices[:2]]
-    parts = [_heading(result, next(iter(moved), None)), _text(headline(result)), "\n".join(lines)]
+    lines += [f"- Note: {markdown_text(notice)}" for notice in result.notices[:2]]
+    parts = [
+        _heading(result, next(iter(moved), None)),
+        markdown_text(headline(result)),
+        "\n".join(lines),
+    ]
     parts.append(_folded("Every figure", _every_figure(result, ordered)))
     entries = "\n".join(acceptance(result))
     if len(entries) > _MOST_ENTRY_CHARACTERS:

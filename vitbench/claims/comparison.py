@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from vitbench.claims.evidence import Finding, Inconclusive, Observation, shown
 from vitbench.counting import laws
+from vitbench.results import units
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Comparison
@@ -46,7 +47,7 @@ class _Pair(NamedTuple):
             ratio = " ({:.3g}×, from {:.3g} to {:.3g})".format(*intervals.ratio(top, bottom))
         if metric in metrics.TOP:
             ahead = Quantity(*(end - bottom.value for end in top))
-            ratio = f", a difference in points of {metrics.points(ahead, '+')} on the same images"
+            ratio = f", a difference in points of {units.points(ahead, '+')} on the same images"
         return (
             f"At {self.first.case.size_text}, {self.first.case.label} has "
             f"{shown(metric, self.top.value)} and {self.second.case.label} has "

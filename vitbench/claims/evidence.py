@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
+from vitbench.results import units
 from vitbench.schema import metrics
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case, Plan
@@ -156,7 +157,7 @@ def _require_one_kind_of_hardware(found: Sequence[Observation]) -> None:
 
 def shown(metric: str, value: float) -> str:
     """Counts in full, so that a reviewer can check them; the rest with a unit."""
-    return f"{round(value):,}" if metric in metrics.COUNTED else metrics.with_unit(metric, value)
+    return f"{round(value):,}" if metric in metrics.COUNTED else units.with_unit(metric, value)
 
 
 def without_the_batch(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from vitbench.claims.evidence import (
     Finding,
     Inconclusive,
@@ -21,9 +19,6 @@ from vitbench.schema.metrics import Quantity
 from vitbench.suite.claim_keys import Scaling
 from vitbench.timing import intervals, ratios
 
-_EXPONENTS = np.arange(0.05, 7.0, 0.01)
-# No measurement, and no power law, is trusted to better than this.
-_LEAST_RELATIVE_ERROR = 0.01
 # A fixed overhead takes one more.
 _FEWEST_FOR_A_SLOPE = 3
 _LEVEL = 1.03
@@ -162,18 +157,7 @@ def _from_the_slope(claim: Scaling, slope: Quantity, points: list[dict[str, Any]
 def _from_a_fit(
     degree: int, tolerance: float, xs: Sequence[int], values: Sequence[Quantity]
 ) -> Finding:
-    """Fit overhead + c x^e. The interval holds each e that fits nearly as well as the best."""
-    from scipy.optimize import nnls
-
-    x, y = np.array(xs) / max(xs), np.array([estimate.value for estimate in values], dtype=float)
-    errors = y * [max(estimate.half_width / 2, _LEAST_RELATIVE_ERROR) for estimate in values]
-    columns = (np.stack([np.ones_like(x), x**e], axis=1) / errors[:, None] for e in _EXPONENTS)
-    misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
-    freedom = len(x) - 3
-    # Scatter beyond the stated errors shows that no such law fits well.
-    allowance = max(1.96**2, intervals.t_quantile(freedom) ** 2 * misfit.min() / freedom)
-    plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
-    exponent, low, high = map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1]))
+    exponent, low, high = ratios.exponent_beyond_an_overhead(xs, values)
     summary = f"Beyond a fixed overhead, the exponent is {exponent:.2f} ({low:.2f} to {high:.2f})."
     outcome: Ruling = "inconclusive"
     if degree - tolerance <= low and high <= degree + tolerance:

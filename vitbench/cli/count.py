@@ -74,7 +74,7 @@ def count(
     )
     from vitbench.report import terminal
     from vitbench.report.tables import count_tables
-    from vitbench.store import rows
+    from vitbench.results import flat
 
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
         loaded, records = counted(loaded, every_module=by_module > 0)
@@ -84,7 +84,7 @@ def count(
     if all(record.status == "unsupported" for record in records) and not law:
         raise InputError(records[0].reason)
     if as_json:
-        table = [rows.row(record) for record in records]
+        table = [flat.row(record) for record in records]
         for row, record in zip(table, records, strict=True):
             row |= count_tables.json_extras(record, by_module, laws)
         print(json.dumps(table, indent=1))

@@ -28,7 +28,7 @@ def estimate(
     """Throughput on a GPU that you do not have, and what takes the time. Nothing is measured."""
     from vitbench.estimate import estimate_tables, profiles
     from vitbench.report import terminal
-    from vitbench.store import rows
+    from vitbench.results import flat
 
     for name in options.split(gpu):
         profiles.load(name)
@@ -43,7 +43,7 @@ def estimate(
     if len(gaps) == len(records) and all(record.status != "error" for record in records):
         raise InputError(gaps[0][1])
     if as_json:
-        table = [rows.row(record) for record in records]
+        table = [flat.row(record) for record in records]
         for row, found in zip(table, (record.estimate for record in records), strict=True):
             row["estimated_seconds_by_kind"] = found and found.by_kind
             row["estimated_seconds_by_module"] = found and found.down_to(depth)

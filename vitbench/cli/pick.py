@@ -18,7 +18,7 @@ from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.results.choice import Choice
-    from vitbench.schema.record import Record
+    from vitbench.results.row import Row
 
 _USUAL_TOP = 5
 _MULTIPLES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}
@@ -40,7 +40,7 @@ def _parameters(text: str) -> float:
 
 def _all_of_timm(
     gpu: str, size: tuple[int, int] | None, limits: dict[str, float], where: options.Words
-) -> list[Record]:
+) -> list[Row]:
     from vitbench.estimate import timm_catalogue
     from vitbench.results import selection
 
@@ -54,7 +54,7 @@ def _all_of_timm(
             "--min-throughput, measure those models with `vitbench bench`, and pick from that run."
         )
     gc.set_threshold(1_000_000)  # the catalogue is many small objects, and none is garbage
-    candidates = [entry for entry in timm_catalogue.entries(gpu) if size in (None, entry.case.size)]
+    candidates = [entry for entry in timm_catalogue.rows(gpu) if size in (None, entry.case.size)]
     if not candidates:
         raise InputError(
             "timm has no model at that size, and pick does not extrapolate. Leave -r out."
@@ -79,7 +79,7 @@ def _show_timm(choice: Choice, gpu: str, shown: list[str], price: float | None, 
     if not choice.rankings:
         terminal.say("No model fits.")
         return
-    best = choice.rankings[0].placed[0].record.case
+    best = choice.rankings[0].placed[0].row.case
     bench = ["bench", best.model, "-r", best.size_text, "-b", "max", "--precision", "fp16"]
     terminal.next_steps({"To measure the first on your own GPU": [*bench, "--device", GPU]})
 

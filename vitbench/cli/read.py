@@ -14,7 +14,7 @@ from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.report.pages import Report
-    from vitbench.schema.record import Record
+    from vitbench.results.row import Row
     from vitbench.store import Run
 
 _MOST_REASONS, _MOST_CHANGES, _MOST_CLAIMS_IN_FULL = 6, 30, 4
@@ -56,20 +56,20 @@ def conditions(where: options.Words, resolution: options.Words) -> list[str]:
     return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
 
-def scored_entries(folder: Path, scores_file: Path | None) -> list[Record]:
+def scored_entries(folder: Path, scores_file: Path | None) -> list[Row]:
     from vitbench.report import terminal
     from vitbench.results import scores
 
     scored = scores.of(open_run(folder), scores_file)
     for notice in scored.notices:
         terminal.warn(notice)
-    return scored.entries
+    return scored.rows
 
 
 def _next_steps(report: Report) -> dict[str, list[object]]:
     from vitbench.results import columns, pareto
 
-    folder, entries = report.run.folder, report.entries
+    folder, entries = report.run.folder, report.rows
     if not report.run.info.finished or not any(entry.figures for entry in entries):
         return {}
     cost, source = (
@@ -93,14 +93,14 @@ def show_report(report: Report) -> None:
     from vitbench.report.tables import by_size, efficiency
     from vitbench.schema import words
 
-    if is_condensed := by_size.is_called_for(report.entries):
-        for table in by_size.tables(report.entries):
+    if is_condensed := by_size.is_called_for(report.rows):
+        for table in by_size.tables(report.rows):
             terminal.show(table)
     else:
-        terminal.show(efficiency.table(report.entries, form="brief"))
+        terminal.show(efficiency.table(report.rows, form="brief"))
     # The table's footnotes have the marks.
     causes = [cause for cause in report.causes if cause.kind != "marked"]
-    skipped = [entry for entry in report.entries if entry.status == "skipped"]
+    skipped = [entry for entry in report.rows if entry.status == "skipped"]
     if is_condensed and skipped:  # the empty cells show which they are
         causes = [cause for cause in causes if cause.kind != "skipped"]
         cases = words.counted(len(skipped), "case")

@@ -11,6 +11,7 @@ from typer import Option
 from vitbench.cli import options
 from vitbench.cli.read import show_report
 from vitbench.schema.errors import InputError
+from vitbench.schema.words import printable
 
 if TYPE_CHECKING:
     from vitbench.suite.loading import LoadedSuite
@@ -42,7 +43,7 @@ def _execute(
     with sweeps.opened(loaded, executor) as sweep:
         for case in sweep.plan.cases:
             wanted = case.call.function if case.call else ", ".join(case.metrics)
-            print(f"{case.id}  {terminal.printable(case.describe())}: {wanted}")
+            print(f"{case.id}  {printable(case.describe())}: {wanted}")
         terminal.warn(f"{len(sweep.plan.cases)} cases. Nothing was measured.")
 
 

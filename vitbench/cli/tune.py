@@ -11,6 +11,7 @@ from typer import Exit, Option
 
 from vitbench.cli import options
 from vitbench.schema.errors import InputError
+from vitbench.schema.words import printable
 
 if TYPE_CHECKING:
     from vitbench.store import Run
@@ -25,20 +26,21 @@ class Goal(enum.StrEnum):
 
 def _show(run: Run, as_json: bool) -> None:
     from vitbench.report import terminal
+    from vitbench.results import reading
     from vitbench.tune import answer_words
 
-    tuned = run.tuned
+    tuned, rows = run.tuned, reading.every_row(run)
     assert tuned
     if as_json:
-        print(json.dumps(answer_words.row(tuned, run.results, run.folder), indent=1))
+        print(json.dumps(answer_words.row(tuned, rows, run.folder), indent=1))
         return
-    first, *rest = answer_words.answer(tuned, run.results, run.folder)
+    first, *rest = answer_words.answer(tuned, rows, run.folder)
     terminal.say(first, "bold")
     terminal.say("\n".join([*rest, *answer_words.notices(tuned), ""]))
     if tuned.shipment.code:
         terminal.say(f"To run it without vitbench, as {run.folder / 'ship/run.py'} does:\n")
-        print(terminal.printable(tuned.shipment.code_for(run.folder)))
-    lost = answer_words.losers(tuned, run.results)
+        print(printable(tuned.shipment.code_for(run.folder)))
+    lost = answer_words.losers(tuned, rows)
     terminal.show(lost)
     for note in () if lost.body else lost.notes:
         terminal.say(note)

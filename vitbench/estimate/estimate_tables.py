@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from vitbench.estimate.profiles import Errors, HeldOut
 from vitbench.report.tables import Cell, Table
-from vitbench.schema import metrics
+from vitbench.results import units
 from vitbench.schema.estimates import Estimate
 from vitbench.schema.record import Record
 
@@ -13,7 +13,7 @@ _MOST_ROWS, _LEAST_SHARE = 8, 0.005
 
 def _roughly(value: float) -> str:
     """Three digits are more than an estimate is good for."""
-    return metrics.number(float(f"{value:.3g}"))
+    return units.number(float(f"{value:.3g}"))
 
 
 def _row(record: Record, found: Estimate) -> list[Cell]:

@@ -16,7 +16,7 @@ from vitbench.schema.record import Record
 from vitbench.schema.rounds import sittings_of
 from vitbench.store import journal
 from vitbench.store.journal import Played, SetUp
-from vitbench.timing import records, rounds
+from vitbench.timing import ratios, records, rounds
 from vitbench.timing.scheduler import Group
 from vitbench.worker.requests import Job
 
@@ -122,7 +122,7 @@ class _Lane:
         ]
         untimed = {case: self._set_up[case].record for case in finished}
         timed = records.timed(untimed, self._rounds, self._group)
-        yield from (records.linked(timed[case], timed[finished[0]]) for case in waiting)
+        yield from (ratios.linked(timed[case], timed[finished[0]]) for case in waiting)
 
 
 def _cohorts(

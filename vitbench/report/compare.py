@@ -1,25 +1,26 @@
 """Runs side by side: what changed from the first to each other, and then every figure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import store
-from vitbench.report import compared_runs, page, tables
+from vitbench.report import compared_runs, page
 from vitbench.report import difference_words as difference_pages
 from vitbench.report.compared_runs import ComparedRun
 from vitbench.report.difference_words import MAIN_FIGURES
-from vitbench.report.notes import mark_notes
+from vitbench.report.notes import mark_notes, method_notes, named_cases
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.report.plots import comparisons
-from vitbench.report.tables import Cell, Table
-from vitbench.results import differences, entries, methods
+from vitbench.report.tables import Cell, Table, cells
+from vitbench.results import differences
+from vitbench.results.conditions import on_two_machines
 from vitbench.results.differences import Differences
+from vitbench.results.row import Row
+from vitbench.results.variants import varying_axes, with_variants
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
 from vitbench.store import files, folders
 
 _UNKNOWN = "not stated"
@@ -44,7 +45,7 @@ def _unlike_conditions(every: Sequence[ComparedRun]) -> dict[str, list[str]]:
     return {key: own for key, own in values.items() if len(set(own)) > 1}
 
 
-def _remarks(base: Record, other: Record, name: str, apart: bool) -> Cell:
+def _remarks(base: Row, other: Row, name: str, apart: bool) -> Cell:
     both = ((base, "the first run"), (other, name))
     remarks = [f"{entry.outcome} in {run}" for entry, run in both if entry.status != "ok"]
     if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
@@ -54,11 +55,11 @@ def _remarks(base: Record, other: Record, name: str, apart: bool) -> Cell:
     return Cell("; ".join(dict.fromkeys([*remarks, *base.warnings(), *other.warnings()])))
 
 
-def _row(entry: Record, base: Record | None, run: str, metrics: Sequence[str]) -> list[Cell]:
+def _row(entry: Row, base: Row | None, run: str, metrics: Sequence[str]) -> list[Cell]:
     row = [Cell(entry.title, detail=run), Cell(entry.ran.size_text), Cell(run)]
     for metric in metrics:
-        ratio = tables.ratio_cell(entry, base, metric, one_run=False)
-        row += [tables.figure_cell(entry, metric), ratio]
+        ratio = cells.ratio_cell(entry, base, metric, one_run=False)
+        row += [cells.figure_cell(entry, metric), ratio]
     return row
 
 
@@ -67,22 +68,22 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
     first, pairs = every[0].name, [pair for each in found for pair in each.matched.pairs]
     metrics = [m for m in MAIN_FIGURES if any(m in a.figures and m in b.figures for a, b in pairs)]
     if not pairs:
-        metrics = [m for m in MAIN_FIGURES if any(m in e.figures for e in every[0].entries)]
-    place = {id(entry): index for index, entry in enumerate(every[0].entries)}
+        metrics = [m for m in MAIN_FIGURES if any(m in e.figures for e in every[0].rows)]
+    place = {entry.key: index for index, entry in enumerate(every[0].rows)}
     rows = []
     if on_a_page:
         rows += [
-            (place[id(e)], e, [*_row(e, None, first, metrics), Cell("; ".join(e.warnings()))])
+            (place[e.key], e, [*_row(e, None, first, metrics), Cell("; ".join(e.warnings()))])
             for e in _shown(every[0], found)
         ]
     for side, own in zip(every[1:], found, strict=True):
         for base, entry in own.matched.pairs:
-            apart = differences.on_two_machines(base, entry, own.footing)
+            apart = on_two_machines(base, entry)
             cells = [
                 *_row(entry, base, side.name, metrics),
                 _remarks(base, entry, side.name, apart),
             ]
-            rows.append((place[id(base)], entry, cells))
+            rows.append((place[base.key], entry, cells))
         for entry in own.matched.added if on_a_page and not side.is_timm else ():
             cells = [*_row(entry, None, side.name, metrics), Cell(f"not in {first}")]
             rows.append((len(place), entry, cells))
@@ -99,16 +100,16 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
     return Table(
         ["Model", "Size", "Run", *headings, "Remarks"],
         [cells for *_, cells in rows],
-        [note, *methods.notes(records, "memory"), *mark_notes(records, *metrics)],
+        [note, *method_notes(records, "memory"), *mark_notes(records, *metrics)],
         about=[[entry] for entry in records],
         naming=2,
     )
 
 
-def _shown(side: ComparedRun, found: Sequence[Differences]) -> list[Record]:
+def _shown(side: ComparedRun, found: Sequence[Differences]) -> list[Row]:
     """All of a run, and of timm's long table only what another side has too."""
-    paired = {id(entry) for each in found for pair in each.matched.pairs for entry in pair}
-    return [entry for entry in side.entries if not side.is_timm or id(entry) in paired]
+    paired = {entry.key for each in found for pair in each.matched.pairs for entry in pair}
+    return [entry for entry in side.rows if not side.is_timm or entry.key in paired]
 
 
 def compare(paths: Sequence[Path]) -> RunComparison:
@@ -117,20 +118,17 @@ def compare(paths: Sequence[Path]) -> RunComparison:
     base, *others = every = list(map(compared_runs.read, paths, compared_runs.names(paths)))
     found = [
         differences.of_runs(
-            base.entries,
-            other.entries,
-            base.footing_with(other),
+            base.rows,
+            other.rows,
             (base.verdicts, other.verdicts),
             base.is_timm or other.is_timm,
         )
         for other in others
     ]
-    sizes = [{entry.ran.size for entry in side.entries} for side in every]
+    sizes = [{entry.ran.size for entry in side.rows} for side in every]
     has_rivals = not any(side.is_timm for side in every) and set.intersection(*sizes)
     if not (has_rivals or any(each.matched.pairs for each in found)):
-        held = " ".join(
-            f"{side.name} has {entries.named(side.entries) or 'none'}." for side in every
-        )
+        held = " ".join(f"{side.name} has {named_cases(side.rows) or 'none'}." for side in every)
         raise InputError(f"These have no model at the same size and mode in common. {held}")
     summary: list[str] = []
     shown: dict[str, Table] = {}
@@ -154,21 +152,18 @@ def compare(paths: Sequence[Path]) -> RunComparison:
     return RunComparison(every, found, summary, shown, ratios, notices, warnings)
 
 
-def _overlaid(comparison: RunComparison) -> dict[int, Record]:
-    """By `id`, each case as plots show it: with its run, and under its name in the first run."""
+def _overlaid(comparison: RunComparison) -> list[Row]:
+    """Return each case as plots show it: with its run, and under its name in the first run."""
     pairs = (pair for each in comparison.differences for pair in each.matched.pairs)
-    earlier = {id(after): before for before, after in pairs}
-    found = {}
+    earlier = {after.key: before for before, after in pairs}
+    overlaid = []
     for side in comparison.sides:
         for entry in _shown(side, comparison.differences):
-            named = earlier.get(id(entry), entry).case
-            same = named.model_dump(include={"model", "label", "family"})
-            found[id(entry)] = entries.from_run(entries.relabelled(entry, **same), side.name)
-    within = {axis for side in comparison.sides for axis in entries.varying_axes(side.entries)}
-    overlaid = list(found.values())
-    told = {"run", *within}
-    between = [axis for axis in entries.varying_axes(overlaid) if axis not in told]
-    return dict(zip(found, entries.with_variants(overlaid, between), strict=True))
+            named = earlier.get(entry.key, entry).case
+            naming = named.model_dump(include={"model", "label", "family"})
+            overlaid.append(entry.relabelled(**naming).among_other_runs())
+    told = {"run", *(axis for side in comparison.sides for axis in varying_axes(side.rows))}
+    return with_variants(overlaid, [axis for axis in varying_axes(overlaid) if axis not in told])
 
 
 def write(comparison: RunComparison, folder: Path) -> None:
@@ -178,18 +173,12 @@ def write(comparison: RunComparison, folder: Path) -> None:
             f"{folder} holds a run, whose plots this would replace. Choose another --out."
         )
     base, *others = comparison.sides
-    overlaid = _overlaid(comparison)
-
-    def linked(table: Table) -> Table:
-        about = [[overlaid[id(e)] for e in row if id(e) in overlaid] for row in table.about]
-        return replace(table, about=about)
-
-    cases = list(overlaid.values())
+    cases = _overlaid(comparison)
     every = _ratios(comparison.sides, comparison.differences, on_a_page=True)
     sections = [
-        *(Section(title, table=linked(table)) for title, table in comparison.tables.items()),
+        *(Section(title, table=table) for title, table in comparison.tables.items()),
         Section("Plots", charts=comparisons.of_entries(cases)),
-        Section("Results", RESULTS, table=linked(every), figures=True),
+        Section("Results", RESULTS, table=every, figures=True),
     ]
     whole = Page(
         f"From {base.name} to {words.listed(side.name for side in others)}",

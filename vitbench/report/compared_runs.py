@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench import claims, store
-from vitbench.results import entries, scores
-from vitbench.results.builds import Footing
+from vitbench.results import reading, scores
 from vitbench.results.published import timm_tables
-from vitbench.schema.record import Record
+from vitbench.results.row import Row
+from vitbench.results.variants import with_variants
 from vitbench.store.privacy import Privacy
 
 _TIMM_LIMITS = (
@@ -19,24 +19,15 @@ _TIMED_ONCE = "some cases were timed in one process only, so their intervals lea
 
 class ComparedRun(NamedTuple):
     name: str
-    entries: list[Record]
+    rows: list[Row]
     conditions: dict[str, str]
     notices: list[str]
     #: Each claim's verdict, and the reason for it, by its id.
     verdicts: Mapping[str, str] = {}
     evidence: Mapping[str, str] = {}
     is_timm: bool = False
-    #: Where it ran, unless that was on a cluster's nodes, which only its records know.
-    machine: object = None
     #: That it lacks some of its cases.
     warnings: Sequence[str] = ()
-    versions: Mapping[str, str] = {}
-
-    def footing_with(self, other: "ComparedRun") -> Footing:
-        machines = {side.machine for side in (self, other)} - {None}
-        same_machine = len(machines) < 2 and not (self.is_timm or other.is_timm)
-        differing = {key for key, _ in self.versions.items() ^ other.versions.items()}
-        return Footing(same_machine, "torch" not in differing, frozenset(differing))
 
 
 def names(paths: Sequence[Path]) -> list[str]:
@@ -47,7 +38,7 @@ def names(paths: Sequence[Path]) -> list[str]:
     return [f"{number}: {shown.text(str(path))}" for number, path in enumerate(paths, 1)]
 
 
-def _with_sources(record: Record, sources: Mapping[str, str]) -> Record:
+def _with_sources(record: Row, sources: Mapping[str, str]) -> Row:
     """The run has the digests of a model's own file and weights."""
     case, imported = record.case, record.imported or {}
     file = case.model.rpartition(":")[0] or case.model
@@ -57,7 +48,8 @@ def _with_sources(record: Record, sources: Mapping[str, str]) -> Record:
 
 
 def _of_run(run: store.Run, name: str) -> ComparedRun:
-    found, notices = scores.of(run)
+    every = reading.every_row(run, name)
+    found, notices = scores.attached(reading.swept(every.values()), run)
     threads = {record.conditions.threads for record in run.records if record.conditions}
     commit = run.info.git_commit or ""
     facts = {
@@ -73,10 +65,9 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
     }
     if any(record.timed_once() for record in run.results.values()):
         notices.append(_TIMED_ONCE)
-    judged = claims.judge(run.suite, run.info.plan, run.results)
+    judged = claims.judge(run.suite, run.info.plan, every)
     verdicts = {each.id: each.verdict for each in judged}
     evidence = {each.id: each.evidence["summary"] for each in judged}
-    machine = run.info.machine
     return ComparedRun(
         name,
         [_with_sources(record, run.info.sources) for record in found],
@@ -84,9 +75,7 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
         notices,
         verdicts,
         evidence,
-        machine=(machine.cpu, machine.cores) if run.info.executor == "local" else None,
         warnings=[f"{name}: {notice}" for notice in run.notices()],
-        versions=run.info.versions,
     )
 
 
@@ -94,7 +83,7 @@ def read(path: Path, name: str) -> ComparedRun:
     if path.is_file():
         side = ComparedRun(
             name,
-            entries.with_variants(timm_tables.read(path)),
+            with_variants(timm_tables.read(path, name)),
             {"measured by": "timm"},
             [_TIMM_LIMITS],
             is_timm=True,
@@ -102,9 +91,9 @@ def read(path: Path, name: str) -> ComparedRun:
     else:
         side = _of_run(store.read(path), name)
     for key in ("weights", "images"):
-        if given := sorted({getattr(entry.case, key) or "" for entry in side.entries} - {""}):
+        if given := sorted({getattr(entry.case, key) or "" for entry in side.rows} - {""}):
             side.conditions[key] = ", ".join(given)
-    for axis in dict.fromkeys(axis for entry in side.entries for axis in entry.settings):
-        values = dict.fromkeys(filter(None, (entry.settings.get(axis) for entry in side.entries)))
+    for axis in dict.fromkeys(axis for entry in side.rows for axis in entry.settings):
+        values = dict.fromkeys(filter(None, (entry.settings.get(axis) for entry in side.rows)))
         side.conditions[axis.replace("_", " ")] = ", ".join(values) or "default"
     return side._replace(notices=[f"{name}: {notice}" for notice in side.notices])

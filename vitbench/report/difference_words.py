@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from vitbench.report.notes import mark_notes
-from vitbench.report.tables import ESTIMATE, Cell, Table, efficiency
-from vitbench.results import columns, entries
+from vitbench.report.notes import mark_notes, named_cases
+from vitbench.report.tables import ESTIMATE, Cell, Table, cells
+from vitbench.results import columns, units
 from vitbench.results.controls import NO_CONTROL
 from vitbench.results.differences import ChangeKind, Differences, FigureChange, ModelChange
+from vitbench.results.row import Row, grouped
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
 
 UNMATCHED = "Cases that only one run has"
 MAIN_FIGURES = ("params", "macs", "memory", "latency", "throughput")
@@ -36,7 +36,7 @@ def _amounts(found: FigureChange) -> list[Cell]:
     def amount(value: float | None) -> str:
         if value is None:
             return "none"
-        return f"{value:g}" if column.is_score else prefix + metrics.with_unit(name, value)
+        return f"{value:g}" if column.is_score else prefix + units.with_unit(name, value)
 
     texts = list(map(amount, values))
     if texts[0] == texts[1] and found.kind == "exact" and not column.is_score:
@@ -49,7 +49,7 @@ def _amounts(found: FigureChange) -> list[Cell]:
 def _in_words(found: FigureChange) -> str:
     old, new, ratio = found.change.before or 0, found.change.after or 0, found.change.ratio
     if gain := found.change.gain:
-        return f"{metrics.points(gain, '+')} points" + (
+        return f"{units.points(gain, '+')} points" + (
             "" if found.change.moved else ", which may be chance"
         )
     if found.column.is_score or not (ratio and new):
@@ -59,9 +59,9 @@ def _in_words(found: FigureChange) -> str:
         word = "faster" if found.change.verdict == "improved" else "slower"
         return f"{factor.value:.2f}× {word} ({factor.low:.2f} to {factor.high:.2f})"
     if factor.value >= 2:
-        return f"{metrics.number(factor.value)}× {'more' if new > old else 'less'}"
+        return f"{units.number(factor.value)}× {'more' if new > old else 'less'}"
     percent = 100 * (ratio.value - 1)
-    return f"{'+' if percent > 0 else ''}{metrics.number(percent)}%"
+    return f"{'+' if percent > 0 else ''}{units.number(percent)}%"
 
 
 def _figure_table(found: Differences, kind: ChangeKind) -> Table:
@@ -124,8 +124,8 @@ def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
 
 def _machine_table(found: Differences, runs: tuple[str, str]) -> Table:
     """In the order of the cases, since the size of a difference says nothing of the model."""
-    place = {id(after): index for index, (_, after) in enumerate(found.matched.pairs)}
-    measured = sorted(found.of_kind("machines"), key=lambda each: place[id(each.after)])
+    place = {after.key: index for index, (_, after) in enumerate(found.matched.pairs)}
+    measured = sorted(found.of_kind("machines"), key=lambda each: place[each.after.key])
     body = [
         [
             Cell(each.after.title),
@@ -161,7 +161,7 @@ def _unmatched_table(found: Differences, runs: tuple[str, str]) -> Table:
     records = [record for record, _ in cases]
     shown = [c for c in columns.usual(records) if c.is_merit or c.name in MAIN_FIGURES]
     body = [
-        [Cell(e.title), Cell(e.ran.size_text), Cell(run), *(efficiency.cell(e, c) for c in shown)]
+        [Cell(e.title), Cell(e.ran.size_text), Cell(run), *(cells.column_cell(e, c) for c in shown)]
         for e, run in cases
     ]
     header = ["Model", "Size", "Only in", *(column.heading for column in shown)]
@@ -203,7 +203,7 @@ def _largest(found: Sequence[FigureChange], what: str) -> str:
 def _with_figures(model: ModelChange) -> str:
     first = model.records[0]
     figures = [
-        f"{metrics.with_unit(metric, first.figures[metric].value)}{first.dagger(metric)} {noun}"
+        f"{units.with_unit(metric, first.figures[metric].value)}{first.dagger(metric)} {noun}"
         for metric, noun in (("params", "parameters"), ("macs", "MACs"), ("latency", "latency"))
         if metric in first.figures
     ]
@@ -218,7 +218,7 @@ def _machines(found: Differences, runs: tuple[str, str]) -> str | None:
     both = apart[0][:2]
     same_kind = len({each.settings.get("hardware") for each in both}) == 1
 
-    def where(record: Record) -> str:
+    def where(record: Row) -> str:
         if record.conditions is None:
             return "a machine that it does not name"
         return record.conditions.hardware + (f" ({record.conditions.node})" if same_kind else "")
@@ -235,8 +235,10 @@ def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
         yield machines
     maybe = " The machine may be the cause." if machines else ""
     failing = (after for _, after in found.newly_failing)
-    for outcome, own in entries.grouped(failing, lambda record: record.outcome).items():
-        yield f"Now {outcome}: {entries.named(own)}.{maybe}"
+    for outcome, own in grouped(failing, lambda record: record.outcome).items():
+        yield f"Now {outcome}: {named_cases(own)}.{maybe}"
+    for fault, faulty in found.new_faults.items():
+        yield f"{fault}, in {named_cases(faulty)}."
     if flipped := [f"{each.claim} (now {each.after})" for each in found.verdicts if each.flipped]:
         yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}.{maybe}"
     exact = found.of_kind("exact")
@@ -252,13 +254,13 @@ def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
         timings = words.counted(len(noise), "timing")
         yield f"Against the unchanged models, {timings} changed by no more than noise."
     undecided = found.of_kind("undecided")
-    if alone := [each for each in undecided if each.change.doubt == NO_CONTROL]:
+    if alone := [each for each in undecided if NO_CONTROL in each.change.caveats]:
         yield (
             f"For {words.counted(len(alone), 'timing')}, compare cannot tell a change from the "
             "machine's own: no other model is the same in both runs. To time two versions side by "
             "side, use `vitbench check --against COMMIT`."
         )
-    if undecided := [each for each in undecided if each.change.doubt != NO_CONTROL]:
+    if undecided := [each for each in undecided if NO_CONTROL not in each.change.caveats]:
         yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
     for word, title in _MODEL_CHANGES.items():
         if names := [_with_figures(each) for each in found.models if each.what == word]:

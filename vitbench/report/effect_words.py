@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from vitbench.report.tables import Cell, Table, figure_cell
-from vitbench.results import effects, methods, ranking
+from vitbench.report.tables import Cell, Table
+from vitbench.report.tables.cells import figure_cell
+from vitbench.results import effects, ranking, units
+from vitbench.results.conditions import mixed_methods
 from vitbench.results.effects import Effect, FastestWay
-from vitbench.results.entries import varying_axes
-from vitbench.schema import metrics, words
+from vitbench.results.row import Row
+from vitbench.results.variants import varying_axes
+from vitbench.schema import words
 from vitbench.schema.axes import AXES
 from vitbench.schema.metrics import METRICS, Quantity
-from vitbench.schema.record import Record
 
 
 def times(ratio: Quantity) -> str:
@@ -18,12 +20,12 @@ def times(ratio: Quantity) -> str:
     )
 
 
-def _loss(entry: Record) -> str:
+def _loss(entry: Row) -> str:
     """A way in full precision loses nothing, or else it is marked and cannot be the fastest."""
     if entry.ran.in_full_precision:
         return ""
     if entry.drop and entry.disagreement and entry.decides("top1_drop"):
-        return f"a top-1 drop of {metrics.points(entry.drop)} points"
+        return f"a top-1 drop of {units.points(entry.drop)} points"
     return (
         f"an output error of {entry.fidelity.error:#.2g}" if entry.fidelity else "an unknown loss"
     )
@@ -36,9 +38,9 @@ def _ties(way: FastestWay) -> str:
 def fastest_way(way: FastestWay, with_size: bool) -> str:
     metric, (best, *tied), base, _ = way
     subject = f"{best.name} at {best.ran.size_text}" if with_size else best.name
-    figure = metrics.with_unit(metric, best.figures[metric].value)
+    figure = units.with_unit(metric, best.figures[metric].value)
     if any(entry is base for entry in way.best):
-        own = metrics.with_unit(metric, base.figures[metric].value)
+        own = units.with_unit(metric, base.figures[metric].value)
         return f"For {subject}, nothing is shown to be faster than {base.variant} ({own})."
     gain = ranking.speedup(best, base, metric).value
     text = f"{subject} is fastest with {best.variant}: {figure}, {gain:.2f}× as fast as with {base.variant}"
@@ -54,7 +56,7 @@ def table(ways: Sequence[FastestWay]) -> Table:
         exact = lossless and ranking.speedup(lossless, base, metric).value
         return [
             *map(Cell, (best.name, best.ran.size_text, best.variant, _ties(way))),
-            Cell(metrics.with_unit(metric, best.figures[metric].value), speed.value),
+            Cell(units.with_unit(metric, best.figures[metric].value), speed.value),
             Cell(f"{times(gain)} over {base.variant}"),
             Cell(_loss(best)),
             Cell(f"{lossless.variant}: {exact:.2f}× over {base.variant}" if lossless else ""),
@@ -68,7 +70,7 @@ def table(ways: Sequence[FastestWay]) -> Table:
     ).without_empty_columns()
 
 
-def _value(entry: Record, axis: str) -> str:
+def _value(entry: Row, axis: str) -> str:
     value = getattr(entry.ran, axis)
     if isinstance(value, bool):
         return axis if value else f"no {axis}"
@@ -77,7 +79,7 @@ def _value(entry: Record, axis: str) -> str:
     return value if isinstance(value, str) else "the default"
 
 
-def _where(entry: Record, effect: Effect) -> str:
+def _where(entry: Row, effect: Effect) -> str:
     """What sets this pair apart from the others."""
     cases = [changed for _, changed in effect.pairs]
     axes = [axis for axis in varying_axes(cases) if axis in AXES]
@@ -85,24 +87,24 @@ def _where(entry: Record, effect: Effect) -> str:
     return ", ".join([entry.name, *size, *(_value(entry, axis) for axis in axes)])
 
 
-def _span(found: Sequence[tuple[float, Record]], spec: str) -> str:
+def _span(found: Sequence[tuple[float, Row]], spec: str) -> str:
     ends = (pick(value for value, _ in found) for pick in (min, max))
     return " to ".join(dict.fromkeys(map(spec.format, ends)))
 
 
-def _ends(found: Sequence[tuple[float, Record]], effect: Effect) -> str:
+def _ends(found: Sequence[tuple[float, Row]], effect: Effect) -> str:
     (low, least), (high, most) = (pick(found, key=lambda each: each[0]) for pick in (min, max))
     if round(low, 2) == round(high, 2):
         return ""
     return f" (least for {_where(least, effect)}; most for {_where(most, effect)})"
 
 
-def _comparable(effect: Effect, metric: str) -> list[tuple[Record, Record]]:
+def _comparable(effect: Effect, metric: str) -> list[tuple[Row, Row]]:
     return [
         pair
         for pair in effect.pairs
         if all(each.decides(metric) and each.figures[metric].value for each in pair)
-        and not methods.are_mixed(pair, metric)
+        and not mixed_methods(pair, metric)
     ]
 
 

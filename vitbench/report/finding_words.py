@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from vitbench.results import columns, findings
-from vitbench.results.entries import grouped, rivals
+from vitbench.results import columns, findings, units
 from vitbench.results.findings import MOST_MODELS_PAIRED, Contest, Lead
 from vitbench.results.ranking import best_first, order
+from vitbench.results.rivals import rivals
+from vitbench.results.row import Row, grouped
 from vitbench.schema import metrics, words
-from vitbench.schema.record import Record
 from vitbench.timing import proportions
 
 _MOST_SENTENCES, _MOST_TIED = 12, 10
@@ -20,13 +20,13 @@ _SUPERLATIVES = {
 }
 
 
-def _place(entry: Record) -> str:
+def _place(entry: Row) -> str:
     return ", ".join(filter(None, [entry.ran.size_text, entry.variant]))
 
 
 def _lead(lead: Lead) -> str:
     metric, best, deciding, group = lead
-    figure = metrics.with_unit(metric, best[0].figures[metric].value)
+    figure = units.with_unit(metric, best[0].figures[metric].value)
     alone, together = _SUPERLATIVES[metric]
     if metric == "memory":
         exact = all(entry.has_exact_memory for entry in deciding)
@@ -44,7 +44,7 @@ def _lead(lead: Lead) -> str:
     return text
 
 
-def leaders(entries: Sequence[Record]) -> Iterator[str]:
+def leaders(entries: Sequence[Row]) -> Iterator[str]:
     for group in rivals(entries):
         fastest = findings.lead(group, "latency") or findings.lead(group, "throughput")
         leads = [findings.lead(group, "macs"), fastest, findings.lead(group, "memory")]
@@ -52,7 +52,7 @@ def leaders(entries: Sequence[Record]) -> Iterator[str]:
             yield f"At {_place(group[0])}: {'; '.join(map(_lead, filter(None, leads)))}."
 
 
-def _crossings(entries: Sequence[Record]) -> Iterator[str]:
+def _crossings(entries: Sequence[Row]) -> Iterator[str]:
     for metric, noun in (("latency", "latency"), ("macs", "MACs")):
         for each in findings.crossings(entries, metric):
             setting = f" ({each.variant})" if each.variant and metric != "macs" else ""
@@ -62,7 +62,7 @@ def _crossings(entries: Sequence[Record]) -> Iterator[str]:
             )
 
 
-def disagreements(entries: Sequence[Record]) -> Iterator[str]:
+def disagreements(entries: Sequence[Row]) -> Iterator[str]:
     for slowdown, lighter, heavier in findings.inversions(entries):
         share = lighter.figures["macs"].value / heavier.figures["macs"].value
         yield (
@@ -75,7 +75,7 @@ def _where(contest: Contest) -> str:
     return f"{contest.size_text}, batch {contest.batch_size}"
 
 
-def reversals(entries: Sequence[Record]) -> Iterator[str]:
+def reversals(entries: Sequence[Row]) -> Iterator[str]:
     for contest in findings.contests(entries):
         place, swings = _where(contest), findings.reversals(contest)
         for (ahead, here, a), (behind, there, b) in swings:
@@ -89,7 +89,7 @@ def reversals(entries: Sequence[Record]) -> Iterator[str]:
             yield f"At {place}, only the first {MOST_MODELS_PAIRED} models were set against one another."
 
 
-def _orders(entries: Sequence[Record]) -> Iterator[str]:
+def _orders(entries: Sequence[Row]) -> Iterator[str]:
     for contest in findings.contests(entries):
         for variant, own in contest.by_variant.items():
             ranked = best_first(own, "latency")
@@ -100,7 +100,7 @@ def _orders(entries: Sequence[Record]) -> Iterator[str]:
             yield f"{variant} ({_where(contest)}): {' '.join([ranked[0].name, *rest])}."
 
 
-def drops(entries: Sequence[Record]) -> Iterator[str]:
+def drops(entries: Sequence[Row]) -> Iterator[str]:
     """The largest first."""
     paired = [
         (e, e.drop, e.disagreement)
@@ -113,13 +113,13 @@ def drops(entries: Sequence[Record]) -> Iterator[str]:
             yield f"{case} gets the same {differing.images:,} images right or wrong as eager fp32."
         elif drop.low > 0 or drop.high < 0:
             verb, size = ("loses", drop) if drop.low > 0 else ("gains", drop.negated)
-            yield f"{case} {verb} {metrics.points(size)} points of top-1 against eager fp32."
+            yield f"{case} {verb} {units.points(size)} points of top-1 against eager fp32."
         else:
             advice = f" {proportions.advice(differing, 0)}" if drop.value else ""
-            yield f"{case} has a drop of {metrics.points(drop)} points, which may be chance.{advice}"
+            yield f"{case} has a drop of {units.points(drop)} points, which may be chance.{advice}"
 
 
-def best_sizes(entries: Sequence[Record]) -> Iterator[str]:
+def best_sizes(entries: Sequence[Row]) -> Iterator[str]:
     top1 = columns.MEASURED_TOP1
     for title, own in grouped(filter(top1.decides, entries), lambda entry: entry.title).items():
         if len({entry.ran.size for entry in own}) > 1:
@@ -136,7 +136,7 @@ def _shortened(sentences: Iterator[str]) -> list[str]:
     return unique
 
 
-def in_words(entries: Sequence[Record]) -> dict[str, list[str]]:
+def in_words(entries: Sequence[Row]) -> dict[str, list[str]]:
     """Sentences under their headings. A heading with nothing to say is left out."""
     crossing_title = "Where models cross"
     if len({entry.name for entry in entries}) > MOST_MODELS_PAIRED:

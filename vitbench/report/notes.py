@@ -1,14 +1,15 @@
 """Footnotes: the doubts and remarks about the figures that are shown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from vitbench.results import conditions
+from vitbench.results.row import Row, grouped
 from vitbench.schema import words
-from vitbench.schema.record import Record
 
 _MOST_NOTES = 8
 
 
-def _attributed(texts: Iterable[tuple[Record, str]]) -> list[str]:
+def _attributed(texts: Iterable[tuple[Row, str]]) -> list[str]:
     """Each text once, after the models that it is about."""
     about: dict[str, dict[str, None]] = {}
     for entry, text in texts:
@@ -21,11 +22,28 @@ def _attributed(texts: Iterable[tuple[Record, str]]) -> list[str]:
     return lines
 
 
-def mark_notes(entries: Iterable[Record], *figures: str) -> list[str]:
+def mark_notes(entries: Iterable[Row], *figures: str) -> list[str]:
     """The footnotes for the daggers on these figures."""
     doubts = ((entry, text) for entry in entries for text in entry.marked(*figures))
     return [f"† {line}" for line in _attributed(doubts)]
 
 
-def plain_notes(entries: Iterable[Record]) -> list[str]:
+def plain_notes(entries: Iterable[Row]) -> list[str]:
     return _attributed((entry, text) for entry in entries for text in entry.every_note)
+
+
+def named_cases(entries: Iterable[Row], most: int = 5) -> str:
+    """Name some cases, for a sentence. Models that are there at the same sizes are named together."""
+    models: dict[str, list[str]] = {}
+    for title, own in grouped(entries, lambda entry: entry.title).items():
+        models.setdefault(words.listed((e.ran.size_text for e in own), most), []).append(title)
+    parts = [f"{words.listed(titles, most)} at {sizes}" for sizes, titles in models.items()]
+    if len(parts) > most:
+        rest = sum(map(len, list(models.values())[most:]))
+        parts[most:] = [words.counted(rest, "more model")]
+    return "; ".join(parts)
+
+
+def method_notes(rows: Sequence[Row], *figures: str) -> list[str]:
+    """Return a sentence for each of these figures that the rows took in unlike ways."""
+    return [caveat.text for figure in figures for caveat in conditions.mixed_methods(rows, figure)]

@@ -8,13 +8,14 @@ from vitbench.report import effect_words, finding_words
 from vitbench.report.plots.chart import Chart
 from vitbench.report.tables import Cell
 from vitbench.report.verdicts import JudgedClaim
-from vitbench.results import columns, effects, pareto
+from vitbench.results import columns, effects, pareto, units
 from vitbench.results.columns import Column
-from vitbench.results.entries import grouped, rivals
 from vitbench.results.findings import macs_growth
-from vitbench.schema import metrics, words
+from vitbench.results.rivals import rivals
+from vitbench.results.row import Row, grouped
+from vitbench.results.variants import have_one_size_each
+from vitbench.schema import words
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
 
 #: The anchor of the table of fastest ways.
 WAYS = "fastest-ways"
@@ -45,7 +46,7 @@ def _claims(claims: Sequence[JudgedClaim]) -> Iterator[Cell]:
         yield Cell(text, link="verdicts")
 
 
-def _front(entries: Sequence[Record]) -> Iterator[str]:
+def _front(entries: Sequence[Row]) -> Iterator[str]:
     """Published top-1 answers only for a crowd of models, which nobody has scored."""
     published = [columns.PUBLISHED] if _is_a_crowd(entries) else []
     for score in columns.merits(entries)[:1] or published:
@@ -58,26 +59,24 @@ def _front(entries: Sequence[Record]) -> Iterator[str]:
             yield f"On {merit} and {_noun(cost.name)}, {_unbeaten(front, scored, cost, score)}."
 
 
-def _unbeaten(
-    front: Sequence[Record], scored: Sequence[Record], cost: Column, score: Column
-) -> str:
-    several_sizes = len({(e.name, e.ran.size) for e in scored}) > len({e.name for e in scored})
+def _unbeaten(front: Sequence[Row], scored: Sequence[Row], cost: Column, score: Column) -> str:
+    several_sizes = not have_one_size_each(scored)
 
-    def name(entry: Record) -> str:
+    def name(entry: Row) -> str:
         size = entry.ran.size_text if several_sizes else ""
         apart = ", ".join(filter(None, [size, entry.variant]))
         return f"{entry.name} ({apart})" if apart else entry.name
 
-    def with_figures(entry: Record) -> str:
-        spent = metrics.with_unit(cost.name, entry.figures[cost.name].value)
+    def with_figures(entry: Row) -> str:
+        spent = units.with_unit(cost.name, entry.figures[cost.name].value)
         unit = "" if score.source == "supplied" else "%"
         return f"{name(entry)}, with {score.shown(entry):.3g}{unit} at {spent}"
 
     if len(front) <= _MOST_UNBEATEN:
         return f"no other model beats {words.listed(map(name, front))} on both at once"
-    tied = {id(entry) for entry in score.best(front)}
+    tied = {entry.key for entry in score.best(front)}
     cheapest = cost.best(front)[0]
-    best = cost.best([entry for entry in front if id(entry) in tied])[0]
+    best = cost.best([entry for entry in front if entry.key in tied])[0]
     text = f"{len(front)} cases are not beaten on both at once. The cheapest is {with_figures(cheapest)}"
     if best is cheapest:
         return f"{text}, and none is shown to score better"
@@ -85,7 +84,7 @@ def _unbeaten(
     return f"{text}. The {which} is {with_figures(best)}"
 
 
-def _is_a_crowd(entries: Sequence[Record]) -> bool:
+def _is_a_crowd(entries: Sequence[Row]) -> bool:
     return len({entry.name for entry in entries}) > _LEAST_CROWD
 
 
@@ -94,14 +93,14 @@ def _noun(metric: str) -> str:
     return title if title[:2].isupper() else title.lower()
 
 
-def _growth(entries: Sequence[Record]) -> Iterator[str]:
+def _growth(entries: Sequence[Row]) -> Iterator[str]:
     if (growth := macs_growth(entries)) is None:
         return
     small, large, factors = growth
-    printed = {name: metrics.number(factor) for name, factor in factors.items()}
+    printed = {name: units.number(factor) for name, factor in factors.items()}
     parts = (
         f"{end}× for {words.listed((name for name in printed if printed[name] == end), 3)}"
-        for end in dict.fromkeys(metrics.number(pick(factors.values())) for pick in (min, max))
+        for end in dict.fromkeys(units.number(pick(factors.values())) for pick in (min, max))
     )
     unit = "tokens" if small.kind == "attention" else "pixels"
     yield (
@@ -110,9 +109,9 @@ def _growth(entries: Sequence[Record]) -> Iterator[str]:
     )
 
 
-def _one_case(entry: Record) -> Iterator[str]:
+def _one_case(entry: Row) -> Iterator[str]:
     figures = [
-        f"{_noun(metric)} {metrics.with_unit(metric, entry.figures[metric].value)}"
+        f"{_noun(metric)} {units.with_unit(metric, entry.figures[metric].value)}"
         + entry.dagger(metric)
         for metric in ("params", "macs", "memory", "latency", "throughput", "measured_top1")
         if metric in entry.figures
@@ -121,7 +120,7 @@ def _one_case(entry: Record) -> Iterator[str]:
         yield f"{entry.title} at {entry.ran.size_text}: {', '.join(figures)}."
 
 
-def _time_growth(entries: Sequence[Record]) -> Iterator[str]:
+def _time_growth(entries: Sequence[Row]) -> Iterator[str]:
     timed = grouped((e for e in entries if e.decides("latency")), lambda e: (e.title, e.batch_size))
     ends = [
         [pick(own, key=lambda entry: entry.ran.side) for pick in (min, max)]
@@ -136,23 +135,25 @@ def _time_growth(entries: Sequence[Record]) -> Iterator[str]:
             if (small.ran.size_text, large.ran.size_text) == span and small is not large
         )
         if parts := [
-            f"{metrics.number(f)}× for {title}" for f, title in factors[:1] + factors[1:][-1:]
+            f"{units.number(f)}× for {title}" for f, title in factors[:1] + factors[1:][-1:]
         ]:
             yield f"From {span[0]} to {span[1]}, latency grows by {', and by up to '.join(parts)}."
 
 
-def _ways(entries: Sequence[Record]) -> Iterator[Cell]:
+def _ways(entries: Sequence[Row]) -> Iterator[Cell]:
     """The fastest of all, and each model's fastest way, where the most models meet."""
-    contests: dict[object, list[effects.FastestWay]] = {}
-    for way in effects.fastest_ways(entries):
-        key = way.base.ran.size, way.base.batch_size, way.base.case.mode, way.metric
-        contests.setdefault(key, []).append(way)
-    if not (main := max(contests.values(), key=len, default=[])):
+    ways = {way.base.key: way for way in effects.fastest_ways(entries)}
+    contests = [
+        [ways[base.key] for base in group]
+        for by_one_figure in grouped(ways.values(), lambda way: way.metric).values()
+        for group in rivals((way.base for way in by_one_figure), across=("settings", "devices"))
+    ]
+    if not (main := max(contests, key=len, default=[])):
         return
     metric, several = main[0].metric, len(contests) > 1
     best, *tied = columns.of_metric(metric).best([way.best[0] for way in main])
     if len(main) > 1:
-        figure = metrics.with_unit(metric, best.figures[metric].value)
+        figure = units.with_unit(metric, best.figures[metric].value)
         ties = f" Tied: {words.first_few([e.title for e in tied])}." if tied else ""
         yield Cell(
             f"At {best.ran.size_text}, the fastest of all is {best.name} with {best.variant} "
@@ -160,17 +161,17 @@ def _ways(entries: Sequence[Record]) -> Iterator[Cell]:
         )
     shown = main[:_MOST_WAYS]
     yield from (Cell(effect_words.fastest_way(way, several)) for way in shown)
-    if rest := sum(map(len, contests.values())) - len(shown):
+    if rest := len(ways) - len(shown):
         yield Cell(f"A table has the fastest way for {rest} more.", link=WAYS)
 
 
-def _effects(entries: Sequence[Record]) -> Iterator[str]:
+def _effects(entries: Sequence[Row]) -> Iterator[str]:
     """Each model's fastest way has already said what the runtime does."""
     found = (each for each in effects.of_settings(entries) if each.axis != "runtime")
     return itertools.islice(filter(None, map(effect_words.of_setting, found)), _MOST_EFFECTS)
 
 
-def _figures(entries: Sequence[Record], has_ways: bool) -> Iterator[str]:
+def _figures(entries: Sequence[Row], has_ways: bool) -> Iterator[str]:
     yield from _effects(entries)
     yield from itertools.islice(finding_words.drops(entries), 1 if has_ways else _MOST_DROPS)
     yield from itertools.islice(finding_words.best_sizes(entries), _MOST_DROPS)
@@ -185,7 +186,7 @@ def _figures(entries: Sequence[Record], has_ways: bool) -> Iterator[str]:
     yield from _time_growth(entries)
 
 
-def sentences(entries: Sequence[Record], claims: Sequence[JudgedClaim]) -> list[Cell]:
+def sentences(entries: Sequence[Row], claims: Sequence[JudgedClaim]) -> list[Cell]:
     ways = list(_ways(entries))
     found = [*_claims(claims), *ways, *map(Cell, _figures(entries, bool(ways)))]
     if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
@@ -197,7 +198,7 @@ def sentences(entries: Sequence[Record], claims: Sequence[JudgedClaim]) -> list[
     return found
 
 
-def chart(charts: Sequence[Chart], entries: Sequence[Record]) -> Chart | None:
+def chart(charts: Sequence[Chart], entries: Sequence[Row]) -> Chart | None:
     """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
     by_name = {each.name: each for each in charts}
     wanted = ["measured_top1", "measured_top1_by_cost", "score_1_by_cost"]

@@ -11,7 +11,7 @@ from vitbench.report.plots import drawing, live
 from vitbench.report.plots.chart import Chart
 from vitbench.report.tables import Cell, Table
 from vitbench.report.verdicts import JudgedClaim
-from vitbench.schema.record import Record
+from vitbench.results.row import Row
 
 #: The anchor of the table that has every case, and that sorts.
 RESULTS = "all-results"
@@ -49,7 +49,7 @@ class Page:
     notices: Sequence[str] = ()
     lead: Chart | None = None
     #: What the filter and the legends choose among.
-    cases: Sequence[Record] = ()
+    cases: Sequence[Row] = ()
 
     def charts(self) -> Iterator[Chart]:
         yield from filter(None, [self.lead])
@@ -61,31 +61,27 @@ class Page:
 class _Cases:
     """Numbers for a page's cases, by which a row and a mark are known to be about the same one."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
-        self._own = {self._key(record): [number] for number, record in enumerate(records)}
+    def __init__(self, records: Sequence[Row]) -> None:
+        self._own = {record.key: [number] for number, record in enumerate(records)}
         self._counted: dict[object, list[int]] = {}
         for number, record in enumerate(records):
             self._counted.setdefault(self._count(record), []).append(number)
 
     @staticmethod
-    def _key(record: Record) -> object:
-        return record.case.id, record.settings.get("run")
+    def _count(record: Row) -> object:
+        return record.name, record.ran.size, record.key.run, record.figures.get("macs")
 
-    @staticmethod
-    def _count(record: Record) -> object:
-        return record.name, record.ran.size, record.settings.get("run"), record.figures.get("macs")
+    def of(self, record: Row) -> list[int]:
+        return self._own.get(record.key, [])
 
-    def of(self, record: Record) -> list[int]:
-        return self._own.get(self._key(record), [])
-
-    def sharing_counts_with(self, record: Record) -> list[int]:
+    def sharing_counts_with(self, record: Row) -> list[int]:
         return self._counted.get(self._count(record), [])
 
-    def of_row(self, records: Sequence[Record]) -> str:
+    def of_row(self, records: Sequence[Row]) -> str:
         return " ".join(str(number) for record in records for number in self.of(record))
 
 
-def _searchable(record: Record) -> dict[str, list[str]]:
+def _searchable(record: Row) -> dict[str, list[str]]:
     """The filter finds a part of any name, and the whole of any tag."""
     names = [record.name, record.case.model, record.group, record.settings.get("run")]
     settings = [word for axis, word in record.settings.items() if axis != "hardware"]

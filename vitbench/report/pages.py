@@ -13,9 +13,9 @@ from vitbench.report import effect_words, finding_words, method, missing, openin
 from vitbench.report.page import RESULTS, Page, Section
 from vitbench.report.plots import claim_plots, comparisons
 from vitbench.report.tables import efficiency, latex, paper_table
-from vitbench.results import effects, entries, scores
-from vitbench.schema.record import Record
-from vitbench.store import Run, files, folders, rows
+from vitbench.results import effects, flat, reading, scores
+from vitbench.results.row import Row
+from vitbench.store import Run, files, folders, spreadsheets
 
 _ONE_BY_ONE = (
     "These cases were timed once each, one after another, so the intervals leave out drift between "
@@ -25,7 +25,7 @@ _ONE_BY_ONE = (
 
 class Report(NamedTuple):
     run: Run
-    entries: list[Record]
+    rows: list[Row]
     verdicts: list[Verdict]
     claims: list[verdicts.JudgedClaim]
     causes: list[missing.Cause]
@@ -48,16 +48,16 @@ class Report(NamedTuple):
         return found
 
 
-def _results_csv(records: Sequence[Record], swept: Sequence[Record]) -> str:
-    own = scores.extra_columns(swept, [record.case.id for record in records])
+def _results_csv(every: Sequence[Row], swept: Sequence[Row]) -> str:
+    extra = scores.extra_columns(swept, [row.case.id for row in every])
     table = (
-        [*rows.row(record).values(), *(column[index] for column in own.values())]
-        for index, record in enumerate(records)
+        [*flat.row(row).values(), *(column[index] for column in extra.values())]
+        for index, row in enumerate(every)
     )
-    return rows.as_csv([*rows.columns(), *own], table)
+    return spreadsheets.as_csv([*flat.columns(), *extra], table)
 
 
-def _findings(swept: Sequence[Record]) -> Iterator[Section]:
+def _findings(swept: Sequence[Row]) -> Iterator[Section]:
     ways = effect_words.table(list(effects.fastest_ways(swept)))
     yield Section("The fastest way to run each model", opening.WAYS, table=ways)
     said = filter(None, map(effect_words.of_setting, effects.of_settings(swept)))
@@ -68,22 +68,22 @@ def _findings(swept: Sequence[Record]) -> Iterator[Section]:
 
 
 def _of_a_sweep(report: Report, title: str) -> Page:
-    charts = comparisons.of_entries(report.entries)
-    lead = opening.chart(charts, report.entries)
+    charts = comparisons.of_entries(report.rows)
+    lead = opening.chart(charts, report.rows)
     sections = [
         Section("Verdicts", table=verdicts.table(report.claims)),
-        *_findings(report.entries),
+        *_findings(report.rows),
         Section("Plots", charts=[chart for chart in charts if chart is not lead]),
     ]
     timed_once = sum(record.timed_once() for record in report.run.results.values())
     notices = [*report.notices, *([_ONE_BY_ONE] if timed_once > 1 else [])]
-    answer = opening.sentences(report.entries, report.claims)
+    answer = opening.sentences(report.rows, report.claims)
     return Page(title, answer, sections, notices=notices, lead=lead)
 
 
-def _details(report: Report, records: Sequence[Record]) -> list[Section]:
-    swept = report.entries
-    kins = {record.case.label: entries.family(record.case) for record in records}
+def _details(report: Report, records: Sequence[Row]) -> list[Section]:
+    swept = report.rows
+    kins = {record.case.label: record.family for record in records}
     evidence = [(c, claim_plots.of_claim(c.verdict, c.number, kins)) for c in report.claims]
     return [
         Section("Results", RESULTS, table=efficiency.table(swept, form="page"), figures=True),
@@ -110,8 +110,10 @@ def _write(
     run: Run, scores_file: Path | None, top: Callable[[Report, str], Page], folder: Path
 ) -> Report:
     suite, plan = run.suite, run.info.plan
-    records, (swept, notices) = entries.in_suite_order(run, plan), scores.of(run, scores_file)
-    judged = claims.judge(suite, plan, run.results)
+    by_id = reading.every_row(run)
+    records = list(by_id.values())
+    swept, notices = scores.attached(reading.swept(records), run, scores_file)
+    judged = claims.judge(suite, plan, by_id)
     stored = json.dumps([verdict.model_dump() for verdict in judged], indent=1, ensure_ascii=False)
     files.write(folder / "results.csv", _results_csv(records, swept))
     files.write(folder / "claims.json", stored + "\n")

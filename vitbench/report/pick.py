@@ -5,17 +5,18 @@ from functools import partial
 from typing import Any
 
 from vitbench.report import tables
-from vitbench.report.notes import mark_notes, plain_notes
-from vitbench.report.tables import Cell, Field, Table
-from vitbench.results import columns, methods
+from vitbench.report.notes import mark_notes, method_notes, named_cases, plain_notes
+from vitbench.report.tables import Cell, Table, cells
+from vitbench.report.tables.cases import Field
+from vitbench.results import columns, units
 from vitbench.results.choice import ESTIMATED, Choice, Placed, Ranking, cost_of_a_million, speed_of
 from vitbench.results.columns import Column
-from vitbench.results.entries import named, shared_settings
+from vitbench.results.flat import accuracy_columns
 from vitbench.results.published import accuracy
+from vitbench.results.row import Row
+from vitbench.results.variants import shared_settings
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
-from vitbench.store.rows import accuracy_columns
 
 
 def heading(choice: Choice) -> str:
@@ -63,16 +64,16 @@ def _rank(placed: Placed) -> Cell:
     return Cell(f"{placed.rank} (tied)" if placed.tied else str(placed.rank), placed.rank)
 
 
-def _cost(entry: Record, price: float) -> Cell:
+def _cost(entry: Row, price: float) -> Cell:
     if (value := cost_of_a_million(entry, price)) is None:
         return Cell()
     prefix = tables.ESTIMATE if speed_of(entry) == ESTIMATED else ""
-    return Cell(prefix + metrics.number(value) + entry.dagger(speed_of(entry)), value)
+    return Cell(prefix + units.number(value) + entry.dagger(speed_of(entry)), value)
 
 
-def _score(entry: Record, score: Column) -> Cell:
+def _score(entry: Row, score: Column) -> Cell:
     if score.source == "metric":
-        return tables.figure_cell(entry, score.name)
+        return cells.figure_cell(entry, score.name)
     value = score.shown(entry)
     return Cell() if value is None else Cell(f"{value:g}", value)
 
@@ -80,18 +81,18 @@ def _score(entry: Record, score: Column) -> Cell:
 def _fields(
     score: Column | None, shown: Sequence[str], price: float | None, sized: bool
 ) -> Iterator[Field]:
-    yield "Model", lambda entry: Cell(entry.title)
+    yield Field("Model", lambda entry: Cell(entry.title))
     if sized:
-        yield "Size", lambda entry: Cell(entry.ran.size_text)
+        yield Field("Size", lambda entry: Cell(entry.ran.size_text))
     if score:
-        yield score.heading, lambda entry: _score(entry, score)
+        yield Field(score.heading, lambda entry: _score(entry, score))
     else:  # beside a size, the size that it was published for says nothing
-        yield from tables.TOP1_FIELDS[: 1 if sized else 2]
+        yield from cells.TOP1_FIELDS[: 1 if sized else 2]
     for metric in shown:
-        yield METRICS[metric].heading, partial(tables.figure_cell, metric=metric)
+        yield Field(METRICS[metric].heading, partial(cells.figure_cell, metric=metric))
     if price:
-        yield "Cost of a million images", partial(_cost, price=price)
-    yield "Warnings", lambda entry: Cell("; ".join(entry.warnings()))
+        yield Field("Cost of a million images", partial(_cost, price=price))
+    yield Field("Warnings", lambda entry: Cell("; ".join(entry.warnings())))
 
 
 def ranked(
@@ -101,18 +102,18 @@ def ranked(
     found = {}
     for ranking in choice.rankings:
         placed = ranking.placed[:most]
-        entries = [each.record for each in placed]
+        entries = [each.row for each in placed]
         sized = len({entry.ran.size for entry in entries}) > 1 or most is not None
         fields = list(_fields(choice.score, shown, price, sized))
         notes = [*mark_notes(entries, *shown, *metrics.TOP), *plain_notes(entries)]
-        if "memory" in shown and (unlike := methods.notes(entries, "memory")):
-            resident = (e for e in entries if methods.of(e, "memory") == methods.RESIDENT)
-            notes.append(f"{unlike[0]} It is resident for {named(resident)}.")
+        if "memory" in shown and (unlike := method_notes(entries, "memory")):
+            resident = (e for e in entries if e.is_resident("memory"))
+            notes.append(f"{unlike[0]} It is resident for {named_cases(resident)}.")
         if rest := len(ranking.placed) - len(placed):
             notes.append(f"{rest:,} more fit. --top or --json shows them.")
         found[_title(ranking, choice.score)] = Table(
-            ["Rank", *(heading for heading, _ in fields)],
-            [[_rank(each), *(fill(each.record) for _, fill in fields)] for each in placed],
+            ["Rank", *(heading for heading, *_ in fields)],
+            [[_rank(each), *(field.cell(each.row) for field in fields)] for each in placed],
             notes,
         )
     return found
@@ -124,7 +125,7 @@ def rejected(choice: Choice) -> Table:
 
 
 def _row(
-    entry: Record, rank: float | None, objections: Sequence[str], price: float | None
+    entry: Row, rank: float | None, objections: Sequence[str], price: float | None
 ) -> dict[str, Any]:
     case, top1, estimate = (
         entry.ran,
@@ -157,6 +158,6 @@ def rows(choice: Choice, price: float | None = None) -> list[dict[str, Any]]:
     """Every candidate: those that fit, in order, and then the others."""
     fitting = (each for ranking in choice.rankings for each in ranking.placed)
     return [
-        *(_row(each.record, each.rank, (), price) for each in fitting),
+        *(_row(each.row, each.rank, (), price) for each in fitting),
         *(_row(entry, None, why, price) for entry, why in choice.rejected),
     ]

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from vitbench import store
 from vitbench.report import compared_runs
 from vitbench.report.plots import drawing, paper
-from vitbench.results import arguments, columns, entries, scores, selection
+from vitbench.results import arguments, columns, flat, reading, scores, selection
+from vitbench.results.row import Row
+from vitbench.results.variants import with_variants, without_prefixes
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
-from vitbench.store import rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ def _of_a_frame(frame: pd.DataFrame) -> _Chosen:
     return chosen
 
 
-def _as_its_row_has_it(entry: Record, row: dict[str, Any], ours: set[str]) -> Record:
+def _as_its_row_has_it(entry: Row, row: dict[str, Any], ours: set[str]) -> Row:
     """With the label, group and scores that were given to it in the frame."""
     own = {
         str(name).removeprefix("score_"): value
@@ -47,31 +47,31 @@ def _as_its_row_has_it(entry: Record, row: dict[str, Any], ours: set[str]) -> Re
         if name not in ours and type(value) in (int, float) and math.isfinite(value)
     }
     group = row["group"] if isinstance(row.get("group"), str) else entry.group
-    renamed = entries.relabelled(entry, label=str(row.get("label", entry.case.label)))
+    renamed = entry.relabelled(label=str(row.get("label", entry.case.label)))
     return renamed.but(scores=entry.scores | own, group=group)
 
 
 def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
-    found: list[Record] = []
+    found: list[Row] = []
     notices: list[str] = []
     for (folder, wanted), name in zip(
         chosen.items(), compared_runs.names(list(chosen)), strict=True
     ):
         run = store.read(folder)
-        own, more = scores.of(run)
+        own, more = scores.of(run, name=name)
         notices += [f"{folder}: {notice}" for notice in (*run.notices(), *more)]
         if wanted is not None:
             _check_unreplaced(folder, run, wanted)
-            ours = {*rows.columns(), *arguments.by_column(own)}
+            ours = {*flat.columns(), *arguments.by_column(own)}
             own = [
                 _as_its_row_has_it(e, wanted[e.case.id], ours) for e in own if e.case.id in wanted
             ]
         if len(chosen) == 1:
             found += own
         else:  # runs share no turns
-            found += [entries.from_run(entry, name) for entry in own]
-    untold = [entries.with_settings(e, run="") for e in found]
-    if len({(e.title, e.ran.size) for e in entries.with_variants(untold)}) == len(found):
+            found += [entry.among_other_runs() for entry in own]
+    untold = [e.with_settings(run="") for e in found]
+    if len({(e.title, e.ran.size) for e in with_variants(untold)}) == len(found):
         found = untold  # no case is in two runs, so the runs need no names
     if scores_file:
         found, more = scores.with_file(found, scores_file)
@@ -81,8 +81,9 @@ def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
 
 def _check_unreplaced(folder: Path, run: store.Run, wanted: dict[str, dict[str, Any]]) -> None:
     """The figure must show what the frame shows."""
+    every = reading.every_row(run)
     for case_id, row in wanted.items():
-        stored = rows.row(run.results[case_id]) if case_id in run.results else {}
+        stored = flat.row(every[case_id]) if case_id in every else {}
         for name in (metric.column for metric in METRICS.values()):
             value = row.get(name)
             if (
@@ -107,7 +108,7 @@ def plot(
     given: Any = [runs] if isinstance(runs, str | PathLike) else runs
     wanted = _of_a_frame(given) if hasattr(given, "columns") else dict.fromkeys(map(Path, given))
     every, notices = _gathered(wanted, scores_file)
-    chosen = entries.without_prefixes(selection.where(every, where))
+    chosen = without_prefixes(selection.where(every, where))
     x, y = (columns.named(word, every) for word in axes[:2])
     size_by = columns.named(axes[2], every) if axes[2] else None
     if x.source == "setting" and (key := arguments.by_column(every).get(x.name)):

@@ -7,7 +7,8 @@ from pathlib import Path
 from vitbench.report.plots import drawing
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.report.tables import Cell, Table, markdown_text
-from vitbench.schema.metrics import Quantity, number
+from vitbench.results.units import number
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.profile import OUTSIDE, Profile, Share
 from vitbench.store import files, folders
 

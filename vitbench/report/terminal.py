@@ -20,8 +20,6 @@ from vitbench.report.tables import Table, text_tables
 from vitbench.schema import words
 from vitbench.schema.words import printable
 
-__all__ = ["has_room_for", "next_steps", "printable", "progress_bar", "say", "show", "warn"]
-
 _QUIET_SECONDS = 15
 _COLOURS = {
     "holds|unchanged|improved": "green",

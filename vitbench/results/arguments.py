@@ -5,37 +5,34 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench.results import entries
+from vitbench.results import flat
+from vitbench.results.row import Row
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Record
-from vitbench.store import rows
 
 _PREFIX = "arg_"
 
 
-def by_column(records: Sequence[Record]) -> dict[str, str]:
+def by_column(records: Sequence[Row]) -> dict[str, str]:
     """Each argument by its column's name, which is its own unless a column of ours has that."""
-    taken = {*rows.columns(), *METRICS, "size", "resolution", "group", "run_folder"}
+    taken = {*flat.columns(), *METRICS, "size", "resolution", "group", "run_folder"}
     keys = dict.fromkeys(key for record in records for key in record.case.args)
     return {_PREFIX + key if key in taken or key.startswith("score_") else key: key for key in keys}
 
 
-def number(record: Record, key: str) -> float | None:
+def number(record: Row, key: str) -> float | None:
     value = record.case.args.get(key)
     return value if type(value) in (int, float) else None
 
 
-def cell(record: Record | None, key: str) -> Any:
+def cell(record: Row | None, key: str) -> Any:
     value = record and record.case.args.get(key)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
-def as_one_model(record: Record, key: str) -> Record:
+def as_one_model(record: Row, key: str) -> Row:
     """Without the argument in its label, so that the models of one sweep make one line."""
     if key not in record.case.args:
         return record
     setting = re.escape(f"{key}={record.case.args[key]}")
     patterns = (rf" \({setting}\)", rf"(?<=\(){setting}, ", rf", {setting}(?=[,)])")
-    return entries.relabelled(
-        record, label=re.sub("|".join(patterns), "", record.case.label, count=1)
-    )
+    return record.relabelled(label=re.sub("|".join(patterns), "", record.case.label, count=1))

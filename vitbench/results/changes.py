@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from vitbench.results import methods
+from vitbench.results import conditions
 from vitbench.results.columns import Column
-from vitbench.schema import metrics
+from vitbench.results.row import Row
+from vitbench.schema import metrics, words
 from vitbench.schema.accuracy import Accuracy
-from vitbench.schema.caveats import GUESSED_SCORE
+from vitbench.schema.caveats import GUESSED_SCORE, Caveat
+from vitbench.schema.costs import Counts
 from vitbench.schema.metrics import METRICS, OPERATOR_METRICS, Quantity
-from vitbench.schema.record import Record
 from vitbench.timing import proportions, ratios
 
 #: Worst first.
@@ -30,6 +31,7 @@ REGRESSIONS = WORST_FIRST[:2]
 #: interval, or never measured.
 Basis = Literal["exact", "timed", "paired", "reading", "estimate"]
 
+_OTHER_IMAGES = Caveat.of("other_images", "scored on other images")
 _MEMORY = ("memory", "activation_memory")
 _ALWAYS_EXACT = (*metrics.COUNTED, "predicted_memory", "int8_share", "file_size")
 #: Figures that are no metric of their own, and the metric whose doubts they share.
@@ -55,7 +57,7 @@ class Change:
     acceptable: bool = True
     basis: Basis = "exact"
     #: Why the two figures cannot be trusted in full, or set side by side.
-    doubt: str = ""
+    caveats: tuple[Caveat, ...] = ()
     #: Of a score: the points gained, on the images that both had.
     gain: Quantity | None = None
     #: Whether the best estimate is worse than the tolerance allows, however sure that is.
@@ -68,6 +70,10 @@ class Change:
     @property
     def moved(self) -> bool:
         return self.verdict in ("regressed", "improved")
+
+    @property
+    def doubt(self) -> str:
+        return "; ".join(dict.fromkeys(caveat.text.rstrip(".") for caveat in self.caveats))
 
     @property
     def explanation(self) -> str:
@@ -119,7 +125,7 @@ def judged(slowdown: Quantity, threshold: float, lenient: bool = False) -> Chang
     return "unchanged" if faster <= low and high <= slower else "inconclusive"
 
 
-def _basis(before: Record, after: Record, column: Column) -> Basis:
+def _basis(before: Row, after: Row, column: Column) -> Basis:
     name, both = column.name, (before, after)
     if column.is_estimate:
         return "estimate"
@@ -131,7 +137,7 @@ def _basis(before: Record, after: Record, column: Column) -> Basis:
     return "exact" if counted or column.is_score or name in _ALWAYS_EXACT else "reading"
 
 
-def doubted(change: Change, before: Record, after: Record) -> Change:
+def doubted(change: Change, before: Row, after: Row) -> Change:
     """A figure that does not decide cannot show that all is well. A regression is still reported."""
     metric = _SHARES_DOUBTS.get(change.metric, change.metric)
     caveats = [
@@ -150,21 +156,22 @@ def doubted(change: Change, before: Record, after: Record) -> Change:
         )
     if not caveats:
         return change
-    doubt = "; ".join(dict.fromkeys(each.text.rstrip(".") for each in caveats))
     stands = change.verdict == "regressed" and not moved_into_view
-    return replace(change, verdict="regressed" if stands else "inconclusive", doubt=doubt)
+    return replace(
+        change, verdict="regressed" if stands else "inconclusive", caveats=tuple(caveats)
+    )
 
 
-def _unlike(change: Change, doubt: str) -> Change:
-    """Of two figures that cannot be set side by side, and so give no estimate."""
-    return replace(change, verdict="inconclusive", doubt=doubt, past_tolerance=False)
+def _incomparable(change: Change, *caveats: Caveat) -> Change:
+    """Return the change of two figures that cannot be set side by side, and so give no estimate."""
+    return replace(change, verdict="inconclusive", caveats=caveats, past_tolerance=False)
 
 
 def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float) -> Change:
     """A fall of up to `points` does not count."""
     differing = proportions.disagreement(before, after, metrics.TOP[change.metric])
     if differing is None:
-        return _unlike(replace(change, ratio=None), "scored on other images")
+        return _incomparable(replace(change, ratio=None), _OTHER_IMAGES)
     drop = proportions.drop(differing)
     base, now = proportions.on_shared_images(before, after, metrics.TOP[change.metric])
     gain, change = drop.negated, replace(change, before=base, after=now)
@@ -194,8 +201,8 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
 
 
 def of_figure(
-    before: Record,
-    after: Record,
+    before: Row,
+    after: Row,
     column: Column,
     tolerance: float = 0,
     lenient: bool = False,
@@ -210,7 +217,9 @@ def of_figure(
         lacking = before if old is None else after
         then, now = (each.value if each else None for each in (old, new))
         doubt = f"one run has none: {lacking.why_empty(name)}"
-        return Change(name, "inconclusive", then, now, doubt=doubt)
+        return Change(
+            name, "inconclusive", then, now, caveats=(Caveat.of("one_side_lacks", doubt),)
+        )
     basis = _basis(before, after, column)
     change = between(name, old.value, new.value, tolerance, column.higher_is_better)
     if basis == "paired" and before.accuracy and after.accuracy:
@@ -224,12 +233,38 @@ def of_figure(
         change = replace(
             change, verdict=verdict, past_tolerance=change.slowdown.value > 1 + tolerance
         )
-    if name in metrics.PER_BATCH and before.batch_size != after.batch_size:
-        doubt = f"batch {after.batch_size} against {before.batch_size}"
-        return _unlike(replace(change, basis=basis), doubt)
-    if methods.are_mixed((before, after), name):
-        doubt = f"{methods.of(after, name)} against {methods.of(before, name)}"
-        return _unlike(replace(change, basis=basis), doubt)
+    if caveats := conditions.caveats_between(before, after, name):
+        return _incomparable(replace(change, basis=basis), *caveats)
     if column.higher_is_better is None and change.moved:
         change = replace(change, verdict="inconclusive")
     return doubted(replace(change, basis=basis), before, after)
+
+
+def of_uncounted_work(old: Counts, new: Counts, tolerance: float) -> list[Change]:
+    """Return any growth in work whose MACs are unknown, by the elements that it touched."""
+    then, now = old.uncounted_elements, new.uncounted_elements
+    grown = [
+        name
+        for name in new.uncounted
+        if name not in old.uncounted or (name in then and now[name] > then[name] * (1 + tolerance))
+    ]
+    if not grown:
+        return []
+    before, after = (sum(side.get(name, 0) for name in grown) for side in (then, now))
+    detail = f"More work that MACs leave out: {words.first_few(grown, ', ')}."
+    change = between("uncounted_work", before, after, 0)
+    return [replace(change, verdict="regressed", detail=detail)]
+
+
+def _wrong_outputs(row: Row) -> str | None:
+    return next((mark.text for mark in row.marks if mark.kind == "wrong_outputs"), None)
+
+
+def new_fault_in_outputs(before: Row, after: Row) -> str | None:
+    """Return in words how the outputs have turned wrong or stopped being finite, if they have."""
+    # A mask may rightly hold infinities. A stored run may not say which output had them.
+    unsaid = before.has_infinite_outputs and not before.not_finite
+    newly = [fault for fault in after.not_finite if fault not in before.not_finite]
+    if newly and not unsaid:
+        return words.first_few(newly, ", ")
+    return None if _wrong_outputs(before) else _wrong_outputs(after)

@@ -3,21 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vitbench.results import columns, methods, ranking
+from vitbench.results import columns, ranking, units
 from vitbench.results.columns import Column
-from vitbench.results.entries import grouped, reason_for_lacking, with_variants
+from vitbench.results.conditions import mixed_methods
 from vitbench.results.published import accuracy
+from vitbench.results.row import Gap, Row, grouped
+from vitbench.results.variants import with_variants
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Gap, Record
 from vitbench.timing import proportions
 
 ESTIMATED = "estimated_throughput"
 
 
 class Placed(NamedTuple):
-    record: Record
+    row: Row
     #: None if its cost is marked, and nothing else sets it apart.
     rank: int | None
     tied: bool = False
@@ -33,19 +34,19 @@ class Ranking(NamedTuple):
 
 
 class Choice(NamedTuple):
-    candidates: Sequence[Record]
+    candidates: Sequence[Row]
     #: None stands for the published top-1.
     score: Column | None
     rankings: list[Ranking]
-    rejected: list[tuple[Record, list[str]]]
+    rejected: list[tuple[Row, list[str]]]
 
 
-def speed_of(entry: Record) -> str:
-    """An estimate stands in for throughput only where all of timm is ranked, which has no settings."""
-    return ESTIMATED if ESTIMATED in entry.figures and not entry.settings else "throughput"
+def speed_of(entry: Row) -> str:
+    """An estimate stands in for throughput only where all of timm is ranked."""
+    return ESTIMATED if ESTIMATED in entry.figures and entry.is_published else "throughput"
 
 
-def cost_of_a_million(entry: Record, price: float | None) -> float | None:
+def cost_of_a_million(entry: Row, price: float | None) -> float | None:
     speed = speed_of(entry)
     return (
         price * 1e6 / 3600 / entry.figures[speed].value
@@ -54,7 +55,7 @@ def cost_of_a_million(entry: Record, price: float | None) -> float | None:
     )
 
 
-def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
+def _objections(entry: Row, limits: Mapping[str, float]) -> list[str]:
     if entry.status not in ("ok", "skipped"):
         return [f"{entry.status}: {entry.reason}"]
     if wrong := entry.doubts("output_error"):
@@ -64,11 +65,11 @@ def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
         metric = speed_of(entry) if limited == "throughput" else limited
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
         if (estimate := entry.figures.get(metric)) is None:
-            unasked = entry.settings and entry.gap(metric) is Gap.NOT_ASKED
+            unasked = not entry.is_published and entry.gap(metric) is Gap.NOT_ASKED
             remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
             if metric in metrics.SCORED and not entry.case.dataset:
                 remedy = "Run it with a `dataset`."
-            why = remedy if unasked else reason_for_lacking(entry, metric) or entry.reason
+            why = remedy if unasked else entry.reason_for_lacking(metric) or entry.reason
             found.append(f"{name} was not measured. {why or ''}".strip())
             continue
         if not entry.decides(metric):
@@ -76,10 +77,10 @@ def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
                 f"{name} is marked, and decides nothing: {'; '.join(entry.doubts(metric)).rstrip('.')}."
             )
             continue
-        value, bound = (metrics.with_unit(metric, number) for number in (estimate.value, limit))
+        value, bound = (units.with_unit(metric, number) for number in (estimate.value, limit))
         if metric == "top1_drop":
             value, bound = (
-                metrics.points(estimate),
+                units.points(estimate),
                 "1 point" if limit == 1 else f"{limit:g} points",
             )
         if metric == "top1_drop" and entry.disagreement and estimate.low <= limit < estimate.high:
@@ -92,7 +93,7 @@ def _objections(entry: Record, limits: Mapping[str, float]) -> list[str]:
     return found
 
 
-def _at_size(entries: Sequence[Record], size: tuple[int, int] | None) -> list[Record]:
+def _at_size(entries: Sequence[Row], size: tuple[int, int] | None) -> list[Row]:
     by_size = grouped(entries, lambda entry: entry.ran.size)
     sizes = ", ".join(group[0].ran.size_text for group in by_size.values())
     if not by_size:
@@ -107,7 +108,7 @@ def _at_size(entries: Sequence[Record], size: tuple[int, int] | None) -> list[Re
     return by_size[size or next(iter(by_size))]
 
 
-def own_score(entries: Sequence[Record], name: str | None) -> Column | None:
+def own_score(entries: Sequence[Row], name: str | None) -> Column | None:
     """The score that is named, or else measured top-1, or else the user's first. None stands for the published top-1."""
     if name is None:
         return next(iter(columns.merits(entries)), None)
@@ -118,9 +119,7 @@ def own_score(entries: Sequence[Record], name: str | None) -> Column | None:
     return None if column.source == "published" else column
 
 
-def of_a_run(
-    entries: Sequence[Record], size: tuple[int, int] | None, batch: int | None
-) -> list[Record]:
+def of_a_run(entries: Sequence[Row], size: tuple[int, int] | None, batch: int | None) -> list[Row]:
     """The cases that may be chosen among."""
     usable = [
         entry
@@ -131,25 +130,26 @@ def of_a_run(
     return with_variants(_at_size(usable, size))
 
 
-def _by_cost(entries: Sequence[Record], first_rank: int) -> list[Placed]:
+def _by_cost(entries: Sequence[Row], first_rank: int) -> list[Placed]:
     """Cases of equal merit, by latency, throughput or else MACs. A marked cost earns no rank."""
     if len(entries) == 1:
         return [Placed(entries[0], first_rank)]
     placed: list[Placed] = []
     costs = ("latency", "throughput", "macs")
-    # An estimate's or a table's throughput has no settings, and is no measurement of this case.
+    # An estimate's or a table's throughput is no measurement of this case.
     by_cost = grouped(
-        entries, lambda e: next((m for m in costs[:2] if m in e.figures and e.settings), "macs")
+        entries,
+        lambda e: next((m for m in costs[:2] if m in e.figures and not e.is_published), "macs"),
     )
     for metric, alike in ((metric, by_cost.get(metric, [])) for metric in costs):
         for tie in ranking.ties(alike, metric):
             placed += [Placed(entry, first_rank + len(placed), len(tie) > 1) for entry in tie]
-    ranked = {id(each.record) for each in placed}
-    return placed + [Placed(entry, None) for entry in entries if id(entry) not in ranked]
+    ranked = {each.row.key for each in placed}
+    return placed + [Placed(entry, None) for entry in entries if entry.key not in ranked]
 
 
-def _ranked(entries: Sequence[Record], score: Column | None) -> list[Placed]:
-    def merit(entry: Record) -> float:
+def _ranked(entries: Sequence[Row], score: Column | None) -> list[Placed]:
+    def merit(entry: Row) -> float:
         if score is None:
             return getattr(accuracy.of(entry.ran), "top1", 0)
         return (score.shown(entry) or 0) * (1 if score.higher_is_better else -1)
@@ -163,8 +163,8 @@ def _ranked(entries: Sequence[Record], score: Column | None) -> list[Placed]:
     return placed
 
 
-def _rankings(entries: Sequence[Record], score: Column | None) -> list[Ranking]:
-    def basis(entry: Record) -> tuple[bool, str | None]:
+def _rankings(entries: Sequence[Row], score: Column | None) -> list[Ranking]:
+    def basis(entry: Row) -> tuple[bool, str | None]:
         if score:
             return score.decides(entry) if score.source == "metric" else bool(
                 score.read(entry)
@@ -178,13 +178,12 @@ def _rankings(entries: Sequence[Record], score: Column | None) -> list[Ranking]:
 
 
 def choose(
-    candidates: Sequence[Record], limits: Mapping[str, float], score: Column | None = None
+    candidates: Sequence[Row], limits: Mapping[str, float], score: Column | None = None
 ) -> Choice:
     """`limits` are ceilings on figures, except that for throughput it is a floor."""
-    if "memory" in limits and methods.are_mixed(candidates, "memory"):
+    if "memory" in limits and (mixed := mixed_methods(candidates, "memory")):
         raise InputError(
-            f"--max-memory: {methods.notes(candidates, 'memory')[0]} Choose one kind, as with "
-            "--where runtime=torch."
+            f"--max-memory: {mixed[0].text} Choose one kind, as with --where runtime=torch."
         )
     judged = [(entry, _objections(entry, limits)) for entry in candidates]
     fitting = [entry for entry, objections in judged if not objections]

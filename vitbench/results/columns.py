@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vitbench.results import arguments
+from vitbench.results import arguments, units
 from vitbench.results.published import accuracy
 from vitbench.results.ranking import best_first, order
+from vitbench.results.row import Row
 from vitbench.schema import metrics, words
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.metrics import METRICS, Quantity
-from vitbench.schema.record import Record
 from vitbench.suite import score_keys
 from vitbench.timing import intervals
 
 ColumnSource = Literal["metric", "supplied", "published", "setting"]
-_SMALLER_UNITS = {"G": ("M", 1e3), "M": ("k", 1e3), "MiB": ("KiB", 1024)}
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Column:
     heading: str
     source: ColumnSource
     #: In raw units, which `scale` divides.
-    read: Callable[[Record], Quantity | None]
+    read: Callable[[Row], Quantity | None]
     scale: float = 1
     #: None for a score of which that is not known. It is shown, and orders nothing.
     higher_is_better: bool | None = False
@@ -54,19 +53,19 @@ class Column:
         if self.higher_is_better is None:
             raise InputError(score_keys.how_to_state(self.name))
 
-    def shown(self, entry: Record) -> float | None:
+    def shown(self, entry: Row) -> float | None:
         figure = self.read(entry)
         return figure.value / self.scale if figure else None
 
-    def doubts(self, entry: Record) -> list[str]:
+    def doubts(self, entry: Row) -> list[str]:
         return entry.doubts(self.name) if self.source != "setting" and self.read(entry) else []
 
-    def decides(self, entry: Record) -> bool:
+    def decides(self, entry: Row) -> bool:
         if self.source in ("metric", "supplied"):
             return entry.decides(self.name)
         return self.read(entry) is not None and not self.doubts(entry)  # no record holds these
 
-    def lead(self, first: Record, second: Record) -> int | None:
+    def lead(self, first: Row, second: Row) -> int | None:
         """1, 0 or -1 as `first` is better, equal or worse. None if that cannot be told."""
         ours, theirs = self.read(first), self.read(second)
         if self.higher_is_better is None:
@@ -77,7 +76,7 @@ class Column:
             sign = intervals.order(ours, theirs) if ours and theirs else None
         return sign and (sign if self.higher_is_better else -sign)
 
-    def best(self, entries: Sequence[Record]) -> list[Record]:
+    def best(self, entries: Sequence[Row]) -> list[Row]:
         """The best of those that may decide, and then all that are tied with it."""
         if self.higher_is_better is None:
             return []
@@ -116,7 +115,7 @@ def of_score(name: str) -> Column:
     )
 
 
-def _top1(entry: Record) -> Quantity | None:
+def _top1(entry: Row) -> Quantity | None:
     found = accuracy.of(entry.ran)
     return _exactly(found.top1 if found else None)
 
@@ -132,20 +131,20 @@ def _of_argument(name: str, key: str) -> Column:
     return Column(name, key, "setting", lambda entry: _exactly(arguments.number(entry, key)))
 
 
-def scores(entries: Sequence[Record]) -> list[Column]:
+def scores(entries: Sequence[Row]) -> list[Column]:
     return [of_score(name) for name in dict.fromkeys(n for entry in entries for n in entry.scores)]
 
 
-def merits(entries: Sequence[Record]) -> list[Column]:
+def merits(entries: Sequence[Row]) -> list[Column]:
     """Measured top-1 if any has it, and then those of the user's scores that can rank."""
     measured = [MEASURED_TOP1] if any(entry.accuracy for entry in entries) else []
     return [*measured, *(each for each in scores(entries) if each.higher_is_better is not None)]
 
 
-def usual(entries: Sequence[Record]) -> list[Column]:
+def usual(entries: Sequence[Row]) -> list[Column]:
     """The metrics that say something of these entries, and then their scores."""
 
-    def says_something(entry: Record, metric: str) -> bool:
+    def says_something(entry: Row, metric: str) -> bool:
         if metric == "top1_drop":
             return entry.disagreement is not None
         if metric == "top_class_agreement" and entry.accuracy:  # which says it better
@@ -157,7 +156,7 @@ def usual(entries: Sequence[Record]) -> list[Column]:
     return [*map(of_metric, shown), *scores(entries)]
 
 
-def named(word: str, entries: Sequence[Record]) -> Column:
+def named(word: str, entries: Sequence[Row]) -> Column:
     """`top1` is the user's if there is such a score, else the measured one, else the published."""
     tokens = bool(entries) and all(entry.case.kind == "attention" for entry in entries)
     swept = [_of_argument(name, key) for name, key in arguments.by_column(entries).items()]
@@ -181,23 +180,23 @@ def named(word: str, entries: Sequence[Record]) -> Column:
     raise InputError(f"There is no column {word!r}.{hint}")
 
 
-def in_a_fit_unit(column: Column, entries: Sequence[Record]) -> Column:
-    """A small model has 40 M MACs, not 0.040 G."""
-    values = [value for entry in entries if (value := column.shown(entry))]
-    if column.source != "metric" or not values or max(values) >= 1:
+def in_a_fit_unit(column: Column, entries: Sequence[Row]) -> Column:
+    """Return the column in a smaller unit if its values need one: 40 M MACs, not 0.040 G."""
+    largest = max((figure.value for figure in map(column.read, entries) if figure), default=0)
+    if column.source != "metric" or not 0 < largest < column.scale:
         return column
-    if smaller := _SMALLER_UNITS.get(METRICS[column.name].unit.symbol):
-        symbol, factor = smaller
-        return replace(column, heading=f"{column.title} ({symbol})", scale=column.scale / factor)
-    return column
+    unit = units.fitting(column.name, largest)
+    if unit.divisor == column.scale:
+        return column
+    return replace(column, heading=unit.heading(column.title), scale=unit.divisor)
 
 
-def estimate_note(entries: Sequence[Record]) -> str:
+def estimate_note(entries: Sequence[Row]) -> str:
     gpus = "; ".join(dict.fromkeys(e.estimate.settings for e in entries if e.estimate))
     return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
 
 
-def published_note(entries: Sequence[Record]) -> str:
+def published_note(entries: Sequence[Row]) -> str:
     """A library's figure is for one set of weights, which may be a later retraining."""
     by_source: dict[str | None, list[str]] = {}
     for entry in entries:
@@ -214,7 +213,7 @@ def published_note(entries: Sequence[Record]) -> str:
     return f"Published top-1 is on ImageNet-1k in fp32, and was not measured here.{origin}"
 
 
-def measured_note(entries: Sequence[Record]) -> list[str]:
+def measured_note(entries: Sequence[Row]) -> list[str]:
     scored = [
         (e.case.dataset.name, e.accuracy.images_scored)
         for e in entries
@@ -230,7 +229,7 @@ def measured_note(entries: Sequence[Record]) -> list[str]:
 
 
 def provenance(
-    chosen: Sequence[Column], entries: Sequence[Record], who: str = "the user"
+    chosen: Sequence[Column], entries: Sequence[Row], who: str = "the user"
 ) -> list[str]:
     """Sentences on where scores and estimates come from."""
     found = []

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from vitbench.results import builds, changes, columns, matching
-from vitbench.results.builds import Footing
+from vitbench.results import builds, changes, columns, conditions, matching
 from vitbench.results.changes import Change
 from vitbench.results.columns import Column
 from vitbench.results.controls import Controls
-from vitbench.results.entries import grouped
 from vitbench.results.matching import Matched
+from vitbench.results.row import Gap, Row, grouped
 from vitbench.schema import metrics
 from vitbench.schema.metrics import METRICS
-from vitbench.schema.record import Gap, Record
 from vitbench.timing import proportions
 
 #: A figure of the kind "machines" was measured on two, so its difference is no change.
@@ -33,8 +31,8 @@ _LIKENESSES: Sequence[matching.Likeness] = (
 
 
 class FigureChange(NamedTuple):
-    before: Record
-    after: Record
+    before: Row
+    after: Row
     column: Column
     change: Change
     on_two_machines: bool = False
@@ -70,7 +68,7 @@ class ModelChange(NamedTuple):
         "changed", "edited", "renamed", "added", "removed", "cases added", "cases removed"
     ]
     #: For a model in both runs, one of its cases before and after. Otherwise the cases concerned.
-    records: Sequence[Record]
+    records: Sequence[Row]
     #: What is known to differ, for a model in both runs.
     evidence: Sequence[str] = ()
 
@@ -83,27 +81,32 @@ class Differences:
     #: Those that flipped come first.
     verdicts: list[VerdictChange]
     models: list[ModelChange]
-    footing: Footing
 
     def of_kind(self, kind: ChangeKind) -> list[FigureChange]:
         return [each for each in self.figures if each.kind == kind]
 
     @property
-    def newly_failing(self) -> list[tuple[Record, Record]]:
+    def newly_failing(self) -> list[tuple[Row, Row]]:
         return [(a, b) for a, b in self.matched.pairs if a.status != b.status and b.status != "ok"]
 
     @property
-    def mended(self) -> list[tuple[Record, Record]]:
+    def new_faults(self) -> dict[str, list[Row]]:
+        """What `check` would fail for, though no figure shows it, with the later rows that have it."""
+        faults: dict[str, list[Row]] = {}
+        for before, after in self.matched.pairs:
+            if fault := changes.new_fault_in_outputs(before, after):
+                faults.setdefault(f"Now {fault}", []).append(after)
+            if before.counts and after.counts:
+                for change in changes.of_uncounted_work(before.counts, after.counts, 0):
+                    faults.setdefault(change.detail.rstrip("."), []).append(after)
+        return faults
+
+    @property
+    def mended(self) -> list[tuple[Row, Row]]:
         return [(a, b) for a, b in self.matched.pairs if a.status != "ok" and b.status == "ok"]
 
 
-def on_two_machines(before: Record, after: Record, footing: Footing) -> bool:
-    """One machine's CPU and GPU count as two, and so do two nodes of a cluster."""
-    places = {builds.place(before), builds.place(after)} - {None}
-    return len(places) > 1 or not footing.same_machine
-
-
-def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: bool) -> bool:
+def _is_worth_comparing(before: Row, after: Row, column: Column, rounded: bool) -> bool:
     name, old, new = column.name, column.read(before), column.read(after)
     if old is None:
         return False
@@ -117,14 +120,14 @@ def _is_worth_comparing(before: Record, after: Record, column: Column, rounded: 
     return name in metrics.TIMED or abs(new.value - old.value) > slack
 
 
-def _figures(matched: Matched, rounded: bool, footing: Footing) -> Iterator[FigureChange]:
+def _figures(matched: Matched, rounded: bool) -> Iterator[FigureChange]:
     costs = [columns.of_metric(name) for name in METRICS if name not in _SKIPPED]
-    controls = {name: Controls(matched.pairs, name, footing) for name in metrics.TIMED}
+    controls = {name: Controls(matched.pairs, name) for name in metrics.TIMED}
     for before, after in matched.pairs:
         for column in (*columns.scores([before, after]), *costs):
             if _is_worth_comparing(before, after, column, rounded):
                 change = changes.of_figure(before, after, column)
-                apart = on_two_machines(before, after, footing)
+                apart = conditions.on_two_machines(before, after)
                 if change.basis == "timed" and not (change.doubt or apart):
                     change = controls[column.name].judged((before, after), change)
                 yield FigureChange(before, after, column, change, apart)
@@ -137,9 +140,9 @@ def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[Verdi
     )
 
 
-def _kept_model(pairs: Sequence[tuple[Record, Record]], footing: Footing) -> ModelChange | None:
+def _kept_model(pairs: Sequence[tuple[Row, Row]]) -> ModelChange | None:
     """The case that changed speaks for its model."""
-    before, after = pair = max(pairs, key=lambda own: builds.is_changed(own[0], own[1], footing))
+    before, after = pair = max(pairs, key=lambda own: builds.is_changed(own[0], own[1]))
     old, new = (matching.recipe(record.case) for record in pair)
     evidence = [
         f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"
@@ -148,21 +151,21 @@ def _kept_model(pairs: Sequence[tuple[Record, Record]], footing: Footing) -> Mod
     ]
     same_build = before.identity and matching.by_what_was_built(before) == after.identity
     moved_only = same_build and {**old, "name": ""} == {**new, "name": ""}
-    if builds.is_changed(*pair, footing) or (evidence and not moved_only):
-        evidence += builds.in_words(*pair, footing)
+    if builds.is_changed(*pair) or (evidence and not moved_only):
+        evidence += builds.in_words(*pair)
         return ModelChange(after.name, "changed", pair, evidence)
     if before.name != after.name or evidence:
         return ModelChange(after.name, "renamed", pair, evidence or [f"was called {before.name}"])
-    edits = builds.in_words(*pair, footing)
+    edits = builds.in_words(*pair)
     return ModelChange(after.name, "edited", pair, edits) if edits else None
 
 
-def _models(matched: Matched, renamed: bool, footing: Footing) -> Iterator[ModelChange]:
+def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
     """`renamed` says that the two sides name their models differently anyway."""
-    kept: dict[str, list[tuple[Record, Record]]] = {}
+    kept: dict[str, list[tuple[Row, Row]]] = {}
     for pair in () if renamed else matched.pairs:
         kept.setdefault(pair[1].name, []).append(pair)
-    yield from filter(None, (_kept_model(pairs, footing) for pairs in kept.values()))
+    yield from filter(None, (_kept_model(pairs) for pairs in kept.values()))
     # A model may be in both runs, and have no case that is.
     in_both = {each.name for each in matched.removed} & {each.name for each in matched.added}
     then, now = (in_both | {pair[side].name for pair in matched.pairs} for side in (0, 1))
@@ -173,19 +176,17 @@ def _models(matched: Matched, renamed: bool, footing: Footing) -> Iterator[Model
 
 
 def of_runs(
-    before: Sequence[Record],
-    after: Sequence[Record],
-    footing: Footing,
+    before: Sequence[Row],
+    after: Sequence[Row],
     verdicts: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
     from_timm: bool = False,
 ) -> Differences:
     """With `from_timm`, one side is a table of timm's: it has timm's names, and few, rounded figures."""
     by = [matching.by_timm_name] if from_timm else _LIKENESSES
-    matched = matching.match(before, after, by, footing=footing)
+    matched = matching.match(before, after, by)
     return Differences(
         matched,
-        sorted(_figures(matched, from_timm, footing), key=lambda each: -each.change.size),
+        sorted(_figures(matched, from_timm), key=lambda each: -each.change.size),
         [] if from_timm else _verdicts(*verdicts),
-        list(_models(matched, from_timm, footing)),
-        footing,
+        list(_models(matched, from_timm)),
     )

@@ -4,9 +4,9 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from vitbench.results import columns
-from vitbench.results.entries import grouped, varying_axes
+from vitbench.results.row import Row, grouped
+from vitbench.results.variants import varying_axes
 from vitbench.schema.axes import AXES, DEFAULTS
-from vitbench.schema.record import Record
 
 #: These choose how the same work gets done, so the fastest choice is an answer.
 _WAYS = (
@@ -18,21 +18,21 @@ _WAYS = (
 class FastestWay(NamedTuple):
     metric: str
     #: Those that cannot be told from the fastest, with any in full precision first.
-    best: list[Record]
+    best: list[Row]
     #: The plainest way, which is eager fp32 if that was timed.
-    base: Record
+    base: Row
     #: The fastest in full precision, if the fastest of all is not.
-    in_full_precision: Record | None
+    in_full_precision: Row | None
 
 
 class Effect(NamedTuple):
     """Pairs of cases, without and with one value of an axis, that differ in nothing else."""
 
     axis: str
-    pairs: list[tuple[Record, Record]]
+    pairs: list[tuple[Row, Row]]
 
 
-def speed_metric(entries: Sequence[Record]) -> str | None:
+def speed_metric(entries: Sequence[Row]) -> str | None:
     """Latency, unless batches differ or only throughput was taken."""
     wanted = ["latency", "throughput"]
     if len({entry.batch_size for entry in entries}) > 1:
@@ -40,12 +40,12 @@ def speed_metric(entries: Sequence[Record]) -> str | None:
     return next((m for m in wanted if sum(e.decides(m) for e in entries) > 1), None)
 
 
-def _apart_from(entry: Record, axes: Collection[str]) -> Hashable:
+def _apart_from(entry: Row, axes: Collection[str]) -> Hashable:
     rest = [(axis, word) for axis, word in entry.settings.items() if axis not in axes]
     return entry.name, entry.ran.size, tuple(rest)
 
 
-def fastest_ways(entries: Sequence[Record]) -> Iterator[FastestWay]:
+def fastest_ways(entries: Sequence[Row]) -> Iterator[FastestWay]:
     for own in grouped(entries, lambda entry: _apart_from(entry, _WAYS)).values():
         if metric := speed_metric(own):
             speed = columns.of_metric(metric)
@@ -57,7 +57,7 @@ def fastest_ways(entries: Sequence[Record]) -> Iterator[FastestWay]:
             yield FastestWay(metric, best, base, lossless)
 
 
-def of_settings(entries: Sequence[Record]) -> Iterator[Effect]:
+def of_settings(entries: Sequence[Row]) -> Iterator[Effect]:
     """Each value is set against the axis's default if that was run, and else against its first."""
     for axis in (axis for axis in varying_axes(entries) if axis in AXES):
         usual = min(entries, key=lambda entry: getattr(entry.ran, axis) != DEFAULTS[axis])

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vitbench.counting import laws
-from vitbench.results import columns, methods, ranking
-from vitbench.results.entries import grouped, rivals
+from vitbench.results import columns, ranking
+from vitbench.results.conditions import mixed_methods
 from vitbench.results.ranking import best_first, order
+from vitbench.results.rivals import rivals
+from vitbench.results.row import Row, grouped
 from vitbench.schema.case import Case
-from vitbench.schema.record import Record
 
 #: Every pair is compared, so the work grows with the square of this.
 MOST_MODELS_PAIRED = 40
@@ -19,9 +20,9 @@ class Lead(NamedTuple):
     """The best of some rivals by one figure, with any that tie."""
 
     metric: str
-    best: list[Record]
-    deciding: list[Record]
-    rivals: Sequence[Record]
+    best: list[Row]
+    deciding: list[Row]
+    rivals: Sequence[Row]
 
 
 class Crossing(NamedTuple):
@@ -39,8 +40,8 @@ class Inversion(NamedTuple):
     """A model that takes longer than one with more MACs."""
 
     slowdown: float
-    lighter: Record
-    heavier: Record
+    lighter: Row
+    heavier: Row
 
 
 class Advantage(NamedTuple):
@@ -54,42 +55,40 @@ class Contest(NamedTuple):
 
     size_text: str
     batch_size: int | None
-    by_variant: dict[str, list[Record]]
+    by_variant: dict[str, list[Row]]
 
 
-def _deciding(entries: Sequence[Record], *metrics: str) -> list[Record]:
+def _deciding(entries: Sequence[Row], *metrics: str) -> list[Row]:
     return [entry for entry in entries if all(map(entry.decides, metrics))]
 
 
-def lead(group: Sequence[Record], metric: str) -> Lead | None:
-    if len(deciding := _deciding(group, metric)) < 2 or methods.are_mixed(deciding, metric):
+def lead(group: Sequence[Row], metric: str) -> Lead | None:
+    if len(deciding := _deciding(group, metric)) < 2 or mixed_methods(deciding, metric):
         return None
     return Lead(metric, columns.of_metric(metric).best(deciding), deciding, group)
 
 
-def crossings(entries: Sequence[Record], metric: str) -> Iterator[Crossing]:
-    for variant, group in grouped(_deciding(entries, metric), lambda e: e.variant).items():
-        models = list(grouped(group, lambda e: e.name).items())[:MOST_MODELS_PAIRED]
-        for (name, own), (rival_name, rival) in itertools.combinations(models, 2):
-            theirs = {(e.ran.size, e.batch_size): e for e in rival}
-            signs = (
-                (e.ran, order(e, theirs[e.ran.size, e.batch_size], metric))
-                for e in sorted(own, key=lambda entry: entry.ran.side)
-                if (e.ran.size, e.batch_size) in theirs
-            )
+def crossings(rows: Sequence[Row], metric: str) -> Iterator[Crossing]:
+    """Yield each place at which two models with the same settings change their order."""
+    for variant, alike in grouped(_deciding(rows, metric), lambda row: row.variant).items():
+        models = list(grouped(alike, lambda row: row.name))[:MOST_MODELS_PAIRED]
+        by_size = [{row.name: row for row in group} for group in rivals(alike)]
+        for first, second in itertools.combinations(models, 2):
+            met = (group for group in by_size if first in group and second in group)
+            signs = ((g[first].ran, order(g[first], g[second], metric)) for g in met)
             for before, after, sign in laws.crossings(signs):
-                lower, higher = (rival_name, name) if sign > 0 else (name, rival_name)
+                lower, higher = (second, first) if sign > 0 else (first, second)
                 yield Crossing(metric, variant, lower, higher, before, after)
 
 
-def inversions(entries: Sequence[Record]) -> Iterator[Inversion]:
+def inversions(entries: Sequence[Row]) -> Iterator[Inversion]:
     """The largest among each set of rivals."""
     for group in rivals(_deciding(entries, "macs", "latency")):
-        slowest: Record | None = None
+        slowest: Row | None = None
         found = []
-        place_of = {id(entry): i for i, entry in enumerate(best_first(group, "latency"))}
-        for entry in sorted(group, key=lambda e: (e.figures["macs"], place_of[id(e)])):
-            if slowest is None or place_of[id(entry)] > place_of[id(slowest)]:
+        place_of = {entry.key: i for i, entry in enumerate(best_first(group, "latency"))}
+        for entry in sorted(group, key=lambda e: (e.figures["macs"], place_of[e.key])):
+            if slowest is None or place_of[entry.key] > place_of[slowest.key]:
                 slowest = entry
             elif order(slowest, entry, "latency") == 1:
                 found.append(
@@ -99,14 +98,12 @@ def inversions(entries: Sequence[Record]) -> Iterator[Inversion]:
             yield max(found, key=lambda inversion: inversion.slowdown)
 
 
-def contests(entries: Sequence[Record]) -> Iterator[Contest]:
-    timed = _deciding(entries, "latency")
-    for (size, batch), alike in grouped(timed, lambda e: (e.ran.size_text, e.batch_size)).items():
-        if len({(entry.ran.runtime, entry.ran.precision) for entry in alike}) > 1:
-            by_variant = grouped(alike, lambda entry: entry.variant).items()
-            yield Contest(
-                size, batch, {variant: own for variant, own in by_variant if len(own) > 1}
-            )
+def contests(rows: Sequence[Row]) -> Iterator[Contest]:
+    for group in rivals(_deciding(rows, "latency"), across=("settings", "devices")):
+        if len({(row.ran.runtime, row.ran.precision) for row in group}) > 1:
+            by_variant = grouped(group, lambda row: row.variant).items()
+            contested = {variant: alike for variant, alike in by_variant if len(alike) > 1}
+            yield Contest(group[0].ran.size_text, group[0].batch_size, contested)
 
 
 def reversals(contest: Contest) -> list[tuple[Advantage, Advantage]]:
@@ -125,7 +122,7 @@ def reversals(contest: Contest) -> list[tuple[Advantage, Advantage]]:
     return sorted(swings, key=lambda pair: -pair[0].speed_up * pair[1].speed_up)
 
 
-def macs_growth(entries: Sequence[Record]) -> tuple[Case, Case, dict[str, float]] | None:
+def macs_growth(entries: Sequence[Row]) -> tuple[Case, Case, dict[str, float]] | None:
     """The smallest size, the largest, and the factor between them for each model that has both."""
     counted = [e for e in _deciding(entries, "macs") if e.figures["macs"].value]
     counted = [

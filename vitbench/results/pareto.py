@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from vitbench.results import methods
 from vitbench.results.columns import Column
-from vitbench.results.entries import grouped
 from vitbench.results.published import accuracy
-from vitbench.schema.record import Record
+from vitbench.results.rivals import Difference, rivals
+from vitbench.results.row import Row
 
 
-def main_cost(entries: Sequence[Record]) -> str:
+def main_cost(entries: Sequence[Row]) -> str:
     """What a score is set against: a time if most models have one, and otherwise MACs."""
     models = {entry.name for entry in entries}
     for metric in ("latency", "throughput"):
@@ -18,7 +17,7 @@ def main_cost(entries: Sequence[Record]) -> str:
     return "macs"
 
 
-def pretraining(entry: Record, *columns: Column) -> str | None:
+def pretraining(entry: Row, *columns: Column) -> str | None:
     """The data behind a published top-1, if one is shown and it is more than ImageNet-1k."""
     if not any(column.source == "published" for column in columns):
         return None
@@ -28,28 +27,25 @@ def pretraining(entry: Record, *columns: Column) -> str | None:
     return accuracy.PRETRAINING[found.pretraining]
 
 
-def _beats(first: Record, second: Record, x: Column, y: Column) -> bool:
+def _beats(first: Row, second: Row, x: Column, y: Column) -> bool:
     if (on_y := y.lead(first, second)) not in (0, 1):
         return False
     return {on_y, x.lead(first, second)} in ({1}, {0, 1})
 
 
-def of(entries: Sequence[Record], x: Column, y: Column) -> list[list[Record]]:
+def of(entries: Sequence[Row], x: Column, y: Column) -> list[list[Row]]:
     """A front for each device and method, in the order of x. A lead within noise removes no case from it."""
     if None in (x.higher_is_better, y.higher_is_better):
         return []
     usable = [e for e in entries if x.decides(e) and y.decides(e) and not pretraining(e, x, y)]
-    by_device = x.needs_a_device or y.needs_a_device
-    found = []
-
-    def contest(entry: Record) -> tuple[object, ...]:
-        hardware = by_device and entry.settings.get("hardware")
-        return hardware, methods.of(entry, x.name), methods.of(entry, y.name)
-
-    for rivals in grouped(usable, contest).values():
-        front: list[Record] = []
-        for entry in rivals:
+    across: list[Difference] = ["sizes", "batches", "settings"]
+    if not (x.needs_a_device or y.needs_a_device):
+        across.append("devices")
+    fronts = []
+    for group in rivals(usable, x.name, y.name, across=across):
+        front: list[Row] = []
+        for entry in group:
             if not any(_beats(member, entry, x, y) for member in front):
                 front = [member for member in front if not _beats(entry, member, x, y)] + [entry]
-        found.append(sorted(front, key=lambda entry: x.shown(entry) or 0))
-    return found
+        fronts.append(sorted(front, key=lambda entry: x.shown(entry) or 0))
+    return fronts

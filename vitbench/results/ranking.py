@@ -1,14 +1,17 @@
 """The order of records by one figure. Only figures that may decide take part."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from vitbench.schema import metrics
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.timing import ratios
 
+Ranked = TypeVar("Ranked", bound=Record)
 
-def best_first(entries: Iterable[Record], metric: str) -> list[Record]:
+
+def best_first(entries: Iterable[Ranked], metric: str) -> list[Ranked]:
     """Those whose figure may decide, in the order of their ratios to one another."""
     usable = [entry for entry in entries if entry.decides(metric)]
     figures = ratios.levels([ratios.figure_of(entry, metric) for entry in usable], metric)
@@ -36,9 +39,9 @@ def speedup(record: Record, other: Record, metric: str) -> Quantity:
     return found if metrics.METRICS[metric].higher_is_better else found.inverse
 
 
-def ties(entries: Iterable[Record], metric: str) -> list[list[Record]]:
+def ties(entries: Iterable[Ranked], metric: str) -> list[list[Ranked]]:
     """Best first, each with those that cannot be told from it."""
-    found: list[list[Record]] = []
+    found: list[list[Ranked]] = []
     for entry in best_first(entries, metric):
         if found and not order(entry, found[-1][0], metric):
             found[-1].append(entry)

@@ -9,12 +9,12 @@ from pydantic import TypeAdapter
 
 from vitbench import store
 from vitbench.results import arguments, selection
-from vitbench.results.entries import grouped, of_run
 from vitbench.results.published import accuracy
+from vitbench.results.reading import of_run
+from vitbench.results.row import Row, RowKey, grouped
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
 from vitbench.schema.names import USUAL_SIZE, native_size
-from vitbench.schema.record import Record
 from vitbench.store import Run, spreadsheets
 from vitbench.suite import score_keys
 from vitbench.suite.data_keys import ScoredAt
@@ -28,15 +28,15 @@ _BOOKKEEPING = re.compile(
 
 
 class Scored(NamedTuple):
-    entries: list[Record]
+    rows: list[Row]
     notices: list[str]
 
 
-def names(entries: Sequence[Record]) -> list[str]:
+def names(entries: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(name for entry in entries for name in entry.scores))
 
 
-def with_one_spelling(entries: Sequence[Record]) -> list[Record]:
+def with_one_spelling(entries: Sequence[Row]) -> list[Row]:
     """`top1` and `Top-1` are one score. A spelling that says which way is better wins, then the first."""
     spelling: dict[str, str] = {}
     for name in sorted(names(entries), key=lambda name: not score_keys.is_stated(name)):
@@ -57,7 +57,7 @@ def models_of(run: Run) -> dict[str, Model]:
     return {model.title: model for model in listed}
 
 
-def _usual_size(own: Sequence[Record]) -> tuple[int, int] | None:
+def _usual_size(own: Sequence[Row]) -> tuple[int, int] | None:
     """Of one model's cases: the size that a score is for, if nobody says and that can be told."""
     sizes, case = [entry.ran.size for entry in own], own[0].case
     published = accuracy.nearest(case.model_copy(update={"height": 224, "width": 224}))
@@ -68,7 +68,7 @@ def _usual_size(own: Sequence[Record]) -> tuple[int, int] | None:
     return next((size for size in (*native, USUAL_SIZE) if size in sizes), only)
 
 
-def _scored_ones(own: Sequence[Record], stated: ScoredAt | None) -> list[Record]:
+def _scored_ones(own: Sequence[Row], stated: ScoredAt | None) -> list[Row]:
     """A score belongs to one size and one precision. A file that was int8 already is not changed."""
     size, precision = (stated.size, stated.precision) if stated else (None, None)
     size = size or _usual_size(own)
@@ -91,18 +91,18 @@ def _unplaced(models: Sequence[str], remedy: str) -> list[str]:
     return [text] if models else []
 
 
-def _from_the_suite(run: Run) -> Scored:
-    models, entries, found, unplaced = models_of(run), of_run(run), {}, []
+def _from_the_suite(entries: Sequence[Row], run: Run) -> Scored:
+    models, found, unplaced = models_of(run), {}, []
     for label, own in grouped(entries, lambda entry: entry.case.label).items():
         model = models.get(label, Model(name=own[0].case.model))
         given = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
-        scored = {*map(id, _scored_ones(own, model.scored_at))}
+        scored = {entry.key for entry in _scored_ones(own, model.scored_at)}
         if given and not scored:
             unplaced.append(own[0].name)
         for entry in own:
             group = model.group and words.one_line(model.group)
-            found[id(entry)] = entry.but(scores=given if id(entry) in scored else {}, group=group)
-    in_order = with_one_spelling([found[id(entry)] for entry in entries])
+            found[entry.key] = entry.but(scores=given if entry.key in scored else {}, group=group)
+    in_order = with_one_spelling([found[entry.key] for entry in entries])
     return Scored(in_order, _unplaced(unplaced, "say so with `scored_at`"))
 
 
@@ -110,7 +110,7 @@ def _spelled(heading: str) -> str:
     return "group" if heading.casefold() == "group" else selection.setting(heading) or heading
 
 
-def _named(row: spreadsheets.Row, entries: Sequence[Record]) -> list[Record]:
+def _named(row: spreadsheets.Line, entries: Sequence[Row]) -> list[Row]:
     """By label, and failing that by the model's name, with or without its library."""
     wanted = row.model.casefold()
     found = (
@@ -125,7 +125,7 @@ def _named(row: spreadsheets.Row, entries: Sequence[Record]) -> list[Record]:
     return found
 
 
-def _meant(row: spreadsheets.Row, entries: Sequence[Record], settings: list[str]) -> list[Record]:
+def _meant(row: spreadsheets.Line, entries: Sequence[Row], settings: list[str]) -> list[Row]:
     found = _named(row, entries)
     try:
         for key in settings:
@@ -135,7 +135,7 @@ def _meant(row: spreadsheets.Row, entries: Sequence[Record], settings: list[str]
     return found
 
 
-def _of_those(meant: Sequence[Record], settings: list[str], own: Sequence[Record]) -> list[Record]:
+def _of_those(meant: Sequence[Row], settings: list[str], own: Sequence[Row]) -> list[Row]:
     """Those that a row's scores are for. Of the size and the precision, it may state neither."""
     usual = _usual_size(own) if meant else None
     return [
@@ -146,7 +146,7 @@ def _of_those(meant: Sequence[Record], settings: list[str], own: Sequence[Record
     ]
 
 
-def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Row]) -> list[str]:
+def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Line]) -> list[str]:
     """A column with no number in it is a remark."""
     found = [
         heading
@@ -168,11 +168,11 @@ def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Row
     return found
 
 
-def with_file(entries: Sequence[Record], path: Path) -> Scored:
+def with_file(entries: Sequence[Row], path: Path) -> Scored:
     """A file's figures replace earlier ones, and a row that names a setting beats one that does not."""
     headings, rows = spreadsheets.read(path, _spelled)
     scored = _score_headings(path, headings, rows)
-    said: dict[int, dict[str, tuple[int, Any, str]]] = {}
+    said: dict[RowKey, dict[str, tuple[int, Any, str]]] = {}
     unused, unplaced = [], []
     for row in rows:
         values: dict[str, Any] = {name: row.number(name) for name in scored if name in row.cells}
@@ -181,13 +181,13 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
         settings = [heading for heading in row.cells if selection.setting(heading)]
         if not (meant := _meant(row, entries, settings)):
             unused.append(" at ".join([row.model, *(row.cells[key] for key in settings)]))
-        scored_ones = {*map(id, _of_those(meant, settings, _named(row, entries)))}
+        scored_ones = {entry.key for entry in _of_those(meant, settings, _named(row, entries))}
         if meant and not scored_ones and values.keys() - {"group"}:
             unplaced.append(row.model)
         for entry in meant:
-            known = said.setdefault(id(entry), {})
+            known = said.setdefault(entry.key, {})
             for name, value in values.items():
-                if name != "group" and id(entry) not in scored_ones:
+                if name != "group" and entry.key not in scored_ones:
                     continue
                 detail, earlier, place = known.get(name, (-1, None, ""))
                 if detail == len(settings) and earlier != value:
@@ -195,8 +195,8 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
                 if len(settings) > detail:
                     known[name] = len(settings), value, row.place
 
-    def updated(entry: Record) -> Record:
-        own = {name: value for name, (_, value, _) in said.get(id(entry), {}).items()}
+    def updated(entry: Row) -> Row:
+        own = {name: value for name, (_, value, _) in said.get(entry.key, {}).items()}
         group = own.pop("group", entry.group)
         return entry.but(scores={**entry.scores, **own}, group=group)
 
@@ -211,9 +211,14 @@ def with_file(entries: Sequence[Record], path: Path) -> Scored:
     return Scored(with_one_spelling([updated(entry) for entry in entries]), notices)
 
 
-def of(run: Run, file: Path | None = None) -> Scored:
-    """A run's entries with the scores of its suite, of its folder's file, and of `file`."""
-    entries, notices = _from_the_suite(run)
+def of(run: Run, file: Path | None = None, name: str = "") -> Scored:
+    """Return the rows of a run that tables show, with their scores. `name` tells runs apart."""
+    return attached(of_run(run, name), run, file)
+
+
+def attached(entries: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
+    """Return a run's rows with the scores of its suite, of its folder's file, and of `file`."""
+    entries, notices = _from_the_suite(entries, run)
     own = [run.folder / FILE] if (run.folder / FILE).exists() else []
     for path in [*own, *([file] if file else [])]:
         entries, more = with_file(entries, path)
@@ -223,7 +228,7 @@ def of(run: Run, file: Path | None = None) -> Scored:
     return Scored(entries, notices)
 
 
-def extra_columns(entries: Sequence[Record], case_ids: Sequence[str]) -> dict[str, list[Any]]:
+def extra_columns(entries: Sequence[Row], case_ids: Sequence[str]) -> dict[str, list[Any]]:
     """What results.csv and `vitbench.load` gain, for the rows of these cases."""
     by_id = {entry.case.id: entry for entry in entries}
     found = [by_id.get(case_id) for case_id in case_ids]

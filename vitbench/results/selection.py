@@ -10,14 +10,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from vitbench.results import arguments, columns
-from vitbench.results.entries import with_variants
+from vitbench.results.row import Row
+from vitbench.results.variants import with_variants
 from vitbench.schema import names, spellings, words
 from vitbench.schema.axes import AXES
 from vitbench.schema.errors import InputError, did_you_mean
-from vitbench.schema.record import Record
 
 _SIZES = ("size", "resolution", "img_size", "image_size")
-_WORDS: dict[str, Callable[[Record], str]] = {
+_WORDS: dict[str, Callable[[Row], str]] = {
     "model": lambda entry: entry.name,
     "group": lambda entry: entry.group or "",
     "estimate_for": lambda entry: entry.case.estimate_for.gpu if entry.case.estimate_for else "",
@@ -34,7 +34,7 @@ def setting(word: str) -> str | None:
     return word if word in AXES else None
 
 
-def names_of(entry: Record) -> set[str]:
+def names_of(entry: Row) -> set[str]:
     model = entry.case.model
     return {name.casefold() for name in (entry.name, model, names.split(model)[1])}
 
@@ -50,7 +50,7 @@ def _parsed(key: str, text: str) -> Any:
         raise ValueError(f"{key}: {words.sentence(message)}") from None
 
 
-def has(entry: Record, key: str, text: str) -> bool:
+def has(entry: Row, key: str, text: str) -> bool:
     """Raises ValueError if `text` is no value of that key."""
     if key in _WORDS:
         own = names_of(entry) if key == "model" else {_WORDS[key](entry).casefold()}
@@ -62,7 +62,7 @@ def has(entry: Record, key: str, text: str) -> bool:
     return getattr(entry.ran, key) == _parsed(key, text)
 
 
-def _test(condition: str, entries: Sequence[Record]) -> Callable[[Record], bool]:
+def _test(condition: str, entries: Sequence[Row]) -> Callable[[Row], bool]:
     if not (match := re.fullmatch(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", condition)):
         raise ValueError("write it as size=224, model=swin*,deit*, group!=Ours or macs<5.")
     word, sign, text = match.groups()
@@ -94,8 +94,8 @@ def _test(condition: str, entries: Sequence[Record]) -> Callable[[Record], bool]
     return lambda entry: any(has(entry, key, each) for each in wanted) != (sign == "!=")
 
 
-def _present(entries: Sequence[Record], key: str) -> str:
-    def value(entry: Record) -> object:
+def _present(entries: Sequence[Row], key: str) -> str:
+    def value(entry: Row) -> object:
         if key in _WORDS:
             return _WORDS[key](entry) or "none"
         if key not in ("size", *AXES):
@@ -105,7 +105,7 @@ def _present(entries: Sequence[Record], key: str) -> str:
     return words.listed((str(value(entry)) for entry in entries), 8)
 
 
-def where(entries: Sequence[Record], conditions: Sequence[str]) -> list[Record]:
+def where(entries: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
     """The cases that meet every condition."""
     if not entries:
         raise InputError("There is no case of a model here.")

@@ -103,8 +103,8 @@ class Case(Settings):
         ).is_reference
 
     @property
-    def contest(self) -> tuple[object, ...]:
-        """Cases that share this are rivals, which a report sets against one another."""
+    def contest(self) -> tuple[bool, tuple[int, int], int | str]:
+        """Cases that share this are timed side by side, since a report may find them rivals."""
         return self.kind == "attention", self.size, self.batch_size
 
     @property

@@ -10,6 +10,7 @@ from vitbench.schema.metrics import (
     MEASURED,
     METRICS,
     OPERATOR_METRICS,
+    PER_BATCH,
     SCORED,
     TIMED,
     TOP,
@@ -66,6 +67,14 @@ CAVEATS = {
     "crashed": CaveatKind(_ALL, "crashed", "the case then failed", is_status=True),
     # Running out of memory or time leaves counts as they are.
     "cut_short": CaveatKind(TIMED, "cut_short", "the case then ended as {}", is_status=True),
+    "todays_definition": CaveatKind(()),
+    # The rest are doubts about a comparison, and not about either case.
+    "unlike_batches": CaveatKind(PER_BATCH),
+    "unlike_methods": CaveatKind(("memory",)),
+    "other_images": CaveatKind(SCORED),
+    "one_side_lacks": CaveatKind(_ALL),
+    "no_control": CaveatKind(TIMED),
+    "one_control": CaveatKind(TIMED),
 }
 
 

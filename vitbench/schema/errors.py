@@ -7,6 +7,8 @@ import errno
 import re
 from collections.abc import Iterable
 
+from vitbench.schema.words import one_line, printable
+
 _MOST_CAUSES = 10
 _NO_ROOM = {
     errno.ENOSPC: "No space left on device",
@@ -32,14 +34,9 @@ def missing_extra(package: str, extra: str) -> InputError:
     )
 
 
-def encodable(text: str) -> str:
-    """With escapes for what UTF-8 cannot hold, such as the bytes of a Latin-1 file name."""
-    return text.encode(errors="backslashreplace").decode()
-
-
 def summary(error: BaseException) -> str:
     """An exception as one line, for the reason of a record."""
-    text = encodable(" ".join(str(error).split()))
+    text = one_line(str(error))
     return f"{type(error).__name__}: {text[:600]}" if text else type(error).__name__
 
 
@@ -104,7 +101,7 @@ class Failure(Exception):
 
     def __init__(self, status: str, reason: str) -> None:
         super().__init__(status, reason)
-        self.status, self.reason = status, encodable(reason)
+        self.status, self.reason = status, printable(reason)
 
     def __str__(self) -> str:
         return self.reason

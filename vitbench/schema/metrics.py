@@ -189,38 +189,3 @@ def field_of(record: object, path: str) -> Any:
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
     return value
-
-
-def number(value: float) -> str:
-    """Three significant digits, or more to reach the units, without an exponent."""
-    if value == 0 or abs(value) >= 99.95:
-        return f"{value:,.0f}"
-    exponent = int(f"{value:.2e}".partition("e")[2])
-    return f"{value:.{2 - exponent}f}"
-
-
-def points(figure: Quantity, sign: str = "") -> str:
-    """Per cent, or a difference of two, with its interval. `sign` is "+" to show that too."""
-    value, low, high = (f"{end:{sign}z.{1 + (figure.high - figure.low < 1)}f}" for end in figure)
-    return f"{figure.value:g}" if figure.is_point else f"{value} ({low} to {high})"
-
-
-def with_unit(metric: str, value: float) -> str:
-    if metric in TOP:
-        return f"{value:.1f}%"
-    return f"{number(value / METRICS[metric].unit.scale)} {METRICS[metric].unit.symbol}"
-
-
-def with_interval(metric: str, estimate: Quantity) -> str:
-    """The number alone in its display unit, then half the interval's width if it has one."""
-    if metric in SCORED:
-        return points(estimate)
-    text = number(estimate.value / METRICS[metric].unit.scale)
-    if metric == "output_error" and estimate.value:  # it ranges over seven powers of ten
-        return f"{estimate.value:.1e}"
-    if estimate.low == estimate.high:
-        return text
-    if estimate.half_width > 0.5:  # so wide an interval is far from symmetric
-        low, high = (number(end / METRICS[metric].unit.scale) for end in estimate[1:])
-        return f"{text} ({low} to {high})"
-    return f"{text} ±{estimate.half_width:.{int(estimate.half_width < 0.0995)}%}"

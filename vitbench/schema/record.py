@@ -1,16 +1,15 @@
-"""A record: what was found of one case. It is the one type of row, from a worker to a report."""
+"""A record: what was found of one case. It is what a run stores, and `Row` is what is shown."""
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 
 from vitbench.schema import words
-from vitbench.schema.accuracy import Accuracy, Disagreement
+from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.axes import Frozen
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat, shown_by
@@ -29,15 +28,6 @@ MOST_FP32_ERROR = 1e-3
 _LEAST_BUSY_SHARE = 0.6
 _LARGE_SHARE_OF_FAULTS = 0.1
 _STATUS_WORDS = {"oom": "out of memory", "timeout": "timed out", "error": "failed"}
-
-
-class Gap(enum.Enum):
-    """Why a figure is empty."""
-
-    UNAVAILABLE = "unavailable"
-    NOT_ASKED = "not asked"
-    INAPPLICABLE = "n/a"
-    ENDED = "the case ended first"
 
 
 class Deployment(Frozen):
@@ -153,17 +143,6 @@ class Record(Measured, Fate):
 
     model_config = ConfigDict(extra="ignore")  # a later release may have stored more
 
-    #: The rest are a reader's, and are never stored. First how it did beside eager fp32.
-    drop: Annotated[Quantity | None, Field(exclude=True)] = None
-    disagreement: Annotated[Disagreement | None, Field(exclude=True)] = None
-    #: The user's own figures and group.
-    scores: Annotated[dict[str, float], Field(exclude=True)] = {}
-    group: Annotated[str | None, Field(exclude=True)] = None
-    #: The settings in which it differs from the others that it is shown with.
-    variant: Annotated[str, Field(exclude=True)] = ""
-    #: In place of `settings`, for a reader who knows more or fewer of them.
-    stated_settings: Annotated[dict[str, str] | None, Field(exclude=True)] = None
-
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """pydantic would copy what was cached from the old fields."""
         copy = super().model_copy(update=update and dict(update), deep=deep)
@@ -186,21 +165,9 @@ class Record(Measured, Fate):
         return self.case.model_copy(update=observed | {"planned_id": self.case.id})
 
     @cached_property
-    def settings(self) -> dict[str, str]:
-        """What ran, in words, by axis. An axis that is not known is absent."""
-        if self.stated_settings is not None:
-            return self.stated_settings
-        hardware = {"hardware": self.conditions.hardware} if self.conditions else {}
-        return self.ran.settings() | hardware
-
-    @cached_property
     def name(self) -> str:
         """The label on one line."""
         return words.one_line(self.case.label)
-
-    @property
-    def title(self) -> str:
-        return f"{self.name}, {self.variant}" if self.variant else self.name
 
     @property
     def outcome(self) -> str:
@@ -221,37 +188,19 @@ class Record(Measured, Fate):
     def caveats(self) -> tuple[Caveat, ...]:
         return (*(self.counts.every_mark if self.counts else ()), *self.marks, *shown_by(self))
 
+    def has(self, figure: str) -> bool:
+        return figure in self.figures
+
     def decides(self, figure: str) -> bool:
-        """Whether it has this metric or score, and may be ranked, judged or passed by it."""
-        return (figure in self.figures or figure in self.scores) and not self.doubts(figure)
+        """Return whether it has this figure, and may be ranked, judged or passed by it."""
+        return self.has(figure) and not self.doubts(figure)
 
     def doubts(self, *figures: str) -> list[str]:
         """Why these figures must decide nothing, whether or not it has them."""
         return [caveat.text for caveat in self.caveats if caveat.touches(*figures)]
 
-    def marked(self, *figures: str) -> list[str]:
-        """The doubts about those of these figures that it has."""
-        return self.doubts(*(f for f in figures if f in self.figures or f in self.scores))
-
-    def dagger(self, *figures: str) -> str:
-        return "†" if self.marked(*figures) else ""
-
     def warnings(self) -> list[str]:
         return [caveat.text for caveat in self.caveats if not caveat.is_status]
-
-    def gap(self, metric: str) -> Gap:
-        """Why it lacks this figure."""
-        word = METRICS[metric].tracker.word
-        if metric in self.missing or word in self.missing:
-            return Gap.UNAVAILABLE
-        if word not in (*self.case.metrics, "macs", "output_error"):
-            return Gap.NOT_ASKED
-        return Gap.INAPPLICABLE if self.status == "ok" else Gap.ENDED
-
-    def why_empty(self, metric: str) -> str:
-        """In a word or two, for a cell."""
-        gap = self.gap(metric)
-        return self.outcome if gap is Gap.ENDED else gap.value
 
     def paired(self, metric: str) -> Paired | None:
         series = getattr(self, metric, None)

@@ -1,6 +1,5 @@
 """Timing in turns. A round is a stretch that every case has a part of, and a lap is a turn for each rival."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -80,10 +79,6 @@ class Paired(Frozen):
     def stored_margin(self, among: Sequence["Paired"]) -> float:
         """Return its share of the margin of a ratio to these cases, where there is no `round_s`."""
         return self.margin
-
-    @property
-    def margin_to_yardstick(self) -> float:
-        return 0 if self.is_yardstick else math.hypot(self.margin, self.yardstick_margin)
 
 
 class Footprint(Frozen):

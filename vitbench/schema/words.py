@@ -8,8 +8,9 @@ _FEW = 4
 
 
 def printable(text: str) -> str:
-    """Without control sequences, or what XML cannot hold."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+    """Return text that a terminal, UTF-8 and XML can all hold. Line breaks stay."""
+    escaped = text.encode(errors="backslashreplace").decode()  # such as a Latin-1 file name
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]", " ", escaped)
 
 
 def one_line(text: str) -> str:

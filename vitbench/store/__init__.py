@@ -14,7 +14,7 @@ from vitbench.schema.case import Plan
 from vitbench.schema.errors import InputError, first_problem
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
-from vitbench.store import drops, files, folders, upgrades
+from vitbench.store import files, folders, upgrades
 
 if TYPE_CHECKING:
     from vitbench.suite.claim_keys import SuiteToJudge
@@ -60,7 +60,7 @@ class Run:
     @cached_property
     def results(self) -> dict[str, Record]:
         """Each case's latest record, by its id."""
-        return drops.attached(upgrades.one_for_each_case(self.records))
+        return upgrades.one_for_each_case(self.records)
 
     @cached_property
     def suite(self) -> "SuiteToJudge":

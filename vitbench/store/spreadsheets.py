@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError
@@ -17,7 +18,7 @@ _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNOREC
 
 
 @dataclass(frozen=True)
-class Row:
+class Line:
     place: str
     model: str
     #: By heading, without the blank ones.
@@ -86,7 +87,7 @@ def _decimal_mark(delimiter: str, lines: Sequence[tuple[int, list[str]]]) -> str
     return proved.pop() if len(proved) == 1 else None
 
 
-def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], list[Row]]:
+def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], list[Line]]:
     """The headings beside the model's, as `spelled` gives them, and the rows that name a model."""
     delimiter, ((first, typed), *lines) = _from_the_header_on(path)
     named = _name_column(typed) or 0
@@ -114,5 +115,20 @@ def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], li
         if filled and not model:
             raise InputError(f"{path}:{line}: this row names no model.")
         if filled:
-            rows.append(Row(f"{path}:{line}", model, filled, mark))
+            rows.append(Line(f"{path}:{line}", model, filled, mark))
     return headings, rows
+
+
+def as_csv(header: Sequence[str], table: Iterable[Iterable[Any]]) -> str:
+    """Return a CSV file's text. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: Any) -> Any:
+        runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if runs else cell
+
+    def line(cells: Iterable[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text).writerow(map(inert, cells))  # it quotes what its own line ending holds
+        return text.getvalue().removesuffix("\r\n") + "\n"
+
+    return "".join(map(line, (header, *table)))

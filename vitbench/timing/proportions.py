@@ -19,19 +19,12 @@ def _edge(inside: float, outside: float, is_inside: Callable[[float], bool]) -> 
     return outside
 
 
-def _score_interval(share: float, least: float, is_inside: Callable[[float], bool]) -> Quantity:
-    """In per cent: every true share, from `least` to 1, that a test does not reject."""
-    return Quantity(100 * share, *(100 * _edge(share, end, is_inside) for end in (least, 1)))
-
-
 def share(right: int, images: int) -> Quantity:
-    """Wilson's 95% interval, corrected for continuity. Without that it can hold as little as 92%."""
-    z = NormalDist().inv_cdf(0.975)
+    """Return per cent with Wilson's 95% interval. Uncorrected for continuity, it could hold 92%."""
+    from scipy import stats  # slow to import, and most commands take no interval
 
-    def is_inside(true: float) -> bool:
-        return abs(right - images * true) - 0.5 <= z * math.sqrt(images * true * (1 - true))
-
-    return _score_interval(right / images, 0, is_inside)
+    low, high = stats.binomtest(right, images).proportion_ci(method="wilsoncc")
+    return Quantity(100 * (right / images), 100 * float(low), 100 * float(high))
 
 
 def drop(differing: Disagreement, confidence: float = 0.95) -> Quantity:
@@ -47,7 +40,8 @@ def drop(differing: Disagreement, confidence: float = 0.95) -> Quantity:
         gap = abs(lost - gained - images * true) - _PAIRED_CORRECTION
         return gap <= z * math.sqrt(max(variance, 0))
 
-    return _score_interval((lost - gained) / images, -1, is_inside)
+    value = (lost - gained) / images
+    return Quantity(100 * value, *(100 * _edge(value, end, is_inside) for end in (-1, 1)))
 
 
 def images_to_decide(

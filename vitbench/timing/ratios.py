@@ -2,6 +2,7 @@
 the same images lose the luck of which images those were."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,8 +11,13 @@ import numpy as np
 from vitbench.schema.accuracy import Accuracy
 from vitbench.schema.metrics import METRICS, TOP, Quantity
 from vitbench.schema.record import Record
-from vitbench.schema.turns import Paired
+from vitbench.schema.series import Series
+from vitbench.schema.turns import FIGURES, Paired
 from vitbench.timing import intervals, proportions, round_times
+
+_EXPONENTS = np.arange(0.05, 7.0, 0.01)
+# No measurement, and no power law, is trusted to better than this.
+_LEAST_RELATIVE_ERROR = 0.01
 
 
 class Figure(NamedTuple):
@@ -58,6 +64,37 @@ def _margins_in_a_group(pairings: Sequence[Paired], confidence: float | None) ->
     return known if len(known) == count else None
 
 
+def linked(record: Record, yardstick: Record) -> Record:
+    """Return the record with its ratios to a yardstick, which is a case that shared its rounds."""
+    update: dict[str, Series] = {}
+    for metric in FIGURES:
+        series, theirs = getattr(record, metric), getattr(yardstick, metric)
+        if series and theirs and series.paired and theirs.paired:
+            margin = ratio(
+                figure_of(record, metric), figure_of(yardstick, metric), metric
+            ).log_margin
+            link = {
+                "yardstick": yardstick.case.id,
+                "yardstick_s": theirs.centre_s,
+                "yardstick_margin": margin,
+                "is_yardstick": record.case.id == yardstick.case.id,
+            }
+            paired = series.paired.model_copy(update=link)
+            update[metric] = series.model_copy(update={"paired": paired})
+    return record.but(**update)
+
+
+def _margin_to_yardstick(paired: Paired) -> float:
+    return 0 if paired.is_yardstick else math.hypot(paired.margin, paired.yardstick_margin)
+
+
+def to_yardstick(series: Series) -> Quantity | None:
+    """Return its time over its yardstick's, if it has one."""
+    if not (series.paired and series.paired.yardstick_s):
+        return None
+    return around(series.centre_s / series.paired.yardstick_s, _margin_to_yardstick(series.paired))
+
+
 def _through_a_yardstick(figures: Sequence[Figure], metric: str) -> list[Quantity] | None:
     pairings = [figure.paired for figure in figures if figure.paired]
     speeds = [paired.yardstick_s for paired in pairings if paired.yardstick_s]
@@ -65,7 +102,7 @@ def _through_a_yardstick(figures: Sequence[Figure], metric: str) -> list[Quantit
         return None
     power = -1 if METRICS[metric].higher_is_better else 1
     return [
-        around(figure.absolute.value * (speeds[0] / speed) ** power, paired.margin_to_yardstick)
+        around(figure.absolute.value * (speeds[0] / speed) ** power, _margin_to_yardstick(paired))
         for figure, speed, paired in zip(figures, speeds, pairings, strict=True)
     ]
 
@@ -121,6 +158,19 @@ def between_runs(
     return intervals.ratio(top.absolute, bottom.absolute)
 
 
+def change_against_a_control(
+    before: Quantity, after: Quantity, drift: float, timings: int
+) -> Quantity:
+    """Return how a case's ratio to an unchanged one moved between runs, as that moved by `drift`."""
+    moved = intervals.ratio(after, before)
+    # Among many timings some would pass a 95% interval by chance, so the 5% is for all together.
+    quantile = statistics.NormalDist().inv_cdf
+    widening = quantile(1 - 0.025 / max(timings, 1)) / quantile(0.975)
+    # What slows a machine does not slow all models alike.
+    unshared = round_times.SHARE_OF_DRIFT_IN_A_RATIO * abs(math.log(drift))
+    return around(moved.value, math.hypot(widening * moved.log_margin, unshared))
+
+
 def exponent(xs: Sequence[float], figures: Sequence[Figure], metric: str) -> Quantity:
     """Return the slope of a straight line through the figures, where both axes are logarithmic."""
     centred = np.log(xs) - np.mean(np.log(xs))
@@ -131,3 +181,18 @@ def exponent(xs: Sequence[float], figures: Sequence[Figure], metric: str) -> Qua
     if len(pairings) == len(figures) and len({paired.group for paired in pairings}) == 1:
         margin = _margin(pairings, weights.tolist()) or margin
     return Quantity(slope, slope - margin, slope + margin)
+
+
+def exponent_beyond_an_overhead(xs: Sequence[float], values: Sequence[Quantity]) -> Quantity:
+    """Fit overhead + c x^e, and return e. The interval holds each e that fits nearly as well."""
+    from scipy.optimize import nnls
+
+    x, y = np.array(xs) / max(xs), np.array([estimate.value for estimate in values], dtype=float)
+    errors = y * [max(estimate.half_width / 2, _LEAST_RELATIVE_ERROR) for estimate in values]
+    columns = (np.stack([np.ones_like(x), x**e], axis=1) / errors[:, None] for e in _EXPONENTS)
+    misfit = np.array([nnls(design, y / errors)[1] ** 2 for design in columns])
+    freedom = len(x) - 3
+    # Scatter beyond the stated errors shows that no such law fits well.
+    allowance = max(1.96**2, intervals.t_quantile(freedom) ** 2 * misfit.min() / freedom)
+    plausible = _EXPONENTS[misfit <= misfit.min() + allowance]
+    return Quantity(*map(float, (_EXPONENTS[misfit.argmin()], plausible[0], plausible[-1])))

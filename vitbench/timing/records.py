@@ -7,7 +7,7 @@ from vitbench.schema.rounds import Round, Sitting, sittings_of, turns_of
 from vitbench.schema.series import Series, Warmup
 from vitbench.schema.telemetry import worst_telemetry
 from vitbench.schema.turns import FIGURES, Paired, Turn
-from vitbench.timing import ratios, turn_series
+from vitbench.timing import turn_series
 from vitbench.timing.turn_series import GroupTurns
 
 
@@ -51,20 +51,3 @@ def _with_timings(
         missing=record.missing | {k: v for each in sittings for k, v in each.missing.items()},
         marks=(*record.marks, *(turn_series.unevenness(calls.samples_s) if calls else ())),
     )
-
-
-def linked(record: Record, yardstick: Record) -> Record:
-    """Store the record's ratios to a case that shared its rounds."""
-    update: dict[str, object] = {}
-    for figure in FIGURES:
-        own, theirs = getattr(record, figure), getattr(yardstick, figure)
-        if own and theirs and own.paired and theirs.paired:
-            pair = [ratios.figure_of(each, figure) for each in (record, yardstick)]
-            link: Mapping[str, object] = {
-                "yardstick": yardstick.case.id,
-                "yardstick_s": theirs.centre_s,
-                "yardstick_margin": ratios.ratio(pair[0], pair[1], figure).log_margin,
-                "is_yardstick": record.case.id == yardstick.case.id,
-            }
-            update[figure] = own.model_copy(update={"paired": own.paired.model_copy(update=link)})
-    return record.but(**update)

@@ -4,21 +4,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from vitbench.report import tables
 from vitbench.report.effect_words import times
 from vitbench.report.notes import mark_notes
-from vitbench.report.tables import Cell, Table
-from vitbench.results import ranking
-from vitbench.schema import metrics, words
+from vitbench.report.tables import Cell, Table, cells
+from vitbench.results import flat, ranking, units
+from vitbench.results.row import Row
+from vitbench.schema import words
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record
 from vitbench.schema.tuning import Tuned
-from vitbench.store import rows
 
-Records = Mapping[str, Record]
+Records = Mapping[str, Row]
 
 
-def speedup(record: Record, tuned: Tuned, records: Records) -> Quantity | None:
+def speedup(record: Row, tuned: Tuned, records: Records) -> Quantity | None:
     goal, eager = tuned.wish.goal, records[tuned.eager]
     if goal not in record.figures or goal not in eager.figures:
         return None
@@ -31,10 +29,10 @@ def base_name(tuned: Tuned, records: Records) -> str:
     return "eager fp32" if way == "torch, fp32" else way
 
 
-def _loss(tuned: Tuned, winner: Record, eager: Record) -> str:
+def _loss(tuned: Tuned, winner: Row, eager: Row) -> str:
     if winner.drop and winner.disagreement and eager.accuracy:
         return (
-            f"Its top-1 drop is {metrics.points(winner.drop)} points on {winner.disagreement.images:,.0f} "
+            f"Its top-1 drop is {units.points(winner.drop)} points on {winner.disagreement.images:,.0f} "
             f"images, from {eager.accuracy.top1.value:.1f}%. The budget is {tuned.wish.max_drop:g}."
         )
     error = f"{winner.fidelity.error:.1e}" if winner.fidelity else "not known"
@@ -50,9 +48,7 @@ def answer(tuned: Tuned, records: Records, folder: Path = Path()) -> Iterator[st
         yield f"Keep {subject} as it is: {eager.case.way_of_running}."
         yield "Nothing was shown to be both faster beyond noise and within the budget."
     else:
-        ours, theirs = (
-            metrics.with_unit(goal, each.figures[goal].value) for each in (winner, eager)
-        )
+        ours, theirs = (units.with_unit(goal, each.figures[goal].value) for each in (winner, eager))
         hardware = f" on {winner.conditions.hardware}" if winner.conditions else ""
         base = base_name(tuned, records)
         yield f"{'Ship' if tuned.shipment.code else 'Run'} {subject} as {winner.case.way_of_running}."
@@ -97,7 +93,7 @@ def losers(tuned: Tuned, records: Records) -> Table:
         [
             Cell(record.case.way_of_running),
             Cell(f"{ratio.value:.2f}×{record.dagger(goal)}", ratio.value) if ratio else Cell(),
-            tables.figure_cell(record, "output_error"),
+            cells.figure_cell(record, "output_error"),
             Cell(tuned.fates[record.case.id]),
         ]
         for record, ratio in found
@@ -118,7 +114,7 @@ def losers(tuned: Tuned, records: Records) -> Table:
 def row(tuned: Tuned, records: Records, folder: Path) -> dict[str, Any]:
     """The winner's row, for `--json`."""
     value, low, high = tuned.speedup
-    return rows.row(records[tuned.winner]) | {
+    return flat.row(records[tuned.winner]) | {
         "speedup": value,
         "speedup_low": low,
         "speedup_high": high,

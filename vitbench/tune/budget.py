@@ -1,6 +1,6 @@
 """Whether a candidate keeps the budget: by its output error, and by its paired drop."""
 
-from vitbench.schema import metrics
+from vitbench.results import units
 from vitbench.schema.accuracy import Disagreement
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Wish
@@ -52,7 +52,7 @@ def drop_objection(differing: Disagreement, points: float, level: float) -> str 
     drop = proportions.drop(differing, level)
     if drop.high <= points:
         return None
-    stated = f"Its drop is {metrics.points(drop)} on {differing.images:,.0f} images"
+    stated = f"Its drop is {units.points(drop)} on {differing.images:,.0f} images"
     if level > confidence(0):
         stated += f", with a {100 * level:.4g}% interval for the number tried"
     if drop.low > points:

@@ -8,7 +8,7 @@ from vitbench.schema.errors import Failure
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.tuning import Offer, Wish
-from vitbench.timing.records import linked
+from vitbench.timing.ratios import linked
 from vitbench.tune import budget
 from vitbench.tune.candidates import Candidate
 from vitbench.tune.stages import Stages

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
-from vitbench.results.entries import grouped
-from vitbench.schema.record import Record
+from vitbench.results.row import Row, grouped
 from vitbench.schema.tuning import Tuned
 from vitbench.tune import answer_words
 
 
-def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
+def chart(tuned: Tuned, records: Mapping[str, Row]) -> Chart | None:
     """By drop if two were scored, and else by output error, which eager fp32 does not have."""
     by_drop = sum(record.drop is not None for record in records.values()) > 1
     loss, goal = "top1_drop" if by_drop else "output_error", tuned.wish.goal
@@ -20,7 +19,7 @@ def chart(tuned: Tuned, records: Mapping[str, Record]) -> Chart | None:
             marked=bool(record.marked(goal, loss)),
             label=record.case.way_of_running + (" (winner)" if id == tuned.winner else ""),
             rank=int(id != tuned.winner),
-            record=record,
+            row=record,
         )
         for id, record in records.items()
         if (ratio := answer_words.speedup(record, tuned, records))

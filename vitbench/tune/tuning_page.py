@@ -6,12 +6,13 @@ from vitbench.report import pages
 from vitbench.report.page import Page, Section
 from vitbench.report.pages import Report
 from vitbench.report.tables import Cell
+from vitbench.results import reading
 from vitbench.store import Run
 from vitbench.tune import answer_words, race_plot
 
 
 def _top(report: Report, title: str) -> Page:
-    tuned, records = report.run.tuned, report.run.results
+    tuned, records = report.run.tuned, reading.every_row(report.run)
     assert tuned
     sections = [
         Section("Why each other candidate lost", table=answer_words.losers(tuned, records)),

@@ -13,9 +13,9 @@ from helpers import in_this_process, jobs_of, made_up, suite_of
 
 from vitbench.counting.tracing import Trace
 from vitbench.launch import local
+from vitbench.results import flat
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
-from vitbench.store import rows
 from vitbench.subject.inside import float32, private
 from vitbench.worker import devices
 from vitbench.worker.devices.cuda import Cuda, kernel_seconds, nvml
@@ -205,7 +205,7 @@ def test_a_row_says_when_its_latency_is_the_hosts():
     ]
     assert (kernel_seconds(events), kernel_seconds(events[:1])) == (0.004, None)
     case = suite_of(models="deit_tiny").plan.cases[0]
-    waiting, working = (rows.row(made_up(case, ms=ms, busy_s=0.004)) for ms in (10, 4.2))
+    waiting, working = (flat.row(made_up(case, ms=ms, busy_s=0.004)) for ms in (10, 4.2))
     assert (waiting["gpu_busy_ms"], waiting["launch_bound"], working["launch_bound"]) == (
         4,
         True,

@@ -12,10 +12,9 @@ from helpers import HERE, NETS, cli, jobs_of, made_up, source_of, suite_of
 from torch import nn
 from torch.nn import functional
 
-from vitbench.check import sides
+from vitbench.check import regressions, sides
 from vitbench.counting.tracing import Trace
 from vitbench.launch import workers
-from vitbench.results import regressions
 from vitbench.schema.errors import Failure, InputError
 from vitbench.subject.inside.tensors import outputs_in
 from vitbench.subject.subject import Inputs, Subject

@@ -14,11 +14,11 @@ from PIL import Image
 from repositories import git
 
 from vitbench import InputError
+from vitbench.check import regressions
 from vitbench.host import extras
 from vitbench.report import finding_words
-from vitbench.results import choice, entries, regressions
+from vitbench.results import choice, flat, reading
 from vitbench.schema.axes import AXES
-from vitbench.store import rows
 from vitbench.subject.source import Source
 from vitbench.suite.check_keys import Check
 from vitbench.worker import devices, runtimes
@@ -55,7 +55,7 @@ def photos(tmp_path_factory):
 
 def test_fp32_is_the_same_model_and_the_row_says_what_ran(records):
     for record in records(VIT, runtime=FROM_A_FILE, batch_sizes=[1, 3], threads=1):
-        row = rows.row(record)
+        row = flat.row(record)
         assert (row["status"], row["warnings"], row["precision"], row["threads"]) == (
             "ok",
             None,
@@ -250,7 +250,7 @@ def test_the_report_says_where_the_ranking_changes(tmp_path):
         return made_up(case, ms=times[case.runtime]["abc".index(case.label)])
 
     run = stored_run(tmp_path, make, models=models, runtime=list(times))
-    changes, orders, *_ = finding_words.in_words(entries.of_run(run)).values()
+    changes, orders, *_ = finding_words.in_words(reading.of_run(run)).values()
     assert changes == [
         "At 224x224, batch 1, a is 2.00× as fast as b with torch, and b is 1.50× as fast as a with openvino."
     ]

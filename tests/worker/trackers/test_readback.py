@@ -12,7 +12,7 @@ import torch
 from helpers import HERE, jobs_of, only, suite_of, verdict_on
 
 import vitbench
-from vitbench.store import rows
+from vitbench.results import flat
 from vitbench.subject.inside import float32
 from vitbench.worker.session import Session
 
@@ -81,7 +81,7 @@ def test_an_ordinary_model_is_not_marked(model, mode):
 )
 def test_a_setting_that_the_model_undoes_is_read_back(asked, column, ran):
     record = of("Stubborn", **asked)
-    assert rows.row(record)[column] == ran
+    assert flat.row(record)[column] == ran
     assert "it was asked to run" in record.doubts("latency")[0] and record.doubts("macs") == []
     assert of("hungry", **asked).warnings() == []
 
@@ -89,8 +89,8 @@ def test_a_setting_that_the_model_undoes_is_read_back(asked, column, ran):
 def test_compilation_is_read_back():
     with torch.compiler.set_stance("force_eager"):
         record = of("small", compile=True)
-    assert rows.row(record)["compile"] is False and "compiled" in record.doubts("memory")[0]
-    assert rows.row(of("compiled"))["compile"] is True
+    assert flat.row(record)["compile"] is False and "compiled" in record.doubts("memory")[0]
+    assert flat.row(of("compiled"))["compile"] is True
 
 
 def test_attention_that_follows_the_setting_only_in_part_is_marked():

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from vitbench.results.row import Row
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record
 
 #: How the figures were had.
 Derivation = Literal["measured", "predicted", "estimated"]
@@ -41,8 +41,8 @@ class Dot:
     #: Its marker's area, as a share of the largest's.
     area: float | None = None
     on_line: bool = True
-    record: Record | None = None
-    #: What a page calls it, if it has no record.
+    row: Row | None = None
+    #: What a page calls it, if it has no row.
     name: str = ""
     #: What a page tells of it beside its figures.
     remark: str = ""
@@ -61,7 +61,7 @@ class Curve:
     line: Literal["straight", "steps", "dotted", "none"] = "straight"
     origin: Derivation = "measured"
     #: The cases that ran out of memory, each with its place along x.
-    out_of_memory: Sequence[tuple[float, Record]] = ()
+    out_of_memory: Sequence[tuple[float, Row]] = ()
 
 
 class Guide(NamedTuple):
@@ -91,7 +91,7 @@ class Panel:
     #: Stacked along x, with a length for each of y's names.
     bars: Mapping[str, Sequence[float]] = field(default_factory=dict)
     #: The case of each of y's names.
-    rows: Sequence[Record] = ()
+    rows: Sequence[Row] = ()
     guides: Sequence[Guide] = ()
     #: Each Pareto front, as the corners of its steps.
     fronts: Sequence[Sequence[tuple[float, float]]] = ()

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vitbench.report.notes import named_cases
 from vitbench.report.plots import abridging, labels, layouts, marks, scales, style
 from vitbench.report.plots.chart import Chart, Dot, Panel
 from vitbench.report.plots.marks import Keys, Styling
-from vitbench.results import entries
 from vitbench.schema import words
 from vitbench.store import files
 
@@ -101,7 +101,7 @@ def draw(chart: Chart) -> Drawn:
         unnamed = _label_dots(figure, panels, named)
     notices = [*chart.notices, *limits]
     if unnamed:
-        names = entries.named(dot.record for dot in unnamed if dot.record)
+        names = named_cases(dot.row for dot in unnamed if dot.row)
         names = names or words.listed((dot.label for dot in unnamed), 5)
         notices.append(
             f"{words.counted(len(unnamed), 'point')} had no room for a name: "

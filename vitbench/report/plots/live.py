@@ -15,14 +15,15 @@ from vitbench.host import paths
 from vitbench.report.plots import marks, style
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.report.plots.marks import Styling
-from vitbench.schema import metrics, words
+from vitbench.results import units
+from vitbench.results.row import Row
+from vitbench.schema import words
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record
 from vitbench.store import files
 
 Json = dict[str, Any]
 #: The page's numbers for the cases that a record stands for.
-Cases = Callable[[Record], list[int]]
+Cases = Callable[[Row], list[int]]
 
 NO_LIBRARY = (
     "These charts are pictures, since vl-convert-python was not installed. For charts that answer "
@@ -89,13 +90,13 @@ def _ends(figure: Quantity) -> list[float]:
 
 
 def _reading(figure: Quantity, scale: Scale, level: str) -> str:
-    text = scale.ticks.get(figure.value) or metrics.number(figure.value)
+    text = scale.ticks.get(figure.value) or units.number(figure.value)
     if not figure.is_point:
-        text += f" ({level} interval {metrics.number(figure.low)} to {metrics.number(figure.high)})"
+        text += f" ({level} interval {units.number(figure.low)} to {units.number(figure.high)})"
     return f"{words.one_line(scale.title)}: {text}"
 
 
-def _name(record: Record | None, otherwise: str) -> str:
+def _name(record: Row | None, otherwise: str) -> str:
     return f"{record.title}, at {record.ran.size_text}" if record else words.one_line(otherwise)
 
 
@@ -106,14 +107,14 @@ def _dot(dot: Dot, trace: Curve, panel: Panel, cases: Cases) -> Json:
     if dot.remark:
         facts.append(dot.remark)
     if dot.marked:
-        doubts = (each.text for each in dot.record.caveats if each.metrics) if dot.record else ()
+        doubts = (each.text for each in dot.row.caveats if each.metrics) if dot.row else ()
         facts.append(f"† {'; '.join(doubts) or 'in doubt'}")
     rarely = {"label": dot.label, "rank": dot.rank, "marked": dot.marked, "apart": not dot.on_line}
     return {
         "x": _ends(dot.x),
         "y": _ends(dot.y),
-        "tip": [_name(dot.record, dot.name or trace.title), *facts],
-        "cases": cases(dot.record) if dot.record else [],
+        "tip": [_name(dot.row, dot.name or trace.title), *facts],
+        "cases": cases(dot.row) if dot.row else [],
         **{key: value for key, value in rarely.items() if value},
     }
 
@@ -121,7 +122,7 @@ def _dot(dot: Dot, trace: Curve, panel: Panel, cases: Cases) -> Json:
 def _bars(panel: Panel, cases: Cases) -> Iterator[Json]:
     for row, record in enumerate(panel.rows):
         lengths = {title: each[row] for title, each in panel.bars.items()}
-        facts = [f"{title}: {metrics.number(share)}%" for title, share in lengths.items() if share]
+        facts = [f"{title}: {units.number(share)}%" for title, share in lengths.items() if share]
         yield {
             "y": [row],
             "lengths": [round(length, 2) for length in lengths.values()],

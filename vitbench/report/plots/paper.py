@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vitbench.report.notes import mark_notes
+from vitbench.report.notes import mark_notes, method_notes, named_cases
 from vitbench.report.plots import curves
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
-from vitbench.results import columns, methods, pareto
-from vitbench.results import entries as entries_of
+from vitbench.results import columns, pareto, units
 from vitbench.results.columns import Column
-from vitbench.results.entries import grouped, kin
+from vitbench.results.conditions import mixed_methods
+from vitbench.results.row import Row, RowKey, grouped
+from vitbench.results.variants import (
+    caption_settings,
+    have_one_size_each,
+    once_per_count,
+    with_variants,
+)
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record
 
 # The column and the page of CVPR, ICCV and ICML, with a height for each.
 _INCHES: dict[float, tuple[float, float]] = {1: (3.25, 2.5), 2: (6.75, 3.3)}
@@ -45,15 +50,15 @@ class _Line(NamedTuple):
 
     title: str
     kin: str
-    entries: list[Record]
+    entries: list[Row]
 
 
 def _drawable(
-    entries: Sequence[Record], needed: Sequence[tuple[Column, bool]]
-) -> tuple[list[Record], list[str]]:
+    entries: Sequence[Row], needed: Sequence[tuple[Column, bool]]
+) -> tuple[list[Row], list[str]]:
     """`needed` has each column, and whether its values must be above zero."""
 
-    def lack(entry: Record) -> str | None:
+    def lack(entry: Row) -> str | None:
         for column, positive in needed:
             if (value := column.shown(entry)) is None:
                 why = f" ({entry.why_empty(column.name)})" if column.source == "metric" else ""
@@ -64,36 +69,36 @@ def _drawable(
 
     by_lack = grouped(entries, lack)
     kept = by_lack.pop(None, [])
-    notices = [f"Left out, with {why}: {entries_of.named(own)}." for why, own in by_lack.items()]
+    notices = [f"Left out, with {why}: {named_cases(own)}." for why, own in by_lack.items()]
     if not kept:
         raise InputError(" ".join(["There is nothing to plot.", *notices]))
     return kept, notices
 
 
-def _lines(entries: Sequence[Record], x: Column) -> list[_Line]:
+def _lines(entries: Sequence[Row], x: Column) -> list[_Line]:
     """A line joins a group's models, or else one model's sizes. It never joins unlike settings."""
-    several_sizes = len({(e.name, e.ran.size) for e in entries}) > len({e.name for e in entries})
-    kins = grouped(entries, lambda entry: kin(entry))
+    several_sizes = not have_one_size_each(entries)
+    kins = grouped(entries, lambda entry: entry.kin)
 
-    def title(entry: Record) -> str:
-        alone = len({each.name for each in kins[kin(entry)]}) == 1
+    def title(entry: Row) -> str:
+        alone = len({each.name for each in kins[entry.kin]}) == 1
         by_model = x.source == "setting" or (alone and not entry.group)
         by_size = several_sizes and (x.name == "batch_size" or not (by_model or alone))
-        name = entry.name if by_model else entry.group or kin(entry)
+        name = entry.name if by_model else entry.group or entry.kin
         return ", ".join(
             filter(None, [name, entry.ran.size_text if by_size else "", entry.variant])
         )
 
     lines = []
     for name, own in grouped(entries, title).items():
-        stands_alone = len(kins[kin(own[0])]) == 1 and not own[0].group
+        stands_alone = len(kins[own[0].kin]) == 1 and not own[0].group
         in_order = sorted(own, key=lambda entry: x.shown(entry) or 0)
-        lines.append(_Line("" if stands_alone else name, kin(own[0]), in_order))
+        lines.append(_Line("" if stands_alone else name, own[0].kin, in_order))
     return lines
 
 
-def _labels(lines: Sequence[_Line], x: Column, y: Column, in_legend: bool) -> dict[int, str]:
-    """By `id`. A line that is one model is named once, and its points by their sizes."""
+def _labels(lines: Sequence[_Line], x: Column, y: Column, in_legend: bool) -> dict[RowKey, str]:
+    """Return each point's label. A line that is one model is named once, and its points by their sizes."""
     texts = {}
     for line in lines:
         one_model = len(line.entries) > 1 and len({entry.name for entry in line.entries}) == 1
@@ -107,22 +112,22 @@ def _labels(lines: Sequence[_Line], x: Column, y: Column, in_legend: bool) -> di
                 text = f"{text if is_named else ''} {size}".strip()
             if data := pareto.pretraining(entry, x, y):
                 text += f" ({data})"
-            texts[id(entry)] = text
+            texts[entry.key] = text
     return {key: text for key, text in texts.items() if text}
 
 
-def _conditions(entries: Sequence[Record], used: Sequence[Column]) -> str:
+def _conditions(entries: Sequence[Row], used: Sequence[Column]) -> str:
     sizes = {entry.ran.size_text.replace("x", "×") for entry in entries}
     parts = [*sizes] if len(sizes) == 1 else []
     if any(column.needs_a_device for column in used):
-        parts.append(entries_of.conditions(entries))
+        parts.append(caption_settings(entries))
     elif {entry.case.mode for entry in entries} == {"train"}:
         parts.append("train")
     parts += [curves.heading_of(entries, column.name) for column in used if column.is_estimate]
     return ", ".join(parts)
 
 
-def _caption(entries: Sequence[Record], used: Sequence[Column], front: Sequence[Record]) -> str:
+def _caption(entries: Sequence[Row], used: Sequence[Column], front: Sequence[Row]) -> str:
     x, y, *size_by = used
     where = _conditions(entries, used)
     parts = [f"{y.heading} against {x.heading}.", *([f"Conditions: {where}."] if where else [])]
@@ -134,36 +139,36 @@ def _caption(entries: Sequence[Record], used: Sequence[Column], front: Sequence[
     if any(pareto.pretraining(entry, x, y) for entry in entries):
         parts.append("Models trained on more data are not part of any line or front.")
     parts += columns.provenance(used, entries)
-    parts += [note for column in used for note in methods.notes(entries, column.name)]
+    parts += [note for column in used for note in method_notes(entries, column.name)]
     names = [column.name for column in used]
     return " ".join([*parts, *mark_notes(entries, *names)])
 
 
-def _naming_methods(entries: Sequence[Record], used: Sequence[Column]) -> Sequence[Record]:
+def _naming_methods(entries: Sequence[Row], used: Sequence[Column]) -> Sequence[Row]:
     """Where an axis has figures taken in unlike ways, the way is one of a point's settings."""
-    for name in (column.name for column in used if methods.are_mixed(entries, column.name)):
-        entries = [entries_of.with_settings(e, method=methods.of(e, name)) for e in entries]
+    for name in (column.name for column in used if mixed_methods(entries, column.name)):
+        entries = [e.with_settings(method=e.method(name)) for e in entries]
     return entries
 
 
-def _distinct(entries: Sequence[Record], used: Sequence[Column]) -> list[Record]:
+def _distinct(entries: Sequence[Row], used: Sequence[Column]) -> list[Row]:
     """Settings that move no point are not told apart, and nor is one that is an axis."""
     shown = [column.name for column in used if column.source == "metric"]
     if set(shown) <= set(metrics.COUNTED) and not any(c.name == "batch_size" for c in used):
-        counted = entries_of.once_per_count(entries)
+        counted = once_per_count(entries)
         points = [
             {(e.name, *(c.shown(e) for c in used)) for e in own} for own in (counted, entries)
         ]
         if points[0] == points[1]:
             return counted
-    return entries_of.with_variants(entries, [column.name for column in used[:2]])
+    return with_variants(entries, [column.name for column in used[:2]])
 
 
-def _shown(entry: Record, column: Column) -> Quantity:
+def _shown(entry: Row, column: Column) -> Quantity:
     return (column.read(entry) or Quantity.exactly(0)).over(column.scale)
 
 
-def _corners(front: Sequence[Record], x: Column, y: Column) -> list[tuple[float, float]]:
+def _corners(front: Sequence[Row], x: Column, y: Column) -> list[tuple[float, float]]:
     """The best y that each x allows."""
     places = ((_shown(entry, x).value, _shown(entry, y).value) for entry in front)
     across, heights = zip(*sorted(places, reverse=bool(x.higher_is_better)), strict=True)
@@ -171,7 +176,7 @@ def _corners(front: Sequence[Record], x: Column, y: Column) -> list[tuple[float,
     return list(zip(across, best, strict=True))
 
 
-def _scale(entries: Sequence[Record], column: Column, is_log: bool) -> Scale:
+def _scale(entries: Sequence[Row], column: Column, is_log: bool) -> Scale:
     places = {_shown(entry, column).value for entry in entries}
     if column.name == "size":  # the side of an image that is not square
         places = set(map(round, places))
@@ -180,9 +185,7 @@ def _scale(entries: Sequence[Record], column: Column, is_log: bool) -> Scale:
     return Scale(column.heading, "log" if is_log else "linear", ticks, margin=0.1)
 
 
-def _fronts(
-    entries: Sequence[Record], x: Column, y: Column, asked: bool | None
-) -> list[list[Record]]:
+def _fronts(entries: Sequence[Row], x: Column, y: Column, asked: bool | None) -> list[list[Row]]:
     if "setting" not in (x.source, y.source):
         for column in (x, y) if asked else ():
             column.require_a_direction()
@@ -196,7 +199,7 @@ def _fronts(
 
 
 def chart(
-    entries: Sequence[Record], x: Column, y: Column, options: Options, size_by: Column | None = None
+    entries: Sequence[Row], x: Column, y: Column, options: Options, size_by: Column | None = None
 ) -> Chart:
     if options.fit_units:
         x, y = (columns.in_a_fit_unit(column, entries) for column in (x, y))
@@ -220,22 +223,22 @@ def chart(
     texts = _labels(lines, x, y, in_legend) if options.labels else {}
     # In a crowd, the extremes and the front are named first.
     extremes = [pick(entries, key=lambda e: c.shown(e) or 0) for c in (x, y) for pick in (min, max)]
-    order = dict.fromkeys(map(id, (*extremes, *on_front, *entries)))
+    order = dict.fromkeys(entry.key for entry in (*extremes, *on_front, *entries))
     ranks = {key: rank for rank, key in enumerate(order)}
-    sizes = {id(entry): _shown(entry, size_by).value for entry in entries} if size_by else {}
+    sizes = {entry.key: _shown(entry, size_by).value for entry in entries} if size_by else {}
     least, most = min(sizes.values(), default=1), max(sizes.values(), default=1)
 
-    def dot(entry: Record) -> Dot:
+    def dot(entry: Row) -> Dot:
         data = pareto.pretraining(entry, x, y)
         return Dot(
             _shown(entry, x),
             _shown(entry, y),
             marked=any(column.doubts(entry) for column in used),
-            label=texts.get(id(entry), ""),
-            rank=ranks[id(entry)],
-            area=sizes[id(entry)] / most if sizes else None,
+            label=texts.get(entry.key, ""),
+            rank=ranks[entry.key],
+            area=sizes[entry.key] / most if sizes else None,
             on_line=not data,
-            record=entry,
+            row=entry,
             remark=f"Trained on {data}" if data else "",
         )
 
@@ -254,7 +257,7 @@ def chart(
         traces,
         fronts=[_corners(front, x, y) for front in fronts],
     )
-    areas = {f"{size_by.heading}: {metrics.number(v)}": v / most for v in (least, most) if size_by}
+    areas = {f"{size_by.heading}: {units.number(v)}": v / most for v in (least, most) if size_by}
     inches = _INCHES.get(options.width, (options.width, 1.75 + 0.23 * options.width))
     caption = _caption(entries, used, on_front)
     return Chart("figure", caption, [panel], "print", inches, in_legend, areas, of_counts, notices)

@@ -3,19 +3,23 @@
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from vitbench.report.notes import mark_notes, plain_notes
-from vitbench.report.tables import ESTIMATE, Cell, Table, efficiency
-from vitbench.results import columns, ranking
-from vitbench.results import entries as entries_of
+from vitbench.report.tables import ESTIMATE, Cell, Table, cases, cells
+from vitbench.report.tables.cases import BySize, Field
+from vitbench.results import columns, ranking, units
 from vitbench.results.columns import Column
+from vitbench.results.rivals import rivals
+from vitbench.results.row import Row
+from vitbench.results.variants import shared_settings
 from vitbench.schema import metrics
-from vitbench.schema.record import Record
 
 _MOST_CASES_IN_FULL = 12
 
 
-def is_called_for(entries: Sequence[Record]) -> bool:
+def is_called_for(entries: Sequence[Row]) -> bool:
     """Whether a row for each case would be long, and a row for each model much shorter."""
     rows, sizes = {entry.title for entry in entries}, {entry.ran.size for entry in entries}
     fills_a_grid = len(entries) >= 2 * len(rows) and 2 * len(entries) >= len(rows) * len(sizes)
@@ -23,7 +27,7 @@ def is_called_for(entries: Sequence[Record]) -> bool:
     return len(entries) > _MOST_CASES_IN_FULL and fills_a_grid and are_distinct
 
 
-def _main_columns(entries: Sequence[Record]) -> list[Column]:
+def _main_columns(entries: Sequence[Row]) -> list[Column]:
     """MACs, the first timing or else the first other cost, and any score."""
     usual = [column for column in columns.usual(entries) if column.name != "params"]
     costs = [column for column in usual if column.name != "macs" and not column.is_merit]
@@ -34,18 +38,18 @@ def _main_columns(entries: Sequence[Record]) -> list[Column]:
     return [c for c in usual if c.name == "macs" or c in first or c.is_merit]
 
 
-def _cell(entry: Record | None, column: Column) -> Cell:
-    if entry is None or (value := column.shown(entry)) is None:
+def _cell(entry: Row, column: Column) -> Cell:
+    if (value := column.shown(entry)) is None:
         return Cell()
     if column.name not in metrics.TIMED:
-        return efficiency.cell(entry, column)
+        return cells.column_cell(entry, column)
     prefix = ESTIMATE if column.is_estimate else ""
-    return Cell(prefix + metrics.number(value) + entry.dagger(column.name), value)
+    return Cell(prefix + units.number(value) + entry.dagger(column.name), value)
 
 
-def _precision(entries: Sequence[Record], metric: str) -> list[str]:
+def _precision(entries: Sequence[Row], metric: str) -> list[str]:
     timed = [entry for entry in entries if entry.decides(metric)]
-    ranked = (ranking.best_first(rivals, metric) for rivals in entries_of.rivals(timed))
+    ranked = (ranking.best_first(rivals, metric) for rivals in rivals(timed))
     ratios = [ranking.ratio(entry, own[0], metric) for own in ranked for entry in own[1:]]
     if not timed:
         return []
@@ -56,30 +60,25 @@ def _precision(entries: Sequence[Record], metric: str) -> list[str]:
     return [f"{text}."]
 
 
-def tables(entries: Sequence[Record]) -> list[Table]:
+def tables(entries: Sequence[Row]) -> list[Table]:
     """Return a table for each main figure. The last has the notes of all."""
-    sizes = {entry.ran.size: entry.ran for entry in sorted(entries, key=lambda e: e.ran.side)}
-    headings = [str(c.height) if c.height == c.width else c.size_text for c in sizes.values()]
-    rows = entries_of.grouped(entries, lambda entry: entry.title)
     shown = _main_columns(entries)
     names = [column.name for column in shown]
     notes = [
-        f"Settings: {entries_of.shared_settings(entries)}.",
+        f"Settings: {shared_settings(entries)}.",
         *(text for name in names if name in metrics.TIMED for text in _precision(entries, name)),
         *columns.provenance(shown, entries),
         *mark_notes(entries, *names),
         *plain_notes(entries),
     ]
-
-    def row(title: str, column: Column) -> list[Cell]:
-        at_size = {entry.ran.size: entry for entry in rows[title]}
-        return [Cell(title), *(_cell(at_size.get(size), column) for size in sizes)]
-
-    return [
-        Table(
-            [column.heading, *headings],
-            [row(title, column) for title in rows],
-            notes if column is shown[-1] else (),
+    by_size = BySize(lambda c: str(c.height) if c.height == c.width else c.size_text, Cell())
+    made = [
+        cases.table(
+            entries,
+            [Field(column.heading, lambda entry: Cell(entry.title))],
+            [Field("", partial(_cell, column=column), "every")],
+            by_size,
         )
         for column in shown
     ]
+    return [*made[:-1], *(replace(last, notes=notes) for last in made[-1:])]

@@ -5,7 +5,8 @@ from typing import Any
 
 from vitbench.counting.laws import Law, Laws
 from vitbench.report.tables import Cell, Table
-from vitbench.results import entries
+from vitbench.results import reading
+from vitbench.results.row import Row, grouped
 from vitbench.schema import words
 from vitbench.schema.costs import KINDS, ModuleCounts
 from vitbench.schema.record import Record
@@ -66,7 +67,7 @@ def _remarks(record: Record) -> Iterator[tuple[str, str]]:
 
 
 def totals(records: Sequence[Record], by_kind: bool) -> Table:
-    listed = entries.swept(records)
+    listed = reading.swept(map(Row.of, records))
     rows = [
         _row(record, entry.variant, by_kind) for record, entry in zip(records, listed, strict=True)
     ]
@@ -76,7 +77,7 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
         notes.append("Training counts the forward and backward passes; its memory assumes AdamW.")
     if any(record.case.checkpointing for record in records):
         notes.append("With checkpointing, MACs include what is recomputed.")
-    for label, own in entries.grouped(records, lambda record: record.case.label).items():
+    for label, own in grouped(records, lambda record: record.case.label).items():
         sizes: dict[tuple[str, str], dict[str, None]] = {}
         for record in own:
             for remark in _remarks(record):

@@ -1,23 +1,25 @@
 """The table that goes into a paper as it is."""
 
 import math
-import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import partial
 
-from vitbench.report import tables
-from vitbench.report.tables import Cell, Table, efficiency
-from vitbench.results import columns as columns_of
-from vitbench.results import entries as entries_of
-from vitbench.results import methods
+from vitbench.report.tables import ESTIMATE, Cell, Table, cases, cells
+from vitbench.report.tables.cases import BySize, Field
+from vitbench.results import columns, units
 from vitbench.results.columns import Column
-from vitbench.results.entries import grouped
+from vitbench.results.conditions import mixed_methods
 from vitbench.results.published import accuracy
-from vitbench.schema import metrics, words
-from vitbench.schema.record import Gap, Record
+from vitbench.results.rivals import Difference, rivals
+from vitbench.results.row import Gap, Row, RowKey, grouped
+from vitbench.results.variants import caption_settings, have_one_size_each, without_prefixes
+from vitbench.schema import words
 
 _DASH = "–"
+_NO_FIGURE = Cell(_DASH, look="gap")
+_BY_SIZE = BySize(lambda case: _size(case.size_text), _NO_FIGURE)
+_RESIDENT = "Resident memory, which cannot be compared with the allocator's peak in other rows"
 _MOST_DECIMALS = 6
 # A dagger means everywhere that a figure is in doubt.
 _FOR_DOUBTS, _FOR_THE_REST = "†‡", "§¶"
@@ -36,151 +38,119 @@ class _Footnotes:
         return [f"{sign} {text}" for text, sign in self.signs.items()]
 
 
-class _Printed(NamedTuple):
-    """One printed column, with a cell for each row."""
-
-    span: str
-    heading: str
-    cells: list[Cell]
-
-
 def _decimals(column: Column, values: Sequence[float], best: Sequence[float]) -> int:
-    """Three digits for the typical figure, two for the least, and enough to show why one is bold."""
-    if column.source == "metric" and column.is_merit:
-        return 1
-    if column.source != "metric":
+    """Return a column's decimals, which are enough to show why a figure is bold."""
+    if column.source != "metric":  # as the user gave them
         return max((len(f"{v:.6f}".rstrip("0").partition(".")[2]) for v in values), default=0)
-    sizes = [abs(value) for value in values if value] or [1]
-    typical, least = (math.floor(math.log10(v)) for v in (statistics.median(sizes), min(sizes)))
-    usual = max(2 - typical, 1 - least, 0)
-    others = set(values) - set(best)
-    for decimals in range(usual, usual + 3):
-        if not {round(v, decimals) for v in best} & {round(v, decimals) for v in others}:
-            return decimals
-    return usual
+    if column.is_merit:
+        return 1
+    usual = units.usual_decimals(values)
+    return units.telling_decimals(best, set(values) - set(best), range(usual, usual + 3))
 
 
-def _best(column: Column, entries: Sequence[Record]) -> set[int]:
-    """By `id`. Models compete at one size, unless each has a size of its own."""
-    if (
-        column.is_estimate
-        or column.source in ("published", "setting")
-        or column.name == "top1_drop"
-    ):
+def _best(column: Column, rows: Sequence[Row]) -> set[RowKey]:
+    """Return the rows to set in bold. Models compete at one size, unless each has one of its own."""
+    is_no_contest = column.source in ("published", "setting") or column.name == "top1_drop"
+    if column.is_estimate or is_no_contest:
         return set()
-    own_sizes = len({(e.name, e.ran.size) for e in entries}) == len({e.name for e in entries})
-
-    def contest(entry: Record) -> tuple[object, ...]:
-        batch = entry.batch_size if column.name in metrics.PER_BATCH else None
-        size, method = None if own_sizes else entry.ran.size, methods.of(entry, column.name)
-        return entry.case.kind, size, entry.variant, batch, method
-
-    contests = grouped(filter(column.decides, entries), contest).values()
-    return {id(entry) for rivals in contests if len(rivals) > 1 for entry in column.best(rivals)}
+    across: list[Difference] = ["sizes"] if have_one_size_each(rows) else []
+    groups = rivals(filter(column.decides, rows), column.name, across=across)
+    return {row.key for group in groups if len(group) > 1 for row in column.best(group)}
 
 
-def _signs(entry: Record, column: Column, notes: _Footnotes) -> str:
-    return ",".join(
-        notes.sign(f"Not compared: {doubt}", _FOR_DOUBTS) for doubt in column.doubts(entry)
-    )
+def _signs(doubts: Sequence[str], notes: _Footnotes) -> str:
+    return ",".join(notes.sign(f"Not compared: {doubt}", _FOR_DOUBTS) for doubt in doubts)
 
 
-def _empty(entry: Record, column: Column, notes: _Footnotes) -> Cell:
+def _empty(entry: Row, column: Column, notes: _Footnotes) -> Cell:
     gap = entry.gap(column.name) if column.source == "metric" else Gap.INAPPLICABLE
     if gap is Gap.INAPPLICABLE:
-        return Cell(_DASH, look="gap")
+        return _NO_FIGURE
     why = "the suite did not ask for it" if gap is Gap.NOT_ASKED else entry.why_empty(column.name)
     return Cell(_DASH, look="gap", signs=notes.sign(f"No figure: {why}"))
 
 
-def _published(entry: Record, notes: _Footnotes) -> Cell:
+def _published(entry: Row, notes: _Footnotes) -> Cell:
     if (found := accuracy.nearest(entry.ran)) is None:
-        return Cell(_DASH, look="gap")
+        return _NO_FIGURE
     if not accuracy.of(entry.ran):
-        note = f"{entry.name} has {found.top1:.1f} in fp32 at {tables.published_for(found)}"
+        note = f"{entry.name} has {found.top1:.1f} in fp32 at {cells.published_for(found)}"
         return Cell(_DASH, look="gap", signs=notes.sign(note))
     data = accuracy.PRETRAINING[found.pretraining]
     signs = "" if found.pretraining == "in1k" else notes.sign(f"Trained on {data}")
     return Cell(f"{found.top1:.1f}", found.top1, signs=signs)
 
 
-def _cells(column: Column, entries: Sequence[Record], notes: _Footnotes) -> dict[int, Cell]:
-    if column.source == "published":
-        return {id(entry): _published(entry, notes) for entry in entries}
-    values = {id(e): value for e in entries if (value := column.shown(e)) is not None}
-    best = _best(column, entries)
+def _published_field(rows: Sequence[Row], by_size: bool, notes: _Footnotes) -> Field:
+    sizes = {row.ran.size for row in rows if not by_size or columns.PUBLISHED.read(row)}
+
+    def cell(row: Row) -> Cell:
+        """Give no footnote for a size whose column is left out."""
+        return _published(row, notes) if row.ran.size in sizes else _NO_FIGURE
+
+    return Field(columns.PUBLISHED.heading, cell, "those with a figure, or once")
+
+
+def _field(column: Column, rows: Sequence[Row], notes: _Footnotes) -> Field:
+    values = {row.key: value for row in rows if (value := column.shown(row)) is not None}
+    best = _best(column, rows)
     decimals = _decimals(column, list(values.values()), [values[key] for key in best])
     spec = ".1e" if decimals > _MOST_DECIMALS or column.name == "output_error" else f",.{decimals}f"
+    is_mixed = mixed_methods(rows, column.name)
 
-    is_mixed = methods.are_mixed(entries, column.name)
-
-    def cell(entry: Record) -> Cell:
-        if (value := values.get(id(entry))) is None:
-            return _empty(entry, column, notes)
-        text, signs = format(value, spec), _signs(entry, column, notes)
-        if is_mixed and methods.of(entry, column.name) == methods.RESIDENT:
-            apart = (
-                "Resident memory, which cannot be compared with the allocator's peak in other rows"
-            )
-            signs = ",".join(filter(None, [signs, notes.sign(apart)]))
+    def cell(row: Row) -> Cell:
+        if (value := values.get(row.key)) is None:
+            return _empty(row, column, notes)
+        text, signs = format(value, spec), _signs(column.doubts(row), notes)
+        if is_mixed and row.is_resident(column.name):
+            signs = ",".join(filter(None, [signs, notes.sign(_RESIDENT)]))
         if column.is_estimate:
-            return Cell(tables.ESTIMATE + text, value, "estimate", signs=signs)
-        return Cell(text, value, "best" if id(entry) in best else "", signs=signs)
+            return Cell(ESTIMATE + text, value, "estimate", signs=signs)
+        return Cell(text, value, "best" if row.key in best else "", signs=signs)
 
-    return {id(entry): cell(entry) for entry in entries}
+    if column.is_score:
+        return Field(column.heading, cell, "those with a figure, or once")
+    return Field(column.heading, cell)
 
 
-def _spread(
-    heading: str,
-    cells: dict[int, Cell],
-    rows: Sequence[Sequence[Record]],
-    by_size: bool,
-    is_score: bool = False,
-) -> Iterator[_Printed]:
-    """A column for each size, unless no row's figure depends on it. A score skips those it lacks."""
-    same_sizes = len({tuple(entry.ran.size for entry in row) for row in rows}) == 1
-    if not by_size or (same_sizes and all(len({cells[id(e)] for e in row}) == 1 for row in rows)):
-        yield _Printed("", heading, [cells[id(row[0])] for row in rows])
-        return
-    every = sorted((entry for row in rows for entry in row), key=lambda entry: entry.ran.side)
-    for size in dict.fromkeys(entry.ran.size_text for entry in every):
-        own = ([cells[id(e)] for e in row if e.ran.size_text == size] for row in rows)
-        column = [found[0] if found else Cell(_DASH, look="gap") for found in own]
-        if not is_score or any(cell.look != "gap" for cell in column):
-            yield _Printed(heading, _size(size), column)
+def _ratio(row: Row, base: Row | None, metric: str, notes: _Footnotes) -> Cell:
+    cell = cells.ratio_cell(row, base, metric, marks=False)
+    if base is None or cell.value is None:
+        return _NO_FIGURE
+    return replace(cell, signs=_signs(row.marked(metric) or base.marked(metric), notes))
 
 
 def _size(text: str) -> str:
     return text.replace("x", "×")
 
 
-def _naming(
-    rows: Sequence[Sequence[Record]], by_size: bool, notes: _Footnotes
-) -> Iterator[_Printed]:
-    def name(row: Sequence[Record]) -> Cell:
-        remarks = dict.fromkeys(note for entry in row for note in entry.untimed_notes)
-        return Cell(row[0].name, signs=",".join(map(notes.sign, remarks)))
+def _naming(rows: Sequence[Row], by_size: bool, notes: _Footnotes) -> Iterator[Field]:
+    at_every_size = grouped(rows, lambda row: row.title)
 
-    first = [row[0] for row in rows]
-    yield _Printed("", "Model", [name(row) for row in rows])
-    if not by_size and len({entry.ran.size for entry in first}) > 1:
-        yield _Printed("", "Size", [Cell(_size(entry.ran.size_text)) for entry in first])
-    if any(entry.variant for entry in first):
-        yield _Printed("", "Settings", [Cell(entry.variant) for entry in first])
+    def name(row: Row) -> Cell:
+        line = at_every_size[row.title] if by_size else [row]
+        remarks = dict.fromkeys(note for case in line for note in case.untimed_notes)
+        return Cell(row.name, signs=",".join(map(notes.sign, remarks)))
+
+    yield Field("Model", name)
+    if not by_size and len({row.ran.size for row in rows}) > 1:
+        yield Field("Size", lambda row: Cell(_size(row.ran.size_text)))
+    if any(row.variant for row in rows):
+        yield Field("Settings", lambda row: Cell(row.variant))
 
 
-def _caption(entries: Sequence[Record], columns: Sequence[Column], has_bold: bool) -> str:
+def _caption(entries: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> str:
     sizes = {entry.ran.size_text for entry in entries}
     at = f" at {_size(sizes.pop())}" if len(sizes) == 1 else ""
-    scored = any(column.is_merit for column in columns)
+    scored = any(column.is_merit for column in chosen)
     parts = [f"{'Scores and costs' if scored else 'Costs'}{at}."]
-    if any(column.needs_a_device for column in columns):
-        parts.append(f"Measured on {entries_of.conditions(entries)}.")
+    if any(column.needs_a_device for column in chosen):
+        parts.append(f"Measured on {caption_settings(entries)}.")
     elif {entry.case.mode for entry in entries} == {"train"}:
         parts.append("Counts cover the forward and backward passes.")
-    if any(column.name in ("macs", "flops") for column in columns):
+    if any(column.name in ("macs", "flops") for column in chosen):
         parts.append("Counts are for one image, and one MAC is two FLOPs.")
-    for column in columns:
+    for column in chosen:
         widths = [figure.half_width for e in entries if (figure := column.read(e)) and figure.value]
         if column.is_merit:
             if reach := max(
@@ -194,7 +164,7 @@ def _caption(entries: Sequence[Record], columns: Sequence[Column], has_bold: boo
             level = "90%" if column.is_estimate else "95%"
             widest = math.ceil(100 * max(widths))
             parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
-    parts += columns_of.provenance(columns, entries, who="us")
+    parts += columns.provenance(chosen, entries, who="us")
     if has_bold:
         contests = {(entry.ran.size, entry.variant) for entry in entries}
         several = len(contests) > 1 and len(entries) > len({entry.name for entry in entries})
@@ -204,55 +174,35 @@ def _caption(entries: Sequence[Record], columns: Sequence[Column], has_bold: boo
 
 
 def table(
-    entries: Sequence[Record],
+    rows: Sequence[Row],
     names: Sequence[str] = (),
     relative_to: str | None = None,
     by_size: bool = False,
 ) -> Table:
-    """Rows keep the suite's order, except that a group's stand together."""
-    entries = entries_of.without_prefixes(entries)
-    chosen = [columns_of.named(name, entries) for name in names] or columns_of.usual(entries)
-    if any(entry.case.batch_size == "max" for entry in entries):
-        chosen.insert(0, columns_of.named("batch_size", entries))
-    columns = [columns_of.in_a_fit_unit(column, entries) for column in chosen]
-    rows: list[list[Record]] = []
-    sections, notes = {}, _Footnotes()
-    for group, members in grouped(entries, lambda entry: entry.group).items():
-        sections[len(rows)] = group or ""
-        rows += grouped(members, lambda entry: entry.title if by_size else id(entry)).values()
-    printed = list(_naming(rows, by_size, notes))
-    base = efficiency.bases(entries, relative_to) if relative_to is not None else None
-    for column in columns:
-        shown = entries
-        if by_size and column.source == "published":  # no footnote for a cell that is left out
-            sizes = {entry.ran.size for entry in entries if column.read(entry)}
-            shown = [entry for entry in entries if entry.ran.size in sizes]
-        cells = dict.fromkeys(map(id, entries), Cell(_DASH, look="gap")) | _cells(
-            column, shown, notes
+    """Return the paper's table. Rows keep the suite's order, except that a group's stand together."""
+    groups = grouped(without_prefixes(rows), lambda row: row.group)
+    rows = [row for members in groups.values() for row in members]
+    chosen = [columns.named(name, rows) for name in names] or columns.usual(rows)
+    if any(row.case.batch_size == "max" for row in rows):
+        chosen.insert(0, columns.named("batch_size", rows))
+    chosen = [columns.in_a_fit_unit(column, rows) for column in chosen]
+    notes, fields = _Footnotes(), []
+    for column in chosen:
+        is_published = column.source == "published"
+        fields.append(
+            _published_field(rows, by_size, notes) if is_published else _field(column, rows, notes)
         )
-        printed += _spread(column.heading, cells, rows, by_size, column.is_score)
-        if base and column.source == "metric" and column.name != "top1_drop":
-            ratios = {id(e): _ratio(e, base(e), column, notes) for e in entries}
-            printed += _spread(
-                tables.ratio_heading(column.title, column.name, str(relative_to)),
-                ratios,
-                rows,
-                by_size,
-            )
-    has_bold = any(cell.look == "best" for each in printed for cell in each.cells)
-    return Table(
-        [each.heading for each in printed],
-        list(zip(*(each.cells for each in printed), strict=True)),
-        notes.lines(),
-        _caption(entries, columns, has_bold),
-        sections,
-        [each.span for each in printed] if any(each.span for each in printed) else (),
+        fields += cases.ratio_fields(column, rows, relative_to, partial(_ratio, notes=notes))
+    laid_out = cases.table(
+        rows, list(_naming(rows, by_size, notes)), fields, _BY_SIZE if by_size else None
     )
-
-
-def _ratio(entry: Record, base: Record | None, column: Column, notes: _Footnotes) -> Cell:
-    cell = tables.ratio_cell(entry, base, column.name, marks=False)
-    if base is None or cell.value is None:
-        return Cell(_DASH, look="gap")
-    signs = _signs(entry, column, notes) or _signs(base, column, notes)
-    return replace(cell, signs=signs)
+    firsts: dict[str, int] = {}
+    for number, (row, *_) in enumerate(laid_out.about):
+        firsts.setdefault(row.group or "", number)
+    has_bold = any(cell.look == "best" for line in laid_out.body for cell in line)
+    return replace(
+        laid_out,
+        notes=notes.lines(),
+        caption=_caption(rows, chosen, has_bold),
+        sections={number: group for group, number in firsts.items()},
+    )

@@ -1,16 +1,19 @@
-"""A table as lines of a given width. No number or name is ever cut."""
+"""Fits a table to a terminal, for rich to draw. By itself rich would cut numbers and names."""
 
 import itertools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
 
 from vitbench.report.tables import Table
 from vitbench.schema import words
 
-_GAP = "  "
+_GAP = 2
 # Text longer than this is prose, and may wrap between words, to no less than the second.
 _LONGEST_NAME, _NARROWEST_PROSE = 32, 20
 
@@ -41,7 +44,7 @@ def wrapped(text: str, width: int, indent: str = "") -> list[str]:
 
 
 def _total(widths: Sequence[int]) -> int:
-    return sum(widths) + len(_GAP) * (len(widths) - 1)
+    return sum(widths) + _GAP * (len(widths) - 1)
 
 
 def _fits(columns: Sequence[_Column], width: int) -> bool:
@@ -60,26 +63,27 @@ def _widths(columns: Sequence[_Column], width: int) -> list[int]:
     return roomy if _total(roomy) <= width else widths
 
 
-def _grid(columns: Sequence[_Column], width: int, titles: Sequence[str] = ()) -> Iterator[str]:
-    """A row's title, if it has one, is a line above it."""
+def _grid(columns: Sequence[_Column], width: int, titles: Sequence[str] = ()) -> list[str]:
+    """Draw these columns. A row's title, if it has one, is a line above it."""
     widths = _widths(columns, width)
+    console = Console(width=_total(widths), color_system=None, force_jupyter=False)
 
-    def lines(texts: Sequence[str]) -> Iterator[str]:
-        for parts in itertools.zip_longest(
-            *map(wrapped, texts, (own or 1 for own in widths)), fillvalue=""
-        ):
-            padded = []
-            for part, own, column in zip(parts, widths, columns, strict=True):
-                room = " " * (own - cell_len(part))
-                padded.append(room + part if column.numeric else part + room)
-            yield _GAP.join(padded).rstrip()
+    def drawn(rows: Iterable[Sequence[str]]) -> list[str]:
+        grid = RichTable.grid(padding=(0, _GAP), collapse_padding=True)
+        for column, column_width in zip(columns, widths, strict=True):
+            grid.add_column(justify="right" if column.numeric else "left", width=column_width)
+        for texts in rows:
+            grid.add_row(*map(Text, texts))
+        lines = console.render_lines(grid)
+        return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
-    yield from lines([column.heading for column in columns])
-    yield "-" * _total(widths)
-    for index, texts in enumerate(zip(*(column.texts for column in columns), strict=True)):
-        if titles and titles[index]:
-            yield from wrapped(titles[index], width)
-        yield from lines(texts)
+    lines = [*drawn([[column.heading for column in columns]]), "-" * _total(widths)]
+    rows = zip(*(column.texts for column in columns), strict=True)
+    if not titles:
+        return lines + drawn(rows)
+    for title, texts in zip(titles, rows, strict=True):
+        lines += [*(wrapped(title, width) if title else ()), *drawn([texts])]
+    return lines
 
 
 def _records(columns: Sequence[_Column], width: int) -> Iterator[str]:
@@ -117,13 +121,13 @@ def as_grid(table: Table, width: int) -> list[str] | None:
     """A table that is too wide goes on below, under its names again. None if even that fails."""
     columns = _columns(table)
     if _fits(columns, width):
-        return list(_grid(columns, width)) if columns else []
+        return _grid(columns, width) if columns else []
     names = [columns[0], *itertools.takewhile(lambda column: not column.numeric, columns[1:])]
     rest = columns[len(names) :]
     if not rest or not all(_fits([*names, column], width) for column in rest):
         indented = [_Column("", [""] * len(table.body), False), *columns[1:]]
         if len(columns) > 1 and _fits(indented, width):
-            return list(_grid(indented, width, columns[0].texts))
+            return _grid(indented, width, columns[0].texts)
         return None
     blocks = [list(names)]
     for column in rest:
@@ -131,7 +135,7 @@ def as_grid(table: Table, width: int) -> list[str] | None:
             blocks.append(list(names))
         blocks[-1].append(column)
     first, *later = blocks
-    found = list(_grid(first, width))
+    found = _grid(first, width)
     for block in later:
         found += ["", *_grid(_filled_rows(block, len(names)), width)]
     return found

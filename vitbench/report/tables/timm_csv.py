@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from vitbench.results.entries import with_variants
 from vitbench.results.published.timm_tables import COLUMNS, COUNT_COLUMNS, PREFIXES
+from vitbench.results.row import Row
+from vitbench.results.variants import with_variants
 from vitbench.schema.errors import InputError
-from vitbench.schema.record import Record
-from vitbench.store import rows
+from vitbench.store import spreadsheets
 
 
-def write(entries: Sequence[Record]) -> str:
+def write(entries: Sequence[Row]) -> str:
     """timm's format has no column for other settings, so those that vary join the model's name."""
     timed = [
         e
@@ -27,7 +27,7 @@ def write(entries: Sequence[Record]) -> str:
             name += f" ({case.size_text})"
         row = table.setdefault((name, case.size, entry.batch_size), {"model": name})
 
-        def scaled(metric: str, scale: float, entry: Record = entry) -> float | None:
+        def scaled(metric: str, scale: float, entry: Row = entry) -> float | None:
             return (
                 round(entry.figures[metric].value / scale, 3) if metric in entry.figures else None
             )
@@ -46,4 +46,4 @@ def write(entries: Sequence[Record]) -> str:
     header = sorted(
         dict.fromkeys(key for row in table.values() for key in row), key="param_count".__eq__
     )
-    return rows.as_csv(header, ([row.get(key) for key in header] for row in table.values()))
+    return spreadsheets.as_csv(header, ([row.get(key) for key in header] for row in table.values()))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from vitbench.store import files, rows, shipped
+from vitbench.store import files, shipped, spreadsheets
 
 FILE = shipped.DATA / "timm_figures.csv"
 CREDIT = "timm's published results (github.com/huggingface/pytorch-image-models, Apache-2.0)"
@@ -97,5 +97,7 @@ def store(
 
     header = [f"{gpu}{part}" for gpu in GPUS for part in ("", "_batch", "_params")]
     keys = sorted({*scores, *(key for own in by_gpu.values() for key in own)})
-    files.write(file, rows.as_csv(["model", "side", "params", "top1", *header], map(cells, keys)))
+    files.write(
+        file, spreadsheets.as_csv(["model", "side", "params", "top1", *header], map(cells, keys))
+    )
     _table.cache_clear()

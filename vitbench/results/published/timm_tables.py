@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vitbench.results.published.timm_figures import Speed
+from vitbench.results.row import Row, RowKey
 from vitbench.schema.case import Case
 from vitbench.schema.errors import InputError
 from vitbench.schema.record import Record
@@ -14,13 +15,13 @@ COLUMNS = (("throughput", "samples_per_sec", 1.0), ("latency", "step_time", 1.0)
 COUNT_COLUMNS = (("macs", "gmacs", 1e9), ("activations", "macts", 1e6))
 
 
-def _positive(row: spreadsheets.Row, column: str) -> float | None:
+def _positive(row: spreadsheets.Line, column: str) -> float | None:
     number = row.number(column)
     return number if number and number > 0 else None
 
 
-def read(path: Path) -> list[Record]:
-    """The file says nothing of device, precision or intervals, so the records do not either."""
+def read(path: Path, name: str = "") -> list[Row]:
+    """Return a table's rows. Like the file, they say nothing of device, precision or intervals."""
     headings, table = spreadsheets.read(path, lambda heading: heading.lower().replace(" ", "_"))
     modes = [mode for mode, prefix in PREFIXES.items() if f"{prefix}_img_size" in headings]
     if not modes:
@@ -50,13 +51,13 @@ def read(path: Path) -> list[Record]:
                 {"model": f"timm:{label}", "label": label, "mode": mode, **size}
             )
             settings = {"batch_size": f"batch {int(batch)}", "mode": mode}
-            found.append(
-                Record(case=case, batch_size=int(batch), scalars=figures, stated_settings=settings)
-            )
+            record = Record(case=case, batch_size=int(batch), scalars=figures)
+            key = RowKey(name, f"{row.place} {mode}")  # a table may have one model twice
+            found.append(Row.of(record, key=key, settings=settings, is_published=True))
     return found
 
 
-def speed_of(record: Record) -> Speed | None:
+def speed_of(record: Row) -> Speed | None:
     """Of a row that `read` gave, if it has throughput in inference."""
     if record.case.mode != "inference" or "throughput" not in record.scalars:
         return None

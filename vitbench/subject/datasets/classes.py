@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vitbench.schema import words
-from vitbench.schema.errors import InputError, encodable
+from vitbench.schema.errors import InputError
+from vitbench.schema.words import printable
 from vitbench.store import spreadsheets
 from vitbench.subject.datasets import imagenet
 from vitbench.subject.datasets.listing import Listing
@@ -94,7 +95,7 @@ def _by_name(labels: Collection[str], names: Sequence[str]) -> dict[str, list[in
 
 
 def _settled(found: dict[str, list[int]], names: Sequence[str], whose: str) -> Outputs:
-    if lacking := [encodable(label) for label, places in found.items() if not places]:
+    if lacking := [printable(label) for label, places in found.items() if not places]:
         raise InputError(f"no class of {whose} is called {words.listed(lacking, 4)}. {_REMEDY}")
     for label, places in found.items():
         if len(places) > 1:
@@ -140,7 +141,7 @@ def _of_names(
         _settled(by_own, own, "the model")
     raise InputError(
         f"the model has {outputs:,} outputs, and the dataset {len(every):,} classes "
-        f"({encodable(words.listed(every, 3))}). {_REMEDY}"
+        f"({printable(words.listed(every, 3))}). {_REMEDY}"
     )
 
 

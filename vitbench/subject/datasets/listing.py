@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from vitbench.schema import words
-from vitbench.schema.errors import InputError, encodable
+from vitbench.schema.errors import InputError
+from vitbench.schema.words import printable
 
 #: Gives an image's file as bytes. It may be called from any thread, and may raise OSError.
 Fetch = Callable[[], bytes]
@@ -61,7 +62,7 @@ class Listing:
             )
         if left_out := len(self.items) - len(kept):
             first = next(item for item in self.items if item.label in (None, "", "-1"))
-            note = f"left out for having no label: {words.counted(left_out, 'image')}, such as {encodable(first.name)}"
+            note = f"left out for having no label: {words.counted(left_out, 'image')}, such as {printable(first.name)}"
             return replace(self, items=kept, notes=(*self.notes, note))
         return self
 

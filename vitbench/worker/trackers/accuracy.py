@@ -14,8 +14,8 @@ from vitbench.schema import words
 from vitbench.schema.accuracy import CHECKSUM_LENGTH, NOT_SCORED, RIGHT, WRONG, Accuracy, Prediction
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import GUESSED_SCORE, Caveat
-from vitbench.schema.errors import encodable
 from vitbench.schema.record import Measured
+from vitbench.schema.words import printable
 from vitbench.store import files
 from vitbench.subject import datasets, labels, seeding
 from vitbench.subject.datasets import pixels, streaming
@@ -88,7 +88,7 @@ class _Scorer:
         return _Ready(prepared, _checksum(content), pixels.is_stored_turned(content))
 
     def _name(self, position: int) -> str:
-        return encodable(self._listing.items[position].name)
+        return printable(self._listing.items[position].name)
 
     def _batch(self, ready: Sequence[tuple[int, _Ready]]) -> Iterator[Prediction]:
         """A short last batch leaves earlier images in its other rows, which are not read."""
@@ -203,7 +203,7 @@ def _guesses(tally: _Tally, scores: Scores, subject: Subject) -> Iterator[str]:
 def _marks(
     answers: chance.Answers, classes: int, class_map: ClassMap, case: Case, subject: Subject
 ) -> Iterator[Caveat]:
-    called = {output: encodable(label) for label, output in class_map.outputs.items()}
+    called = {output: printable(label) for label, output in class_map.outputs.items()}
     mismatch = None if subject.random_weights else chance.mismatch(answers, classes, called)
     if chance.is_near(answers, classes):
         level = f"{100 * chance.level(answers, classes):.2g}%"

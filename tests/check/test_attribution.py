@@ -3,7 +3,7 @@
 import pytest
 from helpers import made_up, suite_of
 
-from vitbench.results import attribution
+from vitbench.check import attribution
 from vitbench.schema.costs import Memory, ModuleCounts
 
 MIB = 2**20

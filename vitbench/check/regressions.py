@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from vitbench.results import attribution, changes, columns
+from vitbench.check import attribution
+from vitbench.results import changes, columns, conditions
 from vitbench.results.changes import Change
-from vitbench.schema import metrics, words
+from vitbench.results.row import Row
+from vitbench.schema import metrics
 from vitbench.schema.costs import Counts, Memory
 from vitbench.schema.record import MOST_FP32_ERROR, Record
 from vitbench.suite.check_keys import Check
@@ -16,16 +18,12 @@ _ESTIMATE, _TOP1 = "estimated_throughput", "measured_top1"
 VANISHED = Change("case", "regressed", detail="It vanished from the suite.")
 
 
-def same_conditions(before: Record, after: Record) -> bool:
-    """Whether measurements of the two can be compared."""
-    old, new = (
-        record.conditions and record.conditions.model_dump(exclude={"node", "gpu_uuid"})
-        for record in (before, after)
-    )
-    return old is not None and old == new and before.batch_size == after.batch_size
+def _are_measured_alike(before: Row, after: Row) -> bool:
+    both_ran = before.conditions is not None and after.conditions is not None
+    return both_ran and conditions.SET_UP.isdisjoint(conditions.unlike(before, after))
 
 
-def _of_metric(before: Record, after: Record, metric: str, tolerance: float) -> Change:
+def _of_metric(before: Row, after: Row, metric: str, tolerance: float) -> Change:
     return changes.of_figure(before, after, columns.of_metric(metric), tolerance)
 
 
@@ -39,9 +37,7 @@ def _unapplied(metric: str, key: str, tolerances: Check, detail: str) -> Change:
     return Change(metric, "not compared" if is_stated else "inconclusive", detail=detail)
 
 
-def _counts(
-    before: Record, after: Record, old: Counts, new: Counts, tolerances: Check
-) -> list[Change]:
+def _counts(before: Row, after: Row, old: Counts, new: Counts, tolerances: Check) -> list[Change]:
     found = []
     for name in (*metrics.shown_in("gate"), "fvcore"):
         if name in metrics.COUNTED and name in before.figures and name in after.figures:
@@ -51,25 +47,7 @@ def _counts(
     return found
 
 
-def _uncounted_work(old: Counts, new: Counts, tolerance: float) -> list[Change]:
-    """Its MACs are unknown, but not whether it grew: we know the elements that it touched."""
-    then, now = old.uncounted_elements, new.uncounted_elements
-    grown = [
-        name
-        for name in new.uncounted
-        if name not in old.uncounted or (name in then and now[name] > then[name] * (1 + tolerance))
-    ]
-    if not grown:
-        return []
-    before, after = (sum(side.get(name, 0) for name in grown) for side in (then, now))
-    detail = f"More work that MACs leave out: {words.first_few(grown, ', ')}."
-    change = changes.between("uncounted_work", before, after, 0)
-    return [replace(change, verdict="regressed", detail=detail)]
-
-
-def _memory(
-    before: Record, after: Record, old: Counts, new: Counts, tolerances: Check
-) -> list[Change]:
+def _memory(before: Row, after: Row, old: Counts, new: Counts, tolerances: Check) -> list[Change]:
     """Measured peaks depend on the machine's kernels, so between machines predictions stand in."""
     modules, tolerance = attribution.of_weights(old, new), tolerances.memory
 
@@ -83,7 +61,7 @@ def _memory(
         return [_explained(changes.doubted(batch, before, after), modules)]
     # A timed case lets cuDNN choose its algorithms by their speed, and their workspaces differ.
     by_luck = after.case.on_cuda and (before.case.is_timed or after.case.is_timed)
-    if before.memory and after.memory and same_conditions(before, after) and not by_luck:
+    if before.memory and after.memory and _are_measured_alike(before, after) and not by_luck:
         if not after.has_exact_memory:
             tolerance = max(tolerance, _RESIDENT_SHARE, _RESIDENT_BYTES / before.memory.peak_bytes)
         return of_peaks("memory", before.memory, after.memory, tolerance)
@@ -97,7 +75,7 @@ def _memory(
     return [_explained(weights, modules), _unapplied("memory", "memory", tolerances, rest)]
 
 
-def _estimate(before: Record, after: Record, tolerances: Check) -> list[Change]:
+def _estimate(before: Row, after: Row, tolerances: Check) -> list[Change]:
     """It moves only when a model's kernels do."""
     old, new = before.estimate, after.estimate
     if after.case.estimate_for is None:
@@ -116,7 +94,7 @@ def _estimate(before: Record, after: Record, tolerances: Check) -> list[Change]:
     return [_explained(change, attribution.of_estimate(old, new, by_module))]
 
 
-def _accuracy(before: Record, after: Record, points: float) -> list[Change]:
+def _accuracy(before: Row, after: Row, points: float) -> list[Change]:
     if not (before.accuracy or (after.case.dataset and "accuracy" in after.case.metrics)):
         return []
     if not (before.accuracy and after.accuracy):
@@ -133,11 +111,11 @@ def _accuracy(before: Record, after: Record, points: float) -> list[Change]:
     return [change]
 
 
-def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
+def _figures(before: Row, after: Row, tolerances: Check) -> list[Change]:
     old, new = before.counts, after.counts
     if old is None or new is None:
         return []
-    found = _counts(before, after, old, new, tolerances) + _uncounted_work(
+    found = _counts(before, after, old, new, tolerances) + changes.of_uncounted_work(
         old, new, tolerances.macs
     )
     if before.status == after.status == "ok":
@@ -147,35 +125,26 @@ def _figures(before: Record, after: Record, tolerances: Check) -> list[Change]:
     return found
 
 
-def _wrong_outputs(record: Record) -> str | None:
-    return next((mark.text for mark in record.marks if mark.kind == "wrong_outputs"), None)
-
-
-def _outputs(before: Record, after: Record) -> list[Change]:
-    """Outputs that turned wrong, and quantised ones that moved much further from the reference."""
-    # A mask may rightly hold infinities. A stored run may not say which output had them.
-    unsaid = before.has_infinite_outputs and not before.not_finite
-    if not unsaid and (
-        newly := [each for each in after.not_finite if each not in before.not_finite]
-    ):
-        return [Change("output_error", "regressed", detail=f"Now {words.first_few(newly, ', ')}.")]
-    if (fault := _wrong_outputs(after)) and not _wrong_outputs(before):
+def _outputs(before: Row, after: Row) -> list[Change]:
+    """Hold outputs to being right, and quantised ones to staying near the reference."""
+    if fault := changes.new_fault_in_outputs(before, after):
         return [Change("output_error", "regressed", detail=f"Now {fault}.")]
-    old, new = (record.fidelity and record.fidelity.error for record in (before, after))
+    old, new = (row.fidelity and row.fidelity.error for row in (before, after))
     if old and new and new > max(2 * old, MOST_FP32_ERROR):
         change = _of_metric(before, after, "output_error", 0)
         return [_explained(change, "Its outputs are further from eager fp32's.")]
     return []
 
 
-def stored_timing(before: Record, after: Record, threshold: float) -> list[Change]:
-    """Timings taken at different times drift apart, so they gate only far past any drift."""
+def stored_timing(earlier: Record, later: Record, threshold: float) -> list[Change]:
+    """Compare timings that were taken at different times. They gate only far past any drift."""
+    before, after = Row.of(earlier), Row.of(later)
     if "latency" not in before.figures.keys() & after.figures:
         return []
-    if not same_conditions(before, after):
+    if not _are_measured_alike(before, after):
         detail = "Not compared: the hardware, threads, batch size or torch version differ."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
-    if before.is_timed_in_another_way:
+    if conditions.WAY_OF_TIMING in conditions.unlike(before, after):
         detail = "Not compared: an earlier release timed the baseline in another way. Use --update."
         return [Change("latency", "inconclusive", detail=detail, gates=False)]
     change = _of_metric(before, after, "latency", threshold)
@@ -190,7 +159,7 @@ def failed_now(status: str, reason: str | None) -> Change:
     return Change("case", "regressed", detail=detail, acceptable=status != "error")
 
 
-def _fate(before: Record | None, after: Record) -> list[Change]:
+def _fate(before: Row | None, after: Row) -> list[Change]:
     """What there is to say if either side did not run to its end."""
     was = before.status if before else None
     if after.status == "error" or (was == "ok" and after.status != "ok"):
@@ -213,8 +182,9 @@ def _fate(before: Record | None, after: Record) -> list[Change]:
     return []
 
 
-def compare(before: Record | None, after: Record, tolerances: Check) -> list[Change]:
-    """A case that is new has no `before`."""
+def compare(earlier: Record | None, later: Record, tolerances: Check) -> list[Change]:
+    """Return every change in a case but its timing. A case that is new has no `earlier`."""
+    before, after = Row.of(earlier) if earlier else None, Row.of(later)
     fate = _fate(before, after)
     if before is None or any(change.verdict == "regressed" for change in fate):
         return fate

@@ -1,17 +1,19 @@
 """Each scored case beside eager fp32 of the same weights and size, on the images that both had."""
 
+from collections.abc import Sequence
+
+from vitbench.results.row import Row
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.metrics import Quantity
-from vitbench.schema.record import Record
 from vitbench.timing import proportions
 
 
-def _plainness(record: Record) -> tuple[object, ...]:
+def _plainness(record: Row) -> tuple[object, ...]:
     """The lowest is the reference. The id settles a tie, since records come in any order."""
     return bool(record.doubts("top1_drop")), len(record.case.changed_axes), record.case.id
 
 
-def _beside(record: Record, reference: Record | None) -> Record:
+def _beside(record: Row, reference: Row | None) -> Row:
     if record is reference:
         return record.but(drop=Quantity.exactly(0.0))
     if not (
@@ -28,12 +30,11 @@ def _beside(record: Record, reference: Record | None) -> Record:
     return record.but(drop=proportions.drop(differing), disagreement=differing, marks=marks)
 
 
-def attached(results: dict[str, Record]) -> dict[str, Record]:
-    plain = [each for each in results.values() if each.accuracy and each.case.is_plain_fp32]
+def attached(rows: Sequence[Row]) -> list[Row]:
+    """Return the rows, with a drop for each that was scored."""
+    plain = [row for row in rows if row.accuracy and row.case.is_plain_fp32]
     references = {r.case.scored_subject: r for r in sorted(plain, key=_plainness, reverse=True)}
-    return {
-        id: _beside(record, references.get(record.case.scored_subject))
-        if record.accuracy
-        else record
-        for id, record in results.items()
-    }
+    return [
+        _beside(row, references.get(row.case.scored_subject)) if row.accuracy else row
+        for row in rows
+    ]

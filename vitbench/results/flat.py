@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from vitbench.schema import metrics, names
@@ -41,9 +39,8 @@ def _ratio_columns(record: Record) -> dict[str, Any]:
     """Each figure over the yardstick's, with the interval from which drift has cancelled."""
     columns: dict[str, Any] = {}
     for metric in FIGURES:
-        series, paired, found = getattr(record, metric), record.paired(metric), None
-        if paired and paired.yardstick_s:
-            found = ratios.around(series.centre_s / paired.yardstick_s, paired.margin_to_yardstick)
+        series = getattr(record, metric)
+        found = series and ratios.to_yardstick(series)
         name = "mean_time" if metric == "throughput" else metric  # seconds a batch, not images
         columns[f"{name}_ratio"] = _field(found, "value")
         columns |= _fields(found, "low high", prefix=f"{name}_ratio_")
@@ -185,18 +182,3 @@ def frame(records: Iterable[Record]) -> pd.DataFrame:
         return values if kinds else [float("nan")] * len(values)
 
     return pd.DataFrame({name: column(name) for name in columns()})
-
-
-def as_csv(header: Sequence[str], table: Iterable[Iterable[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-
-    def inert(cell: Any) -> Any:
-        runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if runs else cell
-
-    def line(cells: Iterable[Any]) -> str:
-        text = io.StringIO()
-        csv.writer(text).writerow(map(inert, cells))  # it quotes what its own line ending holds
-        return text.getvalue().removesuffix("\r\n") + "\n"
-
-    return "".join(map(line, (header, *table)))

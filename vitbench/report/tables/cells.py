@@ -1,0 +1,92 @@
+"""What a table of cases says of one row: a figure, a ratio, or why it has neither."""
+
+import textwrap
+
+from vitbench.report.tables import ESTIMATE, Cell
+from vitbench.report.tables.cases import Field
+from vitbench.results import conditions, units
+from vitbench.results.columns import Column
+from vitbench.results.published import accuracy
+from vitbench.results.row import Row
+from vitbench.schema import metrics, words
+from vitbench.schema.metrics import METRICS
+from vitbench.timing import ratios
+
+_MOST_REASON_CHARACTERS = 320
+
+
+def short_reason(reason: str | None) -> str:
+    return textwrap.shorten(words.one_line(reason or ""), _MOST_REASON_CHARACTERS, placeholder=" …")
+
+
+def column_cell(entry: Row, column: Column) -> Cell:
+    """Return the row's figure or score, or else why it has none."""
+    value = column.shown(entry)
+    if column.source != "metric":
+        if value is None:
+            return Cell("not given", look="gap")
+        return Cell(f"{value:g}{entry.dagger(column.name)}", value)
+    if value is None:
+        reason = short_reason(entry.reason_for_lacking(column.name))
+        return Cell(entry.why_empty(column.name), look="gap", detail=reason)
+    return figure_cell(entry, column.name)
+
+
+def figure_cell(entry: Row, metric: str) -> Cell:
+    if (estimate := entry.figures.get(metric)) is None:
+        return Cell()
+    text = units.with_interval(metric, estimate) + entry.dagger(metric)
+    value = estimate.value / METRICS[metric].unit.scale
+    if metrics.is_estimate(metric):
+        return Cell(ESTIMATE + text, value, "estimate")
+    return Cell(text, value)
+
+
+def ratio_cell(
+    entry: Row, base: Row | None, metric: str, one_run: bool = True, marks: bool = True
+) -> Cell:
+    """For a score, a paired difference. Without `marks`, the caller gives a doubt its own sign."""
+    if metric in metrics.SCORED:
+        pair = [ratios.figure_of(e, metric) for e in (entry, base) if e and metric in e.figures]
+        ahead = ratios.lead(pair[0], pair[1], metric) if len(pair) == 2 else None
+        sign = (entry.dagger(metric) or base.dagger(metric)) if base and marks else ""
+        if entry is base and pair:
+            return Cell("0", 0)
+        return Cell(units.points(ahead, "+") + sign, ahead.value) if ahead else Cell()
+    if base is None or not all(
+        metric in e.figures and e.figures[metric].value for e in (entry, base)
+    ):
+        return Cell()
+    if caveats := conditions.caveats_between(entry, base, metric):
+        return Cell("unlike methods", look="gap") if caveats[0].kind == "unlike_methods" else Cell()
+    top, bottom = (ratios.figure_of(each, metric) for each in (entry, base))
+    value, low, high = (ratios.ratio if one_run else ratios.between_runs)(top, bottom, metric)
+    text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)
+    sign = dagger if marks else ""
+    if metrics.is_estimate(metric):
+        return Cell(ESTIMATE + text + sign, value, "estimate")
+    if entry is not base and not (top.absolute.is_point or bottom.absolute.is_point):
+        tied = ", tied" if low <= 1 <= high and not dagger else ""
+        text += f" ({low:.2f} to {high:.2f}{tied})"
+    return Cell(text + sign, value)
+
+
+def _top1(entry: Row) -> Cell:
+    found = accuracy.of(entry.ran)
+    return Cell(f"{found.top1:.1f}", found.top1) if found else Cell()
+
+
+def published_for(found: accuracy.Accuracy) -> str:
+    weights = f" ({found.weights})" if found.weights else ""
+    return f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}{weights}"
+
+
+def _top1_setting(entry: Row) -> Cell:
+    """A case that was not the one scored only points to that one."""
+    if (found := accuracy.nearest(entry.ran)) is None:
+        return Cell()
+    other = "" if accuracy.of(entry.ran) else f"not this case: {found.top1:.1f}% in fp32 at "
+    return Cell(other + published_for(found))
+
+
+TOP1_FIELDS = [Field("Published top-1 (%)", _top1), Field("Published for", _top1_setting)]
