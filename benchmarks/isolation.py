@@ -28,7 +28,7 @@ def overhead() -> None:
         job = sweep.job(sweep.plan.cases[0])
         Session(job).run()
         extra = [
-            seconds(lambda: jobs.run(job, sweep.server)) - seconds(lambda: Session(job).run())
+            seconds(lambda: jobs.run(job, sweep.launcher)) - seconds(lambda: Session(job).run())
             for _ in range(9)
         ]
     print(

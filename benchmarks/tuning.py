@@ -59,7 +59,7 @@ def run(sweep: sweeps.Sweep, cases: list[Case], folder: Path) -> dict[str, Row]:
 
 def grid(sweep: sweeps.Sweep, scratch: Path) -> list[Case]:
     eager = sweep.plan.cases[0]
-    with sweep.server.start() as worker:
+    with sweep.launcher.start() as worker:
         offers = worker.ask(SurveyRuntimes(eager, ()), 600).offers
     counted = [eager.model_copy(update={"metrics": ("macs",), "fuse": f}) for f in (False, True)]
     found = run(sweep, counted, scratch / "counts")

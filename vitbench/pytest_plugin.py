@@ -135,7 +135,7 @@ def _measure(
     if keys["device"] == "auto":
         keys["device"] = device_names.automatic(torch.cuda.is_available())
     model = copy.deepcopy(model)
-    if isinstance(model, torch.nn.Module) and any(each.is_cuda for each in model.parameters()):
+    if isinstance(model, torch.nn.Module) and any(parameter.is_cuda for parameter in model.parameters()):
         model.cpu()  # or the GPU's peak would hold the copy that is kept as a reference
     source = source_of(model, resolution, {}, metrics=["memory", "latency"], **keys)
     case = source.case

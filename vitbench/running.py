@@ -60,11 +60,11 @@ def _callers_gpus() -> dict[str, str]:
 def _measure(sweep: sweeps.Sweep, folder: Path, stored: store.Run | None) -> None:
     if fault := sweep.findings.broken_driver:
         terminal.warn(f"No GPU here is used, since torch cannot use the driver. {fault}")
-    sweep.server.environment |= _callers_gpus()
+    sweep.launcher.environment |= _callers_gpus()
     as_begun = _with_stored_scores(sweep, stored) if stored else sweep
     with terminal.progress_bar() as show:
         progress = Progress(sweep.stored_as(sweep.privacy(stored)), folder, show)
-        sweep.server.on_scoring = progress.scoring
+        sweep.launcher.on_scoring = progress.scoring
         try:
             sweeps.run(as_begun, folder, bool(stored), progress.recorded, progress.working)
         except (KeyboardInterrupt, SystemExit, OSError):
@@ -105,7 +105,7 @@ def _set_aside(folder: Path) -> None:
     if store.is_a_run(folder) and folders.RUN in folders.listed(folder):
         folder = folder.resolve()
         places = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(1))
-        place = next(each for each in places if not each.exists())
+        place = next(place for place in places if not place.exists())
         with folders.opened(folder, "run") as ours:
             ours.move_to(place, also=[scores.FILE])  # which are of that run's models
         terminal.warn(f"The run that was in {folder.name} is now in {place.name}.")

@@ -83,7 +83,7 @@ def load(model: nn.Module, source: Mapping[str, Any] | str | PathLike[str]) -> s
         raise ValueError("\n".join([f"These weights do not fit {type(model).__name__}.", *lines]))
     taken, *others = fitting
     if equals := [
-        each for each in others if each.standing == taken.standing and _differ(each, taken)
+        other for other in others if other.standing == taken.standing and _differ(other, taken)
     ]:
         names = ", ".join(each.name for each in (taken, *equals))
         raise ValueError(f"This checkpoint holds several models: {names}. Save one alone.")
@@ -95,7 +95,7 @@ def load(model: nn.Module, source: Mapping[str, Any] | str | PathLike[str]) -> s
         for norm in model.modules():
             if isinstance(norm, nn.LayerNorm) and norm.eps == 1e-6:
                 norm.eps = 1e-12
-    passed_over = ", ".join(each.name for each in others if _differ(each, taken))
+    passed_over = ", ".join(other.name for other in others if _differ(other, taken))
     return f"{taken.name or 'the top'} (not {passed_over})" if passed_over else taken.name
 
 

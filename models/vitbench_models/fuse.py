@@ -190,7 +190,7 @@ class _Branches(TorchFunctionMode):
     ) -> Any:
         result, name = func(*args, **kwargs or {}), getattr(func, "__name__", "").strip("_")
         sources = [self.input_of.get(each) for each in args[:2] if isinstance(each, Tensor)]
-        known = [each for each in sources if each is not None]
+        known = [source for source in sources if source is not None]
         if name in _PRODUCTS - {"linear"} and args:
             self.input_of[result] = args[0]
         elif known and name in ("add", "iadd", "radd", "batch_norm"):

@@ -41,7 +41,7 @@ def against_baseline(
     todo = [replace(sweep.job(case), fresh_models=True) for case in planned]
     found = {}
     progress(0, len(todo), "")
-    for record in local.execute(todo, lambda job: jobs.run(job, sweep.server), sweep.suite.gpus):
+    for record in local.execute(todo, lambda job: jobs.run(job, sweep.launcher), sweep.suite.gpus):
         record = shown.of(record)
         found[record.case.id] = record
         progress(len(found), len(todo), record.case.describe())

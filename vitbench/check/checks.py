@@ -80,7 +80,7 @@ class _Comparison:
 
     def _base_failed(self, case: Case, old: Side) -> Change:
         """A model that the commit lacks is new. One that it has and cannot run is our blind spot."""
-        found = sides.look_up(old.job, self._sweep.server)
+        found = sides.look_up(old.job, self._sweep.launcher)
         lacking = list(self._proof.lacking_submodules())
         # Only a suite that the commit has can show that the case is new, and not just failing.
         is_added = self.earlier is not None and case.id not in self._as_it_was
@@ -153,8 +153,8 @@ class _Comparison:
         case = self._gated(planned, old_case)
         after = sides.in_the_working_tree(case, sweep, self._snapshot.tree.root)
         before = sides.at_the_commit(after, old_case, self._snapshot)
-        old, wanting = large_files.measure(before, sweep.server, self._snapshot)
-        new = sides.measure(after, sweep.server)
+        old, wanting = large_files.measure(before, sweep.launcher, self._snapshot)
+        new = sides.measure(after, sweep.launcher)
         if wanting and new.record.status != "error":
             changes = [Change("case", "not compared", detail=wanting)]
         elif old.record.status == "error" and new.record.status != "error":
@@ -222,13 +222,13 @@ def broken_imports(loaded: LoadedSuite, root: Path, commit: str) -> Result | Non
     if not models:
         return None
     preload = jobs.modules_to_preload(models.values())
-    with Launcher(preload) as server, snapshots.taken(WorkingTree(root), commit) as snapshot:
+    with Launcher(preload) as launcher, snapshots.taken(WorkingTree(root), commit) as snapshot:
         for label, case in models.items():
             after = Job(case, loaded.suite.timing, loaded.folder, fresh_models=True)
-            now = sides.look_up(replace(after, redirect=Redirect(root, root)), server)
+            now = sides.look_up(replace(after, redirect=Redirect(root, root)), launcher)
             if now.state == "found":
                 continue
-            if sides.look_up(sides.at_the_commit(after, case, snapshot), server).state == "found":
+            if sides.look_up(sides.at_the_commit(after, case, snapshot), launcher).state == "found":
                 outcomes.append(Outcome(label, [regressions.failed_now("error", now.reason)]))
     notice = "Nothing else was checked, since the suite could not start."
     return Result(f"commit {commit[:10]}", outcomes, [notice]) if outcomes else None

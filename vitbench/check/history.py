@@ -168,7 +168,7 @@ class _Tracer:
 
     def _measured(self, snapshot: Snapshot, job: Job) -> tuple[Record, set[Path]]:
         """Also gives the files that it read from outside the commit."""
-        (_, record, reads), wanting = large_files.measure(job, self._sweep.server, snapshot)
+        (_, record, reads), wanting = large_files.measure(job, self._sweep.launcher, snapshot)
         if wanting:
             return record.but(
                 status="error", reason=sides.without_scratch(wanting, snapshot)
@@ -209,7 +209,7 @@ class _Tracer:
             )
             for snapshot, side in ((then, old), (now, new)):
                 if snapshot.unfetched:  # these copies are new, and lack what the model reads
-                    large_files.measure(side.job, self._sweep.server, snapshot)
+                    large_files.measure(side.job, self._sweep.launcher, snapshot)
             named, settings = self.cases[name].metrics, self._sweep.suite.check
             try:
                 changes, old, new = pairing.compare(self._sweep, old, new, named, settings, count)

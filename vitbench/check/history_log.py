@@ -92,7 +92,7 @@ def _conditions(sweep: Sweep, root: Path, out: Path, scored_on: Iterable[Path]) 
     variables = {
         key: value for key, value in os.environ.items() if not _OF_THE_SHELL.fullmatch(key)
     }
-    installed = sorted(f"{each.name} {each.version}" for each in metadata.distributions())
+    installed = sorted(f"{distribution.name} {distribution.version}" for distribution in metadata.distributions())
     machine = [variables, installed, resources.allowed_cores()]
     return _digest([_subject(sweep), sweep.findings.digests, _stamp(lent), machine])
 

@@ -58,8 +58,8 @@ def findings(history: History) -> list[tuple[str, list[str]]]:
 
 def _warnings(course: Course, history: History) -> Iterator[str]:
     commits: dict[str, list[str]] = {}
-    for commit, record in zip(history.commits, course.rows, strict=True):
-        for text in record.warnings():
+    for commit, row in zip(history.commits, course.rows, strict=True):
+        for text in row.warnings():
             commits.setdefault(text, []).append(commit.id[:_ID_LENGTH])
     for text, ids in commits.items():
         yield (
@@ -102,15 +102,15 @@ def headline(history: History) -> str:
     return f"{found} in {words.counted(total, 'commit')}.{'' if timed else ' Nothing was timed.'}"
 
 
-def _value(record: Row, metric: str) -> float | None:
-    found = record.figures.get(metric) if record.status == "ok" else None
+def _value(row: Row, metric: str) -> float | None:
+    found = row.figures.get(metric) if row.status == "ok" else None
     return found.value if found else None
 
 
 def _figures(course: Course, metric: str) -> list[Cell]:
     """In the plot's unit, with enough decimals to show every change."""
     divisor, _ = history_plot.unit_of(course, metric)
-    values = [_value(record, metric) for record in course.rows]
+    values = [_value(row, metric) for row in course.rows]
     distinct = {value / divisor for value in values if value is not None}
     least = 2 if divisor > 1 else 0
     decimals = units.telling_decimals(distinct, distinct, range(least, 16))
@@ -127,13 +127,13 @@ def table(history: History, course: Course) -> Table:
     shown = history_plot.exact_metrics(course)
     spans = {span.last: span for span in course.spans}
     body, figures = [], [_figures(course, metric) for metric in shown]
-    for place, (commit, record) in enumerate(zip(history.commits, course.rows, strict=True)):
+    for place, (commit, row) in enumerate(zip(history.commits, course.rows, strict=True)):
         time = ""
         if span := spans.get(place):
             over = f" over {place - span.first} commits" if place - span.first > 1 else ""
             time = f"{span.main.metric} {summary.difference(span.main)}{over}"
         named = Cell(commit.id[:_ID_LENGTH]), Cell(commit.subject[:_MOST_SUBJECT_CHARACTERS])
-        status = Cell("" if record.status == "ok" else record.status)
+        status = Cell("" if row.status == "ok" else row.status)
         body.append([*named, *(column[place] for column in figures), Cell(time), status])
     titles = [history_plot.unit_of(course, metric)[1] for metric in shown]
     return Table(["Commit", "Subject", *titles, "Time", "Status"], body)
@@ -182,15 +182,15 @@ def _csv(history: History) -> str:
                 course.name,
                 commit.id,
                 commit.subject,
-                record.status,
-                record.reason,
-                record.batch_size,
+                row.status,
+                row.reason,
+                row.batch_size,
             ),
-            *(_value(record, metric) for metric in shown),
-            "; ".join(record.warnings()),
+            *(_value(row, metric) for metric in shown),
+            "; ".join(row.warnings()),
         ]
         for course in history.courses
-        for commit, record in zip(history.commits, course.rows, strict=True)
+        for commit, row in zip(history.commits, course.rows, strict=True)
     )
     return spreadsheets.as_csv(header, body)
 

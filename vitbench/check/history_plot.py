@@ -19,13 +19,13 @@ _MOST_TICKS, _ID_LENGTH = 40, 7
 
 
 def exact_metrics(course: Course) -> list[str]:
-    found = {name for record in course.rows for name in record.figures}
+    found = {name for row in course.rows for name in row.figures}
     return [name for name in ("params", "macs", "memory", "predicted_memory") if name in found]
 
 
 def unit_of(course: Course, metric: str) -> tuple[float, str]:
     """The divisor and the heading that a figure has both in the plot and in the table."""
-    most = max(record.figures[metric].value for record in course.rows if metric in record.figures)
+    most = max(row.figures[metric].value for row in course.rows if metric in row.figures)
     unit = units.fitting(metric, most)
     return unit.divisor, unit.heading(METRICS[metric].title)
 
@@ -51,11 +51,11 @@ def _exact(history: History, course: Course, metric: str) -> Panel:
     """A commit that does not run leaves a gap."""
     divisor, heading = unit_of(course, metric)
 
-    def dot(place: int, record: Row) -> Dot | None:
-        if record.status != "ok" or metric not in record.figures:
+    def dot(place: int, row: Row) -> Dot | None:
+        if row.status != "ok" or metric not in row.figures:
             return None
-        found = _dot(history, course, place, record.figures[metric].over(divisor), [metric])
-        return replace(found, marked=bool(record.marked(metric)))
+        found = _dot(history, course, place, row.figures[metric].over(divisor), [metric])
+        return replace(found, marked=bool(row.marked(metric)))
 
     dots = itertools.starmap(dot, enumerate(course.rows))
     stretches = [list(filter(None, own)) for ran, own in itertools.groupby(dots, bool) if ran]

@@ -44,7 +44,7 @@ def _why_not(snapshot: Snapshot, needed: set[Path]) -> str:
     )
 
 
-def measure(job: Job, server: Launcher, snapshot: Snapshot) -> tuple[Side, str]:
+def measure(job: Job, launcher: Launcher, snapshot: Snapshot) -> tuple[Side, str]:
     """It is run again for as long as it turns out to read a file that was not yet there.
 
     Also gives why its record must not be believed, if such a file could not be had.
@@ -53,7 +53,7 @@ def measure(job: Job, server: Launcher, snapshot: Snapshot) -> tuple[Side, str]:
     while True:
         for name in snapshot.unfetched:
             placeholders.forget_reads(snapshot.copy / name)
-        side = sides.measure(job, server)
+        side = sides.measure(job, launcher)
         read, reason = _read(snapshot, side.reads), side.record.reason or ""
         # A file system may keep no access times, and then only an error can name the file.
         read |= {name for name in snapshot.unfetched if str(snapshot.copy / name) in reason}

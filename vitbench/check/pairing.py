@@ -24,8 +24,8 @@ _TURNS_BEFORE_ASKING = (1, 4, 8, 16, 32)
 class _Seats(WorkerSeats):
     """An import can be lazy, so each side is asked what it has read as its turns go on."""
 
-    def __init__(self, server: Launcher, jobs: dict[str, Job]) -> None:
-        super().__init__(server, jobs)
+    def __init__(self, launcher: Launcher, jobs: dict[str, Job]) -> None:
+        super().__init__(launcher, jobs)
         self.reads: dict[str, Reads] = {}
         self._turns: Counter[str] = Counter()
 
@@ -112,7 +112,7 @@ def compare(
         NEW: _to_time(new, named, batch, keep_memory),
     }
     rule = UntilDecided({name: side.record for name, side in sides.items()}, settings, cases)
-    with _Seats(sweep.server, {name: side.job for name, side in sides.items()}) as seats:
+    with _Seats(sweep.launcher, {name: side.job for name, side in sides.items()}) as seats:
         judgement, rounds = rule.run(seats, seats.clock)
         slower = any(change.verdict == "regressed" for change in judgement.changes)
         modules = _slower_modules(seats) if slower else ""
@@ -121,5 +121,5 @@ def compare(
         record = judgement.records[name] if batch == side.record.batch_size else side.record
         return Side(side.job, record, side.reads.joined(seats.reads[name]))
 
-    changes = [_explained(each, rounds, judgement, modules) for each in judgement.changes]
+    changes = [_explained(change, rounds, judgement, modules) for change in judgement.changes]
     return changes, gained(old, OLD), gained(new, NEW)

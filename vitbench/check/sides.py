@@ -144,19 +144,19 @@ def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
     return replace(job, case=moved_case, folder=redirect.moved(job.folder), redirect=redirect)
 
 
-def measure(job: Job, server: Launcher) -> Side:
+def measure(job: Job, launcher: Launcher) -> Side:
     worker, seconds = None, job.timing.timeout_seconds
     try:
-        with jobs.worker_for(job, server) as worker:
+        with jobs.worker_for(job, launcher) as worker:
             return Side(job, worker.ask(Measure(job), seconds), worker.ask(ListReads(), seconds))
     except Failure as failure:
         record = job.failed(failure, worker.so_far if worker else None)
         return Side(job, record, Reads({}, frozenset()))
 
 
-def look_up(job: Job, server: Launcher) -> Lookup:
+def look_up(job: Job, launcher: Launcher) -> Lookup:
     try:
-        with server.start() as worker:
+        with launcher.start() as worker:
             return worker.ask(LookUp(job), job.timing.timeout_seconds)
     except Failure as failure:
         return Lookup("broken", failure.reason)

@@ -89,7 +89,7 @@ def _rows(outcome: Outcome) -> list[list[Cell]]:
 
 def table(result: Result) -> Table:
     header = ["Case", "Metric", "Before", "After", "Change", "Verdict", "Detail"]
-    return Table(header, [row for each in result.outcomes for row in _rows(each)], _notes(result))
+    return Table(header, [row for outcome in result.outcomes for row in _rows(outcome)], _notes(result))
 
 
 def sentences(result: Result) -> Iterator[str]:

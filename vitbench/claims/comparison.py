@@ -62,7 +62,7 @@ def _pairs(claim: Comparison, found: Sequence[Observation]) -> list[_Pair]:
     pairs = []
     for models in by_size.values():
         rank = {
-            each.side: each.figure(claim.by).value if claim.by else each.side for each in models
+            model.side: model.figure(claim.by).value if claim.by else model.side for model in models
         }
         for a, b in itertools.combinations(sorted(models, key=lambda each: rank[each.side]), 2):
             if rank[a.side] < rank[b.side]:

@@ -54,7 +54,7 @@ def _all_of_timm(
             "--min-throughput, measure those models with `vitbench bench`, and pick from that run."
         )
     gc.set_threshold(1_000_000)  # the catalogue is many small objects, and none is garbage
-    candidates = [entry for entry in timm_catalogue.rows(gpu) if size in (None, entry.case.size)]
+    candidates = [row for row in timm_catalogue.rows(gpu) if size in (None, row.case.size)]
     if not candidates:
         raise InputError(
             "timm has no model at that size, and pick does not extrapolate. Leave -r out."

@@ -69,17 +69,17 @@ def scored_entries(folder: Path, scores_file: Path | None) -> list[Row]:
 def _next_steps(report: Report) -> dict[str, list[object]]:
     from vitbench.results import columns, pareto
 
-    folder, entries = report.run.folder, report.rows
-    if not report.run.info.finished or not any(entry.figures for entry in entries):
+    folder, rows = report.run.folder, report.rows
+    if not report.run.info.finished or not any(row.figures for row in rows):
         return {}
     cost, source = (
-        pareto.main_cost(entries),
+        pareto.main_cost(rows),
         [folder, *(["--scores", report.scores_file] if report.scores_file else [])],
     )
     axes, table = ["-x", "params", "-y", cost], ["--table", "latex"]
-    if len({entry.ran.size for entry in entries}) > 1:
+    if len({row.ran.size for row in rows}) > 1:
         axes, table = ["-x", "size", "-y", cost], [*table, "--by-size"]
-    if merits := columns.merits(entries):
+    if merits := columns.merits(rows):
         axes = ["-x", cost, "-y", merits[0].name]
     return {
         "For a paper's table": ["report", *source, *table],
@@ -100,7 +100,7 @@ def show_report(report: Report) -> None:
         terminal.show(efficiency.table(report.rows, form="brief"))
     # The table's footnotes have the marks.
     causes = [cause for cause in report.causes if cause.kind != "marked"]
-    skipped = [entry for entry in report.rows if entry.status == "skipped"]
+    skipped = [row for row in report.rows if row.status == "skipped"]
     if is_condensed and skipped:  # the empty cells show which they are
         causes = [cause for cause in causes if cause.kind != "skipped"]
         cases = words.counted(len(skipped), "case")
@@ -217,8 +217,8 @@ def list_builtins() -> None:
     from vitbench_models import registry
 
     families: dict[str, list[str]] = {}
-    for name, entry in registry.ENTRIES.items():
-        families.setdefault(entry.family, []).append(name)
+    for name, row in registry.ENTRIES.items():
+        families.setdefault(row.family, []).append(name)
     terminal.show(
         Table(["Family", "Models"], [[Cell(f), Cell(" ".join(n))] for f, n in families.items()])
     )

@@ -139,7 +139,7 @@ def profile(
         store.check_unused(out)
     with sweeps.opened(loaded) as sweep:
         job, trace = sweep.job(sweep.plan.cases[0]), sweep.exports / "trace.json"
-        found = sweep.privacy().of(jobs.profile(job, sweep.server, trace))
+        found = sweep.privacy().of(jobs.profile(job, sweep.launcher, trace))
         folder = out or sweeps.new_folder("profile")
         profile_pages.write(found, trace, folder, depth)
     terminal.show(profile_pages.by_kind(found), "By kind")

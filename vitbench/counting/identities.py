@@ -35,7 +35,7 @@ def _digest(parts: Iterable[object]) -> str:
 
 def _checksums(tensors: Iterable[Tensor]) -> Iterator[int]:
     """CRC-32 is several times faster than SHA-256, and nobody forges a model against it."""
-    for tensor in (each for each in tensors if not nn.parameter.is_lazy(each)):
+    for tensor in (tensor for tensor in tensors if not nn.parameter.is_lazy(tensor)):
         for part in allocations(tensor.detach()):
             values = part.dequantize() if part.is_quantized else part.to_dense()
             yield zlib.crc32(values.flatten().contiguous().view(torch.uint8).numpy(force=True).data)

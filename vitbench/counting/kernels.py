@@ -198,7 +198,7 @@ def _traced(source: Source, device: str) -> Traced:
         # In inference mode attention arrives as one operator, as it would run.
         with plain_kernels(subject.model), torch.inference_mode(), trace.watching(inputs.tensors()):
             inputs.feed(subject.model)
-        return Traced(trace.found, sum(each.numel() for each in subject.model.parameters()))
+        return Traced(trace.found, sum(parameter.numel() for parameter in subject.model.parameters()))
 
 
 def trace(source: Source) -> Traced:

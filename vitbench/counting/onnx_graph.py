@@ -234,7 +234,7 @@ def _kinds(graph: Graph) -> dict[int, str]:
             return "attention_mixing"
         if len(from_input.intersection(node.input[:2])) != 1:
             return "attention_scores" if id(node) in scores else "other"
-        scopes = (each.value for each in node.metadata_props if each.key == "namespace")
+        scopes = (metadata_prop.value for metadata_prop in node.metadata_props if metadata_prop.key == "namespace")
         return (
             "mlp"
             if re.search("(?i)mlp|ffn|feed_?forward", f"{node.name} {[*scopes]}")
@@ -278,4 +278,4 @@ def count(graph: Graph) -> Counts:
 
 
 def int8_macs(graph: Graph) -> int:
-    return sum(each.macs for each in graph.products() if onnx_operators.is_int8(each.node))
+    return sum(product.macs for product in graph.products() if onnx_operators.is_int8(product.node))

@@ -204,7 +204,7 @@ class Weights:
         if kind not in ("Mul", "Div", "Sub"):
             return False
         forms = [self._forms[name] for name in node.inputs if name in self._forms]
-        if len(forms) == 2 and any(each.is_narrow for each in forms):
+        if len(forms) == 2 and any(form.is_narrow for form in forms):
             weight = max(forms, key=lambda each: (each.elements, each.is_narrow))
             weight.is_quantised, self._forms[node.outputs[0]] = True, weight
             return True
@@ -246,25 +246,25 @@ class Weights:
             (p.value for p in self._proto.graph.metadata_props if p.key == _SIGNATURE), ""
         )
         if not listed:
-            weights = [each for each in weights if each.shape and not _is_a_number(each)]
+            weights = [weight for weight in weights if weight.shape and not _is_a_number(weight)]
             optimised = any(o.domain == _OF_AN_OPTIMISED_FILE for o in self._proto.opset_import)
-            if optimised or any(_was_folded(each) or _was_merged(each) for each in weights):
+            if optimised or any(_was_folded(weight) or _was_merged(weight) for weight in weights):
                 self._doubts.append(_AFTER_FOLDING)
             return weights
         kinds = {name: kind for kind, name in re.findall(r"(\w+) target='([^']*)'", listed)}
         wanted = {name for name, kind in kinds.items() if kind == "PARAMETER"}
-        names = {each: _QUANTISERS_SUFFIX.sub("", each.name, count=1) for each in weights}
-        named = [each for each in weights if names[each] in wanted]
-        others = [each for each in weights if names[each] not in wanted and each.elements > 1]
+        names = {weight: _QUANTISERS_SUFFIX.sub("", weight.name, count=1) for weight in weights}
+        named = [weight for weight in weights if names[weight] in wanted]
+        others = [weight for weight in weights if names[weight] not in wanted and weight.elements > 1]
         # A matrix loses its name when it is transposed, and a class token when it is expanded.
-        renamed = [each for each in others if _is_a_matrix(each) or _is_a_token(each)]
+        renamed = [other for other in others if _is_a_matrix(other) or _is_a_token(other)]
         renamed = [each for each in renamed if names[each] not in kinds]
         if len(named) + len(renamed) == len(wanted):
-            if any(each.is_multiplied for each in others if each not in renamed):
+            if any(other.is_multiplied for other in others if other not in renamed):
                 self._doubts.append("parameters leave out weights that are not registered as such")
             return named + renamed
         self._doubts.append(_AFTER_FOLDING)
-        return named + [each for each in others if each.is_multiplied or names[each] not in kinds]
+        return named + [other for other in others if other.is_multiplied or names[other] not in kinds]
 
     def doubts(self) -> Iterator[str]:
         """Why `parameters` may not be the model's."""

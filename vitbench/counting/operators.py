@@ -113,7 +113,7 @@ def _recurrent(args: tuple[Any, ...], out: Any) -> list[Product]:
     """A whole stack of layers, in which each step of each sequence meets every matrix once."""
     x, weights = args[:2]
     steps = x.numel() // x.shape[-1]
-    return [Product(steps * each.numel(), (x,), (each,)) for each in weights if each.ndim == 2]
+    return [Product(steps * weight.numel(), (x,), (weight,)) for weight in weights if weight.ndim == 2]
 
 
 def _each(names: str, formula: Formula, namespace: str = "aten") -> dict[str, Formula]:
@@ -238,4 +238,4 @@ def free_category(operator: Any) -> str | None:
     # In-place variants do not always carry the tag of their functional twin.
     twin = getattr(torch.ops.aten, name.rstrip("_"), None) if namespace == "aten" else None
     variants = [operator, *(getattr(twin, each) for each in (twin.overloads() if twin else ()))]
-    return "elementwise" if any(torch.Tag.pointwise in each.tags for each in variants) else None
+    return "elementwise" if any(torch.Tag.pointwise in variant.tags for variant in variants) else None

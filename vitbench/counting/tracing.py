@@ -243,7 +243,7 @@ class Trace(private.OperatorMode):
 
     def read_into_python(self, tensors: list[Tensor]) -> None:
         origins = map(self.origins.of, tensors)
-        self.read_values |= any(each.from_input and not each.sanity_check for each in origins)
+        self.read_values |= any(origin.from_input and not origin.sanity_check for origin in origins)
 
     def _follow_the_input(
         self, name: str, given: list[Tensor], made: list[Tensor], done: list[Work]

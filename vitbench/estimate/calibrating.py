@@ -152,7 +152,7 @@ def _fitted(rows: Sequence[Row], source: str) -> tuple[DeviceProfile, Counter[st
     usable = [row for row in known if all(kernel.kind != "unknown" for kernel, _ in row[0].kernels)]
     left_out += Counter({"they run an operator that has no cost here": len(known) - len(usable)})
     if len(settings := {own for _, own in usable}) > 1:
-        mixed = "; ".join(sorted(each.describe() for each in settings))
+        mixed = "; ".join(sorted(setting.describe() for setting in settings))
         raise InputError(
             f"A profile is for one device and one set of settings, and these have: {mixed}."
         )

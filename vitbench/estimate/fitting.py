@@ -69,7 +69,7 @@ class Problem:
                 amounts[term.per_image].append((number, rates[key], term.amount))
         counts = _matrix(runs, (len(steps), len(kernels)))
         per_call, per_image = (
-            counts @ _matrix(each, (len(kernels), len(rates))) for each in amounts
+            counts @ _matrix(amount, (len(kernels), len(rates))) for amount in amounts
         )
         self._amounts = (
             per_call + sparse.diags_array([float(s.batch) for s in steps]) @ per_image

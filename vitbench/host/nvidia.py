@@ -27,5 +27,5 @@ def is_of_this_run(pid: int) -> bool:
     """Whether a process is this one, the one that started it, or another of that one's workers."""
     ours = {os.getpid(), int(os.environ.get(LAUNCHER, os.getpid()))}
     with suppress(psutil.Error):
-        return pid in ours or any(each.pid in ours for each in psutil.Process(pid).parents())
+        return pid in ours or any(parent.pid in ours for parent in psutil.Process(pid).parents())
     return False

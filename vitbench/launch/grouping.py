@@ -66,7 +66,7 @@ def _fit_together(cases: Sequence[tuple[Job, SetUp]], host_bytes: float) -> bool
     for sharing in processes.values():
         footprints = [set_up.footprint for set_up in sharing]
         on_host += max(footprint.host_bytes for footprint in footprints)
-        on_device += footprints[0].context_bytes + sum(each.device_bytes for each in footprints)
+        on_device += footprints[0].context_bytes + sum(footprint.device_bytes for footprint in footprints)
     capacity = cases[0][1].footprint.device_capacity_bytes or math.inf
     return on_host <= host_bytes and on_device <= _USABLE_SHARE * capacity
 

@@ -63,9 +63,9 @@ def _was_only_counted(record: Record) -> bool:
     return (never_ran or counted) and not record.imported
 
 
-def worker_for(job: Job, server: Launcher) -> Worker:
+def worker_for(job: Job, launcher: Launcher) -> Worker:
     """Its file is made by another, so that what exporting leaves is in no case's memory or threads."""
-    worker = server.start_or_reuse(job.log) if _is_ours_alone(job) else server.start(job.log)
+    worker = launcher.start_or_reuse(job.log) if _is_ours_alone(job) else launcher.start(job.log)
     if not (job.exports and job.case.uses_device):
         return worker
     with ExitStack() as unless_unused:
@@ -79,10 +79,10 @@ def worker_for(job: Job, server: Launcher) -> Worker:
         except Failure as failure:
             if failure.status == "timeout":
                 raise
-    return server.start(job.log)
+    return launcher.start(job.log)
 
 
-def measure(job: Job, server: Launcher) -> tuple[Record, Footprint | None]:
+def measure(job: Job, launcher: Launcher) -> tuple[Record, Footprint | None]:
     """Take all that turns do not give. A crash keeps whatever came before it.
 
     Only a case that is fit to time has a footprint.
@@ -90,14 +90,14 @@ def measure(job: Job, server: Launcher) -> tuple[Record, Footprint | None]:
     worker, record, seconds = None, None, job.timing.timeout_seconds
     try:
         with ExitStack() as at_the_end:
-            worker = at_the_end.enter_context(worker_for(job, server))
+            worker = at_the_end.enter_context(worker_for(job, launcher))
             record = worker.ask(Measure(job), seconds)
             if worker.spoiled_by:
                 at_the_end.close()
-                return measure(replace(job, spoiling_batch=worker.spoiled_by), server)
+                return measure(replace(job, spoiling_batch=worker.spoiled_by), launcher)
             if _is_ours_alone(job) and _was_only_counted(record):
                 at_the_end.pop_all()
-                server.set_aside(worker)
+                launcher.set_aside(worker)
             if record.status != "ok" or not job.case.is_timed:
                 return record, None
             return worker.ask(Finish(record), seconds)
@@ -105,13 +105,13 @@ def measure(job: Job, server: Launcher) -> tuple[Record, Footprint | None]:
         return job.failed(failure, record or (worker.so_far if worker else None)), None
 
 
-def run(job: Job, server: Launcher) -> Record:
-    return measure(job, server)[0]
+def run(job: Job, launcher: Launcher) -> Record:
+    return measure(job, launcher)[0]
 
 
-def profile(job: Job, server: Launcher, trace_file: Path) -> Profile:
+def profile(job: Job, launcher: Launcher, trace_file: Path) -> Profile:
     """Raises Failure if the case cannot be measured."""
-    with server.start() as worker:
+    with launcher.start() as worker:
         record = worker.ask(Measure(job), job.timing.timeout_seconds)
         if record.status != "ok":
             raise Failure(record.status, record.reason or "")

@@ -28,9 +28,9 @@ class WorkerSeats:
     waiting. Leaving the block ends every worker.
     """
 
-    def __init__(self, server: Launcher, jobs: Mapping[str, Job]) -> None:
+    def __init__(self, launcher: Launcher, jobs: Mapping[str, Job]) -> None:
         self.jobs, self.by_process = jobs, False
-        self._server = server
+        self._launcher = launcher
         #: The worker of each case that is built.
         self._workers: dict[str, Worker] = {}
         self._warm: set[str] = set()
@@ -121,7 +121,7 @@ class WorkerSeats:
 
     def _seat(self, case: str) -> Worker:
         start = time.perf_counter()
-        worker = self._worker_for(case) or self._server.start(self.jobs[case].log, counts=False)
+        worker = self._worker_for(case) or self._launcher.start(self.jobs[case].log, counts=False)
         self._launching_seconds += time.perf_counter() - start
         self._workers[case] = worker
         return worker

@@ -57,9 +57,9 @@ def _task(job: Job, mailbox: Path) -> None:
     # Slurm ends a task by signalling all its processes, and submitit would have this one live on
     # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, Launcher() as server:
-        server.environment |= datasets.listed_once(Path(scratch))
-        record = in_turns.run_alone(job, server)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, Launcher() as launcher:
+        launcher.environment |= datasets.listed_once(Path(scratch))
+        record = in_turns.run_alone(job, launcher)
     if record.status == "error":
         time.sleep(_POLL_SECONDS)  # that signal may reach the worker first
     if record.reason:  # only here is this node's name known

@@ -39,13 +39,13 @@ _WITH_PATHS = ("model", "args", "weights", "images", "dataset")
 
 @dataclass(frozen=True)
 class Sweep:
-    """A plan whose names are checked and whose devices are settled, and a server to run it."""
+    """A plan whose names are checked and whose devices are settled, and a launcher to run it."""
 
     suite: Suite
     folder: Path
     plan: Plan
     findings: Findings
-    server: Launcher
+    launcher: Launcher
     executor: Executor
     #: Exported files stay here for as long as the sweep is open.
     exports: Path
@@ -77,7 +77,7 @@ class Sweep:
 
     def settled(self, loaded: LoadedSuite) -> Plan:
         """Another suite's plan on this machine."""
-        plan = _completed(self.server, loaded).plan
+        plan = _completed(self.launcher, loaded).plan
         return planning.placed(plan, _automatic(self.suite, self.findings, self.executor))
 
     def job(self, case: Case, log: Path | None = None) -> Job:
@@ -99,19 +99,19 @@ def _with_id(case: Case, id: str) -> Case:
     return case.model_copy(update={"planned_id": id})
 
 
-def _asked(server: Launcher, request: Request[Answer]) -> Answer:
+def _asked(launcher: Launcher, request: Request[Answer]) -> Answer:
     try:
-        with server.start() as worker:
+        with launcher.start() as worker:
             return worker.ask(request, _PREFLIGHT_SECONDS)
     except Failure as failure:
         raise InputError(f"Importing the suite's models failed. {failure}") from None
 
 
-def _completed(server: Launcher, loaded: LoadedSuite) -> LoadedSuite:
-    return loaded if loaded.is_complete else _asked(server, Complete(loaded))
+def _completed(launcher: Launcher, loaded: LoadedSuite) -> LoadedSuite:
+    return loaded if loaded.is_complete else _asked(launcher, Complete(loaded))
 
 
-def _preflight(server: Launcher, loaded: LoadedSuite) -> Findings:
+def _preflight(launcher: Launcher, loaded: LoadedSuite) -> Findings:
     # A formula's grid has many argument sets, and one that fails is a row, not bad input.
     distinct = {
         (
@@ -124,7 +124,7 @@ def _preflight(server: Launcher, loaded: LoadedSuite) -> Findings:
         ): case
         for case in reversed(loaded.plan.cases)
     }
-    return _asked(server, Preflight(list(distinct.values()), loaded.folder))
+    return _asked(launcher, Preflight(list(distinct.values()), loaded.folder))
 
 
 def _present(suite: Suite, findings: Findings, executor: Executor) -> dict[str, int]:
@@ -165,13 +165,13 @@ def opened(
         slurm.check_available()
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as exports,
-        Launcher({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as server,
+        Launcher({*jobs.modules_to_preload(loaded.plan.cases), *preload}) as launcher,
     ):
-        server.environment |= datasets.listed_once(Path(exports))
-        loaded = _completed(server, loaded)
-        suite, findings = loaded.suite, _preflight(server, loaded)
+        launcher.environment |= datasets.listed_once(Path(exports))
+        loaded = _completed(launcher, loaded)
+        suite, findings = loaded.suite, _preflight(launcher, loaded)
         if findings.broken_driver:
-            server.environment |= nvidia.NO_GPUS
+            launcher.environment |= nvidia.NO_GPUS
         present, asked = _present(suite, findings, executor), suite.axes()["device"]
         usual = device_names.automatic(bool(present[GPU] or suite.gpus))
         devices = dict.fromkeys(usual if name == "auto" else name for name in asked)
@@ -184,7 +184,7 @@ def opened(
             loaded.folder,
             plan,
             findings,
-            server,
+            launcher,
             executor,
             Path(exports),
             asked_devices=asked,
@@ -229,7 +229,7 @@ def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
         if case is record.case and (own := as_typed.get(case.label)):  # a candidate of `tune`
             case = case.model_copy(update={key: getattr(own, key) for key in _WITH_PATHS})
         job = replace(sweep.job(case), identity=identity)
-        with sweep.server.start() as worker:
+        with sweep.launcher.start() as worker:
             return worker.ask(Rebuild(job), job.timing.timeout_seconds)
 
     def digest_of(file: str) -> str | None:
@@ -251,9 +251,9 @@ def _events(
         yield from slurm.execute(todo, sweep.suite.slurm, folders.work(folder, folders.RUN))
         return
     alone = [job for job in todo if not job.case.figures_from_turns]
-    yield from local.execute(alone, lambda job: jobs.run(job, sweep.server), pool)
+    yield from local.execute(alone, lambda job: jobs.run(job, sweep.launcher), pool)
     together = [job for job in todo if job.case.figures_from_turns]
-    yield from in_turns.execute(together, entries, sweep.server, pool)
+    yield from in_turns.execute(together, entries, sweep.launcher, pool)
 
 
 def _resumed(

@@ -47,7 +47,7 @@ def _unlike_conditions(every: Sequence[ComparedRun]) -> dict[str, list[str]]:
 
 def _remarks(base: Row, other: Row, name: str, apart: bool) -> Cell:
     both = ((base, "the first run"), (other, name))
-    remarks = [f"{entry.outcome} in {run}" for entry, run in both if entry.status != "ok"]
+    remarks = [f"{row.outcome} in {run}" for row, run in both if row.status != "ok"]
     if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
         remarks.append(f"batch {other.batch_size} against {base.batch_size}")
     if apart and other.conditions and base.conditions:
@@ -68,25 +68,29 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
     first, pairs = every[0].name, [pair for each in found for pair in each.matched.pairs]
     metrics = [m for m in MAIN_FIGURES if any(m in a.figures and m in b.figures for a, b in pairs)]
     if not pairs:
-        metrics = [m for m in MAIN_FIGURES if any(m in e.figures for e in every[0].rows)]
-    place = {entry.key: index for index, entry in enumerate(every[0].rows)}
+        metrics = [m for m in MAIN_FIGURES if any(m in row.figures for row in every[0].rows)]
+    place = {row.key: index for index, row in enumerate(every[0].rows)}
     rows = []
     if on_a_page:
         rows += [
-            (place[e.key], e, [*_row(e, None, first, metrics), Cell("; ".join(e.warnings()))])
-            for e in _shown(every[0], found)
+            (
+                place[row.key],
+                row,
+                [*_row(row, None, first, metrics), Cell("; ".join(row.warnings()))],
+            )
+            for row in _shown(every[0], found)
         ]
     for side, own in zip(every[1:], found, strict=True):
-        for base, entry in own.matched.pairs:
-            apart = on_two_machines(base, entry)
+        for base, row in own.matched.pairs:
+            apart = on_two_machines(base, row)
             cells = [
-                *_row(entry, base, side.name, metrics),
-                _remarks(base, entry, side.name, apart),
+                *_row(row, base, side.name, metrics),
+                _remarks(base, row, side.name, apart),
             ]
-            rows.append((place[base.key], entry, cells))
-        for entry in own.matched.added if on_a_page and not side.is_timm else ():
-            cells = [*_row(entry, None, side.name, metrics), Cell(f"not in {first}")]
-            rows.append((len(place), entry, cells))
+            rows.append((place[base.key], row, cells))
+        for row in own.matched.added if on_a_page and not side.is_timm else ():
+            cells = [*_row(row, None, side.name, metrics), Cell(f"not in {first}")]
+            rows.append((len(place), row, cells))
     if on_a_page:
         rows.sort(key=lambda row: row[0])
     ratio = f"/ {first}" if on_a_page else "ratio"
@@ -96,20 +100,20 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
         "interval allows for that: for a tight ratio, time both cases in one run. On another "
         "machine, it compares the machines as well as the models."
     )
-    records = [entry for _, entry, _ in rows]
+    records = [row for _, row, _ in rows]
     return Table(
         ["Model", "Size", "Run", *headings, "Remarks"],
         [cells for *_, cells in rows],
         [note, *method_notes(records, "memory"), *mark_notes(records, *metrics)],
-        about=[[entry] for entry in records],
+        about=[[row] for row in records],
         naming=2,
     )
 
 
 def _shown(side: ComparedRun, found: Sequence[Differences]) -> list[Row]:
     """All of a run, and of timm's long table only what another side has too."""
-    paired = {entry.key for each in found for pair in each.matched.pairs for entry in pair}
-    return [entry for entry in side.rows if not side.is_timm or entry.key in paired]
+    paired = {row.key for each in found for pair in each.matched.pairs for row in pair}
+    return [row for row in side.rows if not side.is_timm or row.key in paired]
 
 
 def compare(paths: Sequence[Path]) -> RunComparison:
@@ -125,7 +129,7 @@ def compare(paths: Sequence[Path]) -> RunComparison:
         )
         for other in others
     ]
-    sizes = [{entry.ran.size for entry in side.rows} for side in every]
+    sizes = [{row.ran.size for row in side.rows} for side in every]
     has_rivals = not any(side.is_timm for side in every) and set.intersection(*sizes)
     if not (has_rivals or any(each.matched.pairs for each in found)):
         held = " ".join(f"{side.name} has {named_cases(side.rows) or 'none'}." for side in every)
@@ -154,14 +158,14 @@ def compare(paths: Sequence[Path]) -> RunComparison:
 
 def _overlaid(comparison: RunComparison) -> list[Row]:
     """Return each case as plots show it: with its run, and under its name in the first run."""
-    pairs = (pair for each in comparison.differences for pair in each.matched.pairs)
+    pairs = (pair for difference in comparison.differences for pair in difference.matched.pairs)
     earlier = {after.key: before for before, after in pairs}
     overlaid = []
     for side in comparison.sides:
-        for entry in _shown(side, comparison.differences):
-            named = earlier.get(entry.key, entry).case
+        for row in _shown(side, comparison.differences):
+            named = earlier.get(row.key, row).case
             naming = named.model_dump(include={"model", "label", "family"})
-            overlaid.append(entry.relabelled(**naming).among_other_runs())
+            overlaid.append(row.relabelled(**naming).among_other_runs())
     told = {"run", *(axis for side in comparison.sides for axis in varying_axes(side.rows))}
     return with_variants(overlaid, [axis for axis in varying_axes(overlaid) if axis not in told])
 

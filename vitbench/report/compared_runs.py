@@ -38,19 +38,19 @@ def names(paths: Sequence[Path]) -> list[str]:
     return [f"{number}: {shown.text(str(path))}" for number, path in enumerate(paths, 1)]
 
 
-def _with_sources(record: Row, sources: Mapping[str, str]) -> Row:
+def _with_sources(row: Row, sources: Mapping[str, str]) -> Row:
     """The run has the digests of a model's own file and weights."""
-    case, imported = record.case, record.imported or {}
+    case, imported = row.case, row.imported or {}
     file = case.model.rpartition(":")[0] or case.model
     named = {file: case.model, str(case.weights): case.weights}
     own = {name: sources[key] for name, key in named.items() if key and key in sources}
-    return record.but(imported=own | imported) if own else record
+    return row.but(imported=own | imported) if own else row
 
 
 def _of_run(run: store.Run, name: str) -> ComparedRun:
     every = reading.every_row(run, name)
     found, notices = scores.attached(reading.swept(every.values()), run)
-    threads = {record.conditions.threads for record in run.records if record.conditions}
+    threads = {row.conditions.threads for row in run.records if row.conditions}
     commit = run.info.git_commit or ""
     facts = {
         "measured by": "vitbench",
@@ -63,14 +63,14 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
             for file, digest in run.info.sources.items()
         },
     }
-    if any(record.timed_once() for record in run.results.values()):
+    if any(row.timed_once() for row in run.results.values()):
         notices.append(_TIMED_ONCE)
     judged = claims.judge(run.suite, run.info.plan, every)
     verdicts = {each.id: each.verdict for each in judged}
     evidence = {each.id: each.evidence["summary"] for each in judged}
     return ComparedRun(
         name,
-        [_with_sources(record, run.info.sources) for record in found],
+        [_with_sources(row, run.info.sources) for row in found],
         facts,
         notices,
         verdicts,
@@ -91,9 +91,9 @@ def read(path: Path, name: str) -> ComparedRun:
     else:
         side = _of_run(store.read(path), name)
     for key in ("weights", "images"):
-        if given := sorted({getattr(entry.case, key) or "" for entry in side.rows} - {""}):
+        if given := sorted({getattr(row.case, key) or "" for row in side.rows} - {""}):
             side.conditions[key] = ", ".join(given)
-    for axis in dict.fromkeys(axis for entry in side.rows for axis in entry.settings):
-        values = dict.fromkeys(filter(None, (entry.settings.get(axis) for entry in side.rows)))
+    for axis in dict.fromkeys(axis for row in side.rows for axis in row.settings):
+        values = dict.fromkeys(filter(None, (row.settings.get(axis) for row in side.rows)))
         side.conditions[axis.replace("_", " ")] = ", ".join(values) or "default"
     return side._replace(notices=[f"{name}: {notice}" for notice in side.notices])

@@ -42,7 +42,7 @@ def _amounts(found: FigureChange) -> list[Cell]:
     if texts[0] == texts[1] and found.kind == "exact" and not column.is_score:
         unit = "" if name in metrics.COUNTED else f" {METRICS[name].unit.raw}"
         texts = [f"{value:,.15g}{unit}" for value in values]
-    signs = (record.dagger(name) for record in (found.before, found.after))
+    signs = (row.dagger(name) for row in (found.before, found.after))
     return [Cell(t + s, v) for t, s, v in zip(texts, signs, values, strict=True)]
 
 
@@ -88,7 +88,7 @@ def _figure_table(found: Differences, kind: ChangeKind) -> Table:
                 last,
             ]
         )
-    about = [[record for each in same for record in each[:2]] for same in rows.values()]
+    about = [[row for each in same for row in each[:2]] for same in rows.values()]
     heading = "Why not" if kind == "undecided" else "Change"
     notes = [_AGAINST_CONTROLS] if kind == "timing" else []
     return Table(["Model", "Size", "Figure", "Before", "After", heading], body, notes, about=about)
@@ -112,12 +112,12 @@ def _status_table(found: Differences) -> Table:
 def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
     body = [
         [
-            Cell(each.claim),
-            Cell(each.before or _NO_CLAIM),
-            Cell(each.after or _NO_CLAIM, look="alarm" if each.flipped else ""),
-            Cell(evidence.get(each.claim, "")),
+            Cell(verdict.claim),
+            Cell(verdict.before or _NO_CLAIM),
+            Cell(verdict.after or _NO_CLAIM, look="alarm" if verdict.flipped else ""),
+            Cell(evidence.get(verdict.claim, "")),
         ]
-        for each in found.verdicts
+        for verdict in found.verdicts
     ]
     return Table(["Claim", "Before", "After", "Evidence now"], body)
 
@@ -147,26 +147,31 @@ def _model_detail(model: ModelChange) -> str:
     if model.evidence:
         return "; ".join(model.evidence)
     if model.what in ("added", "removed"):
-        detail = words.listed(record.ran.size_text for record in model.records)
+        detail = words.listed(row.ran.size_text for row in model.records)
     else:
-        cases = (filter(None, [each.ran.size_text, each.variant]) for each in model.records)
+        cases = (filter(None, [record.ran.size_text, record.variant]) for record in model.records)
         detail = "; ".join(map(", ".join, cases))
-    failed = next((record for record in model.records if record.crashed), None)
+    failed = next((row for row in model.records if row.crashed), None)
     return f"{detail}. It failed: {failed.reason}" if failed else detail
 
 
 def _unmatched_table(found: Differences, runs: tuple[str, str]) -> Table:
     sides = zip(runs, (found.matched.removed, found.matched.added), strict=True)
-    cases = [(record, run) for run, own in sides for record in own]
-    records = [record for record, _ in cases]
-    shown = [c for c in columns.usual(records) if c.is_merit or c.name in MAIN_FIGURES]
+    cases = [(row, run) for run, own in sides for row in own]
+    rows = [row for row, _ in cases]
+    shown = [c for c in columns.usual(rows) if c.is_merit or c.name in MAIN_FIGURES]
     body = [
-        [Cell(e.title), Cell(e.ran.size_text), Cell(run), *(cells.column_cell(e, c) for c in shown)]
-        for e, run in cases
+        [
+            Cell(row.title),
+            Cell(row.ran.size_text),
+            Cell(run),
+            *(cells.column_cell(row, c) for c in shown),
+        ]
+        for row, run in cases
     ]
     header = ["Model", "Size", "Only in", *(column.heading for column in shown)]
-    notes = mark_notes(records, *(column.name for column in shown))
-    return Table(header, body, notes, about=[[record] for record in records])
+    notes = mark_notes(rows, *(column.name for column in shown))
+    return Table(header, body, notes, about=[[row] for row in rows])
 
 
 def tables(
@@ -175,7 +180,7 @@ def tables(
     """By title. `evidence` is the reason for each of the later run's verdicts."""
     models = Table(
         ["Model", "Change", "Detail"],
-        [[Cell(each.name), Cell(each.what), Cell(_model_detail(each))] for each in found.models],
+        [[Cell(model.name), Cell(model.what), Cell(_model_detail(model))] for model in found.models],
     )
     return {
         "Cases that now fail, or now work": _status_table(found),
@@ -218,10 +223,10 @@ def _machines(found: Differences, runs: tuple[str, str]) -> str | None:
     both = apart[0][:2]
     same_kind = len({each.settings.get("hardware") for each in both}) == 1
 
-    def where(record: Row) -> str:
-        if record.conditions is None:
+    def where(row: Row) -> str:
+        if row.conditions is None:
             return "a machine that it does not name"
-        return record.conditions.hardware + (f" ({record.conditions.node})" if same_kind else "")
+        return row.conditions.hardware + (f" ({row.conditions.node})" if same_kind else "")
 
     return (
         f"These are two machines: {runs[0]} ran on {where(both[0])}, and {runs[1]} on "
@@ -235,11 +240,11 @@ def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
         yield machines
     maybe = " The machine may be the cause." if machines else ""
     failing = (after for _, after in found.newly_failing)
-    for outcome, own in grouped(failing, lambda record: record.outcome).items():
+    for outcome, own in grouped(failing, lambda row: row.outcome).items():
         yield f"Now {outcome}: {named_cases(own)}.{maybe}"
     for fault, faulty in found.new_faults.items():
         yield f"{fault}, in {named_cases(faulty)}."
-    if flipped := [f"{each.claim} (now {each.after})" for each in found.verdicts if each.flipped]:
+    if flipped := [f"{verdict.claim} (now {verdict.after})" for verdict in found.verdicts if verdict.flipped]:
         yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}.{maybe}"
     exact = found.of_kind("exact")
     if not found.matched.pairs:
@@ -263,5 +268,5 @@ def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
     if undecided := [each for each in undecided if NO_CONTROL not in each.change.caveats]:
         yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
     for word, title in _MODEL_CHANGES.items():
-        if names := [_with_figures(each) for each in found.models if each.what == word]:
+        if names := [_with_figures(model) for model in found.models if model.what == word]:
             yield f"{title}: {words.listed(names, _MOST_NAMED)}."

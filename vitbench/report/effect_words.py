@@ -20,26 +20,24 @@ def times(ratio: Quantity) -> str:
     )
 
 
-def _loss(entry: Row) -> str:
+def _loss(row: Row) -> str:
     """A way in full precision loses nothing, or else it is marked and cannot be the fastest."""
-    if entry.ran.in_full_precision:
+    if row.ran.in_full_precision:
         return ""
-    if entry.drop and entry.disagreement and entry.decides("top1_drop"):
-        return f"a top-1 drop of {units.points(entry.drop)} points"
-    return (
-        f"an output error of {entry.fidelity.error:#.2g}" if entry.fidelity else "an unknown loss"
-    )
+    if row.drop and row.disagreement and row.decides("top1_drop"):
+        return f"a top-1 drop of {units.points(row.drop)} points"
+    return f"an output error of {row.fidelity.error:#.2g}" if row.fidelity else "an unknown loss"
 
 
 def _ties(way: FastestWay) -> str:
-    return words.first_few([entry.variant for entry in way.best[1:]], "; ")
+    return words.first_few([row.variant for row in way.best[1:]], "; ")
 
 
 def fastest_way(way: FastestWay, with_size: bool) -> str:
     metric, (best, *tied), base, _ = way
     subject = f"{best.name} at {best.ran.size_text}" if with_size else best.name
     figure = units.with_unit(metric, best.figures[metric].value)
-    if any(entry is base for entry in way.best):
+    if any(row is base for row in way.best):
         own = units.with_unit(metric, base.figures[metric].value)
         return f"For {subject}, nothing is shown to be faster than {base.variant} ({own})."
     gain = ranking.speedup(best, base, metric).value
@@ -70,21 +68,21 @@ def table(ways: Sequence[FastestWay]) -> Table:
     ).without_empty_columns()
 
 
-def _value(entry: Row, axis: str) -> str:
-    value = getattr(entry.ran, axis)
+def _value(row: Row, axis: str) -> str:
+    value = getattr(row.ran, axis)
     if isinstance(value, bool):
         return axis if value else f"no {axis}"
-    if word := entry.settings.get(axis):
+    if word := row.settings.get(axis):
         return word
     return value if isinstance(value, str) else "the default"
 
 
-def _where(entry: Row, effect: Effect) -> str:
+def _where(row: Row, effect: Effect) -> str:
     """What sets this pair apart from the others."""
     cases = [changed for _, changed in effect.pairs]
     axes = [axis for axis in varying_axes(cases) if axis in AXES]
-    size = [entry.ran.size_text] if len({each.ran.size for each in cases}) > 1 else []
-    return ", ".join([entry.name, *size, *(_value(entry, axis) for axis in axes)])
+    size = [row.ran.size_text] if len({case.ran.size for case in cases}) > 1 else []
+    return ", ".join([row.name, *size, *(_value(row, axis) for axis in axes)])
 
 
 def _span(found: Sequence[tuple[float, Row]], spec: str) -> str:
@@ -133,9 +131,9 @@ def _costs(effect: Effect) -> str:
     lossy = [new for _, new in effect.pairs if not new.ran.in_full_precision]
     if effect.axis not in ("precision", "quantise") or not lossy:
         return ""
-    if drops := [(e.drop.value, e) for e in lossy if e.drop and e.decides("top1_drop")]:
+    if drops := [(row.drop.value, row) for row in lossy if row.drop and row.decides("top1_drop")]:
         return f" Against eager fp32 it drops {_span(drops, '{:.1f}')} points of top-1{_ends(drops, effect)}."
-    if errors := [(e.fidelity.error, e) for e in lossy if e.fidelity]:
+    if errors := [(row.fidelity.error, row) for row in lossy if row.fidelity]:
         span = _span(errors, "{:#.2g}")
         return f" Its output error is {span}. What that costs in accuracy was not measured."
     return ""

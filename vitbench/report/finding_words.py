@@ -20,8 +20,8 @@ _SUPERLATIVES = {
 }
 
 
-def _place(entry: Row) -> str:
-    return ", ".join(filter(None, [entry.ran.size_text, entry.variant]))
+def _place(row: Row) -> str:
+    return ", ".join(filter(None, [row.ran.size_text, row.variant]))
 
 
 def _lead(lead: Lead) -> str:
@@ -29,32 +29,32 @@ def _lead(lead: Lead) -> str:
     figure = units.with_unit(metric, best[0].figures[metric].value)
     alone, together = _SUPERLATIVES[metric]
     if metric == "memory":
-        exact = all(entry.has_exact_memory for entry in deciding)
+        exact = all(row.has_exact_memory for row in deciding)
         figure += ", counted exactly" if exact else ", as the system reports it, so not exact"
     if len(best) == 1:
         text = f"{best[0].name} {alone} ({figure})"
     else:
         if metric in metrics.TIMED:
             figure = f"about {figure}, and not told apart"
-        text = f"{words.listed((entry.name for entry in best), _MOST_TIED)} {together} ({figure})"
-    if any(entry.marked(metric) for entry in group):
+        text = f"{words.listed((row.name for row in best), _MOST_TIED)} {together} ({figure})"
+    if any(row.marked(metric) for row in group):
         return f"{text}, of the {len(deciding)} whose figure is not marked"
     if len(deciding) < len(group):
         return f"{text}, of the {len(deciding)} that have this figure"
     return text
 
 
-def leaders(entries: Sequence[Row]) -> Iterator[str]:
-    for group in rivals(entries):
+def leaders(rows: Sequence[Row]) -> Iterator[str]:
+    for group in rivals(rows):
         fastest = findings.lead(group, "latency") or findings.lead(group, "throughput")
         leads = [findings.lead(group, "macs"), fastest, findings.lead(group, "memory")]
         if any(leads):
             yield f"At {_place(group[0])}: {'; '.join(map(_lead, filter(None, leads)))}."
 
 
-def _crossings(entries: Sequence[Row]) -> Iterator[str]:
+def _crossings(rows: Sequence[Row]) -> Iterator[str]:
     for metric, noun in (("latency", "latency"), ("macs", "MACs")):
-        for each in findings.crossings(entries, metric):
+        for each in findings.crossings(rows, metric):
             setting = f" ({each.variant})" if each.variant and metric != "macs" else ""
             yield (
                 f"{each.lower} drops below {each.higher} in {noun} between {each.before.size_text} "
@@ -62,8 +62,8 @@ def _crossings(entries: Sequence[Row]) -> Iterator[str]:
             )
 
 
-def disagreements(entries: Sequence[Row]) -> Iterator[str]:
-    for slowdown, lighter, heavier in findings.inversions(entries):
+def disagreements(rows: Sequence[Row]) -> Iterator[str]:
+    for slowdown, lighter, heavier in findings.inversions(rows):
         share = lighter.figures["macs"].value / heavier.figures["macs"].value
         yield (
             f"At {_place(lighter)}, {lighter.name} has {share:.2f}× the MACs of {heavier.name} and "
@@ -75,8 +75,8 @@ def _where(contest: Contest) -> str:
     return f"{contest.size_text}, batch {contest.batch_size}"
 
 
-def reversals(entries: Sequence[Row]) -> Iterator[str]:
-    for contest in findings.contests(entries):
+def reversals(rows: Sequence[Row]) -> Iterator[str]:
+    for contest in findings.contests(rows):
         place, swings = _where(contest), findings.reversals(contest)
         for (ahead, here, a), (behind, there, b) in swings:
             yield (
@@ -89,8 +89,8 @@ def reversals(entries: Sequence[Row]) -> Iterator[str]:
             yield f"At {place}, only the first {MOST_MODELS_PAIRED} models were set against one another."
 
 
-def _orders(entries: Sequence[Row]) -> Iterator[str]:
-    for contest in findings.contests(entries):
+def _orders(rows: Sequence[Row]) -> Iterator[str]:
+    for contest in findings.contests(rows):
         for variant, own in contest.by_variant.items():
             ranked = best_first(own, "latency")
             rest = (
@@ -100,15 +100,15 @@ def _orders(entries: Sequence[Row]) -> Iterator[str]:
             yield f"{variant} ({_where(contest)}): {' '.join([ranked[0].name, *rest])}."
 
 
-def drops(entries: Sequence[Row]) -> Iterator[str]:
+def drops(rows: Sequence[Row]) -> Iterator[str]:
     """The largest first."""
     paired = [
-        (e, e.drop, e.disagreement)
-        for e in entries
-        if e.drop and e.disagreement and e.decides("top1_drop")
+        (row, row.drop, row.disagreement)
+        for row in rows
+        if row.drop and row.disagreement and row.decides("top1_drop")
     ]
-    for entry, drop, differing in sorted(paired, key=lambda each: -each[1].value):
-        case = f"{entry.name} ({_place(entry)})"
+    for row, drop, differing in sorted(paired, key=lambda each: -each[1].value):
+        case = f"{row.name} ({_place(row)})"
         if not differing.lost + differing.gained:
             yield f"{case} gets the same {differing.images:,} images right or wrong as eager fp32."
         elif drop.low > 0 or drop.high < 0:
@@ -119,13 +119,15 @@ def drops(entries: Sequence[Row]) -> Iterator[str]:
             yield f"{case} has a drop of {units.points(drop)} points, which may be chance.{advice}"
 
 
-def best_sizes(entries: Sequence[Row]) -> Iterator[str]:
+def best_sizes(rows: Sequence[Row]) -> Iterator[str]:
     top1 = columns.MEASURED_TOP1
-    for title, own in grouped(filter(top1.decides, entries), lambda entry: entry.title).items():
-        if len({entry.ran.size for entry in own}) > 1:
+    for title, own in grouped(filter(top1.decides, rows), lambda row: row.title).items():
+        if len({row.ran.size for row in own}) > 1:
             best, *tied = top1.best(own)
             text = f"{title} is most accurate at {best.ran.size_text} ({top1.shown(best):.1f}%)"
-            sizes = words.listed(e.ran.size_text for e in sorted(tied, key=lambda e: e.ran.side))
+            sizes = words.listed(
+                row.ran.size_text for row in sorted(tied, key=lambda row: row.ran.side)
+            )
             yield f"{text}, and is not shown to be worse at {sizes}." if tied else f"{text}."
 
 
@@ -136,20 +138,20 @@ def _shortened(sentences: Iterator[str]) -> list[str]:
     return unique
 
 
-def in_words(entries: Sequence[Row]) -> dict[str, list[str]]:
+def in_words(rows: Sequence[Row]) -> dict[str, list[str]]:
     """Sentences under their headings. A heading with nothing to say is left out."""
     crossing_title = "Where models cross"
-    if len({entry.name for entry in entries}) > MOST_MODELS_PAIRED:
+    if len({row.name for row in rows}) > MOST_MODELS_PAIRED:
         crossing_title += f" (among the first {MOST_MODELS_PAIRED})"
-    timed = any(metric in entry.figures for entry in entries for metric in metrics.TIMED)
+    timed = any(metric in row.figures for row in rows for metric in metrics.TIMED)
     sections = {
-        "What each setting costs in accuracy": drops(entries),
-        "Accuracy against size": best_sizes(entries),
-        "Where the ranking changes with the runtime or precision": reversals(entries),
-        "Latency in order, with ≈ for a tie": _orders(entries),
-        "Cheapest and fastest" if timed else "Cheapest": leaders(entries),
-        crossing_title: _crossings(entries),
-        "Where MACs and speed disagree": disagreements(entries),
+        "What each setting costs in accuracy": drops(rows),
+        "Accuracy against size": best_sizes(rows),
+        "Where the ranking changes with the runtime or precision": reversals(rows),
+        "Latency in order, with ≈ for a tie": _orders(rows),
+        "Cheapest and fastest" if timed else "Cheapest": leaders(rows),
+        crossing_title: _crossings(rows),
+        "Where MACs and speed disagree": disagreements(rows),
     }
     return {
         title: found for title, sentences in sections.items() if (found := _shortened(sentences))

@@ -28,7 +28,7 @@ def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str
         yield kinds.get(record.status, "stopped"), record.outcome.capitalize(), record.reason or ""
     for figure, why in record.missing.items():
         yield "missing", f"No {figure.replace('_', ' ')}", why
-    for caveat in (each for each in record.caveats if not each.is_status):
+    for caveat in (caveat for caveat in record.caveats if not caveat.is_status):
         yield (
             ("marked", "Marked", caveat.text)
             if caveat.metrics

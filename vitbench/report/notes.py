@@ -12,8 +12,8 @@ _MOST_NOTES = 8
 def _attributed(texts: Iterable[tuple[Row, str]]) -> list[str]:
     """Each text once, after the models that it is about."""
     about: dict[str, dict[str, None]] = {}
-    for entry, text in texts:
-        about.setdefault(text.rstrip("."), {})[entry.name] = None
+    for row, text in texts:
+        about.setdefault(text.rstrip("."), {})[row.name] = None
     lines = []
     for text, models in list(about.items())[:_MOST_NOTES]:
         lines.append(f"{words.listed(models, most=5)}: {text}.")
@@ -22,21 +22,21 @@ def _attributed(texts: Iterable[tuple[Row, str]]) -> list[str]:
     return lines
 
 
-def mark_notes(entries: Iterable[Row], *figures: str) -> list[str]:
+def mark_notes(rows: Iterable[Row], *figures: str) -> list[str]:
     """The footnotes for the daggers on these figures."""
-    doubts = ((entry, text) for entry in entries for text in entry.marked(*figures))
+    doubts = ((row, text) for row in rows for text in row.marked(*figures))
     return [f"† {line}" for line in _attributed(doubts)]
 
 
-def plain_notes(entries: Iterable[Row]) -> list[str]:
-    return _attributed((entry, text) for entry in entries for text in entry.every_note)
+def plain_notes(rows: Iterable[Row]) -> list[str]:
+    return _attributed((row, text) for row in rows for text in row.every_note)
 
 
-def named_cases(entries: Iterable[Row], most: int = 5) -> str:
+def named_cases(rows: Iterable[Row], most: int = 5) -> str:
     """Name some cases, for a sentence. Models that are there at the same sizes are named together."""
     models: dict[str, list[str]] = {}
-    for title, own in grouped(entries, lambda entry: entry.title).items():
-        models.setdefault(words.listed((e.ran.size_text for e in own), most), []).append(title)
+    for title, own in grouped(rows, lambda row: row.title).items():
+        models.setdefault(words.listed((row.ran.size_text for row in own), most), []).append(title)
     parts = [f"{words.listed(titles, most)} at {sizes}" for sizes, titles in models.items()]
     if len(parts) > most:
         rest = sum(map(len, list(models.values())[most:]))

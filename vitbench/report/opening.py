@@ -46,13 +46,13 @@ def _claims(claims: Sequence[JudgedClaim]) -> Iterator[Cell]:
         yield Cell(text, link="verdicts")
 
 
-def _front(entries: Sequence[Row]) -> Iterator[str]:
+def _front(rows: Sequence[Row]) -> Iterator[str]:
     """Published top-1 answers only for a crowd of models, which nobody has scored."""
-    published = [columns.PUBLISHED] if _is_a_crowd(entries) else []
-    for score in columns.merits(entries)[:1] or published:
-        scored = [e for e in entries if score.read(e) and e.case.mode == "inference"]
+    published = [columns.PUBLISHED] if _is_a_crowd(rows) else []
+    for score in columns.merits(rows)[:1] or published:
+        scored = [row for row in rows if score.read(row) and row.case.mode == "inference"]
         cost = columns.of_metric(pareto.main_cost(scored))
-        if len({entry.name for entry in scored}) < 2:
+        if len({row.name for row in scored}) < 2:
             return
         merit = _MERITS.get(score.source, f"{score.name}, which you supplied,")
         for front in pareto.of(scored, cost, score):
@@ -62,21 +62,21 @@ def _front(entries: Sequence[Row]) -> Iterator[str]:
 def _unbeaten(front: Sequence[Row], scored: Sequence[Row], cost: Column, score: Column) -> str:
     several_sizes = not have_one_size_each(scored)
 
-    def name(entry: Row) -> str:
-        size = entry.ran.size_text if several_sizes else ""
-        apart = ", ".join(filter(None, [size, entry.variant]))
-        return f"{entry.name} ({apart})" if apart else entry.name
+    def name(row: Row) -> str:
+        size = row.ran.size_text if several_sizes else ""
+        apart = ", ".join(filter(None, [size, row.variant]))
+        return f"{row.name} ({apart})" if apart else row.name
 
-    def with_figures(entry: Row) -> str:
-        spent = units.with_unit(cost.name, entry.figures[cost.name].value)
+    def with_figures(row: Row) -> str:
+        spent = units.with_unit(cost.name, row.figures[cost.name].value)
         unit = "" if score.source == "supplied" else "%"
-        return f"{name(entry)}, with {score.shown(entry):.3g}{unit} at {spent}"
+        return f"{name(row)}, with {score.shown(row):.3g}{unit} at {spent}"
 
     if len(front) <= _MOST_UNBEATEN:
         return f"no other model beats {words.listed(map(name, front))} on both at once"
-    tied = {entry.key for entry in score.best(front)}
+    tied = {row.key for row in score.best(front)}
     cheapest = cost.best(front)[0]
-    best = cost.best([entry for entry in front if entry.key in tied])[0]
+    best = cost.best([row for row in front if row.key in tied])[0]
     text = f"{len(front)} cases are not beaten on both at once. The cheapest is {with_figures(cheapest)}"
     if best is cheapest:
         return f"{text}, and none is shown to score better"
@@ -84,8 +84,8 @@ def _unbeaten(front: Sequence[Row], scored: Sequence[Row], cost: Column, score: 
     return f"{text}. The {which} is {with_figures(best)}"
 
 
-def _is_a_crowd(entries: Sequence[Row]) -> bool:
-    return len({entry.name for entry in entries}) > _LEAST_CROWD
+def _is_a_crowd(rows: Sequence[Row]) -> bool:
+    return len({row.name for row in rows}) > _LEAST_CROWD
 
 
 def _noun(metric: str) -> str:
@@ -93,8 +93,8 @@ def _noun(metric: str) -> str:
     return title if title[:2].isupper() else title.lower()
 
 
-def _growth(entries: Sequence[Row]) -> Iterator[str]:
-    if (growth := macs_growth(entries)) is None:
+def _growth(rows: Sequence[Row]) -> Iterator[str]:
+    if (growth := macs_growth(rows)) is None:
         return
     small, large, factors = growth
     printed = {name: units.number(factor) for name, factor in factors.items()}
@@ -109,22 +109,22 @@ def _growth(entries: Sequence[Row]) -> Iterator[str]:
     )
 
 
-def _one_case(entry: Row) -> Iterator[str]:
+def _one_case(row: Row) -> Iterator[str]:
     figures = [
-        f"{_noun(metric)} {units.with_unit(metric, entry.figures[metric].value)}"
-        + entry.dagger(metric)
+        f"{_noun(metric)} {units.with_unit(metric, row.figures[metric].value)}" + row.dagger(metric)
         for metric in ("params", "macs", "memory", "latency", "throughput", "measured_top1")
-        if metric in entry.figures
+        if metric in row.figures
     ]
     if figures:
-        yield f"{entry.title} at {entry.ran.size_text}: {', '.join(figures)}."
+        yield f"{row.title} at {row.ran.size_text}: {', '.join(figures)}."
 
 
-def _time_growth(entries: Sequence[Row]) -> Iterator[str]:
-    timed = grouped((e for e in entries if e.decides("latency")), lambda e: (e.title, e.batch_size))
+def _time_growth(rows: Sequence[Row]) -> Iterator[str]:
+    timed = grouped(
+        (row for row in rows if row.decides("latency")), lambda row: (row.title, row.batch_size)
+    )
     ends = [
-        [pick(own, key=lambda entry: entry.ran.side) for pick in (min, max)]
-        for own in timed.values()
+        [pick(own, key=lambda row: row.ran.side) for pick in (min, max)] for own in timed.values()
     ]
     # The span of sizes that the most models have.
     spans = Counter((small.ran.size_text, large.ran.size_text) for small, large in ends)
@@ -140,9 +140,9 @@ def _time_growth(entries: Sequence[Row]) -> Iterator[str]:
             yield f"From {span[0]} to {span[1]}, latency grows by {', and by up to '.join(parts)}."
 
 
-def _ways(entries: Sequence[Row]) -> Iterator[Cell]:
+def _ways(rows: Sequence[Row]) -> Iterator[Cell]:
     """The fastest of all, and each model's fastest way, where the most models meet."""
-    ways = {way.base.key: way for way in effects.fastest_ways(entries)}
+    ways = {way.base.key: way for way in effects.fastest_ways(rows)}
     contests = [
         [ways[base.key] for base in group]
         for by_one_figure in grouped(ways.values(), lambda way: way.metric).values()
@@ -154,7 +154,7 @@ def _ways(entries: Sequence[Row]) -> Iterator[Cell]:
     best, *tied = columns.of_metric(metric).best([way.best[0] for way in main])
     if len(main) > 1:
         figure = units.with_unit(metric, best.figures[metric].value)
-        ties = f" Tied: {words.first_few([e.title for e in tied])}." if tied else ""
+        ties = f" Tied: {words.first_few([row.title for row in tied])}." if tied else ""
         yield Cell(
             f"At {best.ran.size_text}, the fastest of all is {best.name} with {best.variant} "
             f"({figure}).{ties}"
@@ -165,46 +165,46 @@ def _ways(entries: Sequence[Row]) -> Iterator[Cell]:
         yield Cell(f"A table has the fastest way for {rest} more.", link=WAYS)
 
 
-def _effects(entries: Sequence[Row]) -> Iterator[str]:
+def _effects(rows: Sequence[Row]) -> Iterator[str]:
     """Each model's fastest way has already said what the runtime does."""
-    found = (each for each in effects.of_settings(entries) if each.axis != "runtime")
+    found = (each for each in effects.of_settings(rows) if each.axis != "runtime")
     return itertools.islice(filter(None, map(effect_words.of_setting, found)), _MOST_EFFECTS)
 
 
-def _figures(entries: Sequence[Row], has_ways: bool) -> Iterator[str]:
-    yield from _effects(entries)
-    yield from itertools.islice(finding_words.drops(entries), 1 if has_ways else _MOST_DROPS)
-    yield from itertools.islice(finding_words.best_sizes(entries), _MOST_DROPS)
-    yield from _front(entries)
-    yield from itertools.islice(finding_words.reversals(entries), 1)
+def _figures(rows: Sequence[Row], has_ways: bool) -> Iterator[str]:
+    yield from _effects(rows)
+    yield from itertools.islice(finding_words.drops(rows), 1 if has_ways else _MOST_DROPS)
+    yield from itertools.islice(finding_words.best_sizes(rows), _MOST_DROPS)
+    yield from _front(rows)
+    yield from itertools.islice(finding_words.reversals(rows), 1)
     if not has_ways:
         # The smallest size at which the most models meet, in the plainest settings.
-        main = max(rivals(entries), key=lambda g: (len(g), -len(g[0].ran.changed_axes)), default=[])
+        main = max(rivals(rows), key=lambda g: (len(g), -len(g[0].ran.changed_axes)), default=[])
         yield from finding_words.leaders(main) if len(main) != 1 else _one_case(main[0])
         yield from finding_words.disagreements(main)
-    yield from _growth(entries)
-    yield from _time_growth(entries)
+    yield from _growth(rows)
+    yield from _time_growth(rows)
 
 
-def sentences(entries: Sequence[Row], claims: Sequence[JudgedClaim]) -> list[Cell]:
-    ways = list(_ways(entries))
-    found = [*_claims(claims), *ways, *map(Cell, _figures(entries, bool(ways)))]
-    if unfinished := Counter(entry.outcome for entry in entries if entry.status != "ok"):
+def sentences(rows: Sequence[Row], claims: Sequence[JudgedClaim]) -> list[Cell]:
+    ways = list(_ways(rows))
+    found = [*_claims(claims), *ways, *map(Cell, _figures(rows, bool(ways)))]
+    if unfinished := Counter(row.outcome for row in rows if row.status != "ok"):
         causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
-        text = f"Of {words.counted(len(entries), 'case')}, some lack figures: {causes}."
+        text = f"Of {words.counted(len(rows), 'case')}, some lack figures: {causes}."
         found.append(
-            Cell(text, look="alarm" if any(e.crashed for e in entries) else "", link="missing")
+            Cell(text, look="alarm" if any(row.crashed for row in rows) else "", link="missing")
         )
     return found
 
 
-def chart(charts: Sequence[Chart], entries: Sequence[Row]) -> Chart | None:
+def chart(charts: Sequence[Chart], rows: Sequence[Row]) -> Chart | None:
     """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
-    by_name = {each.name: each for each in charts}
+    by_name = {chart.name: chart for chart in charts}
     wanted = ["measured_top1", "measured_top1_by_cost", "score_1_by_cost"]
-    if _is_a_crowd(entries):
+    if _is_a_crowd(rows):
         wanted += ["top1_by_cost", "latency_by_macs"]
-    if any(_growth(entries)) and not any(effects.fastest_ways(entries)):
+    if any(_growth(rows)) and not any(effects.fastest_ways(rows)):
         wanted.append("macs")
     wanted += ["throughput_by_batch", "latency", "throughput", "macs"]
     return next((by_name[name] for name in wanted if name in by_name), next(iter(charts), None))

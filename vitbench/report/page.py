@@ -61,32 +61,32 @@ class Page:
 class _Cases:
     """Numbers for a page's cases, by which a row and a mark are known to be about the same one."""
 
-    def __init__(self, records: Sequence[Row]) -> None:
-        self._own = {record.key: [number] for number, record in enumerate(records)}
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._own = {row.key: [number] for number, row in enumerate(rows)}
         self._counted: dict[object, list[int]] = {}
-        for number, record in enumerate(records):
-            self._counted.setdefault(self._count(record), []).append(number)
+        for number, row in enumerate(rows):
+            self._counted.setdefault(self._count(row), []).append(number)
 
     @staticmethod
-    def _count(record: Row) -> object:
-        return record.name, record.ran.size, record.key.run, record.figures.get("macs")
+    def _count(row: Row) -> object:
+        return row.name, row.ran.size, row.key.run, row.figures.get("macs")
 
-    def of(self, record: Row) -> list[int]:
-        return self._own.get(record.key, [])
+    def of(self, row: Row) -> list[int]:
+        return self._own.get(row.key, [])
 
-    def sharing_counts_with(self, record: Row) -> list[int]:
-        return self._counted.get(self._count(record), [])
+    def sharing_counts_with(self, row: Row) -> list[int]:
+        return self._counted.get(self._count(row), [])
 
-    def of_row(self, records: Sequence[Row]) -> str:
-        return " ".join(str(number) for record in records for number in self.of(record))
+    def of_row(self, rows: Sequence[Row]) -> str:
+        return " ".join(str(number) for row in rows for number in self.of(row))
 
 
-def _searchable(record: Row) -> dict[str, list[str]]:
+def _searchable(row: Row) -> dict[str, list[str]]:
     """The filter finds a part of any name, and the whole of any tag."""
-    names = [record.name, record.case.model, record.group, record.settings.get("run")]
-    settings = [word for axis, word in record.settings.items() if axis != "hardware"]
-    tags = [record.ran.size_text, *map(str, record.ran.size), record.ran.runtime, *settings]
-    rest = [record.variant, record.outcome if record.status != "ok" else None]
+    names = [row.name, row.case.model, row.group, row.settings.get("run")]
+    settings = [word for axis, word in row.settings.items() if axis != "hardware"]
+    tags = [row.ran.size_text, *map(str, row.ran.size), row.ran.runtime, *settings]
+    rest = [row.variant, row.outcome if row.status != "ok" else None]
     return {
         "names": list(dict.fromkeys(filter(None, [*names, *rest]))),
         "tags": list(dict.fromkeys(filter(None, tags))),

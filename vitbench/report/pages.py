@@ -35,7 +35,7 @@ class Report(NamedTuple):
 
     def problems(self) -> list[str]:
         """Why the command should exit 1; empty if it should not."""
-        statuses = Counter(record.status for record in self.run.results.values())
+        statuses = Counter(row.status for row in self.run.results.values())
         found = [
             f"{verdict.id} is {verdict.verdict}, and the suite expects {verdict.expect}."
             for verdict in self.verdicts
@@ -75,15 +75,15 @@ def _of_a_sweep(report: Report, title: str) -> Page:
         *_findings(report.rows),
         Section("Plots", charts=[chart for chart in charts if chart is not lead]),
     ]
-    timed_once = sum(record.timed_once() for record in report.run.results.values())
+    timed_once = sum(row.timed_once() for row in report.run.results.values())
     notices = [*report.notices, *([_ONE_BY_ONE] if timed_once > 1 else [])]
     answer = opening.sentences(report.rows, report.claims)
     return Page(title, answer, sections, notices=notices, lead=lead)
 
 
-def _details(report: Report, records: Sequence[Row]) -> list[Section]:
+def _details(report: Report, rows: Sequence[Row]) -> list[Section]:
     swept = report.rows
-    kins = {record.case.label: record.family for record in records}
+    kins = {row.case.label: row.family for row in rows}
     evidence = [(c, claim_plots.of_claim(c.verdict, c.number, kins)) for c in report.claims]
     return [
         Section("Results", RESULTS, table=efficiency.table(swept, form="page"), figures=True),
@@ -91,7 +91,7 @@ def _details(report: Report, records: Sequence[Row]) -> list[Section]:
         Section("What deployment costs", table=efficiency.deployment(swept), figures=True),
         Section("What is missing, and why", "missing", table=missing.table(report.causes)),
         Section("Evidence", evidence=evidence),
-        Section("Machine and method", "method", table=method.table(report.run, records)),
+        Section("Machine and method", "method", table=method.table(report.run, rows)),
     ]
 
 
@@ -111,23 +111,23 @@ def _write(
 ) -> Report:
     suite, plan = run.suite, run.info.plan
     by_id = reading.every_row(run)
-    records = list(by_id.values())
-    swept, notices = scores.attached(reading.swept(records), run, scores_file)
+    rows = list(by_id.values())
+    swept, notices = scores.attached(reading.swept(rows), run, scores_file)
     judged = claims.judge(suite, plan, by_id)
     stored = json.dumps([verdict.model_dump() for verdict in judged], indent=1, ensure_ascii=False)
-    files.write(folder / "results.csv", _results_csv(records, swept))
+    files.write(folder / "results.csv", _results_csv(rows, swept))
     files.write(folder / "claims.json", stored + "\n")
     files.write(folder / "table.tex", latex.tabular(paper_table.table(swept)))
 
     described = verdicts.described(suite.claims, judged, plan)
-    causes = missing.causes(records, raced=run.tuned is not None)
+    causes = missing.causes(rows, raced=run.tuned is not None)
     report = Report(run, swept, judged, described, causes, notices, scores_file)
     answer = top(report, suite.name)
     whole = replace(
         answer,
         description=suite.description,
         warnings=run.notices(),
-        sections=[*answer.sections, *_details(report, records)],
+        sections=[*answer.sections, *_details(report, rows)],
         cases=swept,
     )
     page.write(whole, folder / "report", folder / "plots")

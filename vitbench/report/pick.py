@@ -23,7 +23,7 @@ def heading(choice: Choice) -> str:
     """Of a choice among a run's cases."""
     candidates = choice.candidates
     text = f"At {candidates[0].ran.size_text}: {shared_settings(candidates)}."
-    if choice.score or any(accuracy.nearest(entry.ran) for entry in candidates):
+    if choice.score or any(accuracy.nearest(row.ran) for row in candidates):
         return " ".join(
             [text, *columns.provenance([choice.score or columns.PUBLISHED], candidates)]
         )
@@ -32,12 +32,12 @@ def heading(choice: Choice) -> str:
 
 def usual_figures(choice: Choice, limits: Mapping[str, float], price: float | None) -> list[str]:
     wanted = ["latency", "memory", "macs", *limits, *(["throughput"] if price else []), ESTIMATED]
-    if not any("latency" in entry.figures for entry in choice.candidates):
+    if not any("latency" in row.figures for row in choice.candidates):
         wanted.insert(0, "throughput")
-    if not all(entry.ran.is_reference for entry in choice.candidates):
-        scored = any(entry.accuracy for entry in choice.candidates)
+    if not all(row.ran.is_reference for row in choice.candidates):
+        scored = any(row.accuracy for row in choice.candidates)
         wanted += ["top1_drop"] if scored else ["output_error", "top_class_agreement"]
-    return [m for m in dict.fromkeys(wanted) if any(m in e.figures for e in choice.candidates)]
+    return [m for m in dict.fromkeys(wanted) if any(m in row.figures for row in choice.candidates)]
 
 
 def _title(ranking: Ranking, score: Column | None) -> str:
@@ -64,35 +64,35 @@ def _rank(placed: Placed) -> Cell:
     return Cell(f"{placed.rank} (tied)" if placed.tied else str(placed.rank), placed.rank)
 
 
-def _cost(entry: Row, price: float) -> Cell:
-    if (value := cost_of_a_million(entry, price)) is None:
+def _cost(row: Row, price: float) -> Cell:
+    if (value := cost_of_a_million(row, price)) is None:
         return Cell()
-    prefix = tables.ESTIMATE if speed_of(entry) == ESTIMATED else ""
-    return Cell(prefix + units.number(value) + entry.dagger(speed_of(entry)), value)
+    prefix = tables.ESTIMATE if speed_of(row) == ESTIMATED else ""
+    return Cell(prefix + units.number(value) + row.dagger(speed_of(row)), value)
 
 
-def _score(entry: Row, score: Column) -> Cell:
+def _score(row: Row, score: Column) -> Cell:
     if score.source == "metric":
-        return cells.figure_cell(entry, score.name)
-    value = score.shown(entry)
+        return cells.figure_cell(row, score.name)
+    value = score.shown(row)
     return Cell() if value is None else Cell(f"{value:g}", value)
 
 
 def _fields(
     score: Column | None, shown: Sequence[str], price: float | None, sized: bool
 ) -> Iterator[Field]:
-    yield Field("Model", lambda entry: Cell(entry.title))
+    yield Field("Model", lambda row: Cell(row.title))
     if sized:
-        yield Field("Size", lambda entry: Cell(entry.ran.size_text))
+        yield Field("Size", lambda row: Cell(row.ran.size_text))
     if score:
-        yield Field(score.heading, lambda entry: _score(entry, score))
+        yield Field(score.heading, lambda row: _score(row, score))
     else:  # beside a size, the size that it was published for says nothing
         yield from cells.TOP1_FIELDS[: 1 if sized else 2]
     for metric in shown:
         yield Field(METRICS[metric].heading, partial(cells.figure_cell, metric=metric))
     if price:
         yield Field("Cost of a million images", partial(_cost, price=price))
-    yield Field("Warnings", lambda entry: Cell("; ".join(entry.warnings())))
+    yield Field("Warnings", lambda row: Cell("; ".join(row.warnings())))
 
 
 def ranked(
@@ -102,12 +102,12 @@ def ranked(
     found = {}
     for ranking in choice.rankings:
         placed = ranking.placed[:most]
-        entries = [each.row for each in placed]
-        sized = len({entry.ran.size for entry in entries}) > 1 or most is not None
+        rows = [each.row for each in placed]
+        sized = len({row.ran.size for row in rows}) > 1 or most is not None
         fields = list(_fields(choice.score, shown, price, sized))
-        notes = [*mark_notes(entries, *shown, *metrics.TOP), *plain_notes(entries)]
-        if "memory" in shown and (unlike := method_notes(entries, "memory")):
-            resident = (e for e in entries if e.is_resident("memory"))
+        notes = [*mark_notes(rows, *shown, *metrics.TOP), *plain_notes(rows)]
+        if "memory" in shown and (unlike := method_notes(rows, "memory")):
+            resident = (row for row in rows if row.is_resident("memory"))
             notes.append(f"{unlike[0]} It is resident for {named_cases(resident)}.")
         if rest := len(ranking.placed) - len(placed):
             notes.append(f"{rest:,} more fit. --top or --json shows them.")
@@ -120,37 +120,37 @@ def ranked(
 
 
 def rejected(choice: Choice) -> Table:
-    body = [[Cell(entry.title), Cell(" ".join(why))] for entry, why in choice.rejected]
+    body = [[Cell(row.title), Cell(" ".join(why))] for row, why in choice.rejected]
     return Table(["Model", "Why not"], body)
 
 
 def _row(
-    entry: Row, rank: float | None, objections: Sequence[str], price: float | None
+    row: Row, rank: float | None, objections: Sequence[str], price: float | None
 ) -> dict[str, Any]:
     case, top1, estimate = (
-        entry.ran,
-        accuracy.of(entry.ran),
-        entry.figures.get(ESTIMATED),
+        row.ran,
+        accuracy.of(row.ran),
+        row.figures.get(ESTIMATED),
     )
     always = {"throughput": None, ESTIMATED: None}
     return {
         "model": case.model,
-        "label": entry.title,
+        "label": row.title,
         "height": case.height,
         "width": case.width,
-        "batch_size": entry.batch_size,
+        "batch_size": row.batch_size,
         "fits": not objections,
         "rank": rank,
         "why_not": " ".join(objections) or None,
         **{key: getattr(top1, key, None) for key in ("top1", "pretraining", "weights")},
         "top1_source": top1 and top1.source,
-        **{f"score_{name}": value for name, value in entry.scores.items()},
-        **{METRICS[m].column: q and q.value for m, q in {**always, **entry.figures}.items()},
-        **(accuracy_columns(entry) if entry.case.dataset else {}),
+        **{f"score_{name}": value for name, value in row.scores.items()},
+        **{METRICS[m].column: q and q.value for m, q in {**always, **row.figures}.items()},
+        **(accuracy_columns(row) if row.case.dataset else {}),
         "estimated_low_ips": estimate and estimate.low,
         "estimated_high_ips": estimate and estimate.high,
-        "cost_per_million_images": cost_of_a_million(entry, price),
-        "warnings": "; ".join(entry.warnings()) or None,
+        "cost_per_million_images": cost_of_a_million(row, price),
+        "warnings": "; ".join(row.warnings()) or None,
     }
 
 
@@ -159,5 +159,5 @@ def rows(choice: Choice, price: float | None = None) -> list[dict[str, Any]]:
     fitting = (each for ranking in choice.rankings for each in ranking.placed)
     return [
         *(_row(each.row, each.rank, (), price) for each in fitting),
-        *(_row(entry, None, why, price) for entry, why in choice.rejected),
+        *(_row(row, None, why, price) for row, why in choice.rejected),
     ]

@@ -64,14 +64,16 @@ def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
             _check_unreplaced(folder, run, wanted)
             ours = {*flat.columns(), *arguments.by_column(own)}
             own = [
-                _as_its_row_has_it(e, wanted[e.case.id], ours) for e in own if e.case.id in wanted
+                _as_its_row_has_it(row, wanted[row.case.id], ours)
+                for row in own
+                if row.case.id in wanted
             ]
         if len(chosen) == 1:
             found += own
         else:  # runs share no turns
-            found += [entry.among_other_runs() for entry in own]
-    untold = [e.with_settings(run="") for e in found]
-    if len({(e.title, e.ran.size) for e in with_variants(untold)}) == len(found):
+            found += [row.among_other_runs() for row in own]
+    untold = [row.with_settings(run="") for row in found]
+    if len({(row.title, row.ran.size) for row in with_variants(untold)}) == len(found):
         found = untold  # no case is in two runs, so the runs need no names
     if scores_file:
         found, more = scores.with_file(found, scores_file)
@@ -112,6 +114,6 @@ def plot(
     x, y = (columns.named(word, every) for word in axes[:2])
     size_by = columns.named(axes[2], every) if axes[2] else None
     if x.source == "setting" and (key := arguments.by_column(every).get(x.name)):
-        chosen = [arguments.as_one_model(entry, key) for entry in chosen]
+        chosen = [arguments.as_one_model(row, key) for row in chosen]
     drawn = drawing.draw(paper.chart(chosen, x, y, options, size_by))
     return drawn._replace(notices=[*notices, *drawn.notices])

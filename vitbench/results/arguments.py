@@ -12,27 +12,27 @@ from vitbench.schema.metrics import METRICS
 _PREFIX = "arg_"
 
 
-def by_column(records: Sequence[Row]) -> dict[str, str]:
+def by_column(rows: Sequence[Row]) -> dict[str, str]:
     """Each argument by its column's name, which is its own unless a column of ours has that."""
     taken = {*flat.columns(), *METRICS, "size", "resolution", "group", "run_folder"}
-    keys = dict.fromkeys(key for record in records for key in record.case.args)
+    keys = dict.fromkeys(key for row in rows for key in row.case.args)
     return {_PREFIX + key if key in taken or key.startswith("score_") else key: key for key in keys}
 
 
-def number(record: Row, key: str) -> float | None:
-    value = record.case.args.get(key)
+def number(row: Row, key: str) -> float | None:
+    value = row.case.args.get(key)
     return value if type(value) in (int, float) else None
 
 
-def cell(record: Row | None, key: str) -> Any:
-    value = record and record.case.args.get(key)
+def cell(row: Row | None, key: str) -> Any:
+    value = row and row.case.args.get(key)
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
-def as_one_model(record: Row, key: str) -> Row:
+def as_one_model(row: Row, key: str) -> Row:
     """Without the argument in its label, so that the models of one sweep make one line."""
-    if key not in record.case.args:
-        return record
-    setting = re.escape(f"{key}={record.case.args[key]}")
+    if key not in row.case.args:
+        return row
+    setting = re.escape(f"{key}={row.case.args[key]}")
     patterns = (rf" \({setting}\)", rf"(?<=\(){setting}, ", rf", {setting}(?=[,)])")
-    return record.relabelled(label=re.sub("|".join(patterns), "", record.case.label, count=1))
+    return row.relabelled(label=re.sub("|".join(patterns), "", row.case.label, count=1))

@@ -140,16 +140,14 @@ def _basis(before: Row, after: Row, column: Column) -> Basis:
 def doubted(change: Change, before: Row, after: Row) -> Change:
     """A figure that does not decide cannot show that all is well. A regression is still reported."""
     metric = _SHARES_DOUBTS.get(change.metric, change.metric)
-    caveats = [
-        each for record in (before, after) for each in record.caveats if each.touches(metric)
-    ]
+    caveats = [caveat for row in (before, after) for caveat in row.caveats if caveat.touches(metric)]
     if before.preprocessing == after.preprocessing:  # a change under one guess is still a change
-        caveats = [each for each in caveats if each.kind != GUESSED_SCORE]
+        caveats = [caveat for caveat in caveats if caveat.kind != GUESSED_SCORE]
     old, new, moved_into_view = before.counts, after.counts, False
     if old and new and old.uncounted and metric in OPERATOR_METRICS:
         then, now = old.uncounted_elements, new.uncounted_elements
         if then and then == now:  # what is left out is the same, so the rest can be compared
-            caveats = [each for each in caveats if each.kind != "uncounted"]
+            caveats = [caveat for caveat in caveats if caveat.kind != "uncounted"]
         moved_into_view = any(
             name not in new.uncounted or now.get(name, 0) < then.get(name, 0)
             for name in old.uncounted

@@ -41,40 +41,36 @@ class Choice(NamedTuple):
     rejected: list[tuple[Row, list[str]]]
 
 
-def speed_of(entry: Row) -> str:
+def speed_of(row: Row) -> str:
     """An estimate stands in for throughput only where all of timm is ranked."""
-    return ESTIMATED if ESTIMATED in entry.figures and entry.is_published else "throughput"
+    return ESTIMATED if ESTIMATED in row.figures and row.is_published else "throughput"
 
 
-def cost_of_a_million(entry: Row, price: float | None) -> float | None:
-    speed = speed_of(entry)
-    return (
-        price * 1e6 / 3600 / entry.figures[speed].value
-        if price and speed in entry.figures
-        else None
-    )
+def cost_of_a_million(row: Row, price: float | None) -> float | None:
+    speed = speed_of(row)
+    return price * 1e6 / 3600 / row.figures[speed].value if price and speed in row.figures else None
 
 
-def _objections(entry: Row, limits: Mapping[str, float]) -> list[str]:
-    if entry.status not in ("ok", "skipped"):
-        return [f"{entry.status}: {entry.reason}"]
-    if wrong := entry.doubts("output_error"):
+def _objections(row: Row, limits: Mapping[str, float]) -> list[str]:
+    if row.status not in ("ok", "skipped"):
+        return [f"{row.status}: {row.reason}"]
+    if wrong := row.doubts("output_error"):
         return [f"It is marked, and decides nothing: {'; '.join(wrong)}."]
     found = []
     for limited, limit in limits.items():
-        metric = speed_of(entry) if limited == "throughput" else limited
+        metric = speed_of(row) if limited == "throughput" else limited
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
-        if (estimate := entry.figures.get(metric)) is None:
-            unasked = not entry.is_published and entry.gap(metric) is Gap.NOT_ASKED
+        if (estimate := row.figures.get(metric)) is None:
+            unasked = not row.is_published and row.gap(metric) is Gap.NOT_ASKED
             remedy = f"Add `{METRICS[metric].tracker.word}` to the suite's `metrics`."
-            if metric in metrics.SCORED and not entry.case.dataset:
+            if metric in metrics.SCORED and not row.case.dataset:
                 remedy = "Run it with a `dataset`."
-            why = remedy if unasked else entry.reason_for_lacking(metric) or entry.reason
+            why = remedy if unasked else row.reason_for_lacking(metric) or row.reason
             found.append(f"{name} was not measured. {why or ''}".strip())
             continue
-        if not entry.decides(metric):
+        if not row.decides(metric):
             found.append(
-                f"{name} is marked, and decides nothing: {'; '.join(entry.doubts(metric)).rstrip('.')}."
+                f"{name} is marked, and decides nothing: {'; '.join(row.doubts(metric)).rstrip('.')}."
             )
             continue
         value, bound = (units.with_unit(metric, number) for number in (estimate.value, limit))
@@ -83,8 +79,8 @@ def _objections(entry: Row, limits: Mapping[str, float]) -> list[str]:
                 units.points(estimate),
                 "1 point" if limit == 1 else f"{limit:g} points",
             )
-        if metric == "top1_drop" and entry.disagreement and estimate.low <= limit < estimate.high:
-            advice = proportions.advice(entry.disagreement, limit)
+        if metric == "top1_drop" and row.disagreement and estimate.low <= limit < estimate.high:
+            advice = proportions.advice(row.disagreement, limit)
             found.append(f"{name} {value} is not shown to be within {bound}. {advice}")
         elif estimate.value < limit if floor else estimate.value > limit:
             found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
@@ -93,8 +89,8 @@ def _objections(entry: Row, limits: Mapping[str, float]) -> list[str]:
     return found
 
 
-def _at_size(entries: Sequence[Row], size: tuple[int, int] | None) -> list[Row]:
-    by_size = grouped(entries, lambda entry: entry.ran.size)
+def _at_size(rows: Sequence[Row], size: tuple[int, int] | None) -> list[Row]:
+    by_size = grouped(rows, lambda row: row.ran.size)
     sizes = ", ".join(group[0].ran.size_text for group in by_size.values())
     if not by_size:
         raise InputError("This run has no inference case of a model at that batch size.")
@@ -108,71 +104,71 @@ def _at_size(entries: Sequence[Row], size: tuple[int, int] | None) -> list[Row]:
     return by_size[size or next(iter(by_size))]
 
 
-def own_score(entries: Sequence[Row], name: str | None) -> Column | None:
+def own_score(rows: Sequence[Row], name: str | None) -> Column | None:
     """The score that is named, or else measured top-1, or else the user's first. None stands for the published top-1."""
     if name is None:
-        return next(iter(columns.merits(entries)), None)
-    column = columns.named(name, entries)
+        return next(iter(columns.merits(rows)), None)
+    column = columns.named(name, rows)
     if not column.is_merit:
         raise InputError(f"--by takes a score, and {name} is a cost. Give costs a limit instead.")
     column.require_a_direction()
     return None if column.source == "published" else column
 
 
-def of_a_run(entries: Sequence[Row], size: tuple[int, int] | None, batch: int | None) -> list[Row]:
+def of_a_run(rows: Sequence[Row], size: tuple[int, int] | None, batch: int | None) -> list[Row]:
     """The cases that may be chosen among."""
     usable = [
-        entry
-        for entry in entries
-        if (entry.case.kind, entry.case.mode) == ("model", "inference")
-        and batch in (None, entry.batch_size)
+        row
+        for row in rows
+        if (row.case.kind, row.case.mode) == ("model", "inference")
+        and batch in (None, row.batch_size)
     ]
     return with_variants(_at_size(usable, size))
 
 
-def _by_cost(entries: Sequence[Row], first_rank: int) -> list[Placed]:
+def _by_cost(rows: Sequence[Row], first_rank: int) -> list[Placed]:
     """Cases of equal merit, by latency, throughput or else MACs. A marked cost earns no rank."""
-    if len(entries) == 1:
-        return [Placed(entries[0], first_rank)]
+    if len(rows) == 1:
+        return [Placed(rows[0], first_rank)]
     placed: list[Placed] = []
     costs = ("latency", "throughput", "macs")
     # An estimate's or a table's throughput is no measurement of this case.
     by_cost = grouped(
-        entries,
-        lambda e: next((m for m in costs[:2] if m in e.figures and not e.is_published), "macs"),
+        rows,
+        lambda row: next(
+            (m for m in costs[:2] if m in row.figures and not row.is_published), "macs"
+        ),
     )
     for metric, alike in ((metric, by_cost.get(metric, [])) for metric in costs):
         for tie in ranking.ties(alike, metric):
-            placed += [Placed(entry, first_rank + len(placed), len(tie) > 1) for entry in tie]
+            placed += [Placed(row, first_rank + len(placed), len(tie) > 1) for row in tie]
     ranked = {each.row.key for each in placed}
-    return placed + [Placed(entry, None) for entry in entries if entry.key not in ranked]
+    return placed + [Placed(row, None) for row in rows if row.key not in ranked]
 
 
-def _ranked(entries: Sequence[Row], score: Column | None) -> list[Placed]:
-    def merit(entry: Row) -> float:
+def _ranked(rows: Sequence[Row], score: Column | None) -> list[Placed]:
+    def merit(row: Row) -> float:
         if score is None:
-            return getattr(accuracy.of(entry.ran), "top1", 0)
-        return (score.shown(entry) or 0) * (1 if score.higher_is_better else -1)
+            return getattr(accuracy.of(row.ran), "top1", 0)
+        return (score.shown(row) or 0) * (1 if score.higher_is_better else -1)
 
-    by_merit, placed = grouped(entries, merit), list[Placed]()
+    by_merit, placed = grouped(rows, merit), list[Placed]()
     levels = [by_merit[each] for each in sorted(by_merit, reverse=True)]
     if score and score.source == "metric":  # what the images cannot tell apart goes by its cost
-        levels = ranking.ties(entries, score.name) or [list(entries)]
+        levels = ranking.ties(rows, score.name) or [list(rows)]
     for level in levels:
         placed += _by_cost(level, len(placed) + 1)
     return placed
 
 
-def _rankings(entries: Sequence[Row], score: Column | None) -> list[Ranking]:
-    def basis(entry: Row) -> tuple[bool, str | None]:
+def _rankings(rows: Sequence[Row], score: Column | None) -> list[Ranking]:
+    def basis(row: Row) -> tuple[bool, str | None]:
         if score:
-            return score.decides(entry) if score.source == "metric" else bool(
-                score.read(entry)
-            ), None
-        found = accuracy.of(entry.ran)
+            return score.decides(row) if score.source == "metric" else bool(score.read(row)), None
+        found = accuracy.of(row.ran)
         return found is not None, found.pretraining if found else None
 
-    alike = grouped(entries, basis)
+    alike = grouped(rows, basis)
     in_order = [*((True, data) for data in (None, *accuracy.PRETRAINING)), (False, None)]
     return [Ranking(*key, _ranked(alike[key], score)) for key in in_order if key in alike]
 
@@ -185,8 +181,8 @@ def choose(
         raise InputError(
             f"--max-memory: {mixed[0].text} Choose one kind, as with --where runtime=torch."
         )
-    judged = [(entry, _objections(entry, limits)) for entry in candidates]
-    fitting = [entry for entry, objections in judged if not objections]
+    judged = [(row, _objections(row, limits)) for row in candidates]
+    fitting = [row for row, objections in judged if not objections]
     return Choice(
         candidates, score, _rankings(fitting, score), [each for each in judged if each[1]]
     )

@@ -53,17 +53,17 @@ class Column:
         if self.higher_is_better is None:
             raise InputError(score_keys.how_to_state(self.name))
 
-    def shown(self, entry: Row) -> float | None:
-        figure = self.read(entry)
+    def shown(self, row: Row) -> float | None:
+        figure = self.read(row)
         return figure.value / self.scale if figure else None
 
-    def doubts(self, entry: Row) -> list[str]:
-        return entry.doubts(self.name) if self.source != "setting" and self.read(entry) else []
+    def doubts(self, row: Row) -> list[str]:
+        return row.doubts(self.name) if self.source != "setting" and self.read(row) else []
 
-    def decides(self, entry: Row) -> bool:
+    def decides(self, row: Row) -> bool:
         if self.source in ("metric", "supplied"):
-            return entry.decides(self.name)
-        return self.read(entry) is not None and not self.doubts(entry)  # no record holds these
+            return row.decides(self.name)
+        return self.read(row) is not None and not self.doubts(row)  # no record holds these
 
     def lead(self, first: Row, second: Row) -> int | None:
         """1, 0 or -1 as `first` is better, equal or worse. None if that cannot be told."""
@@ -76,16 +76,16 @@ class Column:
             sign = intervals.order(ours, theirs) if ours and theirs else None
         return sign and (sign if self.higher_is_better else -sign)
 
-    def best(self, entries: Sequence[Row]) -> list[Row]:
+    def best(self, rows: Sequence[Row]) -> list[Row]:
         """The best of those that may decide, and then all that are tied with it."""
         if self.higher_is_better is None:
             return []
         if self.source == "metric":
-            ranked = best_first(entries, self.name)
+            ranked = best_first(rows, self.name)
         else:
-            ranked = sorted(filter(self.decides, entries), key=lambda e: self.shown(e) or 0)
+            ranked = sorted(filter(self.decides, rows), key=lambda row: self.shown(row) or 0)
             ranked = ranked[::-1] if self.higher_is_better else ranked
-        return [entry for entry in ranked if entry is ranked[0] or not self.lead(entry, ranked[0])]
+        return [row for row in ranked if row is ranked[0] or not self.lead(row, ranked[0])]
 
 
 def _exactly(value: float | None) -> Quantity | None:
@@ -98,7 +98,7 @@ def of_metric(name: str) -> Column:
         name,
         metric.heading,
         "metric",
-        lambda entry: entry.figures.get(name),
+        lambda row: row.figures.get(name),
         metric.unit.scale,
         metric.higher_is_better,
     )
@@ -110,68 +110,68 @@ def of_score(name: str) -> Column:
         name,
         heading,
         "supplied",
-        lambda entry: _exactly(entry.scores.get(name)),
+        lambda row: _exactly(row.scores.get(name)),
         higher_is_better=score_keys.higher_is_better(name),
     )
 
 
-def _top1(entry: Row) -> Quantity | None:
-    found = accuracy.of(entry.ran)
+def _top1(row: Row) -> Quantity | None:
+    found = accuracy.of(row.ran)
     return _exactly(found.top1 if found else None)
 
 
 MEASURED_TOP1 = of_metric("measured_top1")
 PUBLISHED = Column("published_top1", "Published top-1 (%)", "published", _top1, 1, True)
-_SIZE = Column("size", "Image side (px)", "setting", lambda entry: _exactly(entry.ran.side))
-_LENGTH = Column("size", "Length (tokens)", "setting", lambda entry: _exactly(entry.ran.side))
-_BATCH = Column("batch_size", "Batch size", "setting", lambda entry: _exactly(entry.batch_size))
+_SIZE = Column("size", "Image side (px)", "setting", lambda row: _exactly(row.ran.side))
+_LENGTH = Column("size", "Length (tokens)", "setting", lambda row: _exactly(row.ran.side))
+_BATCH = Column("batch_size", "Batch size", "setting", lambda row: _exactly(row.batch_size))
 
 
 def _of_argument(name: str, key: str) -> Column:
-    return Column(name, key, "setting", lambda entry: _exactly(arguments.number(entry, key)))
+    return Column(name, key, "setting", lambda row: _exactly(arguments.number(row, key)))
 
 
-def scores(entries: Sequence[Row]) -> list[Column]:
-    return [of_score(name) for name in dict.fromkeys(n for entry in entries for n in entry.scores)]
+def scores(rows: Sequence[Row]) -> list[Column]:
+    return [of_score(name) for name in dict.fromkeys(n for row in rows for n in row.scores)]
 
 
-def merits(entries: Sequence[Row]) -> list[Column]:
+def merits(rows: Sequence[Row]) -> list[Column]:
     """Measured top-1 if any has it, and then those of the user's scores that can rank."""
-    measured = [MEASURED_TOP1] if any(entry.accuracy for entry in entries) else []
-    return [*measured, *(each for each in scores(entries) if each.higher_is_better is not None)]
+    measured = [MEASURED_TOP1] if any(row.accuracy for row in rows) else []
+    return [*measured, *(each for each in scores(rows) if each.higher_is_better is not None)]
 
 
-def usual(entries: Sequence[Row]) -> list[Column]:
+def usual(rows: Sequence[Row]) -> list[Column]:
     """The metrics that say something of these entries, and then their scores."""
 
-    def says_something(entry: Row, metric: str) -> bool:
+    def says_something(row: Row, metric: str) -> bool:
         if metric == "top1_drop":
-            return entry.disagreement is not None
-        if metric == "top_class_agreement" and entry.accuracy:  # which says it better
+            return row.disagreement is not None
+        if metric == "top_class_agreement" and row.accuracy:  # which says it better
             return False
-        is_itself = metric == "output_error" and entry.ran.is_reference
-        return metric in entry.figures and not is_itself
+        is_itself = metric == "output_error" and row.ran.is_reference
+        return metric in row.figures and not is_itself
 
-    shown = [m for m in metrics.shown_in("table") if any(says_something(e, m) for e in entries)]
-    return [*map(of_metric, shown), *scores(entries)]
+    shown = [m for m in metrics.shown_in("table") if any(says_something(row, m) for row in rows)]
+    return [*map(of_metric, shown), *scores(rows)]
 
 
-def named(word: str, entries: Sequence[Row]) -> Column:
+def named(word: str, rows: Sequence[Row]) -> Column:
     """`top1` is the user's if there is such a score, else the measured one, else the published."""
-    tokens = bool(entries) and all(entry.case.kind == "attention" for entry in entries)
-    swept = [_of_argument(name, key) for name, key in arguments.by_column(entries).items()]
-    swept = [column for column in swept if any(map(column.read, entries))]
-    own = [*swept, *map(of_metric, METRICS), *scores(entries)]
+    tokens = bool(rows) and all(row.case.kind == "attention" for row in rows)
+    swept = [_of_argument(name, key) for name, key in arguments.by_column(rows).items()]
+    swept = [column for column in swept if any(map(column.read, rows))]
+    own = [*swept, *map(of_metric, METRICS), *scores(rows)]
     offered = {c.name: c for c in (*own, PUBLISHED, _LENGTH if tokens else _SIZE, _BATCH)}
     synonyms = {metric.column: offered[name] for name, metric in METRICS.items()}
     synonyms |= {column.heading: column for column in swept}
     synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
-    if any(entry.case.dataset for entry in entries):
+    if any(row.case.dataset for row in rows):
         synonyms |= dict.fromkeys(("top1", "accuracy"), MEASURED_TOP1)
         synonyms |= {"top5": offered["measured_top5"], "drop": offered["top1_drop"]}
     known = {score_keys.key(name): column for name, column in (*synonyms.items(), *offered.items())}
-    found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(entries)
-    if found is PUBLISHED and supplied and not any(accuracy.nearest(e.ran) for e in entries):
+    found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(rows)
+    if found is PUBLISHED and supplied and not any(accuracy.nearest(row.ran) for row in rows):
         theirs = ", ".join(column.name for column in supplied)
         raise InputError(f"No model here has a published top-1. Your own scores are: {theirs}.")
     if found:
@@ -180,9 +180,9 @@ def named(word: str, entries: Sequence[Row]) -> Column:
     raise InputError(f"There is no column {word!r}.{hint}")
 
 
-def in_a_fit_unit(column: Column, entries: Sequence[Row]) -> Column:
+def in_a_fit_unit(column: Column, rows: Sequence[Row]) -> Column:
     """Return the column in a smaller unit if its values need one: 40 M MACs, not 0.040 G."""
-    largest = max((figure.value for figure in map(column.read, entries) if figure), default=0)
+    largest = max((figure.value for figure in map(column.read, rows) if figure), default=0)
     if column.source != "metric" or not 0 < largest < column.scale:
         return column
     unit = units.fitting(column.name, largest)
@@ -191,18 +191,18 @@ def in_a_fit_unit(column: Column, entries: Sequence[Row]) -> Column:
     return replace(column, heading=unit.heading(column.title), scale=unit.divisor)
 
 
-def estimate_note(entries: Sequence[Row]) -> str:
-    gpus = "; ".join(dict.fromkeys(e.estimate.settings for e in entries if e.estimate))
+def estimate_note(rows: Sequence[Row]) -> str:
+    gpus = "; ".join(dict.fromkeys(row.estimate.settings for row in rows if row.estimate))
     return f"An estimate{gpus and f' for {gpus}'} is not a measurement, and has a 90% interval."
 
 
-def published_note(entries: Sequence[Row]) -> str:
+def published_note(rows: Sequence[Row]) -> str:
     """A library's figure is for one set of weights, which may be a later retraining."""
     by_source: dict[str | None, list[str]] = {}
-    for entry in entries:
-        if top1 := accuracy.nearest(entry.ran):
+    for row in rows:
+        if top1 := accuracy.nearest(row.ran):
             source = top1.source if top1.weights else None
-            by_source.setdefault(source, []).append(f"{entry.name} ({top1.weights})")
+            by_source.setdefault(source, []).append(f"{row.name} ({top1.weights})")
     parts = [
         f"from {source}, for the weights of {words.listed(own, 12)}"
         if source
@@ -213,36 +213,34 @@ def published_note(entries: Sequence[Row]) -> str:
     return f"Published top-1 is on ImageNet-1k in fp32, and was not measured here.{origin}"
 
 
-def measured_note(entries: Sequence[Row]) -> list[str]:
+def measured_note(rows: Sequence[Row]) -> list[str]:
     scored = [
-        (e.case.dataset.name, e.accuracy.images_scored)
-        for e in entries
-        if e.accuracy and e.case.dataset
+        (row.case.dataset.name, row.accuracy.images_scored)
+        for row in rows
+        if row.accuracy and row.case.dataset
     ]
     if not scored:
         return []
     counts = " to ".join(dict.fromkeys(f"{pick(n for _, n in scored):,}" for pick in (min, max)))
     text = f"Accuracy was measured on {counts} images of {words.listed(name for name, _ in scored)}, with 95% intervals."
-    if any(entry.disagreement for entry in entries):
+    if any(row.disagreement for row in rows):
         text += " A drop is from the same weights in eager fp32, paired image by image."
     return [text]
 
 
-def provenance(
-    chosen: Sequence[Column], entries: Sequence[Row], who: str = "the user"
-) -> list[str]:
+def provenance(chosen: Sequence[Column], rows: Sequence[Row], who: str = "the user") -> list[str]:
     """Sentences on where scores and estimates come from."""
     found = []
     for column in chosen:
         if column.is_estimate:
-            found.append(estimate_note(entries))
+            found.append(estimate_note(rows))
         if column.source == "supplied":
             found.append(f"{column.name} is supplied by {who}, and not measured by vitbench.")
-            lacking = {entry.name for entry in entries if not column.read(entry)}
-            if any(column.read(entry) for entry in entries if entry.name in lacking):
+            lacking = {row.name for row in rows if not column.read(row)}
+            if any(column.read(row) for row in rows if row.name in lacking):
                 found[-1] += " It stands only beside the size and precision that it was given for."
         if column.source == "published":
-            found.append(published_note(entries))
+            found.append(published_note(rows))
     if any(column.name in metrics.SCORED and column.source == "metric" for column in chosen):
-        found += measured_note(entries)
+        found += measured_note(rows)
     return found

@@ -51,7 +51,7 @@ class Controls:
 
     def __init__(self, pairs: Sequence[Pair], metric: str) -> None:
         self._metric = metric
-        timed = [pair for pair in pairs if all(record.decides(metric) for record in pair)]
+        timed = [pair for pair in pairs if all(row.decides(metric) for row in pair)]
         #: By where they ran, and also by that and their size.
         self._unchanged: dict[Hashable, list[Pair]] = {}
         for pair in (pair for pair in timed if _is_unchanged(pair)):
@@ -85,7 +85,7 @@ class Controls:
         """Judge a timing again. It has changed only if it has moved against most of its controls."""
         if not (controls := self._beside(pair)):
             return replace(change, verdict="inconclusive", caveats=(NO_CONTROL,))
-        values, lows, highs = zip(*(self._against(pair, each) for each in controls), strict=True)
+        values, lows, highs = zip(*(self._against(pair, control) for control in controls), strict=True)
         ratio = Quantity(
             statistics.median(values), statistics.median_low(lows), statistics.median_high(highs)
         )

@@ -83,7 +83,7 @@ class Differences:
     models: list[ModelChange]
 
     def of_kind(self, kind: ChangeKind) -> list[FigureChange]:
-        return [each for each in self.figures if each.kind == kind]
+        return [figure for figure in self.figures if figure.kind == kind]
 
     @property
     def newly_failing(self) -> list[tuple[Row, Row]]:
@@ -143,7 +143,7 @@ def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[Verdi
 def _kept_model(pairs: Sequence[tuple[Row, Row]]) -> ModelChange | None:
     """The case that changed speaks for its model."""
     before, after = pair = max(pairs, key=lambda own: builds.is_changed(own[0], own[1]))
-    old, new = (matching.recipe(record.case) for record in pair)
+    old, new = (matching.recipe(row.case) for row in pair)
     evidence = [
         f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"
         for key in {**old, **new}
@@ -169,9 +169,9 @@ def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
     # A model may be in both runs, and have no case that is.
     in_both = {each.name for each in matched.removed} & {each.name for each in matched.added}
     then, now = (in_both | {pair[side].name for pair in matched.pairs} for side in (0, 1))
-    for name, own in grouped(matched.removed, lambda record: record.name).items():
+    for name, own in grouped(matched.removed, lambda row: row.name).items():
         yield ModelChange(name, "cases removed" if name in then else "removed", own)
-    for name, own in grouped(matched.added, lambda record: record.name).items():
+    for name, own in grouped(matched.added, lambda row: row.name).items():
         yield ModelChange(name, "cases added" if name in now else "added", own)
 
 

@@ -8,26 +8,26 @@ from vitbench.schema.metrics import Quantity
 from vitbench.timing import proportions
 
 
-def _plainness(record: Row) -> tuple[object, ...]:
+def _plainness(row: Row) -> tuple[object, ...]:
     """The lowest is the reference. The id settles a tie, since records come in any order."""
-    return bool(record.doubts("top1_drop")), len(record.case.changed_axes), record.case.id
+    return bool(row.doubts("top1_drop")), len(row.case.changed_axes), row.case.id
 
 
-def _beside(record: Row, reference: Row | None) -> Row:
-    if record is reference:
-        return record.but(drop=Quantity.exactly(0.0))
+def _beside(row: Row, reference: Row | None) -> Row:
+    if row is reference:
+        return row.but(drop=Quantity.exactly(0.0))
     if not (
         reference
         and reference.accuracy
-        and record.accuracy
-        and (differing := proportions.disagreement(reference.accuracy, record.accuracy))
+        and row.accuracy
+        and (differing := proportions.disagreement(reference.accuracy, row.accuracy))
     ):
         why = {"top1_drop": "This run has no score of it in eager fp32, on the same images."}
-        return record.but(missing=record.missing | why)
-    marks = record.marks
-    if reference.doubts("top1_drop") and not record.doubts("top1_drop"):
+        return row.but(missing=row.missing | why)
+    marks = row.marks
+    if reference.doubts("top1_drop") and not row.doubts("top1_drop"):
         marks += (Caveat.of("doubtful_reference", "its score in eager fp32 is marked"),)
-    return record.but(drop=proportions.drop(differing), disagreement=differing, marks=marks)
+    return row.but(drop=proportions.drop(differing), disagreement=differing, marks=marks)
 
 
 def attached(rows: Sequence[Row]) -> list[Row]:

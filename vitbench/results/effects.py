@@ -32,39 +32,39 @@ class Effect(NamedTuple):
     pairs: list[tuple[Row, Row]]
 
 
-def speed_metric(entries: Sequence[Row]) -> str | None:
+def speed_metric(rows: Sequence[Row]) -> str | None:
     """Latency, unless batches differ or only throughput was taken."""
     wanted = ["latency", "throughput"]
-    if len({entry.batch_size for entry in entries}) > 1:
+    if len({row.batch_size for row in rows}) > 1:
         del wanted[0]
-    return next((m for m in wanted if sum(e.decides(m) for e in entries) > 1), None)
+    return next((m for m in wanted if sum(row.decides(m) for row in rows) > 1), None)
 
 
-def _apart_from(entry: Row, axes: Collection[str]) -> Hashable:
-    rest = [(axis, word) for axis, word in entry.settings.items() if axis not in axes]
-    return entry.name, entry.ran.size, tuple(rest)
+def _apart_from(row: Row, axes: Collection[str]) -> Hashable:
+    rest = [(axis, word) for axis, word in row.settings.items() if axis not in axes]
+    return row.name, row.ran.size, tuple(rest)
 
 
-def fastest_ways(entries: Sequence[Row]) -> Iterator[FastestWay]:
-    for own in grouped(entries, lambda entry: _apart_from(entry, _WAYS)).values():
+def fastest_ways(rows: Sequence[Row]) -> Iterator[FastestWay]:
+    for own in grouped(rows, lambda row: _apart_from(row, _WAYS)).values():
         if metric := speed_metric(own):
             speed = columns.of_metric(metric)
-            best = sorted(speed.best(own), key=lambda entry: not entry.ran.in_full_precision)
+            best = sorted(speed.best(own), key=lambda row: not row.ran.in_full_precision)
             timed = list(filter(speed.decides, own))
-            full = speed.best([entry for entry in timed if entry.ran.in_full_precision])
-            base = min(timed, key=lambda entry: len(entry.ran.changed_axes))
+            full = speed.best([row for row in timed if row.ran.in_full_precision])
+            base = min(timed, key=lambda row: len(row.ran.changed_axes))
             lossless = None if best[0].ran.in_full_precision else next(iter(full), None)
             yield FastestWay(metric, best, base, lossless)
 
 
-def of_settings(entries: Sequence[Row]) -> Iterator[Effect]:
+def of_settings(rows: Sequence[Row]) -> Iterator[Effect]:
     """Each value is set against the axis's default if that was run, and else against its first."""
-    for axis in (axis for axis in varying_axes(entries) if axis in AXES):
-        usual = min(entries, key=lambda entry: getattr(entry.ran, axis) != DEFAULTS[axis])
+    for axis in (axis for axis in varying_axes(rows) if axis in AXES):
+        usual = min(rows, key=lambda row: getattr(row.ran, axis) != DEFAULTS[axis])
         ignored = {axis, "hardware"} if axis == "device" else {axis}
-        by_value = grouped(entries, lambda entry: entry.settings.get(axis))  # noqa: B023
-        bases = {_apart_from(e, ignored): e for e in by_value.pop(usual.settings.get(axis))}
+        by_value = grouped(rows, lambda row: row.settings.get(axis))  # noqa: B023
+        bases = {_apart_from(row, ignored): row for row in by_value.pop(usual.settings.get(axis))}
         for own in by_value.values():
-            keyed = ((_apart_from(entry, ignored), entry) for entry in own)
-            if pairs := [(bases[key], entry) for key, entry in keyed if key in bases]:
+            keyed = ((_apart_from(row, ignored), row) for row in own)
+            if pairs := [(bases[key], row) for key, row in keyed if key in bases]:
                 yield Effect(axis, pairs)

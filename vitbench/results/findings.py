@@ -58,8 +58,8 @@ class Contest(NamedTuple):
     by_variant: dict[str, list[Row]]
 
 
-def _deciding(entries: Sequence[Row], *metrics: str) -> list[Row]:
-    return [entry for entry in entries if all(map(entry.decides, metrics))]
+def _deciding(rows: Sequence[Row], *metrics: str) -> list[Row]:
+    return [row for row in rows if all(map(row.decides, metrics))]
 
 
 def lead(group: Sequence[Row], metric: str) -> Lead | None:
@@ -81,19 +81,17 @@ def crossings(rows: Sequence[Row], metric: str) -> Iterator[Crossing]:
                 yield Crossing(metric, variant, lower, higher, before, after)
 
 
-def inversions(entries: Sequence[Row]) -> Iterator[Inversion]:
+def inversions(rows: Sequence[Row]) -> Iterator[Inversion]:
     """The largest among each set of rivals."""
-    for group in rivals(_deciding(entries, "macs", "latency")):
+    for group in rivals(_deciding(rows, "macs", "latency")):
         slowest: Row | None = None
         found = []
-        place_of = {entry.key: i for i, entry in enumerate(best_first(group, "latency"))}
-        for entry in sorted(group, key=lambda e: (e.figures["macs"], place_of[e.key])):
-            if slowest is None or place_of[entry.key] > place_of[slowest.key]:
-                slowest = entry
-            elif order(slowest, entry, "latency") == 1:
-                found.append(
-                    Inversion(ranking.ratio(slowest, entry, "latency").value, slowest, entry)
-                )
+        place_of = {row.key: i for i, row in enumerate(best_first(group, "latency"))}
+        for row in sorted(group, key=lambda row: (row.figures["macs"], place_of[row.key])):
+            if slowest is None or place_of[row.key] > place_of[slowest.key]:
+                slowest = row
+            elif order(slowest, row, "latency") == 1:
+                found.append(Inversion(ranking.ratio(slowest, row, "latency").value, slowest, row))
         if found:
             yield max(found, key=lambda inversion: inversion.slowdown)
 
@@ -122,18 +120,20 @@ def reversals(contest: Contest) -> list[tuple[Advantage, Advantage]]:
     return sorted(swings, key=lambda pair: -pair[0].speed_up * pair[1].speed_up)
 
 
-def macs_growth(entries: Sequence[Row]) -> tuple[Case, Case, dict[str, float]] | None:
+def macs_growth(rows: Sequence[Row]) -> tuple[Case, Case, dict[str, float]] | None:
     """The smallest size, the largest, and the factor between them for each model that has both."""
-    counted = [e for e in _deciding(entries, "macs") if e.figures["macs"].value]
+    counted = [row for row in _deciding(rows, "macs") if row.figures["macs"].value]
     counted = [
-        e for e in counted if (e.case.kind, e.variant) == (counted[0].case.kind, counted[0].variant)
+        row
+        for row in counted
+        if (row.case.kind, row.variant) == (counted[0].case.kind, counted[0].variant)
     ]
-    if len({entry.ran.side for entry in counted}) < 2:
+    if len({row.ran.side for row in counted}) < 2:
         return None
-    small, large = (pick(counted, key=lambda entry: entry.ran.side).ran for pick in (min, max))
+    small, large = (pick(counted, key=lambda row: row.ran.side).ran for pick in (min, max))
     factors = {}
-    for name, own in grouped(counted, lambda entry: entry.name).items():
-        macs = {entry.ran.size: entry.figures["macs"].value for entry in own}
+    for name, own in grouped(counted, lambda row: row.name).items():
+        macs = {row.ran.size: row.figures["macs"].value for row in own}
         if small.size in macs and large.size in macs:
             factors[name] = macs[large.size] / macs[small.size]
     return (small, large, factors) if factors else None

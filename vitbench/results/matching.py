@@ -49,31 +49,31 @@ def recipe(case: Case) -> dict[str, str]:
     return parts
 
 
-def by_label(record: Row) -> Hashable:
-    return record.case.label
+def by_label(row: Row) -> Hashable:
+    return row.case.label
 
 
-def by_recipe(record: Row) -> Hashable:
-    return tuple(sorted(recipe(record.case).items()))
+def by_recipe(row: Row) -> Hashable:
+    return tuple(sorted(recipe(row.case).items()))
 
 
-def by_recipe_and_label(record: Row) -> Hashable:
-    return by_recipe(record), record.case.label
+def by_recipe_and_label(row: Row) -> Hashable:
+    return by_recipe(row), row.case.label
 
 
-def by_what_was_built(record: Row) -> Hashable:
+def by_what_was_built(row: Row) -> Hashable:
     """Finds a model whose builder was moved or renamed."""
-    return record.identity if record.identity and record.identity.graph else None
+    return row.identity if row.identity and row.identity.graph else None
 
 
-def by_name(record: Row) -> Hashable:
+def by_name(row: Row) -> Hashable:
     """A guess, which finds a model with no label of its own whose arguments changed."""
-    return None if record.case.is_labelled else record.case.model
+    return None if row.case.is_labelled else row.case.model
 
 
-def by_timm_name(record: Row) -> Hashable:
+def by_timm_name(row: Row) -> Hashable:
     """Our own tables in timm's format keep our names."""
-    case = record.ran
+    case = row.ran
     name = names.timm_name(case.model.removeprefix("timm:"), case.width)
     return tuple(sorted((recipe(case) | {"name": name}).items()))
 
@@ -94,18 +94,18 @@ def _same_models(
     for likeness in by:
         own, theirs = grouped(left, likeness), grouped(right, likeness)
         for shared in [key for key in own if key is not None and key in theirs]:
-            labels = ({record.case.label for record in side[shared]} for side in (own, theirs))
-            is_one = all(len(each) == 1 for each in labels)
+            labels = ({row.case.label for row in side[shared]} for side in (own, theirs))
+            is_one = all(len(label) == 1 for label in labels)
             if likeness is by_timm_name or (is_one and not _are_two(own[shared], theirs[shared])):
                 found.append((own.pop(shared), theirs.pop(shared)))
         left, right = ([r for each in side.values() for r in each] for side in (own, theirs))
     return found
 
 
-def _setting(record: Row, axis: str) -> Hashable:
+def _setting(row: Row, axis: str) -> Hashable:
     if axis == "precision":
-        return record.ran.precision, record.ran.cast
-    return getattr(record.ran, axis) if axis in AXES else record.settings[axis]
+        return row.ran.precision, row.ran.cast
+    return getattr(row.ran, axis) if axis in AXES else row.settings[axis]
 
 
 def _same_cases(
@@ -113,7 +113,7 @@ def _same_cases(
 ) -> list[tuple[Row, Row]]:
     if axes is None:
         axes = {"mode", *varying_axes(ours), *varying_axes(theirs)}
-    by_size = grouped(theirs, lambda record: record.ran.size)
+    by_size = grouped(theirs, lambda row: row.ran.size)
     return [
         (own, rival)
         for own in ours

@@ -8,20 +8,20 @@ from vitbench.results.rivals import Difference, rivals
 from vitbench.results.row import Row
 
 
-def main_cost(entries: Sequence[Row]) -> str:
+def main_cost(rows: Sequence[Row]) -> str:
     """What a score is set against: a time if most models have one, and otherwise MACs."""
-    models = {entry.name for entry in entries}
+    models = {row.name for row in rows}
     for metric in ("latency", "throughput"):
-        if 2 * len({entry.name for entry in entries if metric in entry.figures}) > len(models):
+        if 2 * len({row.name for row in rows if metric in row.figures}) > len(models):
             return metric
     return "macs"
 
 
-def pretraining(entry: Row, *columns: Column) -> str | None:
+def pretraining(row: Row, *columns: Column) -> str | None:
     """The data behind a published top-1, if one is shown and it is more than ImageNet-1k."""
     if not any(column.source == "published" for column in columns):
         return None
-    found = accuracy.of(entry.ran)
+    found = accuracy.of(row.ran)
     if found is None or found.pretraining == "in1k":
         return None
     return accuracy.PRETRAINING[found.pretraining]
@@ -33,19 +33,21 @@ def _beats(first: Row, second: Row, x: Column, y: Column) -> bool:
     return {on_y, x.lead(first, second)} in ({1}, {0, 1})
 
 
-def of(entries: Sequence[Row], x: Column, y: Column) -> list[list[Row]]:
+def of(rows: Sequence[Row], x: Column, y: Column) -> list[list[Row]]:
     """A front for each device and method, in the order of x. A lead within noise removes no case from it."""
     if None in (x.higher_is_better, y.higher_is_better):
         return []
-    usable = [e for e in entries if x.decides(e) and y.decides(e) and not pretraining(e, x, y)]
+    usable = [
+        row for row in rows if x.decides(row) and y.decides(row) and not pretraining(row, x, y)
+    ]
     across: list[Difference] = ["sizes", "batches", "settings"]
     if not (x.needs_a_device or y.needs_a_device):
         across.append("devices")
     fronts = []
     for group in rivals(usable, x.name, y.name, across=across):
         front: list[Row] = []
-        for entry in group:
-            if not any(_beats(member, entry, x, y) for member in front):
-                front = [member for member in front if not _beats(entry, member, x, y)] + [entry]
-        fronts.append(sorted(front, key=lambda entry: x.shown(entry) or 0))
+        for row in group:
+            if not any(_beats(member, row, x, y) for member in front):
+                front = [member for member in front if not _beats(row, member, x, y)] + [row]
+        fronts.append(sorted(front, key=lambda row: x.shown(row) or 0))
     return fronts

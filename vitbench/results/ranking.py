@@ -11,12 +11,12 @@ from vitbench.timing import ratios
 Ranked = TypeVar("Ranked", bound=Record)
 
 
-def best_first(entries: Iterable[Ranked], metric: str) -> list[Ranked]:
+def best_first(rows: Iterable[Ranked], metric: str) -> list[Ranked]:
     """Those whose figure may decide, in the order of their ratios to one another."""
-    usable = [entry for entry in entries if entry.decides(metric)]
-    figures = ratios.levels([ratios.figure_of(entry, metric) for entry in usable], metric)
+    usable = [row for row in rows if row.decides(metric)]
+    figures = ratios.levels([ratios.figure_of(row, metric) for row in usable], metric)
     ranked = sorted(zip(figures, usable, strict=True), key=lambda pair: pair[0])
-    best = [entry for _, entry in ranked]
+    best = [row for _, row in ranked]
     return best[::-1] if metrics.METRICS[metric].higher_is_better else best
 
 
@@ -39,12 +39,12 @@ def speedup(record: Record, other: Record, metric: str) -> Quantity:
     return found if metrics.METRICS[metric].higher_is_better else found.inverse
 
 
-def ties(entries: Iterable[Ranked], metric: str) -> list[list[Ranked]]:
+def ties(rows: Iterable[Ranked], metric: str) -> list[list[Ranked]]:
     """Best first, each with those that cannot be told from it."""
     found: list[list[Ranked]] = []
-    for entry in best_first(entries, metric):
-        if found and not order(entry, found[-1][0], metric):
-            found[-1].append(entry)
+    for row in best_first(rows, metric):
+        if found and not order(row, found[-1][0], metric):
+            found[-1].append(row)
         else:
-            found.append([entry])
+            found.append([row])
     return found

@@ -32,18 +32,18 @@ class Scored(NamedTuple):
     notices: list[str]
 
 
-def names(entries: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(name for entry in entries for name in entry.scores))
+def names(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row.scores))
 
 
-def with_one_spelling(entries: Sequence[Row]) -> list[Row]:
+def with_one_spelling(rows: Sequence[Row]) -> list[Row]:
     """`top1` and `Top-1` are one score. A spelling that says which way is better wins, then the first."""
     spelling: dict[str, str] = {}
-    for name in sorted(names(entries), key=lambda name: not score_keys.is_stated(name)):
+    for name in sorted(names(rows), key=lambda name: not score_keys.is_stated(name)):
         spelling.setdefault(score_keys.key(name), name)
     return [
-        entry.but(scores={spelling[score_keys.key(n)]: v for n, v in entry.scores.items()})
-        for entry in entries
+        row.but(scores={spelling[score_keys.key(n)]: v for n, v in row.scores.items()})
+        for row in rows
     ]
 
 
@@ -59,7 +59,7 @@ def models_of(run: Run) -> dict[str, Model]:
 
 def _usual_size(own: Sequence[Row]) -> tuple[int, int] | None:
     """Of one model's cases: the size that a score is for, if nobody says and that can be told."""
-    sizes, case = [entry.ran.size for entry in own], own[0].case
+    sizes, case = [row.ran.size for row in own], own[0].case
     published = accuracy.nearest(case.model_copy(update={"height": 224, "width": 224}))
     native = (
         [native_size(case.model)] if case.family or not published else [(published.resolution,) * 2]
@@ -73,12 +73,12 @@ def _scored_ones(own: Sequence[Row], stated: ScoredAt | None) -> list[Row]:
     size, precision = (stated.size, stated.precision) if stated else (None, None)
     size = size or _usual_size(own)
     return [
-        entry
-        for entry in own
-        if entry.ran.size == size
+        row
+        for row in own
+        if row.ran.size == size
         and (
-            precision in (entry.ran.precision, entry.case.precision)
-            or (not precision and entry.case.in_full_precision)
+            precision in (row.ran.precision, row.case.precision)
+            or (not precision and row.case.in_full_precision)
         )
     ]
 
@@ -91,18 +91,18 @@ def _unplaced(models: Sequence[str], remedy: str) -> list[str]:
     return [text] if models else []
 
 
-def _from_the_suite(entries: Sequence[Row], run: Run) -> Scored:
+def _from_the_suite(rows: Sequence[Row], run: Run) -> Scored:
     models, found, unplaced = models_of(run), {}, []
-    for label, own in grouped(entries, lambda entry: entry.case.label).items():
+    for label, own in grouped(rows, lambda row: row.case.label).items():
         model = models.get(label, Model(name=own[0].case.model))
         given = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
-        scored = {entry.key for entry in _scored_ones(own, model.scored_at)}
+        scored = {row.key for row in _scored_ones(own, model.scored_at)}
         if given and not scored:
             unplaced.append(own[0].name)
-        for entry in own:
+        for row in own:
             group = model.group and words.one_line(model.group)
-            found[entry.key] = entry.but(scores=given if entry.key in scored else {}, group=group)
-    in_order = with_one_spelling([found[entry.key] for entry in entries])
+            found[row.key] = row.but(scores=given if row.key in scored else {}, group=group)
+    in_order = with_one_spelling([found[row.key] for row in rows])
     return Scored(in_order, _unplaced(unplaced, "say so with `scored_at`"))
 
 
@@ -110,23 +110,23 @@ def _spelled(heading: str) -> str:
     return "group" if heading.casefold() == "group" else selection.setting(heading) or heading
 
 
-def _named(row: spreadsheets.Line, entries: Sequence[Row]) -> list[Row]:
+def _named(row: spreadsheets.Line, rows: Sequence[Row]) -> list[Row]:
     """By label, and failing that by the model's name, with or without its library."""
     wanted = row.model.casefold()
     found = (
-        [entry for entry in entries if entry.name == row.model]
-        or [entry for entry in entries if entry.name.casefold() == wanted]
-        or [entry for entry in entries if wanted in selection.names_of(entry)]
+        [entry for entry in rows if entry.name == row.model]
+        or [row for row in rows if row.name.casefold() == wanted]
+        or [row for row in rows if wanted in selection.names_of(row)]
     )
-    if len(labels := grouped(found, lambda entry: entry.name)) > 1:
+    if len(labels := grouped(found, lambda row: row.name)) > 1:
         raise InputError(
             f"{row.place}: {row.model} could be any of {words.listed(labels, 4)}. Use the label."
         )
     return found
 
 
-def _meant(row: spreadsheets.Line, entries: Sequence[Row], settings: list[str]) -> list[Row]:
-    found = _named(row, entries)
+def _meant(row: spreadsheets.Line, rows: Sequence[Row], settings: list[str]) -> list[Row]:
+    found = _named(row, rows)
     try:
         for key in settings:
             found = [entry for entry in found if selection.has(entry, key, row.cells[key])]
@@ -139,10 +139,10 @@ def _of_those(meant: Sequence[Row], settings: list[str], own: Sequence[Row]) -> 
     """Those that a row's scores are for. Of the size and the precision, it may state neither."""
     usual = _usual_size(own) if meant else None
     return [
-        entry
-        for entry in meant
-        if ("size" in settings or entry.ran.size == usual)
-        and ("precision" in settings or entry.case.in_full_precision)
+        row
+        for row in meant
+        if ("size" in settings or row.ran.size == usual)
+        and ("precision" in settings or row.case.in_full_precision)
     ]
 
 
@@ -181,7 +181,7 @@ def with_file(entries: Sequence[Row], path: Path) -> Scored:
         settings = [heading for heading in row.cells if selection.setting(heading)]
         if not (meant := _meant(row, entries, settings)):
             unused.append(" at ".join([row.model, *(row.cells[key] for key in settings)]))
-        scored_ones = {entry.key for entry in _of_those(meant, settings, _named(row, entries))}
+        scored_ones = {row.key for row in _of_those(meant, settings, _named(row, entries))}
         if meant and not scored_ones and values.keys() - {"group"}:
             unplaced.append(row.model)
         for entry in meant:
@@ -195,20 +195,20 @@ def with_file(entries: Sequence[Row], path: Path) -> Scored:
                 if len(settings) > detail:
                     known[name] = len(settings), value, row.place
 
-    def updated(entry: Row) -> Row:
-        own = {name: value for name, (_, value, _) in said.get(entry.key, {}).items()}
-        group = own.pop("group", entry.group)
-        return entry.but(scores={**entry.scores, **own}, group=group)
+    def updated(row: Row) -> Row:
+        own = {name: value for name, (_, value, _) in said.get(row.key, {}).items()}
+        group = own.pop("group", row.group)
+        return row.but(scores={**row.scores, **own}, group=group)
 
     notices = _unplaced(unplaced, f"give {path.name} a column `size` or `precision`")
     if unused:
-        hint = did_you_mean(unused[0], {entry.name for entry in entries})
+        hint = did_you_mean(unused[0], {row.name for row in entries})
         notices.append(f"{path.name}: no case matches {words.listed(unused, 5)}.{hint}")
     if not said:
         raise InputError(" ".join([f"{path} names no model of this run.", *notices]))
     if remarks := [h for h in headings if h not in (*scored, "group") and not selection.setting(h)]:
         notices.append(f"{path.name}: left out for holding no number: {words.listed(remarks)}.")
-    return Scored(with_one_spelling([updated(entry) for entry in entries]), notices)
+    return Scored(with_one_spelling([updated(row) for row in entries]), notices)
 
 
 def of(run: Run, file: Path | None = None, name: str = "") -> Scored:
@@ -216,28 +216,27 @@ def of(run: Run, file: Path | None = None, name: str = "") -> Scored:
     return attached(of_run(run, name), run, file)
 
 
-def attached(entries: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
+def attached(rows: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
     """Return a run's rows with the scores of its suite, of its folder's file, and of `file`."""
-    entries, notices = _from_the_suite(entries, run)
+    rows, notices = _from_the_suite(rows, run)
     own = [run.folder / FILE] if (run.folder / FILE).exists() else []
     for path in [*own, *([file] if file else [])]:
-        entries, more = with_file(entries, path)
+        rows, more = with_file(rows, path)
         notices += more
-    unknown = (name for name in names(entries) if score_keys.higher_is_better(name) is None)
+    unknown = (name for name in names(rows) if score_keys.higher_is_better(name) is None)
     notices += [f"{score_keys.how_to_state(name)} Until then it ranks nothing." for name in unknown]
-    return Scored(entries, notices)
+    return Scored(rows, notices)
 
 
-def extra_columns(entries: Sequence[Row], case_ids: Sequence[str]) -> dict[str, list[Any]]:
+def extra_columns(rows: Sequence[Row], case_ids: Sequence[str]) -> dict[str, list[Any]]:
     """What results.csv and `vitbench.load` gain, for the rows of these cases."""
-    by_id = {entry.case.id: entry for entry in entries}
+    by_id = {row.case.id: row for row in rows}
     found = [by_id.get(case_id) for case_id in case_ids]
     columns: dict[str, list[Any]] = {
-        f"score_{name}": [entry and entry.scores.get(name) for entry in found]
-        for name in names(entries)
+        f"score_{name}": [row and row.scores.get(name) for row in found] for name in names(rows)
     }
-    if any(entry.group for entry in entries):
-        columns["group"] = [entry and entry.group for entry in found]
-    for name, key in arguments.by_column(entries).items():
-        columns[name] = [arguments.cell(entry, key) for entry in found]
+    if any(row.group for row in rows):
+        columns["group"] = [row and row.group for row in found]
+    for name, key in arguments.by_column(rows).items():
+        columns[name] = [arguments.cell(row, key) for row in found]
     return columns

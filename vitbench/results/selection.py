@@ -18,9 +18,9 @@ from vitbench.schema.errors import InputError, did_you_mean
 
 _SIZES = ("size", "resolution", "img_size", "image_size")
 _WORDS: dict[str, Callable[[Row], str]] = {
-    "model": lambda entry: entry.name,
-    "group": lambda entry: entry.group or "",
-    "estimate_for": lambda entry: entry.case.estimate_for.gpu if entry.case.estimate_for else "",
+    "model": lambda row: row.name,
+    "group": lambda row: row.group or "",
+    "estimate_for": lambda row: row.case.estimate_for.gpu if row.case.estimate_for else "",
 }
 _BOUNDS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
@@ -34,9 +34,9 @@ def setting(word: str) -> str | None:
     return word if word in AXES else None
 
 
-def names_of(entry: Row) -> set[str]:
-    model = entry.case.model
-    return {name.casefold() for name in (entry.name, model, names.split(model)[1])}
+def names_of(row: Row) -> set[str]:
+    model = row.case.model
+    return {name.casefold() for name in (row.name, model, names.split(model)[1])}
 
 
 @functools.cache
@@ -50,69 +50,69 @@ def _parsed(key: str, text: str) -> Any:
         raise ValueError(f"{key}: {words.sentence(message)}") from None
 
 
-def has(entry: Row, key: str, text: str) -> bool:
+def has(row: Row, key: str, text: str) -> bool:
     """Raises ValueError if `text` is no value of that key."""
     if key in _WORDS:
-        own = names_of(entry) if key == "model" else {_WORDS[key](entry).casefold()}
+        own = names_of(row) if key == "model" else {_WORDS[key](row).casefold()}
         return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
     if key not in ("size", *AXES):
-        return str(arguments.cell(entry, key)).casefold() == text.casefold()
-    if key == "size" and entry.case.kind == "attention":
-        return entry.ran.height == _parsed(key, text)[0]
-    return getattr(entry.ran, key) == _parsed(key, text)
+        return str(arguments.cell(row, key)).casefold() == text.casefold()
+    if key == "size" and row.case.kind == "attention":
+        return row.ran.height == _parsed(key, text)[0]
+    return getattr(row.ran, key) == _parsed(key, text)
 
 
-def _test(condition: str, entries: Sequence[Row]) -> Callable[[Row], bool]:
+def _test(condition: str, rows: Sequence[Row]) -> Callable[[Row], bool]:
     if not (match := re.fullmatch(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.+?)\s*", condition)):
         raise ValueError("write it as size=224, model=swin*,deit*, group!=Ours or macs<5.")
     word, sign, text = match.groups()
     if sign in _BOUNDS:
-        column, bound = columns.named(word, entries), spellings.parse_number(text, ".")
-        tabled = columns.in_a_fit_unit(column, entries)
+        column, bound = columns.named(word, rows), spellings.parse_number(text, ".")
+        tabled = columns.in_a_fit_unit(column, rows)
         if tabled is not column and bound >= 1:  # it would keep all or none
             raise ValueError(
                 f"a bound is on {column.heading}, and every case here is under 1. "
                 f"For {bound:g} in {tabled.heading}, write {bound * tabled.scale / column.scale:g}."
             )
-        return lambda entry: (
-            (value := column.shown(entry)) is not None
-            and column.decides(entry)
+        return lambda row: (
+            (value := column.shown(row)) is not None
+            and column.decides(row)
             and _BOUNDS[sign](value, bound)
         )
     key = word.casefold() if word.casefold() in _WORDS else setting(word)
-    swept = arguments.by_column(entries)
+    swept = arguments.by_column(rows)
     key = key or swept.get(word) or (word if word in swept.values() else None)
     if key is None:
         keys = [*_WORDS, "size", *AXES, *swept]
         hint = did_you_mean(word, keys) or f" The keys are {', '.join(keys)}."
         raise ValueError(f"there is no key {word!r}.{hint}")
-    is_a_label = key == "model" and any(has(entry, key, text) for entry in entries)
+    is_a_label = key == "model" and any(has(row, key, text) for row in rows)
     wanted = [text] if is_a_label else [part.strip() for part in text.split(",")]
     for each in wanted:
-        if not any(has(entry, key, each) for entry in entries):
-            raise ValueError(f"no case has {key} {each}. There is {_present(entries, key)}.")
-    return lambda entry: any(has(entry, key, each) for each in wanted) != (sign == "!=")
+        if not any(has(row, key, each) for row in rows):
+            raise ValueError(f"no case has {key} {each}. There is {_present(rows, key)}.")
+    return lambda row: any(has(row, key, each) for each in wanted) != (sign == "!=")
 
 
-def _present(entries: Sequence[Row], key: str) -> str:
-    def value(entry: Row) -> object:
+def _present(rows: Sequence[Row], key: str) -> str:
+    def value(row: Row) -> object:
         if key in _WORDS:
-            return _WORDS[key](entry) or "none"
+            return _WORDS[key](row) or "none"
         if key not in ("size", *AXES):
-            return arguments.cell(entry, key)
-        return entry.ran.size_text if key == "size" else getattr(entry.ran, key)
+            return arguments.cell(row, key)
+        return row.ran.size_text if key == "size" else getattr(row.ran, key)
 
-    return words.listed((str(value(entry)) for entry in entries), 8)
+    return words.listed((str(value(row)) for row in rows), 8)
 
 
-def where(entries: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
+def where(rows: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
     """The cases that meet every condition."""
-    if not entries:
+    if not rows:
         raise InputError("There is no case of a model here.")
-    chosen = list(entries)
+    chosen = list(rows)
     for condition in conditions:
         try:
-            chosen = list(filter(_test(condition, entries), chosen))
+            chosen = list(filter(_test(condition, rows), chosen))
         except ValueError as error:
             raise InputError(f"{condition}: {error}") from None
     if not chosen:

@@ -16,7 +16,7 @@ def number(name: str) -> int:
 
 
 def gpus(numbers: Iterable[int]) -> list[str]:
-    return [f"{GPU}:{each}" for each in numbers]
+    return [f"{GPU}:{number}" for number in numbers]
 
 
 def automatic(has_gpu: bool) -> str:

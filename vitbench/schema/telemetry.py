@@ -22,7 +22,7 @@ class Telemetry(Frozen):
 
 def worst_telemetry(readings: Iterable[Telemetry | None]) -> Telemetry | None:
     """Several processes' as one: median clocks, and the worst of everything else."""
-    known = [each.model_dump(exclude_none=True) for each in readings if each]
+    known = [reading.model_dump(exclude_none=True) for reading in readings if reading]
     merged: dict[str, Any] = {}
     for name in {name for each in known for name in each}:
         values = [each[name] for each in known if name in each]

@@ -61,7 +61,7 @@ def digests(modules: Iterable[Path], folder: Path) -> dict[str, str]:
     """Of Python files, by their paths from a suite's `folder`, or else from their packages."""
     project, found = project_of(folder), {}
     for file in sorted(modules):
-        root = next(each for each in file.parents if not (each / "__init__.py").exists())
+        root = next(parent for parent in file.parents if not (parent / "__init__.py").exists())
         name = relative(file, folder, project) or ELSEWHERE + file.relative_to(root).as_posix()
         if name.isprintable() and (digest := code.digest(file)):
             found[name] = digest
@@ -82,7 +82,7 @@ def _endings(outside: dict[str, Path]) -> dict[str, str]:
     def ending(path: Path) -> str:
         others = set(outside.values()) - {path}
         counts = range(1, len(path.parts))
-        told = (n for n in counts if all(each.parts[-n:] != path.parts[-n:] for each in others))
+        told = (n for n in counts if all(other.parts[-n:] != path.parts[-n:] for other in others))
         return ELSEWHERE + "/".join(path.parts[1:][-next(told, 0) :])
 
     return {typed: ending(path) for typed, path in outside.items()}

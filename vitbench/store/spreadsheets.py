@@ -93,7 +93,7 @@ def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], li
     named = _name_column(typed) or 0
     header = {i: spelled(heading) for i, heading in enumerate(typed) if heading and i != named}
     headings = list(header.values())
-    if repeated := next((each for each in headings if headings.count(each) > 1), None):
+    if repeated := next((heading for heading in headings if headings.count(heading) > 1), None):
         raise InputError(f"{path}:{first}: two columns are called {repeated!r}.")
     mark, rows = _decimal_mark(delimiter, lines), []
     for line, cells in lines:

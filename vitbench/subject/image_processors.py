@@ -74,7 +74,7 @@ def preprocessing(name: str) -> Preprocessing:
     readings = list(_readings(processor.to_dict(), min(rows, columns)))
     if gap(best := min(readings, key=gap)) >= _MOST_MEAN_GAP:
         seen = _seen_colours(processor)
-        best = min((Preprocessing(**each.model_dump() | seen) for each in readings), key=gap)
+        best = min((Preprocessing(**reading.model_dump() | seen) for reading in readings), key=gap)
     return (
         best.model_copy(update={"source": "its image processor"})
         if gap(best) < _MOST_MEAN_GAP

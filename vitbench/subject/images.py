@@ -85,7 +85,7 @@ class Images:
         """To copy into rows of `like`, a view by channel. A video shows one image in every frame."""
         levels = torch.from_numpy(np.stack(prepared)).to(like.device).permute(0, 3, 1, 2)
         if like.is_floating_point():
-            mean, deviation = (each.to(like.device) for each in self._statistics)
+            mean, deviation = (statistic.to(like.device) for statistic in self._statistics)
             if like.shape[-3] == 1:
                 mean, deviation = mean.mean(), deviation.mean()
             levels = levels.contiguous().div(255).sub_(mean).div_(deviation)

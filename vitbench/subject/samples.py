@@ -44,8 +44,8 @@ def _stated(case: Case) -> Inputs:
 
     entries = case.inputs or []
     return Inputs(
-        tuple(tensor(each) for each in entries if "name" not in each),
-        {each["name"]: tensor(each) for each in entries if "name" in each},
+        tuple(tensor(entry) for entry in entries if "name" not in entry),
+        {entry["name"]: tensor(entry) for entry in entries if "name" in entry},
     )
 
 

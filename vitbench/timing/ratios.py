@@ -109,7 +109,7 @@ def _through_a_yardstick(figures: Sequence[Figure], metric: str) -> list[Quantit
 
 def levels(figures: Sequence[Figure], metric: str) -> list[float]:
     """Return the values of `comparable`, without the cost of their intervals."""
-    if len(figures) > 2 and len({each.paired and each.paired.group for each in figures}) == 1:
+    if len(figures) > 2 and len({figure.paired and figure.paired.group for figure in figures}) == 1:
         return [figure.absolute.value for figure in figures]
     return [figure.value for figure in comparable(figures, metric)]
 
@@ -177,7 +177,7 @@ def exponent(xs: Sequence[float], figures: Sequence[Figure], metric: str) -> Qua
     weights, fit = centred / np.sum(centred**2), comparable(figures, metric)
     slope = float(weights @ np.log([figure.value for figure in fit]))
     margin = math.hypot(*(weights * [figure.log_margin for figure in fit]))
-    pairings = [each.paired for each in figures if each.paired and each.paired.round_s]
+    pairings = [figure.paired for figure in figures if figure.paired and figure.paired.round_s]
     if len(pairings) == len(figures) and len({paired.group for paired in pairings}) == 1:
         margin = _margin(pairings, weights.tolist()) or margin
     return Quantity(slope, slope - margin, slope + margin)

@@ -47,7 +47,7 @@ def _with_timings(
         ),
         cpu_contended=turn_series.contended(used) if record.case.on_host else None,
         page_faults=turn_series.page_faults(used),
-        telemetry=worst_telemetry([record.telemetry, *(each.telemetry for each in sittings)]),
-        missing=record.missing | {k: v for each in sittings for k, v in each.missing.items()},
+        telemetry=worst_telemetry([record.telemetry, *(sitting.telemetry for sitting in sittings)]),
+        missing=record.missing | {k: v for sitting in sittings for k, v in sitting.missing.items()},
         marks=(*record.marks, *(turn_series.unevenness(calls.samples_s) if calls else ())),
     )

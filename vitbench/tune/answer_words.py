@@ -16,16 +16,16 @@ from vitbench.schema.tuning import Tuned
 Records = Mapping[str, Row]
 
 
-def speedup(record: Row, tuned: Tuned, records: Records) -> Quantity | None:
-    goal, eager = tuned.wish.goal, records[tuned.eager]
-    if goal not in record.figures or goal not in eager.figures:
+def speedup(row: Row, tuned: Tuned, rows: Records) -> Quantity | None:
+    goal, eager = tuned.wish.goal, rows[tuned.eager]
+    if goal not in row.figures or goal not in eager.figures:
         return None
-    return ranking.speedup(record, eager, goal)
+    return ranking.speedup(row, eager, goal)
 
 
-def base_name(tuned: Tuned, records: Records) -> str:
+def base_name(tuned: Tuned, rows: Records) -> str:
     """What every speed-up is over. An .onnx file has no eager form."""
-    way = records[tuned.eager].case.way_of_running
+    way = rows[tuned.eager].case.way_of_running
     return "eager fp32" if way == "torch, fp32" else way
 
 
@@ -39,8 +39,8 @@ def _loss(tuned: Tuned, winner: Row, eager: Row) -> str:
     return f"Its output error is {error}. Accuracy was not measured: that takes --dataset."
 
 
-def answer(tuned: Tuned, records: Records, folder: Path = Path()) -> Iterator[str]:
-    winner, eager, goal = records[tuned.winner], records[tuned.eager], tuned.wish.goal
+def answer(tuned: Tuned, rows: Records, folder: Path = Path()) -> Iterator[str]:
+    winner, eager, goal = rows[tuned.winner], rows[tuned.eager], tuned.wish.goal
     subject = f"{winner.name} at {winner.ran.size_text}"
     if tuned.has_no_answer:
         yield f"There is no answer yet for {subject}: the race ended before it was decided."
@@ -50,7 +50,7 @@ def answer(tuned: Tuned, records: Records, folder: Path = Path()) -> Iterator[st
     else:
         ours, theirs = (units.with_unit(goal, each.figures[goal].value) for each in (winner, eager))
         hardware = f" on {winner.conditions.hardware}" if winner.conditions else ""
-        base = base_name(tuned, records)
+        base = base_name(tuned, rows)
         yield f"{'Ship' if tuned.shipment.code else 'Run'} {subject} as {winner.case.way_of_running}."
         yield f"It is {times(tuned.speedup)} as fast as {base}: {ours} against {theirs}{hardware}."
         yield _loss(tuned, winner, eager)
@@ -84,37 +84,37 @@ def notices(tuned: Tuned) -> list[str]:
     return found
 
 
-def losers(tuned: Tuned, records: Records) -> Table:
+def losers(tuned: Tuned, rows: Records) -> Table:
     """The fastest first."""
-    found = [(records[id], speedup(records[id], tuned, records)) for id in tuned.fates]
+    found = [(rows[id], speedup(rows[id], tuned, rows)) for id in tuned.fates]
     found.sort(key=lambda pair: -pair[1].value if pair[1] else 0)
     goal = tuned.wish.goal
     body = [
         [
-            Cell(record.case.way_of_running),
-            Cell(f"{ratio.value:.2f}×{record.dagger(goal)}", ratio.value) if ratio else Cell(),
-            cells.figure_cell(record, "output_error"),
-            Cell(tuned.fates[record.case.id]),
+            Cell(row.case.way_of_running),
+            Cell(f"{ratio.value:.2f}×{row.dagger(goal)}", ratio.value) if ratio else Cell(),
+            cells.figure_cell(row, "output_error"),
+            Cell(tuned.fates[row.case.id]),
         ]
-        for record, ratio in found
+        for row, ratio in found
     ]
     notes = [
-        *mark_notes((record for record, _ in found), goal),
+        *mark_notes((row for row, _ in found), goal),
         *(f"Not tried: {each}" for each in tuned.untried),
     ]
     header = [
         "Candidate",
-        f"Speed-up over {base_name(tuned, records)}",
+        f"Speed-up over {base_name(tuned, rows)}",
         "Output error",
         "Why it lost",
     ]
-    return Table(header, body, notes, about=[[record] for record, _ in found])
+    return Table(header, body, notes, about=[[row] for row, _ in found])
 
 
-def row(tuned: Tuned, records: Records, folder: Path) -> dict[str, Any]:
+def row(tuned: Tuned, rows: Records, folder: Path) -> dict[str, Any]:
     """The winner's row, for `--json`."""
     value, low, high = tuned.speedup
-    return flat.row(records[tuned.winner]) | {
+    return flat.row(rows[tuned.winner]) | {
         "speedup": value,
         "speedup_low": low,
         "speedup_high": high,

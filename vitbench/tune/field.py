@@ -37,7 +37,7 @@ class Field:
         self.until = math.inf
 
     def timed(self) -> list[Candidate]:
-        return [each for each in self.members if each.is_timed(self.wish.goal)]
+        return [member for member in self.members if member.is_timed(self.wish.goal)]
 
     def running(self) -> list[Candidate]:
         return [each for each in self.timed() if not each.why_not]

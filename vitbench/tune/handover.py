@@ -65,7 +65,7 @@ def _doubt(folder: Path, job: Job) -> str | None:
 def ship(job: Job, run_folder: Path) -> Shipment:
     folder = run_folder.resolve() / SHIP
     try:
-        with Launcher(jobs.modules_to_preload([job.case])) as server, server.start() as worker:
+        with Launcher(jobs.modules_to_preload([job.case])) as launcher, launcher.start() as worker:
             shipment = worker.ask(Ship(job, folder), job.timing.timeout_seconds)
     except Failure as failure:
         return Shipment(doubt=f"They could not be written. {failure.reason}")

@@ -8,27 +8,27 @@ from vitbench.schema.tuning import Tuned
 from vitbench.tune import answer_words
 
 
-def chart(tuned: Tuned, records: Mapping[str, Row]) -> Chart | None:
+def chart(tuned: Tuned, rows: Mapping[str, Row]) -> Chart | None:
     """By drop if two were scored, and else by output error, which eager fp32 does not have."""
-    by_drop = sum(record.drop is not None for record in records.values()) > 1
+    by_drop = sum(row.drop is not None for row in rows.values()) > 1
     loss, goal = "top1_drop" if by_drop else "output_error", tuned.wish.goal
     dots = {
         id: Dot(
             ratio,
-            record.figures[loss],
-            marked=bool(record.marked(goal, loss)),
-            label=record.case.way_of_running + (" (winner)" if id == tuned.winner else ""),
+            row.figures[loss],
+            marked=bool(row.marked(goal, loss)),
+            label=row.case.way_of_running + (" (winner)" if id == tuned.winner else ""),
             rank=int(id != tuned.winner),
-            row=record,
+            row=row,
         )
-        for id, record in records.items()
-        if (ratio := answer_words.speedup(record, tuned, records))
-        and loss in record.figures
-        and (by_drop or record.figures[loss].value)
+        for id, row in rows.items()
+        if (ratio := answer_words.speedup(row, tuned, rows))
+        and loss in row.figures
+        and (by_drop or row.figures[loss].value)
     }
     if not dots:
         return None
-    by_runtime = grouped((records[id] for id in dots), lambda record: record.case.runtime)
+    by_runtime = grouped((rows[id] for id in dots), lambda row: row.case.runtime)
     traces = [
         Curve(name, name, [dots[r.case.id] for r in own], line="none")
         for name, own in by_runtime.items()
@@ -42,8 +42,8 @@ def chart(tuned: Tuned, records: Mapping[str, Row]) -> Chart | None:
     speeds = [end for dot in dots.values() for end in dot.x]
     budget = [[(min(speeds), limit), (max(speeds), limit)]] if limit else []
     panel = Panel(
-        records[tuned.winner].name,
-        Scale(f"Speed-up over {answer_words.base_name(tuned, records)}", margin=0.1),
+        rows[tuned.winner].name,
+        Scale(f"Speed-up over {answer_words.base_name(tuned, rows)}", margin=0.1),
         up,
         traces,
         fronts=budget,

@@ -67,7 +67,7 @@ class SweptStages:
                 self._carry_predictions(case)
         suite = self.sweep.suite.model_copy(update={"timing": timing})
         self._announce(what)
-        self.sweep.server.deadline = until
+        self.sweep.launcher.deadline = until
         sweeps.run(
             replace(self.sweep, suite=suite, plan=Plan(cases=tuple(cases))), folder, resume=True
         )

@@ -57,7 +57,7 @@ def _race(sweep: Sweep, wish: Wish, staged: SweptStages, seconds: float) -> Race
         wish = wish.model_copy(update={"batch_sizes": wish.batch_sizes or _BATCHES[eager.on_host]})
     eager = eager.model_copy(update={"batch_size": (wish.batch_sizes or [1])[0]})
     images = _images_of(eager, sweep.folder) or 0
-    with sweep.server.start() as worker:
+    with sweep.launcher.start() as worker:
         offers, untried = worker.ask(
             SurveyRuntimes(eager, wish.runtimes), sweep.suite.timing.timeout_seconds
         )
@@ -170,7 +170,7 @@ def tune(
             folder = until_reported.enter_context(folders.opened(path, "tuning"))
             if _finished_before(path, sweep, wish):
                 return tuning_page.write(store.read(path)), 0
-            sweep.server.on_scoring = lambda each: show.within("Scoring", each.done, each.total)
+            sweep.launcher.on_scoring = lambda each: show.within("Scoring", each.done, each.total)
             staged = SweptStages(
                 sweep,
                 path,

@@ -58,7 +58,7 @@ def users_code(
     roots = [*filter(None, [privacy.project_of(source.folder)]), *sorted(searched)]
 
     def place(path: Path) -> str | None:
-        root = next((each for each in roots if path.is_relative_to(each)), None)
+        root = next((root for root in roots if path.is_relative_to(root)), None)
         return (Path(_CODE) / path.relative_to(root)).as_posix() if root else None
 
     data = _data_of(source, reads, building, folder)

@@ -86,7 +86,7 @@ def ship(session: Session, folder: Path, reads: Callable[[], Reads]) -> Shipment
             f"# `run` takes batches of exactly {session.batch}. Join them with np.concatenate, and pad the last.",
         ]
     code = bundling.movable([*_OPENING, *lines], source, read.files, folder).strip() + "\n"
-    digests = {each.relative_to(folder).as_posix(): sha256(each) for each in files}
+    digests = {file.relative_to(folder).as_posix(): sha256(file) for file in files}
     return Shipment(
         file=f"{SHIP}/{file.name}" if file else None,
         sha256=digests,

@@ -73,7 +73,7 @@ def stripped(network: Any, images: Tensor) -> list[Tensor]:
         module.training = training
     for name, part in network.named_children():
         weights = set(map(id, part.parameters()))
-        is_opaque = any(isinstance(each, torch.jit.ScriptModule) for each in part.modules())
+        is_opaque = any(isinstance(module, torch.jit.ScriptModule) for module in part.modules())
         if weights and weights.isdisjoint(reads.ids) and not is_opaque:
             setattr(network, name, nn.Identity())
     return maps

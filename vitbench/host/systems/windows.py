@@ -120,7 +120,7 @@ class Windows(System):
 
     def thread_times(self) -> dict[int, ThreadTime]:
         threads = psutil.Process().threads()
-        return {each.id: ThreadTime(each.user_time + each.system_time, None) for each in threads}
+        return {thread.id: ThreadTime(thread.user_time + thread.system_time, None) for thread in threads}
 
     def pin(self, thread: int, cores: Collection[int]) -> None:
         with suppress(OSError):  # the thread has ended
@@ -130,7 +130,7 @@ class Windows(System):
         return psutil.Process().memory_info().peak_wset
 
     def mapped_files(self) -> set[str]:
-        return {each.path for each in psutil.Process().memory_maps()}
+        return {memory_map.path for memory_map in psutil.Process().memory_maps()}
 
     def replace(self, draft: Path, target: Path) -> None:
         for seconds in _PAUSES_BEFORE_REPLACING:

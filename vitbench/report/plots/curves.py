@@ -21,46 +21,48 @@ def origin_of(*figures: str) -> Derivation:
     return "predicted" if "predicted_memory" in figures else "measured"
 
 
-def heading_of(entries: Sequence[Row], metric: str) -> str:
+def heading_of(rows: Sequence[Row], metric: str) -> str:
     """An estimate is for its own GPU, and not for the device that the run used."""
     if not metrics.is_estimate(metric):
-        return shared_settings(entries)
-    gpus = dict.fromkeys(entry.estimate.settings for entry in entries if entry.estimate)
+        return shared_settings(rows)
+    gpus = dict.fromkeys(row.estimate.settings for row in rows if row.estimate)
     return f"estimated for {'; '.join(gpus)}"
 
 
-def counts_heading(entries: Sequence[Row], metric: str, where: str) -> str | None:
+def counts_heading(rows: Sequence[Row], metric: str, where: str) -> str | None:
     if metric not in metrics.COUNTED:
         return None
-    return f"{'Counts' if any(e.marked(metric) for e in entries) else 'Exact counts'} {where}"
+    return f"{'Counts' if any(row.marked(metric) for row in rows) else 'Exact counts'} {where}"
 
 
-def methods_apart(entries: Sequence[Row], metric: str) -> Callable[[Row], str]:
+def methods_apart(rows: Sequence[Row], metric: str) -> Callable[[Row], str]:
     """What gives a figure an axis of its own. A case with no figure goes with its runtime."""
-    if not mixed_methods(entries, metric):
-        return lambda entry: ""
-    by_runtime = {e.ran.runtime: method for e in entries if (method := e.method(metric))}
+    if not mixed_methods(rows, metric):
+        return lambda row: ""
+    by_runtime = {row.ran.runtime: method for row in rows if (method := row.method(metric))}
     usual = next(iter(by_runtime.values()))
-    return lambda entry: entry.method(metric) or by_runtime.get(entry.ran.runtime, usual)
+    return lambda row: row.method(metric) or by_runtime.get(row.ran.runtime, usual)
 
 
 def axis_title(metric: str, method: str) -> str:
     return METRICS[metric].heading + (f": {method}" if method else "")
 
 
-def drawable(entry: Row, metric: str) -> bool:
-    return metric in entry.figures and entry.figures[metric].value > 0
+def drawable(row: Row, metric: str) -> bool:
+    return metric in row.figures and row.figures[metric].value > 0
 
 
-def shown(entry: Row, metric: str) -> Quantity:
-    return entry.figures[metric].over(METRICS[metric].unit.scale)
+def shown(row: Row, metric: str) -> Quantity:
+    return row.figures[metric].over(METRICS[metric].unit.scale)
 
 
 def _extremes(lines: Mapping[str, Sequence[Row]], metric: str) -> set[str]:
     """The lowest and the highest lines, at the size that most of them have."""
-    placed = [(title, e) for title, line in lines.items() for e in line if drawable(e, metric)]
-    size, _ = Counter(entry.ran.size for _, entry in placed).most_common(1)[0]
-    values = {title: e.figures[metric].value for title, e in placed if e.ran.size == size}
+    placed = [
+        (title, row) for title, line in lines.items() for row in line if drawable(row, metric)
+    ]
+    size, _ = Counter(row.ran.size for _, row in placed).most_common(1)[0]
+    values = {title: row.figures[metric].value for title, row in placed if row.ran.size == size}
     ranked = sorted(values, key=values.__getitem__)
     return {*ranked[:_EXTREMES], *ranked[-_EXTREMES:]}
 
@@ -68,48 +70,50 @@ def _extremes(lines: Mapping[str, Sequence[Row]], metric: str) -> set[str]:
 def chart(
     name: str,
     caption: str,
-    entries: Sequence[Row],
+    rows: Sequence[Row],
     metric: str,
     x: Callable[[Row], float],
     along: Scale,
     tick: Callable[[Row], str] | None = None,
 ) -> Chart:
     """Unlike settings never share a line. They share a panel while the lines stay tellable."""
-    kins = {entry.title: entry.kin for entry in entries}
+    kins = {row.title: row.kin for row in rows}
     overlay = len(kins) <= _MOST_NAMED and max(Counter(kins.values()).values()) <= LINES_A_KIN
-    plain: Callable[[Row], str] = (lambda e: e.title) if overlay else (lambda e: e.name)
+    plain: Callable[[Row], str] = (lambda row: row.title) if overlay else (lambda row: row.name)
     # A doubt about the counts is a doubt about what the model is, so every plot shows it.
-    marked = {plain(entry) for entry in entries if entry.marked(metric, "macs")}
+    marked = {plain(row) for row in rows if row.marked(metric, "macs")}
 
-    def title(entry: Row) -> str:
-        return plain(entry) + ("†" if plain(entry) in marked else "")
+    def title(row: Row) -> str:
+        return plain(row) + ("†" if plain(row) in marked else "")
 
-    method_of = methods_apart(entries, metric)
-    groups = grouped(entries, lambda e: ("" if overlay else e.variant, method_of(e)))
-    lines = grouped(entries, title)
+    method_of = methods_apart(rows, metric)
+    groups = grouped(rows, lambda row: ("" if overlay else row.variant, method_of(row)))
+    lines = grouped(rows, title)
     named = set(lines) if len(lines) <= _MOST_NAMED else _extremes(lines, metric)
 
     def trace(title: str, line: Sequence[Row]) -> Curve:
         dots = [
-            Dot(Quantity.exactly(x(e)), shown(e, metric), bool(e.marked(metric)), row=e)
-            for e in sorted(line, key=x)
-            if drawable(e, metric)
+            Dot(Quantity.exactly(x(row)), shown(row, metric), bool(row.marked(metric)), row=row)
+            for row in sorted(line, key=x)
+            if drawable(row, metric)
         ]
-        too_large = [(x(e), e) for e in line if metric not in e.figures and e.status == "oom"]
+        too_large = [
+            (x(row), row) for row in line if metric not in row.figures and row.status == "oom"
+        ]
         found = Curve(title, line[0].kin, dots, origin=origin_of(metric), out_of_memory=too_large)
         return found if title in named else replace(found, role="crowd")
 
-    heading = counts_heading(entries, metric, "for one image")
+    heading = counts_heading(rows, metric, "for one image")
     panels = [
         Panel(
             ", ".join(filter(None, [variant, heading])) if heading else heading_of(group, metric),
-            replace(along, ticks={x(entry): tick(entry) for entry in group} if tick else {}),
+            replace(along, ticks={x(row): tick(row) for row in group} if tick else {}),
             Scale(axis_title(metric, method), "log"),
             [trace(*each) for each in grouped(group, title).items()],
         )
         for (variant, method), group in list(groups.items())[:_MOST_PANELS]
     ]
-    notes = [*method_notes(entries, metric), *mark_notes(entries, metric, "macs")]
+    notes = [*method_notes(rows, metric), *mark_notes(rows, metric, "macs")]
     if len(named) < len(lines):
         notes.append(f"All {len(lines)} models are drawn, and the lowest and highest are named.")
     if undrawn := [variant for variant, _ in groups][_MOST_PANELS:]:

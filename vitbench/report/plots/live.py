@@ -96,8 +96,8 @@ def _reading(figure: Quantity, scale: Scale, level: str) -> str:
     return f"{words.one_line(scale.title)}: {text}"
 
 
-def _name(record: Row | None, otherwise: str) -> str:
-    return f"{record.title}, at {record.ran.size_text}" if record else words.one_line(otherwise)
+def _name(row: Row | None, otherwise: str) -> str:
+    return f"{row.title}, at {row.ran.size_text}" if row else words.one_line(otherwise)
 
 
 def _dot(dot: Dot, trace: Curve, panel: Panel, cases: Cases) -> Json:
@@ -107,7 +107,7 @@ def _dot(dot: Dot, trace: Curve, panel: Panel, cases: Cases) -> Json:
     if dot.remark:
         facts.append(dot.remark)
     if dot.marked:
-        doubts = (each.text for each in dot.row.caveats if each.metrics) if dot.row else ()
+        doubts = (caveat.text for caveat in dot.row.caveats if caveat.metrics) if dot.row else ()
         facts.append(f"† {'; '.join(doubts) or 'in doubt'}")
     rarely = {"label": dot.label, "rank": dot.rank, "marked": dot.marked, "apart": not dot.on_line}
     return {
@@ -147,8 +147,8 @@ def _panel(panel: Panel, named: Mapping[str, Styling], looks: list[Json], cases:
         if (look := _look(marks.look_of(trace, named))) not in looks:
             looks.append(look)
         too_large = [
-            {"x": [x], "tip": [_name(record, ""), "out of memory"], "cases": cases(record)}
-            for x, record in trace.out_of_memory
+            {"x": [x], "tip": [_name(row, ""), "out of memory"], "cases": cases(row)}
+            for x, row in trace.out_of_memory
         ]
         return {
             "title": trace.title,

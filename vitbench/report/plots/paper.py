@@ -54,20 +54,20 @@ class _Line(NamedTuple):
 
 
 def _drawable(
-    entries: Sequence[Row], needed: Sequence[tuple[Column, bool]]
+    rows: Sequence[Row], needed: Sequence[tuple[Column, bool]]
 ) -> tuple[list[Row], list[str]]:
     """`needed` has each column, and whether its values must be above zero."""
 
-    def lack(entry: Row) -> str | None:
+    def lack(row: Row) -> str | None:
         for column, positive in needed:
-            if (value := column.shown(entry)) is None:
-                why = f" ({entry.why_empty(column.name)})" if column.source == "metric" else ""
+            if (value := column.shown(row)) is None:
+                why = f" ({row.why_empty(column.name)})" if column.source == "metric" else ""
                 return f"no {column.name}{why}"
             if positive and value <= 0:
                 return f"no {column.name} above zero"
         return None
 
-    by_lack = grouped(entries, lack)
+    by_lack = grouped(rows, lack)
     kept = by_lack.pop(None, [])
     notices = [f"Left out, with {why}: {named_cases(own)}." for why, own in by_lack.items()]
     if not kept:
@@ -75,24 +75,22 @@ def _drawable(
     return kept, notices
 
 
-def _lines(entries: Sequence[Row], x: Column) -> list[_Line]:
+def _lines(rows: Sequence[Row], x: Column) -> list[_Line]:
     """A line joins a group's models, or else one model's sizes. It never joins unlike settings."""
-    several_sizes = not have_one_size_each(entries)
-    kins = grouped(entries, lambda entry: entry.kin)
+    several_sizes = not have_one_size_each(rows)
+    kins = grouped(rows, lambda row: row.kin)
 
-    def title(entry: Row) -> str:
-        alone = len({each.name for each in kins[entry.kin]}) == 1
-        by_model = x.source == "setting" or (alone and not entry.group)
+    def title(row: Row) -> str:
+        alone = len({each.name for each in kins[row.kin]}) == 1
+        by_model = x.source == "setting" or (alone and not row.group)
         by_size = several_sizes and (x.name == "batch_size" or not (by_model or alone))
-        name = entry.name if by_model else entry.group or entry.kin
-        return ", ".join(
-            filter(None, [name, entry.ran.size_text if by_size else "", entry.variant])
-        )
+        name = row.name if by_model else row.group or row.kin
+        return ", ".join(filter(None, [name, row.ran.size_text if by_size else "", row.variant]))
 
     lines = []
-    for name, own in grouped(entries, title).items():
+    for name, own in grouped(rows, title).items():
         stands_alone = len(kins[own[0].kin]) == 1 and not own[0].group
-        in_order = sorted(own, key=lambda entry: x.shown(entry) or 0)
+        in_order = sorted(own, key=lambda row: x.shown(row) or 0)
         lines.append(_Line("" if stands_alone else name, own[0].kin, in_order))
     return lines
 
@@ -101,83 +99,81 @@ def _labels(lines: Sequence[_Line], x: Column, y: Column, in_legend: bool) -> di
     """Return each point's label. A line that is one model is named once, and its points by their sizes."""
     texts = {}
     for line in lines:
-        one_model = len(line.entries) > 1 and len({entry.name for entry in line.entries}) == 1
-        for entry in line.entries:
-            text = entry.name if line.title and in_legend else entry.title
+        one_model = len(line.entries) > 1 and len({row.name for row in line.entries}) == 1
+        for row in line.entries:
+            text = row.name if line.title and in_legend else row.title
             if one_model:
-                size = "" if x.source == "setting" else entry.ran.size_text.replace("x", "×")
-                is_named = entry is line.entries[-1] and not (
-                    in_legend and entry.name in line.title
-                )
+                size = "" if x.source == "setting" else row.ran.size_text.replace("x", "×")
+                is_named = row is line.entries[-1] and not (in_legend and row.name in line.title)
                 text = f"{text if is_named else ''} {size}".strip()
-            if data := pareto.pretraining(entry, x, y):
+            if data := pareto.pretraining(row, x, y):
                 text += f" ({data})"
-            texts[entry.key] = text
+            texts[row.key] = text
     return {key: text for key, text in texts.items() if text}
 
 
-def _conditions(entries: Sequence[Row], used: Sequence[Column]) -> str:
-    sizes = {entry.ran.size_text.replace("x", "×") for entry in entries}
+def _conditions(rows: Sequence[Row], used: Sequence[Column]) -> str:
+    sizes = {row.ran.size_text.replace("x", "×") for row in rows}
     parts = [*sizes] if len(sizes) == 1 else []
     if any(column.needs_a_device for column in used):
-        parts.append(caption_settings(entries))
-    elif {entry.case.mode for entry in entries} == {"train"}:
+        parts.append(caption_settings(rows))
+    elif {row.case.mode for row in rows} == {"train"}:
         parts.append("train")
-    parts += [curves.heading_of(entries, column.name) for column in used if column.is_estimate]
+    parts += [curves.heading_of(rows, column.name) for column in used if column.is_estimate]
     return ", ".join(parts)
 
 
-def _caption(entries: Sequence[Row], used: Sequence[Column], front: Sequence[Row]) -> str:
+def _caption(rows: Sequence[Row], used: Sequence[Column], front: Sequence[Row]) -> str:
     x, y, *size_by = used
-    where = _conditions(entries, used)
+    where = _conditions(rows, used)
     parts = [f"{y.heading} against {x.heading}.", *([f"Conditions: {where}."] if where else [])]
     parts += [f"A marker's area shows {column.heading}." for column in size_by]
     if any(column.name in (*metrics.TIMED, *metrics.SCORED) for column in (x, y)):
         parts.append("Bars are 95% intervals.")
     if front:
         parts.append("The grey band is the Pareto front.")
-    if any(pareto.pretraining(entry, x, y) for entry in entries):
+    if any(pareto.pretraining(row, x, y) for row in rows):
         parts.append("Models trained on more data are not part of any line or front.")
-    parts += columns.provenance(used, entries)
-    parts += [note for column in used for note in method_notes(entries, column.name)]
+    parts += columns.provenance(used, rows)
+    parts += [note for column in used for note in method_notes(rows, column.name)]
     names = [column.name for column in used]
-    return " ".join([*parts, *mark_notes(entries, *names)])
+    return " ".join([*parts, *mark_notes(rows, *names)])
 
 
-def _naming_methods(entries: Sequence[Row], used: Sequence[Column]) -> Sequence[Row]:
+def _naming_methods(rows: Sequence[Row], used: Sequence[Column]) -> Sequence[Row]:
     """Where an axis has figures taken in unlike ways, the way is one of a point's settings."""
-    for name in (column.name for column in used if mixed_methods(entries, column.name)):
-        entries = [e.with_settings(method=e.method(name)) for e in entries]
-    return entries
+    for name in (column.name for column in used if mixed_methods(rows, column.name)):
+        rows = [row.with_settings(method=row.method(name)) for row in rows]
+    return rows
 
 
-def _distinct(entries: Sequence[Row], used: Sequence[Column]) -> list[Row]:
+def _distinct(rows: Sequence[Row], used: Sequence[Column]) -> list[Row]:
     """Settings that move no point are not told apart, and nor is one that is an axis."""
     shown = [column.name for column in used if column.source == "metric"]
     if set(shown) <= set(metrics.COUNTED) and not any(c.name == "batch_size" for c in used):
-        counted = once_per_count(entries)
+        counted = once_per_count(rows)
         points = [
-            {(e.name, *(c.shown(e) for c in used)) for e in own} for own in (counted, entries)
+            {(row.name, *(c.shown(row) for c in used)) for row in own} for own in (counted, rows)
         ]
         if points[0] == points[1]:
             return counted
-    return with_variants(entries, [column.name for column in used[:2]])
+    return with_variants(rows, [column.name for column in used[:2]])
 
 
-def _shown(entry: Row, column: Column) -> Quantity:
-    return (column.read(entry) or Quantity.exactly(0)).over(column.scale)
+def _shown(row: Row, column: Column) -> Quantity:
+    return (column.read(row) or Quantity.exactly(0)).over(column.scale)
 
 
 def _corners(front: Sequence[Row], x: Column, y: Column) -> list[tuple[float, float]]:
     """The best y that each x allows."""
-    places = ((_shown(entry, x).value, _shown(entry, y).value) for entry in front)
+    places = ((_shown(row, x).value, _shown(row, y).value) for row in front)
     across, heights = zip(*sorted(places, reverse=bool(x.higher_is_better)), strict=True)
     best = itertools.accumulate(heights, max if y.higher_is_better else min)
     return list(zip(across, best, strict=True))
 
 
-def _scale(entries: Sequence[Row], column: Column, is_log: bool) -> Scale:
-    places = {_shown(entry, column).value for entry in entries}
+def _scale(rows: Sequence[Row], column: Column, is_log: bool) -> Scale:
+    places = {_shown(row, column).value for row in rows}
     if column.name == "size":  # the side of an image that is not square
         places = set(map(round, places))
     few = column.source == "setting" and len(places) <= _MOST_FIXED_TICKS
@@ -185,12 +181,12 @@ def _scale(entries: Sequence[Row], column: Column, is_log: bool) -> Scale:
     return Scale(column.heading, "log" if is_log else "linear", ticks, margin=0.1)
 
 
-def _fronts(entries: Sequence[Row], x: Column, y: Column, asked: bool | None) -> list[list[Row]]:
+def _fronts(rows: Sequence[Row], x: Column, y: Column, asked: bool | None) -> list[list[Row]]:
     if "setting" not in (x.source, y.source):
         for column in (x, y) if asked else ():
             column.require_a_direction()
         wanted = (x.is_merit or y.is_merit) if asked is None else asked
-        return pareto.of(entries, x, y) if wanted else []
+        return pareto.of(rows, x, y) if wanted else []
     if asked:
         raise InputError(
             "A Pareto front needs two figures, and a size is neither better nor worse."
@@ -199,46 +195,48 @@ def _fronts(entries: Sequence[Row], x: Column, y: Column, asked: bool | None) ->
 
 
 def chart(
-    entries: Sequence[Row], x: Column, y: Column, options: Options, size_by: Column | None = None
+    rows: Sequence[Row], x: Column, y: Column, options: Options, size_by: Column | None = None
 ) -> Chart:
     if options.fit_units:
-        x, y = (columns.in_a_fit_unit(column, entries) for column in (x, y))
-        size_by = size_by and columns.in_a_fit_unit(size_by, entries)
+        x, y = (columns.in_a_fit_unit(column, rows) for column in (x, y))
+        size_by = size_by and columns.in_a_fit_unit(size_by, rows)
     needed = [
         (x, "x" in options.log),
         (y, "y" in options.log),
         *([(size_by, True)] if size_by else []),
     ]
     used = [column for column, _ in needed]
-    entries, notices = _drawable(entries, needed)
-    distinct = _distinct(_naming_methods(entries, used), used)
-    entries, of_counts = distinct, len(distinct) < len(entries)
-    fronts, lines = _fronts(entries, x, y, options.front), _lines(entries, x)
+    rows, notices = _drawable(rows, needed)
+    distinct = _distinct(_naming_methods(rows, used), used)
+    rows, of_counts = distinct, len(distinct) < len(rows)
+    fronts, lines = _fronts(rows, x, y, options.front), _lines(rows, x)
     on_front, titled = (
-        [entry for front in fronts for entry in front],
-        sum(bool(each.title) for each in lines),
+        [row for front in fronts for row in front],
+        sum(bool(line.title) for line in lines),
     )
     if not (in_legend := titled <= _MOST_IN_LEGEND):
         notices.append(f"{titled} lines are too many for a legend, so it leaves them out.")
     texts = _labels(lines, x, y, in_legend) if options.labels else {}
     # In a crowd, the extremes and the front are named first.
-    extremes = [pick(entries, key=lambda e: c.shown(e) or 0) for c in (x, y) for pick in (min, max)]
-    order = dict.fromkeys(entry.key for entry in (*extremes, *on_front, *entries))
+    extremes = [
+        pick(rows, key=lambda row: c.shown(row) or 0) for c in (x, y) for pick in (min, max)
+    ]
+    order = dict.fromkeys(row.key for row in (*extremes, *on_front, *rows))
     ranks = {key: rank for rank, key in enumerate(order)}
-    sizes = {entry.key: _shown(entry, size_by).value for entry in entries} if size_by else {}
+    sizes = {row.key: _shown(row, size_by).value for row in rows} if size_by else {}
     least, most = min(sizes.values(), default=1), max(sizes.values(), default=1)
 
-    def dot(entry: Row) -> Dot:
-        data = pareto.pretraining(entry, x, y)
+    def dot(row: Row) -> Dot:
+        data = pareto.pretraining(row, x, y)
         return Dot(
-            _shown(entry, x),
-            _shown(entry, y),
-            marked=any(column.doubts(entry) for column in used),
-            label=texts.get(entry.key, ""),
-            rank=ranks[entry.key],
-            area=sizes[entry.key] / most if sizes else None,
+            _shown(row, x),
+            _shown(row, y),
+            marked=any(column.doubts(row) for column in used),
+            label=texts.get(row.key, ""),
+            rank=ranks[row.key],
+            area=sizes[row.key] / most if sizes else None,
             on_line=not data,
-            row=entry,
+            row=row,
             remark=f"Trained on {data}" if data else "",
         )
 
@@ -248,16 +246,16 @@ def chart(
         for title, own_kin, own in lines
         if title
     ]
-    if loners := [dot(entry) for line in lines if not line.title for entry in line.entries]:
+    if loners := [dot(row) for line in lines if not line.title for row in line.entries]:
         traces.append(Curve("", "", loners, "loner", "none", origin))
     panel = Panel(
-        _conditions(entries, used),
-        _scale(entries, x, "x" in options.log),
-        _scale(entries, y, "y" in options.log),
+        _conditions(rows, used),
+        _scale(rows, x, "x" in options.log),
+        _scale(rows, y, "y" in options.log),
         traces,
         fronts=[_corners(front, x, y) for front in fronts],
     )
     areas = {f"{size_by.heading}: {units.number(v)}": v / most for v in (least, most) if size_by}
     inches = _INCHES.get(options.width, (options.width, 1.75 + 0.23 * options.width))
-    caption = _caption(entries, used, on_front)
+    caption = _caption(rows, used, on_front)
     return Chart("figure", caption, [panel], "print", inches, in_legend, areas, of_counts, notices)

@@ -15,9 +15,7 @@ from vitbench.schema import words
 from vitbench_models import registry
 
 # These are Okabe and Ito's colours, with Tol's indigo in place of yellow, which fades on white.
-_FAMILIES = {
-    entry.family: entry.plot_style for entry in registry.ENTRIES.values() if entry.plot_style
-}
+_FAMILIES = {row.family: row.plot_style for row in registry.ENTRIES.values() if row.plot_style}
 # For groups and other models, in order. The first ones are far apart in grey as well.
 _COLOURS = ("#D55E00", "#221166", "#7CC4F0", "#117733", "#CC79A7", "#000000", "#E69F00", "#0072B2")
 _COLOURS_AFTER = ("#882255", "#009E73", "#777777", "#999933", "#AA4499")
@@ -84,7 +82,7 @@ def _colours_and_markers(kins: Iterable[str]) -> dict[str, tuple[str, str]]:
     own = {kin: _FAMILIES[kin] for kin in unique if kin in _FAMILIES}
     taken = {part for look in own.values() for part in look}
     colours = [each for each in (*_COLOURS, *_COLOURS_AFTER) if each not in taken]
-    markers = [each for each in _MARKERS if each not in taken]
+    markers = [marker for marker in _MARKERS if marker not in taken]
     # After each pass the markers move on by one, so that a pair comes again as late as it can.
     shifted = (markers[(i + i // len(markers)) % len(markers)] for i in itertools.count())
     free = zip(itertools.cycle(colours), shifted)

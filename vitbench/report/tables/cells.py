@@ -19,23 +19,23 @@ def short_reason(reason: str | None) -> str:
     return textwrap.shorten(words.one_line(reason or ""), _MOST_REASON_CHARACTERS, placeholder=" …")
 
 
-def column_cell(entry: Row, column: Column) -> Cell:
+def column_cell(row: Row, column: Column) -> Cell:
     """Return the row's figure or score, or else why it has none."""
-    value = column.shown(entry)
+    value = column.shown(row)
     if column.source != "metric":
         if value is None:
             return Cell("not given", look="gap")
-        return Cell(f"{value:g}{entry.dagger(column.name)}", value)
+        return Cell(f"{value:g}{row.dagger(column.name)}", value)
     if value is None:
-        reason = short_reason(entry.reason_for_lacking(column.name))
-        return Cell(entry.why_empty(column.name), look="gap", detail=reason)
-    return figure_cell(entry, column.name)
+        reason = short_reason(row.reason_for_lacking(column.name))
+        return Cell(row.why_empty(column.name), look="gap", detail=reason)
+    return figure_cell(row, column.name)
 
 
-def figure_cell(entry: Row, metric: str) -> Cell:
-    if (estimate := entry.figures.get(metric)) is None:
+def figure_cell(row: Row, metric: str) -> Cell:
+    if (estimate := row.figures.get(metric)) is None:
         return Cell()
-    text = units.with_interval(metric, estimate) + entry.dagger(metric)
+    text = units.with_interval(metric, estimate) + row.dagger(metric)
     value = estimate.value / METRICS[metric].unit.scale
     if metrics.is_estimate(metric):
         return Cell(ESTIMATE + text, value, "estimate")
@@ -43,36 +43,38 @@ def figure_cell(entry: Row, metric: str) -> Cell:
 
 
 def ratio_cell(
-    entry: Row, base: Row | None, metric: str, one_run: bool = True, marks: bool = True
+    row: Row, base: Row | None, metric: str, one_run: bool = True, marks: bool = True
 ) -> Cell:
     """For a score, a paired difference. Without `marks`, the caller gives a doubt its own sign."""
     if metric in metrics.SCORED:
-        pair = [ratios.figure_of(e, metric) for e in (entry, base) if e and metric in e.figures]
+        pair = [
+            ratios.figure_of(row, metric) for row in (row, base) if row and metric in row.figures
+        ]
         ahead = ratios.lead(pair[0], pair[1], metric) if len(pair) == 2 else None
-        sign = (entry.dagger(metric) or base.dagger(metric)) if base and marks else ""
-        if entry is base and pair:
+        sign = (row.dagger(metric) or base.dagger(metric)) if base and marks else ""
+        if row is base and pair:
             return Cell("0", 0)
         return Cell(units.points(ahead, "+") + sign, ahead.value) if ahead else Cell()
     if base is None or not all(
-        metric in e.figures and e.figures[metric].value for e in (entry, base)
+        metric in row.figures and row.figures[metric].value for row in (row, base)
     ):
         return Cell()
-    if caveats := conditions.caveats_between(entry, base, metric):
+    if caveats := conditions.caveats_between(row, base, metric):
         return Cell("unlike methods", look="gap") if caveats[0].kind == "unlike_methods" else Cell()
-    top, bottom = (ratios.figure_of(each, metric) for each in (entry, base))
+    top, bottom = (ratios.figure_of(each, metric) for each in (row, base))
     value, low, high = (ratios.ratio if one_run else ratios.between_runs)(top, bottom, metric)
-    text, dagger = f"{value:.2f}×", entry.dagger(metric) or base.dagger(metric)
+    text, dagger = f"{value:.2f}×", row.dagger(metric) or base.dagger(metric)
     sign = dagger if marks else ""
     if metrics.is_estimate(metric):
         return Cell(ESTIMATE + text + sign, value, "estimate")
-    if entry is not base and not (top.absolute.is_point or bottom.absolute.is_point):
+    if row is not base and not (top.absolute.is_point or bottom.absolute.is_point):
         tied = ", tied" if low <= 1 <= high and not dagger else ""
         text += f" ({low:.2f} to {high:.2f}{tied})"
     return Cell(text + sign, value)
 
 
-def _top1(entry: Row) -> Cell:
-    found = accuracy.of(entry.ran)
+def _top1(row: Row) -> Cell:
+    found = accuracy.of(row.ran)
     return Cell(f"{found.top1:.1f}", found.top1) if found else Cell()
 
 
@@ -81,11 +83,11 @@ def published_for(found: accuracy.Accuracy) -> str:
     return f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}{weights}"
 
 
-def _top1_setting(entry: Row) -> Cell:
+def _top1_setting(row: Row) -> Cell:
     """A case that was not the one scored only points to that one."""
-    if (found := accuracy.nearest(entry.ran)) is None:
+    if (found := accuracy.nearest(row.ran)) is None:
         return Cell()
-    other = "" if accuracy.of(entry.ran) else f"not this case: {found.top1:.1f}% in fp32 at "
+    other = "" if accuracy.of(row.ran) else f"not this case: {found.top1:.1f}% in fp32 at "
     return Cell(other + published_for(found))
 
 

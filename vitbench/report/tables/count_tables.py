@@ -68,9 +68,7 @@ def _remarks(record: Record) -> Iterator[tuple[str, str]]:
 
 def totals(records: Sequence[Record], by_kind: bool) -> Table:
     listed = reading.swept(map(Row.of, records))
-    rows = [
-        _row(record, entry.variant, by_kind) for record, entry in zip(records, listed, strict=True)
-    ]
+    rows = [_row(record, row.variant, by_kind) for record, row in zip(records, listed, strict=True)]
     header = list(max(rows, key=len) | {key: None for row in rows for key in row})
     notes = ["Counts are for one image. FLOPs are twice the MACs."]
     if any(record.case.mode == "train" for record in records):

@@ -62,19 +62,19 @@ def _signs(doubts: Sequence[str], notes: _Footnotes) -> str:
     return ",".join(notes.sign(f"Not compared: {doubt}", _FOR_DOUBTS) for doubt in doubts)
 
 
-def _empty(entry: Row, column: Column, notes: _Footnotes) -> Cell:
-    gap = entry.gap(column.name) if column.source == "metric" else Gap.INAPPLICABLE
+def _empty(row: Row, column: Column, notes: _Footnotes) -> Cell:
+    gap = row.gap(column.name) if column.source == "metric" else Gap.INAPPLICABLE
     if gap is Gap.INAPPLICABLE:
         return _NO_FIGURE
-    why = "the suite did not ask for it" if gap is Gap.NOT_ASKED else entry.why_empty(column.name)
+    why = "the suite did not ask for it" if gap is Gap.NOT_ASKED else row.why_empty(column.name)
     return Cell(_DASH, look="gap", signs=notes.sign(f"No figure: {why}"))
 
 
-def _published(entry: Row, notes: _Footnotes) -> Cell:
-    if (found := accuracy.nearest(entry.ran)) is None:
+def _published(row: Row, notes: _Footnotes) -> Cell:
+    if (found := accuracy.nearest(row.ran)) is None:
         return _NO_FIGURE
-    if not accuracy.of(entry.ran):
-        note = f"{entry.name} has {found.top1:.1f} in fp32 at {cells.published_for(found)}"
+    if not accuracy.of(row.ran):
+        note = f"{row.name} has {found.top1:.1f} in fp32 at {cells.published_for(found)}"
         return Cell(_DASH, look="gap", signs=notes.sign(note))
     data = accuracy.PRETRAINING[found.pretraining]
     signs = "" if found.pretraining == "in1k" else notes.sign(f"Trained on {data}")
@@ -139,22 +139,24 @@ def _naming(rows: Sequence[Row], by_size: bool, notes: _Footnotes) -> Iterator[F
         yield Field("Settings", lambda row: Cell(row.variant))
 
 
-def _caption(entries: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> str:
-    sizes = {entry.ran.size_text for entry in entries}
+def _caption(rows: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> str:
+    sizes = {row.ran.size_text for row in rows}
     at = f" at {_size(sizes.pop())}" if len(sizes) == 1 else ""
     scored = any(column.is_merit for column in chosen)
     parts = [f"{'Scores and costs' if scored else 'Costs'}{at}."]
     if any(column.needs_a_device for column in chosen):
-        parts.append(f"Measured on {caption_settings(entries)}.")
-    elif {entry.case.mode for entry in entries} == {"train"}:
+        parts.append(f"Measured on {caption_settings(rows)}.")
+    elif {row.case.mode for row in rows} == {"train"}:
         parts.append("Counts cover the forward and backward passes.")
     if any(column.name in ("macs", "flops") for column in chosen):
         parts.append("Counts are for one image, and one MAC is two FLOPs.")
     for column in chosen:
-        widths = [figure.half_width for e in entries if (figure := column.read(e)) and figure.value]
+        widths = [
+            figure.half_width for row in rows if (figure := column.read(row)) and figure.value
+        ]
         if column.is_merit:
             if reach := max(
-                (max(f.high - f.value, f.value - f.low) for e in entries if (f := column.read(e))),
+                (max(f.high - f.value, f.value - f.low) for row in rows if (f := column.read(row))),
                 default=0,
             ):
                 parts.append(
@@ -164,10 +166,10 @@ def _caption(entries: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -
             level = "90%" if column.is_estimate else "95%"
             widest = math.ceil(100 * max(widths))
             parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
-    parts += columns.provenance(chosen, entries, who="us")
+    parts += columns.provenance(chosen, rows, who="us")
     if has_bold:
-        contests = {(entry.ran.size, entry.variant) for entry in entries}
-        several = len(contests) > 1 and len(entries) > len({entry.name for entry in entries})
+        contests = {(row.ran.size, row.variant) for row in rows}
+        several = len(contests) > 1 and len(rows) > len({row.name for row in rows})
         among = " at each size and setting" if several else ""
         parts.append(f"The best{among} is in bold, with any that tie.")
     return " ".join(parts)

@@ -10,14 +10,14 @@ from vitbench.schema.errors import InputError
 from vitbench.store import spreadsheets
 
 
-def write(entries: Sequence[Row]) -> str:
+def write(rows: Sequence[Row]) -> str:
     """timm's format has no column for other settings, so those that vary join the model's name."""
     timed = [
-        e
-        for e in entries
-        if e.case.kind == "model"
-        and not e.case.head
-        and e.figures.keys() & {"latency", "throughput"}
+        row
+        for row in rows
+        if row.case.kind == "model"
+        and not row.case.head
+        and row.figures.keys() & {"latency", "throughput"}
     ]
     table: dict[tuple[Any, ...], dict[str, Any]] = {}
     for entry in with_variants(timed, ["batch_size", "mode"]):
@@ -27,10 +27,8 @@ def write(entries: Sequence[Row]) -> str:
             name += f" ({case.size_text})"
         row = table.setdefault((name, case.size, entry.batch_size), {"model": name})
 
-        def scaled(metric: str, scale: float, entry: Row = entry) -> float | None:
-            return (
-                round(entry.figures[metric].value / scale, 3) if metric in entry.figures else None
-            )
+        def scaled(metric: str, scale: float, row: Row = entry) -> float | None:
+            return round(row.figures[metric].value / scale, 3) if metric in row.figures else None
 
         row |= {f"{prefix}_{key}": scaled(metric, scale) for metric, key, scale in COLUMNS}
         row |= {f"{prefix}_batch_size": entry.batch_size, f"{prefix}_img_size": case.width}

@@ -57,11 +57,9 @@ def read(path: Path, name: str = "") -> list[Row]:
     return found
 
 
-def speed_of(record: Row) -> Speed | None:
+def speed_of(row: Row) -> Speed | None:
     """Of a row that `read` gave, if it has throughput in inference."""
-    if record.case.mode != "inference" or "throughput" not in record.scalars:
+    if row.case.mode != "inference" or "throughput" not in row.scalars:
         return None
-    params = record.scalars.get("params")
-    return Speed(
-        record.scalars["throughput"], record.batch_size or 1, params and round(params / 1e6, 6)
-    )
+    params = row.scalars.get("params")
+    return Speed(row.scalars["throughput"], row.batch_size or 1, params and round(params / 1e6, 6))

@@ -82,4 +82,4 @@ def files_of(dataset: Dataset, folder: Path) -> list[Path]:
     shards = _shards(path)
     beside = [file for shard in shards for file in tars.class_files(shard)]
     lists = [each for each in (dataset.labels, dataset.classes) if isinstance(each, str)]
-    return [path, *shards, *beside, *(names.file_of(each, folder) for each in lists)]
+    return [path, *shards, *beside, *(names.file_of(list, folder) for list in lists)]

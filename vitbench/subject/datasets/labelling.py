@@ -26,10 +26,10 @@ def refuse_several_splits(shards: Sequence[Path], folder: Path) -> None:
 
 def _by_folder(found: Listing, path: Path) -> Listing:
     parts, classes = [item.name.split("/")[:-1] for item in found.items], found.classes
-    while len(tops := {each[0] for each in parts if each}) == 1 and min(map(len, parts)) > 1:
+    while len(tops := {part[0] for part in parts if part}) == 1 and min(map(len, parts)) > 1:
         if wordnet_id(*tops):
             break
-        parts, classes = [each[1:] for each in parts], ()  # an archive's one outer folder
+        parts, classes = [part[1:] for part in parts], ()  # an archive's one outer folder
     if not tops:
         raise InputError(
             f"{path} has no folder for each class. Give a file of labels, as `labels` or --labels."

@@ -104,8 +104,8 @@ def stored_tensors(proto: Any) -> Iterator[Any]:
     for body in bodies(proto):
         attributes = [each for node in body.node for each in node.attribute]
         yield from getattr(body, "initializer", ())
-        yield from (each.t for each in attributes if each.HasField("t"))
-        inline = (each.sparse_tensor for each in attributes if each.HasField("sparse_tensor"))
+        yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
+        inline = (attribute.sparse_tensor for attribute in attributes if attribute.HasField("sparse_tensor"))
         for sparse in (*getattr(body, "sparse_initializer", ()), *inline):
             yield from (sparse.values, sparse.indices)
 

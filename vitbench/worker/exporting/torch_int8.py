@@ -62,7 +62,7 @@ def quantised(subject: Subject) -> tuple[nn.Module, str]:
     engines = torch.backends.quantized
     if engines.engine == "none":  # on Apple silicon torch has qnnpack, and does not choose it
         engines.engine = next(
-            (each for each in engines.supported_engines if each != "none"), "none"
+            (supported_engine for supported_engine in engines.supported_engines if supported_engine != "none"), "none"
         )
     engine = engines.engine
     holdings.set_mode(subject.model.cpu(), training=False)

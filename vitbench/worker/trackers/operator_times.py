@@ -123,9 +123,9 @@ def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
         plain = statistics.fmean([before, wall_seconds(device, workload.step)])
         whole = plain if device.is_host else latency.median_s
         operators = _operators(run.events(), not device.is_host, whole)
-        tries.append((sum(each.share for each in operators), operators, run))
+        tries.append((sum(operator.share for operator in operators), operators, run))
     total, operators, run = sorted(tries, key=lambda each: each[0])[len(tries) // 2]
     trace_file.parent.mkdir(parents=True, exist_ok=True)
     run.export_chrome_trace(str(trace_file))
     # The profiler slows operators a little, and they cannot take more than the whole.
-    return [each._replace(share=each.share / max(total, 1)) for each in operators]
+    return [operator._replace(share=operator.share / max(total, 1)) for operator in operators]

@@ -56,7 +56,7 @@ def _shares(
             macs=each.macs, bytes_moved=each.bytes_moved, operators=1
         )
     by_macs = sorted((each for each in work if each.kind in KINDS), key=lambda each: each.macs)
-    product_kinds = {each.module: _coarse(each.kind) for each in by_macs}
+    product_kinds = {by_mac.module: _coarse(by_mac.kind) for by_mac in by_macs}
     outside = latency_s
     for operator in operators:
         product_kind = product_kinds.get(operator.module, "other")
@@ -93,7 +93,7 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
     macs_rate = ceilings.macs_per_second(device, HALF.get(case.precision, torch.float32))
     byte_rate = ceilings.bytes_per_second(device)
     operators = operator_times.of_step(session, trace_file)
-    if not any(each.share for each in operators) and not device.is_host:
+    if not any(operator.share for operator in operators) and not device.is_host:
         raise Failure("unsupported", _NO_KERNELS)
     trace = Trace(workload.model)
     with (

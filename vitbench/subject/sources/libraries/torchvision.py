@@ -93,7 +93,7 @@ def _unlike_the_published(name: str, model: torch.nn.Module) -> tuple[str, ...]:
     """torchvision publishes figures for the form in which it loads weights, and builds another without."""
     weights = getattr(models.get_model_weights(name), "DEFAULT", None)
     published = weights and weights.meta.get("num_params")
-    if not published or published == sum(each.numel() for each in model.parameters()):
+    if not published or published == sum(parameter.numel() for parameter in model.parameters()):
         return ()
     why = ""
     if getattr(model, "aux_classifier", ...) is None:

@@ -147,7 +147,7 @@ class Monitor:
         # A slice's parent would list every slice's, and a slice cannot draw.
         own = self._handle if self._slice is None else self._slice
         computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(own)
-        drawing = set() if self._slice else {each.pid for each in self._drawers()}
+        drawing = set() if self._slice else {drawer.pid for drawer in self._drawers()}
         busy = drawing & self._busy() if drawing else set()
         if systems.this.has_windows_gpus:  # whose driver may list any process as drawing
             busy = {pid for pid in busy if not nvidia.is_of_this_run(pid)}
@@ -167,7 +167,7 @@ class Monitor:
             if error.value != pynvml.NVML_ERROR_NOT_FOUND:  # which means that none was busy
                 self.missing["drawing"] = f"NVML cannot say whether other programs draw: {error}"
             return set()
-        return {each.pid for each in samples if each.smUtil >= _BUSY_PERCENT}
+        return {sample.pid for sample in samples if sample.smUtil >= _BUSY_PERCENT}
 
     def _clock_events(self) -> int:
         try:
