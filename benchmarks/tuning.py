@@ -101,7 +101,7 @@ def compare(model: str, given: argparse.Namespace, seen: Path, unseen: Path, scr
     with sweeps.opened(
         loaded, preload=[f"vitbench.worker.runtimes.{n}" for n in names.runtimes()]
     ) as opened:
-        sweep = opened.at_home_in(scratch / "files")
+        sweep = opened.with_files_in(scratch / "files")
         field = run(sweep, cases := grid(sweep, scratch), scratch / "grid")
         grid_s = time.monotonic() - start
         # The grid's best gets the kinder rule, with no allowance for how many were tried.

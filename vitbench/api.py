@@ -23,12 +23,13 @@ def count(
     mode: str = "inference",
     **args: Any,
 ) -> Counts:
-    """Exact counts for one image, of a model or of any name that a suite accepts.
+    """Count one image's costs exactly, for a model or for any name that a suite accepts.
 
-    `resolution` is a side or (height, width); by default a built-in model's own, else 224.
-    "native" is the size in the model's config. With `mode="train"`, MACs cover the forward and
-    backward passes. `inputs=` takes example tensors for a batch of one, as a tuple or a dict of
-    keywords. `head=` and `checkpointing=` are as in a suite. Other `args` go to a named model's constructor. A model that is passed in is left as it was.
+    `resolution` is a side or (height, width); by default a built-in model's own, else 224. "native"
+    is the size in the model's config. With `mode="train"`, MACs cover the forward and backward
+    passes. `inputs=` takes example tensors for a batch of one, as a tuple or a dict of keywords.
+    `head=` and `checkpointing=` are as in a suite. Other `args` go to a named model's constructor.
+    A model that is passed in is left as it was.
     """
     from vitbench.counting import counts
     from vitbench.subject import given
@@ -74,7 +75,7 @@ def bench(models: Any, out: str | PathLike[str] | None = None, **keys: Any) -> p
 
 
 def load(folder: str | PathLike[str]) -> pd.DataFrame:
-    """A row for each case of a run, with the columns of results.csv. Needs no torch."""
+    """Return a row for each case of a run, with the columns of results.csv. It needs no torch."""
     import warnings
 
     from vitbench import store
@@ -103,13 +104,13 @@ def plot(
     width: float = 1,
     scores: str | PathLike[str] | None = None,
 ) -> Figure:
-    """The figure of `vitbench plot`, whose `savefig` embeds fonts as conferences ask.
+    """Draw the figure of `vitbench plot`. Its `savefig` embeds fonts as conferences ask.
 
-    `runs` are run folders, or rows from `bench` or `load`. Their labels may be changed, and a column
-    of numbers that is added to them is a score.
-    `x`, `y` and `size_by` are metrics, scores, "size", "batch_size" or a model's argument. `where`
-    takes tests such as "size=224". `log` is "x", "y" or "xy". `width` is 1 or 2 columns, or else inches. The Pareto
-    front is drawn by default if an axis is a score. What is left out is given as a warning.
+    `runs` are run folders, or rows from `bench` or `load`. Their labels may be changed, and a
+    column of numbers that is added to them is a score. `x`, `y` and `size_by` are metrics, scores,
+    "size", "batch_size" or a model's argument. `where` takes tests such as "size=224". `log` is
+    "x", "y" or "xy". `width` is 1 or 2 columns, or else inches. The Pareto front is drawn by
+    default if an axis is a score. What is left out is given as a warning.
     """
     import warnings
 

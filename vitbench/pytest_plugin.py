@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
-    """pytest-benchmark knows a benchmark by its fixture, as in `--benchmark-only`."""
+    """Add the fixture by which pytest-benchmark knows a benchmark, as in `--benchmark-only`."""
     fixtures = getattr(item, "fixturenames", [])
     installed = item.config.pluginmanager.hasplugin("benchmark")
     if installed and "model_benchmark" in fixtures and "benchmark" not in fixtures:
@@ -58,7 +58,7 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             "precision": precision,
             "mode": mode,
         }
-        found, untimed, timed = _measure(benchmark, model, resolution, settings)
+        figures, untimed, timed = _measure(benchmark, model, resolution, settings)
         budgets = {
             "params": max_params,
             "macs": max_macs,
@@ -67,10 +67,10 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
             else max_memory,
             "latency_ms": max_latency_ms,
         }
-        held = dict(found)
+        held = dict(figures)
         if max_latency_ms is not None and timed.latency and not timed.decides("latency"):
             # Load, throttling and stalls only add time, and the mean counts all of it.
-            held["latency_ms"] = max(found["latency_ms"], 1e3 * fmean(timed.latency.samples_s))
+            held["latency_ms"] = max(figures["latency_ms"], 1e3 * fmean(timed.latency.samples_s))
         broken = [
             f"{name} is {held[name]:,}, over the budget of {limit:,}"
             for name, limit in budgets.items()
@@ -92,15 +92,18 @@ def model_benchmark(request: pytest.FixtureRequest) -> Callable[..., dict[str, A
                     warnings.warn(close, stacklevel=2)
         if broken:
             pytest.fail("; ".join(broken), pytrace=False)
-        if max_latency_ms is not None and found["latency_ms"] is None:
+        if max_latency_ms is not None and figures["latency_ms"] is None:
             pytest.skip("benchmarks are disabled, so the latency budget was not checked")
-        return found
+        return figures
 
     return run
 
 
 def _timed(benchmark: Any, session: Session) -> Record:
-    """By our engine, within pytest-benchmark's budget. Its tables then show those very samples."""
+    """Time a case with our engine, within pytest-benchmark's budget.
+
+    Its tables show those samples.
+    """
     from vitbench.timing import alone
     from vitbench.worker.devices import wall_seconds
     from vitbench.worker.trackers.turn import TurnTaker
@@ -123,7 +126,7 @@ def _timed(benchmark: Any, session: Session) -> Record:
 def _measure(
     benchmark: Any, model: nn.Module | str, resolution: Any, keys: dict[str, Any]
 ) -> tuple[dict[str, Any], Record, Record]:
-    """The figures, and the record before and after its timing."""
+    """Return the figures, and the record before and after its timing."""
     import torch
 
     from vitbench.schema import device_names
@@ -135,7 +138,9 @@ def _measure(
     if keys["device"] == "auto":
         keys["device"] = device_names.automatic(torch.cuda.is_available())
     model = copy.deepcopy(model)
-    if isinstance(model, torch.nn.Module) and any(parameter.is_cuda for parameter in model.parameters()):
+    if isinstance(model, torch.nn.Module) and any(
+        parameter.is_cuda for parameter in model.parameters()
+    ):
         model.cpu()  # or the GPU's peak would hold the copy that is kept as a reference
     source = source_of(model, resolution, {}, metrics=["memory", "latency"], **keys)
     case = source.case
@@ -144,13 +149,13 @@ def _measure(
         timed = _timed(benchmark, session)
         counts, memory = session.record.counts, session.record.memory
         assert counts and memory
-        found = {
+        figures = {
             **counts.model_dump(include={"params", "macs", "uncounted"}),
             "peak_memory_bytes": memory.peak_bytes,
             "warnings": timed.warnings(),
             "settings": timed.ran.size_and_settings,
             "hardware": session.device.hardware,
         }
-        benchmark.extra_info.update(found)
+        benchmark.extra_info.update(figures)
     latency = timed.figures["latency"].value if timed.latency else None
-    return found | {"latency_ms": latency}, session.record, timed
+    return figures | {"latency_ms": latency}, session.record, timed

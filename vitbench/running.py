@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def _with_stored_scores(sweep: sweeps.Sweep, stored: store.Run) -> sweeps.Sweep:
-    """Scores and groups change no measurement, so a new one must not stop a run from resuming."""
+    """Return the sweep with the stored run's scores and groups, so that new ones do not stop it resuming."""
     then, shown = scores.models_of(stored), sweep.privacy(stored)
     models = tuple(
         model.model_copy(
@@ -49,7 +49,7 @@ def _store_scores(sweep: sweeps.Sweep, folder: Path) -> None:
 
 
 def _callers_gpus() -> dict[str, str]:
-    """For workers: a notebook that has used a GPU keeps a context there, and only waits for us."""
+    """Return a variable that tells workers where this process holds an idle context, as a notebook may."""
     if "torch" not in sys.modules:
         return {}
     from vitbench.subject.inside import private
@@ -84,6 +84,7 @@ def run(
     executor: sweeps.Executor = "local",
     keep_files: bool = False,
 ) -> Report:
+    """Measure a suite into a run folder, and write its report."""
     if resume and out is None:
         raise InputError("--resume needs --out: the folder of the run to finish.")
     stored = store.read(out) if out and resume and store.is_a_run(out) else None

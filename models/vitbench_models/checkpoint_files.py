@@ -96,10 +96,10 @@ def _shards(index: Path) -> list[Path]:
 def files_of(path: Path) -> list[Path]:
     """A folder is as `save_pretrained` leaves it. One shard stands for all of them."""
     if path.is_dir():
-        found = next((file for name in _IN_A_FOLDER for file in sorted(path.glob(name))), None)
-        if found is None:
+        first_file = next((file for name in _IN_A_FOLDER for file in sorted(path.glob(name))), None)
+        if first_file is None:
             raise ValueError(f"{path} is a folder with no model.safetensors. Name the file itself.")
-        path = found
+        path = first_file
     index = path.with_name(re.sub(r"-\d+-of-\d+(\.\w+)$", r"\1.index.json", path.name))
     return _shards(index) if index.name.endswith(".json") and index.exists() else [path]
 

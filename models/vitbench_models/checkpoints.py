@@ -71,21 +71,24 @@ def load(model: nn.Module, source: Mapping[str, Any] | str | PathLike[str]) -> s
     whole = model.state_dict()
     wanted = {key: value for key, value in whole.items() if isinstance(value, Tensor)}
     given = source if isinstance(source, Mapping) else read(Path(source))
-    found = [
-        each
+    candidates = [
+        candidate
         for place, state in _states(given)
-        for each in _candidates(model, state, wanted, place, _DEEPEST)
+        for candidate in _candidates(model, state, wanted, place, _DEEPEST)
     ]
-    fitting = sorted((each for each in found if not each.problems), key=lambda each: each.standing)
+    fitting = sorted(
+        (candidate for candidate in candidates if not candidate.problems),
+        key=lambda candidate: candidate.standing,
+    )
     if not fitting:
-        nearest = max(found, key=lambda each: len(each.state.keys() & wanted.keys()))
+        nearest = max(candidates, key=lambda candidate: len(candidate.state.keys() & wanted.keys()))
         lines = [f"{title}: {', '.join(keys)}" for title, keys in nearest.problems.items()]
         raise ValueError("\n".join([f"These weights do not fit {type(model).__name__}.", *lines]))
     taken, *others = fitting
     if equals := [
         other for other in others if other.standing == taken.standing and _differ(other, taken)
     ]:
-        names = ", ".join(each.name for each in (taken, *equals))
+        names = ", ".join(candidate.name for candidate in (taken, *equals))
         raise ValueError(f"This checkpoint holds several models: {names}. Save one alone.")
     merged = copy.copy(whole)  # it has the layers' versions as an attribute
     merged.update(taken.state | _extra_state(given, taken, whole.keys() - wanted.keys()))
@@ -137,7 +140,7 @@ def _as_candidate(
     from_transformers &= not any("layernorm_before" in key for key in wanted)
     # timm antialiases a position table. transformers and T2T-ViT's authors do not.
     antialias = not from_transformers and getattr(model, "antialiases_positions", True)
-    own = {key.partition(".")[0] for key in wanted}
+    top_names = {key.partition(".")[0] for key in wanted}
     unsaved = dict(model.named_buffers())  # older releases of a model may have saved them
     problems = {
         "Missing": _lacking(state, wanted),
@@ -145,7 +148,7 @@ def _as_candidate(
             key
             for key in state.keys() - wanted.keys() - unsaved.keys()
             if not _OF_TRAINING.fullmatch(key)
-            or (key.partition(".")[0] in own and "total_" not in key)
+            or (key.partition(".")[0] in top_names and "total_" not in key)
         ),
     }
     state = {
@@ -205,13 +208,13 @@ def _reading(model: nn.Module, state: State, wanted: State) -> State:
     """Under the model's keys."""
     if state.keys() == wanted.keys() and not hasattr(model, "foreign_keys"):
         return state
-    own = {_bare(key): key for key in wanted}
+    by_bare_key = {_bare(key): key for key in wanted}
     readings = [state := {_bare(key): value for key, value in state.items()}]
     if hasattr(model, "foreign_keys"):
         readings.append(_packed(_translated(model, state)))
     # Of readings that fit alike, the translated one, whose tensors are converted too.
-    best = max(reversed(readings), key=lambda reading: len(reading.keys() & own.keys()))
-    return {own.get(key, key): value for key, value in best.items()}
+    best = max(reversed(readings), key=lambda reading: len(reading.keys() & by_bare_key.keys()))
+    return {by_bare_key.get(key, key): value for key, value in best.items()}
 
 
 def _parts(state: State) -> dict[str, State]:

@@ -189,7 +189,9 @@ class _Branches(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         result, name = func(*args, **kwargs or {}), getattr(func, "__name__", "").strip("_")
-        sources = [self.input_of.get(each) for each in args[:2] if isinstance(each, Tensor)]
+        sources = [
+            self.input_of.get(operand) for operand in args[:2] if isinstance(operand, Tensor)
+        ]
         known = [source for source in sources if source is not None]
         if name in _PRODUCTS - {"linear"} and args:
             self.input_of[result] = args[0]

@@ -186,8 +186,8 @@ def test_an_undecided_score_fails_if_its_estimate_is_past_the_tolerance(case, lo
 def test_a_tolerance_that_cannot_be_applied_is_refused(keys, can_time, remedy):
     loaded = suite_of(models="deit_tiny", **keys)
     with pytest.raises(InputError, match=remedy):
-        tolerances.refuse_idle_ones(loaded.suite.check, loaded.plan, can_time)
-    tolerances.refuse_idle_ones(Check(macs="1%"), loaded.plan, can_time)
+        tolerances.refuse_unused(loaded.suite.check, loaded.plan, can_time)
+    tolerances.refuse_unused(Check(macs="1%"), loaded.plan, can_time)
 
 
 def test_a_stated_tolerance_with_no_figure_to_hold_is_not_compared(case):

@@ -46,7 +46,7 @@ def test_a_long_name_gets_a_line_of_its_own():
 def test_a_report_ends_with_commands_that_work(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
+    monkeypatch.setattr(comparisons, "of_rows", lambda *_: [])
     paper_run(tmp_path / "my run; $x", threads=1)
     said = output_of("report", "my run; $x")
     assert max(map(len, said.splitlines())) <= 80 and "1 threads" not in said
@@ -93,7 +93,7 @@ def test_a_run_of_many_sizes_is_one_screen_with_models_down_and_sizes_across(tmp
         )
 
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
+    monkeypatch.setattr(comparisons, "of_rows", lambda *_: [])
     models = [f"timm:{letter}" for letter in "abcdefgh"]
     stored_run(tmp_path, make, models=models, resolutions=[224, 448, 672, 896])
     lines = [line.split() for line in output_of("report", tmp_path).splitlines()]

@@ -69,7 +69,7 @@ def test_what_it_says_of_itself(mac, monkeypatch):
 def test_doctor_knows_rosetta_a_battery_and_the_limits(monkeypatch):
     fake_macos.pretend(monkeypatch.setattr, monkeypatch.delattr, {"sysctl.proc_translated": "1"})
     monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))
-    said = {each.found: each.level for each in host.of_system()}
+    said = {each.finding: each.level for each in host.of_system()}
     problems = " ".join(found for found, level in said.items() if level == "problem")
     assert "Rosetta" in problems and "battery" in problems
     assert said["it gives no pinning"] == said["Apple's GPU is not supported"] == "note"

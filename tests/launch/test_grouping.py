@@ -64,15 +64,15 @@ def test_groups_fit_the_host_and_split_rivals_only_if_they_must():
 def test_a_lap_stays_short_however_many_rivals_there_are():
     (job,) = jobs_of(suite_of(models="deit_tiny"))
     jobs = [replace(job, case=job.case.model_copy(update={"label": str(n)})) for n in range(50)]
-    assert list(map(len, grouping.contests([job.case for job in jobs]))) == [10] * 5
+    assert list(map(len, grouping.sets_of_rivals([job.case for job in jobs]))) == [10] * 5
 
 
 def test_a_pools_gpus_get_whole_sizes_and_none_is_left_idle():
     jobs = complexity("cuda")
-    hands = grouping.dealt(jobs, ["cuda:0", "cuda:1"]).values()
+    hands = grouping.share_among_gpus(jobs, ["cuda:0", "cuda:1"]).values()
     assert [(len(own), len({job.case.size for job in own})) for own in hands] == [(24, 3)] * 2
     one_size = [job for job in jobs if job.case.height == 224]
-    assert list(map(len, grouping.dealt(one_size, "abcd").values())) == [2] * 4
+    assert list(map(len, grouping.share_among_gpus(one_size, "abcd").values())) == [2] * 4
 
 
 def test_with_another_pool_cases_keep_their_rounds_and_no_newcomer_joins_them():

@@ -56,7 +56,7 @@ def test_models_at_their_own_sizes_are_ranked_with_each_size_named(tmp_path):
     def make(case):
         return made_up(case, observed=dict.fromkeys(("height", "width"), sizes[case.model]))
 
-    charts = comparisons.of_entries(reading.of_run(stored_run(tmp_path, make, models=list(sizes))))
+    charts = comparisons.of_rows(reading.of_run(stored_run(tmp_path, make, models=list(sizes))))
     for chart in (each for each in charts if each.name in ("macs", "latency", "macs_by_kind")):
         assert list(chart.panels[0].y.ticks.values()) == ["timm:a, 224", "timm:b, 384"]
     assert charts[0].caption == "MACs at each model's own size."

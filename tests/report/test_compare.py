@@ -74,7 +74,7 @@ def test_each_kind_of_change_is_named_with_the_largest_first(runs):
 
 def test_the_terminal_and_the_page_open_with_the_changes(runs, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setattr(comparisons, "of_entries", lambda *_: [])
+    monkeypatch.setattr(comparisons, "of_rows", lambda *_: [])
     said = output_of("compare", *runs, "--out", tmp_path)
     assert said.startswith("Now failed: timm:crash") and "depth from 2 to 4" in said
     assert max(len(line) for line in said.splitlines() if str(tmp_path) not in line) <= 80

@@ -8,7 +8,7 @@ from helpers import AWKWARD, made_up, suite_of
 
 from vitbench.check import history_pages, history_plot
 from vitbench.check.checkout import Commit
-from vitbench.check.history import Course, History, exact_steps
+from vitbench.check.history import CaseHistory, History, exact_steps
 from vitbench.report.plots import drawing, style
 from vitbench.results.row import Row
 from vitbench.store import folders
@@ -23,7 +23,7 @@ def history():
     macs = [10**6 * (10 + sum(place >= step for step in STEPS)) for place in range(60)]
     records = [Row.of(made_up(case, macs=each, memory=None)) for each in macs]
     commits = [Commit(f"c{place:02}".ljust(40, "f"), AWKWARD) for place in range(60)]
-    return History(commits, [Course("net", records, list(exact_steps(records, Check())))])
+    return History(commits, [CaseHistory("net", records, list(exact_steps(records, Check())))])
 
 
 def test_each_commit_that_stepped_can_be_read_in_the_plot(history):

@@ -157,7 +157,7 @@ def test_the_opening_answers_for_whatever_was_varied(tmp_path, keys, said, lead)
 
     found = reading.of_run(stored_run(tmp_path, make, models="deit_tiny", **keys))
     assert any(cell.text.startswith(said) for cell in opening.sentences(found, []))
-    assert opening.chart(comparisons.of_entries(found), found).name == lead
+    assert opening.chart(comparisons.of_rows(found), found).name == lead
 
 
 def test_a_long_front_is_summed_up(tmp_path):

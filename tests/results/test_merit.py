@@ -115,7 +115,7 @@ def test_the_report_says_which_drops_are_real(run):
     found = scores.of(run).rows
     real, unsure, _ = finding_words.drops(found)
     assert "deit_small (224x224, int8) loses 2.4 (1.3 to 3.7)" in real and "may be chance" in unsure
-    assert "measured_top1_by_cost" in [chart.name for chart in comparisons.of_entries(found)]
+    assert "measured_top1_by_cost" in [chart.name for chart in comparisons.of_rows(found)]
     table = paper_table.table(found, ["top1", "drop"], relative_to="deit_tiny")
     assert [cell.text for cell in table.body[3][2:]] == ["77.6", "-2.4 (-3.7 to -1.4)", "2.4"]
 

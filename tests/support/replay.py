@@ -18,7 +18,7 @@ from pathlib import Path
 
 from helpers import made_up, suite_of
 
-from vitbench.schema.rounds import Round, Sitting, Taken, sittings_of
+from vitbench.schema.rounds import Round, Sitting, TurnResult, sittings_of
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
 from vitbench.timing import ratios, records, rounds
@@ -70,7 +70,7 @@ class MadeUpSeats:
         turn = self.turn(case)
         self.order.append(case)
         self.now += turn.elapsed_s + min(turn.samples_s["latency"])
-        return Taken(turn, METHODS, WARM)
+        return TurnResult(turn, METHODS, WARM)
 
     def end(self):
         self._seated = set()

@@ -8,7 +8,7 @@ from replay import METHODS, WARM, turn_of
 
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.timing import alone
 from vitbench.timing.keys import Timing
 
@@ -22,7 +22,7 @@ def latency_of(calls):
         while len(taken) < fewest_calls or sum(taken) < seconds:
             taken.append(next(calls))
         now[0] += sum(taken)
-        return Taken(turn_of(taken), METHODS, WARM)
+        return TurnResult(turn_of(taken), METHODS, WARM)
 
     return alone.timed(record, take, Timing(), lambda: now[0]).latency
 

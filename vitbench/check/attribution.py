@@ -12,12 +12,15 @@ _MOST, _ELEMENT_BYTES = 0.5, 4
 
 
 def _module(name: str) -> str:
-    """In an `nn.Sequential` a name is a number, which must not read as a figure."""
+    """Name a module in words.
+
+    In an `nn.Sequential` a name is a number, which must not read as a figure.
+    """
     return f"module {name}" if name else "the model itself"
 
 
 def _changed_modules(before: Counts, after: Counts, field: str) -> list[str]:
-    """The modules whose own share changed: what their children's changes do not explain."""
+    """Name the modules that changed by more than their children's changes explain."""
     names = before.by_module.keys() | after.by_module.keys()
 
     def change(name: str) -> int:
@@ -27,13 +30,13 @@ def _changed_modules(before: Counts, after: Counts, field: str) -> list[str]:
     def whole(name: str) -> bool:
         return (name in before.by_module) != (name in after.by_module)
 
-    own = {name: change(name) for name in names}
+    own_change = {name: change(name) for name in names}
     for name in names - {""}:
         parent = name.rpartition(".")[0]
         if whole(parent):  # an added or removed block is named once, not part by part
-            own[name] = 0
-        elif parent in own:
-            own[parent] -= change(name)
+            own_change[name] = 0
+        elif parent in own_change:
+            own_change[parent] -= change(name)
 
     def named(name: str) -> str:
         old, new = (getattr(c.by_module.get(name), "buffers", {}) for c in (before, after))
@@ -43,13 +46,19 @@ def _changed_modules(before: Counts, after: Counts, field: str) -> list[str]:
         state = " (added)" if name not in before.by_module else " (removed)" if whole(name) else ""
         held = ", ".join(f"{name}.{key}".lstrip(".") for key in buffers)
         place = f"buffer {held}" if held else _module(name)
-        return f"{place}{state}: {own[name]:+,} {_MODULE_FIELDS[field]}"
+        return f"{place}{state}: {own_change[name]:+,} {_MODULE_FIELDS[field]}"
 
-    return [named(name) for name in sorted(filter(own.get, names), key=lambda n: (-abs(own[n]), n))]
+    return [
+        named(name)
+        for name in sorted(filter(own_change.get, names), key=lambda n: (-abs(own_change[n]), n))
+    ]
 
 
 def _grown_outputs(before: Counts, after: Counts) -> list[tuple[int, str]]:
-    """The elements that each module's output gained, and that in words. Outer modules come first."""
+    """Return the elements that each module's output gained, and that in words.
+
+    Outer modules come first.
+    """
     return [
         (
             math.prod(module.output_shape) - math.prod(old.output_shape),
@@ -71,7 +80,7 @@ def of_weights(before: Counts, after: Counts) -> str:
 
 
 def of_peak(before: Counts, after: Counts, old: Memory, new: Memory, batch_size: int) -> str:
-    """Modules are named as the cause only if they account for most of the change."""
+    """Say what moved a peak. Modules are named only if they account for most of the change."""
     if not (change := new.peak_bytes - old.peak_bytes):
         return ""
     held = after.by_module[""].weight_bytes - before.by_module[""].weight_bytes
@@ -80,7 +89,7 @@ def of_peak(before: Counts, after: Counts, old: Memory, new: Memory, batch_size:
     share, weights = held / change, of_weights(before, after)
     if weights and share > _MOST:
         return weights
-    outputs = sorted(_grown_outputs(before, after), key=lambda each: -each[0] / change)
+    outputs = sorted(_grown_outputs(before, after), key=lambda output: -output[0] / change)
     # In inference only a module's input and output are alive together. Training keeps them all.
     alive = outputs if new.gradient_bytes else outputs[:2]
     bytes_moved = sum(elements for elements, _ in alive) * batch_size * _ELEMENT_BYTES

@@ -35,24 +35,25 @@ def _baseline_sweep(sweep: Sweep, exact_only: bool) -> Sweep:
 def against_baseline(
     sweep: Sweep, baseline: store.Run, progress: ShowProgress, exact_only: bool = False
 ) -> Result:
+    """Measure the suite's cases, and compare each with its record in a stored run."""
     shown, planned = sweep.privacy(baseline), _baseline_sweep(sweep, exact_only).plan.cases
     stored = {id: record for id, record in baseline.results.items() if record.case.kind != "probe"}
     swept = list(map(shown.of, planned))
     todo = [replace(sweep.job(case), fresh_models=True) for case in planned]
-    found = {}
+    measured = {}
     progress(0, len(todo), "")
     for record in local.execute(todo, lambda job: jobs.run(job, sweep.launcher), sweep.suite.gpus):
         record = shown.of(record)
-        found[record.case.id] = record
-        progress(len(found), len(todo), record.case.describe())
+        measured[record.case.id] = record
+        progress(len(measured), len(todo), record.case.describe())
     # Counts do not depend on the device, so a baseline from a CPU also gates on a GPU.
     ignoring = ["device"] if len(sweep.suite.axes()["device"]) == 1 else []
     earlier = matching.earlier_cases([r.case for r in stored.values()], swept, ignoring=ignoring)
     outcomes = []
     for case in swept:
-        old, new = stored[earlier[case.id].id] if case.id in earlier else None, found[case.id]
+        old, new = stored[earlier[case.id].id] if case.id in earlier else None, measured[case.id]
         changes = regressions.compare(old, _as_detailed_as(old, new), sweep.suite.check)
-        changes = [_on_its_terms(change, baseline, sweep, old, new) for change in changes]
+        changes = [_downgrade_unverifiable(change, baseline, sweep, old, new) for change in changes]
         changes += regressions.stored_timing(old, new, sweep.suite.check.latency) if old else []
         outcomes.append(Outcome(case, changes, new))
     kept = {case.id for case in earlier.values()}
@@ -62,10 +63,10 @@ def against_baseline(
     return Result(f"the baseline in {baseline.folder}", some_must_run(outcomes), baseline.notices())
 
 
-def _on_its_terms(
+def _downgrade_unverifiable(
     change: Change, baseline: store.Run, sweep: Sweep, old: Record | None, new: Record
 ) -> Change:
-    """What a stored run cannot vouch for."""
+    """Return the change with a weaker verdict, or with advice, where a stored run cannot vouch for it."""
     if change.metric == "case" and change.verdict != "regressed":
         if old is None and baseline.notices():
             detail = "The baseline lacks it, and is unfinished or damaged. Run again with --update."
@@ -83,7 +84,7 @@ def _on_its_terms(
 
 
 def _as_detailed_as(old: Record | None, new: Record) -> Record:
-    """An ordinary run keeps only its outer modules; the inner ones must not look newly added."""
+    """Return `new` with only the modules that `old` kept, so that inner ones do not look newly added."""
     if old is None or new.counts is None or "**" in old.case.modules:
         return new
     return new.model_copy(update={"counts": new.counts.keeping(old.case.modules)})

@@ -19,7 +19,7 @@ class Span(NamedTuple):
 
     @property
     def main(self) -> Change:
-        """The metric that moved, if any did."""
+        """Return the change in the metric that moved, or else the worst change that gates."""
         gating = [change for change in self.changes if change.gates]
         moved = [change for change in gating if change.moved]
         return min(moved or gating, key=lambda change: WORST_FIRST.index(change.verdict))
@@ -51,7 +51,7 @@ def spans(
     time: Callable[[int, int], Span],
     threshold: float,
 ) -> list[Span]:
-    """Spans that cover `places` end to end. Each of the `suspects` is timed on its own."""
+    """Return spans that cover `places` end to end. Each of the `suspects` is timed on its own."""
     last = len(places) - 1
     alone = [places.index(place) for place in suspects if place in places[1:]]
     cuts = {round(piece * last / _FIRST_PIECES) for piece in range(_FIRST_PIECES + 1)}

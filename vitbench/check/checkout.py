@@ -33,7 +33,7 @@ class Commit(NamedTuple):
 
 
 def _named_work_tree() -> Path | None:
-    """A tree whose git folder is elsewhere, and can be found only through the environment."""
+    """Return the work tree that the environment names, if its git folder is elsewhere."""
     if os.environ.get("GIT_DIR") and (named := os.environ.get("GIT_WORK_TREE")):
         return Path(named).resolve()
     return None
@@ -46,7 +46,10 @@ def git(
     given: bytes = b"",
     into: IO[bytes] | None = None,
 ) -> str:
-    """It reads `given`. What it prints is returned, or else written `into` a file."""
+    """Run git with `given` as its input.
+
+    What it prints is returned, or else written `into` a file.
+    """
     unset = (*_PLACE_VARIABLES, "GIT_LFS_SKIP_SMUDGE")
     environment = {k: v for k, v in os.environ.items() if k not in unset}
     if folder == _named_work_tree():
@@ -68,7 +71,7 @@ def git(
 
 
 def repository(*folders: Path) -> Path:
-    """The first of the repositories that hold these folders."""
+    """Return the first of the repositories that hold these folders."""
     if tree := _named_work_tree():
         folders = tuple(
             tree if f.is_relative_to(tree) and not _marker_above(f, tree) else f for f in folders
@@ -114,7 +117,10 @@ def _resolved(root: Path, ref: str) -> str:
 
 
 def commit_of(root: Path, ref: str) -> str:
-    """`A...B` is the commit at which the two parted."""
+    """Return the id of the commit that `ref` names.
+
+    `A...B` is the commit at which the two parted.
+    """
     if "..." not in ref:
         if ".." in ref:
             raise InputError(
@@ -135,7 +141,10 @@ def commit_of(root: Path, ref: str) -> str:
 
 
 def commits_in(root: Path, span: str) -> list[Commit]:
-    """A, then the commits up to B, oldest first. A merge stands for the branch that it brings in."""
+    """Return A, then the commits up to B, oldest first.
+
+    A merge stands for the branch that it brings in.
+    """
     start, dots, end = span.partition("..")
     if not dots or not start:
         raise InputError(f"{span!r} is not a range. Write it as A..B, such as HEAD~20..HEAD.")

@@ -42,7 +42,10 @@ class _Comparison:
         self.notices: list[str] = []
 
     def read_earlier_suite(self, suite_file: Path, flags: Mapping[str, Any]) -> list[Outcome]:
-        """Gives an outcome only if it is there and cannot be read."""
+        """Read the suite as the commit has it.
+
+        Return an outcome only if it is there and cannot be read.
+        """
         now = self._sweep.suite
         try:
             then = sides.suite_at(self._snapshot, suite_file, self._sweep, flags)
@@ -62,7 +65,7 @@ class _Comparison:
         return []
 
     def _gated(self, case: Case, old_case: Case) -> Case:
-        """With the metrics of both suites, since dropping one loosens the check."""
+        """Return the case with the metrics of both suites, since dropping one loosens the check."""
         dropped = [m for m in old_case.metrics if m not in case.metrics]
         if dropped and not self._exact_only:
             self.notices.append(
@@ -79,22 +82,22 @@ class _Comparison:
         return sides.untimed(case) if self._exact_only else case
 
     def _base_failed(self, case: Case, old: Side) -> Change:
-        """A model that the commit lacks is new. One that it has and cannot run is our blind spot."""
-        found = sides.look_up(old.job, self._sweep.launcher)
+        """Judge a case that fails at the commit: it is new if the commit lacks it, and else not compared."""
+        looked_up = sides.look_up(old.job, self._sweep.launcher)
         lacking = list(self._proof.lacking_submodules())
         # Only a suite that the commit has can show that the case is new, and not just failing.
         is_added = self.earlier is not None and case.id not in self._as_it_was
-        if found.state == "absent":
+        if looked_up.state == "absent":
             is_new = self.earlier is None or is_added
         else:
-            is_new = is_added and found.state != "broken" and not lacking
+            is_new = is_added and looked_up.state != "broken" and not lacking
         if is_new:
-            reason = found.reason if found.state == "absent" else old.record.reason
+            reason = looked_up.reason if looked_up.state == "absent" else old.record.reason
             return Change("case", "new", detail=f"At that commit: {reason}")
         return self._not_compared(old.record.reason, lacking)
 
     def _may_lack_its_weights(self, case: Case, old: Side, new: Side) -> bool:
-        """A runtime that refuses the commit's graph with today's weights says nothing of that model."""
+        """Tell whether the commit's graph may have been refused only for having today's weights."""
         refused = (old.record.status, new.record.status) == ("unsupported", "ok")
         return refused and names.is_onnx(case.model) and bool(self._proof.ignored_files(new.reads))
 
@@ -109,7 +112,7 @@ class _Comparison:
         return Change("case", "not compared", detail=detail)
 
     def _unproven(self, case: Case, old_case: Case, old: Side, new: Side) -> Iterator[str]:
-        """Reasons to think that one version was compared with itself."""
+        """Yield reasons to think that one version was compared with itself."""
         proof, lent = self._proof, sides.lent_files(old.job)
         yield from proof.leaks(old.reads, lent)
         yield from proof.lacking_submodules(new.reads)
@@ -136,7 +139,7 @@ class _Comparison:
             )
 
     def _timed(self, case: Case, old: Side, new: Side) -> tuple[list[Change], Side, Side]:
-        count = max(sum(each.is_timed for each in self.current), 1)
+        count = max(sum(other.is_timed for other in self.current), 1)
         try:
             timed = pairing.compare(self._sweep, old, new, case.metrics, self.settings, count)
         except SideFailed as failure:
@@ -148,6 +151,7 @@ class _Comparison:
         return timed
 
     def outcome(self, planned: Case) -> Outcome:
+        """Measure one case on both sides, and judge what changed."""
         # A case that is new to the suite may still have old code to compare with.
         sweep, old_case = self._sweep, self._as_it_was.get(planned.id, planned)
         case = self._gated(planned, old_case)
@@ -197,7 +201,10 @@ def against_commit(
     flags: Mapping[str, Any] | None = None,
     exact_only: bool = False,
 ) -> Result:
-    """`flags` are the suite keys that the command line overrides, at that commit too."""
+    """Compare the working tree with a commit, case by case.
+
+    `flags` are the suite keys that the command line overrides, at that commit too.
+    """
     with snapshots.taken(WorkingTree(root), commit) as snapshot:
         comparison = _Comparison(sweep, snapshot, exact_only)
         unreadable = comparison.read_earlier_suite(suite_file, flags or {})
@@ -213,9 +220,10 @@ def against_commit(
 
 
 def broken_imports(loaded: LoadedSuite, root: Path, commit: str) -> Result | None:
-    """For a suite that would not start: its models that the commit can import and the tree cannot.
+    """Return a regression for each model that the commit can import and the working tree cannot.
 
-    None if there are none, which leaves a mistake in the suite or in the flags.
+    This is for a suite that would not start. None if there are none, which leaves a mistake in the
+    suite or in the flags.
     """
     own_code = (case for case in loaded.plan.cases if names.split(case.model)[0] == "code")
     models, outcomes = {case.label: case for case in own_code}, []

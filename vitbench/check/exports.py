@@ -44,12 +44,12 @@ def junit(result: Result, fail_on_inconclusive: bool) -> str:
 
 def _figures(result: Result) -> Iterator[tuple[str, str, Quantity]]:
     for outcome in result.outcomes:
-        found = outcome.record.figures if outcome.record else {}
-        yield from ((outcome.name, m, found[m]) for m in metrics.shown_in("gate") if m in found)
+        figures = outcome.record.figures if outcome.record else {}
+        yield from ((outcome.name, m, figures[m]) for m in metrics.shown_in("gate") if m in figures)
 
 
 def github_action(result: Result) -> str:
-    """github-action-benchmark's `customSmallerIsBetter`."""
+    """Return the figures in github-action-benchmark's format `customSmallerIsBetter`."""
     exported = [
         {"name": f"{name}: {metric}", "unit": metrics.METRICS[metric].unit.raw, "value": value}
         | ({"range": f"± {(high - low) / 2:.4g}"} if low < high else {})
@@ -59,7 +59,7 @@ def github_action(result: Result) -> str:
 
 
 def bencher(result: Result) -> str:
-    """Bencher Metric Format. Its built-in `latency` measure is in nanoseconds."""
+    """Return the figures in Bencher Metric Format, whose built-in `latency` is in nanoseconds."""
     exported: dict[str, dict[str, Any]] = {}
     for name, metric, estimate in _figures(result):
         value, low, high = (end * (1e6 if metric == "latency" else 1) for end in estimate)
@@ -83,7 +83,10 @@ def _sample_statistics(samples: tuple[float, ...]) -> dict[str, Any]:
 
 
 def pytest_benchmark(result: Result, info: RunInfo | None) -> str:
-    """Only timed cases, since that format requires statistics. A suite that did not start has no `info`."""
+    """Return the timed cases in pytest-benchmark's format, which requires statistics.
+
+    A suite that did not start has no `info`.
+    """
     benchmarks = [
         {
             **{"group": None, "name": outcome.name, "fullname": outcome.name},

@@ -29,7 +29,7 @@ from vitbench.worker.imports import Reads
 from vitbench.worker.requests import Job
 
 
-class Shift(NamedTuple):
+class HistoryStep(NamedTuple):
     """What changed after the commit in place `first`, up to that in `last`."""
 
     first: int
@@ -38,12 +38,12 @@ class Shift(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class CaseHistory:
     """One case, with a row for each commit."""
 
     name: str
     rows: Sequence[Row]
-    steps: Sequence[Shift]
+    steps: Sequence[HistoryStep]
     #: End to end over the commits that run. Empty if nothing was timed.
     spans: Sequence[Span] = ()
     #: The last commit that runs against the first.
@@ -53,7 +53,7 @@ class Course:
 @dataclass(frozen=True)
 class History:
     commits: Sequence[Commit]
-    courses: Sequence[Course]
+    courses: Sequence[CaseHistory]
     notices: Sequence[str] = ()
 
 
@@ -78,8 +78,8 @@ def _with_todays_definition(record: Record, why: str) -> Record:
 
 
 def edits(records: Sequence[Record]) -> dict[int, str]:
-    """How the model itself changed, by the place of the first commit that runs with the change."""
-    found = {}
+    """Say how the model itself changed, by the place of the first commit that runs with the change."""
+    edited = {}
     for first, last in itertools.pairwise(_running(records)):
         before, after = records[first], records[last]
         said = (
@@ -88,22 +88,24 @@ def edits(records: Sequence[Record]) -> dict[int, str]:
         if after.identity and (parts := builds.changed_parts(Row.of(before), Row.of(after))):
             said.append(f"{words.listed(parts)} changed")
         if said:
-            found[last] = "; ".join(said)
-    return found
+            edited[last] = "; ".join(said)
+    return edited
 
 
-def exact_steps(records: Sequence[Record], tolerances: Check) -> Iterator[Shift]:
-    """Figures are compared across commits that do not run, so a step there blames them all."""
+def exact_steps(records: Sequence[Record], tolerances: Check) -> Iterator[HistoryStep]:
+    """Yield each step in an exact figure. A step across commits that do not run blames them all."""
     previous = None
     for place, record in enumerate(records):
         if record.status != "ok":
             if previous == place - 1:
-                yield Shift(previous, place, [regressions.failed_now(record.status, record.reason)])
+                yield HistoryStep(
+                    previous, place, [regressions.failed_now(record.status, record.reason)]
+                )
             continue
         if previous is not None:
             changes = regressions.compare(records[previous], record, tolerances)
             if moved := [c for c in changes if c.verdict != "unchanged" and c.before != c.after]:
-                yield Shift(previous, place, moved)
+                yield HistoryStep(previous, place, moved)
         previous = place
 
 
@@ -125,12 +127,12 @@ class _Tracer:
         self._done = 0
 
     def _report(self, text: str) -> None:
-        """How many timings a search will take is not known beforehand."""
+        """Show one more step. How many timings a search will take is not known beforehand."""
         self._done += 1
         self._progress(self._done, max(self._done, len(self._commits)), text)
 
     def _definitions(self, snapshot: Snapshot) -> dict[str, tuple[Case, str]]:
-        """Today's cases as that commit's suite defined them, or else why today's definition stands."""
+        """Return each case as that commit's suite defined it, or else today's and why that stands."""
         earlier, why = [], "the suite is not there"
         try:
             if suite := sides.suite_at(snapshot, self._suite_file, self._sweep):
@@ -152,7 +154,10 @@ class _Tracer:
         return sides.at_the_commit(today, then, snapshot)
 
     def _prove(self, snapshot: Snapshot, job: Job, reads: Reads) -> None:
-        """Or every commit would be the same code, and the history would be flat."""
+        """Raise InputError unless the commit's own code ran.
+
+        Otherwise the history would only look flat.
+        """
         proof, lent = Proof(snapshot), sides.data_files(job.case, job.folder).values()
         problems = list(proof.leaks(reads, lent))
         if copies := proof.copies(reads):
@@ -167,7 +172,7 @@ class _Tracer:
             )
 
     def _measured(self, snapshot: Snapshot, job: Job) -> tuple[Record, set[Path]]:
-        """Also gives the files that it read from outside the commit."""
+        """Return a job's record, and the files that it read from outside the commit."""
         (_, record, reads), wanting = large_files.measure(job, self._sweep.launcher, snapshot)
         if wanting:
             return record.but(
@@ -180,7 +185,10 @@ class _Tracer:
         return record.model_copy(update={"reason": sides.without_scratch(reason, snapshot)}), set()
 
     def records_at(self, commit: Commit) -> dict[str, Record]:
-        """A failure is not kept, since fetching or installing something may mend it."""
+        """Return each case's record at a commit.
+
+        A failure is not logged, since fetching or installing something may mend it.
+        """
         entries = {name: self._log.get(name, commit.id) for name in self.cases}
         records = {name: entry.record for name, entry in entries.items() if entry and entry.record}
         if missing := [name for name in self.cases if name not in records]:
@@ -220,7 +228,10 @@ class _Tracer:
         return changes, _outside(then, old.reads) | _outside(now, new.reads)
 
     def _span(self, name: str, records: Sequence[Record], first: int, last: int) -> Span:
-        """An inconclusive timing is not kept, so that a quieter machine gets another try."""
+        """Time one commit against another.
+
+        An inconclusive timing is not logged, so that a quieter machine gets another try.
+        """
         ids = self._commits[first].id, self._commits[last].id
         if entry := self._log.get(name, *ids):
             return Span(first, last, entry.changes)
@@ -231,11 +242,13 @@ class _Tracer:
         self._report(f"time from {ids[0][:10]} to {ids[1][:10]}: {span.main.verdict}")
         return span
 
-    def course(self, name: str, records: list[Record], timed: bool) -> Course:
+    def course(self, name: str, records: list[Record], timed: bool) -> CaseHistory:
         settings = self._sweep.suite.check
         time = functools.cache(functools.partial(self._span, name, records))
         while True:
-            course = Course(name, list(map(Row.of, records)), list(exact_steps(records, settings)))
+            course = CaseHistory(
+                name, list(map(Row.of, records)), list(exact_steps(records, settings))
+            )
             if not timed or len(places := _running(records)) < 2:
                 return course
             try:
@@ -250,13 +263,13 @@ class _Tracer:
                 records[late.place] = records[late.place].model_copy(update=failure)
 
 
-def _with_timings(course: Course, spans: Sequence[Span], overall: Span) -> Course:
+def _with_timings(course: CaseHistory, spans: Sequence[Span], overall: Span) -> CaseHistory:
     changes = {(step.first, step.last): list(step.changes) for step in course.steps}
     for span in spans:
         if span.moved:
             moved = (c for c in span.changes if c.moved)
             changes.setdefault((span.first, span.last), []).extend(moved)
-    steps = [Shift(*places, changes[places]) for places in sorted(changes)]
+    steps = [HistoryStep(*places, changes[places]) for places in sorted(changes)]
     return replace(course, steps=steps, spans=spans, overall=overall)
 
 
@@ -273,6 +286,7 @@ def trace(
     progress: ShowProgress,
     exact_only: bool = False,
 ) -> History:
+    """Measure each case at each commit, and find where its figures stepped."""
     tracer = _Tracer(sweep, suite_file, root, commits, log, progress)
     if any(_needs_a_limit(case, sweep) for case in tracer.cases.values()):
         raise InputError(

@@ -51,8 +51,8 @@ def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _stamp(found: Iterable[Path]) -> str:
-    states = ((str(file), file.stat()) for file in sorted(found) if file.exists())
+def _stamp(files: Iterable[Path]) -> str:
+    states = ((str(file), file.stat()) for file in sorted(files) if file.exists())
     return _digest([(name, state.st_size, state.st_mtime_ns) for name, state in states])
 
 
@@ -64,17 +64,19 @@ def _subject(sweep: Sweep) -> list[object]:
 
 
 def default_folder(sweep: Sweep) -> Path:
-    """Outside the repository, which is left as it was."""
+    """Return a folder outside the repository, so that the repository is left as it was."""
     return paths.cache() / f"history-{_digest(_subject(sweep))}"
 
 
 def _datasets(sweep: Sweep) -> list[Path]:
     named = filter(None, {case.dataset for case in sweep.plan.cases})
-    return [file.resolve() for each in named for file in datasets.files_of(each, sweep.folder)]
+    return [
+        file.resolve() for dataset in named for file in datasets.files_of(dataset, sweep.folder)
+    ]
 
 
 def _files_in(places: Iterable[Path], out: Path) -> Iterator[Path]:
-    """Without caches, environments of Python, and what this history itself writes."""
+    """Yield the files under these places, without caches, Python environments and this history's output."""
     for place in places:
         if place == out or _CACHE.fullmatch(place.name) or (place / "pyvenv.cfg").exists():
             continue
@@ -92,7 +94,9 @@ def _conditions(sweep: Sweep, root: Path, out: Path, scored_on: Iterable[Path]) 
     variables = {
         key: value for key, value in os.environ.items() if not _OF_THE_SHELL.fullmatch(key)
     }
-    installed = sorted(f"{distribution.name} {distribution.version}" for distribution in metadata.distributions())
+    installed = sorted(
+        f"{distribution.name} {distribution.version}" for distribution in metadata.distributions()
+    )
     machine = [variables, installed, resources.allowed_cores()]
     return _digest([_subject(sweep), sweep.findings.digests, _stamp(lent), machine])
 
@@ -126,13 +130,13 @@ class Log:
         record: Record | None = None,
         changes: tuple[Change, ...] = (),
     ) -> None:
-        """`read` are the files that measuring it read, other than the commits' own."""
-        own = (
+        """Log a measurement. `read` are the files that it read, other than the commits' own."""
+        project_files = (
             f for f in read if not (is_installed(f) or any(map(f.is_relative_to, self._covered)))
         )
         names = sorted(
             privacy.relative(file, self._root, self._root) or privacy.pointer_to(file)
-            for file in own
+            for file in project_files
             if not is_the_systems(file)
         )
         self._entries[case, *commits] = entry = Measured(

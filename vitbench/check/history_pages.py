@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vitbench.check import history_plot, summary
-from vitbench.check.history import Course, History, Shift, edits
+from vitbench.check.history import CaseHistory, History, HistoryStep, edits
 from vitbench.report import page
 from vitbench.report.page import Page, Section
 from vitbench.report.tables import Cell, Table
@@ -38,25 +38,25 @@ def _said(change: Change) -> str:
     return f"{summary.title(change.metric)} {summary.difference(change)}, {change.verdict}. {change.explanation}"
 
 
-def _lines(step: Shift, course: Course) -> list[str]:
+def _lines(step: HistoryStep, course: CaseHistory) -> list[str]:
     edit = edits(course.rows).get(step.last)
     return [*([f"The model: {edit}."] if edit else []), *(_said(c).strip() for c in step.changes)]
 
 
-def _in_order(history: History) -> list[tuple[Shift, Course]]:
+def _in_order(history: History) -> list[tuple[HistoryStep, CaseHistory]]:
     steps = [(step, course) for course in history.courses for step in course.steps]
-    return sorted(steps, key=lambda each: each[0].last)
+    return sorted(steps, key=lambda step: step[0].last)
 
 
 def findings(history: History) -> list[tuple[str, list[str]]]:
-    """For each step, oldest first: where it is, and a line for each metric that moved."""
+    """Return each step's place, and a line for each metric that moved. The oldest comes first."""
     return [
         (f"{_where(history, step.first, step.last)}: {course.name}", _lines(step, course))
         for step, course in _in_order(history)
     ]
 
 
-def _warnings(course: Course, history: History) -> Iterator[str]:
+def _warnings(course: CaseHistory, history: History) -> Iterator[str]:
     commits: dict[str, list[str]] = {}
     for commit, row in zip(history.commits, course.rows, strict=True):
         for text in row.warnings():
@@ -69,7 +69,7 @@ def _warnings(course: Course, history: History) -> Iterator[str]:
         )
 
 
-def _remarks_on(course: Course, history: History) -> Iterator[str]:
+def _remarks_on(course: CaseHistory, history: History) -> Iterator[str]:
     if course.rows[0].status != "ok":
         yield f"It does not run at the first commit. {course.rows[0].reason}"
     for span in course.spans:
@@ -90,25 +90,27 @@ def _remarks_on(course: Course, history: History) -> Iterator[str]:
 
 
 def remarks(history: History) -> list[str]:
-    own = [f"{c.name}: {text}" for c in history.courses for text in _remarks_on(c, history)]
-    return [*own, *history.notices]
+    per_case = [f"{c.name}: {text}" for c in history.courses for text in _remarks_on(c, history)]
+    return [*per_case, *history.notices]
 
 
 def headline(history: History) -> str:
     count = len({(step.first, step.last) for course in history.courses for step in course.steps})
     timed = any(course.spans for course in history.courses)
-    found = {0: "No step", 1: "1 step"}.get(count, f"{count} steps")
+    step_count = {0: "No step", 1: "1 step"}.get(count, f"{count} steps")
     total = len(history.commits) - 1
-    return f"{found} in {words.counted(total, 'commit')}.{'' if timed else ' Nothing was timed.'}"
+    return (
+        f"{step_count} in {words.counted(total, 'commit')}.{'' if timed else ' Nothing was timed.'}"
+    )
 
 
 def _value(row: Row, metric: str) -> float | None:
-    found = row.figures.get(metric) if row.status == "ok" else None
-    return found.value if found else None
+    figure = row.figures.get(metric) if row.status == "ok" else None
+    return figure.value if figure else None
 
 
-def _figures(course: Course, metric: str) -> list[Cell]:
-    """In the plot's unit, with enough decimals to show every change."""
+def _figures(course: CaseHistory, metric: str) -> list[Cell]:
+    """Return a metric's cells in the plot's unit, with enough decimals to show every change."""
     divisor, _ = history_plot.unit_of(course, metric)
     values = [_value(row, metric) for row in course.rows]
     distinct = {value / divisor for value in values if value is not None}
@@ -122,8 +124,11 @@ def _figures(course: Course, metric: str) -> list[Cell]:
     ]
 
 
-def table(history: History, course: Course) -> Table:
-    """Time is known only between the commits that were paired, so each span's last has the figure."""
+def table(history: History, course: CaseHistory) -> Table:
+    """Return a case's table.
+
+    Only paired commits have a time, which stands in the last row of each span.
+    """
     shown = history_plot.exact_metrics(course)
     spans = {span.last: span for span in course.spans}
     body, figures = [], [_figures(course, metric) for metric in shown]
@@ -139,7 +144,7 @@ def table(history: History, course: Course) -> Table:
     return Table(["Commit", "Subject", *titles, "Time", "Status"], body)
 
 
-def _in_brief(history: History, step: Shift, course: Course) -> Cell:
+def _in_brief(history: History, step: HistoryStep, course: CaseHistory) -> Cell:
     moved = (
         "it stops running"
         if c.metric == "case"
@@ -147,12 +152,12 @@ def _in_brief(history: History, step: Shift, course: Course) -> Cell:
         for c in step.changes
     )
     where = _where(history, step.first, step.last)
-    return Cell(f"{where}: {words.listed(each.strip() for each in moved)}, in {course.name}.")
+    return Cell(f"{where}: {words.listed(text.strip() for text in moved)}, in {course.name}.")
 
 
 def _page(history: History) -> Page:
     steps = _in_order(history)
-    answer = [_in_brief(history, *each) for each in steps[:_MOST_IN_THE_OPENING]]
+    answer = [_in_brief(history, *step) for step in steps[:_MOST_IN_THE_OPENING]]
     if rest := len(steps) - len(answer):
         answer.append(Cell(f"There are {rest} more."))
     body = [
@@ -165,9 +170,9 @@ def _page(history: History) -> Page:
         chart = history_plot.chart(
             history, course, f"history-{number}" if number > 1 else "history"
         )
-        own = table(history, course).without_empty_columns()
+        course_table = table(history, course).without_empty_columns()
         sections.append(
-            Section(course.name, f"case-{number}", charts=[chart], table=own, figures=True)
+            Section(course.name, f"case-{number}", charts=[chart], table=course_table, figures=True)
         )
     return Page(headline(history), answer, sections, notices=remarks(history))
 
@@ -196,7 +201,7 @@ def _csv(history: History) -> str:
 
 
 def write(history: History, folder: Path) -> Path:
-    """Gives the page."""
+    """Write the history's files, and return the path of its page."""
     with folders.replacing(folder, "history") as draft:
         files.write(draft / "history.csv", _csv(history))
         page.write(_page(history), draft / "history", draft)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from vitbench.check import summary
-from vitbench.check.history import Course, History
+from vitbench.check.history import CaseHistory, History
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale, Shading
 from vitbench.results import units
 from vitbench.results.row import Row
@@ -18,26 +18,31 @@ _TONES: dict[str, Literal["worse", "better"]] = {"regressed": "worse", "improved
 _MOST_TICKS, _ID_LENGTH = 40, 7
 
 
-def exact_metrics(course: Course) -> list[str]:
-    found = {name for row in course.rows for name in row.figures}
-    return [name for name in ("params", "macs", "memory", "predicted_memory") if name in found]
+def exact_metrics(course: CaseHistory) -> list[str]:
+    measured = {name for row in course.rows for name in row.figures}
+    return [name for name in ("params", "macs", "memory", "predicted_memory") if name in measured]
 
 
-def unit_of(course: Course, metric: str) -> tuple[float, str]:
-    """The divisor and the heading that a figure has both in the plot and in the table."""
+def unit_of(course: CaseHistory, metric: str) -> tuple[float, str]:
+    """Return the divisor and the heading that a figure has both in the plot and in the table."""
     most = max(row.figures[metric].value for row in course.rows if metric in row.figures)
     unit = units.fitting(metric, most)
     return unit.divisor, unit.heading(METRICS[metric].title)
 
 
-def _bands(course: Course, shown: Sequence[str]) -> Iterator[Shading]:
+def _bands(course: CaseHistory, shown: Sequence[str]) -> Iterator[Shading]:
     for step in course.steps:
         for change in (change for change in step.changes if change.metric in shown):
             yield Shading(step.first + 0.5, step.last + 0.5, _TONES.get(change.verdict, "unsure"))
 
 
-def _dot(history: History, course: Course, place: int, y: Quantity, shown: Sequence[str]) -> Dot:
-    """One at which a figure stepped is labelled with its commit. The largest steps get room first."""
+def _dot(
+    history: History, course: CaseHistory, place: int, y: Quantity, shown: Sequence[str]
+) -> Dot:
+    """Return a commit's dot, with a label if a figure stepped there.
+
+    The largest steps get room first.
+    """
     id, subject = history.commits[place]
     dot = Dot(Quantity.exactly(place), y, name=f"{id[:_ID_LENGTH]} {subject}")
     steps = (step for step in course.steps if step.last == place)
@@ -47,26 +52,31 @@ def _dot(history: History, course: Course, place: int, y: Quantity, shown: Seque
     return dot
 
 
-def _exact(history: History, course: Course, metric: str) -> Panel:
-    """A commit that does not run leaves a gap."""
+def _exact(history: History, course: CaseHistory, metric: str) -> Panel:
+    """Return the panel of an exact metric. A commit that does not run leaves a gap."""
     divisor, heading = unit_of(course, metric)
 
     def dot(place: int, row: Row) -> Dot | None:
         if row.status != "ok" or metric not in row.figures:
             return None
-        found = _dot(history, course, place, row.figures[metric].over(divisor), [metric])
-        return replace(found, marked=bool(row.marked(metric)))
+        placed = _dot(history, course, place, row.figures[metric].over(divisor), [metric])
+        return replace(placed, marked=bool(row.marked(metric)))
 
     dots = itertools.starmap(dot, enumerate(course.rows))
-    stretches = [list(filter(None, own)) for ran, own in itertools.groupby(dots, bool) if ran]
-    top = 1.35 * max([1, *(dot.y.value for own in stretches for dot in own)])
-    traces = [Curve("", "", own, "only", line="steps") for own in stretches]
+    stretches = [
+        list(filter(None, run_of_dots)) for ran, run_of_dots in itertools.groupby(dots, bool) if ran
+    ]
+    top = 1.35 * max([1, *(dot.y.value for stretch in stretches for dot in stretch)])
+    traces = [Curve("", "", stretch, "only", line="steps") for stretch in stretches]
     bands = list(_bands(course, (metric, "case")))
     return Panel("", Scale(), Scale(heading, limits=(0, top)), traces, bands=bands)
 
 
-def _time(history: History, course: Course) -> Panel:
-    """The paired ratios, multiplied up. Each bar is the interval of its own ratio alone."""
+def _time(history: History, course: CaseHistory) -> Panel:
+    """Return the panel of paired ratios, multiplied up.
+
+    Each bar is the interval of its own ratio alone.
+    """
     level, traces = 1.0, []
     for span in (span for span in course.spans if span.main.ratio):
         start = _dot(history, course, span.first, Quantity.exactly(level), ())
@@ -79,7 +89,7 @@ def _time(history: History, course: Course) -> Panel:
     return Panel("", Scale(), up, traces, bands=list(_bands(course, metrics.TIMED)))
 
 
-def _commits(history: History, course: Course) -> Scale:
+def _commits(history: History, course: CaseHistory) -> Scale:
     count, blamed = len(history.commits), {step.last for step in course.steps}
     gap = math.ceil(count / _MOST_TICKS)
     places: list[int] = []
@@ -90,7 +100,7 @@ def _commits(history: History, course: Course) -> Scale:
     return Scale("Commit, oldest first", "names", ticks, blamed, (-0.5, count - 0.5))
 
 
-def chart(history: History, course: Course, name: str) -> Chart:
+def chart(history: History, course: CaseHistory, name: str) -> Chart:
     panels = [_exact(history, course, metric) for metric in exact_metrics(course)]
     panels += [_time(history, course)] if course.spans else []
     along = _commits(history, course)

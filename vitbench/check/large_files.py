@@ -15,18 +15,18 @@ from vitbench.worker.requests import Job
 
 
 def fetch_named(snapshot: Snapshot, case: Case, folder: Path) -> set[Path]:
-    """Those that the case itself names, with a model file's weights. Gives their names."""
+    """Fetch the large files that the case names, with a model file's weights, and return their names."""
     model = [names.file_of(case.model, folder)] if names.split(case.model)[0] == "file" else []
     places = {path.resolve() for path in (*model, *sides.data_files(case, folder).values())}
     whole = {name: snapshot.copy / name for name in snapshot.unfetched}
-    found = {name for name, file in whole.items() if places & {file, *file.parents}}
-    snapshot.fetch(found)
-    for file in (each for each in model if whole and names.is_onnx(each.name) and each.is_file()):
+    needed = {name for name, file in whole.items() if places & {file, *file.parents}}
+    snapshot.fetch(needed)
+    for file in (path for path in model if whole and names.is_onnx(path.name) and path.is_file()):
         graph, home = file.read_bytes(), file.parent.resolve()
         beside = (name for name in whole if whole[name].is_relative_to(home))
-        found |= {n for n in beside if whole[n].relative_to(home).as_posix().encode() in graph}
-    snapshot.fetch(found)
-    return found
+        needed |= {n for n in beside if whole[n].relative_to(home).as_posix().encode() in graph}
+    snapshot.fetch(needed)
+    return needed
 
 
 def _read(snapshot: Snapshot, reads: Reads) -> set[Path]:
@@ -45,9 +45,9 @@ def _why_not(snapshot: Snapshot, needed: set[Path]) -> str:
 
 
 def measure(job: Job, launcher: Launcher, snapshot: Snapshot) -> tuple[Side, str]:
-    """It is run again for as long as it turns out to read a file that was not yet there.
+    """Measure a side, and again whenever it turns out to read a file that was not yet fetched.
 
-    Also gives why its record must not be believed, if such a file could not be had.
+    If such a file could not be had, also return why the record must not be believed.
     """
     needed = fetch_named(snapshot, job.case, job.folder)
     while True:
@@ -62,6 +62,6 @@ def measure(job: Job, launcher: Launcher, snapshot: Snapshot) -> tuple[Side, str
 
 
 def read_late(snapshot: Snapshot, reads: Reads) -> Iterator[str]:
-    """After timing, which may have reached a file that the first calls did not."""
+    """Yield a problem if timing reached an unfetched file that the first calls did not."""
     if late := sorted(_read(snapshot, reads)):
         yield f"The commit's side first read {named(late)} while it was timed. Read it sooner."

@@ -8,8 +8,8 @@ from vitbench.schema.case import Case
 from vitbench.schema.record import Record
 
 
-def _failing_closed(change: Change) -> Change:
-    """What cannot be decided does not pass if it looks worse than is allowed."""
+def _fail_if_past_tolerance(change: Change) -> Change:
+    """Return an undecided change as `probably regressed` if it looks worse than is allowed."""
     if change.verdict == "inconclusive" and change.gates and change.past_tolerance:
         return replace(change, verdict="probably regressed")
     return change
@@ -25,11 +25,11 @@ class Outcome:
     record: Record | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "changes", list(map(_failing_closed, self.changes)))
+        object.__setattr__(self, "changes", list(map(_fail_if_past_tolerance, self.changes)))
 
     @property
     def name(self) -> str:
-        """The words for it. Services that chart a benchmark know it by these."""
+        """Return the words for it, by which services that chart a benchmark know it."""
         return self.subject if isinstance(self.subject, str) else self.subject.describe()
 
     @property
@@ -47,7 +47,7 @@ class Outcome:
 
 
 def some_must_run(outcomes: list[Outcome]) -> list[Outcome]:
-    """A sweep may hold an unsupported case or two. If it holds nothing else, it guards nothing."""
+    """Refuse outcomes that are all unsupported, since such a suite guards nothing."""
     if any(not o.record or o.record.status != "unsupported" for o in outcomes):
         return outcomes
     refusal = Change(

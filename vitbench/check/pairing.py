@@ -12,7 +12,7 @@ from vitbench.launch.sweeps import Sweep
 from vitbench.launch.workers import Launcher
 from vitbench.results.changes import Change
 from vitbench.schema.errors import Failure
-from vitbench.schema.rounds import Round, Taken
+from vitbench.schema.rounds import Round, TurnResult
 from vitbench.suite.check_keys import Check
 from vitbench.worker.imports import Reads
 from vitbench.worker.requests import Job, ListReads, TimeModules
@@ -29,12 +29,12 @@ class _Seats(WorkerSeats):
         self.reads: dict[str, Reads] = {}
         self._turns: Counter[str] = Counter()
 
-    def take(self, case: str, seconds: float, fewest_calls: int) -> Taken:
+    def take(self, case: str, seconds: float, fewest_calls: int) -> TurnResult:
         taken = super().take(case, seconds, fewest_calls)
         self._turns[case] += 1
         if self._turns[case] in _TURNS_BEFORE_ASKING:
-            found = self.ask(case, ListReads())
-            self.reads[case] = self.reads.get(case, found).joined(found)
+            reads = self.ask(case, ListReads())
+            self.reads[case] = self.reads.get(case, reads).joined(reads)
         return taken
 
 
@@ -47,7 +47,7 @@ def _slower_modules(seats: WorkerSeats) -> str:
     except Failure:  # not every model takes hooks, and the verdict stands without names
         return ""
     old, new = (
-        {name: min(each[side].get(name, 0.0) for each in rounds) for name in rounds[0][side]}
+        {name: min(played[side].get(name, 0.0) for played in rounds) for name in rounds[0][side]}
         for side in range(2)
     )
     growth = sorted(
@@ -64,7 +64,7 @@ def _slower_modules(seats: WorkerSeats) -> str:
 def _explained(
     change: Change, rounds: Sequence[Round], judgement: Judgement, modules: str
 ) -> Change:
-    seconds = sum(each.seconds for each in rounds)
+    seconds = sum(played.seconds for played in rounds)
     kept = (
         ", with freed memory kept on both sides" if judgement.records[NEW].ran.keeps_memory else ""
     )
@@ -73,7 +73,7 @@ def _explained(
         detail += " The cores were busy, so these are each process's fastest call."
     if change.metric == "throughput":
         timed = judgement.records.values()
-        old, new = (max(each.throughput.samples_s) for each in timed if each.throughput)
+        old, new = (max(record.throughput.samples_s) for record in timed if record.throughput)
         detail += f" The slowest call took {1e3 * new:,.1f} ms, and before {1e3 * old:,.1f} ms."
     if change.verdict == "regressed":
         detail = modules + detail
@@ -85,7 +85,7 @@ def _explained(
 
 
 def _to_time(side: Side, named: Sequence[str], batch: int, keep_memory: bool) -> Side:
-    """Latency stands in for any other timed metric."""
+    """Return a side that is ready to be timed. Latency stands in for any other timed metric."""
     timed = [word for word in ("latency", "throughput") if word in named] or ["latency"]
     asked = {"batch_size": batch, "metrics": (*side.job.case.metrics, *timed)}
     allocator = {"allocator": "keep"} if keep_memory else {}
@@ -101,7 +101,11 @@ def _to_time(side: Side, named: Sequence[str], batch: int, keep_memory: bool) ->
 def compare(
     sweep: Sweep, old: Side, new: Side, named: Sequence[str], settings: Check, cases: int
 ) -> tuple[list[Change], Side, Side]:
-    """The changes in the `named` metrics, and the sides with what they gained. Raises SideFailed."""
+    """Time two sides in turns.
+
+    Return the changes in the `named` metrics, and the sides with their timings. A side that fails
+    raises SideFailed.
+    """
     # Whether a process pays for page faults is partly luck, which would hide a small slowdown.
     is_free_to_choose = "allocator" not in sweep.suite.model_fields_set
     keep_memory = is_free_to_choose and new.job.case.on_host and systems.this.can_keep_memory

@@ -24,8 +24,8 @@ class Pointer(NamedTuple):
 def pointer_in(file: Path) -> Pointer | None:
     if file.is_symlink() or not file.is_file() or file.stat().st_size > _MOST_POINTER_BYTES:
         return None
-    found = _POINTER.match(file.read_bytes())
-    return found and Pointer(found[1].decode(), int(found[2]))
+    match = _POINTER.match(file.read_bytes())
+    return match and Pointer(match[1].decode(), int(match[2]))
 
 
 class Placeholder(NamedTuple):
@@ -49,11 +49,14 @@ class Placeholder(NamedTuple):
         return file.stat().st_size == self.pointer.size and code.sha256(file) == self.pointer.sha256
 
     def stands_for(self, file: Path) -> bool:
-        """That may be a pointer too."""
+        """Tell whether `file` has this content, or is a pointer to it."""
         return self._is_content_of(file) or bool(self.pointer and pointer_in(file) == self.pointer)
 
     def fetch(self, file: Path, todays: Path) -> None:
-        """From the working tree's file if that is the same, and else through git. Raises GitError."""
+        """Copy the working tree's file if that is the same, and else ask git.
+
+        Raise GitError if that fails.
+        """
         draft, name = file.with_name(f"{file.name}.fetching"), file.relative_to(self.top).as_posix()
         if self._is_content_of(todays):
             shutil.copyfile(todays, draft)
@@ -72,13 +75,13 @@ class Placeholder(NamedTuple):
 
 
 def put(file: Path, git_folder: Path, top: Path, missing_blob: str | None) -> Placeholder:
-    """`file` is a pointer already, or else its blob is missing."""
+    """Return the placeholder for `file`, which is an LFS pointer or whose blob is missing."""
     if missing_blob:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("This file has not been fetched.\n", encoding="utf-8")
-    found = Placeholder(git_folder, top, pointer_in(file), missing_blob)
+    placeholder = Placeholder(git_folder, top, pointer_in(file), missing_blob)
     forget_reads(file)
-    return found
+    return placeholder
 
 
 def forget_reads(file: Path) -> None:
@@ -86,5 +89,5 @@ def forget_reads(file: Path) -> None:
 
 
 def was_read(file: Path) -> bool:
-    """By its access time, which shows native code's reads too."""
+    """Tell by its access time whether a file was read. That shows native code's reads too."""
     return file.stat().st_atime > _LONG_AGO

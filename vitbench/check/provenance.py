@@ -37,20 +37,23 @@ class Proof:
         return {file.relative_to(top) for file in inside}
 
     def own_files(self, reads: Reads) -> set[Path]:
-        """What a side read of the repository, from either tree, less what git ignores."""
+        """Return what a side read of the repository, from either tree, less what git ignores."""
         then = self._within(reads.everything, self._snapshot.copy) & self._snapshot.files
         now = self._within(reads.everything, self._root)
         return then | {name for name in now if not self._snapshot.tree.ignores(name)}
 
     def ignored_files(self, reads: Reads) -> list[Path]:
-        """Both sides get the working tree's."""
+        """Return the files that were read and that git ignores.
+
+        Both sides get the working tree's.
+        """
         read = self._within(reads.everything, self._root)
         read |= self._within(reads.everything, self._snapshot.copy)
         ignored = filter(self._snapshot.tree.ignores, read - self._snapshot.files)
         return sorted(name for name in ignored if name.parent.suffix != ".egg-info")
 
     def leaks(self, earlier: Reads, lent: Iterable[Path] = ()) -> Iterator[str]:
-        """The commit's side must use no code of the working tree's, and no data that has changed."""
+        """Yield a problem if the commit's side used the working tree's code, or data that has changed."""
         snapshot = self._snapshot
         data = {path.resolve() for path in lent}
         in_a_folder = {f for f in earlier.everything if is_image(f.name) and data & {*f.parents}}
@@ -69,7 +72,7 @@ class Proof:
             )
 
     def lacking_submodules(self, later: Reads | None = None) -> Iterator[str]:
-        """Those that `later` used, or all."""
+        """Yield advice for each submodule that this clone lacks, or only for those that `later` used."""
         for place, commit in self._snapshot.lacking.items():
             if later is None or self._within(later.everything, self._root / place):
                 yield (
@@ -79,7 +82,7 @@ class Proof:
 
     @cached_property
     def _installed_from_here(self) -> set[Path]:
-        """The files that `pip install .` copied out of this repository."""
+        """Return the files that `pip install .` copied out of this repository."""
         files: set[Path] = set()
         for package in metadata.distributions():
             url = json.loads(package.read_text("direct_url.json") or "{}").get("url", "")
@@ -94,7 +97,7 @@ class Proof:
         return same and file.stat().st_size > 0
 
     def _source_of(self, module: str, file: Path, name: Path) -> Path | None:
-        """The package or file that `file` is a copy of, if the tracked `name` is its source."""
+        """Return the package or file that `file` is a copy of, if the tracked `name` is its source."""
         depth = module.count(".") + 1 + (file.name == "__init__.py")
         if name.parts[-depth:] == file.parts[-depth:]:
             home = name.parents[depth - 1]
@@ -108,22 +111,22 @@ class Proof:
         return name if self._has_content_of(file, name) else None
 
     def copies(self, reads: Reads) -> dict[Path, Path]:
-        """The repository's packages and files that were imported from a copy elsewhere, with it."""
-        own, found = self.own_files(reads), {}
-        own_paths = {top / name for name in own for top in (self._root, self._snapshot.copy)}
+        """Map each part of the repository that was imported from a copy elsewhere to that copy."""
+        own_files, copied = self.own_files(reads), {}
+        own_paths = {top / name for name in own_files for top in (self._root, self._snapshot.copy)}
         for module, file in sorted(reads.modules.items(), reverse=True):
             if file in own_paths or not file.is_file():
                 continue
             for name in self._by_file_name.get(file.name, ()):
-                if name not in own and (source := self._source_of(module, file, name)):
-                    found[source] = file
-        return found
+                if name not in own_files and (source := self._source_of(module, file, name)):
+                    copied[source] = file
+        return copied
 
     def _changed(self, names: Iterable[Path]) -> list[Path]:
         return sorted(filter(self._snapshot.differs, names))
 
     def unseen_changes(self, later: Reads) -> Iterator[str]:
-        """Changed files that reached the model only through a copy or a build, if at all."""
+        """Yield a problem for changed files that reached the model only through a copy or a build."""
         unread = self._snapshot.tracked - self.own_files(later)
         for source, file in self.copies(later).items():
             if changed := self._changed(name for name in unread if name.is_relative_to(source)):
@@ -134,7 +137,7 @@ class Proof:
         yield from self.stale_builds(later)
 
     def stale_builds(self, reads: Reads) -> Iterator[str]:
-        """Ignored files are built from the working tree, whatever the commit's sources say."""
+        """Yield a problem for each ignored file that was built from sources that have changed."""
         unread = self._snapshot.tracked - self.own_files(reads)
         for built in self.ignored_files(reads):
             if built.suffix in _NATIVE_LIBRARIES:

@@ -32,23 +32,29 @@ def _explained(change: Change, detail: str) -> Change:
 
 
 def _unapplied(metric: str, key: str, tolerances: Check, detail: str) -> Change:
-    """A tolerance that the suite states is never passed over."""
+    """Return the change for a figure that cannot be compared.
+
+    A tolerance that the suite states is never passed over.
+    """
     is_stated = key in tolerances.model_fields_set
     return Change(metric, "not compared" if is_stated else "inconclusive", detail=detail)
 
 
 def _counts(before: Row, after: Row, old: Counts, new: Counts, tolerances: Check) -> list[Change]:
-    found = []
+    changed = []
     for name in (*metrics.shown_in("gate"), "fvcore"):
         if name in metrics.COUNTED and name in before.figures and name in after.figures:
             tolerance = getattr(tolerances, "macs" if name == "fvcore" else name, 0)
             change = _of_metric(before, after, name, tolerance)
-            found.append(_explained(change, attribution.of_count(old, new, name)))
-    return found
+            changed.append(_explained(change, attribution.of_count(old, new, name)))
+    return changed
 
 
 def _memory(before: Row, after: Row, old: Counts, new: Counts, tolerances: Check) -> list[Change]:
-    """Measured peaks depend on the machine's kernels, so between machines predictions stand in."""
+    """Compare peaks.
+
+    Measured ones depend on the machine's kernels, so between machines predictions stand in.
+    """
     modules, tolerance = attribution.of_weights(old, new), tolerances.memory
 
     def of_peaks(metric: str, then: Memory, now: Memory, allowed: float) -> list[Change]:
@@ -76,7 +82,7 @@ def _memory(before: Row, after: Row, old: Counts, new: Counts, tolerances: Check
 
 
 def _estimate(before: Row, after: Row, tolerances: Check) -> list[Change]:
-    """It moves only when a model's kernels do."""
+    """Compare estimated speeds, which move only when a model's kernels do."""
     old, new = before.estimate, after.estimate
     if after.case.estimate_for is None:
         return []
@@ -115,14 +121,14 @@ def _figures(before: Row, after: Row, tolerances: Check) -> list[Change]:
     old, new = before.counts, after.counts
     if old is None or new is None:
         return []
-    found = _counts(before, after, old, new, tolerances) + changes.of_uncounted_work(
+    changed = _counts(before, after, old, new, tolerances) + changes.of_uncounted_work(
         old, new, tolerances.macs
     )
     if before.status == after.status == "ok":
-        found += _memory(before, after, old, new, tolerances)
-        found += _accuracy(before, after, tolerances.top1)
-        found += _estimate(before, after, tolerances)
-    return found
+        changed += _memory(before, after, old, new, tolerances)
+        changed += _accuracy(before, after, tolerances.top1)
+        changed += _estimate(before, after, tolerances)
+    return changed
 
 
 def _outputs(before: Row, after: Row) -> list[Change]:
@@ -159,8 +165,8 @@ def failed_now(status: str, reason: str | None) -> Change:
     return Change("case", "regressed", detail=detail, acceptable=status != "error")
 
 
-def _fate(before: Row | None, after: Row) -> list[Change]:
-    """What there is to say if either side did not run to its end."""
+def _of_status(before: Row | None, after: Row) -> list[Change]:
+    """Return what there is to say if either side did not run to its end."""
     was = before.status if before else None
     if after.status == "error" or (was == "ok" and after.status != "ok"):
         return [failed_now(after.status, after.reason)]
@@ -185,7 +191,7 @@ def _fate(before: Row | None, after: Row) -> list[Change]:
 def compare(earlier: Record | None, later: Record, tolerances: Check) -> list[Change]:
     """Return every change in a case but its timing. A case that is new has no `earlier`."""
     before, after = Row.of(earlier) if earlier else None, Row.of(later)
-    fate = _fate(before, after)
-    if before is None or any(change.verdict == "regressed" for change in fate):
-        return fate
-    return [*fate, *_outputs(before, after), *_figures(before, after, tolerances)]
+    status_changes = _of_status(before, after)
+    if before is None or any(change.verdict == "regressed" for change in status_changes):
+        return status_changes
+    return [*status_changes, *_outputs(before, after), *_figures(before, after, tolerances)]

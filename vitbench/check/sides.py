@@ -44,7 +44,10 @@ def swept(plan: Plan) -> list[Case]:
 def suite_at(
     snapshot: Snapshot, suite_file: Path, sweep: Sweep, flags: Mapping[str, Any] | None = None
 ) -> LoadedSuite | None:
-    """On today's devices. None if the commit has no such file; InputError if it cannot be read."""
+    """Load the commit's suite for today's devices.
+
+    Return None if it has none, and raise InputError if it cannot be read.
+    """
     file = snapshot.redirect.moved(suite_file)
     if not (file.is_file() and file.resolve().is_relative_to(snapshot.copy)):
         return None
@@ -54,7 +57,7 @@ def suite_at(
 
 
 def with_metrics(case: Case, *more: str, timed: bool) -> Case:
-    """Every module's counts, and memory: measured if the case runs at all, else predicted."""
+    """Return the case with every module's counts, and with memory: measured if it runs, else predicted."""
     kept = [metric for metric in case.metrics if timed or TRACKERS[metric].needs != "quiet"]
     memory = "memory" if case.uses_device else "predicted_memory"
     wanted = tuple(dict.fromkeys([*kept, memory, *more]))
@@ -62,7 +65,7 @@ def with_metrics(case: Case, *more: str, timed: bool) -> Case:
 
 
 def untimed(case: Case) -> Case:
-    """For `--exact`. A case that would have run still does, for its memory."""
+    """Return the case as `--exact` runs it. One that would have run still does, for its memory."""
     return with_metrics(case, timed=False)
 
 
@@ -88,7 +91,7 @@ def _moved_arguments(value: Any, redirect: Redirect) -> Any:
 
 
 def _moved_model(model: str, folder: Path, redirect: Redirect) -> str:
-    """A file is loaded by its path, which may be absolute, so the path itself has to move."""
+    """Return the model's name with its file in the copy, since a file may be named by an absolute path."""
     place, _, function = model.rpartition(":")
     if place.endswith(".py"):
         return f"{redirect.moved(names.file_of(place, folder))}:{function}"
@@ -98,32 +101,35 @@ def _moved_model(model: str, folder: Path, redirect: Redirect) -> str:
 
 
 def data_files(case: Case, folder: Path) -> dict[str, Path]:
-    """What the suite names beside the model, by the case's field."""
+    """Return the files that the suite names beside the model, by the case's field."""
     named = {"weights": case.weights, "images": case.images}
     if case.estimate_for and profiles.spelled(case.estimate_for.gpu) not in profiles.shipped():
         named["estimate_for"] = case.estimate_for.gpu
-    found = {key: names.file_of(text, folder) for key, text in named.items() if text}
-    return {key: path for key, path in found.items() if path.exists() or named[key] != "pretrained"}
+    paths = {key: names.file_of(text, folder) for key, text in named.items() if text}
+    return {key: path for key, path in paths.items() if path.exists() or named[key] != "pretrained"}
 
 
 def _todays_dataset(job: Job) -> Dataset | None:
-    """Both sides are scored on the working tree's images, so that their answers can be paired."""
+    """Return the working tree's dataset.
+
+    Both sides are scored on it, so that their answers can be paired.
+    """
     if (dataset := job.case.dataset) is None:
         return None
     named = dataset.model_dump(include={"path", "labels", "classes"})
-    found = {k: names.file_of(v, job.folder) for k, v in named.items() if isinstance(v, str)}
-    whole = {k: str(path.absolute()) for k, path in found.items() if k == "path" or path.exists()}
+    paths = {k: names.file_of(v, job.folder) for k, v in named.items() if isinstance(v, str)}
+    whole = {k: str(path.absolute()) for k, path in paths.items() if k == "path" or path.exists()}
     return dataset.model_copy(update=whole)
 
 
 def lent_files(job: Job) -> list[Path]:
-    """The data that a commit's side may read from outside its copy."""
-    found = list(data_files(job.case, job.folder).values())
-    return found + (datasets.files_of(job.case.dataset, job.folder) if job.case.dataset else [])
+    """Return the data that a commit's side may read from outside its copy."""
+    lent = list(data_files(job.case, job.folder).values())
+    return lent + (datasets.files_of(job.case.dataset, job.folder) if job.case.dataset else [])
 
 
 def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
-    """The working tree's `job`, for the commit's code and its own definition of the case."""
+    """Turn the working tree's `job` into one for the commit's code and its own definition of the case."""
     redirect = snapshot.redirect
     update = {
         "model": _moved_model(case.model, job.folder, redirect),
@@ -136,9 +142,14 @@ def at_the_commit(job: Job, case: Case, snapshot: Snapshot) -> Job:
         moved = redirect.moved(path)
         update[key] = str(moved if moved.exists() else path)  # data need not be committed
     # Both sides are estimated with today's profile.
-    target, own = job.case.estimate_for, data_files(job.case, job.folder).get("estimate_for")
+    target, profile_file = (
+        job.case.estimate_for,
+        data_files(job.case, job.folder).get("estimate_for"),
+    )
     update["estimate_for"] = (
-        target.model_copy(update={"gpu": str(own.resolve())}) if target and own else target
+        target.model_copy(update={"gpu": str(profile_file.resolve())})
+        if target and profile_file
+        else target
     )
     moved_case = case.model_copy(update=update)
     return replace(job, case=moved_case, folder=redirect.moved(job.folder), redirect=redirect)
@@ -163,5 +174,5 @@ def look_up(job: Job, launcher: Launcher) -> Lookup:
 
 
 def without_scratch(text: str, snapshot: Snapshot) -> str:
-    """The copy's folder is gone by the time that anyone reads a message."""
+    """Take the copy's folder out of a message, since it is gone by the time that anyone reads that."""
     return text.replace(f"{snapshot.copy}{os.sep}", "").replace(str(snapshot.copy), ".")

@@ -52,8 +52,11 @@ class Judgement(NamedTuple):
 
 
 class _Evidence:
-    """The turns so far. The two sides ran side by side and the question is about now, so an
-    interval needs no allowance for another run."""
+    """The turns so far.
+
+    The two sides ran side by side and the question is about now, so an interval needs no allowance
+    for another run.
+    """
 
     def __init__(
         self, rounds: Sequence[Round], untimed: Mapping[str, Record], threshold: float, late: bool
@@ -62,8 +65,10 @@ class _Evidence:
         self._metrics = [m for m in ("latency", "throughput") if m in untimed[NEW].case.metrics]
         self.records = records.timed(untimed, rounds, _GROUP, turn_series.calm_laps)
         self._judged = {side: Row.of(record) for side, record in self.records.items()}
-        self._turns = turns = {side: turns_of(own) for side, own in sittings_of(rounds).items()}
-        self._contended = any(each.cpu_contended for each in self.records.values())
+        self._turns = turns = {
+            side: turns_of(sittings) for side, sittings in sittings_of(rounds).items()
+        }
+        self._contended = any(record.cpu_contended for record in self.records.values())
         self.crowded = "latency" in self._metrics and self._contended
         if self.crowded:
             fastest = turn_series.fastest_calls(turns, "latency")
@@ -86,7 +91,10 @@ class _Evidence:
         return change
 
     def _by_fastest_calls(self) -> float:
-        """The slowdown. On busy cores, a total of calls is mostly the luck of time slices."""
+        """Return the slowdown by fastest calls.
+
+        On busy cores, a total is mostly the luck of time slices.
+        """
         fastest = turn_series.fastest_calls(self._turns, "throughput")
         old, new = (
             statistics.median(turn.samples_s["throughput"][0] for turn in fastest[side])
@@ -99,7 +107,7 @@ class _Evidence:
         return any(self._change(metric, _LIKELY).past_tolerance for metric in self._watched)
 
     def _by_its_interval(self, change: Change) -> ChangeVerdict:
-        """Whatever its caveats, which more turns would not lift."""
+        """Judge a change whatever its caveats, which more turns would not lift."""
         return changes.judged(change.slowdown, self._threshold, self._late)
 
     @property
@@ -108,29 +116,34 @@ class _Evidence:
         return highest > 1 + self._threshold
 
     def look(self, to_alarm: float, to_pass: float, is_last: bool) -> Judgement | None:
-        """None if these levels of confidence leave it open."""
-        found = []
+        """Judge the turns so far. Return None if these levels of confidence leave it open."""
+        findings = []
         for metric in self._metrics:
             alarm, passing = (self._change(metric, level) for level in (to_alarm, to_pass))
             passes = not alarm.moved and self._by_its_interval(passing) == "unchanged"
-            found.append(passing if passes else alarm)
-        regressed = any(change.verdict == "regressed" for change in found)
+            findings.append(passing if passes else alarm)
+        regressed = any(change.verdict == "regressed" for change in findings)
         unsure = (
-            self._by_its_interval(c) == "inconclusive" for c in found if c.metric in self._watched
+            self._by_its_interval(c) == "inconclusive"
+            for c in findings
+            if c.metric in self._watched
         )
         if not (is_last or regressed) and any(unsure):
             return None
         # Beside a regression, the other metric was not given the time to decide.
         watched = () if regressed else self._watched
-        found = [
-            replace(c, gates=c.metric in watched or c.verdict != "inconclusive") for c in found
+        findings = [
+            replace(c, gates=c.metric in watched or c.verdict != "inconclusive") for c in findings
         ]
-        return Judgement(found, self.records, self.crowded)
+        return Judgement(findings, self.records, self.crowded)
 
 
 class UntilDecided:
-    """Fresh pairs of processes until the timing decides. Past the usual budget, it goes on only
-    while a slowdown is likely. `untimed` has each side's record, and `cases` is how many are timed."""
+    """Fresh pairs of processes, until the timing decides.
+
+    Past the usual budget, it goes on only while a slowdown is likely. `untimed` has each side's
+    record, and `cases` is how many are timed.
+    """
 
     def __init__(self, untimed: Mapping[str, Record], settings: Check, cases: int) -> None:
         self._untimed, self._threshold = untimed, settings.latency
@@ -157,7 +170,7 @@ class UntilDecided:
         return _EFFORT._replace(seconds=max(seconds, starting_seconds))
 
     def _judgement(self, played: Sequence[Round], seconds: float) -> Judgement | None:
-        """None while it should go on."""
+        """Return the judgement after these rounds, or None if timing should go on."""
         rounds, late = len(played), seconds >= self._usual_seconds
         to_alarm, to_pass = (
             looks.early_confidence(rounds) for looks in (self._alarms, self._passes)

@@ -83,11 +83,11 @@ class Snapshot:
 
     @cached_property
     def tracked(self) -> set[Path]:
-        """Then or now."""
+        """Return the files that git tracks, at the commit or now."""
         return self.files | self.tree.tracked
 
     def differs(self, name: Path) -> bool:
-        """By content, since git can be told to assume that a file is unchanged."""
+        """Tell by its content whether a file changed, since git can be told to assume that it has not."""
         then, now = self.copy / name, self.tree.root / name
         if name in self.unfetched:
             return not self.unfetched[name].stands_for(now)
@@ -96,7 +96,7 @@ class Snapshot:
         return then.is_file() or now.is_file()
 
     def fetch(self, names: Iterable[Path]) -> bool:
-        """Puts these large files in the copy. Gives whether any has newly arrived."""
+        """Put these large files in the copy, and tell whether any has newly arrived."""
         before = len(self.unfetched)
         for name in sorted((self.unfetched.keys() & names) - self.unavailable.keys()):
             try:
@@ -108,7 +108,7 @@ class Snapshot:
 
 
 def _homes_of(submodule: Path, parent: Path, git_folder: Path) -> Iterator[Path]:
-    """Where a submodule's commits may be: its checkout, or what git keeps of a removed one."""
+    """Yield where a submodule's commits may be: its checkout, or what git keeps of a removed one."""
     if (submodule / ".git").exists():
         with suppress(GitError):
             yield Path(git(submodule, "rev-parse", "--absolute-git-dir"))
@@ -154,7 +154,7 @@ def _export(snapshot: Snapshot, place: Path, git_folder: Path, commit: str) -> N
 
 
 def _mend_links(snapshot: Snapshot) -> None:
-    """A link into the repository must stay in the copy, and one that leaves it must still arrive."""
+    """Rewrite links: one into the repository stays in the copy, and one that leaves it still arrives."""
     for name in snapshot.files:
         if (link := snapshot.copy / name).is_symlink():
             meant = (snapshot.tree.root / name).parent / link.readlink()
@@ -163,7 +163,7 @@ def _mend_links(snapshot: Snapshot) -> None:
 
 
 def _lend(source: Path, target: Path) -> None:
-    """Whatever the commit has of its own is kept."""
+    """Link or copy an ignored file into the copy, unless the commit has one of its own."""
     if source.name in ("__pycache__", ".git") or target.is_symlink() or target.is_file():
         return
     if target.is_dir():
@@ -176,7 +176,7 @@ def _lend(source: Path, target: Path) -> None:
 
 
 def _lend_ignored(snapshot: Snapshot) -> None:
-    """No commit has generated files, built extensions or weights, and its code still needs them."""
+    """Lend the copy what git ignores: its code still needs generated files, built extensions and weights."""
     root, copy = snapshot.tree.root, snapshot.copy
     for name in sorted(snapshot.tree.ignored):
         if "__pycache__" in name.parts or not (copy / name).parent.resolve().is_relative_to(copy):
@@ -188,6 +188,7 @@ def _lend_ignored(snapshot: Snapshot) -> None:
 
 @contextmanager
 def taken(tree: WorkingTree, commit: str) -> Iterator[Snapshot]:
+    """Yield a temporary copy of a commit."""
     with tempfile.TemporaryDirectory(prefix="vitbench-", ignore_cleanup_errors=True) as scratch:
         # Under the repository's own name, which may be that of its package.
         snapshot = Snapshot(tree, commit, Path(scratch, "tree", tree.root.name).resolve())

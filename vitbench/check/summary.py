@@ -72,7 +72,7 @@ def _notes(result: Result) -> list[str]:
 
 
 def _lines(outcome: Outcome) -> list[list[str]]:
-    """Exact metrics that did not move share one line."""
+    """Return a line of cells for each change. Exact metrics that did not move share one."""
     still = [c for c in outcome.changes if c.verdict == "unchanged" and c.before == c.after]
     lines = [cells(change) for change in outcome.changes if change not in still]
     if still:
@@ -89,17 +89,19 @@ def _rows(outcome: Outcome) -> list[list[Cell]]:
 
 def table(result: Result) -> Table:
     header = ["Case", "Metric", "Before", "After", "Change", "Verdict", "Detail"]
-    return Table(header, [row for outcome in result.outcomes for row in _rows(outcome)], _notes(result))
+    return Table(
+        header, [row for outcome in result.outcomes for row in _rows(outcome)], _notes(result)
+    )
 
 
 def sentences(result: Result) -> Iterator[str]:
-    """For a terminal on which a timing's interval leaves no room for the columns of `table`."""
+    """Yield the result as sentences, for a terminal that is too narrow for `table`."""
     for outcome in result.outcomes:
         yield outcome.name
         for metric, before, after, change, verdict, detail in _lines(outcome):
             span = f"from {before} to {after}" if before and after else ""
-            found = ", ".join(filter(None, [f"{metric} {change}".strip(), span]))
-            yield f"- {verdict}: {found}. {detail}".rstrip()
+            what_changed = ", ".join(filter(None, [f"{metric} {change}".strip(), span]))
+            yield f"- {verdict}: {what_changed}. {detail}".rstrip()
     yield from _notes(result)
 
 
@@ -108,7 +110,7 @@ def _rank(change: Change) -> tuple[int, float]:
 
 
 def _notable(outcome: Outcome) -> list[Change]:
-    """Worst first."""
+    """Return the changes that gate and are not `unchanged`, worst first."""
     return sorted((c for c in outcome.changes if c.gates and c.verdict != "unchanged"), key=_rank)
 
 
@@ -133,7 +135,7 @@ def _heading(result: Result, worst: Outcome | None) -> str:
 
 
 def _line(outcome: Outcome) -> str:
-    """The worst change in full, and the others by size alone."""
+    """Word an outcome, with its worst change in full and the others by size alone."""
     worst, *others = _notable(outcome)
     said = []
     if worst.before is not None and worst.after is not None:

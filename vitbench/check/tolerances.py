@@ -18,7 +18,7 @@ _TIMING_ROOM = 0.03
 
 
 def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
-    """The settings that hold, and a notice of each way in which they are not today's."""
+    """Return the settings that hold, and a notice of each way in which they are not today's."""
     held = {
         key: getattr(then, key) for key in _TOLERANCES if getattr(then, key) < getattr(now, key)
     }
@@ -41,8 +41,8 @@ def stricter(then: Check, now: Check) -> tuple[Check, list[str]]:
     return now.model_copy(update=update), notices
 
 
-def refuse_idle_ones(settings: Check, plan: Plan, can_time: bool) -> None:
-    """A tolerance that nothing would be held to only seems to guard."""
+def refuse_unused(settings: Check, plan: Plan, can_time: bool) -> None:
+    """Raise InputError for a tolerance that nothing would be held to, since it only seems to guard."""
     cases = [case for case in plan.cases if case.kind != "probe"]
     lacking = {
         "latency": not any(case.is_timed for case in cases) and "Add latency to `metrics`",
@@ -104,7 +104,7 @@ def _written(limit: float) -> str:
 
 
 def entries_to_accept(outcomes: Sequence[Outcome]) -> list[str]:
-    """Lines of YAML that would accept these regressions."""
+    """Return lines of YAML that would accept these regressions."""
     limits: dict[tuple[str, str | None], dict[str, float]] = defaultdict(dict)
     for outcome in outcomes:
         for change in outcome.changes:

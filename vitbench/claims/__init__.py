@@ -24,11 +24,11 @@ def judge(suite: SuiteToJudge, plan: Plan, results: Mapping[str, Record]) -> lis
     for claim in suite.claims:
         evidence: dict[str, Any]
         try:
-            found = observations(plan, claim, results)
-            finding = _JUDGES[claim.kind](claim, found)
+            observed = observations(plan, claim, results)
+            finding = _JUDGES[claim.kind](claim, observed)
             outcome, evidence = finding.outcome, {"summary": finding.summary, **finding.details}
             is_timed = getattr(claim, "metric", None) in metrics.TIMED
-            if is_timed and any(each.record.timed_once() for each in found):
+            if is_timed and any(observation.record.timed_once() for observation in observed):
                 evidence["summary"] += (
                     " With one round, drift between cases is not in the intervals."
                 )

@@ -26,11 +26,11 @@ class _Pair(NamedTuple):
     def of(cls, claim: Comparison, first: Observation, second: Observation) -> "_Pair":
         top, bottom = (
             ratios.Figure(
-                each.figure(claim.metric, claim.module),
-                each.record.paired(claim.metric),
-                each.record.accuracy,
+                observation.figure(claim.metric, claim.module),
+                observation.record.paired(claim.metric),
+                observation.record.accuracy,
             )
-            for each in (first, second)
+            for observation in (first, second)
         )
         comparable = ratios.comparable([top, bottom], claim.metric)
         return cls(first, second, top.absolute, bottom.absolute, comparable)
@@ -55,16 +55,20 @@ class _Pair(NamedTuple):
         )
 
 
-def _pairs(claim: Comparison, found: Sequence[Observation]) -> list[_Pair]:
+def _pairs(claim: Comparison, observations: Sequence[Observation]) -> list[_Pair]:
     by_size: dict[tuple[int, int], list[Observation]] = {}
-    for each in sorted(found, key=lambda each: (each.case.pixels, each.side)):
-        by_size.setdefault(each.case.size, []).append(each)
+    for observation in sorted(
+        observations, key=lambda observation: (observation.case.pixels, observation.side)
+    ):
+        by_size.setdefault(observation.case.size, []).append(observation)
     pairs = []
     for models in by_size.values():
         rank = {
             model.side: model.figure(claim.by).value if claim.by else model.side for model in models
         }
-        for a, b in itertools.combinations(sorted(models, key=lambda each: rank[each.side]), 2):
+        for a, b in itertools.combinations(
+            sorted(models, key=lambda observation: rank[observation.side]), 2
+        ):
             if rank[a.side] < rank[b.side]:
                 pairs.append(_Pair.of(claim, a, b))
     if not pairs:
@@ -113,16 +117,21 @@ def _crossings(claim: Comparison, pairs: Sequence[_Pair]) -> list[str]:
     return sentences
 
 
-def _point(claim: Comparison, each: Observation) -> dict[str, Any]:
-    value = each.figure(claim.metric, claim.module)
-    whole = each.figure(claim.metric).value
-    return each.point(value, **({"share": value.value / whole} if claim.module and whole else {}))
+def _point(claim: Comparison, observation: Observation) -> dict[str, Any]:
+    value = observation.figure(claim.metric, claim.module)
+    whole = observation.figure(claim.metric).value
+    return observation.point(
+        value, **({"share": value.value / whole} if claim.module and whole else {})
+    )
 
 
-def judge(claim: Comparison, found: Sequence[Observation]) -> Finding:
-    pairs = _pairs(claim, found)
+def judge(claim: Comparison, observations: Sequence[Observation]) -> Finding:
+    pairs = _pairs(claim, observations)
     crossings = _crossings(claim, pairs)
-    points = [_point(claim, each) for each in sorted(found, key=lambda e: (e.side, e.case.pixels))]
+    points = [
+        _point(claim, observation)
+        for observation in sorted(observations, key=lambda e: (e.side, e.case.pixels))
+    ]
     details: dict[str, Any] = {"crossings": crossings, "metric": claim.metric, "points": points}
     if claim.relation == "overtakes":
         if len(pairs) < 2:

@@ -18,14 +18,17 @@ from vitbench.suite import expressions
 from vitbench.suite.claim_keys import Formula, Property, Value
 
 
-def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]]:
-    """What the model shows, by module. Each module that matches must meet the formula itself."""
+def _observed(claim: Formula, observation: Observation) -> dict[str | None, list[float]]:
+    """Return what the model shows, by module.
+
+    Each module that matches must meet the formula itself.
+    """
     if claim.metric in ("shape", "tokens"):
-        if each.record.shapes is None:
-            raise each.lacks("shapes")
+        if observation.record.shapes is None:
+            raise observation.lacks("shapes")
         shapes = {
-            n: without_the_batch(each.record.shapes[n])
-            for n in each.matching(claim.module or "", each.record.shapes)
+            n: without_the_batch(observation.record.shapes[n])
+            for n in observation.matching(claim.module or "", observation.record.shapes)
         }
         if claim.metric == "tokens":
             for name, shape in shapes.items():
@@ -36,32 +39,34 @@ def _observed(claim: Formula, each: Observation) -> dict[str | None, list[float]
                     )
             return {name: [shape[0]] for name, shape in shapes.items()}
         for name, shape in shapes.items():
-            if len(shape) == len(each.record.shapes[name]) != len(claim.equals):
+            if len(shape) == len(observation.record.shapes[name]) != len(claim.equals):
                 raise Inconclusive(
                     f"{name} outputs {shape} for one image, with no axis that is the batch's alone. "
                     "Give a length for every axis."
                 )
         return {name: list(shape) for name, shape in shapes.items()}
-    if claim.module is None or each.record.counts is None:
-        return {None: [each.figure(claim.metric).value]}
-    modules = each.matching(claim.module, each.record.counts.by_module)
-    each.figure(claim.metric)  # which raises if the figure can decide nothing
-    return {name: [each.of_modules(claim.metric, [name])] for name in modules}
+    if claim.module is None or observation.record.counts is None:
+        return {None: [observation.figure(claim.metric).value]}
+    modules = observation.matching(claim.module, observation.record.counts.by_module)
+    observation.figure(claim.metric)  # which raises if the figure can decide nothing
+    return {name: [observation.of_modules(claim.metric, [name])] for name in modules}
 
 
-def judge_formula(claim: Formula, found: Sequence[Observation]) -> Finding:
+def judge_formula(claim: Formula, observations: Sequence[Observation]) -> Finding:
     def text(numbers: Sequence[Any]) -> str:
         return " x ".join(f"{n:,}" if isinstance(n, int) else f"{n:,.2f}" for n in numbers)
 
     points, misses = [], []
-    varied = [name for name in found[0].variables if name not in claim.let]
-    for each in found:
-        exact = [expressions.evaluate(expression, each.variables) for expression in claim.equals]
+    varied = [name for name in observations[0].variables if name not in claim.let]
+    for observation in observations:
+        exact = [
+            expressions.evaluate(expression, observation.variables) for expression in claim.equals
+        ]
         expected = [expressions.plain(number) for number in exact]
-        observed = _observed(claim, each)
+        observed = _observed(claim, observation)
         # One row a point: the first module that disagrees, or else the first of all.
         module = next((name for name in observed if observed[name] != exact), next(iter(observed)))
-        place = {name: expressions.plain(each.variables[name]) for name in varied}
+        place = {name: expressions.plain(observation.variables[name]) for name in varied}
         point = {
             **place,
             "module": module,
@@ -86,25 +91,27 @@ def judge_formula(claim: Formula, found: Sequence[Observation]) -> Finding:
 
 
 def _names_the_device(stated: str, actual: str) -> bool:
-    """Every word of the stated hardware is a word of the device's name."""
+    """Tell whether every word of the stated hardware is a word of the device's name."""
     stated_words, actual_words = (
         set(re.findall(r"[a-z0-9]+", t.lower())) for t in (stated, actual)
     )
     return stated_words <= actual_words
 
 
-def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
-    (each,) = found
-    value = each.figure(claim.metric, claim.module)
+def judge_value(claim: Value, observations: Sequence[Observation]) -> Finding:
+    (observation,) = observations
+    value = observation.figure(claim.metric, claim.module)
     if claim.without is not None:
-        value = Quantity.exactly(value.value - each.figure(claim.metric, claim.without).value)
+        value = Quantity.exactly(
+            value.value - observation.figure(claim.metric, claim.without).value
+        )
     difference = value.value / claim.equals - 1
     summary = (
         f"{shown(claim.metric, value.value)} here, against {shown(claim.metric, claim.equals)} "
         f"({difference:+.1%})."
     )
-    details = {"points": [each.point(value, claimed=claim.equals)], "difference": difference}
-    here = each.record.conditions.hardware if each.record.conditions else ""
+    details = {"points": [observation.point(value, claimed=claim.equals)], "difference": difference}
+    here = observation.record.conditions.hardware if observation.record.conditions else ""
     if (
         claim.metric in metrics.TIMED
         and claim.hardware
@@ -117,21 +124,24 @@ def judge_value(claim: Value, found: Sequence[Observation]) -> Finding:
     if claim.equals - allowed <= value.low and value.high <= claim.equals + allowed:
         outcome = "holds"
     elif value.high < claim.equals - allowed or value.low > claim.equals + allowed:
-        outcome, details["counterexample"] = "refuted", each.point(value, claimed=claim.equals)
+        outcome, details["counterexample"] = (
+            "refuted",
+            observation.point(value, claimed=claim.equals),
+        )
     else:
         summary += " Its interval reaches both inside and outside the tolerance."
     return Finding(outcome, summary, details)
 
 
-def judge_property(claim: Property, found: Sequence[Observation]) -> Finding:
+def judge_property(claim: Property, observations: Sequence[Observation]) -> Finding:
     points: list[dict[str, Any]] = []
-    for each in found:
-        if each.record.property_error is None:
+    for observation in observations:
+        if observation.record.property_error is None:
             raise Inconclusive(
-                f"{claim.function} failed at {each.case.size_text}. {each.record.reason}"
+                f"{claim.function} failed at {observation.case.size_text}. {observation.record.reason}"
             )
-        size, error = each.case.size_text, each.record.property_error
-        points.append({"model": each.case.label, "size": size, "error": error})
+        size, error = observation.case.size_text, observation.record.property_error
+        points.append({"model": observation.case.label, "size": size, "error": error})
     miss = next((point for point in points if point["error"] > claim.tolerance), None)
     worst = miss or max(points, key=lambda point: point["error"])
     summary = (

@@ -60,8 +60,8 @@ class Observation:
         return Inconclusive(f"{self.case.label} at {self.case.size_text} has no {what}. {why}")
 
     def matching(self, pattern: str, modules: Iterable[str]) -> list[str]:
-        if found := [name for name in modules if module_matches(pattern, name)]:
-            return found
+        if matched := [name for name in modules if module_matches(pattern, name)]:
+            return matched
         counts = self.record.counts
         top = [name for name in (counts.by_module if counts else ()) if name and "." not in name]
         raise Inconclusive(
@@ -69,7 +69,7 @@ class Observation:
         )
 
     def figure(self, metric: str, module: str | None = None) -> Quantity:
-        """For a pattern, the sum over the modules that match it."""
+        """Return the case's figure or, for a pattern, the sum over the modules that match it."""
         record = self.record
         if record.counts is None or metric not in record.figures:
             raise self.lacks(metric)
@@ -84,7 +84,7 @@ class Observation:
         return Quantity.exactly(self.of_modules(metric, modules))
 
     def of_modules(self, metric: str, names: Sequence[str]) -> int:
-        """Their sum, in which nothing counts twice: neither a nested module nor a tied weight."""
+        """Sum a count over modules, with no nested module or tied weight counted twice."""
         assert self.record.counts
         chosen, by_module = set(names), self.record.counts.by_module
         outermost = {n: by_module[n] for n in names if chosen.isdisjoint(lineage(n)[:-1])}
@@ -102,7 +102,7 @@ class Observation:
         return factor * sum(getattr(module, field) for module in outermost.values())
 
     def point(self, estimate: Quantity, **more: Any) -> dict[str, Any]:
-        """One row of a claim's evidence."""
+        """Return one row of a claim's evidence."""
         interval = (
             {"low": estimate.low, "high": estimate.high} if estimate.low < estimate.high else {}
         )
@@ -113,34 +113,40 @@ class Observation:
 def observations(
     plan: Plan, claim: claim_keys.AnyClaim, results: Mapping[str, Record]
 ) -> list[Observation]:
-    found = []
+    observed = []
     for place, side, variables in plan.points.get(claim.id, ()):
         case = plan.cases[place]
         if (record := results.get(case.id)) is None:
             raise Inconclusive(f"This run has no record of {case.label} at {case.size_text}.")
-        found.append(Observation(record, side, {k: Fraction(v) for k, v in variables.items()}))
-    _require_the_sizes_asked_for(claim, found)
-    if not found:
+        observed.append(Observation(record, side, {k: Fraction(v) for k, v in variables.items()}))
+    _require_the_sizes_asked_for(claim, observed)
+    if not observed:
         raise Inconclusive("No point of the grid meets the conditions in `where`.")
     if getattr(claim, "metric", "macs") not in (*metrics.COUNTED, "shape", "tokens"):
-        _require_one_kind_of_hardware(found)
-    batches = {each.record.batch_size for each in found} - {None}
+        _require_one_kind_of_hardware(observed)
+    batches = {observation.record.batch_size for observation in observed} - {None}
     if getattr(claim, "metric", None) in metrics.PER_BATCH and len(batches) > 1:
         raise Inconclusive("Its cases ran at unlike batch sizes. Give the claim a `batch_size`.")
-    return found
+    return observed
 
 
-def _require_the_sizes_asked_for(claim: claim_keys.AnyClaim, found: Sequence[Observation]) -> None:
-    """A model with a fixed input runs at its own size, which will do if the claim is about no other."""
+def _require_the_sizes_asked_for(
+    claim: claim_keys.AnyClaim, observations: Sequence[Observation]
+) -> None:
+    """Refuse a model that ran at its own fixed size, if the claim is about another."""
     names_sizes = getattr(claim, "resolution", None) or getattr(claim, "resolutions", None)
-    alike = len({each.case.size for each in found}) == 1 == len({e.record.case.size for e in found})
-    for each in found:
-        if each.case.size != each.record.case.size and (
+    alike = (
+        len({observation.case.size for observation in observations})
+        == 1
+        == len({e.record.case.size for e in observations})
+    )
+    for observation in observations:
+        if observation.case.size != observation.record.case.size and (
             names_sizes or not alike or _uses_sides(claim)
         ):
             raise Inconclusive(
-                f"{each.case.label} has a fixed input, and ran at {each.case.size_text}, not at "
-                f"{each.record.case.size_text}."
+                f"{observation.case.label} has a fixed input, and ran at {observation.case.size_text}, not at "
+                f"{observation.record.case.size_text}."
             )
 
 
@@ -149,19 +155,26 @@ def _uses_sides(claim: claim_keys.AnyClaim) -> bool:
     return any(re.search(r"\b[HW]\b", text) for text in texts)
 
 
-def _require_one_kind_of_hardware(found: Sequence[Observation]) -> None:
-    hardware = {each.record.conditions.hardware for each in found if each.record.conditions}
+def _require_one_kind_of_hardware(observations: Sequence[Observation]) -> None:
+    hardware = {
+        observation.record.conditions.hardware
+        for observation in observations
+        if observation.record.conditions
+    }
     if len(hardware) > 1:
         raise Inconclusive(f"Its cases ran on unlike hardware: {', '.join(sorted(hardware))}.")
 
 
 def shown(metric: str, value: float) -> str:
-    """Counts in full, so that a reviewer can check them; the rest with a unit."""
+    """Format a value: counts in full, so that a reviewer can check them, and the rest with a unit."""
     return f"{round(value):,}" if metric in metrics.COUNTED else units.with_unit(metric, value)
 
 
 def without_the_batch(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Of one image's output, so an axis that is longer than one holds tokens or windows."""
+    """Drop the batch from one image's output shape.
+
+    An axis longer than one holds tokens or windows.
+    """
     if len(shape) == 3 and shape[0] > 1 and shape[1] == 1:  # tokens first, as in nn.Transformer
         return shape[0], shape[2]
     return shape[1:] if shape[:1] == (1,) else shape

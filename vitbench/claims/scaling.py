@@ -38,21 +38,28 @@ class _Variable(NamedTuple):
         return cls("N", "N tokens") if claim.tokens else cls("P", "P pixels")
 
 
-def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
+def judge(claim: Scaling, observations: Sequence[Observation]) -> Finding:
     if not (claim.overhead or claim.resolutions or claim.over):
         # The slope names its sizes, so it can do without those that were too slow for this device.
-        found = [each for each in found if each.record.status != "skipped"] or found
-    values = [each.figure(claim.metric, claim.module) for each in found]
-    xs, own_key = [each.case.pixels for each in found], None
+        observations = [
+            observation for observation in observations if observation.record.status != "skipped"
+        ] or observations
+    values = [observation.figure(claim.metric, claim.module) for observation in observations]
+    xs, own_key = [observation.case.pixels for observation in observations], None
     if claim.tokens:
-        xs, own_key = _token_counts(claim.tokens, found), "tokens"
+        xs, own_key = _token_counts(claim.tokens, observations), "tokens"
     elif claim.over:
-        xs, own_key = [each.case.args[claim.over] for each in found], "argument"
+        xs, own_key = (
+            [observation.case.args[claim.over] for observation in observations],
+            "argument",
+        )
     points = [
-        each.point(value, **({own_key: x} if own_key else {}))
-        for x, value, each in sorted(zip(xs, values, found, strict=True), key=lambda p: p[0])
+        observation.point(value, **({own_key: x} if own_key else {}))
+        for x, value, observation in sorted(
+            zip(xs, values, observations, strict=True), key=lambda p: p[0]
+        )
     ]
-    paired = (each.record.paired(claim.metric) for each in found)
+    paired = (observation.record.paired(claim.metric) for observation in observations)
     figures = list(map(ratios.Figure, values, paired))
     exact = claim.metric in metrics.COUNTED
     needed = claim.degree + 2 if exact else _FEWEST_FOR_A_SLOPE + claim.overhead
@@ -62,7 +69,7 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
         )
     if exact:
         outcome, summary, details = _exactly(claim, sorted(xs), points)
-        if outcome == "holds" and (faster := _outgrowing(claim, xs, found)):
+        if outcome == "holds" and (faster := _outgrowing(claim, xs, observations)):
             outcome = "inconclusive"
             summary += f" But {laws.outgrown_by(faster)}."
     elif claim.degree == 0:
@@ -77,26 +84,30 @@ def judge(claim: Scaling, found: Sequence[Observation]) -> Finding:
     return Finding(outcome, summary, {**details, "metric": claim.metric, "points": points})
 
 
-def _outgrowing(claim: Scaling, xs: Sequence[int], found: Sequence[Observation]) -> list[str]:
-    """What else in the model's work has a higher degree than is claimed."""
+def _outgrowing(
+    claim: Scaling, xs: Sequence[int], observations: Sequence[Observation]
+) -> list[str]:
+    """Name what else in the model's work has a higher degree than is claimed."""
     if claim.metric == "params":
         return []
     series: dict[str, list[tuple[int, int]]] = {}
-    for x, each in zip(xs, found, strict=True):
-        assert each.record.counts
-        by_module = each.record.counts.by_module
-        modules = [by_module[name] for name in each.matching(claim.module or "", by_module)]
+    for x, observation in zip(xs, observations, strict=True):
+        assert observation.record.counts
+        by_module = observation.record.counts.by_module
+        modules = [by_module[name] for name in observation.matching(claim.module or "", by_module)]
         for name in modules[0].beside_macs:
             series.setdefault(name, []).append((x, sum(m.beside_macs[name] for m in modules)))
     return [name for name, points in series.items() if laws.outgrows(points, claim.degree)]
 
 
-def _token_counts(pattern: str, found: Sequence[Observation]) -> list[int]:
+def _token_counts(pattern: str, observations: Sequence[Observation]) -> list[int]:
     shapes = []
-    for each in found:
-        modules = each.record.counts.by_module if each.record.counts else {}
+    for observation in observations:
+        modules = observation.record.counts.by_module if observation.record.counts else {}
         ran = (name for name, module in modules.items() if module.output_shape)
-        shapes.append(without_the_batch(modules[each.matching(pattern, ran)[0]].output_shape or ()))
+        shapes.append(
+            without_the_batch(modules[observation.matching(pattern, ran)[0]].output_shape or ())
+        )
     # Channels are last unless the last axis grows with the image.
     channel_axis = -1 if len({shape[-1] for shape in shapes}) == 1 else 0
     return [math.prod(shape) // shape[channel_axis] for shape in shapes]
@@ -132,7 +143,7 @@ def _exactly(claim: Scaling, xs: list[int], points: list[dict[str, Any]]) -> Fin
 
 
 def _stays_level(values: Sequence[Quantity]) -> Finding:
-    """With a free overhead any exponent fits a constant, so look at the change itself."""
+    """Judge a claim of constant cost by the change itself, since any exponent fits a constant."""
     spread, low, high = intervals.ratio(max(values), min(values))
     summary = f"The largest is {spread:.3f}× the smallest ({low:.3f} to {high:.3f})."
     outcome: Ruling = "holds" if high <= _LEVEL else "refuted" if low > _LEVEL else "inconclusive"

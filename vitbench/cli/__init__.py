@@ -59,7 +59,7 @@ def _options(
 
 
 def _plainly(error: UnicodeError) -> tuple[str, int]:
-    """For a console that lacks a character: our own signs in ASCII, and any other as its code."""
+    """Stand in for a character that the console lacks: our own signs in ASCII, any other as its code."""
     assert isinstance(error, UnicodeEncodeError)
     text = error.object[error.start : error.end].translate(_IN_ASCII)
     return text.encode("ascii", "backslashreplace").decode(), error.end

@@ -70,7 +70,7 @@ def check(
         folders.check_may_replace(file, Path(suite))
     try:
         loaded = loading.load(suite, flags)
-        tolerances.refuse_idle_ones(loaded.suite.check, loaded.plan, can_time=exact or not baseline)
+        tolerances.refuse_unused(loaded.suite.check, loaded.plan, can_time=exact or not baseline)
         if against is not None:
             result, info = _against_commit(loaded, against, flags, exact)
         elif baseline is not None and update:

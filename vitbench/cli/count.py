@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[Record]]:
-    """The suite with its wildcards and sizes settled, and its records."""
+    """Return the suite with its wildcards and sizes settled, and its records."""
     # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
     gc.set_threshold(1_000_000)
     fresh_process = "torch" not in sys.modules
@@ -55,7 +55,7 @@ def count(
     as_json: options.Json = False,
     **axes: Any,
 ) -> None:
-    """Exact parameters and MACs, cost laws and predicted memory, without allocating."""
+    """Count parameters and MACs exactly, find cost laws and predict memory, without allocating."""
     predicts = bool(memory or fit or axes["batch_sizes"] or axes["precision"])
     if fit and axes["batch_sizes"]:
         raise InputError("--fit finds the batch size, so leave --batch-size out.")

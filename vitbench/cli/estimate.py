@@ -25,7 +25,10 @@ def estimate(
     as_json: options.Json = False,
     **axes: Any,
 ) -> None:
-    """Throughput on a GPU that you do not have, and what takes the time. Nothing is measured."""
+    """Estimate throughput on a GPU that you do not have, and what takes the time.
+
+    Nothing is measured.
+    """
     from vitbench.estimate import estimate_tables, profiles
     from vitbench.report import terminal
     from vitbench.results import flat
@@ -44,15 +47,15 @@ def estimate(
         raise InputError(gaps[0][1])
     if as_json:
         table = [flat.row(record) for record in records]
-        for row, found in zip(table, (record.estimate for record in records), strict=True):
-            row["estimated_seconds_by_kind"] = found and found.by_kind
-            row["estimated_seconds_by_module"] = found and found.down_to(depth)
+        for row, estimated in zip(table, (record.estimate for record in records), strict=True):
+            row["estimated_seconds_by_kind"] = estimated and estimated.by_kind
+            row["estimated_seconds_by_module"] = estimated and estimated.down_to(depth)
         print(json.dumps(table, indent=1))
     else:
-        for record, found in ((record, record.estimate) for record in records):
-            if found:
-                title = f"{record.case.label} at {record.ran.size_text} on {found.settings}"
-                terminal.show(estimate_tables.breakdown(found, depth), title)
+        for record, estimated in ((record, record.estimate) for record in records):
+            if estimated:
+                title = f"{record.case.label} at {record.ran.size_text} on {estimated.settings}"
+                terminal.show(estimate_tables.breakdown(estimated, depth), title)
         for title, totals in estimate_tables.totals(records).items():
             terminal.show(totals, title)
     for record, reason in gaps:

@@ -33,7 +33,7 @@ def history(
         suite, options.given(device=device, check=options.given(latency=threshold))
     )
     refuse_an_idle_threshold(threshold, exact)
-    tolerances.refuse_idle_ones(loaded.suite.check, loaded.plan, can_time=True)
+    tolerances.refuse_unused(loaded.suite.check, loaded.plan, can_time=True)
     assert loaded.file is not None
     root = checkout.repository(loaded.folder, Path.cwd())
     commits = checkout.commits_in(root, span)
@@ -41,15 +41,15 @@ def history(
         folder = out or history_log.default_folder(sweep)
         with history_log.opened(folder, sweep, root) as log:
             with terminal.progress_bar() as progress:
-                found = trace(sweep, loaded.file, root, commits, log, progress, exact)
-            page = history_pages.write(found, folder)
-    for course in found.courses:
-        terminal.show(history_pages.table(found, course), course.name)
-    terminal.say(history_pages.headline(found), "bold")
-    for where, lines in history_pages.findings(found):
+                traced = trace(sweep, loaded.file, root, commits, log, progress, exact)
+            page = history_pages.write(traced, folder)
+    for course in traced.courses:
+        terminal.show(history_pages.table(traced, course), course.name)
+    terminal.say(history_pages.headline(traced), "bold")
+    for where, lines in history_pages.findings(traced):
         terminal.say(where)
         for line in lines:
             terminal.say(f"  {line}")
-    for remark in history_pages.remarks(found):
+    for remark in history_pages.remarks(traced):
         terminal.say(remark, "dim")
     terminal.say(f"The page, with its plots: {page}")

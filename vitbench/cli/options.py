@@ -77,7 +77,7 @@ _DATA_FLAGS = {
 
 
 def with_axes(*names: str, without: Sequence[str] = ()) -> Callable[[Command], Command]:
-    """Adds a flag for each axis or those named, and for the data. They arrive in `**axes`."""
+    """Add a flag for each axis or those named, and for the data. They arrive in `**axes`."""
 
     def keyword(key: str, default: object, annotation: object) -> inspect.Parameter:
         return inspect.Parameter(
@@ -91,27 +91,29 @@ def with_axes(*names: str, without: Sequence[str] = ()) -> Callable[[Command], C
         return keyword(SUITE_KEYS[name], False if switch else None, annotation)
 
     def decorate(command: Any) -> Any:
-        *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+        *parameters, _ = inspect.signature(command, eval_str=True).parameters.values()
         flags = [flag(name) for name in names or AXES if name not in without]
         flags += [
             keyword(key, None, annotation)
             for key, annotation in _DATA_FLAGS.items()
             if key not in without
         ]
-        command.__signature__ = inspect.Signature([*own, *flags])
-        command.__annotations__ = {each.name: each.annotation for each in [*own, *flags]}
+        command.__signature__ = inspect.Signature([*parameters, *flags])
+        command.__annotations__ = {
+            parameter.name: parameter.annotation for parameter in [*parameters, *flags]
+        }
         return command
 
     return decorate
 
 
 def split(words: Sequence[str] | None) -> list[str]:
-    """`-r 224,448` is `-r 224 -r 448`."""
+    """Split values at commas, so that `-r 224,448` is `-r 224 -r 448`."""
     return [part.strip() for word in words or () for part in word.split(",")]
 
 
 def given(**keys: Any) -> dict[str, Any]:
-    """The suite keys whose flags were used."""
+    """Return the suite keys whose flags were used."""
     return {
         key: split(value) if isinstance(value, list) else value
         for key, value in keys.items()
@@ -126,7 +128,10 @@ def dataset_keys(
     limit: int | None,
     suite: str | None = None,
 ) -> dict[str, Any]:
-    """A flag's path is from the working folder, and a suite's from the suite's own."""
+    """Turn flags into `dataset` keys.
+
+    A flag's path is from the working folder, a suite's from its own.
+    """
     from vitbench.suite import loading
 
     def from_the_suite(text: str | None, must_exist: bool = False) -> str | None:

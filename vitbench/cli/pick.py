@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from vitbench.cli import options
-from vitbench.cli.read import ScoresFile, Where, scored_entries
+from vitbench.cli.read import ScoresFile, Where, scored_rows
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import InputError
 
@@ -31,7 +31,7 @@ def _milliseconds(text: str) -> float:
 
 
 def _parameters(text: str) -> float:
-    """No model has under a thousand, so so small a number is in millions, as in tables."""
+    """Read a number of parameters. One under a thousand is in millions, as in tables."""
     if not (match := re.fullmatch(r"(\d+\.?\d*(?:e\d+)?|\.\d+) *([kmbg]?)", text.strip().lower())):
         raise InputError(f"--max-params: {text!r} is not a count. Write it as 25M or 25000000.")
     number = float(match[1])
@@ -143,11 +143,9 @@ def pick(
         raise InputError("A limit or a price must be a finite number.")
     size = options.size(resolution) if resolution else None
     if folder and not gpu:
-        entries = scored_entries(folder, scores)
-        candidates = of_a_run(
-            selection.where(entries, where) if where else entries, size, batch_size
-        )
-        choice = choose(candidates, limits, own_score(entries, by))
+        rows = scored_rows(folder, scores)
+        candidates = of_a_run(selection.where(rows, where) if where else rows, size, batch_size)
+        choice = choose(candidates, limits, own_score(rows, by))
     elif gpu and not (folder or batch_size or by or scores):
         choice = choose(_all_of_timm(gpu, size, limits, where), limits)
     else:
@@ -156,10 +154,10 @@ def pick(
             "--gpu rtx4090."
         )
     if as_json:
-        rows = rendering.rows(choice, price)
-        for row in rows if gpu else ():
+        table_rows = rendering.rows(choice, price)
+        for row in table_rows if gpu else ():
             row["throughput_source"] = timm_figures.CREDIT if row["throughput_ips"] else "estimate"
-        print(json.dumps(rows, indent=1))
+        print(json.dumps(table_rows, indent=1))
     elif gpu:
         shown = ["throughput", "estimated_throughput", *limits.keys() & {"macs", "params"}]
         _show_timm(choice, gpu, shown, price, top or _USUAL_TOP)

@@ -51,12 +51,12 @@ def open_run(folder: Path) -> Run:
 
 
 def conditions(where: options.Words, resolution: options.Words) -> list[str]:
-    """`-r 224` is `--where size=224`."""
+    """Return the conditions that the flags state. `-r 224` is `--where size=224`."""
     sizes = ",".join("{}x{}".format(*options.size(text)) for text in options.split(resolution))
     return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
 
-def scored_entries(folder: Path, scores_file: Path | None) -> list[Row]:
+def scored_rows(folder: Path, scores_file: Path | None) -> list[Row]:
     from vitbench.report import terminal
     from vitbench.results import scores
 
@@ -161,7 +161,7 @@ def report(
     table = table or _BY_SUFFIX.get(out.suffix if out else "", TableFormat.markdown)
     if by_size and table in (TableFormat.csv, TableFormat.timm):
         raise InputError("--by-size is for --table latex and --table markdown.")
-    chosen = selection.where(scored_entries(folder, scores), conditions(where, resolution))
+    chosen = selection.where(scored_rows(folder, scores), conditions(where, resolution))
     if table is TableFormat.timm:
         text = timm_csv.write(chosen)
     elif table is TableFormat.csv:

@@ -97,7 +97,7 @@ def bench(
     keep_files: options.KeepFiles = False,
     **axes: Any,
 ) -> None:
-    """Like `run`, with flags in place of a suite. Repeat a flag to sweep its values."""
+    """Measure models as `run` does, with flags in place of a suite. Repeat a flag to sweep it."""
     timing = options.given(seconds=seconds, rounds=rounds)
     data = options.dataset_keys(dataset, labels, classes, limit)
     if data and metric and "accuracy" not in options.split(metric):
@@ -125,7 +125,7 @@ def profile(
     out: options.Out = None,
     **axes: Any,
 ) -> None:
-    """Where one model's step spends time, MACs and memory, and what bounds it."""
+    """Show where one model's step spends time, MACs and memory, and what bounds it."""
     from vitbench import store
     from vitbench.launch import jobs, sweeps
     from vitbench.report import profile_pages, terminal
@@ -139,12 +139,12 @@ def profile(
         store.check_unused(out)
     with sweeps.opened(loaded) as sweep:
         job, trace = sweep.job(sweep.plan.cases[0]), sweep.exports / "trace.json"
-        found = sweep.privacy().of(jobs.profile(job, sweep.launcher, trace))
+        profiled = sweep.privacy().of(jobs.profile(job, sweep.launcher, trace))
         folder = out or sweeps.new_folder("profile")
-        profile_pages.write(found, trace, folder, depth)
-    terminal.show(profile_pages.by_kind(found), "By kind")
-    terminal.show(profile_pages.by_module(found, depth), "By module")
-    for sentence in profile_pages.summary(found):
+        profile_pages.write(profiled, trace, folder, depth)
+    terminal.show(profile_pages.by_kind(profiled), "By kind")
+    terminal.show(profile_pages.by_module(profiled, depth), "By module")
+    for sentence in profile_pages.summary(profiled):
         terminal.say(sentence)
     terminal.say(
         f"Roofline: {folder / 'roofline.png'}\nTrace for Perfetto: {folder / 'trace.json'}"

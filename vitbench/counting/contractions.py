@@ -117,7 +117,7 @@ def _layout(tensor: Tensor) -> Hashable:
 
 
 def _source(tensor: Tensor, contents: _Contents) -> Hashable:
-    """Equal for two tensors that are functions of the same one, point by point."""
+    """Return a key that is equal for two tensors that are pointwise functions of the same one."""
     if contents.made_from and contents.made_from[0] == _layout(tensor):
         return contents.made_from[1]
     return contents, _layout(tensor)
@@ -157,7 +157,7 @@ class Contractions:
         return self._known.setdefault(storage_key(tensor), _Contents(_Values(tensor.numel())))
 
     def factors(self, name: str, given: list[Tensor]) -> tuple[Tensor, Tensor] | None:
-        """The operands, if this multiplies one set of values by another and the input reaches it."""
+        """Return the operands, if this multiplies one set of values by another and the input reaches it."""
         if _stem(name) not in _MULTIPLIES or len(given) < 2:
             return None
         a, b = given[-2:]
@@ -330,16 +330,18 @@ class Contractions:
     def _group_added_terms(self) -> None:
         groups: dict[int, list[Product]] = {}
         for total in self._totals:
-            unread = (groups.pop(id(each), []) for each in total.earlier if not each.is_read)
+            unread = (
+                groups.pop(id(product), []) for product in total.earlier if not product.is_read
+            )
             group = groups[id(total)] = next(unread, [])
             group += [*(product for others in unread for product in others), *total.products]
         for group in groups.values():
-            terms = list(set(group) - {each for product in group for each in product.earlier})
+            terms = list(set(group) - {term for product in group for term in product.earlier})
             for product in group:
                 product.added_with = max(product.added_with, terms, key=len)
 
     def settle(self) -> Iterator[Work]:
-        """The cost of each contraction, and what was paired and reduced in some other way."""
+        """Yield the cost of each contraction, and what was paired and reduced in some other way."""
         self._group_added_terms()
         for product in self._products:
             for operand in product.operands if product.is_summed else ():
@@ -361,7 +363,7 @@ def _stem(name: str) -> str:
 
 
 def _terms(tensor: Tensor, args: tuple[Any, ...], shared: list[bool]) -> int:
-    """How many products, with both operands varying, go into each result of this sum."""
+    """Count how many products, with both operands varying, go into each result of this sum."""
     named = args[1] if len(args) > 1 and args[1] not in (None, [], ()) else range(tensor.ndim)
     axes = [named] if isinstance(named, int) else named
     return math.prod(tensor.shape[axis] for axis in axes if tensor.ndim and shared[axis])

@@ -41,7 +41,7 @@ class Counted(NamedTuple):
 
 
 def count(source: Source, *, executed: bool = True) -> Counted:
-    """A given model is left as it was.
+    """Count a source's model, and leave a given model as it was.
 
     Without `executed`, fast paths are not traced and `executed_macs` repeats `macs`.
     """
@@ -59,13 +59,15 @@ def _count_graph(source: Source) -> Counted:
     subject = source.build()
     model: Any = subject.model
     graph = onnx_graph.Graph(model.file, subject.inputs(1, "cpu").feed(model.feed))
-    found = onnx_graph.count(graph)
+    graph_counts = onnx_graph.count(graph)
     described = {
         "inputs": subject.describe(),
-        "notes": (*_size_notes(source, subject), *found.notes),
-        "observed": _observed(source, subject, []) | found.observed,
+        "notes": (*_size_notes(source, subject), *graph_counts.notes),
+        "observed": _observed(source, subject, []) | graph_counts.observed,
     }
-    return Counted(found.model_copy(update=described), 0, found.macs, graph.depends_on_values())
+    return Counted(
+        graph_counts.model_copy(update=described), 0, graph_counts.macs, graph.depends_on_values()
+    )
 
 
 def _count_somehow(source: Source, executed: bool) -> Counted:
@@ -86,7 +88,7 @@ def _count_somehow(source: Source, executed: bool) -> Counted:
             _count(source, replace(subject, first_image=n), "cpu", executed)._replace(image=n)
             for n in range(1, len(subject.images))
         )
-        ordered = sorted([first, *rest], key=lambda each: each.counts.macs)
+        ordered = sorted([first, *rest], key=lambda counted: counted.counts.macs)
     least, median, most = (
         ordered[0].counts.macs,
         ordered[len(ordered) // 2],
@@ -98,21 +100,21 @@ def _count_somehow(source: Source, executed: bool) -> Counted:
 
 
 def _is_a_refused_size(source: Source, error: Exception) -> bool:
-    """Libraries refuse a size in many ways. It is the size's fault if the model runs at its own."""
+    """Tell whether a library refused the size. That is so if the model runs at its own."""
     if not source.is_from_a_library or is_unsupported(error) or is_out_of_memory(error):
         return False
-    if not isinstance(error, InputError) and (own := source.native_size()) not in (
+    if not isinstance(error, InputError) and (native := source.native_size()) not in (
         None,
         source.case.size,
     ):
         with suppress(Exception):
-            return bool(own and _count_somehow(source.at(own), executed=False))
+            return bool(native and _count_somehow(source.at(native), executed=False))
     return isinstance(error, AssertionError)
 
 
 @contextmanager
 def disposable(source: Source, device: str) -> Iterator[Subject]:
-    """The subject on "meta" or "cpu", in a form that may be changed."""
+    """Yield the subject on "meta" or "cpu", in a form that may be changed."""
     subject = source.build_for_shapes() if device == "meta" else source.build()
     if device == "meta" and holdings.is_opaque(subject.model):
         raise RuntimeError("Its weights have no form without data.")
@@ -126,7 +128,7 @@ def disposable(source: Source, device: str) -> Iterator[Subject]:
 
 @contextmanager
 def eager_code() -> Iterator[None]:
-    """Neither TorchScript nor torch.compile fuses operators here."""
+    """Keep TorchScript and torch.compile from fusing operators within the block."""
     loaded = private.compiler_is_loaded()
     with (
         torch.jit.optimized_execution(False),  # type: ignore[attr-defined]
@@ -144,7 +146,7 @@ def plain_kernels(model: nn.Module) -> Iterator[None]:
         )
         torch.backends.mha.set_fastpath_enabled(False)
         # oneDNN runs a recurrent layer as one operator. Without it, convolutions are many times slower.
-        if any(isinstance(each, _MAY_RECUR) for each in holdings.named_modules(model).values()):
+        if any(isinstance(module, _MAY_RECUR) for module in holdings.named_modules(model).values()):
             stack.enter_context(private.without_onednn())
         stack.enter_context(eager_code())
         stack.enter_context(warnings.catch_warnings(action="ignore"))
@@ -200,24 +202,24 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
 
 
 def _observed(source: Source, subject: Subject, ran_in: list[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    observed: dict[str, Any] = {}
     if subject.size not in (None, source.case.size):
-        found |= dict(zip(("height", "width"), subject.size or (), strict=True))
+        observed |= dict(zip(("height", "width"), subject.size or (), strict=True))
     if {"int8", "fp8"} & {*ran_in}:
-        found |= {"precision": "+".join(ran_in), "cast": None}
-    return found
+        observed |= {"precision": "+".join(ran_in), "cast": None}
+    return observed
 
 
 def _size_notes(source: Source, subject: Subject) -> Iterator[str]:
     asked = source.case.size
     if subject.size != asked and source.case.kind != "attention":
         yield f"its input is {subject.describe()} at any size"
-    elif asked == USUAL_SIZE and (own := subject.native_size) and own != asked:
-        yield f"its own size is {own[0]}x{own[1]}, which the size `native` gives"
+    elif asked == USUAL_SIZE and (native := subject.native_size) and native != asked:
+        yield f"its own size is {native[0]}x{native[1]}, which the size `native` gives"
 
 
 def _auxiliary_notes(counts: Counts) -> Iterator[str]:
-    """Libraries differ in whether they build such heads, and in whether they run them."""
+    """Note any auxiliary heads, since libraries differ in whether they build and run them."""
     named = {
         name: m for name, m in counts.by_module.items() if _AUXILIARY.fullmatch(name) and m.params
     }

@@ -20,7 +20,7 @@ from vitbench.subject.subject import Flattened, Inputs
 def _explicit_attention(
     query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any
 ) -> Tensor:
-    """The two products and the softmax. Masks and scaling would not change fvcore's figure."""
+    """Attend by two products and a softmax. Masks and scaling would not change fvcore's figure."""
     if kwargs.get("enable_gqa"):
         repeats = int(query.shape[-3]) // int(key.shape[-3])
         key, value = (x.repeat_interleave(repeats, dim=-3) for x in (key, value))
@@ -47,7 +47,10 @@ def analyse(
     inputs: Inputs,
     handlers: Mapping[str, Callable[..., Any] | None] | None = None,
 ) -> FvcoreCount:
-    """fvcore's total for a model that may be changed. `handlers` replace or add to its own."""
+    """Return fvcore's total for a model that may be changed.
+
+    `handlers` replace or add to its own.
+    """
     with warnings.catch_warnings(action="ignore"):  # it scripts functions, which torch deprecates
         from fvcore.nn import FlopCountAnalysis
 
@@ -66,7 +69,7 @@ def analyse(
 
 
 def count(source: Source) -> FvcoreCount:
-    """For one image, in inference."""
+    """Return fvcore's count for one image, in inference."""
 
     def count_on(device: str) -> FvcoreCount:
         with seeding.restored(), disposable(source, device) as subject:

@@ -81,7 +81,7 @@ class HiddenWork(TorchFunctionMode):
 
 
 def _users_frame() -> Any:
-    """The code that called the function being watched, unless it is a library's that we know."""
+    """Return the code that called the function being watched, unless it is a library's that we know."""
     caller: Any = inspect.currentframe()
     caller = caller.f_back.f_back
     package = caller.f_globals.get("__name__", "").partition(".")[0]
@@ -89,7 +89,10 @@ def _users_frame() -> Any:
 
 
 def norm_of_one_value(func: Any, args: Any, kwargs: Any) -> Tensor | None:
-    """Training refuses a batch norm with one value a channel, but counts are for one image."""
+    """Stand in for a batch norm with one value a channel, which training refuses.
+
+    Counts are for one image, so they can meet one.
+    """
     if func is nn.functional.batch_norm and args[0].numel() == args[0].shape[1]:
         return nn.functional.group_norm(args[0], 1, kwargs["weight"], kwargs["bias"])
     return None

@@ -27,14 +27,17 @@ _PLAIN = (type(None), bool, int, float, complex, str, torch.dtype, torch.memory_
 
 
 def _digest(parts: Iterable[object]) -> str:
-    found = hashlib.sha256()
+    digest = hashlib.sha256()
     for part in parts:
-        found.update(part if isinstance(part, bytes) else ascii(part).encode())
-    return found.hexdigest()[:16]
+        digest.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return digest.hexdigest()[:16]
 
 
 def _checksums(tensors: Iterable[Tensor]) -> Iterator[int]:
-    """CRC-32 is several times faster than SHA-256, and nobody forges a model against it."""
+    """Yield each tensor's CRC-32.
+
+    It is several times faster than SHA-256, and nobody forges a model against it.
+    """
     for tensor in (tensor for tensor in tensors if not nn.parameter.is_lazy(tensor)):
         for part in allocations(tensor.detach()):
             values = part.dequantize() if part.is_quantized else part.to_dense()
@@ -86,7 +89,10 @@ class Outline(NamedTuple):
     constants: str = ""
 
     def with_weights_of(self, subject: Subject) -> "Outline":
-        """Before its first call, or any change of its precision."""
+        """Add a digest of the weights.
+
+        Call it before the model's first call or any change of precision.
+        """
         if self.identity.weights:
             return self
         tensors = holdings.held_tensors(subject.model)
@@ -100,7 +106,7 @@ class Outline(NamedTuple):
 
 
 def _traced(subject: Subject, device: str) -> tuple[str, str]:
-    """Digests of its graph and of its constants. The subject is left as it was."""
+    """Return digests of its graph and of its constants. The subject is left as it was."""
     with stand_in(subject.model, copier(device)) as model:
         holdings.set_mode(model, subject.training)
         backend = inspection.describe(model, {}).get("attention")
@@ -109,7 +115,9 @@ def _traced(subject: Subject, device: str) -> tuple[str, str]:
             replace(subject, model=model, first_image=0).inputs(1, device),
             _Steps(model),
         )
-        held = [each for each in holdings.held_tensors(model) if not nn.parameter.is_lazy(each)]
+        held = [
+            tensor for tensor in holdings.held_tensors(model) if not nn.parameter.is_lazy(tensor)
+        ]
         stored = [(trace.number(t), tuple(t.shape), t.dtype) for t in (*inputs.tensors(), *held)]
         seeding.seed()
         with counts.plain_kernels(model), torch.no_grad(), trace.watching(inputs.tensors()):
@@ -130,7 +138,7 @@ def _of_inputs(subject: Subject) -> str:
 
 
 def _of_a_file(model: OnnxModel) -> tuple[str, str]:
-    """Its graph and its weights."""
+    """Return digests of an ONNX file's graph and of its weights."""
     proto, weights = onnx_file.read(model.file), list[object]()
     for tensor in onnx_file.stored_tensors(proto):
         weights.append(zlib.crc32(tensor.SerializeToString()))
@@ -144,15 +152,16 @@ def _of_a_file(model: OnnxModel) -> tuple[str, str]:
     for node in nodes:  # exporters leave paths and line numbers here
         node.ClearField("doc_string")
         node.ClearField("metadata_props")
-    graph = [each.SerializeToString() for each in (*proto.graph.node, *proto.functions)]
+    graph = [node.SerializeToString() for node in (*proto.graph.node, *proto.functions)]
     graph += [tensor.SerializeToString() for tensor in proto.graph.initializer]
     return _digest([*graph, [value.name for value in proto.graph.output]]), _digest(weights)
 
 
 def outline(source: Source, built: Subject | None = None) -> Outline:
-    """On shapes alone if the model allows that. The graph is unknown if its forward pass fails.
+    """Identify a model, on shapes alone if it allows that.
 
-    A subject that is already `built` saves loading its weights again.
+    The graph is unknown if its forward pass fails. A subject that is already `built` saves loading
+    its weights again.
     """
     with torch.inference_mode(False), seeding.afresh():
         subject = built if built and source.case.weights else source.build_for_shapes()

@@ -20,7 +20,7 @@ _OF_CATEGORY = {"movement": "copy", "activation": "elementwise", "elementwise": 
 
 
 def kind_of(name: str, category: str | None) -> str:
-    """Of an operator without MACs."""
+    """Return the kind of an operator that has no MACs."""
     if category in _OF_CATEGORY:
         return _OF_CATEGORY[category]
     if category == "setup":
@@ -30,12 +30,15 @@ def kind_of(name: str, category: str | None) -> str:
 
 
 def _order(tensor: Tensor) -> list[int]:
-    """Its axes from the outermost in memory to the innermost."""
+    """Return its axes from the outermost in memory to the innermost."""
     return sorted(range(tensor.ndim), key=lambda axis: -tensor.stride()[axis])
 
 
 def layout_of(given: Sequence[Tensor], out: Tensor) -> str:
-    """Only operands that lie alike, with no gaps, can be read as one flat array."""
+    """Name the operands' layout.
+
+    Only those that lie alike, with no gaps, read as one flat array.
+    """
     large = [tensor for tensor in given if tensor.numel() > 1]
     whole = [tensor for tensor in large if tensor.shape == out.shape]
     if not all(tensor.permute(_order(out)).is_contiguous() for tensor in (out, *whole)):
@@ -52,7 +55,11 @@ def own_layout(tensor: Tensor) -> str:
 
 
 def convolution(args: Sequence[Any], out: Tensor) -> tuple[int, ...]:
-    """Channels in and out of a group, groups, kernel area, stride, output area, and a bias or none."""
+    """Return a convolution's lengths.
+
+    They are a group's channels in and out, groups, kernel area, stride, output area, and whether it
+    has a bias.
+    """
     weight, bias, stride, groups = args[1], args[2], args[3], args[8]
     channels = weight.shape[1], weight.shape[0] // groups
     areas = math.prod(weight.shape[2:]), max(stride), math.prod(out.shape[2:])
@@ -60,19 +67,23 @@ def convolution(args: Sequence[Any], out: Tensor) -> tuple[int, ...]:
 
 
 def matrix_product(left: Tensor, right: Tensor) -> tuple[int, ...]:
-    """Rows, the length that is summed over, and columns."""
+    """Return the rows, the length that is summed over, and columns."""
     return math.prod(left.shape[-2:-1]), left.shape[-1], right.shape[-1] if right.ndim > 1 else 1
 
 
 def attention(query: Tensor, key: Tensor, mask: Tensor | None) -> tuple[int, ...]:
-    """Queries, keys, a head's width, a mask or none, and the query's axes: fused kernels need four."""
+    """Return attention's lengths.
+
+    They are queries, keys, a head's width, whether it has a mask, and the query's axes, of which
+    fused kernels need four.
+    """
     return query.shape[-2], key.shape[-2], query.shape[-1], int(mask is not None), query.ndim
 
 
 def without_macs(
     kind: str, args: Sequence[Any], given: Sequence[Tensor], out: Tensor
 ) -> tuple[int, ...]:
-    """The elements behind one result or in one row, and the longest run that is contiguous."""
+    """Return the elements behind one result or in one row, and the longest run that is contiguous."""
     source = max(given, key=Tensor.numel, default=out)
     if kind == "layer_norm":
         span = math.prod(args[1])

@@ -58,7 +58,7 @@ def _has_channels_last(tensor: Tensor) -> bool:
 class _KernelTrace(Trace):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject.model)
-        self.found: Counter[tuple[str, Kernel]] = Counter()
+        self.calls: Counter[tuple[str, Kernel]] = Counter()
         self._half: set[int] = set()
         self._makers: dict[int, str] = {}
         self._in_a_product = False
@@ -182,7 +182,7 @@ class _KernelTrace(Trace):
             lengths=lengths,
         )
         self._makers[storage_key(out)] = kind
-        self.found[self.module, kernel] += 1
+        self.calls[self.module, kernel] += 1
 
 
 def _traced(source: Source, device: str) -> Traced:
@@ -198,7 +198,9 @@ def _traced(source: Source, device: str) -> Traced:
         # In inference mode attention arrives as one operator, as it would run.
         with plain_kernels(subject.model), torch.inference_mode(), trace.watching(inputs.tensors()):
             inputs.feed(subject.model)
-        return Traced(trace.found, sum(parameter.numel() for parameter in subject.model.parameters()))
+        return Traced(
+            trace.calls, sum(parameter.numel() for parameter in subject.model.parameters())
+        )
 
 
 def trace(source: Source) -> Traced:

@@ -44,10 +44,10 @@ class _Costs:
         if size not in self._known:
             self._known[size] = None
             with suppress(Exception):  # models refuse a size in many ways
-                found = counts.count(self._source.at(size), executed=False).counts
-                self._known[size] = None if "height" in found.observed else found.macs
-                self._beside_macs[size] = found.by_module[""].beside_macs
-                self.uncounted.update(m.text for m in found.every_mark if m.touches("macs"))
+                counted_here = counts.count(self._source.at(size), executed=False).counts
+                self._known[size] = None if "height" in counted_here.observed else counted_here.macs
+                self._beside_macs[size] = counted_here.by_module[""].beside_macs
+                self.uncounted.update(m.text for m in counted_here.every_mark if m.touches("macs"))
         return self._known[size]
 
     def at_side(self, side: int) -> int | None:

@@ -27,7 +27,7 @@ class Polynomial:
 
     @classmethod
     def through(cls, points: Sequence[tuple[int, int]]) -> Polynomial:
-        """The polynomial of lowest degree through points with distinct x, by Newton's method."""
+        """Return the polynomial of lowest degree through points with distinct x, by Newton's method."""
         xs, differences = [x for x, _ in points], [Fraction(y) for _, y in points]
         for order in range(1, len(xs)):
             for i in reversed(range(order, len(xs))):
@@ -53,7 +53,7 @@ class Polynomial:
         return " + ".join(reversed(terms)).replace("+ -", "- ")
 
     def meets(self, other: Polynomial) -> list[float]:
-        """The positive x at which the two change places."""
+        """Return the positive x at which the two change places."""
         import sympy
 
         pairs = itertools.zip_longest(self.coefficients, other.coefficients, fillvalue=Fraction())
@@ -63,7 +63,7 @@ class Polynomial:
 
 
 def checked_polynomial(points: Iterable[tuple[int, int]]) -> Polynomial | None:
-    """A polynomial of low degree that also passes through a point that did not determine it."""
+    """Return a polynomial of low degree that also passes through a point that did not determine it."""
     ordered = sorted(set(points))
     if len({x for x, _ in ordered}) < len(ordered):
         return None
@@ -73,7 +73,7 @@ def checked_polynomial(points: Iterable[tuple[int, int]]) -> Polynomial | None:
 
 
 def outgrows(points: Iterable[tuple[int, int]], degree: int) -> bool:
-    """Whether these counts grow faster than x to this degree."""
+    """Tell whether these counts grow faster than x to this degree."""
     ordered = sorted(dict(sorted(points)).items())
     if law := checked_polynomial(ordered):
         return law.degree > degree and law.coefficients[-1] > 0
@@ -102,7 +102,10 @@ class Law:
 
 
 def find_law(cost: Callable[[Size], int | None]) -> Law | None:
-    """The law on the finest lattice of sides that has one. `cost` is None for a refused size."""
+    """Find the law on the finest lattice of sides that has one.
+
+    `cost` is None for a refused size.
+    """
     return next(filter(None, (_law_on(step, cost) for step in _STEPS)), None)
 
 
@@ -128,7 +131,10 @@ def _law_on(step: int, cost: Callable[[Size], int | None]) -> Law | None:
 
 
 def crossings(signs: Iterable[tuple[T, int | None]]) -> list[tuple[T, T, int]]:
-    """(before, after, the new sign) wherever the sign flips. Ties and unknowns are passed over."""
+    """Return (before, after, the new sign) wherever the sign flips.
+
+    Ties and unknowns are passed over.
+    """
     decided = [(place, sign) for place, sign in signs if sign]
     return [(a, b, new) for (a, old), (b, new) in itertools.pairwise(decided) if old != new]
 

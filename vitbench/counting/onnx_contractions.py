@@ -31,7 +31,7 @@ class _Search:
         return math.prod(self._shapes.get(name, ()))
 
     def _origin(self, name: str) -> str:
-        """The value of which this is a copy or a view."""
+        """Return the value of which this is a copy or a view."""
         node = self._makers.get(name)
         return self._origin(node.input[0]) if node and _COPIES.fullmatch(node.op_type) else name
 
@@ -39,13 +39,13 @@ class _Search:
         return min(self._size(name), self._size(self._origin(name)))
 
     def _is_a_product(self, node: Any) -> bool:
-        """Of two sets of values: no scaling, square or gate."""
+        """Tell whether a node multiplies two sets of values, and is no scaling, square or gate."""
         if node is None or node.op_type != "Mul" or min(map(self._size, node.input)) < 2:
             return False
         makers = [self._makers.get(self._origin(name)) for name in node.input]
         recipes = {
-            (each.op_type, *each.input) if each else name
-            for each, name in zip(makers, node.input, strict=True)
+            (maker.op_type, *maker.input) if maker else name
+            for maker, name in zip(makers, node.input, strict=True)
         }
         same = len(recipes) == 1 and len({self._shapes.get(name) for name in node.input}) == 1
         gates = (
@@ -57,7 +57,7 @@ class _Search:
         return not same and not any(gates)
 
     def pairings(self) -> Iterator[Any]:
-        """Nodes that meet each value of one tensor with many of another, if that is then reduced."""
+        """Yield nodes that meet each value of one tensor with many of another, if that is then reduced."""
         paired: dict[str, Any] = {}
         #: How many sets of pairs each running total has had added to it.
         totals: dict[str, int] = {}
@@ -78,7 +78,10 @@ class _Search:
                 paired |= dict.fromkeys(node.output, earlier[0])
 
     def summed_products(self) -> Iterator[Any]:
-        """Those that are summed at once. One that is averaged is pooling, unless a loop repeats it."""
+        """Yield products that are summed at once.
+
+        One that is averaged is pooling, unless a loop repeats it.
+        """
         averaged = []
         for node in self._nodes:
             if node.op_type in ("ReduceSum", "CumSum", "ReduceMean"):

@@ -80,7 +80,10 @@ class Graph:
         return UnsupportedError(f"{self._file.name} cannot run on {given}. {cause}")
 
     def _check_reshapes(self) -> None:
-        """An exporter may leave a side free, and still write its example's lengths into a Reshape."""
+        """Refuse a size that a Reshape cannot take.
+
+        An exporter may leave a side free, and still write its example's lengths into one.
+        """
         for node in (node for node in self.nodes if node.op_type == "Reshape"):
             given, made = (self._shapes.get(name) for name in (node.input[0], node.output[0]))
             if given and made and math.prod(given) != math.prod(made):
@@ -91,10 +94,13 @@ class Graph:
         for value in onnx_file.inputs_of(self.proto):
             shape, lengths = self._feed[value.name].shape, onnx_file.lengths_of(value)
             if len(shape) != len(lengths) or any(
-                own not in (None, given) for own, given in zip(lengths, shape, strict=True)
+                declared not in (None, given)
+                for declared, given in zip(lengths, shape, strict=True)
             ):
-                own = "x".join(str(length or "any") for length in lengths)
-                raise UnsupportedError(f"Its input {value.name} is {own}, not {tuple(shape)}.")
+                declared_shape = "x".join(str(length or "any") for length in lengths)
+                raise UnsupportedError(
+                    f"Its input {value.name} is {declared_shape}, not {tuple(shape)}."
+                )
             for dim, length in zip(value.type.tensor_type.shape.dim, shape, strict=True):
                 dim.dim_value = length
         # Stored shapes may be those of the size that it was exported at.
@@ -104,21 +110,23 @@ class Graph:
                 value.type.tensor_type.ClearField("shape")
 
     def _inferred(self) -> tuple[dict[str, Shape], dict[str, int]]:
-        """The shapes and the types that follow from the graph alone."""
+        """Return the shapes and the types that follow from the graph alone."""
         graph = self._onnx.shape_inference.infer_shapes(self.proto, data_prop=True).graph
         values = (*graph.input, *graph.value_info, *graph.output)
         lengths = {
             v.name: onnx_file.lengths_of(v) for v in values if v.type.tensor_type.HasField("shape")
         }
         known = {
-            name: tuple(filter(None, each)) for name, each in lengths.items() if None not in each
+            name: tuple(filter(None, dimensions))
+            for name, dimensions in lengths.items()
+            if None not in dimensions
         }
         known |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
         known |= {tensor.values.name: tuple(tensor.dims) for tensor in graph.sparse_initializer}
         return known, {value.name: value.type.tensor_type.elem_type for value in values}
 
     def _observed(self, names: list[str]) -> dict[str, Shape]:
-        """Running it gives the shapes that it computes as it goes, and shows that it can run."""
+        """Run the graph to learn the shapes that it computes as it goes, and that it can run."""
         probe, helper = self._onnx.ModelProto(), self._onnx.helper
         probe.CopyFrom(self.proto)
         asked = [f"shape of {name}" for name in names]
@@ -129,13 +137,13 @@ class Graph:
         try:
             with onnx_file.without_links(self._file) as file:
                 session = onnx_file.plain_session(probe.SerializeToString(), file.parent)
-            found = session.run(None, {name: t.numpy() for name, t in self._feed.items()})
+            outputs = session.run(None, {name: t.numpy() for name, t in self._feed.items()})
         except Exception as error:
             misfits = session is not None or "ShapeInferenceError" in str(error)
             if misfits and not is_out_of_memory(error):
                 raise self._refusal(summary(error)) from None
             return {}  # an operator that ONNX Runtime lacks leaves them unknown
-        shapes = found[len(found) - len(names) :]
+        shapes = outputs[len(outputs) - len(names) :]
         return {name: tuple(shape.tolist()) for name, shape in zip(names, shapes, strict=True)}
 
     def _product(self, node: Any) -> ProductNode | None:
@@ -153,19 +161,19 @@ class Graph:
         return list(filter(None, map(self._product, self.nodes)))
 
     def uncounted(self) -> Counter[str]:
-        """The elements that each operator without a formula touches, as far as they are known."""
-        found: Counter[str] = Counter()
+        """Count the elements that each operator without a formula touches, as far as they are known."""
+        calls: Counter[str] = Counter()
         for node in self.nodes:
             if not onnx_operators.is_free(node) and self._product(node) is None:
                 touched = sum(math.prod(self._shapes.get(name, ())) for name in _values(node))
-                found[f"{node.domain or 'onnx'}::{node.op_type}"] += touched
+                calls[f"{node.domain or 'onnx'}::{node.op_type}"] += touched
         for node in onnx_contractions.written_out(self.nodes, self._shapes):
             words = f"pairwise work (onnx::{node.op_type}) that is reduced with no matrix product"
-            found[words] += math.prod(self._shapes.get(node.output[0], ()))
-        return found
+            calls[words] += math.prod(self._shapes.get(node.output[0], ()))
+        return calls
 
     def stored_precisions(self) -> list[str]:
-        """Those of the products' weights, or else operands, the one with the most MACs first."""
+        """Return the precisions of the products' weights, or else operands, with the most MACs first."""
         macs: Counter[str] = Counter()
         widened = {n.output[0]: n.input[0] for n in self.nodes if n.op_type == "DequantizeLinear"}
         for node, count, _ in self.products():
@@ -193,7 +201,7 @@ def _read_by(node: Any) -> Iterator[str]:
 
 
 def _put_in_order(graph: Any) -> None:
-    """Converters append their nodes at the end. Runtimes allow that, and shape inference does not."""
+    """Sort the nodes. Converters append theirs at the end, which shape inference does not allow."""
     makers = {name: n for n, node in enumerate(graph.node) for name in node.output if name}
     needs = {
         n: {makers[name] for name in _read_by(node) if name in makers}
@@ -210,7 +218,10 @@ def _values(node: Any) -> list[str]:
 
 
 def _kinds(graph: Graph) -> dict[int, str]:
-    """By node. Attention is told by its softmax, and an MLP by the names that exporters keep."""
+    """Return each product's kind.
+
+    Attention is told by its softmax, and an MLP by the names that exporters keep.
+    """
     makers = {name: node for node in graph.nodes for name in node.output}
     from_input = {value.name for value in onnx_file.inputs_of(graph.proto)}
     for node in graph.nodes:
@@ -224,17 +235,21 @@ def _kinds(graph: Graph) -> dict[int, str]:
             )
 
     scores = {
-        id(each) for node in graph.nodes if node.op_type == "Softmax" for each in sources(node)
+        id(source) for node in graph.nodes if node.op_type == "Softmax" for source in sources(node)
     }
 
     def kind(node: Any) -> str:
         if "Conv" in node.op_type:
             return "convolution"
-        if any(each.op_type == "Softmax" for each in sources(node)):
+        if any(source.op_type == "Softmax" for source in sources(node)):
             return "attention_mixing"
         if len(from_input.intersection(node.input[:2])) != 1:
             return "attention_scores" if id(node) in scores else "other"
-        scopes = (metadata_prop.value for metadata_prop in node.metadata_props if metadata_prop.key == "namespace")
+        scopes = (
+            metadata_prop.value
+            for metadata_prop in node.metadata_props
+            if metadata_prop.key == "namespace"
+        )
         return (
             "mlp"
             if re.search("(?i)mlp|ffn|feed_?forward", f"{node.name} {[*scopes]}")

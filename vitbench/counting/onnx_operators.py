@@ -82,14 +82,14 @@ def _has_no_products(node: Any) -> bool:
 
 
 def is_free(node: Any) -> bool:
-    """A branch or a loop is free if everything in it is."""
+    """Tell whether a node has no MACs. A branch or a loop is free if everything in it is."""
     if bodies := onnx_file.bodies_of(node):
         return all(is_free(inner) for body in bodies for inner in body.node)
     return _has_no_products(node)
 
 
 def is_known(node: Any) -> bool:
-    """Whether we know what it does with its inputs."""
+    """Tell whether we know what it does with its inputs."""
     return node.domain in _OWN_DOMAINS or bool(formula_of(node)) or _has_no_products(node)
 
 

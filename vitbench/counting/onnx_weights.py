@@ -48,7 +48,7 @@ _FOLDED = re.compile(r"onnx::|.*/Constant(_\d+)?_output_0")
 
 
 def precision_of(element_type: int) -> tuple[str, int]:
-    """Our name for one of ONNX's types, and its bits."""
+    """Return our name for one of ONNX's types, and its bits."""
     name = extras.load("onnx").TensorProto.DataType.Name(element_type)
     if digits := re.match(r"(BFLOAT|FLOAT|U?INT)(\d+)", name):
         return {"BFLOAT": "bf", "FLOAT": "fp"}.get(digits[1], "int") + digits[2], int(digits[2])
@@ -113,7 +113,7 @@ def _constant(node: Any) -> Any:
 
 
 def tag_constants(proto: Any) -> None:
-    """Before functions are inlined, which copies their weights to each call."""
+    """Tag each constant, before inlining copies a function's weights to each of its calls."""
     nodes = (node for body in onnx_file.bodies(proto) for node in body.node)
     for number, node in enumerate(node for node in nodes if node.op_type == "Constant"):
         node.doc_string = f"constant {number}"
@@ -133,28 +133,28 @@ class Weights:
         for body in (proto.graph, *proto.functions):
             self._walk(body, {}, "" if body is proto.graph else body.name)
         self.parameters = self._as_its_exporter_lists_them(
-            [each for each in self._stored.values() if each.is_a_weight]
+            [weight for weight in self._stored.values() if weight.is_a_weight]
         )
 
     def precision_of(self, node: Any) -> str | None:
-        """Of the largest stored operand of a product in the main graph, if it has one."""
+        """Return the precision of the largest stored operand of a product in the main graph, if any."""
         places = set(range(len(node.input))) - set(_settings_of(node))
         operands = [self._forms[node.input[n]] for n in places if node.input[n] in self._forms]
-        largest = max(operands, key=lambda each: each.elements, default=None)
+        largest = max(operands, key=lambda operand: operand.elements, default=None)
         is_a_bias = largest and len(largest.shape) < 2 and node.input[1] not in self._forms
         return largest.precision if largest and not is_a_bias else None
 
     def _walk(self, body: Any, outer: Mapping[str, str], scope: str) -> None:
         dense = {tensor.name: tensor for tensor in getattr(body, "initializer", ())}
-        own = dense | {t.values.name: t for t in getattr(body, "sparse_initializer", ())}
+        initializers = dense | {t.values.name: t for t in getattr(body, "sparse_initializer", ())}
         given = (getattr(value, "name", value) for value in body.input)
         made = (name for node in body.node for name in node.output)
-        names = {**outer, **{name: name + scope for name in (*own, *given, *made)}}
-        for name, tensor in own.items():
+        names = {**outer, **{name: name + scope for name in (*initializers, *given, *made)}}
+        for name, tensor in initializers.items():
             self._forms[names[name]] = self._stored[names[name]] = _stored(name, tensor)
         for node in body.node:
             inputs, outputs = (
-                [names.get(n, "") for n in each] for each in (node.input, node.output)
+                [names.get(n, "") for n in side] for side in (node.input, node.output)
             )
             self._follow(_Node(node, inputs, outputs))
             for inner in onnx_file.bodies_of(node):
@@ -169,8 +169,10 @@ class Weights:
         kind, first = node.proto.op_type, self._forms.get(next(iter(node.inputs), ""))
         if kind == "Constant":
             if (tensor := _constant(node.proto)) is not None:
-                found = _stored(node.proto.output[0], tensor)
-                self._forms[node.outputs[0]] = self._stored.setdefault(node.proto.doc_string, found)
+                weight = _stored(node.proto.output[0], tensor)
+                self._forms[node.outputs[0]] = self._stored.setdefault(
+                    node.proto.doc_string, weight
+                )
             return
         if kind == "ConstantOfShape" and first:
             self._forms[node.outputs[0]] = Stored("a filled tensor", (), 0, 0, "filled")
@@ -187,13 +189,13 @@ class Weights:
             if name in self._forms and not passed_over:
                 self._use(node.proto, place, self._forms[name])
         if not onnx_operators.is_known(node.proto) and any(
-            each.ByteSize() > _MOST_ATTRIBUTE_BYTES or kind == "EPContext"
-            for each in node.proto.attribute
+            attribute.ByteSize() > _MOST_ATTRIBUTE_BYTES or kind == "EPContext"
+            for attribute in node.proto.attribute
         ):
             self._doubts.append(f"parameters leave out what {kind} keeps in its attributes")
 
     def _only_scales(self, node: _Node) -> bool:
-        """Quantisers also write their scales and zero points out as plain arithmetic."""
+        """Tell whether a node only applies a quantiser's scale or zero point, as plain arithmetic."""
         kind = node.proto.op_type
         if kind == "DynamicQuantizeLinear":
             self._unscaled.update(node.outputs[1:])
@@ -205,7 +207,7 @@ class Weights:
             return False
         forms = [self._forms[name] for name in node.inputs if name in self._forms]
         if len(forms) == 2 and any(form.is_narrow for form in forms):
-            weight = max(forms, key=lambda each: (each.elements, each.is_narrow))
+            weight = max(forms, key=lambda form: (form.elements, form.is_narrow))
             weight.is_quantised, self._forms[node.outputs[0]] = True, weight
             return True
         return kind == "Mul" and not self._unscaled.isdisjoint(node.inputs)
@@ -220,7 +222,7 @@ class Weights:
 
     def _use(self, node: Any, place: int, weight: Stored) -> None:
         weight.uses.append((node, place))
-        kind, numbers = node.op_type, {each.name: each.i for each in node.attribute}
+        kind, numbers = node.op_type, {attribute.name: attribute.i for attribute in node.attribute}
         weight.is_quantised |= onnx_operators.is_int8(node)
         if kind in ("MatMulNBits", "MatMulBnb4") and place == 1:
             weight.elements = numbers["K"] * numbers["N"]
@@ -241,7 +243,10 @@ class Weights:
                 )
 
     def _as_its_exporter_lists_them(self, weights: list[Stored]) -> list[Stored]:
-        """torch's exporters store buffers and masks as they do weights, and fold one into another."""
+        """Keep the weights that are parameters.
+
+        torch's exporters store buffers and masks as they do weights, and fold one into another.
+        """
         listed = next(
             (p.value for p in self._proto.graph.metadata_props if p.key == _SIGNATURE), ""
         )
@@ -255,19 +260,23 @@ class Weights:
         wanted = {name for name, kind in kinds.items() if kind == "PARAMETER"}
         names = {weight: _QUANTISERS_SUFFIX.sub("", weight.name, count=1) for weight in weights}
         named = [weight for weight in weights if names[weight] in wanted]
-        others = [weight for weight in weights if names[weight] not in wanted and weight.elements > 1]
+        others = [
+            weight for weight in weights if names[weight] not in wanted and weight.elements > 1
+        ]
         # A matrix loses its name when it is transposed, and a class token when it is expanded.
         renamed = [other for other in others if _is_a_matrix(other) or _is_a_token(other)]
-        renamed = [each for each in renamed if names[each] not in kinds]
+        renamed = [name for name in renamed if names[name] not in kinds]
         if len(named) + len(renamed) == len(wanted):
             if any(other.is_multiplied for other in others if other not in renamed):
                 self._doubts.append("parameters leave out weights that are not registered as such")
             return named + renamed
         self._doubts.append(_AFTER_FOLDING)
-        return named + [other for other in others if other.is_multiplied or names[other] not in kinds]
+        return named + [
+            other for other in others if other.is_multiplied or names[other] not in kinds
+        ]
 
     def doubts(self) -> Iterator[str]:
-        """Why `parameters` may not be the model's."""
+        """Yield why `parameters` may not be the model's."""
         yield from dict.fromkeys(self._doubts)
 
 
@@ -285,7 +294,7 @@ def _is_a_token(weight: Stored) -> bool:
 
 
 def _is_a_number(weight: Stored) -> bool:
-    """Such as attention's scale."""
+    """Tell whether a stored value is a lone folded number, such as attention's scale."""
     return weight.elements == 1 and bool(_FOLDED.match(weight.name))
 
 
@@ -294,7 +303,10 @@ def _was_folded(weight: Stored) -> bool:
 
 
 def _was_merged(weight: Stored) -> bool:
-    """Untrained norms and biases are all alike, so one that two layers use is no tied weight."""
+    """Tell whether the exporter merged equal weights.
+
+    Untrained norms and biases are all alike, so one that two layers use is no tied weight.
+    """
     if weight.is_copied or len(weight.uses) < 2 or len(weight.shape) != 1:
         return weight.is_copied
     content = weight.tensor.raw_data

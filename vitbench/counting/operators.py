@@ -32,7 +32,10 @@ Formula = Callable[[tuple[Any, ...], Any], list[Product]]
 
 
 def _matrix_product(first: int) -> Formula:
-    """mm, bmm, mv, dot and their fused adds: every element of `a` meets a row of `b`."""
+    """Return the formula for mm, bmm, mv, dot and their fused adds.
+
+    Every element of `a` meets a row of `b`.
+    """
 
     def formula(args: tuple[Any, ...], out: Any) -> list[Product]:
         a, b = args[first : first + 2]
@@ -64,7 +67,10 @@ def _broadcast_product(args: tuple[Any, ...], out: Tensor) -> list[Product]:
 
 
 def _grouped_product(args: tuple[Any, ...], out: Tensor) -> list[Product]:
-    """Each row meets one group's matrix, so how the rows are shared out changes nothing."""
+    """Count a grouped product.
+
+    Each row meets one group's matrix, however the rows are shared out.
+    """
     a, b = args[:2]
     macs = a.shape[-2] * a.shape[-1] * b.shape[-1] * (len(a) if a.ndim == b.ndim == 3 else 1)
     return [Product(macs, (a,), (b,))]
@@ -110,10 +116,12 @@ def _bilinear(args: tuple[Any, ...], out: Tensor) -> list[Product]:
 
 
 def _recurrent(args: tuple[Any, ...], out: Any) -> list[Product]:
-    """A whole stack of layers, in which each step of each sequence meets every matrix once."""
+    """Count a whole stack of layers, in which each step of each sequence meets every matrix once."""
     x, weights = args[:2]
     steps = x.numel() // x.shape[-1]
-    return [Product(steps * weight.numel(), (x,), (weight,)) for weight in weights if weight.ndim == 2]
+    return [
+        Product(steps * weight.numel(), (x,), (weight,)) for weight in weights if weight.ndim == 2
+    ]
 
 
 def _each(names: str, formula: Formula, namespace: str = "aten") -> dict[str, Formula]:
@@ -206,7 +214,7 @@ def name_of(operator: Any) -> str:
 
 
 def registered_formula(operator: Any, kwargs: dict[str, Any]) -> Formula | None:
-    """One that a user gave to torch's `register_flop_formula`, which takes two FLOPs for a MAC."""
+    """Return a formula that a user gave to torch's `register_flop_formula`, with its FLOPs halved."""
     counter = sys.modules.get(_TORCHS_COUNTER)  # which is slow to import, and empty until then
     flops = counter and counter.flop_registry.get(getattr(operator, "overloadpacket", operator))
     if not flops or flops.__module__ == _TORCHS_COUNTER:
@@ -227,7 +235,7 @@ def category_of_name(name: str) -> str | None:
 
 @functools.cache
 def free_category(operator: Any) -> str | None:
-    """What sort of MAC-free work `operator` does, or None if it is not known to be free."""
+    """Return what sort of MAC-free work `operator` does, or None if it is not known to be free."""
     namespace, _, name = name_of(operator).partition("::")
     if namespace not in _TORCH_NAMESPACES:
         return None
@@ -237,5 +245,10 @@ def free_category(operator: Any) -> str | None:
         return category
     # In-place variants do not always carry the tag of their functional twin.
     twin = getattr(torch.ops.aten, name.rstrip("_"), None) if namespace == "aten" else None
-    variants = [operator, *(getattr(twin, each) for each in (twin.overloads() if twin else ()))]
-    return "elementwise" if any(torch.Tag.pointwise in variant.tags for variant in variants) else None
+    variants = [
+        operator,
+        *(getattr(twin, overload) for overload in (twin.overloads() if twin else ())),
+    ]
+    return (
+        "elementwise" if any(torch.Tag.pointwise in variant.tags for variant in variants) else None
+    )

@@ -73,7 +73,7 @@ class Origins:
         return known is not None and known.sized_by_values
 
     def forget(self, tensor: Tensor) -> None:
-        """For one that no operator made, whose key may be that of a tensor since freed."""
+        """Forget the key of a tensor that no operator made, since a freed tensor may have had it."""
         if (key := storage_key(tensor)) not in self.stored:
             self._known.pop(key, None)
 
@@ -87,7 +87,7 @@ class Origins:
     def derived(
         self, operator: Any, name: str, given: list[Tensor], category: str | None, done: list[Work]
     ) -> Origin:
-        """The origin of what `operator` made of `given`."""
+        """Return the origin of what `operator` made of `given`."""
         origins = [self.of(tensor) for tensor in given]
         from_input = any(origin.from_input for origin in origins)
         shaping = origins[:1] if _WRITES_INTO_FIRST.search(name) else origins

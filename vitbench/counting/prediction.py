@@ -75,7 +75,7 @@ class _RealKernels(TorchFunctionMode):
 
 
 def predict(source: Source, batch: int) -> Memory:
-    """The peak of one eager step at this batch size."""
+    """Predict the peak of one eager step at this batch size."""
     if source.case.runtime != "torch" or source.case.precision == "int8":
         raise ValueError("Memory is predicted for torch's float kernels alone. Measure `memory`.")
     subject = source.build_for_shapes()
@@ -127,7 +127,7 @@ def _predict(subject: Subject, case: Case, batch: int) -> Memory:
 
 
 def largest_batch(peak_at: Callable[[int], int], limit_bytes: int, most: int = MOST_BATCH) -> int:
-    """The largest batch whose peak is within the limit; 0 if even one sample is too much."""
+    """Return the largest batch whose peak is within the limit; 0 if even one sample is too much."""
     fits, peak = 1, peak_at(1)
     if peak > limit_bytes:
         return 0

@@ -45,7 +45,7 @@ def _behaviour(operator: Any) -> str:
 
 
 def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], given: list[Tensor]) -> Any:
-    """`operator(*args, **kwargs)`, where some of the `given` tensors have no data."""
+    """Return `operator(*args, **kwargs)`, where some of the `given` tensors have no data."""
     if not all(tensor.is_meta for tensor in given):
         schema = private.schema(operator)
         if schema.is_mutable and isinstance(args[0], Tensor) and not args[0].is_meta:

@@ -25,7 +25,7 @@ def _real_copy(tensor: Tensor) -> Tensor:
 
 
 def copier(device: str) -> Convert:
-    """For a stand-in on "meta" or "cpu"."""
+    """Return what converts tensors for a stand-in on "meta" or "cpu"."""
     return _without_values if device == "meta" else _real_copy
 
 
@@ -52,7 +52,7 @@ def _copied(value: Any, memo: dict[int, Any]) -> Any:
 
 @contextmanager
 def stand_in(model: nn.Module, convert: Convert) -> Iterator[nn.Module]:
-    """`model` with copied attributes and `convert`ed tensors; shared tensors stay shared.
+    """Yield `model` with copied attributes and `convert`ed tensors; shared tensors stay shared.
 
     The modules keep their identity, so closures and hooks that refer to them see the substitutes.
     """

@@ -35,18 +35,18 @@ _UNSEEN_NODES = ("prim::mkldnn_convolution", "prim::oneDNNFusionGroup", "prim::T
 
 def macs_by_precision(work: Iterable[Work]) -> Counter[str]:
     macs: Counter[str] = Counter()
-    for each in work:
-        if each.dtype and each.macs:
-            other = "fp8" if each.dtype.is_floating_point else "int8"
-            wide = str(each.dtype).removeprefix("torch.")
-            macs[_PRECISIONS.get(each.dtype, other if each.dtype.itemsize == 1 else wide)] += (
-                each.macs
+    for piece in work:
+        if piece.dtype and piece.macs:
+            other = "fp8" if piece.dtype.is_floating_point else "int8"
+            wide = str(piece.dtype).removeprefix("torch.")
+            macs[_PRECISIONS.get(piece.dtype, other if piece.dtype.itemsize == 1 else wide)] += (
+                piece.macs
             )
     return macs
 
 
 def precisions(work: Iterable[Work]) -> list[str]:
-    """Those in which products ran, the one with the most MACs first."""
+    """Return the precisions in which products ran, the one with the most MACs first."""
     return [name for name, _ in macs_by_precision(work).most_common()]
 
 
@@ -55,7 +55,9 @@ class Tally:
         self._trace, self._modules = trace, holdings.named_modules(model)
         self._places = holdings.named_modules(model, repeats=True)
         self._held = {id(module): holdings.held(module) for module in self._modules.values()}
-        weights = [t for own in self._held.values() for t in own.parameters + own.unpacked]
+        weights = [
+            t for tensors in self._held.values() for t in tensors.parameters + tensors.unpacked
+        ]
         self._lazy = any(map(nn.parameter.is_lazy, weights))
         self._parameters = {identity(t): t for t in weights if not nn.parameter.is_lazy(t)}
 
@@ -63,7 +65,7 @@ class Tally:
         return self._held[id(self._places[name])]
 
     def _unseen(self, macs: Counter[str]) -> set[str]:
-        """Modules that were never called, so that their work may be charged to a parent."""
+        """Return the modules that were never called, so that their work may be charged to a parent."""
         reached = {name for entered in self._trace.entered for name in lineage(entered)}
         return {
             name
@@ -119,7 +121,7 @@ class Tally:
         return any(t.ndim > 1 and storage_key(t) not in read for t in self._parameters.values())
 
     def _stray_weights(self) -> dict[int, Tensor]:
-        """Stored tensors that the input is multiplied by, and that are no parameters of the model."""
+        """Return stored tensors that the input is multiplied by, and that are no parameters of the model."""
         stored = self._trace.origins.stored
         known = {storage_key(part) for t in self._parameters.values() for part in allocations(t)}
         # Parameters of a module that the model reaches through a closure or a global.
@@ -135,7 +137,7 @@ class Tally:
         return strays
 
     def _has_copied_weights(self) -> bool:
-        """Quantising gives each layer its own copy of a tied weight."""
+        """Tell whether quantising gave each layer its own copy of a tied weight."""
         narrow = [
             max(allocations(t), key=Tensor.numel)
             for t in self._parameters.values()
@@ -161,7 +163,7 @@ class Tally:
         if count > _NEGLIGIBLE_SHARE * params or any(
             isinstance(t, nn.Parameter) for t in strays.values()
         ):
-            others = (t for own in self._held.values() for t in own.others)
+            others = (t for tensors in self._held.values() for t in tensors.others)
             if strays.keys() <= {storage_key(part) for t in others for part in allocations(t)}:
                 yield on_parameters(
                     f"parameters leave out {count:,} weights that are not registered as such"

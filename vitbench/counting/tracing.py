@@ -107,15 +107,15 @@ class Trace(private.OperatorMode):
         if not torch.compiler.is_compiling() and id(module) in self._names:
             first_work = self._first_work.pop()
             if hasattr(module, "vitbench_macs") and out is not None:
-                self._take_its_word(module, args, out, first_work)
+                self._apply_own_formula(module, args, out, first_work)
             self._stack.pop()
             if len(self._stack) == 1:
                 self._unwritten.read(tensors_in(out))
             if (first := next(tensors_in(out), None)) is not None:
                 self.shapes.setdefault(self._names[id(module)], tuple(first.shape))
 
-    def _take_its_word(self, module: Any, args: Any, out: Any, first_work: int) -> None:
-        """A module's own formula stands for whatever it did that we could not count."""
+    def _apply_own_formula(self, module: Any, args: Any, out: Any, first_work: int) -> None:
+        """Let a module's own formula stand for whatever it did that we could not count."""
         here, made = self.module, list(tensors_in(out))
         self.work[first_work:] = [
             work
@@ -191,7 +191,7 @@ class Trace(private.OperatorMode):
         if node is None:
             self.work += done or [work]
         elif self._counts_recomputation:
-            self.work += [replace(each, elements=0, backward=True) for each in done or [work]]
+            self.work += [replace(piece, elements=0, backward=True) for piece in done or [work]]
         if done and done[0].kind == "convolution" and made[0].ndim > 3 and is_plain(made[0]):
             first, last = made[0].is_contiguous(), made[0].movedim(1, -1).is_contiguous()
             self.channels_last = self.channels_last or (
@@ -207,7 +207,7 @@ class Trace(private.OperatorMode):
     def _follow_products(
         self, work: Work, given: list[Tensor], made: list[Tensor], is_recomputed: bool
     ) -> list[Work]:
-        """Gives the cost of a product that this operator sums, so that a softmax may name its kind."""
+        """Return the cost of a product that this operator sums, so that a softmax may name its kind."""
         cost = None
         if factors := self._contractions.factors(work.operator, given):
             left, right = map(self.origins.of, factors)
@@ -226,14 +226,14 @@ class Trace(private.OperatorMode):
         summed = [p.work for p in self._contractions.follow(work, self._args, given, made, cost)][
             :1
         ]
-        for each in summed:
-            each.elements = 0 if is_recomputed else work.elements
+        for product in summed:
+            product.elements = 0 if is_recomputed else work.elements
         return summed
 
     def _note_padding(
         self, name: str, given: list[Tensor], made: list[Tensor], done: list[Work]
     ) -> None:
-        """The flash kernel takes heads in multiples of 8, so torch pads others just before it."""
+        """Note heads that torch padded for the flash kernel, which takes multiples of 8."""
         if name == _FLASH and self._padded[1:] == given[0].shape[-1:]:
             head, padded = self._padded
             for work in done:
@@ -282,14 +282,17 @@ class Trace(private.OperatorMode):
         )
 
     def _narrowest(self, weights: frozenset[int]) -> torch.dtype | None:
-        """The type of a weight that is stored in a byte or less, even if it is widened for use."""
+        """Return the type of a weight that is stored in a byte or less, even if it is widened for use."""
         parts = (part for key in weights for part in allocations(self.origins.stored[key]))
         largest = max(parts, key=Tensor.numel, default=None)
         narrow = largest is not None and largest.element_size() == 1 and largest.dtype != torch.bool
         return largest.dtype if largest is not None and narrow else None
 
     def _owner(self, weights: frozenset[int]) -> str:
-        """A layer whose weight its parent multiplies, without calling it, still pays."""
+        """Return the module that pays for a product.
+
+        A layer whose weight its parent multiplies, without calling it, still pays.
+        """
         here = self.module
         owners = {name for key in weights for name in self._owners.get(key, ())}
         if len(owners) == 1 and (owner := owners.pop()).startswith(f"{here}." if here else ""):

@@ -30,7 +30,7 @@ class Unwritten:
         #: Likewise, and by module, those of zeros that no operator has written to.
         self._zeros: dict[int, Work] = {}
         self._blanks: dict[str, Work] = {}
-        self._found: dict[str, Work] = {}
+        self._unseen: dict[str, Work] = {}
 
     def follow(self, operator: Any, args: Any, kwargs: Any, work: Work, out: Any) -> None:
         if (self._empty or self._zeros) and work.kind != "setup":
@@ -42,7 +42,7 @@ class Unwritten:
                     self._blanks.pop(zeros.module, None)
                 self.forget([tensor])
             self.read(tensors_in([*args, *kwargs.values()]))
-        made = [each for each in tensors_in(out) if is_plain(each)]
+        made = [tensor for tensor in tensors_in(out) if is_plain(tensor)]
         self.forget(made)
         if (blank := _BLANK.fullmatch(work.operator)) and made and made[0].numel() > 1:
             unseen = Work(OUTSIDE, work.module, "uncounted", touched=work.elements)
@@ -53,7 +53,7 @@ class Unwritten:
     def read(self, tensors: Iterable[Tensor]) -> None:
         for tensor in filter(is_plain, tensors):
             if work := self._empty.pop(storage_key(tensor), None):
-                self._found[work.module] = work
+                self._unseen[work.module] = work
 
     def forget(self, tensors: Iterable[Tensor]) -> None:
         for tensor in filter(is_plain, tensors) if self._empty or self._zeros else ():
@@ -63,15 +63,18 @@ class Unwritten:
     def settle(
         self, modules: Mapping[str, nn.Module], work: list[Work], read: Mapping[int, Tensor]
     ) -> Iterator[Work]:
-        """`read` has the stored tensors that an operator took. A module that is accounted for is left out."""
-        known = [each for each in work if each.macs or each.kind == "uncounted"]
-        multiplies = {name for each in known for name in lineage(each.module)}
+        """Yield the unseen work of each module that is not accounted for.
+
+        `read` has the stored tensors that an operator took.
+        """
+        known = [piece for piece in work if piece.macs or piece.kind == "uncounted"]
+        multiplies = {name for piece in known for name in lineage(piece.module)}
         for name, blank in self._blanks.items():
             weights = (w for w in private.registered(modules[name])[0].values() if w is not None)
             matrices = (w for w in weights if not nn.parameter.is_lazy(w) and w.ndim > 1)
             if name not in multiplies and any(storage_key(w) not in read for w in matrices):
-                self._found.setdefault(name, blank)
-        marked = {each.module for each in known if not each.macs}
-        for name, found in self._found.items():
+                self._unseen.setdefault(name, blank)
+        marked = {piece.module for piece in known if not piece.macs}
+        for name, unseen in self._unseen.items():
             if name not in marked and not hasattr(modules[name], "vitbench_macs"):
-                yield found
+                yield unseen

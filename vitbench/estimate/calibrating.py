@@ -45,9 +45,9 @@ def trace_timm(name: str, side: int) -> TracedModel:
     from vitbench.counting import kernels
     from vitbench.subject.given import source_of
 
-    found = kernels.trace(source_of(f"timm:{name}", side, {}))
+    traced = kernels.trace(source_of(f"timm:{name}", side, {}))
     family = timm.models.model_entrypoint(name).__module__.rpartition(".")[2]
-    return TracedModel(name, side, family, found.params, found.kernels)
+    return TracedModel(name, side, family, traced.params, traced.kernels)
 
 
 def _timm_model(name: str, side: int) -> TracedModel | None:
@@ -61,7 +61,12 @@ def _timm_model(name: str, side: int) -> TracedModel | None:
 
 def _stated_precision(file: Path) -> tuple[str, str] | None:
     return next(
-        (own for word, own in _PRECISIONS.items() if re.search(rf"\b{word}\b", file.stem)), None
+        (
+            settings
+            for word, settings in _PRECISIONS.items()
+            if re.search(rf"\b{word}\b", file.stem)
+        ),
+        None,
     )
 
 
@@ -129,13 +134,15 @@ def _of_record(record: Record, hardware: str | None) -> Row:
         return "their throughput is marked"
     if not record.kernels:
         return "they have no list of kernels: add `kernels` to the suite's `metrics`"
-    own = case.model_dump(include={"precision", "cast", "compile", "channels_last"})
+    settings = case.model_dump(include={"precision", "cast", "compile", "channels_last"})
     threads = f", {record.conditions.threads} threads" if case.on_host else ""
     seconds = record.batch_size / figures["throughput"].value
     step = MeasuredStep(
         record.kernels, record.batch_size, seconds, case.label, _family(record), case.pixels
     )
-    return step, ProfileSettings(hardware=hardware or record.conditions.hardware + threads, **own)
+    return step, ProfileSettings(
+        hardware=hardware or record.conditions.hardware + threads, **settings
+    )
 
 
 def _source(path: Path) -> str:
@@ -151,7 +158,7 @@ def _fitted(rows: Sequence[Row], source: str) -> tuple[DeviceProfile, Counter[st
     known = [row for row in rows if not isinstance(row, str)]
     usable = [row for row in known if all(kernel.kind != "unknown" for kernel, _ in row[0].kernels)]
     left_out += Counter({"they run an operator that has no cost here": len(known) - len(usable)})
-    if len(settings := {own for _, own in usable}) > 1:
+    if len(settings := {step_settings for _, step_settings in usable}) > 1:
         mixed = "; ".join(sorted(setting.describe() for setting in settings))
         raise InputError(
             f"A profile is for one device and one set of settings, and these have: {mixed}."
@@ -164,7 +171,7 @@ def _fitted(rows: Sequence[Row], source: str) -> tuple[DeviceProfile, Counter[st
 
 
 def shipped_profile(name: str) -> DeviceProfile:
-    """Fitted afresh on our table of timm's figures."""
+    """Fit a shipped profile afresh, on our table of timm's figures."""
     hardware, source = timm_figures.GPUS[name]
     settings, speeds = _timm_settings(Path(source), hardware), timm_figures.speeds(name)
     rows = [_of_speed(*key, speed, settings) for key, speed in speeds.items()]

@@ -16,7 +16,7 @@ _FOLDS = 6
 
 
 def _folds(steps: Sequence[MeasuredStep]) -> np.ndarray:
-    """Each family goes whole into the fold that is smallest so far."""
+    """Return each step's fold. Each family goes whole into the fold that is smallest so far."""
     sizes, fold_of = [0] * _FOLDS, {}
     for family, count in sorted(
         Counter(s.family for s in steps).items(), key=lambda e: (-e[1], e[0])
@@ -27,7 +27,7 @@ def _folds(steps: Sequence[MeasuredStep]) -> np.ndarray:
 
 
 def _by_macs_alone(steps: Sequence[MeasuredStep], folds: np.ndarray) -> Floats:
-    """The errors of the best power law in the MACs of a batch."""
+    """Return the errors of the best power law in the MACs of a batch."""
     macs = np.log([max(step.macs, 1) for step in steps])
     seconds = np.log([step.seconds / step.batch for step in steps])
     errors = np.zeros(len(steps))
@@ -46,7 +46,10 @@ def _summary(steps: Sequence[MeasuredStep], errors: Floats) -> Errors:
 
 
 def _interval(errors: Floats) -> tuple[float, float]:
-    """Few rows give the ends of their range, which is wider than their percentiles."""
+    """Return the 90% interval of errors.
+
+    Few rows give their range, which is wider than percentiles.
+    """
     return float(np.quantile(errors, 0.05, method="lower")), float(
         np.quantile(errors, 0.95, method="higher")
     )

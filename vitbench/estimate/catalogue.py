@@ -27,7 +27,7 @@ class TracedModel(NamedTuple):
         return total_macs(self.kernels)
 
     def has_params(self, published: float | None) -> bool:
-        """Whether it is still the model that a table measured."""
+        """Tell whether it is still the model that a table measured."""
         return (
             published is None
             or abs(published - self.params) <= _PARAMS_ROUNDING + _PARAMS_SHARE * self.params
@@ -36,7 +36,7 @@ class TracedModel(NamedTuple):
 
 @functools.cache
 def models() -> dict[tuple[str, int], TracedModel]:
-    """By name and side."""
+    """Return the traced models, by name and side."""
     kernels, listed = json.loads(lzma.decompress(_FILE.read_bytes()))
     for fields in kernels:
         fields[-1] = tuple(fields[-1])
@@ -57,14 +57,14 @@ def store(traced: Iterable[TracedModel]) -> None:
     ordered = sorted(traced)
     numbers = {
         k: n
-        for n, k in enumerate(sorted({kernel for each in ordered for kernel, _ in each.kernels}))
+        for n, k in enumerate(sorted({kernel for entry in ordered for kernel, _ in entry.kernels}))
     }
     listed = [
         [
-            *each[:-1],
-            *zip(*sorted((numbers[kernel], count) for kernel, count in each.kernels), strict=True),
+            *entry[:-1],
+            *zip(*sorted((numbers[kernel], count) for kernel, count in entry.kernels), strict=True),
         ]
-        for each in ordered
+        for entry in ordered
     ]
     _FILE.write_bytes(
         lzma.compress(json.dumps([list(numbers), listed], separators=(",", ":")).encode())

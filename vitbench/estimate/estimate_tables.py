@@ -12,39 +12,43 @@ _MOST_ROWS, _LEAST_SHARE = 8, 0.005
 
 
 def _roughly(value: float) -> str:
-    """Three digits are more than an estimate is good for."""
+    """Round to three digits, which is more than an estimate is good for."""
     return units.number(float(f"{value:.3g}"))
 
 
-def _row(record: Record, found: Estimate) -> list[Cell]:
+def _row(record: Record, estimate: Estimate) -> list[Cell]:
     dagger = "†" if record.doubts("estimated_throughput") else ""
     return [
         Cell(record.case.label),
         Cell(record.ran.size_text),
-        Cell(str(found.batch_size), found.batch_size),
-        Cell(f"~{_roughly(found.throughput_ips)}{dagger}", found.throughput_ips),
-        Cell(f"{_roughly(found.low_ips)} to {_roughly(found.high_ips)}"),
+        Cell(str(estimate.batch_size), estimate.batch_size),
+        Cell(f"~{_roughly(estimate.throughput_ips)}{dagger}", estimate.throughput_ips),
+        Cell(f"{_roughly(estimate.low_ips)} to {_roughly(estimate.high_ips)}"),
     ]
 
 
 def totals(records: Sequence[Record]) -> dict[str, Table]:
-    """A table for each profile, by its title."""
+    """Return a table for each profile, by its title."""
     by_profile: dict[tuple[str, str], list[tuple[Record, Estimate]]] = {}
     for record in records:
-        if found := record.estimate:
-            by_profile.setdefault((found.settings, found.source), []).append((record, found))
+        if estimate := record.estimate:
+            by_profile.setdefault((estimate.settings, estimate.source), []).append(
+                (record, estimate)
+            )
     header = ["Model", "Size", "Batch", "Estimated images/s", "90% interval"]
     tables = {}
-    for (settings, source), own in by_profile.items():
+    for (settings, source), estimated in by_profile.items():
         notes = [
             f"† {r.case.label}: {doubt}."
-            for r, _ in own
+            for r, _ in estimated
             for doubt in r.doubts("estimated_throughput")
         ]
-        notes += [f"{r.case.label}: {note}." for r, _ in own if r.counts for note in r.counts.notes]
+        notes += [
+            f"{r.case.label}: {note}." for r, _ in estimated if r.counts for note in r.counts.notes
+        ]
         notes.append(f"Fitted on {source}. Whether a batch fits in memory is not checked.")
         tables[f"Estimated for {settings}. Nothing was measured."] = Table(
-            header, [_row(*each) for each in own], list(dict.fromkeys(notes))
+            header, [_row(*estimate) for estimate in estimated], list(dict.fromkeys(notes))
         )
     return tables
 
@@ -52,7 +56,7 @@ def totals(records: Sequence[Record]) -> dict[str, Table]:
 def _largest(seconds: Mapping[str, float]) -> list[tuple[str, float]]:
     total = sum(seconds.values())
     shares = sorted(
-        ((name, each / total) for name, each in seconds.items()), key=lambda pair: -pair[1]
+        ((name, part_s / total) for name, part_s in seconds.items()), key=lambda pair: -pair[1]
     )
     kept = [pair for pair in shares[:_MOST_ROWS] if pair[1] >= _LEAST_SHARE]
     if rest := shares[len(kept) :]:
@@ -60,12 +64,12 @@ def _largest(seconds: Mapping[str, float]) -> list[tuple[str, float]]:
     return kept
 
 
-def breakdown(found: Estimate, depth: int) -> Table:
-    """Kinds of operator and modules, side by side."""
-    kinds = [(name.replace("_", " "), share) for name, share in _largest(found.by_kind)]
+def breakdown(estimate: Estimate, depth: int) -> Table:
+    """Tabulate kinds of operator and modules, side by side."""
+    kinds = [(name.replace("_", " "), share) for name, share in _largest(estimate.by_kind)]
     sides = [
         [[Cell(name or "the model itself"), Cell(f"{share:.0%}", share)] for name, share in shares]
-        for shares in (kinds, _largest(found.down_to(depth)))
+        for shares in (kinds, _largest(estimate.down_to(depth)))
     ]
     rows = range(max(map(len, sides)))
     body = [
@@ -76,9 +80,13 @@ def breakdown(found: Estimate, depth: int) -> Table:
 
 
 def errors(held_out: HeldOut) -> Table:
-    def row(name: str, own: Errors) -> list[Cell]:
-        shares = (Cell(f"{share:.1%}", share) for share in (own.median, own.percentile_90))
-        return [Cell(name), *shares, Cell(f"{own.rank_correlation:.3f}", own.rank_correlation)]
+    def row(name: str, errors: Errors) -> list[Cell]:
+        shares = (Cell(f"{share:.1%}", share) for share in (errors.median, errors.percentile_90))
+        return [
+            Cell(name),
+            *shares,
+            Cell(f"{errors.rank_correlation:.3f}", errors.rank_correlation),
+        ]
 
     low, high = held_out.interval
     return Table(

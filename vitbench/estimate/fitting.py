@@ -85,12 +85,12 @@ class Problem:
         return [(self._names.setdefault(key, len(self._names)), v) for key, v in named.items()]
 
     def _seconds(self, parameters: Floats, rows: NDArray[np.intp]) -> tuple[Floats, Floats]:
-        """The device's, and the host's for launching."""
+        """Return the device's seconds, and the host's for launching."""
         rates = np.exp(self._traits @ parameters)
         return (self._amounts @ rates)[rows], self._launches[rows] * np.exp(parameters[0])
 
     def errors(self, parameters: Floats, rows: NDArray[np.intp]) -> Floats:
-        """The logarithm of the estimated seconds over the measured."""
+        """Return the logarithm of the estimated seconds over the measured."""
         return np.log(np.hypot(*self._seconds(parameters, rows))) - self._logs[rows]
 
     def _loss(self, parameters: Floats, rows: NDArray[np.intp]) -> float:
@@ -108,7 +108,7 @@ class Problem:
         return slopes / (device**2 + host**2)[:, None]
 
     def solve(self, rows: NDArray[np.intp]) -> Floats:
-        """Gauss-Newton on these rows, with each step halved until it helps."""
+        """Fit these rows by Gauss-Newton, with each step halved until it helps."""
         parameters = self._typical.copy()
         units = [number for (name, _), number in self._names.items() if name == "unit"]
         parameters[units] -= np.median(self.errors(parameters, rows))
@@ -129,17 +129,17 @@ class Problem:
         return parameters
 
     def costs(self, parameters: Floats) -> Costs:
-        found = dict(zip(self._names, np.exp(parameters).tolist(), strict=True))
+        by_name = dict(zip(self._names, np.exp(parameters).tolist(), strict=True))
 
         def cost(term: str) -> Cost:
             factors = {
-                trait: round(v, 3) for (name, trait), v in found.items() if name == term and trait
+                trait: round(v, 3) for (name, trait), v in by_name.items() if name == term and trait
             }
-            seconds = found["unit", term.split()[-1]] * found[term, ""]
+            seconds = by_name["unit", term.split()[-1]] * by_name[term, ""]
             return Cost(seconds=float(f"{seconds:.4g}"), factors=dict(sorted(factors.items())))
 
-        names = sorted({name for name, _ in found} - {"unit", "launch"})
-        launch = float(f"{found['launch', '']:.4g}")
+        names = sorted({name for name, _ in by_name} - {"unit", "launch"})
+        launch = float(f"{by_name['launch', '']:.4g}")
         return Costs(launch_seconds=launch, terms={name: cost(name) for name in names})
 
 

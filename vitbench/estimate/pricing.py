@@ -24,7 +24,7 @@ class Pricer:
         self._seconds: dict[Kernel, tuple[float, tuple[str, ...]]] = {}
 
     def _priced(self, kernel: Kernel) -> tuple[float, tuple[str, ...]]:
-        """Seconds for a batch, and what of it has no price."""
+        """Return a kernel's seconds for a batch, and what of it has no price."""
         if kernel not in self._seconds:
             seconds, unpriced = 0.0, [kernel.operator] if kernel.kind == "unknown" else []
             for term in terms.of(kernel, self.profile.settings.cast == "autocast"):
@@ -68,9 +68,9 @@ class Pricer:
             by_module=by_module,
         )
 
-    def doubts(self, runs: Iterable[Run], pixels: int, found: Estimate) -> Iterator[str]:
-        """Each way in which it is outside what the profile saw."""
-        seen, step = self.profile.seen, self.batch / found.throughput_ips
+    def doubts(self, runs: Iterable[Run], pixels: int, estimate: Estimate) -> Iterator[str]:
+        """Yield each way in which a model is outside what the profile saw."""
+        seen, step = self.profile.seen, self.batch / estimate.throughput_ips
         if unpriced := sorted({name for _, kernel, _ in runs for name in self._priced(kernel)[1]}):
             yield f"the estimate leaves out {', '.join(unpriced)}, for which its profile has no cost"
         least, most = seen.batch_sizes

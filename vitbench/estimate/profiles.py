@@ -73,7 +73,7 @@ class ProfileSettings(_Strict):
 
     @property
     def memory_bytes(self) -> int | None:
-        """Known for the GPUs whose profiles are shipped."""
+        """Return the GPU's memory, which is known for those whose profiles are shipped."""
         return _MEMORY_GIB.get(self.hardware, 0) * 2**30 or None
 
     def describe(self) -> str:
@@ -102,14 +102,14 @@ def shipped() -> dict[str, Path]:
 
 
 def spelled(name: str) -> str:
-    """A shipped profile's name however it is typed, such as "RTX 4090"; anything else as it is."""
+    """Return a shipped profile's name however it is typed, such as "RTX 4090", and any other as it is."""
     bare = "".join(filter(str.isalnum, name.lower())).removeprefix("nvidia").removeprefix("geforce")
     known = {key.replace("-", "").removeprefix("rtx"): key for key in shipped()}
     return known.get(bare.removeprefix("rtx"), name)
 
 
 def load(name: str, folder: Path = Path()) -> DeviceProfile:
-    """One that is shipped, or a file from `calibrate`."""
+    """Load a profile that is shipped, or a file from `calibrate`."""
     file = shipped().get(spelled(name)) or names.file_of(name, folder)
     if not file.is_file():
         raise InputError(

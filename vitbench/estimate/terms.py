@@ -24,7 +24,7 @@ class Term(NamedTuple):
 
 
 def _below(length: float, enough: float) -> float:
-    """How many halvings `length` is short of `enough`."""
+    """Return how many halvings `length` is short of `enough`."""
     return max(math.log2(enough / max(length, 1)), 0)
 
 
@@ -33,7 +33,7 @@ def _above(length: float, usual: float) -> float:
 
 
 def _padding(length: int, tile: int) -> float:
-    """Doublings of the work, when it is done in whole tiles."""
+    """Return the doublings of the work, when it is done in whole tiles."""
     return math.log2(math.ceil(max(length, 1) / tile) * tile / max(length, 1))
 
 
@@ -84,7 +84,7 @@ def _convolution(kernel: Kernel, traffic: float) -> Iterator[tuple[str, float, T
 
 
 def _unfused(kernel: Kernel, traffic: float) -> Iterator[tuple[str, float, Traits]]:
-    """Attention's fallback works in fp32, and stores its scores."""
+    """Yield the terms of attention's fallback, which works in fp32 and stores its scores."""
     _, keys, width, has_mask, _ = kernel.lengths
     scores = 4 * kernel.macs / (2 * width)
     yield "bmm MACs", 2 * kernel.macs, _widths(width, keys)
@@ -153,11 +153,14 @@ def _without_macs(kernel: Kernel, traffic: float) -> Iterator[tuple[str, float, 
 
 
 def of(kernel: Kernel, autocast: bool) -> list[Term]:
-    """With `autocast`, some tensors stay in fp32 and are converted for each product."""
+    """Return a kernel's terms.
+
+    With `autocast`, some tensors stay in fp32 and are converted for each product.
+    """
     traffic = 2 * (kernel.elements + (kernel.wide_elements if autocast else 0))
     parts = _product if kernel.kind in _PRODUCTS else _without_macs
-    found = [] if kernel.kind == "unknown" else parts(kernel, traffic)
-    terms = [Term(name, amount, traits, kernel.per_image) for name, amount, traits in found]
+    priced = [] if kernel.kind == "unknown" else parts(kernel, traffic)
+    terms = [Term(name, amount, traits, kernel.per_image) for name, amount, traits in priced]
     casts = bool(kernel.cast_elements) + bool(kernel.cast_weights) if autocast else 0
     terms.append(Term("kernel calls", 1 + casts, {"product": kernel.kind in _PRODUCTS}, False))
     terms.append(Term("weight bytes", 2 * kernel.cast_weights, {}, False))

@@ -20,21 +20,21 @@ def _speed(model: TracedModel, published: Speed | None, pricer: Pricer) -> Measu
         scalars["throughput"] = published.images_a_second
         return Measured(batch_size=published.batch_size, scalars=scalars)
     runs = [("", kernel, count) for kernel, count in model.kernels]
-    found = pricer.estimate(runs)
-    doubts = pricer.doubts(runs, model.side**2, found)
+    estimate = pricer.estimate(runs)
+    doubts = pricer.doubts(runs, model.side**2, estimate)
     marks = tuple(Caveat.of("outside_profile", text) for text in doubts)
-    return Measured(batch_size=found.batch_size, scalars=scalars, estimate=found, marks=marks)
+    return Measured(batch_size=estimate.batch_size, scalars=scalars, estimate=estimate, marks=marks)
 
 
 def rows(gpu: str, folder: Path = Path()) -> Iterator[Row]:
-    """One for each set of weights at each size that it was tested at, and for each untested model."""
+    """Yield a row for each set of weights at each size that it was tested at, and each untested model."""
     pricer, measured = (
         Pricer(profiles.load(gpu, folder)),
         timm_figures.speeds(profiles.spelled(gpu)),
     )
     for key, model in catalogue.models().items():
         tested = accuracy.of_timm().get(model.name, [])
-        tags = [each.weights for each in tested if each.resolution == model.side]
+        tags = [tested_at.weights for tested_at in tested if tested_at.resolution == model.side]
         if tested and not tags and key not in measured:
             continue
         speed = _speed(model, measured.get(key), pricer)

@@ -32,7 +32,7 @@ def kernels(session: Tracked) -> Iterator[Measured]:
 
 
 def _unlike(case: Case, settings: ProfileSettings) -> Iterator[str]:
-    """The settings that the case states and the profile does not have."""
+    """Yield the settings that the case states and the profile does not have."""
     stated = case.estimate_for and case.estimate_for.precision_is_given
     if stated and (case.precision, case.cast) != (settings.precision, settings.cast):
         yield case.settings()["precision"]
@@ -83,10 +83,10 @@ def estimate(session: Tracked) -> Iterator[Measured]:
     pricer = Pricer(profile, batch)
     traced = kernel_tracing.trace(session.source).by_module
     runs = [(module, kernel, count) for (module, kernel), count in traced.items()]
-    found = pricer.estimate(runs)
-    doubts = list(pricer.doubts(runs, session.record.ran.pixels, found))
+    estimated = pricer.estimate(runs)
+    doubts = list(pricer.doubts(runs, session.record.ran.pixels, estimated))
     doubts += [
-        f"the estimate is for {found.settings}, and not {words}"
+        f"the estimate is for {estimated.settings}, and not {words}"
         for words in _unlike(case, profile.settings)
     ]
     if batch > most:
@@ -96,11 +96,11 @@ def estimate(session: Tracked) -> Iterator[Measured]:
     if session.record.counts and session.record.counts.uncounted and not doubts:
         doubts.append(f"the estimate leaves out {', '.join(session.record.counts.uncounted)}")
     if "**" not in case.modules:
-        found = found.model_copy(update={"by_module": found.down_to(_OUTER_PARTS)})
+        estimated = estimated.model_copy(update={"by_module": estimated.down_to(_OUTER_PARTS)})
     yield Measured(
-        estimate=found,
+        estimate=estimated,
         marks=tuple(Caveat.of("outside_profile", text) for text in doubts),
         notes=(
-            f"estimated, with a 90% interval, for {found.settings}, batch {found.batch_size}, from {found.source}",
+            f"estimated, with a 90% interval, for {estimated.settings}, batch {estimated.batch_size}, from {estimated.source}",
         ),
     )

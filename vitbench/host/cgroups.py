@@ -9,23 +9,23 @@ _NO_LIMIT = 2**60
 
 
 def _folders(controller: str, root: Path) -> Iterator[Path]:
-    """This process's group and each above it. A container may see only the last few."""
+    """Yield this process's group and each above it. A container may see only the last few."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text("utf-8").splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
-                own = Path(path.lstrip("/"))
-                for group in (own, *own.parents):
+                relative = Path(path.lstrip("/"))
+                for group in (relative, *relative.parents):
                     yield root / "sys/fs/cgroup" / (controllers and controller) / group
 
 
 def _least(controller: str, root: Path, *readers: Callable[[Path], float]) -> float | None:
-    found = []
+    limits = []
     for folder in _folders(controller, root):
         for read in readers:
             with suppress(OSError, ValueError, KeyError):  # the other version's, or "max"
-                found.append(read(folder))
-    return min((each for each in found if each < _NO_LIMIT / 2), default=None)
+                limits.append(read(folder))
+    return min((limit for limit in limits if limit < _NO_LIMIT / 2), default=None)
 
 
 def _memory_left(limit_file: str, used_key: str | None) -> Callable[[Path], float]:
@@ -57,7 +57,7 @@ def _cores(quota: str, period: str) -> float:
 
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
-    """In cores."""
+    """Return the container's CPU quota in cores, if it has one."""
     return _least(
         "cpu",
         root,

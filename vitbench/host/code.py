@@ -14,14 +14,14 @@ def sha256(file: Path) -> str:
 
 
 def digest(file: Path) -> str | None:
-    """Short, and None for a file that cannot be read."""
+    """Return a short digest of a file, or None if it cannot be read."""
     with suppress(OSError):
         return sha256(file)[:16]
     return None
 
 
 def same_content(first: Path, second: Path) -> bool:
-    """Text that differs only in its line endings is the same: git changes those on checkout."""
+    """Tell whether two files are equal but for line endings, which git changes on checkout."""
     if filecmp.cmp(first, second, shallow=False):
         return True
     if max(first.stat().st_size, second.stat().st_size) > MOST_TEXT_BYTES:

@@ -16,7 +16,7 @@ _EXTRAS = {
 
 
 def load(module: str) -> Any:
-    """Raises InputError, with the command to run, if it is not installed."""
+    """Import an extra, or raise InputError with the command that installs it."""
     # By default ONNX Runtime reports each session, and OpenVINO and NNCF their very import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # Where this package cannot be imported, both use a stub. No older release has a switch.

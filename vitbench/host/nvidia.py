@@ -14,7 +14,10 @@ LAUNCHER, CALLERS_GPUS = "VITBENCH_LAUNCHER_PID", "VITBENCH_CALLERS_GPUS"
 
 
 def has_multi_process_service() -> bool:
-    """Under it, killing a process while its kernels run can take down the other clients."""
+    """Tell whether MPS is on.
+
+    Under it, killing a process while its kernels run can take down the other clients.
+    """
     return Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"), "control").exists()
 
 
@@ -24,7 +27,7 @@ def caller_is_on(uuid: str) -> bool:
 
 @functools.cache
 def is_of_this_run(pid: int) -> bool:
-    """Whether a process is this one, the one that started it, or another of that one's workers."""
+    """Tell whether a process is this one, the one that started it, or another of that one's workers."""
     ours = {os.getpid(), int(os.environ.get(LAUNCHER, os.getpid()))}
     with suppress(psutil.Error):
         return pid in ours or any(parent.pid in ours for parent in psutil.Process(pid).parents())

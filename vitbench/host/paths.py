@@ -11,7 +11,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9]) *(\..*)?", re.IGNOR
 
 
 def relative(path: str | Path, folder: Path) -> str:
-    """With forward slashes. From another drive there is no way there, so it is then absolute."""
+    """Return the way to a path, with forward slashes. From another drive, it is absolute."""
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:
@@ -19,13 +19,13 @@ def relative(path: str | Path, folder: Path) -> str:
 
 
 def suits_windows(name: str) -> bool:
-    """Windows has the strictest rules for a file's name."""
+    """Tell whether Windows, which has the strictest rules, allows this file name."""
     forbidden = re.search(r'[<>:"/\\|?*\x00-\x1f]|[ .]$', name) and name != ".."
     return not (forbidden or _RESERVED.fullmatch(name))
 
 
 def cache() -> Path:
-    """Beside torch's and Hugging Face's, which are in this place on every system."""
+    """Return our cache folder. It is beside torch's and Hugging Face's, on every system."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vitbench")
 
 

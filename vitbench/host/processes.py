@@ -40,10 +40,10 @@ class Starter(Protocol):
     process_bytes: int
 
     def start(self) -> Child:
-        """Raises CannotStart."""
+        """Return a process that is ready, or raise CannotStart."""
 
     def hold(self, held: bool) -> None:
-        """While held, it does no work that `start` is not waiting for."""
+        """Stop or resume all work that `start` is not waiting for."""
 
     def close(self) -> None:
         """End every process that it has not handed out."""

@@ -23,7 +23,7 @@ _LEAST_WORK_SECONDS = 5e-4
 
 
 def available_bytes() -> int:
-    """Free memory, within the limit of the container if there is one."""
+    """Return the free memory, within the limit of the container if there is one."""
     available, left = psutil.virtual_memory().available, cgroups.memory_left()
     return available if left is None else min(available, int(left))
 
@@ -33,7 +33,7 @@ def resident_bytes() -> int:
 
 
 def settled_resident_bytes() -> int:
-    """Without garbage. The system's `resident_peak_bytes` starts again from here."""
+    """Return resident memory without garbage, and start the system's peak again from here."""
     gc.collect()
     systems.this.restart_resident_peak()
     return resident_bytes()
@@ -55,22 +55,28 @@ def cpu_name() -> str:
 
 
 def multiplies_bf16() -> bool:
-    """Other CPUs emulate it, more slowly than they run fp32."""
+    """Tell whether this CPU has bf16 products.
+
+    Others emulate them, more slowly than they run fp32.
+    """
     return systems.this.multiplies_bf16()
 
 
 def allowed_cores() -> list[int]:
-    """The numbers of those that this process may run on."""
+    """Return the numbers of the cores that this process may run on."""
     return systems.this.allowed_cores()
 
 
 def cores() -> int:
-    """How many it can keep busy, within a container's quota."""
+    """Return how many cores this process can keep busy, within a container's quota."""
     return min(len(allowed_cores()), math.ceil(cgroups.cpu_quota() or sys.maxsize))
 
 
 def core_to_pin() -> int | None:
-    """An idle one, so that two runs on one machine seldom choose alike. None without pinning."""
+    """Choose an idle core, so that two runs on one machine seldom choose alike.
+
+    Return None on a system that cannot pin.
+    """
     if "pinning" in systems.this.lacks:
         return None
     before = psutil.cpu_times(percpu=True)
@@ -82,13 +88,13 @@ def core_to_pin() -> int | None:
 
 
 def lacking_in_timings() -> dict[str, str]:
-    """What a timing on the CPU goes without on this system, and why."""
+    """Return what a timing on the CPU goes without on this system, and why."""
     return {k: why for k, why in systems.this.lacks.items() if k in ("pinning", "waiting_time")}
 
 
 @contextmanager
 def then_pinned(core: int) -> Iterator[None]:
-    """After the block this thread keeps to `core`, and those that worked beside it keep off it.
+    """Pin this thread to `core` after the block, and keep those that worked beside it off that core.
 
     On a busy machine, the system may put a thread pool on its master's core and leave it there.
     Each barrier then costs a time slice, and a call takes ten times as long.
@@ -113,7 +119,10 @@ def _thread_times() -> dict[int, ThreadTime]:
 
 
 def _waited(before: dict[int, ThreadTime], after: dict[int, ThreadTime]) -> float | None:
-    """By the threads that did any work. An idle one is woken with its process, and delays nothing."""
+    """Sum the waits of the threads that did any work.
+
+    An idle one is woken with its process, and delays nothing.
+    """
     if not (before and after):
         return None
     pairs = ((before.get(thread, ThreadTime(0, 0)), now) for thread, now in after.items())
@@ -133,20 +142,20 @@ class Contention:
         self._start = time.perf_counter()
 
     def so_far(self) -> tuple[float, float | None, float]:
-        """Seconds passed, seconds that our threads waited for a core, and others' CPU seconds."""
+        """Return seconds passed, seconds that our threads waited for a core, and others' CPU seconds."""
         elapsed, waited = time.perf_counter() - self._start, _waited(self._threads, _thread_times())
         return elapsed, waited, self._others_seconds() - self._others
 
     def _others_seconds(self) -> float:
-        every, own = psutil.cpu_times(percpu=True), os.times()
+        every, this_process = psutil.cpu_times(percpu=True), os.times()
         # A container may be shown its own cores alone, under other numbers.
         ours = every if len(every) <= max(self._cores) else [every[core] for core in self._cores]
         busy = sum(core.user + core.system + getattr(core, "nice", 0) for core in ours)
-        return busy - own.user - own.system
+        return busy - this_process.user - this_process.system
 
 
 def git_commit(folder: Path) -> str | None:
-    """The commit that `folder` is checked out at, with `-dirty` if tracked files differ from it."""
+    """Return the commit that `folder` is checked out at, with `-dirty` if tracked files differ from it."""
     with suppress(OSError, subprocess.CalledProcessError):
 
         def git(*args: str) -> str:

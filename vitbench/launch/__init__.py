@@ -1,1 +1,1 @@
-"""The parent's side: starts workers, here or on Slurm, and collects their records. No torch."""
+"""Starts workers, here or on Slurm, and collects their records. No torch."""

@@ -41,6 +41,7 @@ def _import(modules: Iterable[str]) -> None:
 
 
 def prepare(preload: Iterable[str]) -> None:
+    """Import what every worker needs, before any is forked."""
     gc.disable()
     importlib.import_module(_TASKS)
     _import(preload)
@@ -55,6 +56,7 @@ def _write_to(log: Path | None) -> None:
 
 
 def work(channel: Channel) -> NoReturn:
+    """Carry out the orders, then serve requests until the parent closes the channel."""
     code = 1
     try:
         orders: Orders = channel.recv()
@@ -78,7 +80,7 @@ def work(channel: Channel) -> NoReturn:
 
 
 def _spawned(word: str, *preload: str) -> None:
-    """It says None once it is ready, or else what went wrong."""
+    """Run a spawned worker. It sends None once it is ready, or else what went wrong."""
     channel = systems.this.inherited_channel(word)
     try:
         prepare(preload)

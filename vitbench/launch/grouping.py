@@ -31,29 +31,29 @@ def shared_process(job: Job) -> Hashable | None:
     return job.device or case.device, case.precision, case.threads, case.allocator
 
 
-def contests(cases: Sequence[Case], most: int = MOST_RIVALS) -> list[list[str]]:
+def sets_of_rivals(cases: Sequence[Case], most: int = MOST_RIVALS) -> list[list[str]]:
     """Return the ids of each set of rivals, smallest size first. A large set is divided evenly."""
     rivals: dict[object, list[str]] = {}
     for case in sorted(cases, key=lambda case: case.pixels):
         rivals.setdefault(case.contest, []).append(case.id)
-    found = []
+    groups = []
     for ids in rivals.values():
         length = math.ceil(len(ids) / math.ceil(len(ids) / most))
-        found += [ids[start : start + length] for start in range(0, len(ids), length)]
-    return found
+        groups += [ids[start : start + length] for start in range(0, len(ids), length)]
+    return groups
 
 
-def dealt(jobs: Sequence[Job], lanes: Sequence[str]) -> dict[str, list[Job]]:
+def share_among_gpus(jobs: Sequence[Job], lanes: Sequence[str]) -> dict[str, list[Job]]:
     """Share jobs among a pool's GPUs. Rivals stay together, unless a GPU would be left idle."""
     by_id, hands = {job.case.id: job for job in jobs}, {lane: list[Job]() for lane in lanes}
     most = min(MOST_RIVALS, math.ceil(len(jobs) / len(lanes)))
-    for ids in contests([job.case for job in jobs], most):
+    for ids in sets_of_rivals([job.case for job in jobs], most):
         min(hands.values(), key=len).extend(by_id[case] for case in ids)
     return hands
 
 
 def host_room(available_bytes: int, memory_limit: int | None, process_bytes: int = 0) -> float:
-    """What each process takes by itself must be free, and does not count against the limit."""
+    """Return the bytes that a group may take. Each process's own imports are outside the limit."""
     limit = (memory_limit or math.inf) + MOST_RIVALS * process_bytes
     return min(_USABLE_SHARE * available_bytes, limit)
 
@@ -66,7 +66,9 @@ def _fit_together(cases: Sequence[tuple[Job, SetUp]], host_bytes: float) -> bool
     for sharing in processes.values():
         footprints = [set_up.footprint for set_up in sharing]
         on_host += max(footprint.host_bytes for footprint in footprints)
-        on_device += footprints[0].context_bytes + sum(footprint.device_bytes for footprint in footprints)
+        on_device += footprints[0].context_bytes + sum(
+            footprint.device_bytes for footprint in footprints
+        )
     capacity = cases[0][1].footprint.device_capacity_bytes or math.inf
     return on_host <= host_bytes and on_device <= _USABLE_SHARE * capacity
 
@@ -81,7 +83,7 @@ def groups(
         return len(ids) <= most and _fit_together([by_id[case] for case in ids], host_bytes)
 
     parts: list[list[str]] = []
-    for rivals in contests([job.case for job, _ in cases]):
+    for rivals in sets_of_rivals([job.case for job, _ in cases]):
         parts.append(rivals[:1])
         for case in rivals[1:]:
             if fit([*parts[-1], case]):

@@ -34,7 +34,7 @@ class _Cohort(NamedTuple):
 
 
 class _Lane:
-    """A cohort's work. It goes on from whatever `entries` hold of an earlier attempt."""
+    """The timing of one cohort. It goes on from whatever `entries` hold of an earlier attempt."""
 
     def __init__(
         self,
@@ -47,13 +47,14 @@ class _Lane:
         self._launcher, self._timing, self._side_by_side = launcher, todo[0].timing, side_by_side
         in_order = sorted(todo, key=lambda job: job.case.pixels)
         self._jobs = {job.case.id: job.placed_on(self._name) for job in in_order}
-        own = [entry for entry in entries if entry.group == self._group]
-        self._set_up = {e.record.case.id: e for e in own if isinstance(e, SetUp)}
-        self._rounds = [entry.round for entry in own if isinstance(entry, Played)]
+        members = [entry for entry in entries if entry.group == self._group]
+        self._set_up = {e.record.case.id: e for e in members if isinstance(e, SetUp)}
+        self._rounds = [entry.round for entry in members if isinstance(entry, Played)]
         #: By a case's series, the MACs and the seconds of a call at each size so far.
         self._calls: dict[str, list[tuple[int, float]]] = {}
 
     def work(self) -> Iterator[Event]:
+        """Set up each case alone, and then time them all in rounds."""
         for case, job in self._jobs.items():
             if case not in self._set_up:
                 yield self._set_up_alone(job)
@@ -63,7 +64,7 @@ class _Lane:
             yield from self._time(waiting)
 
     def _set_up_alone(self, job: Job) -> Record | SetUp:
-        """Alone on the device, so that no waiting worker touches its memory or its largest batch."""
+        """Measure all but a case's time, with no other worker on the device to take its memory."""
         job = replace(job, own_macs_per_second=self._best_rate(job.case))
         record, footprint = jobs.measure(job, self._launcher)
         if footprint is None:
@@ -93,7 +94,10 @@ class _Lane:
         return replace(job, case=settled, identity=record.identity)
 
     def _grouping(self) -> Callable[[Sequence[str]], Sequence[Group]]:
-        """The room is taken once, before our own workers fill it."""
+        """Return what packs cases into groups.
+
+        Free memory is read once, before our workers fill it.
+        """
         first = next(iter(self._jobs.values()))
         limit = first.memory_limit if first.case.on_host else None
         room = grouping.host_room(
@@ -128,12 +132,17 @@ class _Lane:
 def _cohorts(
     todo: Sequence[Job], entries: Sequence[journal.Entry], pool: Sequence[int] | None
 ) -> list[_Cohort]:
-    """A case that is set up stays where it is, if that device is still ours.
+    """Divide jobs into cohorts.
 
-    No other may join a group whose rounds have begun, since it would not have shared them.
+    A case that is set up stays where it is, if that device is still ours. No other may join a group
+    whose rounds have begun, since it would not have shared them.
     """
     for_any_gpu = [job for job in todo if job.case.takes_any_gpu]
-    lanes = grouping.dealt(for_any_gpu, device_names.gpus(pool or [0])) if for_any_gpu else {}
+    lanes = (
+        grouping.share_among_gpus(for_any_gpu, device_names.gpus(pool or [0]))
+        if for_any_gpu
+        else {}
+    )
     for job in todo:
         if not job.case.takes_any_gpu:
             lanes.setdefault(job.case.device, []).append(job)
@@ -141,12 +150,12 @@ def _cohorts(
     begun = {entry.group for entry in entries if isinstance(entry, Played)}
     still_open = {entry.lane: entry.group for entry in set_up.values() if entry.group not in begun}
     members: dict[tuple[str, str], list[Job]] = {}
-    for lane, own in lanes.items():
+    for lane, lane_members in lanes.items():
         newcomers = lane, still_open.get(lane) or secrets.token_hex(4)
-        for job in own:
+        for job in lane_members:
             entry = set_up.get(job.case.id)
             members.setdefault((entry.lane, entry.group) if entry else newcomers, []).append(job)
-    return [_Cohort(lane, group, own) for (lane, group), own in members.items()]
+    return [_Cohort(lane, group, cases) for (lane, group), cases in members.items()]
 
 
 def execute(
@@ -155,7 +164,7 @@ def execute(
     launcher: Launcher,
     pool: Sequence[int] | None = None,
 ) -> Generator[Event, None, None]:
-    """Yield records, and entries for the journal."""
+    """Time the jobs in turns. Yield their records, and entries for the journal on the way."""
     backlogs: dict[str, deque[_Cohort]] = {}
     for cohort in _cohorts(todo, entries, pool):
         backlogs.setdefault(cohort.lane, deque()).append(cohort)

@@ -11,7 +11,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.schema.turns import Footprint
 from vitbench.timing import alone
 from vitbench.worker.requests import Export, Finish, Job, Measure, MeasureProfile, TakeTurn, WarmUp
@@ -20,7 +20,7 @@ _LIBRARIES = {"timm": "timm", "torchvision": "torchvision", "hf": "transformers.
 
 
 def modules_to_preload(cases: Iterable[Case]) -> set[str]:
-    """Imports that would otherwise cost every worker a second or more."""
+    """Return the imports that would otherwise cost every worker a second or more."""
     modules = {
         *FOR_COUNTING,
         "vitbench.worker.devices.cpu",
@@ -40,17 +40,17 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
 
 
 def _timed_alone(record: Record, job: Job, worker: Worker) -> Record:
-    """In the worker that has just measured it."""
+    """Time a case in the worker that has just measured it."""
 
-    def take(seconds: float, fewest_calls: int) -> Taken:
+    def take(seconds: float, fewest_calls: int) -> TurnResult:
         return worker.ask(TakeTurn(seconds, fewest_calls), job.timing.timeout_seconds)
 
     worker.ask(WarmUp(thorough=True), job.timing.timeout_seconds)
     return alone.timed(record, take, job.timing)
 
 
-def _is_ours_alone(job: Job) -> bool:
-    """A built-in model, whose counting leaves nothing in a process that a later case could meet."""
+def _can_reuse_worker(job: Job) -> bool:
+    """Tell whether this is a built-in model, whose counting leaves nothing behind in a process."""
     case = job.case
     changes_its_process = case.threads or case.keeps_memory or not case.on_host
     plain = not (case.call or job.fresh_models or (case.uses_device and changes_its_process))
@@ -64,8 +64,11 @@ def _was_only_counted(record: Record) -> bool:
 
 
 def worker_for(job: Job, launcher: Launcher) -> Worker:
-    """Its file is made by another, so that what exporting leaves is in no case's memory or threads."""
-    worker = launcher.start_or_reuse(job.log) if _is_ours_alone(job) else launcher.start(job.log)
+    """Return a worker for the job.
+
+    Any export is made by another worker first, so that it leaves no memory or threads in this one.
+    """
+    worker = launcher.start_or_reuse(job.log) if _can_reuse_worker(job) else launcher.start(job.log)
     if not (job.exports and job.case.uses_device):
         return worker
     with ExitStack() as unless_unused:
@@ -83,7 +86,7 @@ def worker_for(job: Job, launcher: Launcher) -> Worker:
 
 
 def measure(job: Job, launcher: Launcher) -> tuple[Record, Footprint | None]:
-    """Take all that turns do not give. A crash keeps whatever came before it.
+    """Measure all that turns do not give. A crash keeps whatever came before it.
 
     Only a case that is fit to time has a footprint.
     """
@@ -95,7 +98,7 @@ def measure(job: Job, launcher: Launcher) -> tuple[Record, Footprint | None]:
             if worker.spoiled_by:
                 at_the_end.close()
                 return measure(replace(job, spoiling_batch=worker.spoiled_by), launcher)
-            if _is_ours_alone(job) and _was_only_counted(record):
+            if _can_reuse_worker(job) and _was_only_counted(record):
                 at_the_end.pop_all()
                 launcher.set_aside(worker)
             if record.status != "ok" or not job.case.is_timed:
@@ -110,7 +113,7 @@ def run(job: Job, launcher: Launcher) -> Record:
 
 
 def profile(job: Job, launcher: Launcher, trace_file: Path) -> Profile:
-    """Raises Failure if the case cannot be measured."""
+    """Measure, time and profile one case. Raise Failure if it cannot be measured."""
     with launcher.start() as worker:
         record = worker.ask(Measure(job), job.timing.timeout_seconds)
         if record.status != "ok":

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 def _gpu_lanes(
     by_device: Mapping[str, deque[Task]], pool: Sequence[int] | None
 ) -> dict[str, list[deque[Task]]]:
-    """Each GPU first takes the tasks that name it, then its share of those for any GPU."""
+    """Return each GPU's backlogs: first the tasks that name it, then those for any GPU."""
     lanes = {name: [backlog] for name, backlog in by_device.items() if name not in (HOST, GPU)}
     if GPU in by_device:
         for name in device_names.gpus(pool or [0]):
@@ -35,7 +35,7 @@ def on_each_device(
     run: Callable[[str, Task], Iterable[Result]],
     pool: Sequence[int] | None,
 ) -> Iterator[Result]:
-    """The CPU's tasks come first, alone, and then the GPUs' side by side."""
+    """Run the CPU's tasks first, alone, and then the GPUs' side by side."""
     yield from _side_by_side({HOST: [by_device.get(HOST, deque())]}, run)
     yield from _side_by_side(_gpu_lanes(by_device, pool), run)
 
@@ -43,7 +43,7 @@ def on_each_device(
 def _side_by_side(
     lanes: Mapping[str, Sequence[deque[Task]]], run: Callable[[str, Task], Iterable[Result]]
 ) -> Iterator[Result]:
-    """A thread for each lane works through its backlogs, which lanes may share."""
+    """Work through each lane's backlogs in a thread of its own. Lanes may share a backlog."""
     results: queue.Queue[tuple[str, Result | BaseException | None]] = queue.Queue()
     stored = {lane: threading.Semaphore(0) for lane in lanes}
     taking, stopping = threading.Lock(), threading.Event()
@@ -90,7 +90,7 @@ def _side_by_side(
 def execute(
     todo: Sequence[Job], run: Callable[[Job], Record], pool: Sequence[int] | None = None
 ) -> Generator[Record, None, None]:
-    """Records as their jobs end: first the counts, side by side, then the CPU's, then the GPUs'."""
+    """Yield records as their jobs end: first the counts, side by side, then the CPU's, then the GPUs'."""
 
     def run_on(lane: str, job: Job) -> list[Record]:
         return [run(job.placed_on(lane) if job.case.uses_device else job)]

@@ -100,7 +100,9 @@ class Progress:
                 seconds += _CALLS_IN_A_STEP * call_seconds + self._turns_left(
                     case, call_seconds, schedules
                 )
-        return seconds + sum(self._turns_left(*each, schedules) for each in self._waiting.values())
+        return seconds + sum(
+            self._turns_left(*waiting, schedules) for waiting in self._waiting.values()
+        )
 
     def _say(self, text: str) -> None:
         self._show(self._done, self._total, text, self._seconds_left())

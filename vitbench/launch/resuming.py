@@ -10,7 +10,7 @@ from vitbench.schema.record import Record
 from vitbench.schema.words import first_few
 from vitbench.suite.keys import Suite
 
-_OURS = "vitbench"
+_HARNESS = "vitbench"
 #: Builds a record's model again, and gives the parts that differ from an identity.
 Rebuild = Callable[[Record, Identity], list[str]]
 #: Gives today's digest of a file that a record imported.
@@ -22,7 +22,7 @@ def _changed_settings(stored: store.RunInfo, now: store.RunInfo) -> list[str]:
         # Where and for how long tasks are queued may change; what they measure may not.
         suite = Suite.model_validate(info.suite).model_dump(exclude={"slurm", "gpus", "check"})
         machine = info.machine.model_dump() if info.executor == "local" else {}
-        libraries = (key for key in stored.versions if not key.startswith(_OURS))
+        libraries = (key for key in stored.versions if not key.startswith(_HARNESS))
         datasets = {case.dataset.path for case in stored.plan.cases if case.dataset}
         return {
             "the executor": info.executor,
@@ -48,8 +48,8 @@ def _changed_files(
             yield file
 
 
-def _is_whole(record: Record) -> bool:
-    """Whether its identity speaks for all that it measured, with no unseen work or untaken branch."""
+def _identity_is_complete(record: Record) -> bool:
+    """Tell whether its identity covers all that it measured, with no unseen work or untaken branch."""
     counts = record.counts
     return bool(record.identity and record.identity.graph and counts and not counts.every_mark)
 
@@ -62,13 +62,13 @@ def _changed_models(
     rebuild: Rebuild,
 ) -> Iterator[str]:
     alike = {
-        (r.case.label, r.identity, _is_whole(r), r.case.call is None or r.case.id): r
+        (r.case.label, r.identity, _identity_is_complete(r), r.case.call is None or r.case.id): r
         for r in records
     }
     for record in alike.values():
         case, identity = record.case, record.identity
         files = list(_changed_files(record, stored, now, digest_of))
-        if files and not _is_whole(record):
+        if files and not _identity_is_complete(record):
             yield from files
             continue
         if identity is None or is_fixed_by_versions(case):
@@ -95,7 +95,7 @@ def check(
     digest_of: DigestOf,
     rebuild: Rebuild,
 ) -> None:
-    """`records` are all that were begun."""
+    """Raise InputError if the settings, or the model of any record that was begun, have changed."""
     changed = _changed_settings(stored.info, now) or list(
         dict.fromkeys(_changed_models(records, stored.info, now, digest_of, rebuild))
     )
@@ -107,11 +107,11 @@ def check(
 
 
 def is_of_another_release(stored: store.RunInfo, now: store.RunInfo) -> bool:
-    return stored.versions.get(_OURS) != now.versions.get(_OURS)
+    return stored.versions.get(_HARNESS) != now.versions.get(_HARNESS)
 
 
 def reopened(stored: store.Run) -> store.Run:
-    """A run that ended counts as unfinished if it has a timed case to run again."""
+    """Return the run, marked as unfinished if it has a timed case to run again."""
     timed = (stored.results.get(case.id) for case in stored.info.plan.cases if case.is_timed)
     if any(record is None or record.retry for record in timed):
         return replace(stored, info=stored.info.model_copy(update={"finished": False}))
@@ -136,11 +136,11 @@ def finished_cases(stored: store.Run, now: store.RunInfo) -> set[str]:
 
 
 def continued(stored: store.RunInfo, now: store.RunInfo) -> store.RunInfo:
-    """What a resumed run says of itself."""
+    """Return the description that a resumed run stores."""
     update: dict[str, object] = now.model_dump(
         include={"finished", "format_version", "planned_records"}
     )
     if not stored.finished and is_of_another_release(stored, now):
-        began = {f"{_OURS} at the start": stored.versions.get(_OURS, "unknown")}
-        update["versions"] = began | stored.versions | {_OURS: now.versions[_OURS]}
+        began = {f"{_HARNESS} at the start": stored.versions.get(_HARNESS, "unknown")}
+        update["versions"] = began | stored.versions | {_HARNESS: now.versions[_HARNESS]}
     return stored.model_copy(update=update)

@@ -11,7 +11,7 @@ from vitbench.host import resources
 from vitbench.launch.grouping import shared_process
 from vitbench.launch.workers import Launcher, Worker
 from vitbench.schema.errors import Failure
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.worker.requests import Answer, Job, Prepare, Request, TakeTurn, WarmUp
 
 # How CUDA refuses a second process on a GPU in exclusive mode.
@@ -39,7 +39,7 @@ class WorkerSeats:
         self._launching_seconds = 0.0
 
     def clock(self) -> float:
-        """For the gate's budget. At first it stands still while spawned workers import torch."""
+        """Return the time for the gate's budget, less the first seconds in which spawned workers start."""
         return time.perf_counter() - min(self._launching_seconds, _FREE_LAUNCHING_SECONDS)
 
     def begin(self, cases: Sequence[str]) -> Mapping[str, Failure]:
@@ -49,7 +49,7 @@ class WorkerSeats:
         if not self._workers:
             self._core = resources.core_to_pin() if asked[0].on_host else None
         # These choose their kernels by timing them as they are built, and need the GPU alone.
-        tunes = any(not each.on_host and (each.compile or each.cuda_graphs) for each in asked)
+        tunes = any(not case.on_host and (case.compile or case.cuda_graphs) for case in asked)
         order, width = random.sample(cases, len(cases)), 1 if tunes else resources.cores()
         apart = [
             case
@@ -67,7 +67,7 @@ class WorkerSeats:
                 failures[case] = failure
         return failures
 
-    def take(self, case: str, seconds: float, fewest_calls: int) -> Taken:
+    def take(self, case: str, seconds: float, fewest_calls: int) -> TurnResult:
         others = set(self._workers.values()) - {self._worker_for(case)}
         companions = 0 if self.by_process else len(others)
         return self.ask(case, TakeTurn(seconds, fewest_calls, companions, self.jobs[case].case.id))
@@ -76,10 +76,14 @@ class WorkerSeats:
         self._end(self._workers)
 
     def ask(self, case: str, request: Request[Answer]) -> Answer:
-        """Of a warm process, which is started if need be. After a Failure, the seat has none."""
+        """Put a request to a case's warm process, and start that if need be.
+
+        A Failure ends the process.
+        """
         return self._with_room(case, request)
 
     def _with_room(self, case: str, request: Request[Any] | None) -> Any:
+        """Ask a case. If its device is full or taken, end the other workers and ask again."""
         had_company = not self.by_process and bool(self._workers.keys() - {case})
         try:
             return self._ask(case, request)
@@ -93,7 +97,10 @@ class WorkerSeats:
         return answer
 
     def _build_together(self, cases: Sequence[str]) -> None:
-        """At once, to save time. One that fails says why when it is asked."""
+        """Build these cases at once, to save time.
+
+        One that fails says why when it is next asked.
+        """
         for case in cases:
             with suppress(Failure):
                 self._seat(case).send(Prepare(self.jobs[case]))
@@ -129,7 +136,9 @@ class WorkerSeats:
     def _ask(self, case: str, request: Request[Any] | None) -> Any:
         job, worker = self.jobs[case], self._worker_for(case)
         if worker and not worker.is_alive():  # it was frozen, so its death is not its own doing
-            self._end([other for other, own in self._workers.items() if own is worker])
+            self._end(
+                [other for other, other_worker in self._workers.items() if other_worker is worker]
+            )
         if self.by_process:
             self._end(self._workers.keys() - {case})
         try:

@@ -53,7 +53,10 @@ def _record_file(mailbox: Path, job: Job) -> Path:
 
 
 def _task(job: Job, mailbox: Path) -> None:
-    """Runs on the node. The case still gets a worker of its own, so a crash keeps its counts."""
+    """Measure one case on a node.
+
+    It still gets a worker of its own, so a crash keeps its counts.
+    """
     # Slurm ends a task by signalling all its processes, and submitit would have this one live on
     # to blame the case for it. It must die with its worker, and leave the reason to Slurm.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -76,7 +79,7 @@ def _slurm(*command: str) -> str | None:
 
 
 def _queued() -> set[str] | None:
-    """submitit asks sacct, which a cluster without accounting lacks, so ask the queue itself."""
+    """Return the ids of our queued tasks. submitit would ask sacct, which some clusters lack."""
     listing = _slurm(
         "squeue", "--all", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"
     )
@@ -150,7 +153,7 @@ def _collected(tasks: dict[str, Job], mailbox: Path) -> Iterator[Record]:
 
 
 def execute(todo: Sequence[Job], settings: Slurm, work: Path) -> Generator[Record, None, None]:
-    """Records as their tasks end. Leaving early, for any cause, cancels the rest."""
+    """Yield records as their tasks end. Leaving early, for any cause, cancels the rest."""
     from submitit.core.utils import FailedJobError
 
     mailbox = work / "slurm"

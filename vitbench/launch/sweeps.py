@@ -55,8 +55,8 @@ class Sweep:
     #: The suite's devices as it gives them, before `auto` is settled.
     asked_devices: tuple[str, ...] = ("auto",)
 
-    def at_home_in(self, folder: Path) -> "Sweep":
-        """In a run's folder, a resumed run finds its files, and so do other nodes."""
+    def with_files_in(self, folder: Path) -> "Sweep":
+        """Keep the sweep's files in a run's folder, where a resumed run and other nodes find them."""
         exports = folders.work(folder, folders.RUN) / EXPORTS
         return replace(self, exports=exports, predictions=folder.resolve() / store.PREDICTIONS)
 
@@ -68,7 +68,7 @@ class Sweep:
         return upgrades.privacy_on_resuming(todays, resumed.info.suite, self.folder)
 
     def stored_as(self, shown: Privacy) -> "Sweep":
-        """With each case under the id that it has in a run's folder."""
+        """Return the sweep with each case under the id that it has in a run's folder."""
         cases = tuple(
             case if (stored := shown.of(case)) is case else _with_id(case, stored.id)
             for case in self.plan.cases
@@ -76,7 +76,7 @@ class Sweep:
         return replace(self, plan=self.plan.model_copy(update={"cases": cases}))
 
     def settled(self, loaded: LoadedSuite) -> Plan:
-        """Another suite's plan on this machine."""
+        """Return another suite's plan, with its devices settled for this machine."""
         plan = _completed(self.launcher, loaded).plan
         return planning.placed(plan, _automatic(self.suite, self.findings, self.executor))
 
@@ -132,7 +132,7 @@ def _present(suite: Suite, findings: Findings, executor: Executor) -> dict[str, 
 
 
 def _automatic(suite: Suite, findings: Findings, executor: Executor) -> Callable[[Case], str]:
-    """What `auto` means for each case: a GPU if there is one, and the case can run on it."""
+    """Return what `auto` means for each case: a GPU if there is one, and the case can run on it."""
     has_gpu = bool(_present(suite, findings, executor)[GPU] or suite.gpus)
     return lambda case: device_names.automatic(
         has_gpu and case.precision != "int8" and case.runtime not in findings.runtimes_without_gpu
@@ -161,6 +161,7 @@ def _check_devices(
 def opened(
     loaded: LoadedSuite, executor: Executor = "local", preload: Iterable[str] = ()
 ) -> Iterator[Sweep]:
+    """Start a launcher, check the suite's names and devices in a worker, and yield the sweep."""
     if executor == "slurm":
         slurm.check_available()
     with (
@@ -192,7 +193,7 @@ def opened(
 
 
 def new_folder(name: str) -> Path:
-    """Make one that no other command has."""
+    """Make a folder under results/ that no other command has."""
     stem = re.sub(r"[^\w-]+", "-", name)[:60].strip("-") + f"-{datetime.now():%Y%m%d-%H%M%S}"
     for number in itertools.count(1):
         folder = Path("results", f"{stem}-{number}" if number > 1 else stem)
@@ -226,8 +227,8 @@ def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
 
     def rebuild(record: Record, identity: Identity) -> list[str]:
         case = by_id.get(record.case.id) or record.case
-        if case is record.case and (own := as_typed.get(case.label)):  # a candidate of `tune`
-            case = case.model_copy(update={key: getattr(own, key) for key in _WITH_PATHS})
+        if case is record.case and (typed := as_typed.get(case.label)):  # a candidate of `tune`
+            case = case.model_copy(update={key: getattr(typed, key) for key in _WITH_PATHS})
         job = replace(sweep.job(case), identity=identity)
         with sweep.launcher.start() as worker:
             return worker.ask(Rebuild(job), job.timing.timeout_seconds)
@@ -236,7 +237,7 @@ def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
         return sweep.findings.imported.get(file) or code.digest(sweep.folder / file)
 
     set_up = [
-        each.record for each in journal.read(stored.folder) if isinstance(each, journal.SetUp)
+        line.record for line in journal.read(stored.folder) if isinstance(line, journal.SetUp)
     ]
     now = shown.of(describe(sweep, 0))
     resuming.check(stored, [*stored.records, *set_up], now, digest_of, rebuild)
@@ -245,6 +246,7 @@ def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
 def _events(
     sweep: Sweep, folder: Path, done: set[str], entries: Sequence[journal.Entry]
 ) -> Generator[in_turns.Event, None, None]:
+    """Run the cases that are not timed in turns, and then those that are."""
     planned = [sweep.job(case, folder.resolve() / LOG_FILE) for case in sweep.plan.cases]
     todo, pool = [job for job in planned if job.case.id not in done], sweep.suite.gpus
     if sweep.executor == "slurm":
@@ -298,7 +300,10 @@ def run(
     progress: OnRecord | None = None,
     working: Callable[[journal.Entry], None] | None = None,
 ) -> None:
-    """`working` hears of each step towards a record that is timed in turns."""
+    """Measure each case that is not done, and append its record to the run in `path`.
+
+    `working` hears of each step towards a record that is timed in turns.
+    """
     with folders.opened(path, "run") as folder:
         if stored := store.read(path) if resume and store.is_a_run(path) else None:
             check_unchanged(sweep, stored)
@@ -313,7 +318,7 @@ def run(
             if stored:
                 info, done = _resumed(stored, info, folder)
             writer.describe(info)
-            sweep = sweep if sweep.predictions else sweep.at_home_in(path)
+            sweep = sweep if sweep.predictions else sweep.with_files_in(path)
             progress, count = progress or (lambda *_: None), len(done)
             progress(count, total, None)
             try:

@@ -74,7 +74,10 @@ class Worker:
             self._channel.send(message)
 
     def ask(self, request: Request[Answer], seconds: float) -> Answer:
-        """Raises InputError for bad input, OSError for a full disk, and else Failure."""
+        """Return the answer.
+
+        Raise InputError for bad input, OSError for a full disk, and else Failure.
+        """
         self.send(request)
         return self.answer(seconds)
 
@@ -135,7 +138,7 @@ class Worker:
 
 
 class Launcher:
-    """Gives workers that have imported torch and `preload`, and nothing of the user's.
+    """A source of workers that have imported torch and `preload`, and nothing of the user's.
 
     They are forked where that is safe, and else spawned. None outlives the block, or this process.
     """
@@ -164,7 +167,7 @@ class Launcher:
 
     @property
     def spawns(self) -> bool:
-        """Settled once a worker has started."""
+        """Tell whether workers are spawned and not forked. That is settled once one has started."""
         return isinstance(self._starter, Spawner)
 
     @property
@@ -176,7 +179,7 @@ class Launcher:
             raise OutOfTime
 
     def keep_timings_undisturbed(self) -> None:
-        """Processes are started early only while no worker may be reading a clock."""
+        """Freeze the processes that were started early, while any worker may be reading a clock."""
         with self._lock:
             self._starter.hold(any(worker.may_be_timing for worker in self._living))
 
@@ -195,7 +198,10 @@ class Launcher:
         return self._process()
 
     def start(self, log: Path | None = None, counts: bool = True) -> Worker:
-        """The worker's output goes to `log`, or nowhere. `counts` is whether it will count."""
+        """Start a worker whose output goes to `log`, or nowhere.
+
+        `counts` says whether it will count.
+        """
         worker = Worker(self, self._process(), log)
         with self._lock:
             self._living.add(worker)
@@ -235,7 +241,7 @@ class Launcher:
                 worker.tree.freeze(frozen)
 
     def end(self, worker: Worker) -> int | None:
-        """Kill a worker and whatever it started. Gives its exit code."""
+        """Kill a worker and whatever it started, and return its exit code."""
         with self._lock:
             if worker not in self._living:
                 return None

@@ -27,7 +27,7 @@ def _weights(attention: Any, x: Tensor, gate_logit: float | None = None) -> Tens
 
 
 def _gaussian(grid: Size, centres: Tensor, sharpness: float) -> Tensor:
-    """(heads, queries, keys) weights that peak `centres` (across, down) away from each query."""
+    """Return (heads, queries, keys) weights that peak `centres` (across, down) away from each query."""
     places = torch.cartesian_prod(*map(torch.arange, grid)).flip(-1).double()
     distance = (places - places[:, None] - centres[:, None, None]).square().sum(-1)
     bell = (-sharpness * distance).exp()
@@ -51,7 +51,7 @@ def position_is_gaussian(model: Any, resolution: Size, sharpness: float = 0.7) -
 
 @torch.no_grad()
 def position_is_a_convolution(model: Any, resolution: Size) -> float:
-    """With the heads as initialised and the gate shut, the relative error away from the border."""
+    """Return the relative error away from the border, with initial heads and the gate shut."""
     attention, x = _first_layer(model, resolution)
     attention.score.gate_logit.fill_(_SATURATED)
     heads, width = len(attention.score.gate_logit), x.shape[-1]
@@ -69,7 +69,7 @@ def position_is_a_convolution(model: Any, resolution: Size) -> float:
 
 @torch.no_grad()
 def starts_as_identity(model: Any, resolution: Size, projection: str) -> float:
-    """How far the "query", "key" or "value" projection is from returning its input."""
+    """Measure how far the "query", "key" or "value" projection is from returning its input."""
     attention, x = _first_layer(model, resolution)
     out = attention.project(x)[("query", "key", "value").index(projection)]
     return float((out.transpose(1, 2).flatten(2) - x).abs().max())
@@ -77,7 +77,7 @@ def starts_as_identity(model: Any, resolution: Size, projection: str) -> float:
 
 @torch.no_grad()
 def gate_blends_content_and_position(model: Any, resolution: Size) -> float:
-    """The worst error in the initial blend, in its two limits, and in the rows' sums."""
+    """Return the worst error in the initial blend, in its two limits, and in the rows' sums."""
     attention, x = _first_layer(model, resolution)
     position = _gaussian(model.grid, _centre_heads(attention, 1.0), 1.0)
     q, k, _ = attention.project(x)
@@ -90,7 +90,7 @@ def gate_blends_content_and_position(model: Any, resolution: Size) -> float:
 
 
 def sharp_position_drowns_content_unless_gated(model: Any, resolution: Size) -> float:
-    """The gradient that reaches queries and keys with one softmax, over that with the gate."""
+    """Return the gradient that reaches queries and keys with one softmax, over that with the gate."""
     attention, x = _first_layer(model, resolution)
     direction, gradients = torch.randn_like(x), []
     for score in (attention.score, Softmax(bias=attention.score.position)):
@@ -111,7 +111,7 @@ class _LearnedPairs(Bias):
 
 
 def with_learned_pairs(resolution: Size) -> nn.Module:
-    """ConViT-Ti with what GPSA replaces: a learned embedding for each pair of patches."""
+    """Build ConViT-Ti with what GPSA replaces: a learned embedding for each pair of patches."""
     model: Any = vitbench_models.create("convit_tiny", resolution)
     for block in model.blocks[: model.local_depth]:
         block.attn.score = Softmax(bias=_LearnedPairs(math.prod(model.grid), heads=4))

@@ -15,7 +15,10 @@ def _cross_entropy(logits: Tensor, classes: Tensor) -> Tensor:
 def losses_follow_the_paper(
     model: nn.Module, resolution: Size, weight: float = 0.3, temperature: float = 2.0
 ) -> float:
-    """The heads are read by hooks, so a model that swaps them does not pass."""
+    """Return the worst error in the two losses.
+
+    The heads are read by hooks, so a model that swaps them does not pass.
+    """
     heads: dict[str, Tensor] = {}
     for name in ("head", "head_dist"):
         model.get_submodule(name).register_forward_hook(

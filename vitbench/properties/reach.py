@@ -9,7 +9,7 @@ Size = tuple[int, int]
 
 
 def input_of(module: nn.Module, model: nn.Module, resolution: Size) -> Tensor:
-    """What `module` is given when `model` runs on a random image, in float64."""
+    """Return what `module` is given when `model` runs on a random image, in float64."""
     seen: list[Tensor] = []
     with module.register_forward_pre_hook(lambda _, args: seen.append(args[0])), torch.no_grad():
         model.double()(torch.randn(1, 3, *resolution, dtype=torch.float64))
@@ -17,21 +17,21 @@ def input_of(module: nn.Module, model: nn.Module, resolution: Size) -> Tensor:
 
 
 def influence(function: Callable[[Tensor], Tensor], x: Tensor, *where: int | slice) -> Tensor:
-    """For one sample, how strongly each input element moves the outputs at `where`."""
+    """Return how strongly each input element moves the outputs at `where`, for one sample."""
     x = x.detach().requires_grad_()
     chosen = function(x)[0][where]
     return torch.autograd.grad(chosen, x, torch.randn_like(chosen))[0][0].abs()
 
 
 def depthwise_keeps_channels(model: nn.Module, resolution: Size) -> float:
-    """The share of one channel's gradient that comes from other channels."""
+    """Return the share of one channel's gradient that comes from other channels."""
     step = model.get_submodule("blocks.0.depthwise")
     by_channel = influence(step, input_of(step, model, resolution), 0).sum((1, 2))
     return float(by_channel[1:].sum() / by_channel.sum())
 
 
 def pointwise_keeps_positions(model: nn.Module, resolution: Size) -> float:
-    """The share of one position's gradient that comes from other positions."""
+    """Return the share of one position's gradient that comes from other positions."""
     step = model.get_submodule("blocks.0.pointwise")
     by_position = (
         influence(step, input_of(step, model, resolution), slice(None), 0, 0).sum(0).flatten()
@@ -40,7 +40,7 @@ def pointwise_keeps_positions(model: nn.Module, resolution: Size) -> float:
 
 
 def block_and_grid_reach_everything(model: nn.Module, resolution: Size, stage: int) -> float:
-    """The share of MaxViT's map that a corner token cannot see after both attentions."""
+    """Return the share of MaxViT's map that a corner token cannot see after both attentions."""
     both = nn.Sequential(
         *(model.get_submodule(f"stages.{stage}.0.attn_{n}") for n in ("block", "grid"))
     )

@@ -18,7 +18,7 @@ def _attentions(model: nn.Module) -> list[Any]:
 
 
 def _plain_window(attention: Any, tile_yxc: Tensor, window: int) -> Tensor:
-    """Attention within one tile of any size, from the layer's weights alone."""
+    """Attend within one tile of any size, from the layer's weights alone."""
     rows, cols, width = tile_yxc.shape
     table = attention.score.bias.table
     q, k, v = attention.qkv(tile_yxc).reshape(rows * cols, 3, len(table), -1).permute(1, 2, 0, 3)
@@ -30,7 +30,7 @@ def _plain_window(attention: Any, tile_yxc: Tensor, window: int) -> Tensor:
 
 @torch.no_grad()
 def cyclic_shift_equals_naive(model: nn.Module, resolution: Size, window: int = 7) -> float:
-    """The outputs' relative difference, plus any error in either number of windows."""
+    """Return the outputs' relative difference, plus any error in either number of windows."""
     attention = _attentions(model)[1]
     attention.score.bias.table.normal_()
     x = input_of(attention, model, resolution)
@@ -48,7 +48,7 @@ def cyclic_shift_equals_naive(model: nn.Module, resolution: Size, window: int = 
 
 
 def _reach(model: nn.Module, resolution: Size, index: int, window: int) -> Tensor:
-    """What the last token of the first unshifted window sees."""
+    """Return what the last token of the first unshifted window sees."""
     attention = _attentions(model)[index]
     x = input_of(attention, model, resolution)
     return influence(attention, x, window - 1, window - 1).sum(-1) > _NEGLIGIBLE
@@ -57,12 +57,12 @@ def _reach(model: nn.Module, resolution: Size, index: int, window: int) -> Tenso
 def only_shifted_windows_cross_borders(
     model: nn.Module, resolution: Size, window: int = 7
 ) -> float:
-    """The tokens that an unshifted window sees past its border, plus 1 if a shifted one sees none."""
+    """Count the tokens that an unshifted window sees past its border, plus 1 if a shifted one sees none."""
     unshifted, shifted = (_reach(model, resolution, index, window) for index in (0, 1))
     beyond = [int(seen.sum() - seen[:window, :window].sum()) for seen in (unshifted, shifted)]
     return beyond[0] + (beyond[1] == 0)
 
 
 def shift_is(model: nn.Module, resolution: Size, shift: int, window: int = 7) -> float:
-    """How far from `shift` the first whole shifted window starts."""
+    """Return how far from `shift` the first whole shifted window starts."""
     return abs(int(_reach(model, resolution, 1, window).nonzero()[0, 0]) - shift)

@@ -42,7 +42,7 @@ class RunComparison(NamedTuple):
 def _unlike_conditions(every: Sequence[ComparedRun]) -> dict[str, list[str]]:
     keys = dict.fromkeys(key for side in every for key in side.conditions)
     values = {key: [str(side.conditions.get(key) or _UNKNOWN) for side in every] for key in keys}
-    return {key: own for key, own in values.items() if len(set(own)) > 1}
+    return {key: run_values for key, run_values in values.items() if len(set(run_values)) > 1}
 
 
 def _remarks(base: Row, other: Row, name: str, apart: bool) -> Cell:
@@ -55,17 +55,25 @@ def _remarks(base: Row, other: Row, name: str, apart: bool) -> Cell:
     return Cell("; ".join(dict.fromkeys([*remarks, *base.warnings(), *other.warnings()])))
 
 
-def _row(entry: Row, base: Row | None, run: str, metrics: Sequence[str]) -> list[Cell]:
-    row = [Cell(entry.title, detail=run), Cell(entry.ran.size_text), Cell(run)]
+def _row(row: Row, base: Row | None, run: str, metrics: Sequence[str]) -> list[Cell]:
+    line = [Cell(row.title, detail=run), Cell(row.ran.size_text), Cell(run)]
     for metric in metrics:
-        ratio = cells.ratio_cell(entry, base, metric, one_run=False)
-        row += [cells.figure_cell(entry, metric), ratio]
-    return row
+        ratio = cells.ratio_cell(row, base, metric, one_run=False)
+        line += [cells.figure_cell(row, metric), ratio]
+    return line
 
 
-def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_page: bool) -> Table:
-    """A page also has the first run's rows, and the cases that only one run has."""
-    first, pairs = every[0].name, [pair for each in found for pair in each.matched.pairs]
+def _ratios(
+    every: Sequence[ComparedRun], compared: Sequence[Differences], on_a_page: bool
+) -> Table:
+    """Tabulate ratios to the first run.
+
+    A page also has that run's rows, and the cases that only one run has.
+    """
+    first, pairs = (
+        every[0].name,
+        [pair for difference in compared for pair in difference.matched.pairs],
+    )
     metrics = [m for m in MAIN_FIGURES if any(m in a.figures and m in b.figures for a, b in pairs)]
     if not pairs:
         metrics = [m for m in MAIN_FIGURES if any(m in row.figures for row in every[0].rows)]
@@ -78,17 +86,17 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
                 row,
                 [*_row(row, None, first, metrics), Cell("; ".join(row.warnings()))],
             )
-            for row in _shown(every[0], found)
+            for row in _shown(every[0], compared)
         ]
-    for side, own in zip(every[1:], found, strict=True):
-        for base, row in own.matched.pairs:
+    for side, difference in zip(every[1:], compared, strict=True):
+        for base, row in difference.matched.pairs:
             apart = on_two_machines(base, row)
             cells = [
                 *_row(row, base, side.name, metrics),
                 _remarks(base, row, side.name, apart),
             ]
             rows.append((place[base.key], row, cells))
-        for row in own.matched.added if on_a_page and not side.is_timm else ():
+        for row in difference.matched.added if on_a_page and not side.is_timm else ():
             cells = [*_row(row, None, side.name, metrics), Cell(f"not in {first}")]
             rows.append((len(place), row, cells))
     if on_a_page:
@@ -110,9 +118,11 @@ def _ratios(every: Sequence[ComparedRun], found: Sequence[Differences], on_a_pag
     )
 
 
-def _shown(side: ComparedRun, found: Sequence[Differences]) -> list[Row]:
-    """All of a run, and of timm's long table only what another side has too."""
-    paired = {row.key for each in found for pair in each.matched.pairs for row in pair}
+def _shown(side: ComparedRun, compared: Sequence[Differences]) -> list[Row]:
+    """Return all of a run's rows, and of timm's long table only those that another side has too."""
+    paired = {
+        row.key for difference in compared for pair in difference.matched.pairs for row in pair
+    }
     return [row for row in side.rows if not side.is_timm or row.key in paired]
 
 
@@ -120,7 +130,7 @@ def compare(paths: Sequence[Path]) -> RunComparison:
     if len(paths) < 2:
         raise InputError("Give at least two run folders or timm tables to compare.")
     base, *others = every = list(map(compared_runs.read, paths, compared_runs.names(paths)))
-    found = [
+    compared = [
         differences.of_runs(
             base.rows,
             other.rows,
@@ -131,16 +141,16 @@ def compare(paths: Sequence[Path]) -> RunComparison:
     ]
     sizes = [{row.ran.size for row in side.rows} for side in every]
     has_rivals = not any(side.is_timm for side in every) and set.intersection(*sizes)
-    if not (has_rivals or any(each.matched.pairs for each in found)):
+    if not (has_rivals or any(difference.matched.pairs for difference in compared)):
         held = " ".join(f"{side.name} has {named_cases(side.rows) or 'none'}." for side in every)
         raise InputError(f"These have no model at the same size and mode in common. {held}")
     summary: list[str] = []
     shown: dict[str, Table] = {}
-    for other, own in zip(others, found, strict=True):
+    for other, difference in zip(others, compared, strict=True):
         prefix = f"{other.name}: " if len(others) > 1 else ""
         runs = base.name, other.name
-        summary += [prefix + sentence for sentence in difference_pages.summary(own, runs)]
-        every_table = difference_pages.tables(own, runs, other.evidence)
+        summary += [prefix + sentence for sentence in difference_pages.summary(difference, runs)]
+        every_table = difference_pages.tables(difference, runs, other.evidence)
         if base.is_timm or other.is_timm:  # whose thousand other models are no news
             del every_table[difference_pages.UNMATCHED]
         shown |= {prefix + title: table for title, table in every_table.items() if table.body}
@@ -152,8 +162,8 @@ def compare(paths: Sequence[Path]) -> RunComparison:
         summary.append("No recorded condition differs.")
     notices = [notice for side in every for notice in side.notices]
     warnings = [warning for side in every for warning in side.warnings]
-    ratios = _ratios(every, found, on_a_page=False)
-    return RunComparison(every, found, summary, shown, ratios, notices, warnings)
+    ratios = _ratios(every, compared, on_a_page=False)
+    return RunComparison(every, compared, summary, shown, ratios, notices, warnings)
 
 
 def _overlaid(comparison: RunComparison) -> list[Row]:
@@ -171,7 +181,7 @@ def _overlaid(comparison: RunComparison) -> list[Row]:
 
 
 def write(comparison: RunComparison, folder: Path) -> None:
-    """compare.html, compare.md, compare.csv and plots that overlay the runs."""
+    """Write compare.html, compare.md, compare.csv and plots that overlay the runs."""
     if store.is_a_run(folder):
         raise InputError(
             f"{folder} holds a run, whose plots this would replace. Choose another --out."
@@ -181,7 +191,7 @@ def write(comparison: RunComparison, folder: Path) -> None:
     every = _ratios(comparison.sides, comparison.differences, on_a_page=True)
     sections = [
         *(Section(title, table=table) for title, table in comparison.tables.items()),
-        Section("Plots", charts=comparisons.of_entries(cases)),
+        Section("Plots", charts=comparisons.of_rows(cases)),
         Section("Results", RESULTS, table=every, figures=True),
     ]
     whole = Page(

@@ -39,17 +39,17 @@ def names(paths: Sequence[Path]) -> list[str]:
 
 
 def _with_sources(row: Row, sources: Mapping[str, str]) -> Row:
-    """The run has the digests of a model's own file and weights."""
+    """Return the row with the run's digests of its model's file and weights."""
     case, imported = row.case, row.imported or {}
     file = case.model.rpartition(":")[0] or case.model
     named = {file: case.model, str(case.weights): case.weights}
-    own = {name: sources[key] for name, key in named.items() if key and key in sources}
-    return row.but(imported=own | imported) if own else row
+    sources_by_name = {name: sources[key] for name, key in named.items() if key and key in sources}
+    return row.but(imported=sources_by_name | imported) if sources_by_name else row
 
 
 def _of_run(run: store.Run, name: str) -> ComparedRun:
     every = reading.every_row(run, name)
-    found, notices = scores.attached(reading.swept(every.values()), run)
+    rows, notices = scores.attached(reading.swept(every.values()), run)
     threads = {row.conditions.threads for row in run.records if row.conditions}
     commit = run.info.git_commit or ""
     facts = {
@@ -66,11 +66,11 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
     if any(row.timed_once() for row in run.results.values()):
         notices.append(_TIMED_ONCE)
     judged = claims.judge(run.suite, run.info.plan, every)
-    verdicts = {each.id: each.verdict for each in judged}
-    evidence = {each.id: each.evidence["summary"] for each in judged}
+    verdicts = {claim.id: claim.verdict for claim in judged}
+    evidence = {claim.id: claim.evidence["summary"] for claim in judged}
     return ComparedRun(
         name,
-        [_with_sources(row, run.info.sources) for row in found],
+        [_with_sources(row, run.info.sources) for row in rows],
         facts,
         notices,
         verdicts,

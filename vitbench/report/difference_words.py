@@ -28,9 +28,9 @@ _AGAINST_CONTROLS = (
 _UNPROVEN = {"estimate": "an estimate", "reading": "no interval"}
 
 
-def _amounts(found: FigureChange) -> list[Cell]:
-    """With as many digits as it takes to tell the two apart."""
-    column, values = found.column, (found.change.before, found.change.after)
+def _amounts(figure: FigureChange) -> list[Cell]:
+    """Return the cells before and after, with as many digits as it takes to tell the two apart."""
+    column, values = figure.column, (figure.change.before, figure.change.after)
     name, prefix = column.name, ESTIMATE if column.is_estimate else ""
 
     def amount(value: float | None) -> str:
@@ -39,24 +39,24 @@ def _amounts(found: FigureChange) -> list[Cell]:
         return f"{value:g}" if column.is_score else prefix + units.with_unit(name, value)
 
     texts = list(map(amount, values))
-    if texts[0] == texts[1] and found.kind == "exact" and not column.is_score:
+    if texts[0] == texts[1] and figure.kind == "exact" and not column.is_score:
         unit = "" if name in metrics.COUNTED else f" {METRICS[name].unit.raw}"
         texts = [f"{value:,.15g}{unit}" for value in values]
-    signs = (row.dagger(name) for row in (found.before, found.after))
+    signs = (row.dagger(name) for row in (figure.before, figure.after))
     return [Cell(t + s, v) for t, s, v in zip(texts, signs, values, strict=True)]
 
 
-def _in_words(found: FigureChange) -> str:
-    old, new, ratio = found.change.before or 0, found.change.after or 0, found.change.ratio
-    if gain := found.change.gain:
+def _in_words(figure: FigureChange) -> str:
+    old, new, ratio = figure.change.before or 0, figure.change.after or 0, figure.change.ratio
+    if gain := figure.change.gain:
         return f"{units.points(gain, '+')} points" + (
-            "" if found.change.moved else ", which may be chance"
+            "" if figure.change.moved else ", which may be chance"
         )
-    if found.column.is_score or not (ratio and new):
+    if figure.column.is_score or not (ratio and new):
         return f"{new - old:+.4g}"
     factor = ratio if ratio.value > 1 else ratio.inverse
-    if found.kind == "timing":
-        word = "faster" if found.change.verdict == "improved" else "slower"
+    if figure.kind == "timing":
+        word = "faster" if figure.change.verdict == "improved" else "slower"
         return f"{factor.value:.2f}× {word} ({factor.low:.2f} to {factor.high:.2f})"
     if factor.value >= 2:
         return f"{units.number(factor.value)}× {'more' if new > old else 'less'}"
@@ -64,17 +64,20 @@ def _in_words(found: FigureChange) -> str:
     return f"{'+' if percent > 0 else ''}{units.number(percent)}%"
 
 
-def _figure_table(found: Differences, kind: ChangeKind) -> Table:
-    """A change that is the same in several cases of a model, as in its parameters, has one row."""
+def _figure_table(differences: Differences, kind: ChangeKind) -> Table:
+    """Tabulate changes of one kind.
+
+    One that is the same in several cases of a model, as in its parameters, has one row.
+    """
     rows: dict[tuple[object, ...], list[FigureChange]] = {}
-    for each in found.of_kind(kind):
-        change = each.change
-        key = each.after.name, change.metric, change.before, change.after, change.doubt
-        rows.setdefault(key, []).append(each)
+    for figure in differences.of_kind(kind):
+        change = figure.change
+        key = figure.after.name, change.metric, change.before, change.after, change.doubt
+        rows.setdefault(key, []).append(figure)
     body = []
     for same in rows.values():
-        first, sizes = same[0], {each.after.ran.size_text for each in same}
-        one_setting = len({each.after.variant for each in same}) == 1
+        first, sizes = same[0], {figure.after.ran.size_text for figure in same}
+        one_setting = len({figure.after.variant for figure in same}) == 1
         if kind == "undecided":
             last = Cell(first.change.doubt or _UNPROVEN[first.change.basis])
         else:
@@ -88,13 +91,13 @@ def _figure_table(found: Differences, kind: ChangeKind) -> Table:
                 last,
             ]
         )
-    about = [[row for each in same for row in each[:2]] for same in rows.values()]
+    about = [[row for figure in same for row in figure[:2]] for same in rows.values()]
     heading = "Why not" if kind == "undecided" else "Change"
     notes = [_AGAINST_CONTROLS] if kind == "timing" else []
     return Table(["Model", "Size", "Figure", "Before", "After", heading], body, notes, about=about)
 
 
-def _status_table(found: Differences) -> Table:
+def _status_table(differences: Differences) -> Table:
     body = [
         [
             Cell(after.title),
@@ -103,13 +106,13 @@ def _status_table(found: Differences) -> Table:
             Cell(after.outcome, look="holds" if after.status == "ok" else "alarm"),
             Cell(after.reason or ""),
         ]
-        for before, after in (*found.newly_failing, *found.mended)
+        for before, after in (*differences.newly_failing, *differences.mended)
     ]
     header = ["Model", "Size", "Before", "After", "Reason"]
-    return Table(header, body, about=[*found.newly_failing, *found.mended])
+    return Table(header, body, about=[*differences.newly_failing, *differences.mended])
 
 
-def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
+def _verdict_table(differences: Differences, evidence: Mapping[str, str]) -> Table:
     body = [
         [
             Cell(verdict.claim),
@@ -117,29 +120,32 @@ def _verdict_table(found: Differences, evidence: Mapping[str, str]) -> Table:
             Cell(verdict.after or _NO_CLAIM, look="alarm" if verdict.flipped else ""),
             Cell(evidence.get(verdict.claim, "")),
         ]
-        for verdict in found.verdicts
+        for verdict in differences.verdicts
     ]
     return Table(["Claim", "Before", "After", "Evidence now"], body)
 
 
-def _machine_table(found: Differences, runs: tuple[str, str]) -> Table:
-    """In the order of the cases, since the size of a difference says nothing of the model."""
-    place = {after.key: index for index, (_, after) in enumerate(found.matched.pairs)}
-    measured = sorted(found.of_kind("machines"), key=lambda each: place[each.after.key])
+def _machine_table(differences: Differences, runs: tuple[str, str]) -> Table:
+    """Tabulate figures from two machines, in the order of the cases.
+
+    The size of such a difference says nothing of the model.
+    """
+    place = {after.key: index for index, (_, after) in enumerate(differences.matched.pairs)}
+    measured = sorted(differences.of_kind("machines"), key=lambda figure: place[figure.after.key])
     body = [
         [
-            Cell(each.after.title),
-            Cell(each.after.ran.size_text),
-            Cell(each.column.title),
-            *_amounts(each),
-            Cell(each.change.doubt),
+            Cell(figure.after.title),
+            Cell(figure.after.ran.size_text),
+            Cell(figure.column.title),
+            *_amounts(figure),
+            Cell(figure.change.doubt),
         ]
-        for each in measured
+        for figure in measured
     ]
     header = ["Model", "Size", "Figure", *(f"In {run}" for run in runs), "Remarks"]
     note = "These differ by machine, so they do not show that a model became faster or slower."
     return Table(
-        header, body, [note], about=[each[:2] for each in measured]
+        header, body, [note], about=[figure[:2] for figure in measured]
     ).without_empty_columns()
 
 
@@ -155,9 +161,9 @@ def _model_detail(model: ModelChange) -> str:
     return f"{detail}. It failed: {failed.reason}" if failed else detail
 
 
-def _unmatched_table(found: Differences, runs: tuple[str, str]) -> Table:
-    sides = zip(runs, (found.matched.removed, found.matched.added), strict=True)
-    cases = [(row, run) for run, own in sides for row in own]
+def _unmatched_table(differences: Differences, runs: tuple[str, str]) -> Table:
+    sides = zip(runs, (differences.matched.removed, differences.matched.added), strict=True)
+    cases = [(row, run) for run, unmatched in sides for row in unmatched]
     rows = [row for row, _ in cases]
     shown = [c for c in columns.usual(rows) if c.is_merit or c.name in MAIN_FIGURES]
     body = [
@@ -175,28 +181,31 @@ def _unmatched_table(found: Differences, runs: tuple[str, str]) -> Table:
 
 
 def tables(
-    found: Differences, runs: tuple[str, str], evidence: Mapping[str, str]
+    differences: Differences, runs: tuple[str, str], evidence: Mapping[str, str]
 ) -> dict[str, Table]:
-    """By title. `evidence` is the reason for each of the later run's verdicts."""
+    """Return the tables by title. `evidence` is the reason for each of the later run's verdicts."""
     models = Table(
         ["Model", "Change", "Detail"],
-        [[Cell(model.name), Cell(model.what), Cell(_model_detail(model))] for model in found.models],
+        [
+            [Cell(model.name), Cell(model.what), Cell(_model_detail(model))]
+            for model in differences.models
+        ],
     )
     return {
-        "Cases that now fail, or now work": _status_table(found),
-        "Verdicts that changed": _verdict_table(found, evidence),
-        "Exact figures that changed": _figure_table(found, "exact"),
-        "Accuracy that changed, on the same images": _figure_table(found, "accuracy"),
-        "Timings that changed beyond noise": _figure_table(found, "timing"),
+        "Cases that now fail, or now work": _status_table(differences),
+        "Verdicts that changed": _verdict_table(differences, evidence),
+        "Exact figures that changed": _figure_table(differences, "exact"),
+        "Accuracy that changed, on the same images": _figure_table(differences, "accuracy"),
+        "Timings that changed beyond noise": _figure_table(differences, "timing"),
         "Models changed, added or removed": models,
-        UNMATCHED: _unmatched_table(found, runs),
-        "Measured on two machines": _machine_table(found, runs),
-        "Differences that prove nothing": _figure_table(found, "undecided"),
+        UNMATCHED: _unmatched_table(differences, runs),
+        "Measured on two machines": _machine_table(differences, runs),
+        "Differences that prove nothing": _figure_table(differences, "undecided"),
     }
 
 
-def _largest(found: Sequence[FigureChange], what: str) -> str:
-    first = found[0]
+def _largest(figures: Sequence[FigureChange], what: str) -> str:
+    first = figures[0]
     old, new = (cell.text for cell in _amounts(first))
     against = " against the unchanged models" if first.kind == "timing" else ""
     return (
@@ -217,11 +226,11 @@ def _with_figures(model: ModelChange) -> str:
     return f"{model.name} ({', '.join(figures)} at {first.ran.size_text})"
 
 
-def _machines(found: Differences, runs: tuple[str, str]) -> str | None:
-    if not (apart := found.of_kind("machines")):
+def _machines(differences: Differences, runs: tuple[str, str]) -> str | None:
+    if not (apart := differences.of_kind("machines")):
         return None
     both = apart[0][:2]
-    same_kind = len({each.settings.get("hardware") for each in both}) == 1
+    same_kind = len({row.settings.get("hardware") for row in both}) == 1
 
     def where(row: Row) -> str:
         if row.conditions is None:
@@ -235,38 +244,42 @@ def _machines(found: Differences, runs: tuple[str, str]) -> str | None:
     )
 
 
-def summary(found: Differences, runs: tuple[str, str]) -> Iterator[str]:
-    if machines := _machines(found, runs):
+def summary(differences: Differences, runs: tuple[str, str]) -> Iterator[str]:
+    if machines := _machines(differences, runs):
         yield machines
     maybe = " The machine may be the cause." if machines else ""
-    failing = (after for _, after in found.newly_failing)
-    for outcome, own in grouped(failing, lambda row: row.outcome).items():
-        yield f"Now {outcome}: {named_cases(own)}.{maybe}"
-    for fault, faulty in found.new_faults.items():
+    failing = (after for _, after in differences.newly_failing)
+    for outcome, rows in grouped(failing, lambda row: row.outcome).items():
+        yield f"Now {outcome}: {named_cases(rows)}.{maybe}"
+    for fault, faulty in differences.new_faults.items():
         yield f"{fault}, in {named_cases(faulty)}."
-    if flipped := [f"{verdict.claim} (now {verdict.after})" for verdict in found.verdicts if verdict.flipped]:
+    if flipped := [
+        f"{verdict.claim} (now {verdict.after})"
+        for verdict in differences.verdicts
+        if verdict.flipped
+    ]:
         yield f"Verdicts that flipped: {words.listed(flipped, _MOST_NAMED)}.{maybe}"
-    exact = found.of_kind("exact")
-    if not found.matched.pairs:
+    exact = differences.of_kind("exact")
+    if not differences.matched.pairs:
         yield "No case is in both runs."
     else:
         yield _largest(exact, "exact change") if exact else "No exact figure changed."
-    if accuracy := found.of_kind("accuracy"):
+    if accuracy := differences.of_kind("accuracy"):
         yield _largest(accuracy, "change in accuracy")
-    if timing := found.of_kind("timing"):
+    if timing := differences.of_kind("timing"):
         yield _largest(timing, "change in time")
-    if noise := found.of_kind("noise"):
+    if noise := differences.of_kind("noise"):
         timings = words.counted(len(noise), "timing")
         yield f"Against the unchanged models, {timings} changed by no more than noise."
-    undecided = found.of_kind("undecided")
-    if alone := [each for each in undecided if NO_CONTROL in each.change.caveats]:
+    undecided = differences.of_kind("undecided")
+    if alone := [figure for figure in undecided if NO_CONTROL in figure.change.caveats]:
         yield (
             f"For {words.counted(len(alone), 'timing')}, compare cannot tell a change from the "
             "machine's own: no other model is the same in both runs. To time two versions side by "
             "side, use `vitbench check --against COMMIT`."
         )
-    if undecided := [each for each in undecided if NO_CONTROL not in each.change.caveats]:
+    if undecided := [figure for figure in undecided if NO_CONTROL not in figure.change.caveats]:
         yield f"For {words.counted(len(undecided), 'figure')}, it cannot be told whether it changed."
     for word, title in _MODEL_CHANGES.items():
-        if names := [_with_figures(model) for model in found.models if model.what == word]:
+        if names := [_with_figures(model) for model in differences.models if model.what == word]:
             yield f"{title}: {words.listed(names, _MOST_NAMED)}."

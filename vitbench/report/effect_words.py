@@ -21,7 +21,10 @@ def times(ratio: Quantity) -> str:
 
 
 def _loss(row: Row) -> str:
-    """A way in full precision loses nothing, or else it is marked and cannot be the fastest."""
+    """Say what a way loses.
+
+    One in full precision loses nothing, or else it is marked and cannot be the fastest.
+    """
     if row.ran.in_full_precision:
         return ""
     if row.drop and row.disagreement and row.decides("top1_drop"):
@@ -38,8 +41,8 @@ def fastest_way(way: FastestWay, with_size: bool) -> str:
     subject = f"{best.name} at {best.ran.size_text}" if with_size else best.name
     figure = units.with_unit(metric, best.figures[metric].value)
     if any(row is base for row in way.best):
-        own = units.with_unit(metric, base.figures[metric].value)
-        return f"For {subject}, nothing is shown to be faster than {base.variant} ({own})."
+        base_value = units.with_unit(metric, base.figures[metric].value)
+        return f"For {subject}, nothing is shown to be faster than {base.variant} ({base_value})."
     gain = ranking.speedup(best, base, metric).value
     text = f"{subject} is fastest with {best.variant}: {figure}, {gain:.2f}× as fast as with {base.variant}"
     text += f", for {loss}." if (loss := _loss(best)) else "."
@@ -78,20 +81,20 @@ def _value(row: Row, axis: str) -> str:
 
 
 def _where(row: Row, effect: Effect) -> str:
-    """What sets this pair apart from the others."""
+    """Say what sets this pair apart from the others."""
     cases = [changed for _, changed in effect.pairs]
     axes = [axis for axis in varying_axes(cases) if axis in AXES]
     size = [row.ran.size_text] if len({case.ran.size for case in cases}) > 1 else []
     return ", ".join([row.name, *size, *(_value(row, axis) for axis in axes)])
 
 
-def _span(found: Sequence[tuple[float, Row]], spec: str) -> str:
-    ends = (pick(value for value, _ in found) for pick in (min, max))
+def _span(values: Sequence[tuple[float, Row]], spec: str) -> str:
+    ends = (pick(value for value, _ in values) for pick in (min, max))
     return " to ".join(dict.fromkeys(map(spec.format, ends)))
 
 
-def _ends(found: Sequence[tuple[float, Row]], effect: Effect) -> str:
-    (low, least), (high, most) = (pick(found, key=lambda each: each[0]) for pick in (min, max))
+def _ends(values: Sequence[tuple[float, Row]], effect: Effect) -> str:
+    (low, least), (high, most) = (pick(values, key=lambda pair: pair[0]) for pick in (min, max))
     if round(low, 2) == round(high, 2):
         return ""
     return f" (least for {_where(least, effect)}; most for {_where(most, effect)})"
@@ -101,7 +104,7 @@ def _comparable(effect: Effect, metric: str) -> list[tuple[Row, Row]]:
     return [
         pair
         for pair in effect.pairs
-        if all(each.decides(metric) and each.figures[metric].value for each in pair)
+        if all(row.decides(metric) and row.figures[metric].value for row in pair)
         and not mixed_methods(pair, metric)
     ]
 
@@ -117,14 +120,14 @@ def _gains(effect: Effect) -> Iterator[str]:
     elif len(speeds) == 1:
         yield f"{times(speeds[0][0])} the speed"
     elif speeds:
-        found = [(ratio.value, at) for ratio, at in speeds]
-        yield f"{_span(found, '{:.2f}×')} the speed{_ends(found, effect)}"
+        gains = [(ratio.value, at) for ratio, at in speeds]
+        yield f"{_span(gains, '{:.2f}×')} the speed{_ends(gains, effect)}"
     for metric in ("macs", "memory" if _comparable(effect, "memory") else "predicted_memory"):
         pairs = _comparable(effect, metric)
-        found = [(ranking.ratio(new, base, metric).value, new) for base, new in pairs]
-        if any(round(value, 2) != 1 for value, _ in found):
+        gains = [(ranking.ratio(new, base, metric).value, new) for base, new in pairs]
+        if any(round(value, 2) != 1 for value, _ in gains):
             noun = "MACs" if metric == "macs" else METRICS[metric].title.lower()
-            yield f"{_span(found, '{:.2f}×')} the {noun}"
+            yield f"{_span(gains, '{:.2f}×')} the {noun}"
 
 
 def _costs(effect: Effect) -> str:
@@ -140,7 +143,7 @@ def _costs(effect: Effect) -> str:
 
 
 def of_setting(effect: Effect) -> str | None:
-    base, changed = (_value(each, effect.axis) for each in effect.pairs[0])
+    base, changed = (_value(row, effect.axis) for row in effect.pairs[0])
     if not (gains := list(_gains(effect))):
         return None
     return f"Against {base}, {changed} gives {', and '.join(gains)}.{_costs(effect)}"

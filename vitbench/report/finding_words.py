@@ -54,11 +54,11 @@ def leaders(rows: Sequence[Row]) -> Iterator[str]:
 
 def _crossings(rows: Sequence[Row]) -> Iterator[str]:
     for metric, noun in (("latency", "latency"), ("macs", "MACs")):
-        for each in findings.crossings(rows, metric):
-            setting = f" ({each.variant})" if each.variant and metric != "macs" else ""
+        for crossing in findings.crossings(rows, metric):
+            setting = f" ({crossing.variant})" if crossing.variant and metric != "macs" else ""
             yield (
-                f"{each.lower} drops below {each.higher} in {noun} between {each.before.size_text} "
-                f"and {each.after.size_text}{setting}."
+                f"{crossing.lower} drops below {crossing.higher} in {noun} between {crossing.before.size_text} "
+                f"and {crossing.after.size_text}{setting}."
             )
 
 
@@ -85,14 +85,14 @@ def reversals(rows: Sequence[Row]) -> Iterator[str]:
             )
         if len(contest.by_variant) > 1 and not swings:
             yield f"At {place}, no two models change places beyond noise."
-        if any(len(own) > MOST_MODELS_PAIRED for own in contest.by_variant.values()):
+        if any(len(rows) > MOST_MODELS_PAIRED for rows in contest.by_variant.values()):
             yield f"At {place}, only the first {MOST_MODELS_PAIRED} models were set against one another."
 
 
 def _orders(rows: Sequence[Row]) -> Iterator[str]:
     for contest in findings.contests(rows):
-        for variant, own in contest.by_variant.items():
-            ranked = best_first(own, "latency")
+        for variant, variant_rows in contest.by_variant.items():
+            ranked = best_first(variant_rows, "latency")
             rest = (
                 f"{'<' if order(a, b, 'latency') else '≈'} {b.name}"
                 for a, b in itertools.pairwise(ranked)
@@ -101,13 +101,13 @@ def _orders(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def drops(rows: Sequence[Row]) -> Iterator[str]:
-    """The largest first."""
+    """Yield a sentence for each drop in top-1, the largest first."""
     paired = [
         (row, row.drop, row.disagreement)
         for row in rows
         if row.drop and row.disagreement and row.decides("top1_drop")
     ]
-    for row, drop, differing in sorted(paired, key=lambda each: -each[1].value):
+    for row, drop, differing in sorted(paired, key=lambda pair: -pair[1].value):
         case = f"{row.name} ({_place(row)})"
         if not differing.lost + differing.gained:
             yield f"{case} gets the same {differing.images:,} images right or wrong as eager fp32."
@@ -121,9 +121,9 @@ def drops(rows: Sequence[Row]) -> Iterator[str]:
 
 def best_sizes(rows: Sequence[Row]) -> Iterator[str]:
     top1 = columns.MEASURED_TOP1
-    for title, own in grouped(filter(top1.decides, rows), lambda row: row.title).items():
-        if len({row.ran.size for row in own}) > 1:
-            best, *tied = top1.best(own)
+    for title, model_rows in grouped(filter(top1.decides, rows), lambda row: row.title).items():
+        if len({row.ran.size for row in model_rows}) > 1:
+            best, *tied = top1.best(model_rows)
             text = f"{title} is most accurate at {best.ran.size_text} ({top1.shown(best):.1f}%)"
             sizes = words.listed(
                 row.ran.size_text for row in sorted(tied, key=lambda row: row.ran.side)
@@ -139,7 +139,7 @@ def _shortened(sentences: Iterator[str]) -> list[str]:
 
 
 def in_words(rows: Sequence[Row]) -> dict[str, list[str]]:
-    """Sentences under their headings. A heading with nothing to say is left out."""
+    """Return sentences under their headings. A heading with nothing to say is left out."""
     crossing_title = "Where models cross"
     if len({row.name for row in rows}) > MOST_MODELS_PAIRED:
         crossing_title += f" (among the first {MOST_MODELS_PAIRED})"
@@ -154,5 +154,7 @@ def in_words(rows: Sequence[Row]) -> dict[str, list[str]]:
         "Where MACs and speed disagree": disagreements(rows),
     }
     return {
-        title: found for title, sentences in sections.items() if (found := _shortened(sentences))
+        title: shortened
+        for title, sentences in sections.items()
+        if (shortened := _shortened(sentences))
     }

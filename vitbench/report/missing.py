@@ -40,7 +40,10 @@ def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str
 
 
 def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
-    """Models that lack it in the same cases are named together."""
+    """Name the cases that lack something.
+
+    Models that lack it in the same cases are named together.
+    """
     settings = {r.case.id: r.case.settings() for r in every}
     axes = [
         axis
@@ -56,16 +59,19 @@ def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
     for record in records:
         sizes.setdefault(words.one_line(record.case.label), []).append(record.case.size_text)
     models: dict[str, list[str]] = {}
-    for label, own in sizes.items():
-        models.setdefault(words.listed(own, 6), []).append(label)
-    text = "; ".join(f"{words.listed(own, _MOST_MODELS)} at {at}" for at, own in models.items())
+    for label, lacking in sizes.items():
+        models.setdefault(words.listed(lacking, 6), []).append(label)
+    text = "; ".join(
+        f"{words.listed(labels, _MOST_MODELS)} at {at}" for at, labels in models.items()
+    )
     return f"{text} ({setting})" if setting else text
 
 
 def causes(records: Sequence[Record], raced: bool = False) -> list[Cause]:
-    """Reasons that differ only in their numbers or their model are one cause. Failures are first.
+    """Group what is missing by cause, with failures first.
 
-    Cases that were `raced` had no suite that asked for their figures.
+    Reasons that differ only in their numbers or their model are one cause. Cases that were `raced`
+    had no suite that asked for their figures.
     """
     asked = {w for r in records if r.case.kind != "probe" and not raced for w in r.case.metrics}
     alike: dict[tuple[CauseKind, str, str], list[tuple[Record, str]]] = {}
@@ -74,20 +80,20 @@ def causes(records: Sequence[Record], raced: bool = False) -> list[Cause]:
             nameless = why.replace(record.case.label, "").replace(record.case.model, "")
             gist = re.sub(r"\d[\d,.]*( ?[KMGT]i?B\b)?", "", nameless)
             alike.setdefault((kind, what, gist), []).append((record, why))
-    found = []
-    for (kind, what, _), own in alike.items():
-        (first, why), cases = own[0], [record for record, _ in own]
-        if len({reason for _, reason in own}) > 1:
+    all_causes = []
+    for (kind, what, _), rows in alike.items():
+        (first, why), cases = rows[0], [record for record, _ in rows]
+        if len({reason for _, reason in rows}) > 1:
             why = f"For {first.case.label} at {first.case.size_text}: {why}"
         counted = f"{what} ({words.counted(len(cases), 'case')})"
-        found.append(Cause(kind, counted, _cases(cases, records), words.sentence(why)))
-    return sorted(found, key=lambda cause: cause.kind != "failed")
+        all_causes.append(Cause(kind, counted, _cases(cases, records), words.sentence(why)))
+    return sorted(all_causes, key=lambda cause: cause.kind != "failed")
 
 
-def table(found: Sequence[Cause]) -> Table:
+def table(causes: Sequence[Cause]) -> Table:
     body = [
         [Cell(what, look="alarm" if kind == "failed" else ""), Cell(where), Cell(why)]
-        for kind, what, where, why in found
+        for kind, what, where, why in causes
     ]
     return Table(
         ["What", "Where", "Why"], body, ["The table of results gives each case's own reason."]

@@ -10,7 +10,7 @@ _MOST_NOTES = 8
 
 
 def _attributed(texts: Iterable[tuple[Row, str]]) -> list[str]:
-    """Each text once, after the models that it is about."""
+    """Return each text once, after the models that it is about."""
     about: dict[str, dict[str, None]] = {}
     for row, text in texts:
         about.setdefault(text.rstrip("."), {})[row.name] = None
@@ -23,7 +23,7 @@ def _attributed(texts: Iterable[tuple[Row, str]]) -> list[str]:
 
 
 def mark_notes(rows: Iterable[Row], *figures: str) -> list[str]:
-    """The footnotes for the daggers on these figures."""
+    """Return the footnotes for the daggers on these figures."""
     doubts = ((row, text) for row in rows for text in row.marked(*figures))
     return [f"† {line}" for line in _attributed(doubts)]
 
@@ -35,8 +35,10 @@ def plain_notes(rows: Iterable[Row]) -> list[str]:
 def named_cases(rows: Iterable[Row], most: int = 5) -> str:
     """Name some cases, for a sentence. Models that are there at the same sizes are named together."""
     models: dict[str, list[str]] = {}
-    for title, own in grouped(rows, lambda row: row.title).items():
-        models.setdefault(words.listed((row.ran.size_text for row in own), most), []).append(title)
+    for title, same_title in grouped(rows, lambda row: row.title).items():
+        models.setdefault(words.listed((row.ran.size_text for row in same_title), most), []).append(
+            title
+        )
     parts = [f"{words.listed(titles, most)} at {sizes}" for sizes, titles in models.items()]
     if len(parts) > most:
         rest = sum(map(len, list(models.values())[most:]))

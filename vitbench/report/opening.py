@@ -47,7 +47,10 @@ def _claims(claims: Sequence[JudgedClaim]) -> Iterator[Cell]:
 
 
 def _front(rows: Sequence[Row]) -> Iterator[str]:
-    """Published top-1 answers only for a crowd of models, which nobody has scored."""
+    """Say which models are unbeaten.
+
+    Published top-1 answers only for a crowd of models that nobody has scored.
+    """
     published = [columns.PUBLISHED] if _is_a_crowd(rows) else []
     for score in columns.merits(rows)[:1] or published:
         scored = [row for row in rows if score.read(row) and row.case.mode == "inference"]
@@ -124,7 +127,8 @@ def _time_growth(rows: Sequence[Row]) -> Iterator[str]:
         (row for row in rows if row.decides("latency")), lambda row: (row.title, row.batch_size)
     )
     ends = [
-        [pick(own, key=lambda row: row.ran.side) for pick in (min, max)] for own in timed.values()
+        [pick(sizes, key=lambda row: row.ran.side) for pick in (min, max)]
+        for sizes in timed.values()
     ]
     # The span of sizes that the most models have.
     spans = Counter((small.ran.size_text, large.ran.size_text) for small, large in ends)
@@ -141,7 +145,7 @@ def _time_growth(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _ways(rows: Sequence[Row]) -> Iterator[Cell]:
-    """The fastest of all, and each model's fastest way, where the most models meet."""
+    """Name the fastest of all, and each model's fastest way, where the most models meet."""
     ways = {way.base.key: way for way in effects.fastest_ways(rows)}
     contests = [
         [ways[base.key] for base in group]
@@ -166,9 +170,9 @@ def _ways(rows: Sequence[Row]) -> Iterator[Cell]:
 
 
 def _effects(rows: Sequence[Row]) -> Iterator[str]:
-    """Each model's fastest way has already said what the runtime does."""
-    found = (each for each in effects.of_settings(rows) if each.axis != "runtime")
-    return itertools.islice(filter(None, map(effect_words.of_setting, found)), _MOST_EFFECTS)
+    """Say what each setting does. Each model's fastest way has already said that of the runtime."""
+    of_settings = (effect for effect in effects.of_settings(rows) if effect.axis != "runtime")
+    return itertools.islice(filter(None, map(effect_words.of_setting, of_settings)), _MOST_EFFECTS)
 
 
 def _figures(rows: Sequence[Row], has_ways: bool) -> Iterator[str]:
@@ -188,18 +192,18 @@ def _figures(rows: Sequence[Row], has_ways: bool) -> Iterator[str]:
 
 def sentences(rows: Sequence[Row], claims: Sequence[JudgedClaim]) -> list[Cell]:
     ways = list(_ways(rows))
-    found = [*_claims(claims), *ways, *map(Cell, _figures(rows, bool(ways)))]
+    opening = [*_claims(claims), *ways, *map(Cell, _figures(rows, bool(ways)))]
     if unfinished := Counter(row.outcome for row in rows if row.status != "ok"):
         causes = words.listed(f"{count} {outcome}" for outcome, count in unfinished.items())
         text = f"Of {words.counted(len(rows), 'case')}, some lack figures: {causes}."
-        found.append(
+        opening.append(
             Cell(text, look="alarm" if any(row.crashed for row in rows) else "", link="missing")
         )
-    return found
+    return opening
 
 
 def chart(charts: Sequence[Chart], rows: Sequence[Row]) -> Chart | None:
-    """A score against its cost if there is one. Otherwise MACs if they grow, and time if not."""
+    """Choose the opening chart: a score against its cost, or else MACs if they grow, or else time."""
     by_name = {chart.name: chart for chart in charts}
     wanted = ["measured_top1", "measured_top1_by_cost", "score_1_by_cost"]
     if _is_a_crowd(rows):

@@ -62,7 +62,7 @@ class _Cases:
     """Numbers for a page's cases, by which a row and a mark are known to be about the same one."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        self._own = {row.key: [number] for number, row in enumerate(rows)}
+        self._numbers = {row.key: [number] for number, row in enumerate(rows)}
         self._counted: dict[object, list[int]] = {}
         for number, row in enumerate(rows):
             self._counted.setdefault(self._count(row), []).append(number)
@@ -72,7 +72,7 @@ class _Cases:
         return row.name, row.ran.size, row.key.run, row.figures.get("macs")
 
     def of(self, row: Row) -> list[int]:
-        return self._own.get(row.key, [])
+        return self._numbers.get(row.key, [])
 
     def sharing_counts_with(self, row: Row) -> list[int]:
         return self._counted.get(self._count(row), [])
@@ -82,7 +82,7 @@ class _Cases:
 
 
 def _searchable(row: Row) -> dict[str, list[str]]:
-    """The filter finds a part of any name, and the whole of any tag."""
+    """Return a row's words for the filter, which finds a part of any name and the whole of any tag."""
     names = [row.name, row.case.model, row.group, row.settings.get("run")]
     settings = [word for axis, word in row.settings.items() if axis != "hardware"]
     tags = [row.ran.size_text, *map(str, row.ran.size), row.ran.runtime, *settings]
@@ -94,15 +94,17 @@ def _searchable(row: Row) -> dict[str, list[str]]:
 
 
 def _anchored(sections: Sequence[Section]) -> dict[str, Section]:
-    found: dict[str, Section] = {}
+    by_anchor: dict[str, Section] = {}
     for section in filter(None, sections):
         anchor = section.anchor or "-".join(re.findall("[a-z0-9]+", section.title.lower())[:6])
-        found[f"{anchor}-{len(found)}" if anchor in found or not anchor else anchor] = section
-    return found
+        by_anchor[f"{anchor}-{len(by_anchor)}" if anchor in by_anchor or not anchor else anchor] = (
+            section
+        )
+    return by_anchor
 
 
 def write(page: Page, file: Path, plots: Path) -> None:
-    """`file` as .html and .md."""
+    """Write a page to `file`, as .html and .md."""
     charts, cases = list(page.charts()), _Cases(page.cases)
     saved = {chart.name: drawing.save(chart, plots) for chart in charts}
     library = live.library() if charts else None

@@ -34,18 +34,18 @@ class Report(NamedTuple):
     scores_file: Path | None
 
     def problems(self) -> list[str]:
-        """Why the command should exit 1; empty if it should not."""
+        """Return the reasons why the command should exit 1, if it should."""
         statuses = Counter(row.status for row in self.run.results.values())
-        found = [
+        failures = [
             f"{verdict.id} is {verdict.verdict}, and the suite expects {verdict.expect}."
             for verdict in self.verdicts
             if not verdict.as_expected
         ]
         if statuses["error"]:
-            found.append(f"Cases that ended in error: {statuses['error']}.")
+            failures.append(f"Cases that ended in error: {statuses['error']}.")
         if not statuses["ok"]:
-            found.append("No case ended ok.")
-        return found
+            failures.append("No case ended ok.")
+        return failures
 
 
 def _results_csv(every: Sequence[Row], swept: Sequence[Row]) -> str:
@@ -63,12 +63,13 @@ def _findings(swept: Sequence[Row]) -> Iterator[Section]:
     said = filter(None, map(effect_words.of_setting, effects.of_settings(swept)))
     yield Section("What each setting changes", sentences=list(said))
     yield from (
-        Section(title, sentences=own) for title, own in finding_words.in_words(swept).items()
+        Section(title, sentences=sentences)
+        for title, sentences in finding_words.in_words(swept).items()
     )
 
 
 def _of_a_sweep(report: Report, title: str) -> Page:
-    charts = comparisons.of_entries(report.rows)
+    charts = comparisons.of_rows(report.rows)
     lead = opening.chart(charts, report.rows)
     sections = [
         Section("Verdicts", table=verdicts.table(report.claims)),

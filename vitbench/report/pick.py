@@ -20,7 +20,7 @@ from vitbench.schema.metrics import METRICS
 
 
 def heading(choice: Choice) -> str:
-    """Of a choice among a run's cases."""
+    """Return the heading for a choice among a run's cases."""
     candidates = choice.candidates
     text = f"At {candidates[0].ran.size_text}: {shared_settings(candidates)}."
     if choice.score or any(accuracy.nearest(row.ran) for row in candidates):
@@ -98,11 +98,11 @@ def _fields(
 def ranked(
     choice: Choice, shown: Sequence[str], price: float | None = None, most: int | None = None
 ) -> dict[str, Table]:
-    """By title. `price` is for an hour."""
-    found = {}
+    """Return each ranking's table, by title. `price` is for an hour."""
+    by_title = {}
     for ranking in choice.rankings:
         placed = ranking.placed[:most]
-        rows = [each.row for each in placed]
+        rows = [candidate.row for candidate in placed]
         sized = len({row.ran.size for row in rows}) > 1 or most is not None
         fields = list(_fields(choice.score, shown, price, sized))
         notes = [*mark_notes(rows, *shown, *metrics.TOP), *plain_notes(rows)]
@@ -111,12 +111,15 @@ def ranked(
             notes.append(f"{unlike[0]} It is resident for {named_cases(resident)}.")
         if rest := len(ranking.placed) - len(placed):
             notes.append(f"{rest:,} more fit. --top or --json shows them.")
-        found[_title(ranking, choice.score)] = Table(
+        by_title[_title(ranking, choice.score)] = Table(
             ["Rank", *(heading for heading, *_ in fields)],
-            [[_rank(each), *(field.cell(each.row) for field in fields)] for each in placed],
+            [
+                [_rank(candidate), *(field.cell(candidate.row) for field in fields)]
+                for candidate in placed
+            ],
             notes,
         )
-    return found
+    return by_title
 
 
 def rejected(choice: Choice) -> Table:
@@ -155,9 +158,9 @@ def _row(
 
 
 def rows(choice: Choice, price: float | None = None) -> list[dict[str, Any]]:
-    """Every candidate: those that fit, in order, and then the others."""
-    fitting = (each for ranking in choice.rankings for each in ranking.placed)
+    """List every candidate: those that fit, in order, and then the others."""
+    fitting = (candidate for ranking in choice.rankings for candidate in ranking.placed)
     return [
-        *(_row(each.row, each.rank, (), price) for each in fitting),
+        *(_row(candidate.row, candidate.rank, (), price) for candidate in fitting),
         *(_row(row, None, why, price) for row, why in choice.rejected),
     ]

@@ -26,7 +26,7 @@ _Chosen = dict[Path, dict[str, dict[str, Any]] | None]
 
 
 def _of_a_frame(frame: pd.DataFrame) -> _Chosen:
-    """A row points to its record, which alone has the intervals and the doubts."""
+    """Return a frame's cases by run folder, since only their records have the intervals and doubts."""
     chosen: dict[Path, Any] = {}
     for row in frame.to_dict("records"):
         folder = row.get("run_folder", frame.attrs.get("run_folder"))
@@ -39,50 +39,50 @@ def _of_a_frame(frame: pd.DataFrame) -> _Chosen:
     return chosen
 
 
-def _as_its_row_has_it(entry: Row, row: dict[str, Any], ours: set[str]) -> Row:
-    """With the label, group and scores that were given to it in the frame."""
-    own = {
+def _as_in_the_frame(row: Row, line: dict[str, Any], ours: set[str]) -> Row:
+    """Return the row with the label, group and scores that it was given in the frame."""
+    replaced = {
         str(name).removeprefix("score_"): value
-        for name, value in row.items()
+        for name, value in line.items()
         if name not in ours and type(value) in (int, float) and math.isfinite(value)
     }
-    group = row["group"] if isinstance(row.get("group"), str) else entry.group
-    renamed = entry.relabelled(label=str(row.get("label", entry.case.label)))
-    return renamed.but(scores=entry.scores | own, group=group)
+    group = line["group"] if isinstance(line.get("group"), str) else row.group
+    renamed = row.relabelled(label=str(line.get("label", row.case.label)))
+    return renamed.but(scores=row.scores | replaced, group=group)
 
 
 def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
-    found: list[Row] = []
+    gathered: list[Row] = []
     notices: list[str] = []
     for (folder, wanted), name in zip(
         chosen.items(), compared_runs.names(list(chosen)), strict=True
     ):
         run = store.read(folder)
-        own, more = scores.of(run, name=name)
+        run_rows, more = scores.of(run, name=name)
         notices += [f"{folder}: {notice}" for notice in (*run.notices(), *more)]
         if wanted is not None:
             _check_unreplaced(folder, run, wanted)
-            ours = {*flat.columns(), *arguments.by_column(own)}
-            own = [
-                _as_its_row_has_it(row, wanted[row.case.id], ours)
-                for row in own
+            ours = {*flat.columns(), *arguments.by_column(run_rows)}
+            run_rows = [
+                _as_in_the_frame(row, wanted[row.case.id], ours)
+                for row in run_rows
                 if row.case.id in wanted
             ]
         if len(chosen) == 1:
-            found += own
+            gathered += run_rows
         else:  # runs share no turns
-            found += [row.among_other_runs() for row in own]
-    untold = [row.with_settings(run="") for row in found]
-    if len({(row.title, row.ran.size) for row in with_variants(untold)}) == len(found):
-        found = untold  # no case is in two runs, so the runs need no names
+            gathered += [row.among_other_runs() for row in run_rows]
+    untold = [row.with_settings(run="") for row in gathered]
+    if len({(row.title, row.ran.size) for row in with_variants(untold)}) == len(gathered):
+        gathered = untold  # no case is in two runs, so the runs need no names
     if scores_file:
-        found, more = scores.with_file(found, scores_file)
+        gathered, more = scores.with_file(gathered, scores_file)
         notices += more
-    return scores.Scored(scores.with_one_spelling(found), notices)
+    return scores.Scored(scores.with_one_spelling(gathered), notices)
 
 
 def _check_unreplaced(folder: Path, run: store.Run, wanted: dict[str, dict[str, Any]]) -> None:
-    """The figure must show what the frame shows."""
+    """Raise InputError unless the run still has the figures that the frame shows."""
     every = reading.every_row(run)
     for case_id, row in wanted.items():
         stored = flat.row(every[case_id]) if case_id in every else {}
@@ -106,7 +106,7 @@ def plot(
     options: paper.Options,
     scores_file: Path | None = None,
 ) -> drawing.Drawn:
-    """`axes` names the columns for x, y and the markers' size."""
+    """Draw a paper's figure from runs. `axes` names the columns for x, y and the markers' size."""
     given: Any = [runs] if isinstance(runs, str | PathLike) else runs
     wanted = _of_a_frame(given) if hasattr(given, "columns") else dict.fromkeys(map(Path, given))
     every, notices = _gathered(wanted, scores_file)

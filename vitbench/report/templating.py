@@ -17,7 +17,7 @@ _CODE = re.compile(r"`([^`]+)`")
 
 
 def _html_prose(text: str) -> Markup:
-    """Our messages put commands and keys between backticks."""
+    """Escape a message, and set what stands between backticks as code."""
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(words.printable(text)))))
 
 

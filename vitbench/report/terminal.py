@@ -33,7 +33,10 @@ def _width() -> int:
 
 
 def _print(text: str, style: str = "", stderr: bool = False) -> None:
-    """Sentences in a log stay on one line, where a search can find them."""
+    """Print text, wrapped for a terminal.
+
+    In a log a sentence stays on one line, where a search can find it.
+    """
     lines = printable(text).split("\n")
     if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ:
         lines = [part for line in lines for part in text_tables.wrapped(line, _width(), "  ")]
@@ -67,7 +70,7 @@ def show(table: Table, title: str | None = None) -> None:
 
 
 def _command(arguments: Sequence[object]) -> str:
-    """Ready to paste into a shell, on several lines where the shell has a way to go on."""
+    """Return a command that is ready to paste, on several lines where the shell has a way to go on."""
     lines, goes_on = ["  vitbench"], systems.this.line_continuation
     for word in (systems.this.quote(printable(str(argument))) for argument in arguments):
         if goes_on and len(lines[-1]) + len(word) + 3 > _width():
@@ -78,7 +81,7 @@ def _command(arguments: Sequence[object]) -> str:
 
 
 def next_steps(commands: Mapping[str, Sequence[object]]) -> None:
-    """Each purpose, with the arguments of the command that serves it."""
+    """Print each purpose, with the arguments of the command that serves it."""
     for purpose, arguments in commands.items():
         say(f"{purpose}:")
         print(_command(arguments))
@@ -114,7 +117,10 @@ class Bar:
         self._output: Any = None
 
     def __call__(self, done: int, total: int, latest: str, left: float | None = None, /) -> None:
-        """`left` is in seconds. By default the steps to come are taken to be like those so far."""
+        """Show a step.
+
+        `left` is in seconds. By default the steps to come are taken to be like those so far.
+        """
         began, done_then = self._first = self._first or (time.monotonic(), done)
         if left is None and done > done_then:
             left = (time.monotonic() - began) / (done - done_then) * (total - done)
@@ -128,7 +134,7 @@ class Bar:
             self._log(f"[{done}/{total}] {latest}".strip() + (remaining and f" ({remaining})"))
 
     def within(self, what: str, done: int, total: int) -> None:
-        """A second bar, for the images of one step."""
+        """Show a second bar, for the images of one step."""
         if self._console.is_jupyter:
             self._in_a_notebook(done, total, what)
         elif self._console.is_terminal:
@@ -137,7 +143,10 @@ class Bar:
             self._log(f"  {what}, {done:,} of {total:,}")
 
     def _in_a_notebook(self, done: int, total: int, text: str) -> None:
-        """One output, which is written over. rich's own bar would need ipywidgets."""
+        """Show progress in one output, which is written over.
+
+        rich's own bar would need ipywidgets.
+        """
         from IPython.display import DisplayHandle
 
         line = f"{done}/{total} {words.one_line(text)}"

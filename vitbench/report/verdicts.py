@@ -32,10 +32,10 @@ class JudgedClaim(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        found, expected = self.verdict.verdict, self.verdict.expect
+        reached, expected = self.verdict.verdict, self.verdict.expect
         if not self.verdict.as_expected:
-            return f"{found}, but expected {'to hold' if expected == 'holds' else expected}"
-        return f"{found}, as expected" if expected in ("refuted", "inconclusive") else found
+            return f"{reached}, but expected {'to hold' if expected == 'holds' else expected}"
+        return f"{reached}, as expected" if expected in ("refuted", "inconclusive") else reached
 
 
 def _subject(claim: claim_keys.AnyClaim, plan: Plan) -> str:
@@ -46,7 +46,10 @@ def _subject(claim: claim_keys.AnyClaim, plan: Plan) -> str:
 
 
 def _uneven_growth(claim: claim_keys.AnyClaim, verdict: Verdict) -> str | None:
-    """Padding bends a line through two sizes, and the next size then looks cheaper than linear."""
+    """Explain a refuted linear claim by padding, if that is the cause.
+
+    Padding bends a line through two sizes, and the next size then looks cheaper than linear.
+    """
     linear = isinstance(claim, claim_keys.Scaling) and claim.degree == 1 and not claim.tokens
     if not linear or "counterexample" not in verdict.evidence or "law" in verdict.evidence:
         return None
@@ -62,7 +65,7 @@ def _uneven_growth(claim: claim_keys.AnyClaim, verdict: Verdict) -> str | None:
 
 
 def _points(points: Sequence[Mapping[str, Any]], metric: str | None) -> Table:
-    """With every digit of an exact count."""
+    """Tabulate a claim's evidence, with every digit of an exact count."""
 
     def cell(value: object) -> Cell:
         if isinstance(value, int | float):
@@ -82,8 +85,8 @@ def _points(points: Sequence[Mapping[str, Any]], metric: str | None) -> Table:
 def described(
     claims: Sequence[claim_keys.AnyClaim], verdicts: Sequence[Verdict], plan: Plan
 ) -> list[JudgedClaim]:
-    """Those that the suite did not expect come first."""
-    found = [
+    """Describe each verdict. Those that the suite did not expect come first."""
+    judged = [
         JudgedClaim(
             verdict,
             number,
@@ -93,7 +96,7 @@ def described(
         )
         for number, (claim, verdict) in enumerate(zip(claims, verdicts, strict=True), 1)
     ]
-    return sorted(found, key=lambda claim: claim.verdict.as_expected)
+    return sorted(judged, key=lambda claim: claim.verdict.as_expected)
 
 
 def table(claims: Sequence[JudgedClaim]) -> Table:

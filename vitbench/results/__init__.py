@@ -1,1 +1,1 @@
-"""Selects, ranks, matches and differences records: data in, data out. No torch."""
+"""Turns stored records into rows, and selects, ranks, matches and compares those. No torch."""

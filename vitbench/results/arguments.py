@@ -13,7 +13,7 @@ _PREFIX = "arg_"
 
 
 def by_column(rows: Sequence[Row]) -> dict[str, str]:
-    """Each argument by its column's name, which is its own unless a column of ours has that."""
+    """Return each argument by its column's name, which is its own unless a column of ours has that."""
     taken = {*flat.columns(), *METRICS, "size", "resolution", "group", "run_folder"}
     keys = dict.fromkeys(key for row in rows for key in row.case.args)
     return {_PREFIX + key if key in taken or key.startswith("score_") else key: key for key in keys}
@@ -30,7 +30,7 @@ def cell(row: Row | None, key: str) -> Any:
 
 
 def as_one_model(row: Row, key: str) -> Row:
-    """Without the argument in its label, so that the models of one sweep make one line."""
+    """Take an argument out of the row's label, so that the models of one sweep make one line."""
     if key not in row.case.args:
         return row
     setting = re.escape(f"{key}={row.case.args[key]}")

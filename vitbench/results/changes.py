@@ -81,7 +81,7 @@ class Change:
 
     @property
     def worsening(self) -> Quantity:
-        """As a share of the earlier figure. Without one, it is unbounded."""
+        """Return the worsening as a share of the earlier figure. Without one, it is unbounded."""
         if self.ratio is None:
             return Quantity.exactly(math.inf)
         value, low, high = self.ratio
@@ -91,20 +91,20 @@ class Change:
 
     @property
     def slowdown(self) -> Quantity:
-        """Of a timing: the new time over the old."""
+        """Return a timing's new time over its old."""
         ratio = self.ratio or Quantity.exactly(1)
         return ratio.inverse if _higher_is_better(self.metric) else ratio
 
     @property
     def size(self) -> float:
-        """For ranking: halving and doubling are alike."""
+        """Return a size to rank by, in which halving and doubling are alike."""
         return abs(math.log(self.ratio.value)) if self.ratio and self.ratio.value > 0 else math.inf
 
 
 def between(
     metric: str, before: float, after: float, tolerance: float, higher_is_better: bool | None = None
 ) -> Change:
-    """Of two numbers that have no interval. `tolerance` is a share of the first."""
+    """Compare two numbers that have no interval. `tolerance` is a share of the first."""
     if higher_is_better is None:
         higher_is_better = _higher_is_better(metric)
     verdict: ChangeVerdict = "unchanged"
@@ -115,7 +115,10 @@ def between(
 
 
 def judged(slowdown: Quantity, threshold: float, lenient: bool = False) -> ChangeVerdict:
-    """With `lenient`, a change that is certain and probably past the threshold is called too."""
+    """Judge a slowdown by its interval.
+
+    With `lenient`, a change that is certain and probably past the threshold is called too.
+    """
     centre, low, high = slowdown
     slower, faster = 1 + threshold, 1 / (1 + threshold)
     if low > slower or (lenient and low > 1 and centre > slower):
@@ -132,15 +135,20 @@ def _basis(before: Row, after: Row, column: Column) -> Basis:
     if name in metrics.TOP and not column.is_score:
         return "paired"
     if name in metrics.TIMED:
-        return "reading" if any(each.figures[name].is_point for each in both) else "timed"
-    counted = name in _MEMORY and all(each.has_exact_memory for each in both)
+        return "reading" if any(row.figures[name].is_point for row in both) else "timed"
+    counted = name in _MEMORY and all(row.has_exact_memory for row in both)
     return "exact" if counted or column.is_score or name in _ALWAYS_EXACT else "reading"
 
 
 def doubted(change: Change, before: Row, after: Row) -> Change:
-    """A figure that does not decide cannot show that all is well. A regression is still reported."""
+    """Weaken a verdict by its figures' caveats.
+
+    A figure that does not decide cannot show that all is well, but a regression is still reported.
+    """
     metric = _SHARES_DOUBTS.get(change.metric, change.metric)
-    caveats = [caveat for row in (before, after) for caveat in row.caveats if caveat.touches(metric)]
+    caveats = [
+        caveat for row in (before, after) for caveat in row.caveats if caveat.touches(metric)
+    ]
     if before.preprocessing == after.preprocessing:  # a change under one guess is still a change
         caveats = [caveat for caveat in caveats if caveat.kind != GUESSED_SCORE]
     old, new, moved_into_view = before.counts, after.counts, False
@@ -166,7 +174,7 @@ def _incomparable(change: Change, *caveats: Caveat) -> Change:
 
 
 def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float) -> Change:
-    """A fall of up to `points` does not count."""
+    """Compare two scores on the same images. A fall of up to `points` does not count."""
     differing = proportions.disagreement(before, after, metrics.TOP[change.metric])
     if differing is None:
         return _incomparable(replace(change, ratio=None), _OTHER_IMAGES)
@@ -206,14 +214,16 @@ def of_figure(
     lenient: bool = False,
     confidence: float | None = None,
 ) -> Change:
-    """Timings that took turns together lose their drift. Others keep their absolute intervals.
+    """Compare one figure of two rows.
 
-    `tolerance` is a share, or for a measured score, points. `confidence` is as in `ratios.comparable`.
+    Timings that took turns together lose their drift, and others keep their absolute intervals.
+    `tolerance` is a share, or for a measured score, points. `confidence` is as in
+    `ratios.comparable`.
     """
     name, old, new = column.name, column.read(before), column.read(after)
     if old is None or new is None:
         lacking = before if old is None else after
-        then, now = (each.value if each else None for each in (old, new))
+        then, now = (side.value if side else None for side in (old, new))
         doubt = f"one run has none: {lacking.why_empty(name)}"
         return Change(
             name, "inconclusive", then, now, caveats=(Caveat.of("one_side_lacks", doubt),)

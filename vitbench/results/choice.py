@@ -42,7 +42,10 @@ class Choice(NamedTuple):
 
 
 def speed_of(row: Row) -> str:
-    """An estimate stands in for throughput only where all of timm is ranked."""
+    """Return the metric of a row's speed.
+
+    An estimate stands in only where all of timm is ranked.
+    """
     return ESTIMATED if ESTIMATED in row.figures and row.is_published else "throughput"
 
 
@@ -56,7 +59,7 @@ def _objections(row: Row, limits: Mapping[str, float]) -> list[str]:
         return [f"{row.status}: {row.reason}"]
     if wrong := row.doubts("output_error"):
         return [f"It is marked, and decides nothing: {'; '.join(wrong)}."]
-    found = []
+    objections = []
     for limited, limit in limits.items():
         metric = speed_of(row) if limited == "throughput" else limited
         name, floor = METRICS[metric].title, METRICS[metric].higher_is_better
@@ -66,10 +69,10 @@ def _objections(row: Row, limits: Mapping[str, float]) -> list[str]:
             if metric in metrics.SCORED and not row.case.dataset:
                 remedy = "Run it with a `dataset`."
             why = remedy if unasked else row.reason_for_lacking(metric) or row.reason
-            found.append(f"{name} was not measured. {why or ''}".strip())
+            objections.append(f"{name} was not measured. {why or ''}".strip())
             continue
         if not row.decides(metric):
-            found.append(
+            objections.append(
                 f"{name} is marked, and decides nothing: {'; '.join(row.doubts(metric)).rstrip('.')}."
             )
             continue
@@ -81,12 +84,12 @@ def _objections(row: Row, limits: Mapping[str, float]) -> list[str]:
             )
         if metric == "top1_drop" and row.disagreement and estimate.low <= limit < estimate.high:
             advice = proportions.advice(row.disagreement, limit)
-            found.append(f"{name} {value} is not shown to be within {bound}. {advice}")
+            objections.append(f"{name} {value} is not shown to be within {bound}. {advice}")
         elif estimate.value < limit if floor else estimate.value > limit:
-            found.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
+            objections.append(f"{name} {value} is {'under' if floor else 'over'} {bound}.")
         elif estimate.low < limit if floor else estimate.high > limit:
-            found.append(f"{name} {value} is too close to call: its interval passes {bound}.")
-    return found
+            objections.append(f"{name} {value} is too close to call: its interval passes {bound}.")
+    return objections
 
 
 def _at_size(rows: Sequence[Row], size: tuple[int, int] | None) -> list[Row]:
@@ -105,7 +108,10 @@ def _at_size(rows: Sequence[Row], size: tuple[int, int] | None) -> list[Row]:
 
 
 def own_score(rows: Sequence[Row], name: str | None) -> Column | None:
-    """The score that is named, or else measured top-1, or else the user's first. None stands for the published top-1."""
+    """Return the score that is named, or else measured top-1, or else the user's first.
+
+    None stands for the published top-1.
+    """
     if name is None:
         return next(iter(columns.merits(rows)), None)
     column = columns.named(name, rows)
@@ -116,7 +122,7 @@ def own_score(rows: Sequence[Row], name: str | None) -> Column | None:
 
 
 def of_a_run(rows: Sequence[Row], size: tuple[int, int] | None, batch: int | None) -> list[Row]:
-    """The cases that may be chosen among."""
+    """Return the cases that may be chosen among."""
     usable = [
         row
         for row in rows
@@ -127,7 +133,10 @@ def of_a_run(rows: Sequence[Row], size: tuple[int, int] | None, batch: int | Non
 
 
 def _by_cost(rows: Sequence[Row], first_rank: int) -> list[Placed]:
-    """Cases of equal merit, by latency, throughput or else MACs. A marked cost earns no rank."""
+    """Rank cases of equal merit by latency, throughput or else MACs.
+
+    A marked cost earns no rank.
+    """
     if len(rows) == 1:
         return [Placed(rows[0], first_rank)]
     placed: list[Placed] = []
@@ -142,7 +151,7 @@ def _by_cost(rows: Sequence[Row], first_rank: int) -> list[Placed]:
     for metric, alike in ((metric, by_cost.get(metric, [])) for metric in costs):
         for tie in ranking.ties(alike, metric):
             placed += [Placed(row, first_rank + len(placed), len(tie) > 1) for row in tie]
-    ranked = {each.row.key for each in placed}
+    ranked = {candidate.row.key for candidate in placed}
     return placed + [Placed(row, None) for row in rows if row.key not in ranked]
 
 
@@ -153,7 +162,7 @@ def _ranked(rows: Sequence[Row], score: Column | None) -> list[Placed]:
         return (score.shown(row) or 0) * (1 if score.higher_is_better else -1)
 
     by_merit, placed = grouped(rows, merit), list[Placed]()
-    levels = [by_merit[each] for each in sorted(by_merit, reverse=True)]
+    levels = [by_merit[merit] for merit in sorted(by_merit, reverse=True)]
     if score and score.source == "metric":  # what the images cannot tell apart goes by its cost
         levels = ranking.ties(rows, score.name) or [list(rows)]
     for level in levels:
@@ -165,8 +174,8 @@ def _rankings(rows: Sequence[Row], score: Column | None) -> list[Ranking]:
     def basis(row: Row) -> tuple[bool, str | None]:
         if score:
             return score.decides(row) if score.source == "metric" else bool(score.read(row)), None
-        found = accuracy.of(row.ran)
-        return found is not None, found.pretraining if found else None
+        published = accuracy.of(row.ran)
+        return published is not None, published.pretraining if published else None
 
     alike = grouped(rows, basis)
     in_order = [*((True, data) for data in (None, *accuracy.PRETRAINING)), (False, None)]
@@ -176,7 +185,10 @@ def _rankings(rows: Sequence[Row], score: Column | None) -> list[Ranking]:
 def choose(
     candidates: Sequence[Row], limits: Mapping[str, float], score: Column | None = None
 ) -> Choice:
-    """`limits` are ceilings on figures, except that for throughput it is a floor."""
+    """Rank the candidates that meet the limits.
+
+    Each is a ceiling, except that for throughput it is a floor.
+    """
     if "memory" in limits and (mixed := mixed_methods(candidates, "memory")):
         raise InputError(
             f"--max-memory: {mixed[0].text} Choose one kind, as with --where runtime=torch."
@@ -184,5 +196,5 @@ def choose(
     judged = [(row, _objections(row, limits)) for row in candidates]
     fitting = [row for row, objections in judged if not objections]
     return Choice(
-        candidates, score, _rankings(fitting, score), [each for each in judged if each[1]]
+        candidates, score, _rankings(fitting, score), [pair for pair in judged if pair[1]]
     )

@@ -42,7 +42,7 @@ class Column:
 
     @property
     def is_merit(self) -> bool:
-        """What a model is worth, as against what it costs."""
+        """Tell whether this is what a model is worth, as against what it costs."""
         return self.is_score or self.name in metrics.SCORED
 
     @property
@@ -66,7 +66,7 @@ class Column:
         return self.read(row) is not None and not self.doubts(row)  # no record holds these
 
     def lead(self, first: Row, second: Row) -> int | None:
-        """1, 0 or -1 as `first` is better, equal or worse. None if that cannot be told."""
+        """Return 1, 0 or -1 as `first` is better, equal or worse, or None if that cannot be told."""
         ours, theirs = self.read(first), self.read(second)
         if self.higher_is_better is None:
             return None
@@ -77,7 +77,7 @@ class Column:
         return sign and (sign if self.higher_is_better else -sign)
 
     def best(self, rows: Sequence[Row]) -> list[Row]:
-        """The best of those that may decide, and then all that are tied with it."""
+        """Return the best of the rows that may decide, and then all that are tied with it."""
         if self.higher_is_better is None:
             return []
         if self.source == "metric":
@@ -116,8 +116,8 @@ def of_score(name: str) -> Column:
 
 
 def _top1(row: Row) -> Quantity | None:
-    found = accuracy.of(row.ran)
-    return _exactly(found.top1 if found else None)
+    published = accuracy.of(row.ran)
+    return _exactly(published.top1 if published else None)
 
 
 MEASURED_TOP1 = of_metric("measured_top1")
@@ -136,13 +136,13 @@ def scores(rows: Sequence[Row]) -> list[Column]:
 
 
 def merits(rows: Sequence[Row]) -> list[Column]:
-    """Measured top-1 if any has it, and then those of the user's scores that can rank."""
+    """Return measured top-1 if any row has it, and then those of the user's scores that can rank."""
     measured = [MEASURED_TOP1] if any(row.accuracy for row in rows) else []
-    return [*measured, *(each for each in scores(rows) if each.higher_is_better is not None)]
+    return [*measured, *(column for column in scores(rows) if column.higher_is_better is not None)]
 
 
 def usual(rows: Sequence[Row]) -> list[Column]:
-    """The metrics that say something of these entries, and then their scores."""
+    """Return the metrics that say something of these rows, and then their scores."""
 
     def says_something(row: Row, metric: str) -> bool:
         if metric == "top1_drop":
@@ -157,12 +157,15 @@ def usual(rows: Sequence[Row]) -> list[Column]:
 
 
 def named(word: str, rows: Sequence[Row]) -> Column:
-    """`top1` is the user's if there is such a score, else the measured one, else the published."""
+    """Find a column by name.
+
+    `top1` is the user's if there is such a score, else the measured one, else the published.
+    """
     tokens = bool(rows) and all(row.case.kind == "attention" for row in rows)
     swept = [_of_argument(name, key) for name, key in arguments.by_column(rows).items()]
     swept = [column for column in swept if any(map(column.read, rows))]
-    own = [*swept, *map(of_metric, METRICS), *scores(rows)]
-    offered = {c.name: c for c in (*own, PUBLISHED, _LENGTH if tokens else _SIZE, _BATCH)}
+    columns = [*swept, *map(of_metric, METRICS), *scores(rows)]
+    offered = {c.name: c for c in (*columns, PUBLISHED, _LENGTH if tokens else _SIZE, _BATCH)}
     synonyms = {metric.column: offered[name] for name, metric in METRICS.items()}
     synonyms |= {column.heading: column for column in swept}
     synonyms |= {"top1": PUBLISHED, "resolution": offered["size"], "parameters": offered["params"]}
@@ -170,12 +173,12 @@ def named(word: str, rows: Sequence[Row]) -> Column:
         synonyms |= dict.fromkeys(("top1", "accuracy"), MEASURED_TOP1)
         synonyms |= {"top5": offered["measured_top5"], "drop": offered["top1_drop"]}
     known = {score_keys.key(name): column for name, column in (*synonyms.items(), *offered.items())}
-    found, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(rows)
-    if found is PUBLISHED and supplied and not any(accuracy.nearest(row.ran) for row in rows):
+    column, supplied = known.get(score_keys.key(word.removeprefix("score_"))), scores(rows)
+    if column is PUBLISHED and supplied and not any(accuracy.nearest(row.ran) for row in rows):
         theirs = ", ".join(column.name for column in supplied)
         raise InputError(f"No model here has a published top-1. Your own scores are: {theirs}.")
-    if found:
-        return found
+    if column:
+        return column
     hint = did_you_mean(word, offered) or f" The columns are {', '.join(offered)}."
     raise InputError(f"There is no column {word!r}.{hint}")
 
@@ -197,17 +200,17 @@ def estimate_note(rows: Sequence[Row]) -> str:
 
 
 def published_note(rows: Sequence[Row]) -> str:
-    """A library's figure is for one set of weights, which may be a later retraining."""
+    """Say which weights each published top-1 is for, since a library's may be a later retraining."""
     by_source: dict[str | None, list[str]] = {}
     for row in rows:
         if top1 := accuracy.nearest(row.ran):
             source = top1.source if top1.weights else None
             by_source.setdefault(source, []).append(f"{row.name} ({top1.weights})")
     parts = [
-        f"from {source}, for the weights of {words.listed(own, 12)}"
+        f"from {source}, for the weights of {words.listed(labels, 12)}"
         if source
         else "from each model's authors"
-        for source, own in sorted(by_source.items(), key=lambda pair: pair[0] is None)
+        for source, labels in sorted(by_source.items(), key=lambda pair: pair[0] is None)
     ]
     origin = f" It is {'; otherwise '.join(parts)}." if parts else ""
     return f"Published top-1 is on ImageNet-1k in fp32, and was not measured here.{origin}"
@@ -229,18 +232,18 @@ def measured_note(rows: Sequence[Row]) -> list[str]:
 
 
 def provenance(chosen: Sequence[Column], rows: Sequence[Row], who: str = "the user") -> list[str]:
-    """Sentences on where scores and estimates come from."""
-    found = []
+    """Return sentences on where scores and estimates come from."""
+    notes = []
     for column in chosen:
         if column.is_estimate:
-            found.append(estimate_note(rows))
+            notes.append(estimate_note(rows))
         if column.source == "supplied":
-            found.append(f"{column.name} is supplied by {who}, and not measured by vitbench.")
+            notes.append(f"{column.name} is supplied by {who}, and not measured by vitbench.")
             lacking = {row.name for row in rows if not column.read(row)}
             if any(column.read(row) for row in rows if row.name in lacking):
-                found[-1] += " It stands only beside the size and precision that it was given for."
+                notes[-1] += " It stands only beside the size and precision that it was given for."
         if column.source == "published":
-            found.append(published_note(rows))
+            notes.append(published_note(rows))
     if any(column.name in metrics.SCORED and column.source == "metric" for column in chosen):
-        found += measured_note(rows)
-    return found
+        notes += measured_note(rows)
+    return notes

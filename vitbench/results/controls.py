@@ -61,18 +61,24 @@ class Controls:
 
     def _beside(self, pair: Pair) -> list[Pair]:
         """Return a case of each of a few other models, choosing those most like this case."""
-        own = pair[1]
+        current = pair[1]
 
         def distance(control: Pair) -> tuple[bool, bool, float]:
-            other, value = control[1], own.figures[self._metric].value
+            other, value = control[1], current.figures[self._metric].value
             apart = abs(math.log(other.figures[self._metric].value / value))
-            return other.case.contest != own.case.contest, other.variant != own.variant, apart
+            return (
+                other.case.contest != current.case.contest,
+                other.variant != current.variant,
+                apart,
+            )
 
-        pools = (self._unchanged.get(key, []) for key in _keys(own))
-        considered = [each for pool in pools for each in pool[:: len(pool) // _MOST_CONSIDERED + 1]]
+        pools = (self._unchanged.get(key, []) for key in _keys(current))
+        considered = [
+            candidate for pool in pools for candidate in pool[:: len(pool) // _MOST_CONSIDERED + 1]
+        ]
         nearest: dict[str, Pair] = {}
         for control in sorted(considered, key=distance):
-            if control[1].name != own.name:
+            if control[1].name != current.name:
                 nearest.setdefault(control[1].name, control)
         return list(nearest.values())[:_MOST_CONTROLS]
 
@@ -85,7 +91,9 @@ class Controls:
         """Judge a timing again. It has changed only if it has moved against most of its controls."""
         if not (controls := self._beside(pair)):
             return replace(change, verdict="inconclusive", caveats=(NO_CONTROL,))
-        values, lows, highs = zip(*(self._against(pair, control) for control in controls), strict=True)
+        values, lows, highs = zip(
+            *(self._against(pair, control) for control in controls), strict=True
+        )
         ratio = Quantity(
             statistics.median(values), statistics.median_low(lows), statistics.median_high(highs)
         )

@@ -91,7 +91,7 @@ class Differences:
 
     @property
     def new_faults(self) -> dict[str, list[Row]]:
-        """What `check` would fail for, though no figure shows it, with the later rows that have it."""
+        """Return each fault that `check` would fail for and no figure shows, with its later rows."""
         faults: dict[str, list[Row]] = {}
         for before, after in self.matched.pairs:
             if fault := changes.new_fault_in_outputs(before, after):
@@ -136,13 +136,17 @@ def _figures(matched: Matched, rounded: bool) -> Iterator[FigureChange]:
 def _verdicts(before: Mapping[str, str], after: Mapping[str, str]) -> list[VerdictChange]:
     every = (VerdictChange(id, before.get(id), after.get(id)) for id in {**before, **after})
     return sorted(
-        (each for each in every if each.before != each.after), key=lambda v: not v.flipped
+        (verdict for verdict in every if verdict.before != verdict.after),
+        key=lambda v: not v.flipped,
     )
 
 
 def _kept_model(pairs: Sequence[tuple[Row, Row]]) -> ModelChange | None:
-    """The case that changed speaks for its model."""
-    before, after = pair = max(pairs, key=lambda own: builds.is_changed(own[0], own[1]))
+    """Say how a model that both runs have was edited.
+
+    The case that changed speaks for its model.
+    """
+    before, after = pair = max(pairs, key=lambda both: builds.is_changed(both[0], both[1]))
     old, new = (matching.recipe(row.case) for row in pair)
     evidence = [
         f"{key} from {old.get(key, 'the default')} to {new.get(key, 'the default')}"
@@ -161,18 +165,21 @@ def _kept_model(pairs: Sequence[tuple[Row, Row]]) -> ModelChange | None:
 
 
 def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
-    """`renamed` says that the two sides name their models differently anyway."""
+    """Yield each change of a model.
+
+    `renamed` says that the two sides name their models differently anyway.
+    """
     kept: dict[str, list[tuple[Row, Row]]] = {}
     for pair in () if renamed else matched.pairs:
         kept.setdefault(pair[1].name, []).append(pair)
     yield from filter(None, (_kept_model(pairs) for pairs in kept.values()))
     # A model may be in both runs, and have no case that is.
-    in_both = {each.name for each in matched.removed} & {each.name for each in matched.added}
+    in_both = {row.name for row in matched.removed} & {row.name for row in matched.added}
     then, now = (in_both | {pair[side].name for pair in matched.pairs} for side in (0, 1))
-    for name, own in grouped(matched.removed, lambda row: row.name).items():
-        yield ModelChange(name, "cases removed" if name in then else "removed", own)
-    for name, own in grouped(matched.added, lambda row: row.name).items():
-        yield ModelChange(name, "cases added" if name in now else "added", own)
+    for name, model_rows in grouped(matched.removed, lambda row: row.name).items():
+        yield ModelChange(name, "cases removed" if name in then else "removed", model_rows)
+    for name, model_rows in grouped(matched.added, lambda row: row.name).items():
+        yield ModelChange(name, "cases added" if name in now else "added", model_rows)
 
 
 def of_runs(
@@ -181,12 +188,16 @@ def of_runs(
     verdicts: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
     from_timm: bool = False,
 ) -> Differences:
-    """With `from_timm`, one side is a table of timm's: it has timm's names, and few, rounded figures."""
+    """Find what differs between two runs.
+
+    With `from_timm`, one side is a table of timm's, which has timm's names and few, rounded
+    figures.
+    """
     by = [matching.by_timm_name] if from_timm else _LIKENESSES
     matched = matching.match(before, after, by)
     return Differences(
         matched,
-        sorted(_figures(matched, from_timm), key=lambda each: -each.change.size),
+        sorted(_figures(matched, from_timm), key=lambda figure: -figure.change.size),
         [] if from_timm else _verdicts(*verdicts),
         list(_models(matched, from_timm)),
     )

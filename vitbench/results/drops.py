@@ -1,4 +1,4 @@
-"""Each scored case beside eager fp32 of the same weights and size, on the images that both had."""
+"""Each scored row's drop in top-1 from its own model in eager fp32."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,10 @@ from vitbench.timing import proportions
 
 
 def _plainness(row: Row) -> tuple[object, ...]:
-    """The lowest is the reference. The id settles a tie, since records come in any order."""
+    """Return a key whose lowest row is the reference.
+
+    The id settles a tie, since records come in any order.
+    """
     return bool(row.doubts("top1_drop")), len(row.case.changed_axes), row.case.id
 
 

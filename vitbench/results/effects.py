@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 
 def speed_metric(rows: Sequence[Row]) -> str | None:
-    """Latency, unless batches differ or only throughput was taken."""
+    """Choose latency, unless batches differ or only throughput was taken."""
     wanted = ["latency", "throughput"]
     if len({row.batch_size for row in rows}) > 1:
         del wanted[0]
@@ -46,11 +46,11 @@ def _apart_from(row: Row, axes: Collection[str]) -> Hashable:
 
 
 def fastest_ways(rows: Sequence[Row]) -> Iterator[FastestWay]:
-    for own in grouped(rows, lambda row: _apart_from(row, _WAYS)).values():
-        if metric := speed_metric(own):
+    for ways in grouped(rows, lambda row: _apart_from(row, _WAYS)).values():
+        if metric := speed_metric(ways):
             speed = columns.of_metric(metric)
-            best = sorted(speed.best(own), key=lambda row: not row.ran.in_full_precision)
-            timed = list(filter(speed.decides, own))
+            best = sorted(speed.best(ways), key=lambda row: not row.ran.in_full_precision)
+            timed = list(filter(speed.decides, ways))
             full = speed.best([row for row in timed if row.ran.in_full_precision])
             base = min(timed, key=lambda row: len(row.ran.changed_axes))
             lossless = None if best[0].ran.in_full_precision else next(iter(full), None)
@@ -58,13 +58,13 @@ def fastest_ways(rows: Sequence[Row]) -> Iterator[FastestWay]:
 
 
 def of_settings(rows: Sequence[Row]) -> Iterator[Effect]:
-    """Each value is set against the axis's default if that was run, and else against its first."""
+    """Yield each setting's effect, against the axis's default if that was run, and else its first value."""
     for axis in (axis for axis in varying_axes(rows) if axis in AXES):
         usual = min(rows, key=lambda row: getattr(row.ran, axis) != DEFAULTS[axis])
         ignored = {axis, "hardware"} if axis == "device" else {axis}
         by_value = grouped(rows, lambda row: row.settings.get(axis))  # noqa: B023
         bases = {_apart_from(row, ignored): row for row in by_value.pop(usual.settings.get(axis))}
-        for own in by_value.values():
-            keyed = ((_apart_from(row, ignored), row) for row in own)
+        for same_value in by_value.values():
+            keyed = ((_apart_from(row, ignored), row) for row in same_value)
             if pairs := [(bases[key], row) for key, row in keyed if key in bases]:
                 yield Effect(axis, pairs)

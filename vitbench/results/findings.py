@@ -82,18 +82,20 @@ def crossings(rows: Sequence[Row], metric: str) -> Iterator[Crossing]:
 
 
 def inversions(rows: Sequence[Row]) -> Iterator[Inversion]:
-    """The largest among each set of rivals."""
+    """Yield the largest case of fewer MACs and more time, among each set of rivals."""
     for group in rivals(_deciding(rows, "macs", "latency")):
         slowest: Row | None = None
-        found = []
+        inverted = []
         place_of = {row.key: i for i, row in enumerate(best_first(group, "latency"))}
         for row in sorted(group, key=lambda row: (row.figures["macs"], place_of[row.key])):
             if slowest is None or place_of[row.key] > place_of[slowest.key]:
                 slowest = row
             elif order(slowest, row, "latency") == 1:
-                found.append(Inversion(ranking.ratio(slowest, row, "latency").value, slowest, row))
-        if found:
-            yield max(found, key=lambda inversion: inversion.slowdown)
+                inverted.append(
+                    Inversion(ranking.ratio(slowest, row, "latency").value, slowest, row)
+                )
+        if inverted:
+            yield max(inverted, key=lambda inversion: inversion.slowdown)
 
 
 def contests(rows: Sequence[Row]) -> Iterator[Contest]:
@@ -105,23 +107,23 @@ def contests(rows: Sequence[Row]) -> Iterator[Contest]:
 
 
 def reversals(contest: Contest) -> list[tuple[Advantage, Advantage]]:
-    """Pairs of models of which each is surely the faster somewhere, the widest swing first."""
+    """Return pairs of models of which each is surely the faster somewhere, the widest swing first."""
     leads: dict[tuple[str, str], Advantage] = {}
-    for variant, own in contest.by_variant.items():
-        for first, second in itertools.permutations(own[:MOST_MODELS_PAIRED], 2):
+    for variant, ranked in contest.by_variant.items():
+        for first, second in itertools.permutations(ranked[:MOST_MODELS_PAIRED], 2):
             if order(first, second, "latency") == -1:
-                found = Advantage(
+                advantage = Advantage(
                     ranking.ratio(second, first, "latency").value, variant, first.name
                 )
                 leads[first.name, second.name] = max(
-                    found, leads.get((first.name, second.name), found)
+                    advantage, leads.get((first.name, second.name), advantage)
                 )
     swings = [(leads[a, b], leads[b, a]) for a, b in leads if a < b and (b, a) in leads]
     return sorted(swings, key=lambda pair: -pair[0].speed_up * pair[1].speed_up)
 
 
 def macs_growth(rows: Sequence[Row]) -> tuple[Case, Case, dict[str, float]] | None:
-    """The smallest size, the largest, and the factor between them for each model that has both."""
+    """Return the smallest size, the largest, and the factor between them for each model that has both."""
     counted = [row for row in _deciding(rows, "macs") if row.figures["macs"].value]
     counted = [
         row
@@ -132,8 +134,8 @@ def macs_growth(rows: Sequence[Row]) -> tuple[Case, Case, dict[str, float]] | No
         return None
     small, large = (pick(counted, key=lambda row: row.ran.side).ran for pick in (min, max))
     factors = {}
-    for name, own in grouped(counted, lambda row: row.name).items():
-        macs = {row.ran.size: row.figures["macs"].value for row in own}
+    for name, sizes in grouped(counted, lambda row: row.name).items():
+        macs = {row.ran.size: row.figures["macs"].value for row in sizes}
         if small.size in macs and large.size in macs:
             factors[name] = macs[large.size] / macs[small.size]
     return (small, large, factors) if factors else None

@@ -1,4 +1,4 @@
-"""A record as one flat row: the columns of results.csv, `vitbench.load` and `count --json`."""
+"""A row as flat columns: those of results.csv, `vitbench.load` and `count --json`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _LEADING_FIGURES = ("params", "macs", "flops", "peak_memory_bytes", "latency_ms"
 
 
 def _field(part: object, name: str) -> Any:
-    """A field of a part of a record that may be absent, with lists and mappings as text."""
+    """Return a field of a part of a record that may be absent, with lists and mappings as text."""
     value = getattr(part, name, None)
     if isinstance(value, dict):
         return "; ".join(f"{key}: {text}" for key, text in value.items()) or None
@@ -36,22 +36,22 @@ def _fields(part: object, columns: str, prefix: str = "") -> dict[str, Any]:
 
 
 def _ratio_columns(record: Record) -> dict[str, Any]:
-    """Each figure over the yardstick's, with the interval from which drift has cancelled."""
+    """Return each figure over the yardstick's, with the interval from which drift has cancelled."""
     columns: dict[str, Any] = {}
     for metric in FIGURES:
         series = getattr(record, metric)
-        found = series and ratios.to_yardstick(series)
+        ratio = series and ratios.to_yardstick(series)
         name = "mean_time" if metric == "throughput" else metric  # seconds a batch, not images
-        columns[f"{name}_ratio"] = _field(found, "value")
-        columns |= _fields(found, "low high", prefix=f"{name}_ratio_")
+        columns[f"{name}_ratio"] = _field(ratio, "value")
+        columns |= _fields(ratio, "low high", prefix=f"{name}_ratio_")
     paired = record.paired("latency") or record.paired("throughput")
     return columns | _fields(paired, "yardstick") | _fields(paired, "group", prefix="timing_")
 
 
-def _timing_columns(record: Record, found: dict[str, Quantity]) -> dict[str, Any]:
+def _timing_columns(record: Record, figures: dict[str, Quantity]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for metric in metrics.TIMED:
-        estimate, series = found.get(metric), getattr(record, metric, None)
+        estimate, series = figures.get(metric), getattr(record, metric, None)
         unit = METRICS[metric].column.rpartition("_")[2]
         columns[f"{metric}_{unit}"] = _field(estimate, "value")
         columns |= {f"{metric}_{end}_{unit}": _field(estimate, end) for end in ("low", "high")}
@@ -91,11 +91,11 @@ def _head_columns(record: Record) -> dict[str, Any]:
 
 
 def row(record: Record) -> dict[str, Any]:
-    """A figure that was not measured is None."""
+    """Return a row's line of results.csv. A figure that was not measured is None."""
     case, counts, memory = record.ran, record.counts, record.memory
     image = case.kind != "attention"
-    found = record.figures
-    figures = {m.column: _field(found.get(name), "value") for name, m in METRICS.items()}
+    all_figures = record.figures
+    figures = {m.column: _field(all_figures.get(name), "value") for name, m in METRICS.items()}
     least_macs, most_macs = (counts and counts.macs_range) or (None, None)
     described = {
         "case_id": case.id,
@@ -137,7 +137,7 @@ def row(record: Record) -> dict[str, Any]:
             "weight_bytes activation_bytes optimizer_bytes gradient_bytes",
             prefix="predicted_",
         ),
-        **_timing_columns(record, found),
+        **_timing_columns(record, all_figures),
         **_fields(record, "launch_bound compile_s outputs_finite cpu_contended property_error"),
         "estimated_throughput_ips": None,
         **_fields(
@@ -165,13 +165,13 @@ def columns() -> list[str]:
 
 
 def frame(records: Iterable[Record]) -> pd.DataFrame:
-    """Counts stay exact integers, even in a column with gaps."""
+    """Return the rows as a DataFrame. Counts stay exact integers, even in a column with gaps."""
     import pandas as pd
 
     table = [row(record) for record in records]
 
     def column(name: str) -> Any:
-        values = [each[name] for each in table]
+        values = [row[name] for row in table]
         kinds = {type(value) for value in values} - {type(None)}
         if kinds == {int}:
             return (

@@ -38,7 +38,7 @@ class Matched(NamedTuple):
 
 
 def recipe(case: Case) -> dict[str, str]:
-    """What a model is built from, in words."""
+    """Return what a model is built from, in words."""
     parts = {"name": case.model, **{key: json.dumps(value) for key, value in case.args.items()}}
     if case.inputs:
         parts["inputs"] = json.dumps(case.inputs, sort_keys=True)
@@ -62,24 +62,27 @@ def by_recipe_and_label(row: Row) -> Hashable:
 
 
 def by_what_was_built(row: Row) -> Hashable:
-    """Finds a model whose builder was moved or renamed."""
+    """Return a likeness that finds a model whose builder was moved or renamed."""
     return row.identity if row.identity and row.identity.graph else None
 
 
 def by_name(row: Row) -> Hashable:
-    """A guess, which finds a model with no label of its own whose arguments changed."""
+    """Return a guess at a likeness, which finds an unlabelled model whose arguments changed."""
     return None if row.case.is_labelled else row.case.model
 
 
 def by_timm_name(row: Row) -> Hashable:
-    """Our own tables in timm's format keep our names."""
+    """Return a likeness by timm's name. Our own tables in timm's format keep our names."""
     case = row.ran
     name = names.timm_name(case.model.removeprefix("timm:"), case.width)
     return tuple(sorted((recipe(case) | {"name": name}).items()))
 
 
-def _are_two(ours: Sequence[Row], theirs: Sequence[Row]) -> bool:
-    """Two labels that users chose are one model only if nothing shows that they differ."""
+def _are_two_models(ours: Sequence[Row], theirs: Sequence[Row]) -> bool:
+    """Tell whether these are two models.
+
+    Two labels that users chose are one model only if nothing shows that they differ.
+    """
     first, second = ours[0].case, theirs[0].case
     if first.label == second.label or not (first.is_labelled and second.is_labelled):
         return False
@@ -89,17 +92,22 @@ def _are_two(ours: Sequence[Row], theirs: Sequence[Row]) -> bool:
 def _same_models(
     before: Sequence[Row], after: Sequence[Row], by: Sequence[Likeness]
 ) -> list[tuple[list[Row], list[Row]]]:
-    """Each likeness is tried on what the earlier ones left. It must single out a model on each side."""
-    left, right, found = list(before), list(after), []
+    """Pair the models of two sides.
+
+    Each likeness is tried on what the earlier ones left, and must single out a model on each side.
+    """
+    left, right, pairs = list(before), list(after), []
     for likeness in by:
-        own, theirs = grouped(left, likeness), grouped(right, likeness)
-        for shared in [key for key in own if key is not None and key in theirs]:
-            labels = ({row.case.label for row in side[shared]} for side in (own, theirs))
+        ours, theirs = grouped(left, likeness), grouped(right, likeness)
+        for shared in [key for key in ours if key is not None and key in theirs]:
+            labels = ({row.case.label for row in side[shared]} for side in (ours, theirs))
             is_one = all(len(label) == 1 for label in labels)
-            if likeness is by_timm_name or (is_one and not _are_two(own[shared], theirs[shared])):
-                found.append((own.pop(shared), theirs.pop(shared)))
-        left, right = ([r for each in side.values() for r in each] for side in (own, theirs))
-    return found
+            if likeness is by_timm_name or (
+                is_one and not _are_two_models(ours[shared], theirs[shared])
+            ):
+                pairs.append((ours.pop(shared), theirs.pop(shared)))
+        left, right = ([r for rows in side.values() for r in rows] for side in (ours, theirs))
+    return pairs
 
 
 def _setting(row: Row, axis: str) -> Hashable:
@@ -115,13 +123,13 @@ def _same_cases(
         axes = {"mode", *varying_axes(ours), *varying_axes(theirs)}
     by_size = grouped(theirs, lambda row: row.ran.size)
     return [
-        (own, rival)
-        for own in ours
-        for rival in by_size.get(own.ran.size, ())
+        (row, other)
+        for row in ours
+        for other in by_size.get(row.ran.size, ())
         if all(
-            _setting(own, axis) == _setting(rival, axis)
+            _setting(row, axis) == _setting(other, axis)
             for axis in axes
-            if axis in own.settings and axis in rival.settings
+            if axis in row.settings and axis in other.settings
         )
     ]
 
@@ -132,7 +140,7 @@ def match(
     by: Sequence[Likeness],
     axes: Collection[str] | None = None,
 ) -> Matched:
-    """The same model and size, agreeing in `axes`: by default, in whatever either side swept."""
+    """Pair rows of one model and size that agree in `axes`: by default, in all that either swept."""
     models = _same_models(before, after, by)
     pairs = [pair for ours, theirs in models for pair in _same_cases(ours, theirs, axes)]
     places = {row.key: place for place, row in enumerate(before)}
@@ -150,7 +158,7 @@ def earlier_cases(
     by: Sequence[Likeness] = (by_label, by_recipe),
     ignoring: Collection[str] = (),
 ) -> dict[str, Case]:
-    """For two plans, which must agree in every setting: each later case's earlier form, by its id.
+    """Return each later case's earlier form, by its id. The two plans must agree in every setting.
 
     A label comes first, so that a labelled model may change its arguments.
     """
@@ -171,7 +179,7 @@ def _definition(case: Case) -> dict[str, Any]:
 
 
 def as_defined_before(before: Sequence[Case], after: Sequence[Case]) -> dict[str, Case]:
-    """Each later case, by its id, with its model as the earlier plan defined it, if that had it.
+    """Return each later case, by its id, with its model as the earlier plan defined it.
 
     Unlike `earlier_cases` it guesses: unlabelled models of one builder pair up in their order.
     """
@@ -179,13 +187,14 @@ def as_defined_before(before: Sequence[Case], after: Sequence[Case]) -> dict[str
     def models(cases: Sequence[Case]) -> list[Row]:
         definitions = {case.label: _definition(case) for case in cases}
         return [
-            Row.of(Record(case=Case(height=1, width=1, **each))) for each in definitions.values()
+            Row.of(Record(case=Case(height=1, width=1, **definition)))
+            for definition in definitions.values()
         ]
 
     matched = match(models(before), models(after), (by_label, by_recipe), axes=())
     pairs, gone = matched.pairs, grouped(matched.removed, by_name)
-    for name, own in grouped(matched.added, by_name).items():
-        if name is not None and len(gone.get(name, ())) == len(own):
-            pairs += zip(gone[name], own, strict=True)
+    for name, added in grouped(matched.added, by_name).items():
+        if name is not None and len(gone.get(name, ())) == len(added):
+            pairs += zip(gone[name], added, strict=True)
     then = {new.case.label: _definition(old.case) for old, new in pairs}
     return {c.id: c.model_copy(update=then[c.label]) for c in after if c.label in then}

@@ -9,7 +9,7 @@ from vitbench.results.row import Row
 
 
 def main_cost(rows: Sequence[Row]) -> str:
-    """What a score is set against: a time if most models have one, and otherwise MACs."""
+    """Choose what a score is set against: a time if most models have one, and otherwise MACs."""
     models = {row.name for row in rows}
     for metric in ("latency", "throughput"):
         if 2 * len({row.name for row in rows if metric in row.figures}) > len(models):
@@ -18,13 +18,13 @@ def main_cost(rows: Sequence[Row]) -> str:
 
 
 def pretraining(row: Row, *columns: Column) -> str | None:
-    """The data behind a published top-1, if one is shown and it is more than ImageNet-1k."""
+    """Return the data behind a published top-1, if one is shown and it is more than ImageNet-1k."""
     if not any(column.source == "published" for column in columns):
         return None
-    found = accuracy.of(row.ran)
-    if found is None or found.pretraining == "in1k":
+    published = accuracy.of(row.ran)
+    if published is None or published.pretraining == "in1k":
         return None
-    return accuracy.PRETRAINING[found.pretraining]
+    return accuracy.PRETRAINING[published.pretraining]
 
 
 def _beats(first: Row, second: Row, x: Column, y: Column) -> bool:
@@ -34,7 +34,10 @@ def _beats(first: Row, second: Row, x: Column, y: Column) -> bool:
 
 
 def of(rows: Sequence[Row], x: Column, y: Column) -> list[list[Row]]:
-    """A front for each device and method, in the order of x. A lead within noise removes no case from it."""
+    """Return a front for each device and method, in the order of x.
+
+    A lead within noise removes no case from it.
+    """
     if None in (x.higher_is_better, y.higher_is_better):
         return []
     usable = [

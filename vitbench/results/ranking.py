@@ -12,7 +12,7 @@ Ranked = TypeVar("Ranked", bound=Record)
 
 
 def best_first(rows: Iterable[Ranked], metric: str) -> list[Ranked]:
-    """Those whose figure may decide, in the order of their ratios to one another."""
+    """Return the rows whose figure may decide, in the order of their ratios to one another."""
     usable = [row for row in rows if row.decides(metric)]
     figures = ratios.levels([ratios.figure_of(row, metric) for row in usable], metric)
     ranked = sorted(zip(figures, usable, strict=True), key=lambda pair: pair[0])
@@ -21,7 +21,10 @@ def best_first(rows: Iterable[Ranked], metric: str) -> list[Ranked]:
 
 
 def order(first: Record, second: Record, metric: str) -> int | None:
-    """Of two entries of one run. None if they are tied, or if either figure must decide nothing."""
+    """Order two rows of one run.
+
+    Return None if they are tied, or if either figure must decide nothing.
+    """
     if not (first.decides(metric) and second.decides(metric)):
         return None
     return ratios.order(ratios.figure_of(first, metric), ratios.figure_of(second, metric), metric)
@@ -32,19 +35,19 @@ def ratio(top: Record, bottom: Record, metric: str) -> Quantity:
 
 
 def speedup(record: Record, other: Record, metric: str) -> Quantity:
-    """How many times as fast as `other` it is, by latency or by throughput."""
+    """Return how many times as fast as `other` it is, by latency or by throughput."""
     if record is other:
         return Quantity.exactly(1)
-    found = ratio(record, other, metric)
-    return found if metrics.METRICS[metric].higher_is_better else found.inverse
+    ratio_to_other = ratio(record, other, metric)
+    return ratio_to_other if metrics.METRICS[metric].higher_is_better else ratio_to_other.inverse
 
 
 def ties(rows: Iterable[Ranked], metric: str) -> list[list[Ranked]]:
-    """Best first, each with those that cannot be told from it."""
-    found: list[list[Ranked]] = []
+    """Group the rows best first, each with those that cannot be told from it."""
+    tied: list[list[Ranked]] = []
     for row in best_first(rows, metric):
-        if found and not order(row, found[-1][0], metric):
-            found[-1].append(row)
+        if tied and not order(row, tied[-1][0], metric):
+            tied[-1].append(row)
         else:
-            found.append([row])
-    return found
+            tied.append([row])
+    return tied

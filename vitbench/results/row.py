@@ -87,12 +87,12 @@ class Row(Record):
 
     @property
     def family(self) -> str:
-        """A model of no built-in family is a family of its own."""
+        """Return the model's family. A model of no built-in family is a family of its own."""
         return self.case.family or names.family(self.case.model) or self.case.model
 
     @property
     def kin(self) -> str:
-        """What gives it its colour and marker: the user's group, or else its family."""
+        """Return what gives it its colour and marker: the user's group, or else its family."""
         return f"the group {self.group}" if self.group else self.family
 
     def has(self, figure: str) -> bool:

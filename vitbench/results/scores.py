@@ -37,7 +37,10 @@ def names(rows: Sequence[Row]) -> list[str]:
 
 
 def with_one_spelling(rows: Sequence[Row]) -> list[Row]:
-    """`top1` and `Top-1` are one score. A spelling that says which way is better wins, then the first."""
+    """Give each score one spelling, so that `top1` and `Top-1` are one.
+
+    A spelling that says which way is better wins, and then the first.
+    """
     spelling: dict[str, str] = {}
     for name in sorted(names(rows), key=lambda name: not score_keys.is_stated(name)):
         spelling.setdefault(score_keys.key(name), name)
@@ -48,7 +51,7 @@ def with_one_spelling(rows: Sequence[Row]) -> list[Row]:
 
 
 def models_of(run: Run) -> dict[str, Model]:
-    """The entries of the run's suite, by label."""
+    """Return the entries of the run's suite, by label."""
     try:
         listed = TypeAdapter(list[Model]).validate_python(run.info.suite.get("models", []))
     except ValueError as error:
@@ -57,9 +60,9 @@ def models_of(run: Run) -> dict[str, Model]:
     return {model.title: model for model in listed}
 
 
-def _usual_size(own: Sequence[Row]) -> tuple[int, int] | None:
-    """Of one model's cases: the size that a score is for, if nobody says and that can be told."""
-    sizes, case = [row.ran.size for row in own], own[0].case
+def _usual_size(rows: Sequence[Row]) -> tuple[int, int] | None:
+    """Return the size that one model's score is for, if nobody says and that can be told."""
+    sizes, case = [row.ran.size for row in rows], rows[0].case
     published = accuracy.nearest(case.model_copy(update={"height": 224, "width": 224}))
     native = (
         [native_size(case.model)] if case.family or not published else [(published.resolution,) * 2]
@@ -68,13 +71,16 @@ def _usual_size(own: Sequence[Row]) -> tuple[int, int] | None:
     return next((size for size in (*native, USUAL_SIZE) if size in sizes), only)
 
 
-def _scored_ones(own: Sequence[Row], stated: ScoredAt | None) -> list[Row]:
-    """A score belongs to one size and one precision. A file that was int8 already is not changed."""
+def _scored_ones(rows: Sequence[Row], stated: ScoredAt | None) -> list[Row]:
+    """Return the rows at the size and precision that a score belongs to.
+
+    A file that was int8 already is not changed.
+    """
     size, precision = (stated.size, stated.precision) if stated else (None, None)
-    size = size or _usual_size(own)
+    size = size or _usual_size(rows)
     return [
         row
-        for row in own
+        for row in rows
         if row.ran.size == size
         and (
             precision in (row.ran.precision, row.case.precision)
@@ -92,17 +98,17 @@ def _unplaced(models: Sequence[str], remedy: str) -> list[str]:
 
 
 def _from_the_suite(rows: Sequence[Row], run: Run) -> Scored:
-    models, found, unplaced = models_of(run), {}, []
-    for label, own in grouped(rows, lambda row: row.case.label).items():
-        model = models.get(label, Model(name=own[0].case.model))
+    models, with_scores, unplaced = models_of(run), {}, []
+    for label, model_rows in grouped(rows, lambda row: row.case.label).items():
+        model = models.get(label, Model(name=model_rows[0].case.model))
         given = {name: v[0] for name, v in (model.scores or {}).items() if v and v[0] is not None}
-        scored = {row.key for row in _scored_ones(own, model.scored_at)}
+        scored = {row.key for row in _scored_ones(model_rows, model.scored_at)}
         if given and not scored:
-            unplaced.append(own[0].name)
-        for row in own:
+            unplaced.append(model_rows[0].name)
+        for row in model_rows:
             group = model.group and words.one_line(model.group)
-            found[row.key] = row.but(scores=given if row.key in scored else {}, group=group)
-    in_order = with_one_spelling([found[row.key] for row in rows])
+            with_scores[row.key] = row.but(scores=given if row.key in scored else {}, group=group)
+    in_order = with_one_spelling([with_scores[row.key] for row in rows])
     return Scored(in_order, _unplaced(unplaced, "say so with `scored_at`"))
 
 
@@ -110,34 +116,34 @@ def _spelled(heading: str) -> str:
     return "group" if heading.casefold() == "group" else selection.setting(heading) or heading
 
 
-def _named(row: spreadsheets.Line, rows: Sequence[Row]) -> list[Row]:
-    """By label, and failing that by the model's name, with or without its library."""
-    wanted = row.model.casefold()
-    found = (
-        [entry for entry in rows if entry.name == row.model]
+def _named(line: spreadsheets.Line, rows: Sequence[Row]) -> list[Row]:
+    """Find a line's rows by label, and failing that by the model's name, with or without its library."""
+    wanted = line.model.casefold()
+    named = (
+        [row for row in rows if row.name == line.model]
         or [row for row in rows if row.name.casefold() == wanted]
         or [row for row in rows if wanted in selection.names_of(row)]
     )
-    if len(labels := grouped(found, lambda row: row.name)) > 1:
+    if len(labels := grouped(named, lambda row: row.name)) > 1:
         raise InputError(
-            f"{row.place}: {row.model} could be any of {words.listed(labels, 4)}. Use the label."
+            f"{line.place}: {line.model} could be any of {words.listed(labels, 4)}. Use the label."
         )
-    return found
+    return named
 
 
-def _meant(row: spreadsheets.Line, rows: Sequence[Row], settings: list[str]) -> list[Row]:
-    found = _named(row, rows)
+def _rows_meant_by(line: spreadsheets.Line, rows: Sequence[Row], settings: list[str]) -> list[Row]:
+    named = _named(line, rows)
     try:
         for key in settings:
-            found = [entry for entry in found if selection.has(entry, key, row.cells[key])]
+            named = [row for row in named if selection.has(row, key, line.cells[key])]
     except ValueError as error:
-        raise InputError(f"{row.place}: {error}") from None
-    return found
+        raise InputError(f"{line.place}: {error}") from None
+    return named
 
 
-def _of_those(meant: Sequence[Row], settings: list[str], own: Sequence[Row]) -> list[Row]:
-    """Those that a row's scores are for. Of the size and the precision, it may state neither."""
-    usual = _usual_size(own) if meant else None
+def _rows_scored_by(meant: Sequence[Row], settings: list[str], rows: Sequence[Row]) -> list[Row]:
+    """Return the rows that a line's scores are for. It need state neither size nor precision."""
+    usual = _usual_size(rows) if meant else None
     return [
         row
         for row in meant
@@ -147,8 +153,8 @@ def _of_those(meant: Sequence[Row], settings: list[str], own: Sequence[Row]) -> 
 
 
 def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Line]) -> list[str]:
-    """A column with no number in it is a remark."""
-    found = [
+    """Return the headings of scores. A column with no number in it is a remark."""
+    usable = [
         heading
         for heading in headings
         if heading != "group"
@@ -157,58 +163,61 @@ def _score_headings(path: Path, headings: list[str], rows: list[spreadsheets.Lin
         and any(spellings.is_number(row.cells.get(heading, "")) for row in rows)
     ]
     try:
-        for heading in found:
+        for heading in usable:
             score_keys.check_name(heading)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
-    if len(set(map(score_keys.key, found))) < len(found):
-        raise InputError(f"{path}: two of {', '.join(found)} are spellings of one name.")
-    if not found and "group" not in headings:
+    if len(set(map(score_keys.key, usable))) < len(usable):
+        raise InputError(f"{path}: two of {', '.join(usable)} are spellings of one name.")
+    if not usable and "group" not in headings:
         raise InputError(f"{path} has no column of numbers, and none called group.")
-    return found
+    return usable
 
 
-def with_file(entries: Sequence[Row], path: Path) -> Scored:
-    """A file's figures replace earlier ones, and a row that names a setting beats one that does not."""
-    headings, rows = spreadsheets.read(path, _spelled)
-    scored = _score_headings(path, headings, rows)
+def with_file(rows: Sequence[Row], path: Path) -> Scored:
+    """Add a file's scores to the rows.
+
+    They replace earlier ones, and a line that names a setting beats one that does not.
+    """
+    headings, lines = spreadsheets.read(path, _spelled)
+    scored = _score_headings(path, headings, lines)
     said: dict[RowKey, dict[str, tuple[int, Any, str]]] = {}
     unused, unplaced = [], []
-    for row in rows:
-        values: dict[str, Any] = {name: row.number(name) for name in scored if name in row.cells}
-        if "group" in row.cells:
-            values["group"] = row.cells["group"]
-        settings = [heading for heading in row.cells if selection.setting(heading)]
-        if not (meant := _meant(row, entries, settings)):
-            unused.append(" at ".join([row.model, *(row.cells[key] for key in settings)]))
-        scored_ones = {row.key for row in _of_those(meant, settings, _named(row, entries))}
+    for line in lines:
+        values: dict[str, Any] = {name: line.number(name) for name in scored if name in line.cells}
+        if "group" in line.cells:
+            values["group"] = line.cells["group"]
+        settings = [heading for heading in line.cells if selection.setting(heading)]
+        if not (meant := _rows_meant_by(line, rows, settings)):
+            unused.append(" at ".join([line.model, *(line.cells[key] for key in settings)]))
+        scored_ones = {row.key for row in _rows_scored_by(meant, settings, _named(line, rows))}
         if meant and not scored_ones and values.keys() - {"group"}:
-            unplaced.append(row.model)
-        for entry in meant:
-            known = said.setdefault(entry.key, {})
+            unplaced.append(line.model)
+        for row in meant:
+            known = said.setdefault(row.key, {})
             for name, value in values.items():
-                if name != "group" and entry.key not in scored_ones:
+                if name != "group" and row.key not in scored_ones:
                     continue
                 detail, earlier, place = known.get(name, (-1, None, ""))
                 if detail == len(settings) and earlier != value:
-                    raise InputError(f"{row.place}: {row.model} has another {name} at {place}.")
+                    raise InputError(f"{line.place}: {line.model} has another {name} at {place}.")
                 if len(settings) > detail:
-                    known[name] = len(settings), value, row.place
+                    known[name] = len(settings), value, line.place
 
     def updated(row: Row) -> Row:
-        own = {name: value for name, (_, value, _) in said.get(row.key, {}).items()}
-        group = own.pop("group", row.group)
-        return row.but(scores={**row.scores, **own}, group=group)
+        supplied = {name: value for name, (_, value, _) in said.get(row.key, {}).items()}
+        group = supplied.pop("group", row.group)
+        return row.but(scores={**row.scores, **supplied}, group=group)
 
     notices = _unplaced(unplaced, f"give {path.name} a column `size` or `precision`")
     if unused:
-        hint = did_you_mean(unused[0], {row.name for row in entries})
+        hint = did_you_mean(unused[0], {row.name for row in rows})
         notices.append(f"{path.name}: no case matches {words.listed(unused, 5)}.{hint}")
     if not said:
         raise InputError(" ".join([f"{path} names no model of this run.", *notices]))
     if remarks := [h for h in headings if h not in (*scored, "group") and not selection.setting(h)]:
         notices.append(f"{path.name}: left out for holding no number: {words.listed(remarks)}.")
-    return Scored(with_one_spelling([updated(row) for row in entries]), notices)
+    return Scored(with_one_spelling([updated(row) for row in rows]), notices)
 
 
 def of(run: Run, file: Path | None = None, name: str = "") -> Scored:
@@ -219,8 +228,8 @@ def of(run: Run, file: Path | None = None, name: str = "") -> Scored:
 def attached(rows: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
     """Return a run's rows with the scores of its suite, of its folder's file, and of `file`."""
     rows, notices = _from_the_suite(rows, run)
-    own = [run.folder / FILE] if (run.folder / FILE).exists() else []
-    for path in [*own, *([file] if file else [])]:
+    stored = [run.folder / FILE] if (run.folder / FILE).exists() else []
+    for path in [*stored, *([file] if file else [])]:
         rows, more = with_file(rows, path)
         notices += more
     unknown = (name for name in names(rows) if score_keys.higher_is_better(name) is None)
@@ -229,14 +238,14 @@ def attached(rows: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
 
 
 def extra_columns(rows: Sequence[Row], case_ids: Sequence[str]) -> dict[str, list[Any]]:
-    """What results.csv and `vitbench.load` gain, for the rows of these cases."""
+    """Return what results.csv and `vitbench.load` gain, for the rows of these cases."""
     by_id = {row.case.id: row for row in rows}
-    found = [by_id.get(case_id) for case_id in case_ids]
+    case_rows = [by_id.get(case_id) for case_id in case_ids]
     columns: dict[str, list[Any]] = {
-        f"score_{name}": [row and row.scores.get(name) for row in found] for name in names(rows)
+        f"score_{name}": [row and row.scores.get(name) for row in case_rows] for name in names(rows)
     }
     if any(row.group for row in rows):
-        columns["group"] = [row and row.group for row in found]
+        columns["group"] = [row and row.group for row in case_rows]
     for name, key in arguments.by_column(rows).items():
-        columns[name] = [arguments.cell(row, key) for row in found]
+        columns[name] = [arguments.cell(row, key) for row in case_rows]
     return columns

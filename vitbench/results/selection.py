@@ -26,7 +26,7 @@ _BOUNDS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 
 
 def setting(word: str) -> str | None:
-    """`size`, or the axis that a word names."""
+    """Return `size`, or the axis that a word names."""
     word = re.sub("[- ]", "_", word.strip().casefold())
     if word in _SIZES:
         return "size"
@@ -51,10 +51,10 @@ def _parsed(key: str, text: str) -> Any:
 
 
 def has(row: Row, key: str, text: str) -> bool:
-    """Raises ValueError if `text` is no value of that key."""
+    """Tell whether a row has this value. Raise ValueError if `text` is no value of that key."""
     if key in _WORDS:
-        own = names_of(row) if key == "model" else {_WORDS[key](row).casefold()}
-        return text.casefold() in own or bool(fnmatch.filter(own, text.casefold()))
+        words = names_of(row) if key == "model" else {_WORDS[key](row).casefold()}
+        return text.casefold() in words or bool(fnmatch.filter(words, text.casefold()))
     if key not in ("size", *AXES):
         return str(arguments.cell(row, key)).casefold() == text.casefold()
     if key == "size" and row.case.kind == "attention":
@@ -88,10 +88,10 @@ def _test(condition: str, rows: Sequence[Row]) -> Callable[[Row], bool]:
         raise ValueError(f"there is no key {word!r}.{hint}")
     is_a_label = key == "model" and any(has(row, key, text) for row in rows)
     wanted = [text] if is_a_label else [part.strip() for part in text.split(",")]
-    for each in wanted:
-        if not any(has(row, key, each) for row in rows):
-            raise ValueError(f"no case has {key} {each}. There is {_present(rows, key)}.")
-    return lambda row: any(has(row, key, each) for each in wanted) != (sign == "!=")
+    for value in wanted:
+        if not any(has(row, key, value) for row in rows):
+            raise ValueError(f"no case has {key} {value}. There is {_present(rows, key)}.")
+    return lambda row: any(has(row, key, value) for value in wanted) != (sign == "!=")
 
 
 def _present(rows: Sequence[Row], key: str) -> str:
@@ -106,7 +106,7 @@ def _present(rows: Sequence[Row], key: str) -> str:
 
 
 def where(rows: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
-    """The cases that meet every condition."""
+    """Return the cases that meet every condition."""
     if not rows:
         raise InputError("There is no case of a model here.")
     chosen = list(rows)

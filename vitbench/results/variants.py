@@ -31,14 +31,14 @@ def with_variants(rows: Sequence[Row], ignoring: Sequence[str] = ()) -> list[Row
 
 
 def shared_settings(rows: Sequence[Row]) -> str:
-    """What all the entries have in common, in words."""
+    """Say what all the rows have in common."""
     axes = dict.fromkeys(axis for row in rows for axis in row.settings)
     shared = [_values(rows, axis) for axis in sorted(axes, key=lambda axis: axis != "hardware")]
     return ", ".join(word for values in shared if len(values) == 1 for word in values if word)
 
 
 def caption_settings(rows: Sequence[Row]) -> str:
-    """`shared_settings` for a caption, which must also say how many threads a CPU used."""
+    """Return `shared_settings` for a caption, which must also say how many threads a CPU used."""
     shared = shared_settings(rows)
     threads = {row.conditions.threads for row in rows if row.conditions}
     on_a_cpu = all(row.case.on_host for row in rows)
@@ -48,7 +48,7 @@ def caption_settings(rows: Sequence[Row]) -> str:
 
 
 def once_per_count(rows: Sequence[Row]) -> list[Row]:
-    """Counts do not depend on the device, the precision or the batch."""
+    """Return one row for each count, since counts do not depend on device, precision or batch."""
     axes = {axis for row in rows for axis in row.settings} - _CHANGE_COUNTS
     counted = with_variants([row for row in rows if "macs" in row.figures], list(axes))
     same = grouped(counted, lambda row: (row.title, row.ran.size, row.figures["macs"]))
@@ -56,7 +56,7 @@ def once_per_count(rows: Sequence[Row]) -> list[Row]:
 
 
 def without_prefixes(rows: Sequence[Row]) -> list[Row]:
-    """For a paper, timm:resnet50 is resnet50, unless two models would then share a name."""
+    """Shorten timm:resnet50 to resnet50 for a paper, unless two models would then share a name."""
 
     def bare(label: str) -> str:
         return re.sub("^(timm|torchvision|hf):", "", label)

@@ -25,7 +25,7 @@ class Dataset(Frozen):
 
     @property
     def name(self) -> str:
-        """Without the folders above it, which may be someone's home."""
+        """Return the dataset's name without the folders above it, which may be someone's home."""
         return PurePosixPath(self.path.replace("\\", "/")).name or self.path
 
 
@@ -61,14 +61,17 @@ class Accuracy(Frozen):
     checksums: str = ""
 
     def checksum_at(self) -> dict[int, str]:
-        """By each scored image's place in the dataset."""
+        """Return each scored image's checksum, by its place in the dataset."""
         places = (place for place, rank in enumerate(self.ranks) if rank != NOT_SCORED)
         starts = range(0, len(self.checksums), CHECKSUM_LENGTH)
-        each = (self.checksums[start : start + CHECKSUM_LENGTH] for start in starts)
-        return dict(zip(places, each, strict=False))
+        checksums = (self.checksums[start : start + CHECKSUM_LENGTH] for start in starts)
+        return dict(zip(places, checksums, strict=False))
 
     def is_of_the_same_images(self, other: "Accuracy") -> bool:
-        """Either may have scored only some of them."""
+        """Tell whether two scores are of one set of images.
+
+        Either may have scored only some of them.
+        """
         if self.digest != other.digest or self.checksums == other.checksums:
             return self.digest == other.digest
         ours, theirs = self.checksum_at(), other.checksum_at()

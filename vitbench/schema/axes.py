@@ -111,17 +111,20 @@ class Settings(Frozen):
 
     @property
     def changed_axes(self) -> list[str]:
-        """Those that are not at their default."""
+        """Return the axes that are not at their default."""
         return [axis for axis in AXES if getattr(self, axis) != DEFAULTS[axis]]
 
     @property
     def is_reference(self) -> bool:
-        """Whether it is eager fp32, from which `output_error` is the distance."""
+        """Tell whether it is eager fp32, from which `output_error` is the distance."""
         return all(getattr(self, name) == DEFAULTS[name] for name in CHANGE_OUTPUTS)
 
     @property
     def in_full_precision(self) -> bool:
-        """tf32 counts, since torch's convolutions use it unasked, and published scores with them."""
+        """Tell whether it is fp32 or tf32.
+
+        torch's convolutions use tf32 unasked, and published scores with them.
+        """
         return self.precision in ("fp32", "tf32")
 
     @property
@@ -134,7 +137,7 @@ class Settings(Frozen):
 
     @property
     def on_host(self) -> bool:
-        """Whether it runs on this machine's own cores and memory."""
+        """Tell whether it runs on this machine's own cores and memory."""
         return self.device == device_names.HOST
 
     @property
@@ -150,7 +153,7 @@ class Settings(Frozen):
         return self.device == device_names.GPU
 
     def settings(self) -> dict[str, str]:
-        """The configuration in words, by axis. A minor axis at its default has none."""
+        """Return the configuration in words, by axis. A minor axis at its default has none."""
         values = {name: getattr(self, name) or "" for name in AXES}
         values["threads"] = words.counted(self.threads or 0, "thread")
         return {

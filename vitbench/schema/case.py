@@ -58,7 +58,7 @@ class Case(Settings):
 
     @property
     def id(self) -> str:
-        """Stable across releases: a setting at its default does not enter the hash."""
+        """Return an id that is stable across releases: a setting at its default does not enter the hash."""
         if self.planned_id:
             return self.planned_id
         incidental = {"kind", "is_labelled", "family", "metrics", "modules"}
@@ -79,7 +79,7 @@ class Case(Settings):
 
     @property
     def side(self) -> float:
-        """Of a square with as many pixels; for attention alone, the length."""
+        """Return the side of a square with as many pixels or, for attention alone, the length."""
         return self.height if self.kind == "attention" else math.sqrt(self.pixels)
 
     @property
@@ -90,13 +90,13 @@ class Case(Settings):
 
     @property
     def scored_subject(self) -> str:
-        """The same for cases that have one model's weights, at one size, on the same images."""
+        """Return a key for the cases that have one model's weights, at one size, on the same images."""
         apart = {*AXES, "kind", "family", "metrics", "modules", "estimate_for"}
         return self.model_dump_json(exclude=apart)
 
     @property
     def is_plain_fp32(self) -> bool:
-        """Whether a drop may be measured from it. An .onnx file has no eager form."""
+        """Tell whether a drop may be measured from it. An .onnx file has no eager form."""
         as_eager = names.is_onnx(self.model) and self.runtime == names.ONNX_RUNTIME
         return (
             self.model_copy(update={"runtime": DEFAULTS["runtime"]}) if as_eager else self
@@ -104,12 +104,12 @@ class Case(Settings):
 
     @property
     def contest(self) -> tuple[bool, tuple[int, int], int | str]:
-        """Cases that share this are timed side by side, since a report may find them rivals."""
+        """Return a key for the cases that are timed side by side, since a report may find them rivals."""
         return self.kind == "attention", self.size, self.batch_size
 
     @property
     def series(self) -> str:
-        """The same for cases that differ only in their size."""
+        """Return a key for the cases that differ only in their size."""
         return self.model_dump_json(exclude={"height", "width", "kind", "metrics", "modules"})
 
     @property
@@ -138,7 +138,7 @@ class Case(Settings):
 
     @property
     def way_of_running(self) -> str:
-        """The settings that `tune` chooses among, in words."""
+        """Return the settings that `tune` chooses among, in words."""
         settings = self.settings() | {"runtime": self.runtime, "precision": self.precision}
         shown = (
             "runtime",

@@ -99,7 +99,7 @@ class Caveat(Frozen):
 
 
 def shown_by(record: object) -> Iterator[Caveat]:
-    """Those that follow from a record's fields, and so are found in old runs too."""
+    """Yield the caveats that follow from a record's fields, and so are found in old runs too."""
     for name, kind in CAVEATS.items():
         if kind.when and (value := field_of(record, kind.when)):
             yield Caveat.of(name, kind.words.format(value))

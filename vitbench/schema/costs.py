@@ -33,7 +33,7 @@ class ModuleCounts(Frozen):
 
     @property
     def beside_macs(self) -> dict[str, int]:
-        """What must not grow faster than the MACs, if their law is to describe its cost."""
+        """Return what must not grow faster than the MACs, if their law is to describe its cost."""
         return {"elementwise work": self.elementwise, "largest tensor": self.largest_tensor}
 
 
@@ -77,7 +77,7 @@ class Counts(Frozen):
         return Caveat.of("uncounted", f"MACs leave out {', '.join(self.uncounted)}"), *self.marks
 
     def shares(self) -> dict[str, int]:
-        """Of a model with a dense head: the backbone's figures, and the rest as the head's."""
+        """Return the backbone's figures, and the rest as the dense head's."""
         backbone = self.by_module["backbone"]
         return {
             "backbone_params": backbone.params,
@@ -87,7 +87,7 @@ class Counts(Frozen):
         }
 
     def keeping(self, patterns: Sequence[str]) -> Counts:
-        """With only the outer modules that cost something, and those that match a pattern."""
+        """Keep only the outer modules that cost something, and those that match a pattern."""
         kept = {
             name: module
             for name, module in self.by_module.items()
@@ -133,11 +133,11 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def module_matches(pattern: str, name: str) -> bool:
-    """`*` stands for one part of a dotted module name, and `**` for any number of them."""
+    """Match a dotted module name, where `*` stands for one part and `**` for any number of them."""
     return _compiled(pattern).fullmatch(name) is not None
 
 
 def lineage(module: str) -> list[str]:
-    """`a.b` as ["", "a", "a.b"]."""
+    """Return `a.b` as ["", "a", "a.b"]."""
     parts = module.split(".") if module else []
     return [".".join(parts[:depth]) for depth in range(len(parts) + 1)]

@@ -20,5 +20,5 @@ def gpus(numbers: Iterable[int]) -> list[str]:
 
 
 def automatic(has_gpu: bool) -> str:
-    """What `auto` means."""
+    """Return what `auto` means."""
     return GPU if has_gpu else HOST

@@ -22,7 +22,7 @@ class InputError(ValueError):
 
 
 def did_you_mean(given: str, valid: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest spellings; or nothing."""
+    """Return a sentence, with a leading space, that offers the nearest spellings; or nothing."""
     nearest = difflib.get_close_matches(given, list(valid), n=3)
     return f" Did you mean {' or '.join(nearest)}?" if nearest else ""
 
@@ -35,13 +35,13 @@ def missing_extra(package: str, extra: str) -> InputError:
 
 
 def summary(error: BaseException) -> str:
-    """An exception as one line, for the reason of a record."""
+    """Return an exception as one line, for the reason of a record."""
     text = one_line(str(error))
     return f"{type(error).__name__}: {text[:600]}" if text else type(error).__name__
 
 
 def first_problem(error: ValueError) -> str:
-    """Of those that pydantic found, if it is one of its errors."""
+    """Return the first problem that pydantic found, or the text of any other error."""
     if not hasattr(error, "errors"):
         return str(error)
     problem = error.errors()[0]
@@ -49,12 +49,12 @@ def first_problem(error: ValueError) -> str:
 
 
 def is_unsupported(error: BaseException) -> bool:
-    """By name, since a check imports `vitbench_models` afresh, perhaps from another commit."""
+    """Tell an UnsupportedError by its name, since a check imports `vitbench_models` afresh."""
     return type(error).__name__ == "UnsupportedError"
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Each allocator and runtime says it in its own way, and ONNX Runtime has errors of its own."""
+    """Tell whether an error means that memory ran out, in any allocator's or runtime's words."""
     said = re.search(
         r"t allocate memory|out of memory|_ALLOC(ATION)?_FAILED|bad.alloc|Failed to allocate"
         r"|Available memory of \d+ is smaller"
@@ -67,7 +67,10 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def lack_of_room(error: BaseException) -> OSError | None:
-    """The system's own error, if a full disk or a quota is behind this one. No model is to blame."""
+    """Return the system's own error, if a full disk or a quota is behind this one.
+
+    No model is to blame.
+    """
     cause: BaseException | None = error
     for _ in range(_MOST_CAUSES):  # libraries pass it on in errors of their own, or only in words
         for number, words in _NO_ROOM.items():
@@ -82,10 +85,10 @@ def _is_from_a_kernel(error: BaseException) -> bool:
 
 
 def kernel_limit(error: BaseException) -> str | None:
-    """The words in which a GPU kernel may be refusing so large a batch. The context survives it.
+    """Return the words in which a GPU kernel may be refusing so large a batch.
 
-    A grid has at most 65,535 blocks on two of its axes, and many kernels index with 32 bits. cuDNN
-    says only that it has no way to run the call.
+    The context survives it. A grid has at most 65,535 blocks on two of its axes, and many kernels
+    index with 32 bits. cuDNN says only that it has no way to run the call.
     """
     said = re.search(
         r"invalid configuration argument|CUDA.{0,6}: invalid argument|65,?535"

@@ -35,7 +35,7 @@ class Estimate(Frozen):
         return Quantity(self.throughput_ips, self.low_ips, self.high_ips)
 
     def down_to(self, depth: int) -> dict[str, float]:
-        """Seconds for each image, of the modules this deep with their children."""
+        """Return the seconds for an image of the modules this deep, with their children."""
         totals: dict[str, float] = {}
         for name, seconds in self.by_module.items():
             outer = ".".join(name.split(".")[:depth])

@@ -13,7 +13,7 @@ class Head(Frozen):
     auxiliary: bool
 
     def describe(self) -> str:
-        """Its name, and whatever is not as usual."""
+        """Return its name, and whatever is not as usual."""
         usual, parts = HEADS.get(self.name), []
         if self.classes != ADE20K_CLASSES:
             parts.append(f"{self.classes} classes")

@@ -21,18 +21,18 @@ class Identity(Frozen):
     inputs: str | None = None
 
     def differences(self, other: Identity | None) -> list[str]:
-        """The names of the parts that both know, and that differ."""
+        """Return the names of the parts that both know, and that differ."""
         theirs = dict(other or ())
-        return [part for part, own in self if own and theirs.get(part) not in (None, own)]
+        return [part for part, digest in self if digest and theirs.get(part) not in (None, digest)]
 
     def without_drawn_weights(self, case: Case) -> Identity:
-        """Weights that no file is named for may be drawn, and so differ through nobody's edit."""
+        """Drop the digest of weights that no file is named for, which may differ through nobody's edit."""
         named = case.weights or names.split(case.model)[0] == "file"
         return self if named else self.model_copy(update={"weights": None})
 
 
 def is_fixed_by_versions(case: Case) -> bool:
-    """Whether installed libraries alone decide what is built, so that it need not be built again."""
+    """Tell whether installed libraries alone decide what is built, so that it need not be built again."""
     scheme, target = names.split(case.model)
     # A library's model may be a folder (timm:local-dir:PATH), and its arguments may name a file.
     from_a_library = scheme in ("timm", "torchvision") and not (":" in target or case.args)

@@ -35,12 +35,12 @@ class Quantity(NamedTuple):
 
     @property
     def half_width(self) -> float:
-        """Relative to the value."""
+        """Return half the interval's width, relative to the value."""
         return (self.high - self.low) / 2 / self.value
 
     @property
     def log_margin(self) -> float:
-        """Half the interval's width, in logarithms."""
+        """Return half the interval's width, in logarithms."""
         return math.log(self.high / self.low) / 2
 
 
@@ -164,7 +164,9 @@ METRICS = {
     "file_size": Metric("File", _BYTES, _FIDELITY, "file_bytes", "deployment.file_bytes", shown=""),
 }
 # fmt: on
-TRACKERS = {each.word: each for each in (*(m.tracker for m in METRICS.values()), _SHAPES, _KERNELS)}
+TRACKERS = {
+    tracker.word: tracker for tracker in (*(m.tracker for m in METRICS.values()), _SHAPES, _KERNELS)
+}
 OPERATOR_METRICS = ("macs", "flops", "activations")
 COUNTED = tuple(name for name, metric in METRICS.items() if metric.kind == "counted")
 TIMED = tuple(name for name, metric in METRICS.items() if metric.kind == "timed")
@@ -184,7 +186,7 @@ def shown_in(place: str) -> list[str]:
 
 
 def field_of(record: object, path: str) -> Any:
-    """The value at a dotted path of fields and keys, or None if any part is absent."""
+    """Return the value at a dotted path of fields and keys, or None if any part is absent."""
     value: Any = record
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)

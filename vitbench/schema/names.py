@@ -51,7 +51,7 @@ def split(name: str) -> tuple[Scheme, str]:
 
 
 def spelled(name: str) -> str:
-    """The name as it is recorded, whether or not this release has such a model."""
+    """Return the name as it is recorded, whether or not this release has such a model."""
     prefix, colon, rest = (part.strip() for part in name.partition(":"))
     if _is_a_file(name.strip()):
         return name.strip()
@@ -63,7 +63,7 @@ def spelled(name: str) -> str:
 
 
 def canonical(name: str) -> str:
-    """`spelled`, for a name that exists. Only built-in names can be fully checked here."""
+    """Return `spelled`, for a name that exists. Only built-in names can be fully checked here."""
     prefix, colon, rest = spelled(name).partition(":")
     if _is_a_file(spelled(name)):
         return spelled(name)
@@ -110,14 +110,14 @@ def timm_name(model: str, side: int = 224) -> str:
 
 
 def file_of(place: str, folder: Path) -> Path:
-    """The file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
+    """Return the file that `nets.py` in `nets.py:build` means, for a suite in `folder`."""
     return folder / Path(place.replace("\\", "/")).expanduser()
 
 
 def absolute_path_in(text: str) -> tuple[str, Path | None]:
     """Return any prefix of a library's, and the file or folder that the rest names in full."""
     start = next(
-        each for each in ("hf:", "timm:local-dir:", "local-dir:", "") if text.startswith(each)
+        prefix for prefix in ("hf:", "timm:local-dir:", "local-dir:", "") if text.startswith(prefix)
     )
     path = Path(text.removeprefix(start))
     with suppress(OSError):  # too long to be a path
@@ -142,5 +142,5 @@ def runtimes() -> list[str]:
 
 
 def function(named: Callable[..., Any] | str) -> Callable[..., Any]:
-    """The tables give `module:name` for a function that needs torch."""
+    """Return a function, which the tables give as `module:name` if it needs torch."""
     return named if callable(named) else pkgutil.resolve_name(named)

@@ -39,7 +39,10 @@ class Profile(Frozen):
 
     @property
     def bound_by(self) -> str:
-        """No ceiling of the device bounds a model that mostly leaves it idle."""
+        """Name what bounds the step.
+
+        No ceiling of the device bounds a model that mostly leaves it idle.
+        """
         if self.outside_seconds > self.latency.median_s / 2:
             return f"time {OUTSIDE}"
         return max(self.floor_seconds, key=self.floor_seconds.__getitem__)

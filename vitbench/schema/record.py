@@ -144,7 +144,7 @@ class Record(Measured, Fate):
     model_config = ConfigDict(extra="ignore")  # a later release may have stored more
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """pydantic would copy what was cached from the old fields."""
+        """Copy the record without what was cached from its old fields, which pydantic would keep."""
         copy = super().model_copy(update=update and dict(update), deep=deep)
         for name in copy.__dict__.keys() - type(self).model_fields.keys():
             del copy.__dict__[name]
@@ -158,7 +158,7 @@ class Record(Measured, Fate):
 
     @cached_property
     def ran(self) -> Case:
-        """The case as it really ran, which is what a row or a report states."""
+        """Return the case as it really ran, which is what a row or a report states."""
         observed = (self.counts.observed if self.counts else {}) | self.observed
         if not observed:
             return self.case
@@ -166,7 +166,7 @@ class Record(Measured, Fate):
 
     @cached_property
     def name(self) -> str:
-        """The label on one line."""
+        """Return the label on one line."""
         return words.one_line(self.case.label)
 
     @property
@@ -175,14 +175,14 @@ class Record(Measured, Fate):
 
     @cached_property
     def figures(self) -> dict[str, Quantity]:
-        """Those that it has, by metric, in their raw units."""
-        found = {}
+        """Return the figures that it has, by metric, in their raw units."""
+        figures = {}
         for name, metric in METRICS.items():
             value = field_of(self, metric.field) if metric.field else None
             value = self.scalars.get(name) if value is None else value
             if value is not None:
-                found[name] = value if isinstance(value, Quantity) else Quantity.exactly(value)
-        return found
+                figures[name] = value if isinstance(value, Quantity) else Quantity.exactly(value)
+        return figures
 
     @cached_property
     def caveats(self) -> tuple[Caveat, ...]:
@@ -196,7 +196,7 @@ class Record(Measured, Fate):
         return self.has(figure) and not self.doubts(figure)
 
     def doubts(self, *figures: str) -> list[str]:
-        """Why these figures must decide nothing, whether or not it has them."""
+        """Say why these figures must decide nothing, whether or not it has them."""
         return [caveat.text for caveat in self.caveats if caveat.touches(*figures)]
 
     def warnings(self) -> list[str]:
@@ -208,7 +208,7 @@ class Record(Measured, Fate):
 
     @property
     def is_timed_in_another_way(self) -> bool:
-        """Whether its timing is of a kind that today's cannot be compared with."""
+        """Tell whether its timing is of a kind that today's cannot be compared with."""
         series = self.latency or self.throughput
         return series is not None and not series.allows_for_other_runs
 
@@ -234,12 +234,12 @@ class Record(Measured, Fate):
 
     @property
     def has_exact_memory(self) -> bool:
-        """Whether it was counted allocation by allocation, and not sampled from the system."""
+        """Tell whether memory was counted allocation by allocation, and not sampled from the system."""
         return self.memory is not None and self.memory.weight_bytes is not None
 
     @property
     def launch_bound(self) -> bool | None:
-        """Whether the GPU mostly waited for the host, so that the latency is the host's."""
+        """Tell whether the GPU mostly waited for the host, so that the latency is the host's."""
         if self.busy_s is None or self.latency is None:
             return None
         return self.busy_s < _LEAST_BUSY_SHARE * self.latency.median_s

@@ -9,7 +9,7 @@ from vitbench.schema.telemetry import Telemetry
 from vitbench.schema.turns import Turn
 
 
-class Taken(NamedTuple):
+class TurnResult(NamedTuple):
     """A turn, with what its process has seen up to now."""
 
     turn: Turn
@@ -49,17 +49,20 @@ class Round(Frozen):
 
     @property
     def laps(self) -> int:
-        """How many the round had had when this part ended. Its parts number their laps on."""
+        """Return how many laps the round had had when this part ended.
+
+        Its parts number their laps on.
+        """
         return max((sitting.turns[-1].lap + 1 for sitting in self.sittings.values()), default=0)
 
 
 def sittings_of(rounds: Iterable[Round]) -> dict[str, list[Sitting]]:
     """Return each case's sittings, by its id."""
-    found: dict[str, list[Sitting]] = {}
+    by_case: dict[str, list[Sitting]] = {}
     for played in rounds:
         for case, sitting in played.sittings.items():
-            found.setdefault(case, []).append(sitting)
-    return found
+            by_case.setdefault(case, []).append(sitting)
+    return by_case
 
 
 def turns_of(sittings: Iterable[Sitting]) -> list[Turn]:

@@ -54,12 +54,12 @@ class Section(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _no_thousands(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
-        """pydantic reads 1.000 as the whole number 1."""
+        """Refuse 1.000 for a whole number, which pydantic would read as 1."""
         section = validate(given)
         for key, typed in given.items() if isinstance(given, Mapping) else ():
             value = getattr(section, key, None)
             if type(value[0] if isinstance(value, tuple) and value else value) is int:
                 with blamed_on(key):
-                    for each in typed if isinstance(typed, list) else [typed]:
-                        refuse_thousands(each)
+                    for item in typed if isinstance(typed, list) else [typed]:
+                        refuse_thousands(item)
         return section

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 def refuse_thousands(value: Any) -> None:
-    """For a place that takes whole numbers, where 1.000 would pass for 1."""
+    """Refuse 1.000 in a place that takes whole numbers, where it would pass for 1."""
     if match := re.match(r"([1-9]\d{0,2})[.,](\d{3})(?!\d)", str(value).strip()):
         raise ValueError(
             f"{value!r} can be read in two ways. For thousands, write {match[1]}{match[2]}."
@@ -46,14 +46,14 @@ def whole_number(value: Any, what: str, most: int) -> int:
 
 
 def _readings(text: str) -> dict[str, float]:
-    """The number that `text` is, under each decimal mark that makes it one."""
+    """Return the number that `text` is, under each decimal mark that makes it one."""
     plain = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", text.strip().removesuffix("%").strip())
-    plain, found = plain.replace("−", "-"), {}
+    plain, readings = plain.replace("−", "-"), {}
     for mark, separator in (".,", ",."):
         whole = rf"\d*|[1-9]\d{{0,2}}([{separator}]\d{{3}})+"
         if re.fullmatch(rf"[+-]?(?=[{mark}]?\d)({whole})([{mark}]\d*)?([eE][+-]?\d\d?)?", plain):
-            found[mark] = float(plain.replace(separator, "").replace(mark, "."))
-    return {mark: number for mark, number in found.items() if math.isfinite(number)}
+            readings[mark] = float(plain.replace(separator, "").replace(mark, "."))
+    return {mark: number for mark, number in readings.items() if math.isfinite(number)}
 
 
 def is_number(text: str) -> bool:
@@ -61,27 +61,27 @@ def is_number(text: str) -> bool:
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The marks that these numbers prove. 81,9 proves the comma, and 1,234 proves nothing."""
-    return {mark for found in map(_readings, texts) if len(found) == 1 for mark in found}
+    """Return the marks that these numbers prove. 81,9 proves the comma, and 1,234 proves nothing."""
+    return {mark for readings in map(_readings, texts) if len(readings) == 1 for mark in readings}
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float:
-    """81.9, 81,9 or 81.9%. `decimal_mark` settles 1,234, which is otherwise refused."""
-    found = _readings(text)
-    if not found:
+    """Read 81.9, 81,9 or 81.9%. `decimal_mark` settles 1,234, which is otherwise refused."""
+    readings = _readings(text)
+    if not readings:
         raise ValueError(f"{text!r} is not a number.")
-    if len(set(found.values())) == 1:
-        return next(iter(found.values()))
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
     if decimal_mark is None:
-        small, large = sorted(found.values(), key=abs)
+        small, large = sorted(readings.values(), key=abs)
         raise ValueError(
             f"{text!r} could be {small:g} or {large:g}. Write {small:.4f} or {large:g}."
         )
-    return found[decimal_mark]
+    return readings[decimal_mark]
 
 
 def parse_size(value: Any) -> tuple[int, int]:
-    """224, "224", "480x640", "480×640" or [480, 640], as (height, width)."""
+    """Read 224, "224", "480x640", "480×640" or [480, 640], as (height, width)."""
     sides = (
         list(value)
         if isinstance(value, list | tuple)
@@ -127,7 +127,7 @@ def _without_repeats(items: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def choice(*valid: str, **synonyms: str) -> Any:
-    """The type of one of these words, typed in any case or as a synonym."""
+    """Return the type of one of these words, typed in any case or as a synonym."""
 
     def normalise(given: Any) -> str:
         word = re.sub("[- ]", "_", str(given).strip().lower().removeprefix("torch."))
@@ -211,7 +211,7 @@ PLAIN_RECIPE = "plain"
 
 
 def parse_recipe(given: Any) -> str:
-    """The options in their usual order, so that one recipe has one spelling."""
+    """Return the options in their usual order, so that one recipe has one spelling."""
     parts = {part.strip().replace("_", "-") for part in str(given).lower().split("+")} - {
         PLAIN_RECIPE
     }

@@ -21,11 +21,11 @@ class Telemetry(Frozen):
 
 
 def worst_telemetry(readings: Iterable[Telemetry | None]) -> Telemetry | None:
-    """Several processes' as one: median clocks, and the worst of everything else."""
+    """Merge several processes' readings: median clocks, and the worst of everything else."""
     known = [reading.model_dump(exclude_none=True) for reading in readings if reading]
     merged: dict[str, Any] = {}
-    for name in {name for each in known for name in each}:
-        values = [each[name] for each in known if name in each]
+    for name in {name for reading in known for name in reading}:
+        values = [reading[name] for reading in known if name in reading]
         if name == "clock_events":
             merged[name] = tuple(dict.fromkeys(event for events in values for event in events))
         else:

@@ -79,5 +79,5 @@ class Tuned(Frozen):
 
     @property
     def has_no_answer(self) -> bool:
-        """A race that was cut short cannot show that nothing is faster."""
+        """Tell whether the race was cut short with eager ahead, which cannot show that nothing is faster."""
         return not self.complete and self.winner == self.eager

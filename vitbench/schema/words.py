@@ -22,7 +22,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(names: Iterable[str], most: int | None = None) -> str:
-    """Each name once, as in "a, b and c". Past `most`, it says how many more there are."""
+    """List each name once, as in "a, b and c". Past `most`, it says how many more there are."""
     unique = list(dict.fromkeys(names))
     if most and len(unique) > most + 1:
         unique[most:] = [f"{len(unique) - most:,} more"]
@@ -34,7 +34,7 @@ def sentence(text: str) -> str:
 
 
 def first_few(things: Sequence[object], between: str = "; ") -> str:
-    """For things that may hold commas themselves."""
+    """List the first few of things that may hold commas themselves."""
     named = [str(thing) for thing in things[:_FEW]]
     if len(things) > _FEW:
         named.append(f"and {len(things) - _FEW} more")

@@ -59,7 +59,7 @@ class Run:
 
     @cached_property
     def results(self) -> dict[str, Record]:
-        """Each case's latest record, by its id."""
+        """Return each case's latest record, by its id."""
         return upgrades.one_for_each_case(self.records)
 
     @cached_property
@@ -74,7 +74,7 @@ class Run:
 
     @cached_property
     def tuned(self) -> Tuned | None:
-        """The answer, if `tune` made this run."""
+        """Return the answer, if `tune` made this run."""
         file = self.folder / TUNED_FILE
         try:
             return Tuned.model_validate_json(file.read_bytes()) if file.exists() else None
@@ -141,13 +141,13 @@ class Writer:
 
 
 def is_a_run(folder: Path) -> bool:
-    return any(INFO_FILE in own for own in folders.listed(folder).values()) and (
+    return any(INFO_FILE in files for files in folders.listed(folder).values()) and (
         (folder / INFO_FILE).exists()
     )
 
 
 def check_unused(folder: Path) -> None:
-    """A run may begin in an empty folder, or in one of ours that has no run."""
+    """Raise InputError unless the folder is empty, or is one of ours that has no run."""
     if is_a_run(folder):
         raise InputError(f"{folder} already holds a run. Choose another --out, or add --resume.")
     if folder.exists() and not folder.is_dir():

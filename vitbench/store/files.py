@@ -19,7 +19,7 @@ LOCK_FILE = ".vitbench-lock"
 
 @contextmanager
 def replacing(path: Path, drafts: Path | None = None) -> Iterator[Path]:
-    """Gives a draft to write, which then takes the file's place in one step.
+    """Yield a draft to write, which then takes the file's place in one step.
 
     The draft is beside the file, or in `drafts`. Its name is no other command's.
     """
@@ -47,7 +47,7 @@ def write(path: Path, text: str, drafts: Path | None = None) -> None:
 
 @contextmanager
 def locked(folder: Path, writer: str) -> Iterator[None]:
-    """Keeps a second `writer` out. The system drops the lock however the process ends."""
+    """Keep a second `writer` out. The system drops the lock however the process ends."""
     lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
     try:
         systems.this.check_name(folder)
@@ -66,19 +66,22 @@ def locked(folder: Path, writer: str) -> Iterator[None]:
 
 
 def read_log(path: Path, kind: Any) -> tuple[list[Any], dict[int, str]]:
-    """Each line as a `kind`, and what is wrong with the others, by number. No file is an empty log."""
-    reader, found, damage = TypeAdapter(kind), [], {}
+    """Return each line as a `kind`, and what is wrong with the others, by number.
+
+    No file is an empty log.
+    """
+    reader, items, damage = TypeAdapter(kind), [], {}
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
         try:
             if line.strip():
-                found.append(reader.validate_json(line))
+                items.append(reader.validate_json(line))
         except ValidationError as error:
             damage[number] = first_problem(error)
-    return found, damage
+    return items, damage
 
 
 def mend_log(path: Path) -> None:
-    """After a power cut the last line may be torn, and a new one must not be joined to it."""
+    """End or drop a last line that a power cut tore, so that a new one is not joined to it."""
     whole, line_break, last = (path.read_bytes() if path.exists() else b"").rpartition(b"\n")
     if last:
         with path.open("ab") as file:
@@ -90,7 +93,7 @@ def mend_log(path: Path) -> None:
 
 
 def append(path: Path, *items: BaseModel) -> None:
-    """A whole line for each, or nothing."""
+    """Append a whole line for each item, or nothing."""
     pending = b"".join(item.model_dump_json(exclude_none=True).encode() + b"\n" for item in items)
     with path.open("ab", buffering=0) as file:
         end = file.tell()

@@ -32,20 +32,23 @@ _open: dict[tuple[int, Path], "Folder"] = {}
 def listed(folder: Path) -> Listed:
     """Return what we wrote in a folder. It is ours if that is anything."""
     try:
-        found = TypeAdapter(Listed).validate_json((folder / LIST_FILE).read_bytes())
+        parts = TypeAdapter(Listed).validate_json((folder / LIST_FILE).read_bytes())
     except (OSError, ValueError):
-        found = upgrades.files_of(folder)
+        parts = upgrades.files_of(folder)
 
     def is_inside(name: str) -> bool:
-        """A run that came from someone else must not name the reader's files."""
+        """Tell whether a name stays in the folder.
+
+        Someone else's run must not name the reader's files.
+        """
         file = folder / name
         return file.name != ".." and file.parent.resolve().is_relative_to(folder.resolve())
 
-    return {part: {n: own[n] for n in filter(is_inside, own)} for part, own in found.items()}
+    return {part: {n: files[n] for n in filter(is_inside, files)} for part, files in parts.items()}
 
 
 def is_empty(folder: Path) -> bool:
-    """Whether it has nothing but what a kill at the very start would leave."""
+    """Tell whether it has nothing but what a kill at the very start would leave."""
     return not set(folder.glob("*")) - {folder / files.LOCK_FILE, folder / _WORK}
 
 
@@ -55,17 +58,17 @@ def work(folder: Path, part: str) -> Path:
 
 
 def check_may_replace(file: Path, *inputs: Path | None) -> None:
-    """A file that the user names is theirs to replace, unless it holds measurements or is being read."""
+    """Raise InputError if a file that the user names holds measurements, or is being read."""
     ours = listed(file.parent)
     if any(file.name in ours.get(part, ()) for part in (RUN, TUNING)):
         raise InputError(f"{file} is a part of a run. Name another file.")
-    if file.resolve() in {each.resolve() for each in inputs if each}:
+    if file.resolve() in {input_file.resolve() for input_file in inputs if input_file}:
         raise InputError(f"That would overwrite {file}, which is being read. Name another file.")
 
 
 def _names_under(folder: Path) -> list[str]:
-    found = (file for file in folder.rglob("*") if file.is_file())
-    return sorted(file.relative_to(folder).as_posix() for file in found)
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return sorted(file.relative_to(folder).as_posix() for file in files)
 
 
 def _digest(file: Path) -> str:
@@ -86,25 +89,27 @@ class Folder:
 
     def claim(self, part: str, names: Iterable[str] = ()) -> None:
         """List files that `part` is about to write. Raises InputError if one is someone else's."""
-        names, own = list(names), self._listed.get(part, {})
-        new = [name for name in names if name not in own] + ([] if self._listed else [LIST_FILE])
+        names, part_files = list(names), self._listed.get(part, {})
+        new = [name for name in names if name not in part_files] + (
+            [] if self._listed else [LIST_FILE]
+        )
         if taken := [name for name in new if self._is_taken(name)]:
             raise InputError(
                 f"{self.path} has {words.listed(taken, 4)}, which this command did not write and "
                 "would replace. Nothing was changed. Move that away, or name another folder."
             )
         for name in names:
-            self._set_aside_if_edited(name, own.get(name))
-        self._save(part, own | dict.fromkeys(names))
+            self._set_aside_if_edited(name, part_files.get(name))
+        self._save(part, part_files | dict.fromkeys(names))
 
     def remove(self, part: str, names: Iterable[str]) -> None:
         """Delete those of these files that `part` wrote. One that was edited since stays."""
-        own = dict(self._listed.get(part, {}))
-        for name in own.keys() & names:
-            if not self._was_edited(name, own.pop(name)):
+        part_files = dict(self._listed.get(part, {}))
+        for name in part_files.keys() & names:
+            if not self._was_edited(name, part_files.pop(name)):
                 (self.path / name).unlink(missing_ok=True)
                 self._remove_empty_folders_above(name)
-        self._save(part, own)
+        self._save(part, part_files)
 
     def clear_work(self, part: str) -> None:
         shutil.rmtree(work(self.path, part), ignore_errors=True)
@@ -143,10 +148,10 @@ class Folder:
         self.forget_what_is_gone()
 
     def forget_what_is_gone(self) -> None:
-        """Or a file that someone later puts there under the same name would seem ours."""
-        for part, own in self._listed.items():
-            if gone := {name for name in own if not (self.path / name).exists()}:
-                self._save(part, {name: own[name] for name in own.keys() - gone})
+        """Unlist deleted files, so that one which someone later puts in their place does not seem ours."""
+        for part, part_files in self._listed.items():
+            if gone := {name for name in part_files if not (self.path / name).exists()}:
+                self._save(part, {name: part_files[name] for name in part_files.keys() - gone})
 
     def _is_taken(self, name: str) -> bool:
         file = self.path / name
@@ -154,7 +159,7 @@ class Folder:
         return (
             file.exists()
             or file.is_symlink()
-            or any(each.is_symlink() or each.is_file() for each in in_the_way)
+            or any(path.is_symlink() or path.is_file() for path in in_the_way)
         )
 
     def _was_edited(self, name: str, digest: str | None) -> bool:
@@ -173,8 +178,8 @@ class Folder:
             for above in Path(name).parents[:-1]:
                 (self.path / above).rmdir()
 
-    def _save(self, part: str, own: dict[str, str | None]) -> None:
-        self._listed[part] = own
+    def _save(self, part: str, part_files: dict[str, str | None]) -> None:
+        self._listed[part] = part_files
         text = json.dumps(self._listed, indent=1, sort_keys=True) + "\n"
         files.write(self.path / LIST_FILE, text, drafts=self.path / _WORK)
 

@@ -32,7 +32,7 @@ Entry = SetUp | Played
 
 
 def read(folder: Path) -> list[Entry]:
-    """A line that a kill tore is work that will be done again."""
+    """Read the journal. A line that a kill tore is left out, and its work will be done again."""
     return files.read_log(folder / FILE, Entry)[0]
 
 

@@ -45,7 +45,9 @@ def without_host(message: str) -> str:
 def project_of(folder: Path) -> Path | None:
     """Return the repository that a suite's folder is in, or else that folder. None is above a home."""
     folder = folder.resolve()
-    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    root = next(
+        (parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder
+    )
     return None if root in Path.home().parents else root
 
 
@@ -58,18 +60,21 @@ def relative(path: Path, start: Path, project: Path | None) -> str | None:
 
 
 def digests(modules: Iterable[Path], folder: Path) -> dict[str, str]:
-    """Of Python files, by their paths from a suite's `folder`, or else from their packages."""
-    project, found = project_of(folder), {}
+    """Return Python files' digests, by their paths from a suite's `folder`, or else from their packages."""
+    project, by_path = project_of(folder), {}
     for file in sorted(modules):
         root = next(parent for parent in file.parents if not (parent / "__init__.py").exists())
         name = relative(file, folder, project) or ELSEWHERE + file.relative_to(root).as_posix()
         if name.isprintable() and (digest := code.digest(file)):
-            found[name] = digest
-    return found
+            by_path[name] = digest
+    return by_path
 
 
 def _is_on_this_machine(path: Path) -> bool:
-    """A node of an ONNX graph has a name like a path, and what a system keeps discloses nothing."""
+    """Tell whether a path could disclose something.
+
+    A node of an ONNX graph has a name like a path, and what a system keeps discloses nothing.
+    """
     with suppress(OSError, ValueError):
         top = Path(*path.parts[:2])
         return len(path.parts) > 1 and top.name not in ("proc", "sys", "dev") and top.exists()
@@ -77,7 +82,7 @@ def _is_on_this_machine(path: Path) -> bool:
 
 
 def _endings(outside: dict[str, Path]) -> dict[str, str]:
-    """Each path's last part, or as many as tell it from the others."""
+    """Return each path's last part, or as many as tell it from the others."""
 
     def ending(path: Path) -> str:
         others = set(outside.values()) - {path}
@@ -100,7 +105,7 @@ class Privacy:
         typed = sorted(map(re.escape, self._shown), key=len, reverse=True) or ["(?!)"]
         # These may have spaces in them, at which any other path is taken to end.
         known = {self._folder, Path.cwd(), Path.home(), Path(sys.prefix)}
-        starts = sorted((re.escape(str(each)) for each in known if each.name), key=len)[::-1]
+        starts = sorted((re.escape(str(place)) for place in known if place.name), key=len)[::-1]
         anywhere = "|".join([*starts, "/(?!/)", _DRIVE, r"\.\.[\\/]"])
         self._paths = re.compile(
             rf"{_BEFORE}({'|'.join(typed)}){_AFTER}"
@@ -109,9 +114,9 @@ class Privacy:
         )
 
     def _note(self, text: str) -> str:
-        if found := _TYPED_PATH.fullmatch(text):
+        if match := _TYPED_PATH.fullmatch(text):
             with suppress(RuntimeError):  # a ~ that is nobody's home
-                self._place(found[1], Path(os.path.normpath(names.file_of(found[1], self._folder))))
+                self._place(match[1], Path(os.path.normpath(names.file_of(match[1], self._folder))))
         return text
 
     def _place(self, typed: str, path: Path) -> None:
@@ -121,23 +126,23 @@ class Privacy:
             elif not typed.startswith(".."):
                 self._shown[typed] = way
 
-    def _short(self, found: re.Match[str]) -> str:
-        if found[1]:
-            return self._shown[found[1]]
-        if not _is_on_this_machine(path := Path(os.path.normpath(self._folder / found[0]))):
-            return found[0]
+    def _short(self, match: re.Match[str]) -> str:
+        if match[1]:
+            return self._shown[match[1]]
+        if not _is_on_this_machine(path := Path(os.path.normpath(self._folder / match[0]))):
+            return match[0]
         if "site-packages" in path.parts:
             return ELSEWHERE + path.as_posix().rpartition("site-packages/")[2]
         if path in (Path.home(), self._folder):
             return "." if path == self._folder else "~"
         way = relative(path, self._folder, self._project)
-        return (found[0] if way and found[0].startswith("..") else way) or ELSEWHERE + path.name
+        return (match[0] if way and match[0].startswith("..") else way) or ELSEWHERE + path.name
 
     def text(self, text: str) -> str:
         return self._paths.sub(self._short, text) if "/" in text or "\\" in text else text
 
     def message(self, text: str) -> str:
-        """For what a library wrote, which may name this machine too."""
+        """Clean what a library wrote, which may name this machine too."""
         return without_host(self.text(text))
 
     def of(self, stored: Stored) -> Stored:

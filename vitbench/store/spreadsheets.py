@@ -45,8 +45,8 @@ def lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 
 def _name_column(header: Sequence[str]) -> int | None:
     folded = [heading.casefold().replace("_", " ") for heading in header]
-    found = next((folded.index(name) for name in _NAME_COLUMNS if name in folded), None)
-    return found if sum(map(bool, header)) > 1 else None
+    place = next((folded.index(name) for name in _NAME_COLUMNS if name in folded), None)
+    return place if sum(map(bool, header)) > 1 else None
 
 
 def text_of(path: Path) -> str:
@@ -66,13 +66,16 @@ def text_of(path: Path) -> str:
 
 
 def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The delimiter is the one that gives a header, which may come after a title."""
+    """Return the delimiter that gives a header, and the lines from there.
+
+    A title may come first.
+    """
     text = text_of(path)
     for delimiter in ",;\t":
-        found = list(lines(path, text, delimiter))
-        for index, (_, cells) in enumerate(found):
+        rows = list(lines(path, text, delimiter))
+        for index, (_, cells) in enumerate(rows):
             if _name_column(cells) is not None:
-                return delimiter, found[index:]
+                return delimiter, rows[index:]
     raise InputError(
         f"{path} has no header: a line must name the column `model` and at least one more, with "
         "commas, semicolons or tabs between them. Save it as 'CSV UTF-8'."
@@ -88,7 +91,7 @@ def _decimal_mark(delimiter: str, lines: Sequence[tuple[int, list[str]]]) -> str
 
 
 def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], list[Line]]:
-    """The headings beside the model's, as `spelled` gives them, and the rows that name a model."""
+    """Return the headings beside the model's, as `spelled` gives them, and the lines that name a model."""
     delimiter, ((first, typed), *lines) = _from_the_header_on(path)
     named = _name_column(typed) or 0
     header = {i: spelled(heading) for i, heading in enumerate(typed) if heading and i != named}

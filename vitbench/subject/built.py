@@ -26,12 +26,12 @@ class Built(NamedTuple):
 
 
 def one_of(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """A batch of one sample, without data."""
+    """Return a batch of one sample, without data."""
     return torch.empty(1, *shape, dtype=dtype, device="meta")
 
 
 def four_levels(sizes: Sequence[Hashable]) -> list[int]:
-    """Which of the maps with these sizes a head takes: the last of each of the coarsest four sizes."""
+    """Choose the maps that a head takes: the last of each of the coarsest four sizes."""
     from vitbench_models.specs import quarters
 
     last = {size: index for index, size in enumerate(sizes)}

@@ -30,7 +30,7 @@ def _colours(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _seen_colours(processor: Any) -> dict[str, Any]:
-    """From what it makes of black and of white, since some do more than their settings say."""
+    """Read mean and std off black and white, since some processors do more than their settings say."""
     black, white = (
         np.asarray(processor(Image.new("RGB", (64, 64), shade))["pixel_values"][0], float)
         for shade in ("black", "white")
@@ -41,7 +41,7 @@ def _seen_colours(processor: Any) -> dict[str, Any]:
 
 
 def _readings(settings: dict[str, Any], side: int) -> Iterator[Preprocessing]:
-    """Each processor has its own rule for its sizes, so the usual ones are all tried."""
+    """Yield the usual readings of a processor's sizes, since each has its own rule for them."""
     size = settings.get("size") or {}
     resized = size.get("shortest_edge") or (sides(size) or [side])[0]
     fractions = side / (resized + NUDGE), settings.get("crop_pct"), 0.875, 1
@@ -55,7 +55,10 @@ def _readings(settings: dict[str, Any], side: int) -> Iterator[Preprocessing]:
 
 @functools.cache
 def preprocessing(name: str) -> Preprocessing:
-    """Without a `source` if there is no processor, or no reading of it gives its pixels."""
+    """Return a processor's settings.
+
+    They have no `source` if there is no processor, or no reading of it gives its pixels.
+    """
     noise = np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
     picture = Image.fromarray(noise).resize((483, 360), Image.Resampling.BICUBIC)
     try:

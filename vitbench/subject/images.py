@@ -20,7 +20,7 @@ MOST_IMAGES = 32
 
 
 def of_a_folder(folder: Path) -> tuple[bytes, ...]:
-    """At most MOST_IMAGES files, spread evenly over the folder and its subfolders in order of name."""
+    """Read at most MOST_IMAGES files, spread evenly over the folder and its subfolders in order of name."""
     if not folder.is_dir():
         raise InputError(f"images: there is no folder {folder}.")
     if not (names := list(filter(folders.is_image, folders.walk(folder)))):
@@ -38,7 +38,7 @@ def of_a_folder(folder: Path) -> tuple[bytes, ...]:
 
 
 def of_a_dataset(listing: Listing) -> tuple[bytes, ...]:
-    """Those of its spare images that can be read."""
+    """Return those of a dataset's spare images that can be read."""
     contents, spare = [], listing.spare()
     for fetch in listing.read(spare):
         with suppress(OSError, Damaged):
@@ -62,7 +62,7 @@ class Images:
         return len(self.contents)
 
     def by_channel(self, batch: Tensor) -> Tensor | None:
-        """A view that ends in channels, rows and columns, if it is a batch of images or videos."""
+        """Return a view that ends in channels, rows and columns, if it is a batch of images or videos."""
         if batch.ndim not in (4, 5) or not (
             batch.is_floating_point() or batch.dtype == torch.uint8
         ):
@@ -77,12 +77,15 @@ class Images:
         return self.by_channel(batch) is not None
 
     def prepare(self, content: bytes, channels: int) -> Pixels:
-        """Raises Damaged."""
+        """Decode, resize and crop an image, or raise Damaged."""
         how = self.preprocessing
         return pixels.prepare(pixels.decode(content, channels == 1, how.exif), self.size, how)
 
     def values(self, prepared: Sequence[Pixels], like: Tensor) -> Tensor:
-        """To copy into rows of `like`, a view by channel. A video shows one image in every frame."""
+        """Return values to copy into rows of `like`, a view by channel.
+
+        A video shows one image in every frame.
+        """
         levels = torch.from_numpy(np.stack(prepared)).to(like.device).permute(0, 3, 1, 2)
         if like.is_floating_point():
             mean, deviation = (statistic.to(like.device) for statistic in self._statistics)
@@ -94,10 +97,10 @@ class Images:
     @cached_property
     def _statistics(self) -> list[Tensor]:
         how = self.preprocessing
-        return [torch.tensor(each, device="cpu").view(-1, 1, 1) for each in (how.mean, how.std)]
+        return [torch.tensor(values, device="cpu").view(-1, 1, 1) for values in (how.mean, how.std)]
 
     def fill(self, batch: Tensor, first: int) -> None:
-        """A batch longer than the images repeats them."""
+        """Fill a batch with the images, and repeat them if it is longer."""
         rows = self.by_channel(batch)
         assert rows is not None
         for n in range(min(len(batch), len(self))):

@@ -37,11 +37,11 @@ def _refusal(case: Case, why: str) -> InputError:
 
 def class_scores(outputs: Any, batch: int, source: Source) -> Scores:
     case, every = source.case, outputs_in(outputs)
-    shapes = words.listed(f"{n} is {tuple(each.shape)}" for n, each in enumerate(every))
+    shapes = words.listed(f"{n} is {tuple(output.shape)}" for n, output in enumerate(every))
     sides = {
-        n: sum(length > 1 for length in each.shape[1:])
-        for n, each in enumerate(every)
-        if each.ndim and len(each) == batch
+        n: sum(length > 1 for length in output.shape[1:])
+        for n, output in enumerate(every)
+        if output.ndim and len(output) == batch
     }
     single, lists = ([n for n in sides if sides[n] == count] for count in (0, 1))
     fitting = lists if case.positive_above is None else single
@@ -49,7 +49,9 @@ def class_scores(outputs: Any, batch: int, source: Source) -> Scores:
         if case.scored_output not in range(-len(every), len(every)):
             raise _refusal(case, f"It has no output {case.scored_output}: {shapes}.")
         named = case.scored_output % len(every)
-        fitting, single = ([n for n in each if n == named] for each in (fitting, single))
+        fitting, single = (
+            [n for n in candidates if n == named] for candidates in (fitting, single)
+        )
     if not fitting:
         raise _refusal(
             case,
@@ -70,12 +72,12 @@ def matched(source: Source, subject: Subject, scores: Scores) -> ClassMap:
     dataset, outputs = source.case.dataset, scores.values.shape[1]
     assert dataset
     listing, given = datasets.listing(dataset, source.folder), dataset.classes or ()
-    own = subject.classes if len(subject.classes) == outputs else ()
+    model_classes = subject.classes if len(subject.classes) == outputs else ()
     try:
         listed = (
             classes.read(names.file_of(given, source.folder)) if isinstance(given, str) else given
         )
-        return classes.match(listing, outputs, listed, own)
+        return classes.match(listing, outputs, listed, model_classes)
     except InputError as error:
         other = f" That is for its {scores.which}, and `scored_output` chooses another."
         hint = other if scores.is_a_guess else ""

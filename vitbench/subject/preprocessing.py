@@ -16,7 +16,10 @@ from vitbench_models import registry
 
 
 def of_timm(config: Mapping[str, Any], size: tuple[int, int], source: str | None) -> Preprocessing:
-    """Some weights are tested at a larger size than their own, with another crop."""
+    """Read timm's config.
+
+    Some weights are tested at a larger size than their own, with another crop.
+    """
     at_its_test_size = sides((config.get("test_input_size") or ())[1:]) == size
     crop = (at_its_test_size and config.get("test_crop_pct")) or config.get("crop_pct")
     stated = {key: config.get(key) for key in ("crop_mode", "interpolation", "mean", "std")}
@@ -35,7 +38,7 @@ def of_a_builtin(name: str, source: str | None) -> Preprocessing:
 
 
 def _beside(weights: Path, size: tuple[int, int]) -> Preprocessing | None:
-    """timm and transformers each save a model's preprocessing next to its weights."""
+    """Read the preprocessing that timm or transformers saved next to a model's weights."""
     folder = weights if weights.is_dir() else weights.parent
     with suppress(OSError, ValueError, KeyError, TypeError):
         config = json.loads((folder / "config.json").read_bytes())
@@ -46,15 +49,19 @@ def _beside(weights: Path, size: tuple[int, int]) -> Preprocessing | None:
 
 
 def choose(case: Case, built: Built, folder: Path, size: tuple[int, int]) -> Preprocessing:
-    found: Preprocessing | None
+    from_the_model: Preprocessing | None
     if case.weights in (None, "pretrained"):
-        found = built.preprocessing()
+        from_the_model = built.preprocessing()
     else:  # nothing says that these weights were trained as the library's own were
-        found = _beside(names.file_of(str(case.weights), folder), size)
-        found = found or built.preprocessing().model_copy(update={"source": None})
+        from_the_model = _beside(names.file_of(str(case.weights), folder), size)
+        from_the_model = from_the_model or built.preprocessing().model_copy(update={"source": None})
     if not case.preprocess:
-        return found
+        return from_the_model
     # Without a mean and a deviation, the part that matters most is still a guess.
-    is_known = found.source or {"mean", "std"} <= case.preprocess.keys()
-    source = " and ".join(filter(None, [found.source, "`preprocess`"])) if is_known else None
-    return Preprocessing.model_validate(found.model_dump() | case.preprocess | {"source": source})
+    is_known = from_the_model.source or {"mean", "std"} <= case.preprocess.keys()
+    source = (
+        " and ".join(filter(None, [from_the_model.source, "`preprocess`"])) if is_known else None
+    )
+    return Preprocessing.model_validate(
+        from_the_model.model_dump() | case.preprocess | {"source": source}
+    )

@@ -32,7 +32,7 @@ def _of_the_user(source: Source, target: str) -> list[str]:
 def _of_ours(source: Source, name: str) -> list[str]:
     case = source.case
     keywords = f", **{case.args}" if case.args else ""
-    found = [
+    lines = [
         "import vitbench_models  # plain torch modules, which need nothing of vitbench",
         *([] if case.weights else [_SEED]),
         f"model = vitbench_models.create({name!r}, {case.size}, {case.attention or 'sdpa'!r}{keywords})",
@@ -40,35 +40,35 @@ def _of_ours(source: Source, name: str) -> list[str]:
     if case.weights == "pretrained":
         weights = str(shipped.timm_weights(name)).removeprefix("timm:")
         state = f"timm.create_model({weights!r}, pretrained=True).state_dict()"
-        found += [_NO_REPORTS, "import timm", f"vitbench_models.load_weights(model, {state})"]
-    return found
+        lines += [_NO_REPORTS, "import timm", f"vitbench_models.load_weights(model, {state})"]
+    return lines
 
 
 def building(source: Source) -> list[str]:
-    """They follow `import torch`, and leave it in `model`."""
+    """Return lines of Python that follow `import torch`, and leave the model in `model`."""
     case, (scheme, target) = source.case, names.split(source.case.model)
     if scheme == "builtin":
-        found = _of_ours(source, target)
+        lines = _of_ours(source, target)
     elif scheme == "code":
-        found = _of_the_user(source, target)
+        lines = _of_the_user(source, target)
     elif scheme == "file":
         file = names.file_of(target, source.folder).resolve()
-        found = [f"model = torch.export.load({str(file)!r}).module()", "model.eval = lambda: model"]
-        found = found if file.suffix == ".pt2" else [f"model = torch.jit.load({str(file)!r})"]
+        lines = [f"model = torch.export.load({str(file)!r}).module()", "model.eval = lambda: model"]
+        lines = lines if file.suffix == ".pt2" else [f"model = torch.jit.load({str(file)!r})"]
     else:
         first, *rest = libraries.named(scheme).lines(target, case)
-        found = [_NO_REPORTS, first, *([] if case.weights else [_SEED]), *rest]
+        lines = [_NO_REPORTS, first, *([] if case.weights else [_SEED]), *rest]
     if case.weights not in (None, "pretrained"):
         weights = Path(names.file_of(str(case.weights), source.folder)).resolve()
-        found += [
+        lines += [
             "from vitbench_models import load_weights",
             f"load_weights(model, {str(weights)!r})",
         ]
-    return found
+    return lines
 
 
 def preparing(how: Preprocessing, size: tuple[int, int], channels: int) -> list[str]:
-    """They define `prepare(path)`, which gives a batch of one by the very code that scoring uses."""
+    """Return lines that define `prepare(path)`, which gives a batch of one by scoring's own code."""
     settings = how.model_dump(exclude={"source"})
     mean, std = (f"np.float32(HOW.{key}){'.mean()' * (channels == 1)}" for key in ("mean", "std"))
     return [

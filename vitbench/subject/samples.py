@@ -17,18 +17,18 @@ from vitbench_models import UnsupportedError
 
 
 def of_examples(examples: Any) -> Inputs:
-    """A caller's own tensors: one, a tuple of positional ones, or a dict of keywords."""
+    """Take a caller's own tensors: one, a tuple of positional ones, or a dict of keywords."""
     if isinstance(examples, dict):
-        found = Inputs((), examples)
+        inputs = Inputs((), examples)
     else:
-        found = Inputs(tuple(examples) if isinstance(examples, list | tuple) else (examples,), {})
-    shapes = [tuple(tensor.shape) for tensor in found.tensors()]
+        inputs = Inputs(tuple(examples) if isinstance(examples, list | tuple) else (examples,), {})
+    shapes = [tuple(tensor.shape) for tensor in inputs.tensors()]
     if not shapes:
         raise InputError("`inputs` holds no tensor. Give a tuple or a dict of example tensors.")
     # A sequence may come first, as torch's recurrent and attention layers have it.
     if not any(shape[:1] == (1,) or shape[1:-1] == (1,) for shape in shapes):
         raise InputError(f"`inputs` must be a batch of one sample, not {shapes[0]}. Give x[:1].")
-    return found
+    return inputs
 
 
 def _stated(case: Case) -> Inputs:
@@ -61,8 +61,11 @@ def choose(case: Case, built: Built) -> Inputs:
 
 
 def size_of(sample: Inputs, case: Case) -> Size | None:
-    """The size that really runs: the one asked for if the inputs follow it. None with no image."""
-    stated = (str(length) for each in case.inputs or () for length in each["shape"])
+    """Return the size that really runs, or None with no image.
+
+    It is the one asked for if the inputs follow that.
+    """
+    stated = (str(length) for spec in case.inputs or () for length in spec["shape"])
     shapes = [tuple(tensor.shape[1:]) for tensor in sample.tensors()]
     if (
         case.kind == "attention"

@@ -16,7 +16,7 @@ def seed() -> None:
 
 @contextmanager
 def restored() -> Iterator[None]:
-    """For work in a caller's own process."""
+    """Restore every random generator after the block, for work in a caller's own process."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
@@ -28,7 +28,7 @@ def restored() -> Iterator[None]:
 
 @contextmanager
 def afresh() -> Iterator[None]:
-    """For work that may import a model's file, which is free to draw as it is imported."""
+    """Seed the generators for the block, since a model's file is free to draw as it is imported."""
     with restored():
         seed()
         yield

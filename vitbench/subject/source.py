@@ -110,7 +110,7 @@ class Source:
                 self.build()
 
     def native_size(self) -> Size | None:
-        """The size in the model's own config, if it has one."""
+        """Return the size in the model's own config, if it has one."""
         scheme, target = names.split(self.case.model)
         if scheme in libraries.PACKAGES:
             return libraries.named(scheme).native_size(target, self.case)
@@ -151,7 +151,7 @@ class Source:
         return self._of_the_user(model)
 
     def _of_the_user(self, model: nn.Module) -> Built:
-        """A model that their code took from timm still has its config."""
+        """Describe a user's model. One that their code took from timm still has its config."""
         built = Built(model, native_size=inspection.configured_size(model))
         if isinstance(config := getattr(model, "pretrained_cfg", None), dict):
             how = partial(preprocessing.of_timm, config, self.case.size, "its pretrained_cfg")
@@ -169,7 +169,7 @@ class Source:
             ) from None
 
     def _load_weights(self, model: nn.Module, file: Path) -> str:
-        """Gives which weights they are."""
+        """Load weights, and say which they are."""
         # Imported late, since a check takes our models from another commit.
         from vitbench_models import checkpoints
 
@@ -188,7 +188,10 @@ class Source:
         return [axis for axis in changed if axis.transform]
 
     def build(self) -> Subject:
-        """Seeded, so the same every time. Raises UnsupportedError for a size that it cannot take."""
+        """Build the subject, seeded, so that it is the same every time.
+
+        A size that it cannot take raises UnsupportedError.
+        """
         case, built = self.case, self._fetched()
         if case.mode == "train" and holdings.is_fixed_graph(built.model):
             raise UnsupportedError(
@@ -225,7 +228,10 @@ class Source:
         return replace(subject, built={"weights": taken})
 
     def _with_head(self, subject: Subject) -> Subject:
-        """A file of weights may be the classifier's, or that of the backbone and head together."""
+        """Add the head.
+
+        A file of weights may be the classifier's, or that of backbone and head together.
+        """
         misfit = None
         try:
             subject = self._with_weights(subject)
@@ -250,19 +256,19 @@ class Source:
         if not (contents := self._real_images()):
             return None
         how = preprocessing.choose(self.case, built, self.folder, size)
-        found = images.Images(contents, size, how)
-        if not any(map(found.fits, sample.tensors())):
+        made = images.Images(contents, size, how)
+        if not any(map(made.fits, sample.tensors())):
             raise UnsupportedError(
                 "Real images need an input with 1 or 3 channels, a height and a width."
             )
-        return found
+        return made
 
     def own_preprocessing(self, size: Size) -> Preprocessing:
-        """Even for a case that has no real images."""
+        """Return the model's preprocessing, even for a case that has no real images."""
         return preprocessing.choose(self.case, self._fetched(), self.folder, size)
 
     def build_for_shapes(self) -> Subject:
-        """Without data, if its constructor allows and nothing needs its weights."""
+        """Build the subject without data, if its constructor allows and nothing needs its weights."""
         has_values = self.case.weights or names.split(self.case.model)[0] == "file"
         if not (has_values or any(axis.needs_weights for axis in self._transforms())):
             # Reading a value, moving to a GPU or quantising would each raise in its own way.

@@ -74,7 +74,7 @@ class Subject:
 
     @property
     def made_up(self) -> str:
-        """What of its data is not real, in words."""
+        """Say what of its data is not real."""
         parts = {"random weights": self.random_weights, "noise": self.is_fed_noise}
         return " and ".join(part for part, applies in parts.items() if applies)
 
@@ -90,7 +90,10 @@ class Subject:
     def inputs(
         self, batch: int, device: str, case: Case | None = None, *, values: bool = True
     ) -> Inputs:
-        """The same values every time. Without a case, in the precision of the model's weights."""
+        """Return the same inputs every time.
+
+        Without a case, they are in the precision of the model's weights.
+        """
         floats = (p.dtype for p in self.model.parameters() if p.is_floating_point())
         precision = weight_dtype(case) if case else next(floats, torch.float32)
         generator = (
@@ -110,12 +113,12 @@ class Subject:
         return self.sample.map(filled)
 
     def batches(self, batch: int, device: str) -> Iterator[Inputs]:
-        """In fp32: as many as it takes to show every image, or one batch of noise."""
+        """Yield as many batches in fp32 as it takes to show every image, or one batch of noise."""
         for first in range(0, len(self.images) if self.images else 1, batch):
             yield replace(self, first_image=self.first_image + first).inputs(batch, device)
 
     def calibration(self, batch: int | None = None) -> Iterator[Inputs]:
-        """What a quantiser learns its ranges from: each image once, or a few of noise."""
+        """Yield what a quantiser learns its ranges from: each image once, or a few of noise."""
         return self.batches(batch or (1 if self.images else _NOISE_TO_CALIBRATE), "cpu")
 
     def _fill(self, tensor: Tensor, sample: Tensor, generator: torch.Generator) -> None:
@@ -132,7 +135,7 @@ class Subject:
 
     @property
     def is_lazy(self) -> bool:
-        """A lazy layer has no weights until its first call."""
+        """Tell whether it has a lazy layer, which has no weights until its first call."""
         return any(map(nn.parameter.is_lazy, holdings.held_tensors(self.model)))
 
     def materialise(self) -> None:
@@ -179,7 +182,10 @@ def computation(
     device_type: str,
     scale: Callable[[Tensor], Tensor] = lambda loss: loss,
 ) -> Step:
-    """The forward pass, and in training the loss and backward pass. It gives outputs or loss."""
+    """Return a step: the forward pass, and in training the loss and backward pass.
+
+    It gives outputs or loss.
+    """
 
     def forward() -> Any:
         if case.cast != "autocast":

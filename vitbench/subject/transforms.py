@@ -28,7 +28,7 @@ def fused(subject: Subject, case: Case) -> Subject:
 
 
 def _switch_on_checkpointing(model: Any) -> str | None:
-    """Through the first switch that is found, from the outside in. Gives which that was."""
+    """Use the first switch that is found, from the outside in, and return its name."""
     if hasattr(model, "set_grad_checkpointing"):
         model.set_grad_checkpointing(True)
         return "set_grad_checkpointing"

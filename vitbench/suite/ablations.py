@@ -26,11 +26,11 @@ def _matches(model: Model, catalogue: Catalogue) -> Iterator[Model]:
     ):
         yield model
         return
-    own = {"builtin": names.builtins(), "attention": list(names.ATTENTION_MASKS)}
-    known = own[scheme] if scheme in own or not catalogue else catalogue(scheme)
-    if not (found := fnmatch.filter(known, pattern)):
+    by_kind = {"builtin": names.builtins(), "attention": list(names.ATTENTION_MASKS)}
+    known = by_kind[scheme] if scheme in by_kind or not catalogue else catalogue(scheme)
+    if not (matches := fnmatch.filter(known, pattern)):
         raise ValueError(f"no model matches {model.name}.{did_you_mean(pattern, known)}")
-    for name in found:
+    for name in matches:
         label = model.label and f"{model.label} {name}"
         yield model.model_copy(
             update={"name": model.name.removesuffix(pattern) + name, "label": label}
@@ -50,7 +50,7 @@ def combinations(model: Model) -> Iterator[Model]:
 
 
 def _with_own_scores(entry: Model, models: list[Model]) -> Iterator[Model]:
-    """One accuracy is never handed to several models."""
+    """Give each model its own scores, so that one accuracy is never handed to several."""
     if entry.scores and names.is_wildcard(entry.name):
         raise ValueError("a wildcard takes no `scores`. Name each model, or use a scores.csv.")
     for name, values in (entry.scores or {}).items():
@@ -60,12 +60,15 @@ def _with_own_scores(entry: Model, models: list[Model]) -> Iterator[Model]:
                 f"{len(values)}. Write decimals with a point, and null where there is none."
             )
     for index, model in enumerate(models):
-        own = entry.scores and {name: (values[index],) for name, values in entry.scores.items()}
-        yield model.model_copy(update={"scores": own})
+        scores = entry.scores and {name: (values[index],) for name, values in entry.scores.items()}
+        yield model.model_copy(update={"scores": scores})
 
 
 def _one_of(known: Model, again: Model) -> Model:
-    """The entry that names a model may give it scores, and the wildcard that matches it a group."""
+    """Merge two entries.
+
+    The one that names a model may give it scores, and a wildcard that matches it a group.
+    """
     said = {
         key: getattr(known, key) or getattr(again, key) for key in ("scores", "scored_at", "group")
     }
@@ -76,7 +79,7 @@ def _one_of(known: Model, again: Model) -> Model:
 
 
 def _on_whole_sweeps(claim: AnyClaim, swept: Mapping[str, Model]) -> AnyClaim:
-    """A claim that names an entry with `over` is about each of its models."""
+    """Make a claim that names an entry with `over` about each of its models."""
 
     def entry(reference: Any) -> Any:
         if isinstance(reference, tuple):
@@ -88,7 +91,7 @@ def _on_whole_sweeps(claim: AnyClaim, swept: Mapping[str, Model]) -> AnyClaim:
 
 
 def expanded(suite: Suite, catalogue: Catalogue = None) -> Suite:
-    """A model that is both named and matched appears once."""
+    """Expand wildcards and `over`. A model that is both named and matched appears once."""
     models: dict[str, Model] = {}
     for index, entry in enumerate(suite.models):
         with blamed_on("models", index):

@@ -74,12 +74,12 @@ class Check(Section):
 
     @property
     def budget(self) -> tuple[float, float]:
-        """The usual seconds for a case, and the most."""
+        """Return the usual seconds for a case, and the most."""
         most = self.most_seconds or self.seconds or _MOST_SECONDS
         usual = self.seconds or min(_USUAL_SECONDS, most)
         return usual, max(usual, most)
 
     @property
     def seconds_before_failing(self) -> float:
-        """How long a timing goes on that would otherwise fail undecided."""
+        """Return how long a timing goes on that would otherwise fail undecided."""
         return max(self.budget[1], self.most_seconds or _MOST_SECONDS)

@@ -87,10 +87,10 @@ class PreprocessKeys(Section):
             )
 
     def for_a_case(self) -> dict[str, Any]:
-        found, white = self.model_dump(exclude_none=True), 255 if self._is_of_255 else 1
-        for key in found.keys() & {"mean", "std"}:
-            found[key] = [level / white for level in found[key]] * (3 // len(found[key]))
-        return found
+        settings, white = self.model_dump(exclude_none=True), 255 if self._is_of_255 else 1
+        for key in settings.keys() & {"mean", "std"}:
+            settings[key] = [level / white for level in settings[key]] * (3 // len(settings[key]))
+        return settings
 
 
 def _preprocess_keys(given: Any) -> Any:

@@ -20,7 +20,7 @@ Place = tuple[str | int, ...]
 
 
 def typed_scalar(text: str) -> Any:
-    """An unquoted word as a number, a boolean, None or itself."""
+    """Read an unquoted word as a number, a boolean, None or itself."""
     words = {"true": True, "yes": True, "false": False, "no": False, "null": None, "~": None}
     words |= {"on": True, "off": False}
     if re.fullmatch(r"[+-]?\d[\d_]{0,30}", text):
@@ -61,13 +61,16 @@ class Document:
         return InputError(f"{place}: this is not valid YAML: {cause}.{hint}")
 
     def error(self, place: Place, message: str) -> InputError:
-        """`message`, after the file, the line and the keys. Steps not in the file are dropped."""
-        found: Place = ()
+        """Return `message` after the file, the line and the keys.
+
+        Steps not in the file are dropped.
+        """
+        nearest: Place = ()
         for step in place:
-            if (*found, step) in self._lines:
-                found = (*found, step)
-        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in found)
-        where = f":{self._lines[found]}: {path.lstrip('.')}" if found else ""
+            if (*nearest, step) in self._lines:
+                nearest = (*nearest, step)
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in nearest)
+        where = f":{self._lines[nearest]}: {path.lstrip('.')}" if nearest else ""
         return InputError(f"{self.name}{where}: {message}")
 
     def _plain(self, node: yaml.Node, place: Place, typed: bool) -> Any:
@@ -92,7 +95,7 @@ class Document:
         )
 
     def _mapping(self, node: yaml.MappingNode, place: Place, typed: bool) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        stated: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key_node, value in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
@@ -107,9 +110,9 @@ class Document:
                 continue
             first_line = self._lines.get((*place, key))
             self._lines[*place, key] = key_node.start_mark.line + 1
-            if key in own:
+            if key in stated:
                 message = f"the key {key!r} is repeated; it is first on line {first_line}."
                 raise self.error((*place, key), message)
             sweeps = key == "over" and "models" in place
-            own[key] = self._plain(value, (*place, key), typed or key in _TYPED_KEYS or sweeps)
-        return merged | own
+            stated[key] = self._plain(value, (*place, key), typed or key in _TYPED_KEYS or sweeps)
+        return merged | stated

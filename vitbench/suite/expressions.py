@@ -88,7 +88,7 @@ def _value(node: ast.expr, variables: Mapping[str, Fraction]) -> Fraction:
 
 
 def evaluate(text: str, variables: Mapping[str, Fraction]) -> Fraction:
-    """The exact value of `text`. Raises ValueError, with the cause, for anything else."""
+    """Return the exact value of `text`, or raise ValueError with the cause."""
     try:
         return _value(_parsed(text), variables)
     except ZeroDivisionError:

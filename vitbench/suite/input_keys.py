@@ -56,28 +56,31 @@ def _one(given: Any, name: str | None = None) -> dict[str, Any]:
     shape = given["shape"] if isinstance(given["shape"], list | tuple) else [given["shape"]]
     if len(shape) > _MOST_AXES:
         raise ValueError(f"an input may have at most {_MOST_AXES} axes.")
-    found: dict[str, Any] = {"shape": [_length(length) for length in shape]}
+    spec: dict[str, Any] = {"shape": [_length(length) for length in shape]}
     if (dtype := _dtype(given.get("dtype") or "float32")) != "float32":
-        found["dtype"] = dtype
-    return found | ({"name": name} if (name := name or given.get("name")) else {})
+        spec["dtype"] = dtype
+    return spec | ({"name": name} if (name := name or given.get("name")) else {})
 
 
 def parse(given: Any) -> list[dict[str, Any]]:
-    """A list is positional inputs, a mapping is keywords, and one shape is one input."""
+    """Read `inputs`.
+
+    A list is positional inputs, a mapping is keywords, and one shape is one input.
+    """
     if isinstance(given, Mapping) and not ("shape" in given and given.keys() <= _KEYS):
-        found = [_one(value, name) for name, value in given.items()]
+        specs = [_one(value, name) for name, value in given.items()]
     elif isinstance(given, list | tuple) and any(
         isinstance(x, list | tuple | Mapping) for x in given
     ):
-        found = [_one(value) for value in given]
+        specs = [_one(value) for value in given]
     else:
-        found = [_one(given)] if given != [] else []
-    if not 1 <= len(found) <= _MOST_INPUTS:
+        specs = [_one(given)] if given != [] else []
+    if not 1 <= len(specs) <= _MOST_INPUTS:
         raise ValueError(f"give from 1 to {_MOST_INPUTS} inputs.")
-    names = [each["name"] for each in found if "name" in each]
+    names = [spec["name"] for spec in specs if "name" in spec]
     if len(set(names)) < len(names):
         raise ValueError("two inputs have the same name.")
-    return found
+    return specs
 
 
 def of_flags(words: list[str]) -> list[dict[str, Any]]:

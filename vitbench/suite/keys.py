@@ -95,7 +95,7 @@ class Suite(_Axes):
         return self
 
     def axes(self) -> dict[str, tuple[Any, ...]]:
-        """The values on each axis, by the name of the case's field."""
+        """Return the values on each axis, by the name of the case's field."""
         return {name: getattr(self, key) or (None,) for name, key in SUITE_KEYS.items()}
 
     def stored(self) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Suite(_Axes):
 
 
 def json_schema() -> dict[str, Any]:
-    """The schema for editors, in which any list may also be a single value."""
+    """Return the schema for editors, in which any list may also be a single value."""
     schema = Suite.model_json_schema()
     for section in (schema, *schema["$defs"].values()):
         for key, field in section.get("properties", {}).items():

@@ -28,19 +28,19 @@ class LoadedSuite:
 
     @property
     def is_complete(self) -> bool:
-        """Whether it has no wildcard or native size that only a library could settle."""
+        """Tell whether it has no wildcard or native size that only a library could settle."""
         return not any(
             c.size == names.NATIVE or names.is_wildcard(c.model) for c in self.plan.cases
         )
 
     @property
     def folder(self) -> Path:
-        """Where the files that the suite names are looked for."""
+        """Return where the files that the suite names are looked for."""
         return self.file.parent if self.file else Path.cwd()
 
 
 def builtin_suites() -> dict[str, Path]:
-    """A wheel has them inside the package, and a checkout beside it."""
+    """Find the shipped suites. A wheel has them inside the package, and a checkout beside it."""
     folder = _PACKAGE / "suites" if (_PACKAGE / "suites").is_dir() else _PACKAGE.parent / "suites"
     return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
@@ -99,7 +99,7 @@ def _planned(suite: Suite, error: Blame, file: Path | None = None) -> LoadedSuit
 
 
 def of_keys(data: Mapping[str, Any]) -> LoadedSuite:
-    """The suite that flags or arguments stand for."""
+    """Return the suite that flags or arguments stand for."""
     return _planned(_validated(data, _flag_error), _flag_error)
 
 

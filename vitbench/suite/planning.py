@@ -77,7 +77,10 @@ def _settled(size: tuple[int, int], model: Model, native: NativeSizes) -> tuple[
 
 
 def _axes(suite: Suite, model: Model) -> dict[str, tuple[Any, ...]]:
-    """torch cannot run an .onnx file, so there the default runtime is another."""
+    """Return a model's axes.
+
+    torch cannot run an .onnx file, so there the default runtime is another.
+    """
     axes = suite.axes()
     if names.is_onnx(model.name):
         axes["runtime"] = tuple(r for r in axes["runtime"] if r != "torch") or (names.ONNX_RUNTIME,)
@@ -151,7 +154,11 @@ def _grid(
 
 def _references(claim: claim_keys.AnyClaim) -> list[claim_keys.ModelReference]:
     if isinstance(claim, claim_keys.Comparison):
-        return [each for each in claim.order or (claim.model, claim.than) if each is not None]
+        return [
+            reference
+            for reference in claim.order or (claim.model, claim.than)
+            if reference is not None
+        ]
     return [claim.model]
 
 
@@ -172,7 +179,7 @@ def _claim_sizes(suite: Suite, claim: claim_keys.AnyClaim) -> tuple[tuple[int, i
 def _sides(
     suite: Suite, claim: claim_keys.AnyClaim
 ) -> Iterator[tuple[int, Model, dict[str, Fraction]]]:
-    """Each model that a claim is about, with its side and the numbers that `over` gave it."""
+    """Yield each model that a claim is about, with its side and the numbers that `over` gave it."""
     for side, reference in enumerate(_references(claim)):
         entry = resolve(suite, reference)
         for model in ablations.combinations(entry):
@@ -204,7 +211,7 @@ def _check_sweep(claim: claim_keys.AnyClaim, model: Model) -> None:
 
 
 def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> Iterator[_Wanted]:
-    """A claim takes the first value of each of the suite's axes."""
+    """Yield the cases that a claim needs. It takes the first value of each of the suite's axes."""
     settings: dict[str, Any] = {key: values[0] for key, values in suite.axes().items()}
     settings |= {
         "images": suite.images,
@@ -274,7 +281,7 @@ def check_references(suite: Suite) -> None:
 
 
 def _references_for(cases: Sequence[Case]) -> Iterator[Case]:
-    """A drop is from eager fp32, so that is scored even if the suite does not list it."""
+    """Yield eager fp32 for each scored model that lacks it, since a drop is taken from that."""
     scored = [case for case in cases if case.dataset and "accuracy" in case.metrics]
     covered = {case.scored_subject for case in scored if case.is_plain_fp32}
     for case in scored:
@@ -292,7 +299,7 @@ def _references_for(cases: Sequence[Case]) -> Iterator[Case]:
 
 
 def _merged(wanted: Iterable[_Wanted]) -> Plan:
-    """Each case once, with all that the sweep and the claims want of it."""
+    """Plan each case once, with all that the sweep and the claims want of it."""
     cases: list[Case] = []
     places: dict[str, int] = {}
     points: dict[str, list[Point]] = {}
@@ -307,30 +314,38 @@ def _merged(wanted: Iterable[_Wanted]) -> Plan:
             cases[place] = known.model_copy(update={"metrics": metrics, "modules": modules})
         if claim is not None:
             points.setdefault(claim, []).append(Point(place, side, variables))
-    return Plan(cases=tuple(cases), points={claim: tuple(own) for claim, own in points.items()})
+    return Plan(
+        cases=tuple(cases),
+        points={claim: tuple(claim_points) for claim, claim_points in points.items()},
+    )
 
 
 def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
-    """A model whose own size is not in `native` keeps NATIVE in its place."""
+    """Turn a suite into cases.
+
+    A model whose own size is not in `native` keeps NATIVE in its place.
+    """
     if (count := _planned_count(suite)) > MOST_CASES:
         raise BadKey((), f"this makes {count:,} cases, and the limit is {MOST_CASES:,}. Split it.")
     wanted = list(map(_Wanted, _sweep(suite, native or {})))
     for index, claim in enumerate(suite.claims):
         with blamed_on("claims", index):
             wanted += _points(suite, claim, native or {})
-    if not suite.dataset and any("accuracy" in each.case.metrics for each in wanted):
+    if not suite.dataset and any("accuracy" in request.case.metrics for request in wanted):
         raise BadKey(
             ("metrics",), "`accuracy` needs labelled images. Give them as `dataset`, or --dataset."
         )
-    if True in suite.axes()["checkpointing"] and all(each.case.mode != "train" for each in wanted):
+    if True in suite.axes()["checkpointing"] and all(
+        request.case.mode != "train" for request in wanted
+    ):
         raise BadKey(
             ("checkpointing",), "this is for training. Add `mode: train`, or --mode train."
         )
-    return _merged([*wanted, *map(_Wanted, _references_for([each.case for each in wanted]))])
+    return _merged([*wanted, *map(_Wanted, _references_for([request.case for request in wanted]))])
 
 
 def check_memory_limit(suite: Suite, placed: Plan) -> None:
-    """On a CPU it is torch's tensors that are measured, and another runtime's resident memory."""
+    """Refuse one limit on a CPU for both torch's tensors and another runtime's resident memory."""
     measured = (c for c in placed.cases if c.kind == "model" and c.on_host and c.uses_device)
     if suite.memory_limit and len({case.runtime == DEFAULTS["runtime"] for case in measured}) > 1:
         raise InputError(
@@ -340,7 +355,7 @@ def check_memory_limit(suite: Suite, placed: Plan) -> None:
 
 
 def placed(draft: Plan, automatic: Callable[[Case], str]) -> Plan:
-    """The plan with the device `auto` settled, which takes torch and so comes later."""
+    """Return the plan with the device `auto` settled, which takes torch and so comes later."""
     cases = [
         case.model_copy(update={"device": automatic(case)}) if case.device == "auto" else case
         for case in draft.cases

@@ -18,9 +18,9 @@ _FOR_EACH_MODEL = ("args", "over", "inputs", "weights", "head", "preprocess", *O
 
 
 def _plain(value: Any) -> Any:
-    """As YAML would give it."""
+    """Return a value as YAML would give it."""
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     if isinstance(value, os.PathLike):
@@ -43,7 +43,7 @@ def _entries(models: Any) -> list[dict[str, Any]]:
 
 
 def _named(entries: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The entries with a name in place of each object, and those objects by their labels."""
+    """Return the entries with a name in place of each object, and those objects by their labels."""
     objects: dict[str, Any] = {}
     taken, named = {entry.get("label") for entry in entries}, []
     for entry in entries:
@@ -56,7 +56,9 @@ def _named(entries: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], dict[st
                 )
             stem = getattr(model, "__name__", type(model).__name__)
             numbered = (f"{stem} {n}" if n > 1 else stem for n in itertools.count(1))
-            label = str(entry.get("label") or next(each for each in numbered if each not in taken))
+            label = str(
+                entry.get("label") or next(entry for entry in numbered if entry not in taken)
+            )
             taken.add(label)
             objects[label.strip()] = model
             entry = entry | {"name": names.IN_MEMORY + label, "label": label}
@@ -70,7 +72,7 @@ def load(keys: Mapping[str, Any]) -> tuple[LoadedSuite, dict[str, Any]]:
     common = {key: data.pop(key) for key in _FOR_EACH_MODEL if key in data}
     objects: dict[str, Any] = {}
     if data.get("models") is not None:
-        data["models"], objects = _named([common | each for each in _entries(data["models"])])
+        data["models"], objects = _named([common | entry for entry in _entries(data["models"])])
     try:
         json.dumps(data)
     except TypeError as error:

@@ -33,7 +33,7 @@ def is_stated(name: str) -> bool:
 
 
 def higher_is_better(name: str) -> bool | None:
-    """As the name says, or else as the well-known words of its subject agree. None if that cannot be told."""
+    """Tell a score's direction from its name's sign or well-known words, or return None."""
     if stated := _STATED.search(name):
         return not stated[1]
     joined = re.sub(r"(?<=[a-z])[-_ @]+(?=\d)", "", name.casefold())  # top-1, AP@50
@@ -55,7 +55,7 @@ def how_to_state(name: str) -> str:
 
 
 def key(name: str) -> str:
-    """What spellings of one name have in common: `Top-1 (%)` is `top1`."""
+    """Return what spellings of one name have in common: `Top-1 (%)` is `top1`."""
     return re.sub(r"\W|_", "", _STATED.sub("", name).casefold())
 
 
@@ -74,8 +74,8 @@ def _parse(given: Any) -> dict[str, tuple[float | None, ...]]:
     for name, typed in given.items():
         check_name(name)
         scores[name] = tuple(
-            None if each is None else spellings.parse_number(str(each), _mark(str(each)))
-            for each in (typed if isinstance(typed, list | tuple) else [typed])
+            None if value is None else spellings.parse_number(str(value), _mark(str(value)))
+            for value in (typed if isinstance(typed, list | tuple) else [typed])
         )
     if len(set(map(key, scores))) < len(scores):
         raise ValueError(f"two of {', '.join(scores)} are spellings of one name.")
@@ -83,7 +83,10 @@ def _parse(given: Any) -> dict[str, tuple[float | None, ...]]:
 
 
 def _mark(text: str) -> str | None:
-    """In YAML a point is a decimal point. A comma may be either."""
+    """Return a number's decimal mark, if it is known.
+
+    In YAML a point is one, and a comma may be either.
+    """
     return "." if "." in text else None
 
 

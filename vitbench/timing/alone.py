@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.timing import records, rounds
 from vitbench.timing.keys import Timing
 from vitbench.timing.scheduler import Clock
 
 #: Takes a turn of about so many seconds, and at least so many calls.
-Take = Callable[[float, int], Taken]
+Take = Callable[[float, int], TurnResult]
 
 
 class _OneSeat:
@@ -25,11 +25,11 @@ class _OneSeat:
     def begin(self, cases: Sequence[str]) -> Mapping[str, Failure]:
         return {}
 
-    def take(self, case: str, seconds: float, fewest_calls: int) -> Taken:
+    def take(self, case: str, seconds: float, fewest_calls: int) -> TurnResult:
         return self._take(seconds, fewest_calls)
 
     def end(self) -> None:
-        """Its owner ends the process."""
+        """Leave the process to its owner, who ends it."""
 
 
 def timed(record: Record, take: Take, timing: Timing, clock: Clock = time.perf_counter) -> Record:

@@ -17,14 +17,14 @@ def t_quantile(degrees: float, confidence: float = 0.95) -> float:
 
 
 def percentile(samples: Sequence[float], level: int) -> float | None:
-    """None unless enough samples lie beyond it: 100 in all for p90, 1000 for p99."""
+    """Return a percentile, or None unless ten samples lie beyond it: 100 in all for p90, 1000 for p99."""
     if len(samples) * (100 - level) < 100 * _SAMPLES_BEYOND_A_PERCENTILE:
         return None
     return float(np.percentile(samples, level))
 
 
 def ratio(top: Quantity, bottom: Quantity) -> Quantity:
-    """The ratio of two independent estimates; their relative errors add in quadrature."""
+    """Return the ratio of two independent estimates. Their relative errors add in quadrature."""
     value = top.value / bottom.value
     down = math.hypot(math.log(top.value / top.low), math.log(bottom.high / bottom.value))
     up = math.hypot(math.log(top.high / top.value), math.log(bottom.value / bottom.low))
@@ -32,7 +32,7 @@ def ratio(top: Quantity, bottom: Quantity) -> Quantity:
 
 
 def order(first: Quantity, second: Quantity) -> int | None:
-    """-1, 0 or 1 as `first` is below, equal to or above `second`; None if it cannot be told."""
+    """Return -1, 0 or 1 as `first` is below, equal to or above `second`, or None if it cannot be told."""
     if first.low == first.high and second.low == second.high:
         return (first.value > second.value) - (first.value < second.value)
     if min(first.low, second.low) <= 0:  # which has no logarithm

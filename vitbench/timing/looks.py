@@ -26,7 +26,7 @@ class Looks(NamedTuple):
         return 1 - self.error * (1 - self.early_share)
 
     def early_confidence(self, rounds: int) -> float | None:
-        """None if there is no look after this many rounds."""
+        """Return the confidence for a look after this many rounds, or None if none is due."""
         at, number = self.first, _EVENNESS
         while at < rounds:
             at, number = math.ceil(_GROWTH * at), number + 1

@@ -13,6 +13,7 @@ _PAIRED_CORRECTION = 0.25
 
 
 def _edge(inside: float, outside: float, is_inside: Callable[[float], bool]) -> float:
+    """Find by bisection where `is_inside` stops being true."""
     for _ in range(_HALVINGS):
         middle = (inside + outside) / 2
         inside, outside = (middle, outside) if is_inside(middle) else (inside, middle)
@@ -28,7 +29,10 @@ def share(right: int, images: int) -> Quantity:
 
 
 def drop(differing: Disagreement, confidence: float = 0.95) -> Quantity:
-    """In points, with Tango's score interval (1998), which has width even if no image differs."""
+    """Return the drop in points, with Tango's score interval (1998).
+
+    That has width even if no image differs.
+    """
     lost, gained, images = differing
     z = NormalDist().inv_cdf((1 + confidence) / 2)
 
@@ -47,7 +51,7 @@ def drop(differing: Disagreement, confidence: float = 0.95) -> Quantity:
 def images_to_decide(
     differing: Disagreement, points: float, confidence: float = 0.95
 ) -> int | None:
-    """How many, at these rates, would put the drop's interval on one side of `points`."""
+    """Return how many images, at these rates, would put the drop's interval on one side of `points`."""
 
     def is_open(log_images: float) -> bool:
         scale = math.exp(log_images) / differing.images
@@ -68,7 +72,7 @@ def advice(differing: Disagreement, points: float, confidence: float = 0.95) -> 
 
 
 def _shared(first: Accuracy, second: Accuracy, top: int) -> list[tuple[bool, bool]]:
-    """For each image that both scored, whether each was right."""
+    """Return, for each image that both scored, whether each was right."""
     if not first.is_of_the_same_images(second):
         return []
     right = RIGHT[:top]
@@ -80,7 +84,7 @@ def _shared(first: Accuracy, second: Accuracy, top: int) -> list[tuple[bool, boo
 
 
 def disagreement(first: Accuracy, second: Accuracy, top: int = 1) -> Disagreement | None:
-    """None unless they were scored on some of the same images."""
+    """Count the images that only one of the two got right. Return None if they share no image."""
     both = _shared(first, second, top)
     return (
         Disagreement(both.count((True, False)), both.count((False, True)), len(both))
@@ -90,5 +94,5 @@ def disagreement(first: Accuracy, second: Accuracy, top: int = 1) -> Disagreemen
 
 
 def on_shared_images(first: Accuracy, second: Accuracy, top: int = 1) -> list[float]:
-    """Each one's score, in per cent."""
-    return [100 * sum(own) / len(own) for own in zip(*_shared(first, second, top), strict=True)]
+    """Return each one's score on the images that both scored, in per cent."""
+    return [100 * sum(hits) / len(hits) for hits in zip(*_shared(first, second, top), strict=True)]

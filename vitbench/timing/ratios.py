@@ -1,5 +1,8 @@
-"""Figures made fit to divide: those timed in turns lose the drift that they share, and scores on
-the same images lose the luck of which images those were."""
+"""Ratios of figures, and their intervals.
+
+Figures timed in turns lose the drift that they share, and scores on the same images lose the luck
+of which images those were.
+"""
 
 import math
 import statistics
@@ -33,7 +36,7 @@ def around(value: float, margin: float) -> Quantity:
 
 
 def lead(first: Figure, second: Figure, metric: str) -> Quantity | None:
-    """Of two scores: by how many points the first is ahead, on the images that both had."""
+    """Return by how many points the first score is ahead, on the images that both had."""
     if metric in TOP and first.answers and second.answers:
         differing = proportions.disagreement(first.answers, second.answers, TOP[metric])
         return differing and proportions.drop(differing)
@@ -117,10 +120,11 @@ def levels(figures: Sequence[Figure], metric: str) -> list[float]:
 def comparable(
     figures: Sequence[Figure], metric: str, confidence: float | None = None
 ) -> list[Quantity]:
-    """For `intervals.ratio` and `order`. Figures that no rounds link keep their absolute intervals.
+    """Return figures that `intervals.ratio` and `order` can take, rid of the drift that they share.
 
-    By default the intervals are 95%, and hold for another run too. Those at a given `confidence`
-    are for the machine as it was during these rounds.
+    Figures that no rounds link keep their absolute intervals. By default the intervals are 95%, and
+    hold for another run too. Those at a given `confidence` are for the machine as it was during
+    these rounds.
     """
     if len(figures) == 2 and (ahead := lead(figures[0], figures[1], metric)):
         base = figures[1].absolute.value
@@ -141,7 +145,7 @@ def ratio(top: Figure, bottom: Figure, metric: str, confidence: float | None = N
 
 
 def order(first: Figure, second: Figure, metric: str) -> int | None:
-    """-1, 0 or 1 as `first` is below, equal to or above `second`; None for a tie."""
+    """Return -1, 0 or 1 as `first` is below, equal to or above `second`, or None for a tie."""
     return intervals.order(*comparable([first, second], metric))
 
 
@@ -152,7 +156,10 @@ def figure_of(record: Record, metric: str) -> Figure:
 def between_runs(
     top: Figure, bottom: Figure, metric: str, confidence: float | None = None
 ) -> Quantity:
-    """Two runs of a suite may have one yardstick, which says nothing of how either run went."""
+    """Return a ratio that ignores yardsticks.
+
+    Two runs may have the same one, which says nothing of how either run went.
+    """
     if top.paired and bottom.paired and top.paired.group == bottom.paired.group:
         return ratio(top, bottom, metric, confidence)
     return intervals.ratio(top.absolute, bottom.absolute)

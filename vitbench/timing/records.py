@@ -21,18 +21,18 @@ def timed(
     sittings = sittings_of(rounds)
     turns = {case: turns_of(sittings[case]) for case in untimed}
     used = select(turns)
-    fresh = sorted({each.number for each in rounds if not each.stayed})
+    fresh = sorted({played.number for played in rounds if not played.stayed})
     paired = Paired(group=group, fresh_rounds=tuple(fresh))
     by_figure = {figure: turn_series.series(turns, used, figure, paired) for figure in FIGURES}
-    found = {}
+    timed_records = {}
     for case, record in untimed.items():
         series = {
-            figure: own[case].model_copy(update={"method": sittings[case][-1].methods[figure]})
-            for figure, own in by_figure.items()
-            if case in own
+            figure: series[case].model_copy(update={"method": sittings[case][-1].methods[figure]})
+            for figure, series in by_figure.items()
+            if case in series
         }
-        found[case] = _with_timings(record, series, sittings[case], used[case])
-    return found
+        timed_records[case] = _with_timings(record, series, sittings[case], used[case])
+    return timed_records
 
 
 def _with_timings(

@@ -63,7 +63,7 @@ def margin_of_sum(
     values = np.array(weights) @ np.log([[times[number] for number in shared] for times in cases])
     # Rounds in one process share its luck, which only the other processes can show.
     process = np.searchsorted(fresh_rounds, shared, side="right")
-    means = [values[process == each].mean() for each in set(process)]
+    means = [values[process == number].mean() for number in set(process)]
     luck = np.std(means, ddof=1) / math.sqrt(len(means)) if len(means) > 1 else 0
     margin = max(margin_of_mean(values, confidence), t_quantile(len(shared) - 1, confidence) * luck)
     # A case's time is from all its rounds, and load may have cost another case some of those.

@@ -33,7 +33,7 @@ class Dropped(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """It follows from what the first round cost, and never from a result."""
+    """The number of rounds and processes follows from what the first round cost, and never from a result."""
 
     timing: Timing
     rounds: int
@@ -44,15 +44,15 @@ class Schedule(NamedTuple):
     def after(cls, timing: Timing, played: Sequence[Round]) -> "Schedule":
         if timing.rounds > 1:
             return cls(timing, timing.rounds, timing.rounds)
-        first = [each for each in played if each.number == 0]
-        sittings = [sitting for each in first for sitting in each.sittings.values()]
+        first = [part for part in played if part.number == 0]
+        sittings = [sitting for part in first for sitting in part.sittings.values()]
         if not sittings:
             return cls(timing, _ROUNDS_ASSUMED, _ROUNDS_ASSUMED)
         budget = timing.seconds * len(sittings)
         one_lap = sum(sitting.turns[0].elapsed_s for sitting in sittings)
         laps = budget / (_ROOM_FOR_QUICK_CASES * one_lap + _INSTANT)
-        starts = STARTING_SHARE * budget / (sum(each.starting_seconds for each in first) + _INSTANT)
-        if any(each.by_process for each in first):
+        starts = STARTING_SHARE * budget / (sum(part.starting_seconds for part in first) + _INSTANT)
+        if any(part.by_process for part in first):
             return cls(timing, FEWEST_ROUNDS, FEWEST_ROUNDS)
         can_stay = len(first) == 1  # else each group must make room for the next
         rounds = min(max(int(laps if can_stay else min(laps, starts)), FEWEST_ROUNDS), MOST_ROUNDS)
@@ -67,7 +67,7 @@ class Schedule(NamedTuple):
         return (self.timing.seconds - first) / (self.rounds - 1) if number else first
 
     def starts_afresh(self, number: int) -> bool:
-        """Whether this round has new processes. Such rounds are spread evenly over the run."""
+        """Tell whether this round has new processes. Such rounds are spread evenly over the run."""
         return number * self.processes % self.rounds < self.processes
 
     def effort(self, number: int, calls_so_far: Sequence[int]) -> Effort:
@@ -99,7 +99,7 @@ def run(
         if number >= schedule.rounds:
             return
         sat = sittings_of(played)
-        done = {case for each in played if each.number == number for case in each.sittings}
+        done = {case for part in played if part.number == number for case in part.sittings}
         groups = grouped([case for case in living if case not in done])
         for group in random.sample(groups, len(groups)):
             stays = seated == group and not schedule.starts_afresh(number)
@@ -107,7 +107,7 @@ def run(
                 seats.end()
             calls = [sum(s.calls for s in sat.get(case, ())) for rivals in group for case in rivals]
             effort = schedule.effort(number, calls)
-            first_lap = max((each.laps for each in played if each.number == number), default=0)
+            first_lap = max((part.laps for part in played if part.number == number), default=0)
             finished, failures = scheduler.play_round(
                 number, group, seats, effort, clock, first_lap
             )

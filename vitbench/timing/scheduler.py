@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from vitbench.schema.errors import Failure
-from vitbench.schema.rounds import Round, Sitting, Taken
+from vitbench.schema.rounds import Round, Sitting, TurnResult
 from vitbench.schema.turns import Turn
 
 Clock = Callable[[], float]
@@ -25,10 +25,10 @@ class Seats(Protocol):
     by_process: bool
 
     def begin(self, cases: Sequence[str]) -> Mapping[str, Failure]:
-        """Make these ready and warm, unless they are. Gives those that failed."""
+        """Make these cases ready and warm, unless they are, and return those that failed."""
 
-    def take(self, case: str, seconds: float, fewest_calls: int) -> Taken:
-        """Raises Failure, which leaves the other cases unharmed."""
+    def take(self, case: str, seconds: float, fewest_calls: int) -> TurnResult:
+        """Time one turn of a case. A Failure is raised, and leaves the other cases unharmed."""
 
     def end(self) -> None:
         """End every process, so that the next round has fresh ones."""
@@ -51,7 +51,10 @@ class _Rivals:
 
     @property
     def service(self) -> float:
-        """What they have had. Equal laps would starve quick rivals, and equal time slow ones."""
+        """Return how much these rivals have had.
+
+        Equal laps would starve quick rivals, and equal time slow ones.
+        """
         return self.laps * self.seconds / len(self.cases)
 
 
@@ -60,7 +63,7 @@ class _Laps:
         self._seats, self._number, self.failures = seats, number, dict(failures)
         self._turns: dict[str, list[Turn]] = {}
         self._calls: dict[str, int] = {}
-        self._latest: dict[str, Taken] = {}
+        self._latest: dict[str, TurnResult] = {}
 
     def _lap(self, cases: list[str], lap: int, seconds: float, fewest_calls: int) -> None:
         """Give each case a turn, in random order. One that fails is taken out of `cases`."""
@@ -77,7 +80,7 @@ class _Laps:
 
     def run(self, group: Group, effort: Effort, first_lap: int, clock: Clock) -> None:
         share, end = effort.seconds / sum(map(len, group)), clock() + effort.seconds
-        contests = [
+        sets_of_rivals = [
             _Rivals([case for case in cases if case not in self.failures])
             for cases in random.sample(group, len(group))
         ]
@@ -90,7 +93,7 @@ class _Laps:
             return clock() + rivals.seconds / rivals.laps / 2 < end
 
         for lap in itertools.count(first_lap):
-            if not (due := list(filter(is_due, contests))):
+            if not (due := list(filter(is_due, sets_of_rivals))):
                 return
             rivals, start = min(due, key=lambda rivals: rivals.service), clock()
             if self._seats.by_process:  # each turn costs a process, so there is one long one

@@ -27,7 +27,11 @@ _MOST_SECONDS_A_FAULT = 5e-6
 
 
 def is_calm(turn: Turn, most_waiting: float = _MOST_WAITING) -> bool:
-    """A long wait counts only if other processes can explain it: it may be the model's own stall."""
+    """Tell whether a turn was undisturbed.
+
+    A long wait counts only if other processes can explain it, since it may be the model's own
+    stall.
+    """
     if turn.waited_s is None or turn.waited_s <= most_waiting * turn.elapsed_s:
         return True
     return turn.others_s + _TICK_SECONDS < turn.waited_s / 2
@@ -48,34 +52,44 @@ def calm_turns(group: GroupTurns) -> GroupTurns:
 
 
 def calm_laps(group: GroupTurns) -> GroupTurns:
-    """The laps in which every case was calm, or else all, so that no case has better conditions."""
+    """Return the laps in which every case was calm, or else all, so that no case has better conditions."""
     calm = Counter((t.round, t.lap) for turns in group.values() for t in turns if is_calm(t))
     kept = {
-        case: [t for t in own if calm[t.round, t.lap] == len(group)] for case, own in group.items()
+        case: [t for t in turns if calm[t.round, t.lap] == len(group)]
+        for case, turns in group.items()
     }
     enough = (
-        _are_enough(kept[case], own) and len(kept[case]) >= _LEAST_CALM_SHARE * len(own)
-        for case, own in group.items()
+        _are_enough(kept[case], turns) and len(kept[case]) >= _LEAST_CALM_SHARE * len(turns)
+        for case, turns in group.items()
     )
     return kept if all(enough) else group
 
 
 def _by_round(turns: Sequence[Turn]) -> dict[int, list[Turn]]:
-    return {number: list(own) for number, own in itertools.groupby(turns, lambda turn: turn.round)}
+    return {
+        number: list(round_turns)
+        for number, round_turns in itertools.groupby(turns, lambda turn: turn.round)
+    }
 
 
 def fastest_calls(group: GroupTurns, figure: str) -> GroupTurns:
-    """Each process as one turn of one call. Load only adds time, so that call suffered the least."""
+    """Reduce each round to its fastest call.
 
-    def fastest(own: Sequence[Turn]) -> Turn:
-        seconds = min(min(turn.samples_s[figure]) for turn in own)
-        return own[0].model_copy(update={"lap": 0, "samples_s": {figure: (seconds,)}})
+    Load only adds time, so that call suffered the least.
+    """
+
+    def fastest(turns: Sequence[Turn]) -> Turn:
+        seconds = min(min(turn.samples_s[figure]) for turn in turns)
+        return turns[0].model_copy(update={"lap": 0, "samples_s": {figure: (seconds,)}})
 
     return {case: list(map(fastest, _by_round(turns).values())) for case, turns in group.items()}
 
 
 def contended(used: Sequence[Turn]) -> bool | None:
-    """Whether other processes took cores during these turns. None if it cannot be told."""
+    """Tell whether other processes took cores during these turns.
+
+    Return None if it cannot be told.
+    """
     if all(turn.waited_s is not None and is_calm(turn) for turn in used):
         return False
     elapsed = sum(turn.elapsed_s for turn in used)
@@ -85,7 +99,7 @@ def contended(used: Sequence[Turn]) -> bool | None:
 
 
 def unevenness(samples: Sequence[float]) -> tuple[Caveat, ...]:
-    """A mark if the mean is far above the median, and one slow call alone does not explain it."""
+    """Return a mark if the mean is far above the median, and one slow call alone does not explain it."""
     median = statistics.median(samples)
     if len(samples) < 3 or statistics.fmean(sorted(samples)[:-1]) <= _UNEVEN * median:
         return ()
@@ -107,9 +121,11 @@ def page_faults(used: Sequence[Turn]) -> PageFaults | None:
 def _typical_times(used: GroupTurns, figure: str) -> dict[str, RoundTimes]:
     """Return each case's median turn in each round, once every turn is rid of its lap's slowness."""
     logs = {
-        (case, number): {t.lap: math.log(statistics.median(t.samples_s[figure])) for t in own}
+        (case, number): {
+            t.lap: math.log(statistics.median(t.samples_s[figure])) for t in round_turns
+        }
         for case, turns in used.items()
-        for number, own in _by_round(turns).items()
+        for number, round_turns in _by_round(turns).items()
     }
     slowness: dict[tuple[int, int], list[float]] = {}
     for (_, number), by_lap in logs.items():
@@ -126,8 +142,8 @@ def _typical_times(used: GroupTurns, figure: str) -> dict[str, RoundTimes]:
 def _mean_times(turns: Sequence[Turn], figure: str) -> RoundTimes:
     """Return a case's mean call in each round, in which every stall counts."""
     return {
-        number: statistics.fmean(call for turn in own for call in turn.samples_s[figure])
-        for number, own in _by_round(turns).items()
+        number: statistics.fmean(call for turn in round_turns for call in turn.samples_s[figure])
+        for number, round_turns in _by_round(turns).items()
     }
 
 
@@ -162,15 +178,19 @@ def _of_a_case(
 
 def series(turns: GroupTurns, used: GroupTurns, figure: str, paired: Paired) -> dict[str, Series]:
     """Make one figure from the `used` turns, for each case that has it. `paired` has what they share."""
-    used = {case: own for case, own in used.items() if figure in own[0].samples_s}
+    used = {case: kept for case, kept in used.items() if figure in kept[0].samples_s}
     if figure == "throughput":
-        times = {case: _mean_times(own, figure) for case, own in used.items()}
+        times = {case: _mean_times(kept, figure) for case, kept in used.items()}
     else:
         times = _typical_times(used, figure)
-    found = {case: _of_a_case(turns[case], own, figure, times[case]) for case, own in used.items()}
-    if len(found) == 1:
-        return found
+    by_case = {
+        case: _of_a_case(turns[case], kept, figure, times[case]) for case, kept in used.items()
+    }
+    if len(by_case) == 1:
+        return by_case
     return {
-        case: own.model_copy(update={"paired": paired.model_copy(update={"round_s": times[case]})})
-        for case, own in found.items()
+        case: case_series.model_copy(
+            update={"paired": paired.model_copy(update={"round_s": times[case]})}
+        )
+        for case, case_series in by_case.items()
     }

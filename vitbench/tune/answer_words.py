@@ -24,7 +24,7 @@ def speedup(row: Row, tuned: Tuned, rows: Records) -> Quantity | None:
 
 
 def base_name(tuned: Tuned, rows: Records) -> str:
-    """What every speed-up is over. An .onnx file has no eager form."""
+    """Name what every speed-up is over. An .onnx file has no eager form."""
     way = rows[tuned.eager].case.way_of_running
     return "eager fp32" if way == "torch, fp32" else way
 
@@ -48,7 +48,7 @@ def answer(tuned: Tuned, rows: Records, folder: Path = Path()) -> Iterator[str]:
         yield f"Keep {subject} as it is: {eager.case.way_of_running}."
         yield "Nothing was shown to be both faster beyond noise and within the budget."
     else:
-        ours, theirs = (units.with_unit(goal, each.figures[goal].value) for each in (winner, eager))
+        ours, theirs = (units.with_unit(goal, row.figures[goal].value) for row in (winner, eager))
         hardware = f" on {winner.conditions.hardware}" if winner.conditions else ""
         base = base_name(tuned, rows)
         yield f"{'Ship' if tuned.shipment.code else 'Run'} {subject} as {winner.case.way_of_running}."
@@ -67,27 +67,27 @@ def answer(tuned: Tuned, rows: Records, folder: Path = Path()) -> Iterator[str]:
 
 
 def notices(tuned: Tuned) -> list[str]:
-    found = list(tuned.notices)
+    texts = list(tuned.notices)
     if tuned.winner != tuned.eager and not tuned.timed_afresh:
-        found.append("The winner was not timed afresh, so being chosen may flatter its speed-up.")
+        texts.append("The winner was not timed afresh, so being chosen may flatter its speed-up.")
     if tuned.shipment.doubt:
-        found.append(
+        texts.append(
             f"The lines of Python were not seen to give the winner's outputs. {tuned.shipment.doubt}"
         )
     if lacking := tuned.shipment.not_copied:
-        found.append(
+        texts.append(
             f"ship/ lacks {words.listed(lacking, 4)}, which the model reads, since no hidden file and "
             "none from outside the project is copied. Pass each as --weights or by --arg, and it is."
         )
     if not tuned.complete:
-        found.append("The race did not finish. Add --resume to the same command to go on with it.")
-    return found
+        texts.append("The race did not finish. Add --resume to the same command to go on with it.")
+    return texts
 
 
 def losers(tuned: Tuned, rows: Records) -> Table:
-    """The fastest first."""
-    found = [(rows[id], speedup(rows[id], tuned, rows)) for id in tuned.fates]
-    found.sort(key=lambda pair: -pair[1].value if pair[1] else 0)
+    """Tabulate the candidates that lost, the fastest first."""
+    speedups = [(rows[id], speedup(rows[id], tuned, rows)) for id in tuned.fates]
+    speedups.sort(key=lambda pair: -pair[1].value if pair[1] else 0)
     goal = tuned.wish.goal
     body = [
         [
@@ -96,11 +96,11 @@ def losers(tuned: Tuned, rows: Records) -> Table:
             cells.figure_cell(row, "output_error"),
             Cell(tuned.fates[row.case.id]),
         ]
-        for row, ratio in found
+        for row, ratio in speedups
     ]
     notes = [
-        *mark_notes((row for row, _ in found), goal),
-        *(f"Not tried: {each}" for each in tuned.untried),
+        *mark_notes((row for row, _ in speedups), goal),
+        *(f"Not tried: {candidate}" for candidate in tuned.untried),
     ]
     header = [
         "Candidate",
@@ -108,11 +108,11 @@ def losers(tuned: Tuned, rows: Records) -> Table:
         "Output error",
         "Why it lost",
     ]
-    return Table(header, body, notes, about=[[row] for row, _ in found])
+    return Table(header, body, notes, about=[[row] for row, _ in speedups])
 
 
 def row(tuned: Tuned, rows: Records, folder: Path) -> dict[str, Any]:
-    """The winner's row, for `--json`."""
+    """Return the winner's row, for `--json`."""
     value, low, high = tuned.speedup
     return flat.row(rows[tuned.winner]) | {
         "speedup": value,

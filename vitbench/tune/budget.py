@@ -10,7 +10,7 @@ _ERROR = 0.05
 
 
 def confidence(lossy_ones_scored: int) -> float:
-    """For the next lossy candidate's interval, whose upper end must be within the budget.
+    """Return the level of the next lossy candidate's interval, whose upper end must be within the budget.
 
     The k-th may pass wrongly with a chance of 5% / (k (k + 1)), so all of them together with under
     5%, however many are tried. The first has the usual 95% interval.
@@ -20,7 +20,7 @@ def confidence(lossy_ones_scored: int) -> float:
 
 
 def fault(record: Record) -> str | None:
-    """Why it cannot be shipped at any budget."""
+    """Say why a candidate cannot be shipped at any budget."""
     if record.status != "ok":
         return f"{record.outcome.capitalize()}: {record.reason}"
     if doubts := record.doubts("output_error"):
@@ -43,7 +43,7 @@ def error_objection(record: Record, wish: Wish) -> str | None:
 
 
 def is_hopeless(so_far: Disagreement, images: int, points: float, level: float) -> bool:
-    """From a part of the images: even if its true drop is as low as is likely, it would not pass."""
+    """Tell from a part of the images that it would fail, even if its true drop is as low as is likely."""
     whole = proportions.drop(Disagreement(*(n * images / so_far.images for n in so_far)), level)
     return proportions.drop(so_far, 0.8).low + whole.high - whole.value > points
 
@@ -63,7 +63,7 @@ def drop_objection(differing: Disagreement, points: float, level: float) -> str 
 
 
 def too_few(images: int, points: float, level: float) -> str | None:
-    """If even a candidate that changed no answer could not pass."""
+    """Say so if even a candidate that changed no answer could not pass."""
     perfect = Disagreement(0, 0, images)
     if proportions.drop(perfect, level).high <= points:
         return None

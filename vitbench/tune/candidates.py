@@ -41,7 +41,7 @@ class Candidate:
 
     @property
     def complexity(self) -> tuple[object, ...]:
-        """Of those that tie, the lowest is the least trouble to ship."""
+        """Return a key whose lowest is the least trouble to ship, among those that tie."""
         own_runtime = self.case.runtime != DEFAULTS["runtime"]
         return self.is_lossy, self.offer.is_slow_to_build, own_runtime, len(self.case.changed_axes)
 
@@ -61,7 +61,7 @@ class Candidate:
         return Candidate(case, self.offer, batch_is_settled=self.batch_is_settled)
 
     def merged(self) -> Record | None:
-        """All that is known of it, as one row."""
+        """Return all that is known of it, as one record."""
         if not (self.record and self.scored):
             return self.record
         timed, scored = self.record, self.scored
@@ -77,7 +77,10 @@ class Candidate:
 def _with_layouts(
     offer: Offer, convolves: bool, folds: bool, merges: bool
 ) -> Iterator[Mapping[str, Any]]:
-    """Other runtimes fold norms and choose layouts themselves, but cannot merge a block's branches."""
+    """Yield an offer's settings with each layout.
+
+    Other runtimes fold norms and choose layouts themselves, but cannot merge a block's branches.
+    """
     if offer.settings["runtime"] != DEFAULTS["runtime"]:
         yield {**offer.settings, "fuse": merges}
         return
@@ -89,16 +92,19 @@ def _with_layouts(
 def of_offers(
     eager: Case, offers: Sequence[Offer], plain: Counts, fused: Counts | None
 ) -> list[Candidate]:
-    """`fused` are the counts of the model once it is fused, if it can be."""
+    """Turn offers into candidates.
+
+    `fused` are the counts of the model once it is fused, if it can be.
+    """
     folds = fused is not None and (fused.params, fused.macs) != (plain.params, plain.macs)
     merges = fused is not None and fused.macs != plain.macs
     convolves = plain.by_kind["convolution"] > _LEAST_CONVOLUTIONS * plain.macs
-    found = {}
+    by_id = {}
     for offer in offers:
         needs_torch = offer.settings["runtime"] == DEFAULTS["runtime"] or offer.inherits
         if not (needs_torch and names.is_onnx(eager.model)):
             for settings in _with_layouts(offer, convolves and not offer.inherits, folds, merges):
                 case = eager.model_copy(update=dict(settings))
-                found[case.id] = Candidate(case, offer)
-    found.pop(eager.id, None)
-    return list(found.values())
+                by_id[case.id] = Candidate(case, offer)
+    by_id.pop(eager.id, None)
+    return list(by_id.values())

@@ -37,20 +37,20 @@ class Field:
         self.until = math.inf
 
     def timed(self) -> list[Candidate]:
-        return [member for member in self.members if member.is_timed(self.wish.goal)]
+        return [candidate for candidate in self.members if candidate.is_timed(self.wish.goal)]
 
     def running(self) -> list[Candidate]:
-        return [each for each in self.timed() if not each.why_not]
+        return [candidate for candidate in self.timed() if not candidate.why_not]
 
     def speedup(self, candidate: Candidate, other: Candidate | None = None) -> Quantity:
         return candidate.speedup(other or self.eager, self.wish.goal)
 
     def first_of(self, some: Sequence[Candidate]) -> Candidate:
-        """The simplest of those that tie with the fastest."""
-        fastest = max(some, key=lambda each: self.speedup(each).value, default=self.eager)
-        leads = ((each, self.speedup(fastest, each)) for each in some)
-        tied = [each for each, lead in leads if lead.low <= 1 and lead.value <= NEAR]
-        return min(tied, key=lambda each: each.complexity, default=fastest)
+        """Return the simplest of those that tie with the fastest."""
+        fastest = max(some, key=lambda candidate: self.speedup(candidate).value, default=self.eager)
+        leads = ((candidate, self.speedup(fastest, candidate)) for candidate in some)
+        tied = [candidate for candidate, lead in leads if lead.low <= 1 and lead.value <= NEAR]
+        return min(tied, key=lambda candidate: candidate.complexity, default=fastest)
 
     def measure(
         self, what: str, cases: Sequence[Case], *metrics: str, seconds: float = BRIEF_SECONDS
@@ -68,7 +68,7 @@ class Field:
             candidate.why_not, candidate.loses_too_much = objection, True
 
     def check(self, candidate: Candidate) -> None:
-        """Its output error, with no timing."""
+        """Measure a candidate's output error, with no timing."""
         self.members.append(candidate)
         (record,) = self.measure(
             f"Trying {candidate.title}", [candidate.case], "macs", "output_error"
@@ -77,12 +77,12 @@ class Field:
 
     def time(self, what: str, some: Sequence[Candidate], seconds: float = BRIEF_SECONDS) -> None:
         entered = list(dict.fromkeys([self._anchor, *some]))
-        self.members += [each for each in entered if each not in self.members]
-        cases = [each.case for each in entered]
+        self.members += [candidate for candidate in entered if candidate not in self.members]
+        cases = [candidate.case for candidate in entered]
         records = self.measure(what, cases, "macs", self.wish.goal, seconds=seconds)
         require_ok(records[0])
-        for each, record in zip(entered, records, strict=True):
-            self._note(each, linked(record, records[0]))
+        for candidate, record in zip(entered, records, strict=True):
+            self._note(candidate, linked(record, records[0]))
 
     def has_batches_to_try(self, candidate: Candidate) -> bool:
         return len(self.wish.batch_sizes) > 1 and not candidate.batch_is_settled
@@ -91,13 +91,13 @@ class Field:
         if not self.has_batches_to_try(candidate):
             return candidate
         alike = [candidate, *(candidate.but(batch_size=size) for size in self.wish.batch_sizes[1:])]
-        for each in alike:
-            each.batch_is_settled = True
-            each.passed |= candidate is self._anchor
+        for member in alike:
+            member.batch_is_settled = True
+            member.passed |= candidate is self._anchor
         self.time(f"Trying {candidate.title} at other batch sizes", alike)
-        running = [each for each in self.running() if each in alike]
+        running = [candidate for candidate in self.running() if candidate in alike]
         best = self.first_of(running) if running else candidate
-        for each in running:
-            if each is not best:
-                each.why_not = f"It is no faster than at batch {best.case.batch_size}."
+        for member in running:
+            if member is not best:
+                member.why_not = f"It is no faster than at batch {best.case.batch_size}."
         return best

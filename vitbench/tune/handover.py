@@ -92,7 +92,7 @@ def suite_for(case: Case, metrics: list[str], base: Path, folder: Path) -> str:
         return privacy.relative(path, folder, project) or privacy.pointer_to(path)
 
     def hidden(text: str) -> str:
-        """For what is not looked for from the suite's folder."""
+        """Replace a whole path with a pointer, for what is not looked for from the suite's folder."""
         start, path = names.absolute_path_in(text)
         return start + privacy.pointer_to(path) if path else text
 

@@ -60,8 +60,8 @@ class Race:
             self._by(_SEARCHED_BY, lambda: rescue(field, self._referee), self._build_the_slow_ones)
             self._by(_CHOSEN_BY, self._time_the_close_ones, settle)
             self._by(1, self._confirm)
-        left = (each for each in self._waiting if each not in field.members)
-        field.untried += [f"{each.title}: no time was left." for each in left]
+        left = (candidate for candidate in self._waiting if candidate not in field.members)
+        field.untried += [f"{candidate.title}: no time was left." for candidate in left]
 
     def _by(self, share: float, *parts: Callable[[], object]) -> None:
         self.field.until = self._start + share * self._seconds
@@ -79,15 +79,26 @@ class Race:
         eager.record = plain
         self._waiting = candidates.of_offers(eager.case, self._offers, plain.counts, fused.counts)
         has_no_budget = field.wish.max_drop is None and field.wish.max_error is None
-        if has_no_budget and any(each.is_lossy for each in self._waiting):
-            self._waiting = [each for each in self._waiting if not each.is_lossy]
+        if has_no_budget and any(candidate.is_lossy for candidate in self._waiting):
+            self._waiting = [candidate for candidate in self._waiting if not candidate.is_lossy]
             field.untried.append(_NOTHING_LOSSY)
 
     def _screen(self) -> None:
-        """In two waves, so that an export that hangs cannot take the time of those that need none."""
-        quick = [each for each in self._waiting if not each.offer.is_slow_to_build]
-        own = [each for each in quick if each.case.runtime == self.field.eager.case.runtime]
-        for wave in filter(None, (own, [each for each in quick if each not in own])):
+        """Time the candidates briefly.
+
+        There are two waves, so that an export that hangs cannot take the time of those that need
+        none.
+        """
+        quick = [candidate for candidate in self._waiting if not candidate.offer.is_slow_to_build]
+        same_runtime = [
+            candidate
+            for candidate in quick
+            if candidate.case.runtime == self.field.eager.case.runtime
+        ]
+        for wave in filter(
+            None,
+            (same_runtime, [candidate for candidate in quick if candidate not in same_runtime]),
+        ):
             self.field.time(f"Timing {words.counted(len(wave), 'candidate')} briefly", wave)
         if not quick:
             self.field.time("Timing it as it is", [])
@@ -100,7 +111,7 @@ class Race:
         fusing = [c for c in field.timed() if not _in_torch(c) and c.case.precision == precision]
         if fusing and field.speedup(leader, field.first_of(fusing)).low > _OUT_OF_REACH:
             return f"{leader.title} is far faster than any runtime in {precision}"
-        for compiled in (each for each in field.timed() if each.offer.inherits):
+        for compiled in (candidate for candidate in field.timed() if candidate.offer.inherits):
             if slow.offer.inherits and field.speedup(leader, compiled).low > NEAR:
                 return f"{compiled.title}, which has the same compiler, was clearly slower"
         return None
@@ -120,11 +131,11 @@ class Race:
 
     def _time_the_close_ones(self) -> None:
         field, leader = self.field, self._referee.settle()
-        for each in filter(field.has_batches_to_try, field.running()):
-            if field.speedup(leader, each).value < _OUT_OF_REACH:
-                field.at_its_best_batch(each)
+        for candidate in filter(field.has_batches_to_try, field.running()):
+            if field.speedup(leader, candidate).value < _OUT_OF_REACH:
+                field.at_its_best_batch(candidate)
             else:
-                field.untried.append(f"{each.title} at other batch sizes: it was far behind.")
+                field.untried.append(f"{candidate.title} at other batch sizes: it was far behind.")
         close = [c for c in field.running() if c is leader or field.speedup(c, leader).high > 1]
         if len(close) > 1:
             field.time("Timing the closest again", close, _CLOSE_SECONDS)
@@ -134,14 +145,16 @@ class Race:
         return [doubt for record in records for doubt in record.doubts(self.field.wish.goal)]
 
     def _best_that_passed(self) -> Candidate:
-        return self.field.first_of([each for each in self.field.running() if each.passed])
+        return self.field.first_of(
+            [candidate for candidate in self.field.running() if candidate.passed]
+        )
 
     def _unless_within_noise(self, first: Candidate) -> Candidate:
         is_sure = first.is_timed(self.field.wish.goal) and not self._doubts(first)
         return first if is_sure and self.field.speedup(first).low > 1 else self.field.eager
 
     def _confirm(self) -> None:
-        """The fastest of many was also the luckiest, so its speed-up is taken from a new timing."""
+        """Time the leader afresh, since the fastest of many was also the luckiest."""
         while (first := self._best_that_passed()) is not self.field.eager:
             for attempt in range(_ATTEMPTS_AT_A_CLEAN_TIMING):
                 what = f"Timing {first.title} afresh" + (f", try {attempt + 1}" if attempt else "")
@@ -166,7 +179,7 @@ class Race:
         return self._confirmed or self._unless_within_noise(self._best_that_passed())
 
     def fate(self, candidate: Candidate) -> str:
-        """Why it is not the leader."""
+        """Say why a candidate is not the leader."""
         if candidate.why_not or candidate not in self.field.timed():
             return candidate.why_not or "The race ended before it was timed."
         leader = self.leader

@@ -9,7 +9,7 @@ from vitbench.tune import answer_words
 
 
 def chart(tuned: Tuned, rows: Mapping[str, Row]) -> Chart | None:
-    """By drop if two were scored, and else by output error, which eager fp32 does not have."""
+    """Chart speed against the drop if two were scored, and else against output error."""
     by_drop = sum(row.drop is not None for row in rows.values()) > 1
     loss, goal = "top1_drop" if by_drop else "output_error", tuned.wish.goal
     dots = {
@@ -30,8 +30,8 @@ def chart(tuned: Tuned, rows: Mapping[str, Row]) -> Chart | None:
         return None
     by_runtime = grouped((rows[id] for id in dots), lambda row: row.case.runtime)
     traces = [
-        Curve(name, name, [dots[r.case.id] for r in own], line="none")
-        for name, own in by_runtime.items()
+        Curve(name, name, [dots[r.case.id] for r in runtime_rows], line="none")
+        for name, runtime_rows in by_runtime.items()
     ]
     up = (
         Scale("Top-1 drop (points)", margin=0.1)

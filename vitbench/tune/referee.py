@@ -21,7 +21,7 @@ class Referee:
         self._lossy_ones_scored = 0
 
     def settle(self) -> Candidate:
-        """Judges the first in speed, until one passes."""
+        """Judge the first in speed, until one passes."""
         field = self._field
         while not (first := field.first_of(field.running())).passed:
             if field.at_its_best_batch(first) is first and not first.why_not:
@@ -65,7 +65,10 @@ class Referee:
     def _by_its_drop(
         self, candidate: Candidate, reference: Accuracy, points: float, level: float
     ) -> str | None:
-        """An early look can only send it home, so it costs none of the allowance."""
+        """Return an objection to its drop.
+
+        An early look can only reject it, so that costs none of the allowance.
+        """
         part = int(_FIRST_LOOK * self._images)
         early = [part] if candidate.is_lossy and part >= _FEWEST_AT_A_LOOK else []
         for images in (*early, self._images):

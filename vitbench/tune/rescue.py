@@ -40,7 +40,11 @@ def _add_options(failed: Candidate, field: Field, referee: Referee) -> None:
 
 
 def rescue(field: Field, referee: Referee) -> None:
-    failed = [each for each in field.timed() if each.loses_too_much and each.offer.rescues]
-    fastest = max(failed, key=lambda each: field.speedup(each).value, default=None)
+    failed = [
+        candidate
+        for candidate in field.timed()
+        if candidate.loses_too_much and candidate.offer.rescues
+    ]
+    fastest = max(failed, key=lambda candidate: field.speedup(candidate).value, default=None)
     if fastest and field.speedup(fastest, referee.settle()).value > NEAR:
         _add_options(fastest, field, referee)

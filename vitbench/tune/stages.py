@@ -23,7 +23,10 @@ class Stages(Protocol):
     def measure(
         self, what: str, cases: Sequence[Case], seconds: float, until: float
     ) -> list[Record]:
-        """A record for each, timed for `seconds` if it is timed. Raises OutOfTime at `until`."""
+        """Return a record for each case, timed for `seconds` if it is timed.
+
+        Raise OutOfTime at `until`.
+        """
 
 
 class SweptStages:
@@ -41,7 +44,7 @@ class SweptStages:
         self._latest_predictions: dict[str, Path] = {}
 
     def predictions_of(self, case: Case) -> Path | None:
-        """Whatever its limit was."""
+        """Return the latest file of a case's predictions, whatever its limit was."""
         return self._latest_predictions.get(_unlimited(case))
 
     def _carry_predictions(self, case: Case) -> None:

@@ -67,30 +67,32 @@ def _race(sweep: Sweep, wish: Wish, staged: SweptStages, seconds: float) -> Race
 
 
 def _notices(race: Race, case: Case, images: int | None) -> list[str]:
-    found = list(race.notices)
+    notices = list(race.notices)
     if _has_random_weights(case):
-        found.append(
+        notices.append(
             "Its weights are random, so only the speed means anything, and nothing was written to "
             "ship. Give --weights."
         )
     elif not case.weights and names.split(case.model)[0] == "code":
-        found.append("If its code loads no weights, give --weights before you ship it.")
+        notices.append("If its code loads no weights, give --weights before you ship it.")
     scored = race.field.eager.scored and race.field.eager.scored.case.dataset
     if scored and images and scored.limit and scored.limit < images:
-        found.append(
+        notices.append(
             f"To keep to the time, {scored.limit:,} of {images:,} images were used. --minutes allows more."
         )
-    return found
+    return notices
 
 
 def _store(race: Race, staged: SweptStages, draft: Path) -> None:
-    """A row for each candidate, from the last stage that it was in."""
+    """Store a record for each candidate, from the last stage that it was in."""
     writer, cases = store.Writer(draft), []
-    for each in race.field.members:
-        record = each.merged() or Record(case=each.case, status="skipped", reason=race.fate(each))
+    for candidate in race.field.members:
+        record = candidate.merged() or Record(
+            case=candidate.case, status="skipped", reason=race.fate(candidate)
+        )
         writer.append(record := staged.shown.of(record))
         cases.append(record.case)
-        if (predictions := staged.predictions_of(each.case)) and predictions.exists():
+        if (predictions := staged.predictions_of(candidate.case)) and predictions.exists():
             (draft / store.PREDICTIONS).mkdir(exist_ok=True)
             shutil.copy(predictions, draft / store.PREDICTIONS / f"{record.case.id}.jsonl")
     info = sweeps.describe(replace(staged.sweep, plan=Plan(cases=tuple(cases))), len(cases))
@@ -137,7 +139,10 @@ def _hand_over(
 
 
 def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
-    """Its exports are gone, so it cannot be run on."""
+    """Tell whether the folder holds a finished race.
+
+    Its exports are gone, so it cannot be run on.
+    """
     if not (folder / store.TUNED_FILE).exists():
         return False
     stored = store.read(folder)
@@ -159,7 +164,10 @@ def tune(
     resume: bool,
     keep_files: bool,
 ) -> tuple[pages.Report, int]:
-    """Also gives the exit code of a signal that stopped it. The folder then has the best answer so far."""
+    """Race the candidates, and return the report and the exit code of any signal that stopped it.
+
+    The folder then has the best answer so far.
+    """
     start, seconds, stopped = time.monotonic(), 60 * minutes, 0
     if out:
         _check_folder(out, resume)
@@ -170,7 +178,9 @@ def tune(
             folder = until_reported.enter_context(folders.opened(path, "tuning"))
             if _finished_before(path, sweep, wish):
                 return tuning_page.write(store.read(path)), 0
-            sweep.launcher.on_scoring = lambda each: show.within("Scoring", each.done, each.total)
+            sweep.launcher.on_scoring = lambda scoring: show.within(
+                "Scoring", scoring.done, scoring.total
+            )
             staged = SweptStages(
                 sweep,
                 path,

@@ -26,14 +26,14 @@ def _copy(file: Path, target: Path) -> None:
 
 def _pictures(source: Source) -> list[Path]:
     case, folder = source.case, source.folder
-    found = datasets.files_of(case.dataset, folder) if case.dataset else []
-    return [*found, *([names.file_of(case.images, folder)] if case.images else [])]
+    files = datasets.files_of(case.dataset, folder) if case.dataset else []
+    return [*files, *([names.file_of(case.images, folder)] if case.images else [])]
 
 
 def _data_of(source: Source, reads: imports.Reads, building: list[str], folder: Path) -> set[Path]:
-    """The other files that the model read. What the lines name is copied for them."""
-    apart = [folder, *(each.resolve() for each in _named(building).values())]
-    pictures = {each.resolve() for each in _pictures(source)}
+    """Return the other files that the model read. What the lines name is copied for them."""
+    apart = [folder, *(file.resolve() for file in _named(building).values())]
+    pictures = {picture.resolve() for picture in _pictures(source)}
 
     def is_its_own(file: Path) -> bool:
         if file in pictures or (is_image(file.name) and pictures.intersection(file.parents)):
@@ -53,8 +53,10 @@ def users_code(
     Also returns the names of those that it read and that were not copied.
     """
     modules = {file for name, file in reads.modules.items() if imports.is_the_users(name, file)}
-    searched = [Path(each).resolve() for each in sys.path]
-    searched = [each for each in searched if any(file.is_relative_to(each) for file in modules)]
+    searched = [Path(entry).resolve() for entry in sys.path]
+    searched = [
+        folder for folder in searched if any(file.is_relative_to(folder) for file in modules)
+    ]
     roots = [*filter(None, [privacy.project_of(source.folder)]), *sorted(searched)]
 
     def place(path: Path) -> str | None:
@@ -63,9 +65,9 @@ def users_code(
 
     data = _data_of(source, reads, building, folder)
     # A hidden file, such as .env, may hold secrets.
-    copies = {f: own for f in modules | data if (own := place(f)) and not is_hidden(own)}
-    for file, own in copies.items():
-        _copy(file, folder / own)
+    copies = {f: target for f in modules | data if (target := place(f)) and not is_hidden(target)}
+    for file, target in copies.items():
+        _copy(file, folder / target)
     left = sorted(file.name for file in data - copies.keys() if not imports.is_the_systems(file))
     places = list(dict.fromkeys(filter(None, map(place, searched))))
     lines = [f"sys.path[:0] = [str(HERE / each) for each in {places}]"]
@@ -77,17 +79,20 @@ def users_code(
 
 
 def _named(lines: list[str]) -> dict[str, Path]:
-    """By each text in the lines that is a whole path."""
+    """Return the files that the lines name, by each text in them that is a whole path."""
     nodes = ast.walk(ast.parse("\n".join(lines)))
     texts = (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
     return {text: path for text in texts if (path := names.absolute_path_in(text)[1])}
 
 
 def _needed_of(folder: Path, read: Collection[Path], is_weights: bool) -> set[Path]:
-    """Native code reads a checkpoint's shards unseen. Any other folder may be a whole dataset."""
+    """Return the files to copy of a folder.
+
+    Native code reads a checkpoint's shards unseen, and any other folder may be a whole dataset.
+    """
     whole = is_weights or (folder / "config.json").exists()
-    own = {file for file in folder.iterdir() if whole and file.is_file()}
-    return own | {
+    beside = {file for file in folder.iterdir() if whole and file.is_file()}
+    return beside | {
         folder / f.relative_to(folder.resolve()) for f in read if folder.resolve() in f.parents
     }
 

@@ -30,25 +30,25 @@ class Reads(NamedTuple):
 
 
 def is_installed(path: Path) -> bool:
-    """Part of Python, of an environment or of this harness, even if it lies in a repository."""
+    """Tell whether a file is part of Python, an environment or this harness, even inside a repository."""
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return in_packages or is_the_ruler(path)
+    return in_packages or is_harness_or_stdlib(path)
 
 
 def is_the_systems(path: Path) -> bool:
-    """What a machine has of its own, so that no model brings it along."""
+    """Tell whether a machine has this file of its own, so that no model brings it along."""
     of_python = path.is_relative_to(Path(sys.base_prefix).resolve() / "lib")
     return of_python or path == Path(sys.executable).resolve() or path.parts[1] in _SYSTEM_FOLDERS
 
 
-def is_the_ruler(path: Path) -> bool:
-    """What measures, and so is meant to be the same on both sides of a check."""
+def is_harness_or_stdlib(path: Path) -> bool:
+    """Tell whether a file does the measuring, and so is meant to be the same on both sides of a check."""
     standard = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
     return standard or path.is_relative_to(_HARNESS)
 
 
 def files_since(preloaded: set[str]) -> dict[str, Path]:
-    """The file of each module that is not among `preloaded`."""
+    """Return the file of each module that is not among `preloaded`."""
     files = {
         name: getattr(sys.modules[name], "__dict__", {}).get("__file__")
         for name in set(sys.modules) - preloaded
@@ -62,10 +62,13 @@ def is_the_users(module: str, file: Path) -> bool:
 
 
 def digests(preloaded: set[str], folder: Path) -> dict[str, str]:
-    """Of the user's files. A run states the versions of our models and of libraries."""
+    """Return digests of the user's files.
+
+    A run states the versions of our models and of libraries.
+    """
     modules = files_since(preloaded).items()
-    own = (file.resolve() for name, file in modules if is_the_users(name, file))
-    return privacy.digests(own, folder)
+    files = (file.resolve() for name, file in modules if is_the_users(name, file))
+    return privacy.digests(files, folder)
 
 
 def _on_audit(event: str, args: tuple[Any, ...]) -> None:
@@ -81,14 +84,14 @@ def _on_audit(event: str, args: tuple[Any, ...]) -> None:
 
 
 def watch() -> None:
-    """For the rest of this process, note each file that is read, and run no stale bytecode."""
+    """Note each file that is read, and run no stale bytecode, for the rest of this process."""
     import safetensors.torch
 
     sys.addaudithook(_on_audit)
     native = safetensors.safe_open
 
     def safe_open(filename: str, *args: Any, **keywords: Any) -> Any:
-        """It opens the file without telling Python, and may have unmapped it before we look."""
+        """Note a file that safetensors opens without telling Python, and may unmap before we look."""
         _opened.add(str(Path(filename).absolute()))
         return native(filename, *args, **keywords)
 
@@ -96,12 +99,15 @@ def watch() -> None:
 
 
 def reads(preloaded: set[str]) -> Reads:
-    """Since `watch`. Of the libraries that were loaded before it, only the top modules."""
+    """Return what was read since `watch`.
+
+    Of libraries loaded before that, only the top modules count.
+    """
     modules = files_since({name for name in preloaded if "." in name})
     real = {name: file.resolve() for name, file in modules.items() if file.is_absolute()}
     unmapped = (Path(file).resolve() for file in _opened.copy())
     mapped = (file for file in map(Path, systems.this.mapped_files()) if not is_installed(file))
     return Reads(
-        {name: file for name, file in real.items() if not is_the_ruler(file)},
-        frozenset(f for f in (*unmapped, *mapped) if not is_the_ruler(f) and f.is_file()),
+        {name: file for name, file in real.items() if not is_harness_or_stdlib(file)},
+        frozenset(f for f in (*unmapped, *mapped) if not is_harness_or_stdlib(f) and f.is_file()),
     )

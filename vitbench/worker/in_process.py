@@ -22,7 +22,7 @@ def _models(loaded: LoadedSuite) -> list[Source]:
 
 
 def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]:
-    """A record for each case of a suite that uses no device."""
+    """Return a record for each case of a suite that uses no device."""
     suite, cases = loaded.suite, loaded.plan.cases
     for source in _models(loaded):
         source.check()

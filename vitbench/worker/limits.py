@@ -46,9 +46,9 @@ def check_peak(job: Job, peak_bytes: int) -> None:
         )
 
 
-def check_backend(case: Case, found: Counts) -> None:
-    attends = found.by_kind["attention_scores"] or found.by_kind["attention_mixing"]
-    if case.attention and attends and "attention" not in found.built:
+def check_backend(case: Case, counts: Counts) -> None:
+    attends = counts.by_kind["attention_scores"] or counts.by_kind["attention_mixing"]
+    if case.attention and attends and "attention" not in counts.built:
         reason = f"{case.model} has its own attention, which cannot be set to {case.attention}."
         raise Failure("unsupported", reason)
 

@@ -11,7 +11,7 @@ from vitbench.worker.requests import Lookup
 
 
 def _is_missing(error: BaseException, model: str) -> bool:
-    """The model's own module, not something that it imports."""
+    """Tell whether the model's own module is missing, and not something that it imports."""
     if not isinstance(error, ModuleNotFoundError):
         return False
     return f"{model.rpartition(':')[0]}.".startswith(f"{error.name}.")

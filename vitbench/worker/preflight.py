@@ -30,7 +30,10 @@ _RUNTIME_PACKAGES = ("onnxscript", "onnxruntime", "openvino", "nncf")
 
 
 def _devices() -> tuple[dict[str, tuple[str, ...]], str | None]:
-    """The names of each kind, and what is wrong with a driver. A CPU's run must outlive that."""
+    """Return each kind's devices, and what is wrong with a driver.
+
+    A CPU's run must outlive that.
+    """
     present, fault = dict[str, tuple[str, ...]](), None
     for kind in names.devices():
         try:
@@ -42,7 +45,10 @@ def _devices() -> tuple[dict[str, tuple[str, ...]], str | None]:
 
 
 def _cudnn_version() -> str:
-    """torch raises for a GPU that its cuDNN has dropped, or a cuDNN that it was not built for."""
+    """Return cuDNN's version.
+
+    torch raises for a GPU that cuDNN has dropped, or a build that differs.
+    """
     try:
         return str(torch.backends.cudnn.version())
     except RuntimeError:
@@ -55,12 +61,12 @@ def _without_gpu(cases: Sequence[Case]) -> frozenset[str]:
 
 
 def _digests(cases: Sequence[Case], folder: Path) -> dict[str, str]:
-    found = {}
+    digests = {}
     for weights in {case.weights or "pretrained" for case in cases} - {"pretrained"}:
-        found[weights] = code.digest(names.file_of(weights, folder)) or ""
+        digests[weights] = code.digest(names.file_of(weights, folder)) or ""
     for dataset in filter(None, {case.dataset for case in cases}):
-        found[dataset.path] = datasets.listing(dataset, folder).digest
-    return found
+        digests[dataset.path] = datasets.listing(dataset, folder).digest
+    return digests
 
 
 def _check_for_trackers(cases: Sequence[Case], folder: Path) -> None:
@@ -98,9 +104,9 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     )
     used = [name for name in _RUNTIME_PACKAGES if name in sys.modules]
     installed = {
-        name: found.version
+        name: distribution.version
         for name in (*_PACKAGES, *used)
-        for found in metadata.distributions(name=name)
+        for distribution in metadata.distributions(name=name)
     }
     versions = {"python": platform.python_version(), "vitbench": VERSION, **installed}
     versions["torch"] = str(torch.__version__)
@@ -109,7 +115,7 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     rate = None
     if any(case.uses_device for case in cases):
         rate = ceilings.macs_per_second(devices.open_device(device_names.HOST), torch.float32, 0.2)
-    counts = {kind: len(found) for kind, found in present.items()}
+    counts = {kind: len(devices) for kind, devices in present.items()}
     return Findings(
         machine,
         versions,

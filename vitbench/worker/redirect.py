@@ -20,11 +20,14 @@ class Redirect:
     copy: Path
 
     def covers(self, real: Path) -> bool:
-        """In the repository, and not in a virtual environment that happens to live there."""
+        """Tell whether a path is in the repository, and not in a virtual environment that lives there."""
         return real.is_relative_to(self.root) and not imports.is_installed(real)
 
     def moved(self, path: Path) -> Path:
-        """Links are followed only as far as the repository: inside it, the commit has its own."""
+        """Return a path's place in the copy.
+
+        Links are followed only as far as the repository, since inside it the commit has its own.
+        """
         path = Path(os.path.normpath(path.absolute()))
         if path.is_relative_to(self.copy):
             return path
@@ -36,7 +39,10 @@ class Redirect:
         return path
 
     def activate(self) -> None:
-        """For the rest of this process. The harness stays as it is, so both sides use one ruler."""
+        """Import from the copy for the rest of this process.
+
+        The harness stays as it is on both sides.
+        """
         tops = imports.files_since({name for name in sys.modules if "." in name})
         # The fork server has imported the suite's libraries, and this repository may be one.
         _forget({name for name, f in tops.items() if f.is_absolute() and self.covers(f.resolve())})
@@ -48,14 +54,17 @@ class Redirect:
         sys.meta_path.insert(0, self)
 
     def _moved_entry(self, entry: str) -> str:
-        """An editable install may put a token that is no folder on a search path."""
+        """Move an entry of a search path.
+
+        An editable install may put a token there that is no folder.
+        """
         path = Path(entry)
         return str(self.moved(path)) if path.is_absolute() or path.exists() else entry
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """Editable installs find their packages without sys.path, so their answers move too."""
+        """Move other finders' answers too, since editable installs find their packages without sys.path."""
         others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         if spec is None:
@@ -73,7 +82,7 @@ class Redirect:
 
 
 def _spec_at(name: str, file: Path, is_package: bool) -> ModuleSpec | None:
-    """At that commit, a package may have been a module, or the reverse."""
+    """Find a module at the commit, where a package may have been a module, or the reverse."""
     stem = file.parent if is_package else file.with_name(file.name.partition(".")[0])
     for candidate in (file, stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
         if candidate.is_file():
@@ -91,5 +100,5 @@ def _forget(packages: Collection[str]) -> None:
 
 
 def forget_our_models() -> None:
-    """So that a change to `vitbench_models` is compared too, like any other code in a repository."""
+    """Forget `vitbench_models`, so that a change to it is compared like any other code."""
     _forget({"vitbench_models"})

@@ -9,7 +9,7 @@ from vitbench.schema.errors import Failure
 from vitbench.schema.identity import Identity
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
 from vitbench.store import Machine
@@ -165,7 +165,7 @@ class WarmUp(Request[None]):
 
 
 @dataclass(frozen=True)
-class TakeTurn(Request[Taken]):
+class TakeTurn(Request[TurnResult]):
     """About `seconds` of calls for each figure."""
 
     seconds: float

@@ -70,7 +70,7 @@ class Session(ExitStack):
 
     @cached_property
     def predictions_file(self) -> Path | None:
-        """What an earlier attempt left in it is dropped, if that was of another model."""
+        """Return the file for predictions, without what an earlier attempt left there of another model."""
         if self.job.predictions is None:
             return None
         file, identity = self.job.predictions / f"{self.case.id}.jsonl", self.record.identity
@@ -104,7 +104,7 @@ class Session(ExitStack):
         return replace(subject, exports=self._exports) if loads_a_file else subject
 
     def changes_from(self, earlier: Identity, subject: Subject | None = None) -> list[str]:
-        """The parts that are now built otherwise, less any that differ on every build."""
+        """Return the parts that are now built otherwise, less any that differ on every build."""
 
         def built(subject: Subject | None = None) -> Identity:
             outline = identities.outline(self.source, subject)
@@ -126,7 +126,7 @@ class Session(ExitStack):
             raise Failure("error", f"Its {' and '.join(parts)} changed during the run.")
 
     def build(self, source: Source) -> Subject:
-        """A model's own code may change torch's settings, so the case's are set again after it."""
+        """Build a subject, and set the case's settings again, since a model's code may change torch's."""
         subject = source.build()
         self.enter_context(float32.computed_in(tf32=self.case.precision == "tf32"))
         if self.case.threads:
@@ -135,7 +135,7 @@ class Session(ExitStack):
 
     @cached_property
     def _exports(self) -> Path:
-        """The same folder for cases that build one thing, and differ only in how it is run."""
+        """Return the same folder for cases that build one thing, and differ only in how it is run."""
         if self.job.exports is None:
             return Path(self.enter_context(tempfile.TemporaryDirectory()))
         how = {name for name, axis in AXES.items() if not axis.transform} - {"attention"}
@@ -286,14 +286,20 @@ class Session(ExitStack):
             self.note(Measured(telemetry=watched.telemetry, missing=watched.missing))
 
     def note_busy_time(self) -> None:
-        """After every timing in this process."""
+        """Note how long the device works in a call.
+
+        Call this after every timing in this process.
+        """
         if isinstance(self.device, Launched) and not self.workload.served:
             seconds = self.device.busy_seconds(self.workload.step)
             unseen = {} if seconds else {"busy_time": "The profiler saw no kernel on the GPU."}
             self.note(Measured(busy_s=seconds, missing=unseen))
 
     def _within_the_memory_limit(self) -> memory.Observed:
-        """A prediction leaves out scratch space, so the largest batch steps back until it fits."""
+        """Observe memory, and step the largest batch back until it fits.
+
+        A prediction leaves out scratch space.
+        """
         seen, limit = memory.observe(self), self.job.memory_limit
         while (
             limit and seen.peak_bytes > limit and self.case.batch_size == "max" and self.batch > 1
@@ -307,7 +313,7 @@ class Session(ExitStack):
         return seen
 
     def attempt(self) -> Record:
-        """`measure`, with any failure as the record's status. A full disk raises OSError."""
+        """Call `measure`, with any failure as the record's status. A full disk raises OSError."""
         try:
             self.measure()
         except (Exception, SystemExit) as error:

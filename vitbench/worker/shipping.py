@@ -26,7 +26,7 @@ _OPENING = ["import os, sys", "from pathlib import Path", "", HERE]
 
 
 def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
-    found = Survey([], [])
+    surveyed = Survey([], [])
     for name in wanted or sorted(names.runtimes(), key=lambda name: name != case.runtime):
         try:
             runtime = runtimes.named(name)
@@ -41,10 +41,10 @@ def survey(case: Case, wanted: tuple[str, ...]) -> Survey:
             offers = [str(error)]
         for offer in offers:
             if isinstance(offer, Offer):
-                found.offers.append(offer._replace(settings={"runtime": name, **offer.settings}))
+                surveyed.offers.append(offer._replace(settings={"runtime": name, **offer.settings}))
             else:
-                found.untried.append(f"{name}: {offer}")
-    return found
+                surveyed.untried.append(f"{name}: {offer}")
+    return surveyed
 
 
 def _plain(tensor: torch.Tensor) -> np.ndarray:
@@ -52,12 +52,12 @@ def _plain(tensor: torch.Tensor) -> np.ndarray:
 
 
 def ship(session: Session, folder: Path, reads: Callable[[], Reads]) -> Shipment:
-    """Copies the case's file to `folder`, beside one batch of its inputs and outputs."""
+    """Copy the case's file to `folder`, beside one batch of its inputs and outputs."""
     workload, source, case = session.workload, session.source, session.case
     folder.mkdir(parents=True, exist_ok=True)
     file, files = workload.served and workload.served.file, []
     if file and session.record.deployment and session.record.deployment.file:
-        files = [Path(shutil.copy(each, folder)) for each in sorted(file.parent.iterdir())]
+        files = [Path(shutil.copy(part, folder)) for part in sorted(file.parent.iterdir())]
         file = folder / file.name
     elif file:  # the user's own
         files = onnx_file.copy(file, folder)

@@ -12,7 +12,7 @@ from vitbench.host.processes import Channel
 from vitbench.schema.errors import Failure, InputError, lack_of_room
 from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
 from vitbench.worker import imports, lookup, preflight, redirect, requests, runtimes, shipping
@@ -34,7 +34,7 @@ class State:
         self.inherited_bytes = max(resources.resident_bytes() - unshared_bytes, 0)
 
     def begin(self, job: requests.Job) -> Session:
-        """Before any model is imported."""
+        """Start a job's session, before any model is imported."""
         if job.fresh_models:
             redirect.forget_our_models()
             imports.watch()
@@ -105,7 +105,7 @@ def _warm_up(request: requests.WarmUp, state: State) -> None:
 
 
 @answer.register
-def _take_turn(request: requests.TakeTurn, state: State) -> Taken:
+def _take_turn(request: requests.TakeTurn, state: State) -> TurnResult:
     taker = state.takers[request.case or state.session.case.id]
     return taker.take(request.seconds, request.fewest_calls, request.companions)
 
@@ -159,7 +159,11 @@ def _list_imports(request: requests.ListImports, state: State) -> dict[str, Path
 
 
 def serve(channel: Channel, unshared_bytes: int) -> None:
-    """Each message back is (False, the record or the scoring so far) or (True, the answer or an exception)."""
+    """Answer requests until the channel closes.
+
+    Each message back is (False, the record or the scoring so far) or (True, the answer or an
+    exception).
+    """
     state = State(channel, unshared_bytes)
     while True:
         request = channel.recv()

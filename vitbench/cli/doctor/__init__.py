@@ -17,8 +17,8 @@ def doctor(as_json: options.Json = False) -> None:
     if as_json:
         print(json.dumps([finding._asdict() for finding in findings], indent=1))
     else:
-        for subject, level, found, advice in findings:
-            terminal.say(f"{level:<8}{subject}: {found}.")
+        for subject, level, finding, advice in findings:
+            terminal.say(f"{level:<8}{subject}: {finding}.")
             if advice:
                 terminal.say(f"{'':<8}{advice}")
         terminal.say(

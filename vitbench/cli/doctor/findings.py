@@ -7,5 +7,5 @@ class Diagnosis(NamedTuple):
     subject: str
     #: A `problem` gives wrong or marked figures, or none. A `note` only limits what can be measured.
     level: Literal["ok", "note", "problem"]
-    found: str
+    finding: str
     advice: str | None = None

@@ -53,11 +53,11 @@ def _without_a_gpu(nvml: Any) -> Diagnosis:
         )
         return Diagnosis("gpu", "note", "there is no NVIDIA driver, and torch sees no GPU", advice)
     build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
-    found = f"driver {driver} has {present} GPUs and torch, built for {build}, sees none"
+    problem = f"driver {driver} has {present} GPUs and torch, built for {build}, sees none"
     advice = "Check CUDA_VISIBLE_DEVICES, and install a torch that this driver supports."
     if not torch.version.cuda:  # as PyPI's is, for Windows
         advice = "Install a torch for CUDA, with the command that pytorch.org gives."
-    return Diagnosis("gpu", "problem", found, advice)
+    return Diagnosis("gpu", "problem", problem, advice)
 
 
 def _of_nvml(monitor: Monitor) -> Iterator[Diagnosis]:
@@ -83,12 +83,12 @@ def _of_spilling(read: Telemetry) -> Diagnosis:
     if read.memory_full:
         advice = "Timings will be marked. Close the programs that hold it."
         return Diagnosis("memory", "problem", "it is full already", advice)
-    found = "under Windows' display driver, a full GPU goes on slowly in system memory, and other processes' share is hidden"
+    problem = "under Windows' display driver, a full GPU goes on slowly in system memory, and other processes' share is hidden"
     advice = (
         "torch is held to the free memory, and a timing on a full GPU is marked. For other runtimes, "
         "set CUDA's Sysmem Fallback Policy to Prefer No Sysmem Fallback in NVIDIA's control panel."
     )
-    return Diagnosis("memory", "note", found, advice)
+    return Diagnosis("memory", "note", problem, advice)
 
 
 def _of_gpu_load(read: Telemetry) -> Diagnosis:
@@ -105,23 +105,23 @@ def _of_gpu_load(read: Telemetry) -> Diagnosis:
 
 def _of_clocks(read: Telemetry, setup: Setup) -> Diagnosis:
     if read.throttled:
-        found = f"it is slowed by {', '.join(read.clock_events or ())}"
+        description = f"it is slowed by {', '.join(read.clock_events or ())}"
         advice = "Timings will be marked. Check its cooling and power supply."
-        return Diagnosis("clocks", "problem", found, advice)
+        return Diagnosis("clocks", "problem", description, advice)
     if read.throttled is None or read.sm_clock_mhz is None:
         advice = "Throttling may go unseen. Watch `nvidia-smi -q -d PERFORMANCE` during a run."
         return Diagnosis("clocks", "note", "they cannot be read", advice)
-    found = f"{read.sm_clock_mhz} MHz now"
+    description = f"{read.sm_clock_mhz} MHz now"
     if setup.most_sm_clock_mhz:
-        found += f", of at most {setup.most_sm_clock_mhz}"
+        description += f", of at most {setup.most_sm_clock_mhz}"
     if "application clocks" in (read.clock_events or ()):
         advice = "Figures hold for that setting, so state it beside them."
-        return Diagnosis("clocks", "note", f"{found}, and limited by a setting", advice)
-    return Diagnosis("clocks", "ok", found)
+        return Diagnosis("clocks", "note", f"{description}, and limited by a setting", advice)
+    return Diagnosis("clocks", "ok", description)
 
 
 def of_gpus(api: Any = torch.cuda, nvml: Any = pynvml) -> Iterator[Diagnosis]:
-    """No context is made, so a GPU in exclusive mode is not taken."""
+    """Diagnose each GPU. No context is made, so a GPU in exclusive mode is not taken."""
     try:
         count = api.device_count() if api.is_available() else 0
     except (AttributeError, RuntimeError) as error:  # an old NVML lacks what torch calls

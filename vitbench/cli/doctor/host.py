@@ -28,40 +28,43 @@ def _software() -> Diagnosis:
 
 def of_system() -> Iterator[Diagnosis]:
     for figure, why in systems.this.lacks.items():
-        found = f"it gives no {figure.replace('_', ' ')}"
-        yield Diagnosis(systems.this.name, "note", found, why)
-    for found, advice, is_problem in systems.this.remarks():
-        yield Diagnosis(systems.this.name, "problem" if is_problem else "note", found, advice)
+        problem = f"it gives no {figure.replace('_', ' ')}"
+        yield Diagnosis(systems.this.name, "note", problem, why)
+    for problem, advice, is_problem in systems.this.remarks():
+        yield Diagnosis(systems.this.name, "problem" if is_problem else "note", problem, advice)
     if resources.is_on_battery():
         advice = "Plug it in. To save power, a laptop slows its CPU and GPU."
         yield Diagnosis("power", "problem", "it runs on its battery", advice)
 
 
 def of_cpu(threads: int, allowed: int, quota: float | None) -> Diagnosis:
-    found = f"{resources.cpu_name()}; cores allowed: {allowed}; torch's threads: {threads}"
+    description = f"{resources.cpu_name()}; cores allowed: {allowed}; torch's threads: {threads}"
     usable = min(allowed, math.ceil(quota or allowed))
     if quota:
-        found += f"; the container's quota: {quota:g}"
+        description += f"; the container's quota: {quota:g}"
     if threads > usable:
         advice = f"Threads will wait for one another. Set `threads: {usable}` or OMP_NUM_THREADS={usable}."
-        return Diagnosis("cpu", "problem", found, advice)
-    return Diagnosis("cpu", "ok", found)
+        return Diagnosis("cpu", "problem", description, advice)
+    return Diagnosis("cpu", "ok", description)
 
 
 def of_memory(available: int, limit: float | None) -> Diagnosis:
-    found = f"{available / 2**30:.1f} GiB available"
-    found += (
+    description = f"{available / 2**30:.1f} GiB available"
+    description += (
         f", of the container's {limit / 2**30:.1f} GiB" if limit else ", with no container's limit"
     )
     if available < _LEAST_MEMORY:
         return Diagnosis(
-            "memory", "note", found, "Large cases will be skipped. Free some, or raise the limit."
+            "memory",
+            "note",
+            description,
+            "Large cases will be skipped. Free some, or raise the limit.",
         )
-    return Diagnosis("memory", "ok", found)
+    return Diagnosis("memory", "ok", description)
 
 
 def _sample_noise() -> tuple[list[float], float]:
-    """The median time of one product in each stretch, and the cores that other processes took."""
+    """Return the median time of one product in each stretch, and the cores that other processes took."""
     matrix, medians = torch.randn(256, 256), []
     rivals = resources.Contention()
     for _ in range(_STRETCHES + 1):
@@ -76,26 +79,26 @@ def _sample_noise() -> tuple[list[float], float]:
 
 def of_noise(medians: Sequence[float], rival_cores: float, spare_cores: int) -> Iterator[Diagnosis]:
     drift = max(medians) / min(medians) - 1
-    found = f"the CPU's speed moved by {drift:.0%} within {_NOISE_SECONDS:g} s"
+    description = f"the CPU's speed moved by {drift:.0%} within {_NOISE_SECONDS:g} s"
     if drift > _MOST_DRIFT:
         yield Diagnosis(
             "noise",
             "note",
-            found,
+            description,
             "Times will have wide intervals. Compare models by their ratios within one run.",
         )
     else:
-        yield Diagnosis("noise", "ok", found)
-    found = f"other processes took {max(rival_cores, 0):.1f} of the allowed cores"
+        yield Diagnosis("noise", "ok", description)
+    description = f"other processes took {max(rival_cores, 0):.1f} of the allowed cores"
     if rival_cores > spare_cores + _MOST_RIVAL_CORES:
         yield Diagnosis(
             "load",
             "problem",
-            found,
+            description,
             "Stop them, or use fewer `threads`. Disturbed timings are marked.",
         )
     else:
-        yield Diagnosis("load", "ok", found)
+        yield Diagnosis("load", "ok", description)
 
 
 def of_host() -> list[Diagnosis]:

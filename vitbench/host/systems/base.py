@@ -22,7 +22,7 @@ class ThreadTime(NamedTuple):
 class Remark(NamedTuple):
     """For `doctor`."""
 
-    found: str
+    finding: str
     advice: str
     is_problem: bool = False
 
@@ -44,21 +44,21 @@ class System(ABC):
 
     @abstractmethod
     def spawn(self, module: str, arguments: Sequence[str], environment: dict[str, str]) -> Child:
-        """Runs `python -m module CHANNEL arguments`, out of the reach of a terminal's Ctrl-C."""
+        """Run `python -m module CHANNEL arguments`, out of the reach of a terminal's Ctrl-C."""
 
     @abstractmethod
     def inherited_channel(self, word: str) -> Channel:
-        """In that process, from its CHANNEL."""
+        """Open the channel in a spawned process, from its argument CHANNEL."""
 
     def fork_server(
         self, module: str, preload: Sequence[str], environment: dict[str, str]
     ) -> Starter | None:
-        """Where a process may fork, one whose copies run `module`."""
+        """Start a server whose forks run `module`, or return None where a process may not fork."""
         return None
 
     @abstractmethod
     def cause_of_death(self, code: int) -> str | None:
-        """In words that follow "was", unless the process chose this exit code."""
+        """Say how a process died, in words that follow "was", unless it chose this exit code."""
 
     # Cores
 
@@ -72,11 +72,11 @@ class System(ABC):
         return [*range(os.cpu_count() or 1)]
 
     def fast_cores(self) -> list[int]:
-        """Of the allowed ones, without those that are built to save power."""
+        """Return the allowed cores, without those that are built to save power."""
         return self.allowed_cores()
 
     def thread_times(self) -> dict[int, ThreadTime]:
-        """Of this process's threads, by their native ids."""
+        """Return the times of this process's threads, by their native ids."""
         return {}
 
     def pin(self, thread: int, cores: Collection[int]) -> None:
@@ -93,19 +93,19 @@ class System(ABC):
         return None
 
     def resident_peak_bytes(self) -> int | None:
-        """Since then. None if the system lacks `resident_peak`."""
+        """Return the peak since it was restarted, or None if the system lacks `resident_peak`."""
         return None
 
     def usage(self) -> Usage | None:
-        """This process's page faults and CPU time so far, where the system counts them."""
+        """Return this process's page faults and CPU time so far, where the system counts them."""
         return None
 
     def lines_to_keep_memory(self) -> list[str]:
-        """Python that does what `keep_freed_memory` does."""
+        """Return lines of Python that do what `keep_freed_memory` does."""
         return []
 
     def keep_freed_memory(self) -> None:
-        """For the rest of this process's life. Only for a system that `can_keep_memory`."""
+        """Keep freed memory for the rest of this process's life, on a system that `can_keep_memory`."""
         return None
 
     def scatter_heap(self) -> None:
@@ -115,11 +115,14 @@ class System(ABC):
     # Files and text
 
     def mapped_files(self) -> set[str]:
-        """Native code opens libraries and safetensors files without telling Python."""
+        """Return the files in memory.
+
+        Native code opens libraries and safetensors without telling Python.
+        """
         return set()
 
     def replace(self, draft: Path, target: Path) -> None:
-        """In one step."""
+        """Replace `target` with `draft` in one step."""
         draft.replace(target)
 
     def link(self, link: Path, source: Path) -> None:
@@ -127,17 +130,17 @@ class System(ABC):
         link.symlink_to(source)
 
     def check_name(self, path: Path) -> None:
-        """Raises OSError if no file can be given this name."""
+        """Raise OSError if no file can be given this name."""
         return None
 
     def is_broken_pipe(self, error: Exception) -> bool:
-        """Whether the program that read our output has stopped reading."""
+        """Tell whether the program that read our output has stopped reading."""
         return isinstance(error, BrokenPipeError)
 
     @abstractmethod
     def quote(self, word: str) -> str:
-        """As one argument, for the system's usual shell."""
+        """Quote a word as one argument, for the system's usual shell."""
 
     def remarks(self) -> Iterator[Remark]:
-        """What else a user should know before measuring here."""
+        """Yield what else a user should know before measuring here."""
         return iter(())

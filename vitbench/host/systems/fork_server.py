@@ -56,7 +56,7 @@ class ForkServer:
         self._process, self._control = self._launch()
 
     def _ask(self, *request: Any, descriptor: int | None = None) -> Any:
-        """The server's answer, or None if it is gone."""
+        """Return the server's answer, or None if it is gone."""
         with self._lock, suppress(EOFError, OSError):
             try:
                 self._control.send(request)
@@ -83,7 +83,7 @@ class ForkServer:
         return Child(_Copy(self._ask, answer), ours)
 
     def hold(self, held: bool) -> None:
-        """It only ever works when it is asked."""
+        """Do nothing, since the server only ever works when it is asked."""
 
     def close(self) -> None:
         self._closed = True
@@ -107,7 +107,10 @@ def _cuda_has_started() -> bool:
 
 
 def _threads_have_started() -> bool:
-    """A pool that is safe to fork, such as OpenBLAS's, ends its threads at the first fork."""
+    """Tell whether any thread outlives a fork.
+
+    A pool that is safe to fork, such as OpenBLAS's, ends its threads at the first one.
+    """
     if not (trial := os.fork()):
         os._exit(0)
     os.waitpid(trial, 0)
@@ -119,7 +122,7 @@ def _threads_have_started() -> bool:
 
 
 def _why_not_to_fork() -> str | None:
-    """A copy could use no GPU, or would wait for ever for a thread that it does not have."""
+    """Say why a fork could use no GPU, or would wait for ever for a thread that it does not have."""
     if _cuda_has_started():
         return "An import has started CUDA."
     return "An import has started threads." if _threads_have_started() else None
@@ -156,7 +159,10 @@ def _serve(control: Connection, work: Callable[[Channel], NoReturn]) -> NoReturn
     copies, refusal = set[int](), _why_not_to_fork()
 
     def stop(*_: object) -> NoReturn:
-        """It raises nothing, since Python drops an exception that is raised in a hook of `fork`."""
+        """End every copy and exit.
+
+        It raises nothing, since Python drops an exception that is raised in a hook of `fork`.
+        """
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         try:
             for pid in copies:

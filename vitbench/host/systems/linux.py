@@ -41,7 +41,7 @@ def _field(file: str, name: str) -> str | None:
 
 
 def _kilobytes(name: str) -> int:
-    """0 if this kernel does not keep it."""
+    """Return a size from this process's status, or 0 if this kernel does not keep it."""
     return int((_field("self/status", name) or "0").split()[0])
 
 
@@ -112,14 +112,16 @@ class Linux(Posix):
         ]
 
     def keep_freed_memory(self) -> None:
-        """Left alone, glibc may give memory back after each call, and fault it in again."""
+        """Stop glibc from giving memory back after each call, only to fault it in again."""
         for key, value in _KEEPING.items():
             ctypes.CDLL(None).mallopt(key, value)
 
     def scatter_heap(self) -> None:
-        """Where tensors lie moves a call by a per cent or so, and forked workers would lay them alike.
+        """Shift the heap at random.
 
-        So each first takes some blocks of random sizes, for good. That puts the luck inside the interval.
+        Where tensors lie moves a call by a per cent or so, and forked workers would lay them alike.
+        So each first takes some blocks of random sizes, for good. That puts the luck inside the
+        interval.
         """
         chance, malloc = random.SystemRandom(), ctypes.CDLL(None).malloc
         for _ in range(_SCATTERED_BLOCKS):

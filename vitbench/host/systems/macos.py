@@ -17,7 +17,7 @@ from vitbench.host.systems.posix import Posix
 
 @functools.cache
 def sysctl(name: str) -> str:
-    """Empty if this Mac has no such value."""
+    """Return a value of `sysctl`, which is empty if this Mac has none."""
     done = subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, check=False)
     return done.stdout.decode(errors="replace").strip()
 

@@ -46,7 +46,10 @@ class _Job:
         return self._first.poll() is None
 
     def freeze(self, frozen: bool) -> None:
-        """Windows counts how often a process was suspended, so none is suspended twice."""
+        """Suspend or resume the job's processes.
+
+        Windows counts suspensions, so none is suspended twice.
+        """
         while self._frozen and not frozen:
             with suppress(psutil.Error, OSError):
                 self._frozen.pop().resume()
@@ -120,7 +123,9 @@ class Windows(System):
 
     def thread_times(self) -> dict[int, ThreadTime]:
         threads = psutil.Process().threads()
-        return {thread.id: ThreadTime(thread.user_time + thread.system_time, None) for thread in threads}
+        return {
+            thread.id: ThreadTime(thread.user_time + thread.system_time, None) for thread in threads
+        }
 
     def pin(self, thread: int, cores: Collection[int]) -> None:
         with suppress(OSError):  # the thread has ended
@@ -140,7 +145,7 @@ class Windows(System):
         raise PermissionError(errno.EACCES, "Another program has it open, or it is read-only")
 
     def link(self, link: Path, source: Path) -> None:
-        """A symbolic link takes a privilege that most accounts lack."""
+        """Link without a symbolic link, which takes a privilege that most accounts lack."""
         if not source.is_dir():
             return _share(source, link)
         try:
@@ -159,7 +164,7 @@ class Windows(System):
         return error.errno in (errno.EPIPE, errno.EINVAL)
 
     def quote(self, word: str) -> str:
-        """cmd and PowerShell read double quotes alike, but each expands something within them."""
+        """Quote a word for cmd and PowerShell, which each expand something within double quotes."""
         if re.fullmatch(r"[\w.:/\\=+-]+", word):
             return word
         if re.search(r'[$`%!"\u201c-\u201e]|\\$', word):

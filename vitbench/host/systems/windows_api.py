@@ -20,7 +20,7 @@ _POWER_THROTTLING, _EXECUTION_SPEED = 4, 1
 
 
 def _call(name: str, *args: Any) -> wintypes.HANDLE:
-    """Each of these gives a handle or a truth, and zero if it failed."""
+    """Call a function that gives a handle or a truth, and raise if it gives zero."""
     function = _kernel[name]
     if name.startswith(("Create", "Open")):
         function.restype = wintypes.HANDLE
@@ -43,10 +43,12 @@ class Job:
             _call("CloseHandle", process)
 
     def pids(self) -> tuple[int, ...]:
-        found = ctypes.create_string_buffer(8 + 8 * _MOST_PROCESSES)
-        _call("QueryInformationJobObject", self._handle, _JOB_PROCESS_IDS, found, len(found), None)
-        (count,) = struct.unpack_from("4xI", found)
-        return struct.unpack_from(f"8x{count}Q", found)
+        buffer = ctypes.create_string_buffer(8 + 8 * _MOST_PROCESSES)
+        _call(
+            "QueryInformationJobObject", self._handle, _JOB_PROCESS_IDS, buffer, len(buffer), None
+        )
+        (count,) = struct.unpack_from("4xI", buffer)
+        return struct.unpack_from(f"8x{count}Q", buffer)
 
     def kill(self) -> None:
         _call("TerminateJobObject", self._handle, 1)
@@ -63,15 +65,15 @@ def pin(thread: int, cores: Collection[int]) -> None:
 
 
 def efficiency_classes() -> dict[int, int]:
-    """By core. On a CPU with two kinds, the faster kind has the higher class."""
-    found, length = ctypes.create_string_buffer(32 * _MOST_CORES), wintypes.ULONG()
-    _call("GetSystemCpuSetInformation", found, len(found), ctypes.byref(length), None, 0)
-    cores = struct.iter_unpack("12xHB3xB13x", found.raw[: length.value])
+    """Return each core's class. On a CPU with two kinds, the faster kind has the higher class."""
+    buffer, length = ctypes.create_string_buffer(32 * _MOST_CORES), wintypes.ULONG()
+    _call("GetSystemCpuSetInformation", buffer, len(buffer), ctypes.byref(length), None, 0)
+    cores = struct.iter_unpack("12xHB3xB13x", buffer.raw[: length.value])
     return {core: kind for group, core, kind in cores if group == 0}
 
 
 def run_at_full_speed() -> None:
-    """Windows may take a process with no window for background work, and slow it to save power."""
+    """Stop Windows from taking a process with no window for background work, and slowing it."""
     state = struct.pack("III", 1, _EXECUTION_SPEED, 0)
     with suppress(AttributeError, OSError):  # a Windows without this call does not throttle
         _call("SetProcessInformation", wintypes.HANDLE(-1), _POWER_THROTTLING, state, len(state))

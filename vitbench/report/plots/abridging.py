@@ -32,7 +32,7 @@ def _ends_of(panel: Panel) -> Panel:
 
 
 def abridged(chart: Chart) -> tuple[Chart, list[str]]:
-    """With only the ends of each long list of cases, and the notices that say so."""
+    """Return the chart with only the ends of each long list of cases, and the notices that say so."""
     panels = [_ends_of(panel) if len(panel.rows) > _MOST_ROWS else panel for panel in chart.panels]
     notices = [
         f"Of {len(panel.rows):,} cases, this picture has the first and the last {_AT_EACH_END}. "

@@ -11,7 +11,10 @@ from vitbench.schema.metrics import METRICS, Quantity
 
 
 def of_claim(verdict: Verdict, number: int, kins: Mapping[str, str]) -> Chart | None:
-    """Against size it is cost per pixel, on which linear is flat. `kins` is by label."""
+    """Chart a claim's evidence.
+
+    Against size it is cost per pixel, on which linear is flat. `kins` is by label.
+    """
     points, metric = verdict.evidence.get("points", []), verdict.evidence.get("metric")
     argument = verdict.evidence.get("over")
 

@@ -26,7 +26,7 @@ def _size_tick(row: Row) -> str:
 
 
 def _with_guides(panel: Panel, metric: str, tokens: bool) -> Panel:
-    """Linear and quadratic growth, from just under the lowest and just over the highest start."""
+    """Add guides for linear and quadratic growth, from just under and just over the lines' starts."""
     if not (dots := [dot for trace in panel.traces for dot in trace.dots]):
         return panel
     first, last = (pick(dot.x.value for dot in dots) for pick in (min, max))
@@ -60,36 +60,42 @@ def against_size(rows: Sequence[Row], metric: str, prefix: str = "") -> Chart | 
         return _ranking(rows, metric, name, caption)
     tokens, caption = rows[0].case.kind == "attention", f"{METRICS[metric].title} against size."
     along = Scale("Length (tokens)" if tokens else "Image side (px)", "log")
-    found = curves.chart(
+    chart = curves.chart(
         name, caption + timed, rows, metric, lambda row: row.ran.side, along, _size_tick
     )
-    return replace(found, panels=[_with_guides(panel, metric, tokens) for panel in found.panels])
+    return replace(chart, panels=[_with_guides(panel, metric, tokens) for panel in chart.panels])
 
 
-def _in_order(entries: Sequence[Row], metric: str) -> tuple[list[Row], list[float]]:
-    """Lowest first, with each model's cases together. Also the rows of each model's best case."""
+def _in_order(rows: Sequence[Row], metric: str) -> tuple[list[Row], list[float]]:
+    """Sort rows lowest first, with each model's cases together.
+
+    Also return the places of each model's best case.
+    """
     ranked = sorted(
-        (row for row in entries if metric in row.figures), key=lambda row: row.figures[metric]
+        (row for row in rows if metric in row.figures), key=lambda row: row.figures[metric]
     )
     models = grouped(ranked, lambda row: row.name).values()
-    rows = [row for own in models for row in own]
+    ordered = [row for model_rows in models for row in model_rows]
     column = columns.of_metric(metric)
     # Only a race within one run has a winner.
-    raced = (own for own in models if len(own) > 1 and metric in metrics.TIMED)
+    raced = (model_rows for model_rows in models if len(model_rows) > 1 and metric in metrics.TIMED)
     alike = (
-        own for own in raced if len({(row.batch_size, row.settings.get("run")) for row in own}) == 1
+        model_rows
+        for model_rows in raced
+        if len({(row.batch_size, row.settings.get("run")) for row in model_rows}) == 1
     )
-    best = {row.key for own in alike for row in column.best(own)}
-    return rows, [float(row) for row, entry in enumerate(rows) if entry.key in best]
+    best = {row.key for model_rows in alike for row in column.best(model_rows)}
+    return ordered, [float(place) for place, row in enumerate(ordered) if row.key in best]
 
 
-def _rows(entries: Sequence[Row], metric: str, heading: str, along: Scale) -> Panel:
-    """An empty panel with a row for each case."""
-    rows, bold = _in_order(entries, metric)
+def _rows(unordered: Sequence[Row], metric: str, heading: str, along: Scale) -> Panel:
+    """Return an empty panel with a row for each case."""
+    rows, bold = _in_order(unordered, metric)
     sized = len({row.ran.size for row in rows}) > 1
     ticks = {
-        float(row): (f"{e.title}, {_size_tick(e)}" if sized else e.title) + e.dagger(metric)
-        for row, e in enumerate(rows)
+        float(place): (f"{row.title}, {_size_tick(row)}" if sized else row.title)
+        + row.dagger(metric)
+        for place, row in enumerate(rows)
     }
     return Panel(
         heading, along, Scale("", "names", ticks, bold, (len(rows) - 0.4, -0.6)), rows=rows
@@ -100,29 +106,31 @@ def _ranked_panel(rows: Sequence[Row], metric: str, method: str) -> Panel:
     settings = "" if metric in metrics.COUNTED else f", {curves.heading_of(rows, metric)}"
     along = Scale(curves.axis_title(metric, method), "log")
     panel = _rows(rows, metric, f"At {_sizes(rows)}{settings}", along)
-    places = {entry.key: Quantity.exactly(row) for row, entry in enumerate(panel.rows)}
+    places = {row.key: Quantity.exactly(place) for place, row in enumerate(panel.rows)}
 
-    def trace(key: str, own: Sequence[Row]) -> Curve:
+    def trace(key: str, bar_rows: Sequence[Row]) -> Curve:
         dots = [
             Dot(curves.shown(row, metric), places[row.key], bool(row.marked(metric)), row=row)
-            for row in own
+            for row in bar_rows
         ]
-        one_model = len({row.name for row in own}) == 1
-        title = own[0].group or (own[0].name if one_model else key)
+        one_model = len({row.name for row in bar_rows}) == 1
+        title = bar_rows[0].group or (bar_rows[0].name if one_model else key)
         return Curve(title, key, dots, line="none", origin=curves.origin_of(metric))
 
-    drawn = [row for row in rows if row.key in places]
+    drawn = [place for place in rows if place.key in places]
     if (
-        len(kins := grouped(drawn, lambda row: row.kin)) > _MOST_KINS
+        len(kins := grouped(drawn, lambda place: place.kin)) > _MOST_KINS
     ):  # so many colours would tell nothing
         return replace(panel, traces=[replace(trace("", drawn), title="", role="only")])
-    return replace(panel, traces=[trace(*each) for each in kins.items()])
+    return replace(panel, traces=[trace(*kin_and_rows) for kin_and_rows in kins.items()])
 
 
 def _ranking(rows: Sequence[Row], metric: str, name: str, caption: str) -> Chart:
-    """With one size for each model there is no curve to draw, so the models are listed in order."""
+    """Chart the models in order, since with one size for each there is no curve to draw."""
     by_method = grouped(rows, curves.methods_apart(rows, metric))
-    panels = [_ranked_panel(own, metric, method) for method, own in by_method.items()]
+    panels = [
+        _ranked_panel(method_rows, metric, method) for method, method_rows in by_method.items()
+    ]
     notes = [*method_notes(rows, metric), *mark_notes(rows, metric)]
     if any(panel.y.bold_ticks for panel in panels):
         notes.insert(0, "Each model's fastest case is in bold, with any that tie.")
@@ -162,8 +170,8 @@ def _latency_against_macs(rows: Sequence[Row]) -> Chart | None:
         return None
     if have_one_size_each(both) and len({row.variant for row in both}) == 1:
         macs, latency = map(columns.of_metric, ("macs", "latency"))
-        found = paper.chart(both, macs, latency, replace(_ON_A_PAGE, log="xy"))
-        return replace(found, name="latency_by_macs")
+        chart = paper.chart(both, macs, latency, replace(_ON_A_PAGE, log="xy"))
+        return replace(chart, name="latency_by_macs")
     return curves.chart(
         "latency_by_macs",
         "Latency against MACs. Lower does more for its time. A line joins one model's sizes.",
@@ -180,7 +188,7 @@ def _by_kind(rows: Sequence[Row]) -> Chart | None:
         return None
     # The largest size that most models reach: that is where attention shows.
     by_size = grouped(counted, lambda row: row.ran.size).values()
-    group = max(by_size, key=lambda own: (len(own), own[0].ran.side))
+    group = max(by_size, key=lambda same_size: (len(same_size), same_size[0].ran.side))
     if have_one_size_each(counted):
         group = counted
     heading = curves.counts_heading(group, "macs", f"at {_sizes(group)}") or ""
@@ -211,13 +219,13 @@ def _top1_against_size(rows: Sequence[Row]) -> Chart | None:
     scored = [row for row in rows if row.accuracy]
     if len({row.ran.side for row in scored}) < 2:
         return None
-    found = paper.chart(
+    chart = paper.chart(
         scored,
         columns.named("size", scored),
         columns.MEASURED_TOP1,
         replace(_ON_A_PAGE, labels=False),
     )
-    return replace(found, name="measured_top1")
+    return replace(chart, name="measured_top1")
 
 
 def _every_chart(rows: Sequence[Row]) -> Iterator[Chart | None]:
@@ -234,5 +242,5 @@ def _every_chart(rows: Sequence[Row]) -> Iterator[Chart | None]:
             yield _against_cost(group, columns.PUBLISHED, "top1_by_cost")
 
 
-def of_entries(rows: Sequence[Row]) -> list[Chart]:
+def of_rows(rows: Sequence[Row]) -> list[Chart]:
     return list(filter(None, _every_chart(rows)))

@@ -22,7 +22,7 @@ def origin_of(*figures: str) -> Derivation:
 
 
 def heading_of(rows: Sequence[Row], metric: str) -> str:
-    """An estimate is for its own GPU, and not for the device that the run used."""
+    """Say what a panel's cases share. An estimate is for its own GPU, not the run's device."""
     if not metrics.is_estimate(metric):
         return shared_settings(rows)
     gpus = dict.fromkeys(row.estimate.settings for row in rows if row.estimate)
@@ -36,7 +36,10 @@ def counts_heading(rows: Sequence[Row], metric: str, where: str) -> str | None:
 
 
 def methods_apart(rows: Sequence[Row], metric: str) -> Callable[[Row], str]:
-    """What gives a figure an axis of its own. A case with no figure goes with its runtime."""
+    """Return what gives a figure an axis of its own.
+
+    A case with no figure goes with its runtime.
+    """
     if not mixed_methods(rows, metric):
         return lambda row: ""
     by_runtime = {row.ran.runtime: method for row in rows if (method := row.method(metric))}
@@ -57,7 +60,7 @@ def shown(row: Row, metric: str) -> Quantity:
 
 
 def _extremes(lines: Mapping[str, Sequence[Row]], metric: str) -> set[str]:
-    """The lowest and the highest lines, at the size that most of them have."""
+    """Name the lowest and the highest lines, at the size that most of them have."""
     placed = [
         (title, row) for title, line in lines.items() for row in line if drawable(row, metric)
     ]
@@ -76,7 +79,10 @@ def chart(
     along: Scale,
     tick: Callable[[Row], str] | None = None,
 ) -> Chart:
-    """Unlike settings never share a line. They share a panel while the lines stay tellable."""
+    """Chart a metric along `x`.
+
+    Unlike settings never share a line, and they share a panel while the lines can be told apart.
+    """
     kins = {row.title: row.kin for row in rows}
     overlay = len(kins) <= _MOST_NAMED and max(Counter(kins.values()).values()) <= LINES_A_KIN
     plain: Callable[[Row], str] = (lambda row: row.title) if overlay else (lambda row: row.name)
@@ -100,8 +106,8 @@ def chart(
         too_large = [
             (x(row), row) for row in line if metric not in row.figures and row.status == "oom"
         ]
-        found = Curve(title, line[0].kin, dots, origin=origin_of(metric), out_of_memory=too_large)
-        return found if title in named else replace(found, role="crowd")
+        curve = Curve(title, line[0].kin, dots, origin=origin_of(metric), out_of_memory=too_large)
+        return curve if title in named else replace(curve, role="crowd")
 
     heading = counts_heading(rows, metric, "for one image")
     panels = [
@@ -109,7 +115,7 @@ def chart(
             ", ".join(filter(None, [variant, heading])) if heading else heading_of(group, metric),
             replace(along, ticks={x(row): tick(row) for row in group} if tick else {}),
             Scale(axis_title(metric, method), "log"),
-            [trace(*each) for each in grouped(group, title).items()],
+            [trace(*line) for line in grouped(group, title).items()],
         )
         for (variant, method), group in list(groups.items())[:_MOST_PANELS]
     ]

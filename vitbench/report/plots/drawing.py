@@ -37,7 +37,7 @@ class Plot(NamedTuple):
 def _label_dots(
     figure: Figure, panels: Sequence[tuple[Axes, Panel]], named: Mapping[str, Styling]
 ) -> list[Dot]:
-    """Gives those whose labels had no room."""
+    """Label the dots, and return those whose labels had no room."""
 
     def spot(dot: Dot, look: Styling) -> labels.Spot:
         name = f"{dot.label}†" if dot.marked and dot.label else dot.label
@@ -47,7 +47,7 @@ def _label_dots(
     ranked = {
         axes: sorted(
             ((dot, marks.look_of(trace, named)) for trace in panel.traces for dot in trace.dots),
-            key=lambda each: each[0].rank,
+            key=lambda labelled: labelled[0].rank,
         )
         for axes, panel in panels
     }
@@ -112,7 +112,10 @@ def draw(chart: Chart) -> Drawn:
 
 
 def write(figure: Figure, path: Path, **options: Any) -> None:
-    """In the format of the file's suffix. Without dates, drawing again gives the same file."""
+    """Write a figure in the format of the file's suffix.
+
+    It has no date, so drawing again gives the same file.
+    """
     kind = path.suffix[1:].lower()
     undated: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
     with files.replacing(path) as draft, style.drawing():

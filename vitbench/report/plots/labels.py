@@ -30,7 +30,7 @@ class Spot(NamedTuple):
 
 
 def _size(figure: Figure, text: str) -> Pair:
-    """The larger of its size on a screen and in a PDF, whose fonts are not hinted."""
+    """Return the larger of a text's size on a screen and in a PDF, whose fonts are not hinted."""
     probe = Text(text=text, fontsize=_FONT_POINTS)
     probe.set_figure(figure)
     box = probe.get_window_extent()
@@ -62,7 +62,7 @@ def _scene(axes: Axes, spots: Sequence[Spot]) -> Scene:
 def _arranged(
     figure: Figure, scene: Scene, names: Mapping[int, str]
 ) -> tuple[dict[int, Place], set[int]]:
-    """Each name's place, and which of them have room only for a number."""
+    """Return each name's place, and which of them have room only for a number."""
     if len(names) > _MOST_NUMBERED:
         first = list(names)[: int(_TRIED_PER_INCH * figure.get_figwidth())]
         return placement.arrange(scene, {i: _size(figure, names[i]) for i in first}), set()
@@ -71,12 +71,12 @@ def _arranged(
     while True:
         in_full = names.keys() - numbered
         tries = _TRIES if in_full else _LAST_TRIES
-        found = placement.arrange(
+        arranged = placement.arrange(
             scene, sizes | dict.fromkeys(numbered, number), tries, not in_full
         )
-        lacking = names.keys() - found.keys()
+        lacking = names.keys() - arranged.keys()
         if not lacking or not in_full:
-            return found, numbered & found.keys()
+            return arranged, numbered & arranged.keys()
         # If even a number has no room, the longest names must give way.
         longest = sorted(in_full, key=sizes.__getitem__)[len(in_full) // 2 :]
         numbered |= (lacking & in_full) or set(longest)
@@ -105,7 +105,7 @@ def _write(axes: Axes, spot: Spot, text: str, place: Place) -> None:
 
 
 def _add_key(figure: Figure, lines: Sequence[tuple[str, str]]) -> None:
-    """The figure grows downwards, so that nothing in it moves."""
+    """Add the key to numbered points. The figure grows downwards, so that nothing in it moves."""
     width, height = figure.get_size_inches() * 72
     pitch = max(_size(figure, text)[0] for text, _ in lines) + _KEY_GAP_POINTS
     rows = math.ceil(len(lines) / max(1, int(width / pitch)))
@@ -125,9 +125,9 @@ def _add_key(figure: Figure, lines: Sequence[tuple[str, str]]) -> None:
 
 
 def place(figure: Figure, panels: Mapping[Axes, Sequence[Spot]]) -> list[set[int]]:
-    """For each panel, the indices of the spots that were named. The first spots choose first.
+    """Name the spots, and return for each panel the indices of those that were named.
 
-    Call it last, since it fixes the layout.
+    The first spots choose first. Call it last, since it fixes the layout.
     """
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
@@ -136,14 +136,14 @@ def place(figure: Figure, panels: Mapping[Axes, Sequence[Spot]]) -> list[set[int
     for axes, spots in panels.items():
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
         names = {index: style.short(spot.name) for index, spot in enumerate(spots) if spot.name}
-        found, numbered = _arranged(figure, _scene(axes, spots), names) if names else ({}, set())
-        for index in sorted(found, key=lambda index: spots[index].x):
+        arranged, numbered = _arranged(figure, _scene(axes, spots), names) if names else ({}, set())
+        for index in sorted(arranged, key=lambda index: spots[index].x):
             text = names[index]
             if index in numbered:
                 text = str(len(key) + 1)
                 key.append((f"{text}: {names[index]}", spots[index].colour))
-            _write(axes, spots[index], text, found[index])
-        named.append(set(found))
+            _write(axes, spots[index], text, arranged[index])
+        named.append(set(arranged))
     if key:
         _add_key(figure, key)
     return named

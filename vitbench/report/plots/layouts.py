@@ -27,16 +27,17 @@ class PaperFigure(Figure):
             super().savefig(*args, **options)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        """For a notebook, which shows a plain figure only once pyplot has been set up."""
+        """Draw the figure for a notebook, which shows a plain one only once pyplot has been set up."""
         image = io.BytesIO()
         self.savefig(image, format="png", dpi=2 * _NOTEBOOK_DPI)
         return image.getvalue(), {"width": round(_NOTEBOOK_DPI * self.get_figwidth())}
 
 
 def _grid(chart: Chart) -> tuple[Figure, list[Axes]]:
-    """Panels of a fixed size; legends and labels then grow the figure instead of squeezing them.
+    """Lay out panels of a fixed size.
 
-    They are in one column, so that a phone need not shrink them.
+    Legends and labels then grow the figure instead of squeezing them. They are in one column, so
+    that a phone need not shrink them.
     """
     width, usual = chart.inches
     heights = [
@@ -66,7 +67,7 @@ def _stack(chart: Chart) -> tuple[Figure, list[Axes]]:
 
 
 def _wrapped(conditions: str, width: int) -> str:
-    """At its commas."""
+    """Wrap a list of conditions at its commas."""
     whole = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", conditions)
     return textwrap.fill(whole, width).replace("\N{NO-BREAK SPACE}", " ")
 
@@ -97,7 +98,7 @@ def _placed_on_a_page(figure: Figure, titles: list[str]) -> dict[str, Any]:
 
 
 def _placed_in_print(figure: Figure, titles: list[str], roomy: bool) -> dict[str, Any]:
-    """The figure grows, so that the plot keeps its height."""
+    """Make room for a paper's legend. The figure grows, so that the plot keeps its height."""
     width, height = figure.get_size_inches()
     across = max(1, min(int(width / (0.45 + 0.052 * max(map(len, titles)))), len(titles)))
     in_one_row = sum(0.4 + 0.05 * len(title) for title in titles) <= width
@@ -113,7 +114,7 @@ def _placed_in_print(figure: Figure, titles: list[str], roomy: bool) -> dict[str
 
 
 def legend(figure: Figure, chart: Chart, keys: Keys) -> None:
-    """Below the plot, where it can cover nothing."""
+    """Put the legend below the plot, where it can cover nothing."""
     titles = [style.short(title) for title in keys]
     if chart.layout == "print":
         placing = _placed_in_print(figure, titles, roomy=bool(chart.areas))

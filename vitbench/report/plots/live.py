@@ -35,7 +35,10 @@ _COMMANDS = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE4: "C", Path.CLOSEPOL
 
 @functools.cache
 def library() -> str | None:
-    """Vega as one script, or None without its package. Bundling takes a second, so it is kept."""
+    """Return Vega as one script, or None without its package.
+
+    Bundling takes a second, so it is kept.
+    """
     try:
         import vl_convert
     except ImportError:
@@ -52,7 +55,7 @@ def library() -> str | None:
 
 
 def _outline(path: Path, transform: Transform) -> str:
-    """As an SVG path, in which a marker spans -1 to 1."""
+    """Return a marker as an SVG path, in which it spans -1 to 1."""
     steps = path.iter_segments(transform + Affine2D().scale(2, -2), simplify=False)
     return "".join(
         _COMMANDS[code] + ("" if code == Path.CLOSEPOLY else " ".join(f"{v:.2f}" for v in places))
@@ -62,7 +65,7 @@ def _outline(path: Path, transform: Transform) -> str:
 
 @functools.cache
 def _shapes(marker: str, fill: Any) -> tuple[str, str]:
-    """The whole marker, and the part of it that is left white."""
+    """Return the whole marker, and the part of it that is left white."""
     whole, part = MarkerStyle(marker), MarkerStyle(marker, fill)
     outline, blank = _outline(whole.get_path(), whole.get_transform()), part.get_alt_path()
     if fill == "none":
@@ -84,7 +87,10 @@ def _look(look: Styling) -> Json:
 
 
 def _ends(figure: Quantity) -> list[float]:
-    """An exact figure has one. JSON has no infinity."""
+    """Return a figure's value and interval, or only its value if it is exact.
+
+    JSON has no infinity.
+    """
     ends = figure[:1] if figure.is_point else figure
     return [float(f"{end if math.isfinite(end) else figure.value:.6g}") for end in ends]
 
@@ -121,7 +127,7 @@ def _dot(dot: Dot, trace: Curve, panel: Panel, cases: Cases) -> Json:
 
 def _bars(panel: Panel, cases: Cases) -> Iterator[Json]:
     for row, record in enumerate(panel.rows):
-        lengths = {title: each[row] for title, each in panel.bars.items()}
+        lengths = {title: bars[row] for title, bars in panel.bars.items()}
         facts = [f"{title}: {units.number(share)}%" for title, share in lengths.items() if share]
         yield {
             "y": [row],
@@ -166,7 +172,9 @@ def _panel(panel: Panel, named: Mapping[str, Styling], looks: list[Json], cases:
         "y": _scale(panel.y),
         "series": list(map(series, panel.traces)),
         "bars": list(_bars(panel, cases)) if panel.bars else [],
-        "kinds": [{"title": t, "colour": colour, "used": any(own)} for (t, own), colour in colours],
+        "kinds": [
+            {"title": t, "colour": colour, "used": any(lengths)} for (t, lengths), colour in colours
+        ],
         "guides": [guide._asdict() for guide in panel.guides],
         "fronts": panel.fronts,
         "frontName": panel.front_name,
@@ -175,7 +183,10 @@ def _panel(panel: Panel, named: Mapping[str, Styling], looks: list[Json], cases:
 
 
 def describe(chart: Chart, cases: Cases) -> Json:
-    """Users' text is only ever a value here, and never part of an expression of Vega's."""
+    """Describe a chart for the browser.
+
+    Users' text is only ever a value here, and never part of an expression of Vega's.
+    """
     named, looks = style.looks(chart), list[Json]()
     panels = [_panel(panel, named, looks, cases) for panel in chart.panels]
     return {"layout": chart.layout, "panels": panels, "looks": looks}

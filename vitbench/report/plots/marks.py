@@ -43,8 +43,8 @@ _BAND_ROW, _MOST_BAND_ROWS = 0.035, 6
 def look_of(trace: Curve, named: Mapping[str, Styling]) -> Styling:
     if trace.role == "crowd":
         return CROWD
-    own = named[trace.title] if trace.role == "named" else _ROLES[trace.role]
-    return own | _ORIGINS[trace.origin] | _LINES[trace.line]
+    look = named[trace.title] if trace.role == "named" else _ROLES[trace.role]
+    return look | _ORIGINS[trace.origin] | _LINES[trace.line]
 
 
 def diameter(area: float | None, look: Styling) -> float:
@@ -68,10 +68,10 @@ def trace(axes: Axes, shown: Curve, look: Styling) -> None:
         stroke: Styling = look | {"marker": ""}
         axes.plot(*_places(joined), **stroke)
     for size in dict.fromkeys(diameter(dot.area, look) for dot in shown.dots):
-        own = [dot for dot in shown.dots if diameter(dot.area, look) == size]
+        same_size = [dot for dot in shown.dots if diameter(dot.area, look) == size]
         # Small markers lie on top of large ones.
         markers: Styling = {"zorder": 3 + 1 / size} | look | {"markersize": size, "linestyle": ""}
-        axes.plot(*_places(own), **markers)
+        axes.plot(*_places(same_size), **markers)
     thin: Styling = {"color": colour, "linewidth": 0.8, "zorder": look.get("zorder", 2)}
     if wide := [(d.y.value, d.x.low, d.x.high) for d in shown.dots if not d.x.is_point]:
         axes.hlines(*zip(*wide, strict=True), **thin)
@@ -82,7 +82,7 @@ def trace(axes: Axes, shown: Curve, look: Styling) -> None:
 
 
 def bars(axes: Axes, panel: Panel) -> Keys:
-    """A category keeps its colour, though others are empty."""
+    """Draw stacked bars. A category keeps its colour, though others are empty."""
     rows, keys = range(len(panel.y.ticks)), {}
     left = [0.0 for _ in rows]
     for (title, lengths), colour in zip(panel.bars.items(), style.CATEGORY_COLOURS, strict=False):
@@ -120,13 +120,16 @@ def guides(axes: Axes, panel: Panel) -> Keys:
 
 
 def out_of_memory(panels: Sequence[tuple[Axes, Panel]], named: Mapping[str, Styling]) -> Keys:
-    """In a band above the data, since they have no value. Call it once the rest is drawn."""
+    """Mark cases that ran out of memory in a band above the data.
+
+    Call it once the rest is drawn.
+    """
     rows = 0
     for axes, panel in panels:
         stacked: Counter[float] = Counter()
-        for each in panel.traces:
-            look = _OUT_OF_MEMORY | {"color": look_of(each, named)["color"]}
-            for x, _ in each.out_of_memory:
+        for trace in panel.traces:
+            look = _OUT_OF_MEMORY | {"color": look_of(trace, named)["color"]}
+            for x, _ in trace.out_of_memory:
                 height = 1 - _BAND_ROW * (stacked[x] % _MOST_BAND_ROWS + 0.5)
                 axes.plot(x, height, transform=axes.get_xaxis_transform(), **look)
                 stacked[x] += 1

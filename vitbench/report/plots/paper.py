@@ -50,13 +50,16 @@ class _Line(NamedTuple):
 
     title: str
     kin: str
-    entries: list[Row]
+    rows: list[Row]
 
 
 def _drawable(
     rows: Sequence[Row], needed: Sequence[tuple[Column, bool]]
 ) -> tuple[list[Row], list[str]]:
-    """`needed` has each column, and whether its values must be above zero."""
+    """Return the rows that can be drawn, and notices of the rest.
+
+    `needed` has each column, and whether its values must be above zero.
+    """
 
     def lack(row: Row) -> str | None:
         for column, positive in needed:
@@ -69,29 +72,32 @@ def _drawable(
 
     by_lack = grouped(rows, lack)
     kept = by_lack.pop(None, [])
-    notices = [f"Left out, with {why}: {named_cases(own)}." for why, own in by_lack.items()]
+    notices = [f"Left out, with {why}: {named_cases(lacking)}." for why, lacking in by_lack.items()]
     if not kept:
         raise InputError(" ".join(["There is nothing to plot.", *notices]))
     return kept, notices
 
 
 def _lines(rows: Sequence[Row], x: Column) -> list[_Line]:
-    """A line joins a group's models, or else one model's sizes. It never joins unlike settings."""
+    """Join a group's models, or else one model's sizes, into lines.
+
+    Unlike settings are never joined.
+    """
     several_sizes = not have_one_size_each(rows)
     kins = grouped(rows, lambda row: row.kin)
 
     def title(row: Row) -> str:
-        alone = len({each.name for each in kins[row.kin]}) == 1
+        alone = len({relative.name for relative in kins[row.kin]}) == 1
         by_model = x.source == "setting" or (alone and not row.group)
         by_size = several_sizes and (x.name == "batch_size" or not (by_model or alone))
         name = row.name if by_model else row.group or row.kin
         return ", ".join(filter(None, [name, row.ran.size_text if by_size else "", row.variant]))
 
     lines = []
-    for name, own in grouped(rows, title).items():
-        stands_alone = len(kins[own[0].kin]) == 1 and not own[0].group
-        in_order = sorted(own, key=lambda row: x.shown(row) or 0)
-        lines.append(_Line("" if stands_alone else name, own[0].kin, in_order))
+    for name, title_rows in grouped(rows, title).items():
+        stands_alone = len(kins[title_rows[0].kin]) == 1 and not title_rows[0].group
+        in_order = sorted(title_rows, key=lambda row: x.shown(row) or 0)
+        lines.append(_Line("" if stands_alone else name, title_rows[0].kin, in_order))
     return lines
 
 
@@ -99,12 +105,12 @@ def _labels(lines: Sequence[_Line], x: Column, y: Column, in_legend: bool) -> di
     """Return each point's label. A line that is one model is named once, and its points by their sizes."""
     texts = {}
     for line in lines:
-        one_model = len(line.entries) > 1 and len({row.name for row in line.entries}) == 1
-        for row in line.entries:
+        one_model = len(line.rows) > 1 and len({row.name for row in line.rows}) == 1
+        for row in line.rows:
             text = row.name if line.title and in_legend else row.title
             if one_model:
                 size = "" if x.source == "setting" else row.ran.size_text.replace("x", "×")
-                is_named = row is line.entries[-1] and not (in_legend and row.name in line.title)
+                is_named = row is line.rows[-1] and not (in_legend and row.name in line.title)
                 text = f"{text if is_named else ''} {size}".strip()
             if data := pareto.pretraining(row, x, y):
                 text += f" ({data})"
@@ -141,19 +147,20 @@ def _caption(rows: Sequence[Row], used: Sequence[Column], front: Sequence[Row]) 
 
 
 def _naming_methods(rows: Sequence[Row], used: Sequence[Column]) -> Sequence[Row]:
-    """Where an axis has figures taken in unlike ways, the way is one of a point's settings."""
+    """Make the method one of each point's settings, where an axis has figures taken in unlike ways."""
     for name in (column.name for column in used if mixed_methods(rows, column.name)):
         rows = [row.with_settings(method=row.method(name)) for row in rows]
     return rows
 
 
 def _distinct(rows: Sequence[Row], used: Sequence[Column]) -> list[Row]:
-    """Settings that move no point are not told apart, and nor is one that is an axis."""
+    """Return rows that are not told apart by a setting that moves no point, or that is an axis."""
     shown = [column.name for column in used if column.source == "metric"]
     if set(shown) <= set(metrics.COUNTED) and not any(c.name == "batch_size" for c in used):
         counted = once_per_count(rows)
         points = [
-            {(row.name, *(c.shown(row) for c in used)) for row in own} for own in (counted, rows)
+            {(row.name, *(c.shown(row) for c in used)) for row in candidates}
+            for candidates in (counted, rows)
         ]
         if points[0] == points[1]:
             return counted
@@ -165,7 +172,7 @@ def _shown(row: Row, column: Column) -> Quantity:
 
 
 def _corners(front: Sequence[Row], x: Column, y: Column) -> list[tuple[float, float]]:
-    """The best y that each x allows."""
+    """Return the best y that each x allows."""
     places = ((_shown(row, x).value, _shown(row, y).value) for row in front)
     across, heights = zip(*sorted(places, reverse=bool(x.higher_is_better)), strict=True)
     best = itertools.accumulate(heights, max if y.higher_is_better else min)
@@ -242,11 +249,11 @@ def chart(
 
     origin = curves.origin_of(x.name, y.name)
     traces = [
-        Curve(title, own_kin, list(map(dot, own)), origin=origin)
-        for title, own_kin, own in lines
+        Curve(title, own_kin, list(map(dot, line_rows)), origin=origin)
+        for title, own_kin, line_rows in lines
         if title
     ]
-    if loners := [dot(row) for line in lines if not line.title for row in line.entries]:
+    if loners := [dot(row) for line in lines if not line.title for row in line.rows]:
         traces.append(Curve("", "", loners, "loner", "none", origin))
     panel = Panel(
         _conditions(rows, used),

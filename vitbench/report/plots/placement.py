@@ -39,13 +39,13 @@ class Place(NamedTuple):
 
 
 def _distances(centres: Array, half: Array, others: Array) -> Array:
-    """From each box to each of the other places."""
+    """Return the distance from each box to each of the other places."""
     outside = np.maximum(np.abs(centres[:, None] - others[None]) - half, 0)
     return np.hypot(outside[..., 0], outside[..., 1])
 
 
 def _from_leaders(start: Array, ends: Array, others: Array) -> Array:
-    """From each leader to each of the other places."""
+    """Return the distance from each leader to each of the other places."""
     along, offsets = ends - start, others - start
     share = np.clip(along @ offsets.T / (along**2).sum(axis=1, keepdims=True), 0, 1)
     return np.linalg.norm(offsets[None] - share[..., None] * along[:, None], axis=2)
@@ -61,21 +61,21 @@ class _Options:
         reach = radius + np.repeat(_GAPS, len(_ANGLES))[:, None]
         centres = self.point + ways * reach + self.half * np.clip(2 * ways, -1, 1)
         ends = np.clip(self.point, centres - self.half, centres + self.half)
-        own = np.linalg.norm(ends - self.point, axis=1)
-        gap, to_others = own - radius, _distances(centres, self.half, others[:, :2])
+        to_point = np.linalg.norm(ends - self.point, axis=1)
+        gap, to_others = to_point - radius, _distances(centres, self.half, others[:, :2])
         room = (to_others - others[:, 2]).min(axis=1, initial=np.inf)
         # The eye may judge from a name's edge or from its middle, so both must agree.
         from_middle = _distances(centres, np.zeros(2), scene.points[:, :2])
         rival = np.delete(from_middle, index, axis=1).min(axis=1, initial=np.inf)
         alone = (gap < _MOST_GAP_ALONE) & (room > 2 * gap + 3)
-        alone &= to_others.min(axis=1, initial=np.inf) > own + 2
+        alone &= to_others.min(axis=1, initial=np.inf) > to_point + 2
         alone &= rival > from_middle[:, index] + 1
         usable = (alone & (gap > _CLEARANCE / 2)) | (
             (gap > _LEAST_LEADER) & (room > _CLEARANCE_WITH_LEADER)
         )
         usable &= (centres - self.half > scene.frame[:2] + _CLEARANCE).all(axis=1)
         usable &= (centres + self.half < scene.frame[2:] - _CLEARANCE).all(axis=1)
-        centres, ends, alone, gap = (each[usable] for each in (centres, ends, alone, gap))
+        centres, ends, alone, gap = (values[usable] for values in (centres, ends, alone, gap))
 
         apart = others[np.linalg.norm(others[:, :2] - self.point, axis=1) > others[:, 2] + 1]
         passes = (_from_leaders(self.point, ends, apart[:, :2]) < apart[:, 2] + 1).any(axis=1)
@@ -86,8 +86,9 @@ class _Options:
         self.leaders = self.point + shares * (ends - self.point)[:, None]
 
     def best(self, boxes: Array, leaders: Array, under_a_name: float) -> int | None:
-        """`boxes` has the centre and half size of the names so far, and `leaders` their lines.
+        """Choose the best free place.
 
+        `boxes` has the centre and half size of the names so far, and `leaders` their lines.
         `under_a_name` is the cost of a leader that passes under a name.
         """
         cost = self.cost.copy()
@@ -108,23 +109,23 @@ class _Options:
 def _in_order(
     options: Mapping[int, _Options], order: list[int], under_a_name: float
 ) -> dict[int, Place]:
-    boxes, leaders, found = np.empty((0, 4)), np.empty((0, 2)), {}
+    boxes, leaders, placed = np.empty((0, 4)), np.empty((0, 2)), {}
     for index in order:
-        own = options[index]
-        if (best := own.best(boxes, leaders, under_a_name)) is None:
+        choices = options[index]
+        if (best := choices.best(boxes, leaders, under_a_name)) is None:
             continue
-        boxes = np.vstack([boxes, [*own.centres[best], *own.half]])
+        boxes = np.vstack([boxes, [*choices.centres[best], *choices.half]])
         end = None
-        if not own.alone[best]:
-            leaders, end = np.vstack([leaders, own.leaders[best]]), tuple(own.ends[best])
-        found[index] = Place(tuple(own.centres[best]), end, bool(own.covers[best]))
-    return found
+        if not choices.alone[best]:
+            leaders, end = np.vstack([leaders, choices.leaders[best]]), tuple(choices.ends[best])
+        placed[index] = Place(tuple(choices.centres[best]), end, bool(choices.covers[best]))
+    return placed
 
 
 def arrange(
     scene: Scene, sizes: Mapping[int, Pair], tries: int = 1, insist: bool = False
 ) -> dict[int, Place]:
-    """For the names that have room, by their point's row. The first of `sizes` choose first.
+    """Place the names that have room, by their point's row. The first of `sizes` choose first.
 
     In each further try, the names that found no room go to the front. If that is not enough,
     `insist` lets a leader pass under another name.
@@ -132,10 +133,10 @@ def arrange(
     options = {index: _Options(scene, index, size) for index, size in sizes.items()}
     order, tried = list(sizes), []
     for _ in range(tries):
-        tried.append(found := _in_order(options, order, np.inf))
-        if len(found) == len(sizes):
+        tried.append(placed := _in_order(options, order, np.inf))
+        if len(placed) == len(sizes):
             break
-        order.sort(key=lambda index: index in found)
-    if insist and len(found) < len(sizes):
+        order.sort(key=lambda index: index in placed)
+    if insist and len(placed) < len(sizes):
         tried.append(_in_order(options, order, _UNDER_A_NAME))
     return max(tried, key=len)

@@ -58,16 +58,21 @@ def _fonts() -> list[str]:
 
 @functools.cache
 def _drawable() -> set[int]:
-    found = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in _fonts())
-    return {code for file in found for code in font_manager.get_font(file).get_charmap()}
+    font_files = (
+        font_manager.findfont(font_manager.FontProperties(family=[name])) for name in _fonts()
+    )
+    return {code for file in font_files for code in font_manager.get_font(file).get_charmap()}
 
 
 def legible(text: str) -> str:
-    """A character that no font here has is written as its number, since all boxes look alike."""
+    """Write each character that no font here has as its number, since all boxes look alike."""
     line = words.one_line(text)
     if line.isascii():
         return line
-    return "".join(each if ord(each) in _drawable() else f"[U+{ord(each):04X}]" for each in line)
+    return "".join(
+        character if ord(character) in _drawable() else f"[U+{ord(character):04X}]"
+        for character in line
+    )
 
 
 @contextmanager
@@ -77,20 +82,23 @@ def drawing() -> Iterator[None]:
 
 
 def _colours_and_markers(kins: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """A built-in family always has its own. Others take what is left, in their order."""
+    """Give each kin a colour and marker.
+
+    A built-in family has its own, and others take what is left.
+    """
     unique = list(dict.fromkeys(kins))
-    own = {kin: _FAMILIES[kin] for kin in unique if kin in _FAMILIES}
-    taken = {part for look in own.values() for part in look}
-    colours = [each for each in (*_COLOURS, *_COLOURS_AFTER) if each not in taken]
+    fixed = {kin: _FAMILIES[kin] for kin in unique if kin in _FAMILIES}
+    taken = {part for look in fixed.values() for part in look}
+    colours = [colour for colour in (*_COLOURS, *_COLOURS_AFTER) if colour not in taken]
     markers = [marker for marker in _MARKERS if marker not in taken]
     # After each pass the markers move on by one, so that a pair comes again as late as it can.
     shifted = (markers[(i + i // len(markers)) % len(markers)] for i in itertools.count())
     free = zip(itertools.cycle(colours), shifted)
-    return {kin: own.get(kin) or next(free) for kin in unique}
+    return {kin: fixed.get(kin) or next(free) for kin in unique}
 
 
 def looks(chart: Chart) -> dict[str, dict[str, Any]]:
-    """For each named trace, by title: its kin's colour and marker, and a dash and fill of its own.
+    """Style each named trace: its kin's colour and marker, and a dash and fill of its own.
 
     A dash tells a kin's lines apart. For print, where colour may be lost, it tells all lines apart.
     """
@@ -117,7 +125,7 @@ def looks(chart: Chart) -> dict[str, dict[str, Any]]:
 
 
 def ink(colour: str) -> str:
-    """Darkened, so that a name or an outline in it can be read."""
+    """Darken a colour, so that a name or an outline in it can be read."""
     red, green, blue = (0.65 * part for part in colors.to_rgb(colour))
     return colors.to_hex((red, green, blue))
 

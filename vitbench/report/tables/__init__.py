@@ -104,7 +104,7 @@ class Table:
 
 
 def markdown_text(text: object) -> str:
-    """One line, in which nothing is taken for markup, HTML, mathematics or a table's edge."""
+    """Return one line, in which nothing is taken for markup, HTML, mathematics or a table's edge."""
     line = words.one_line(str(text))
     # An underscore between letters is plain text already.
     line = re.sub(r"([\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^[#+=-])", r"\\\1", line)

@@ -19,16 +19,16 @@ from vitbench.schema import metrics
 _MOST_CASES_IN_FULL = 12
 
 
-def is_called_for(entries: Sequence[Row]) -> bool:
-    """Whether a row for each case would be long, and a row for each model much shorter."""
-    rows, sizes = {row.title for row in entries}, {row.ran.size for row in entries}
-    fills_a_grid = len(entries) >= 2 * len(rows) and 2 * len(entries) >= len(rows) * len(sizes)
-    are_distinct = len({(row.title, row.ran.size) for row in entries}) == len(entries)
-    return len(entries) > _MOST_CASES_IN_FULL and fills_a_grid and are_distinct
+def is_called_for(rows: Sequence[Row]) -> bool:
+    """Tell whether a row for each case would be long, and a row for each model much shorter."""
+    titles, sizes = {row.title for row in rows}, {row.ran.size for row in rows}
+    fills_a_grid = len(rows) >= 2 * len(titles) and 2 * len(rows) >= len(titles) * len(sizes)
+    are_distinct = len({(row.title, row.ran.size) for row in rows}) == len(rows)
+    return len(rows) > _MOST_CASES_IN_FULL and fills_a_grid and are_distinct
 
 
 def _main_columns(rows: Sequence[Row]) -> list[Column]:
-    """MACs, the first timing or else the first other cost, and any score."""
+    """Choose MACs, the first timing or else the first other cost, and any score."""
     usual = [column for column in columns.usual(rows) if column.name != "params"]
     costs = [column for column in usual if column.name != "macs" and not column.is_merit]
     timed = [column for column in costs if column.name in metrics.TIMED]
@@ -50,7 +50,11 @@ def _cell(row: Row, column: Column) -> Cell:
 def _precision(rows: Sequence[Row], metric: str) -> list[str]:
     timed = [row for row in rows if row.decides(metric)]
     ranked = (ranking.best_first(rivals, metric) for rivals in rivals(timed))
-    ratios = [ranking.ratio(row, own[0], metric) for own in ranked for row in own[1:]]
+    ratios = [
+        ranking.ratio(row, same_precision[0], metric)
+        for same_precision in ranked
+        for row in same_precision[1:]
+    ]
     if not timed:
         return []
     margin = statistics.median(row.figures[metric].log_margin for row in timed)

@@ -45,7 +45,10 @@ def figure_cell(row: Row, metric: str) -> Cell:
 def ratio_cell(
     row: Row, base: Row | None, metric: str, one_run: bool = True, marks: bool = True
 ) -> Cell:
-    """For a score, a paired difference. Without `marks`, the caller gives a doubt its own sign."""
+    """Return a ratio's cell, or a score's paired difference.
+
+    Without `marks`, the caller gives a doubt its own sign.
+    """
     if metric in metrics.SCORED:
         pair = [
             ratios.figure_of(row, metric) for row in (row, base) if row and metric in row.figures
@@ -61,7 +64,7 @@ def ratio_cell(
         return Cell()
     if caveats := conditions.caveats_between(row, base, metric):
         return Cell("unlike methods", look="gap") if caveats[0].kind == "unlike_methods" else Cell()
-    top, bottom = (ratios.figure_of(each, metric) for each in (row, base))
+    top, bottom = (ratios.figure_of(side, metric) for side in (row, base))
     value, low, high = (ratios.ratio if one_run else ratios.between_runs)(top, bottom, metric)
     text, dagger = f"{value:.2f}×", row.dagger(metric) or base.dagger(metric)
     sign = dagger if marks else ""
@@ -74,21 +77,24 @@ def ratio_cell(
 
 
 def _top1(row: Row) -> Cell:
-    found = accuracy.of(row.ran)
-    return Cell(f"{found.top1:.1f}", found.top1) if found else Cell()
+    published = accuracy.of(row.ran)
+    return Cell(f"{published.top1:.1f}", published.top1) if published else Cell()
 
 
-def published_for(found: accuracy.Accuracy) -> str:
-    weights = f" ({found.weights})" if found.weights else ""
-    return f"{found.resolution} px, {accuracy.PRETRAINING[found.pretraining]}{weights}"
+def published_for(published: accuracy.Accuracy) -> str:
+    weights = f" ({published.weights})" if published.weights else ""
+    return f"{published.resolution} px, {accuracy.PRETRAINING[published.pretraining]}{weights}"
 
 
 def _top1_setting(row: Row) -> Cell:
-    """A case that was not the one scored only points to that one."""
-    if (found := accuracy.nearest(row.ran)) is None:
+    """Say how the published top-1 was obtained.
+
+    A case that was not the one scored only points to that one.
+    """
+    if (published := accuracy.nearest(row.ran)) is None:
         return Cell()
-    other = "" if accuracy.of(row.ran) else f"not this case: {found.top1:.1f}% in fp32 at "
-    return Cell(other + published_for(found))
+    other = "" if accuracy.of(row.ran) else f"not this case: {published.top1:.1f}% in fp32 at "
+    return Cell(other + published_for(published))
 
 
 TOP1_FIELDS = [Field("Published top-1 (%)", _top1), Field("Published for", _top1_setting)]

@@ -52,7 +52,7 @@ def _row(record: Record, variant: str, by_kind: bool) -> dict[str, Cell]:
 
 
 def _remarks(record: Record) -> Iterator[tuple[str, str]]:
-    """Each with a dagger, if it is a reason for doubt."""
+    """Yield each remark on a record, with a dagger if it is a reason for doubt."""
     if counts := record.counts:
         if built := [f"{key} {value}" for key, value in counts.built.items() if key != "attention"]:
             yield "", "; ".join(built)
@@ -75,9 +75,9 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
         notes.append("Training counts the forward and backward passes; its memory assumes AdamW.")
     if any(record.case.checkpointing for record in records):
         notes.append("With checkpointing, MACs include what is recomputed.")
-    for label, own in grouped(records, lambda record: record.case.label).items():
+    for label, model_records in grouped(records, lambda record: record.case.label).items():
         sizes: dict[tuple[str, str], dict[str, None]] = {}
-        for record in own:
+        for record in model_records:
             for remark in _remarks(record):
                 sizes.setdefault(remark, {})[record.ran.size_text] = None
         notes += [
@@ -87,8 +87,8 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
 
 
 def _down_to(record: Record, depth: int) -> dict[str, ModuleCounts]:
-    found = record.counts.by_module if record.counts else {}
-    return {name: module for name, module in found.items() if name and name.count(".") < depth}
+    by_module = record.counts.by_module if record.counts else {}
+    return {name: module for name, module in by_module.items() if name and name.count(".") < depth}
 
 
 def modules(record: Record, depth: int) -> Table:

@@ -71,7 +71,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _two_lines(heading: str) -> tuple[str, str]:
-    """A heading's unit goes under it, which keeps the table narrow."""
+    """Put a heading's unit on a second line, which keeps the table narrow."""
     match = re.fullmatch(r"(.+?) (\([^()]*\)|/ .+)", heading)
     return (match[1], match[2]) if match else (heading, "")
 
@@ -114,7 +114,10 @@ def _with_needs(lines: list[str], packages: str) -> str:
 
 
 def tabular(table: Table) -> str:
-    """For \\input inside a float of the user's own. The caption joins the notes."""
+    """Return a bare tabular, to input inside a float of the user's own.
+
+    The caption joins the notes.
+    """
     cell = rf"\multicolumn{{{len(table.header)}}}{{p{{0.9\linewidth}}}}"
     notes = filter(None, [table.caption, *table.notes])
     footer = tuple(rf"{cell}{{\footnotesize {escaped(note)}}} \\" for note in notes)
@@ -129,7 +132,10 @@ def _characters_wide(table: Table) -> int:
 
 
 def floats(table: Table, name: str) -> str:
-    """With its caption and footnotes. It never passes the margin, and a long one is continued."""
+    """Return a table with its caption and footnotes.
+
+    It never passes the margin, and a long one is continued.
+    """
     kind = "table*" if _characters_wide(table) > _ONE_COLUMN else "table"
     label = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "costs"
     lines = []

@@ -71,14 +71,14 @@ def _empty(row: Row, column: Column, notes: _Footnotes) -> Cell:
 
 
 def _published(row: Row, notes: _Footnotes) -> Cell:
-    if (found := accuracy.nearest(row.ran)) is None:
+    if (published := accuracy.nearest(row.ran)) is None:
         return _NO_FIGURE
     if not accuracy.of(row.ran):
-        note = f"{row.name} has {found.top1:.1f} in fp32 at {cells.published_for(found)}"
+        note = f"{row.name} has {published.top1:.1f} in fp32 at {cells.published_for(published)}"
         return Cell(_DASH, look="gap", signs=notes.sign(note))
-    data = accuracy.PRETRAINING[found.pretraining]
-    signs = "" if found.pretraining == "in1k" else notes.sign(f"Trained on {data}")
-    return Cell(f"{found.top1:.1f}", found.top1, signs=signs)
+    data = accuracy.PRETRAINING[published.pretraining]
+    signs = "" if published.pretraining == "in1k" else notes.sign(f"Trained on {data}")
+    return Cell(f"{published.top1:.1f}", published.top1, signs=signs)
 
 
 def _published_field(rows: Sequence[Row], by_size: bool, notes: _Footnotes) -> Field:

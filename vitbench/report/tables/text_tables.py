@@ -52,14 +52,17 @@ def _fits(columns: Sequence[_Column], width: int) -> bool:
 
 
 def _widths(columns: Sequence[_Column], width: int) -> list[int]:
-    """Spare room goes to the prose, narrowest first, and then to whole headings."""
+    """Return the columns' widths.
+
+    Spare room goes to the prose, narrowest first, and then to whole headings.
+    """
     widths = [column.least for column in columns]
     while _total(widths) < width:
         cramped = [i for i, column in enumerate(columns) if widths[i] < column.natural]
         if not cramped:
             break
         widths[min(cramped, key=widths.__getitem__)] += 1
-    roomy = [max(own, cell_len(c.heading)) for own, c in zip(widths, columns, strict=True)]
+    roomy = [max(width, cell_len(c.heading)) for width, c in zip(widths, columns, strict=True)]
     return roomy if _total(roomy) <= width else widths
 
 
@@ -102,7 +105,7 @@ def _filled_rows(block: Sequence[_Column], names: int) -> list[_Column]:
 
 
 def _columns(table: Table) -> list[_Column]:
-    """Empty ones are left out."""
+    """Return the columns that are not empty."""
     every = (
         _Column(
             words.one_line(heading), [words.one_line(row[i].signed) for row in table.body], kind
@@ -118,7 +121,10 @@ def lines(table: Table, width: int) -> list[str]:
 
 
 def as_grid(table: Table, width: int) -> list[str] | None:
-    """A table that is too wide goes on below, under its names again. None if even that fails."""
+    """Return a table's lines, or None if they cannot fit.
+
+    A table that is too wide goes on below, under its names again.
+    """
     columns = _columns(table)
     if _fits(columns, width):
         return _grid(columns, width) if columns else []
@@ -135,7 +141,7 @@ def as_grid(table: Table, width: int) -> list[str] | None:
             blocks.append(list(names))
         blocks[-1].append(column)
     first, *later = blocks
-    found = _grid(first, width)
+    grid = _grid(first, width)
     for block in later:
-        found += ["", *_grid(_filled_rows(block, len(names)), width)]
-    return found
+        grid += ["", *_grid(_filled_rows(block, len(names)), width)]
+    return grid

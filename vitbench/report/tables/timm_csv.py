@@ -11,7 +11,10 @@ from vitbench.store import spreadsheets
 
 
 def write(rows: Sequence[Row]) -> str:
-    """timm's format has no column for other settings, so those that vary join the model's name."""
+    """Return rows in timm's format.
+
+    It has no column for other settings, so those that vary join the model's name.
+    """
     timed = [
         row
         for row in rows
@@ -20,28 +23,30 @@ def write(rows: Sequence[Row]) -> str:
         and row.figures.keys() & {"latency", "throughput"}
     ]
     table: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for entry in with_variants(timed, ["batch_size", "mode"]):
-        case, prefix = entry.ran, PREFIXES[entry.case.mode]
-        name = entry.title + entry.dagger(*entry.figures)
+    for row in with_variants(timed, ["batch_size", "mode"]):
+        case, prefix = row.ran, PREFIXES[row.case.mode]
+        name = row.title + row.dagger(*row.figures)
         if case.height != case.width:
             name += f" ({case.size_text})"
-        row = table.setdefault((name, case.size, entry.batch_size), {"model": name})
+        line = table.setdefault((name, case.size, row.batch_size), {"model": name})
 
-        def scaled(metric: str, scale: float, row: Row = entry) -> float | None:
-            return round(row.figures[metric].value / scale, 3) if metric in row.figures else None
+        def scaled(metric: str, scale: float, of: Row = row) -> float | None:
+            return round(of.figures[metric].value / scale, 3) if metric in of.figures else None
 
-        row |= {f"{prefix}_{key}": scaled(metric, scale) for metric, key, scale in COLUMNS}
-        row |= {f"{prefix}_batch_size": entry.batch_size, f"{prefix}_img_size": case.width}
+        line |= {f"{prefix}_{key}": scaled(metric, scale) for metric, key, scale in COLUMNS}
+        line |= {f"{prefix}_batch_size": row.batch_size, f"{prefix}_img_size": case.width}
         if case.mode == "inference":
-            row |= {
+            line |= {
                 f"{prefix}_{key}": scaled(metric, scale) for metric, key, scale in COUNT_COLUMNS
             }
-        row["param_count"] = scaled("params", 1e6)
+        line["param_count"] = scaled("params", 1e6)
     if not table:
         raise InputError(
             "This run has no timed model without a dense head, so there is nothing for a timm table."
         )
     header = sorted(
-        dict.fromkeys(key for row in table.values() for key in row), key="param_count".__eq__
+        dict.fromkeys(key for line in table.values() for key in line), key="param_count".__eq__
     )
-    return spreadsheets.as_csv(header, ([row.get(key) for key in header] for row in table.values()))
+    return spreadsheets.as_csv(
+        header, ([line.get(key) for key in header] for line in table.values())
+    )

@@ -46,39 +46,39 @@ def _of_weights(weights: str, top1: float | str, side: int | str, source: str) -
 
 @functools.cache
 def of_timm() -> dict[str, list[Accuracy]]:
-    """By architecture: each set of its weights, at each size that it was tested at."""
-    found: dict[str, list[Accuracy]] = {}
+    """Return each architecture's top-1, for each set of weights at each size that it was tested at."""
+    by_name: dict[str, list[Accuracy]] = {}
     for (name, side), by_tag in timm_figures.top1().items():
         for tag, top1 in by_tag.items():
-            found.setdefault(name, []).append(_of_weights(tag, top1, side, timm_figures.CREDIT))
-    return found
+            by_name.setdefault(name, []).append(_of_weights(tag, top1, side, timm_figures.CREDIT))
+    return by_name
 
 
 def _of_a_library(model: str) -> list[Accuracy]:
-    """For the weights that the name stands for: those of its tag, or else the library's default."""
+    """Return the figures for the weights of a name's tag, or else for the library's default."""
     name, _, tag = model.partition(".")
     default = shipped.default_weights().get(name, {})
     if default.get("top1"):
         return [_of_weights(default["weights"], default["top1"], default["side"], _TORCHVISION)]
     tested = of_timm().get(name.removeprefix("timm:"), []) if name.startswith("timm:") else []
-    return [each for each in tested if each.weights == (tag or default.get("weights"))]
+    return [size for size in tested if size.weights == (tag or default.get("weights"))]
 
 
 @functools.cache
 def _by_model() -> dict[str, list[Accuracy]]:
-    found: dict[str, list[Accuracy]] = {}
+    by_name: dict[str, list[Accuracy]] = {}
     for row in shipped.table("published.csv"):
         if row["top1"]:
-            found.setdefault(row["model"], []).append(
+            by_name.setdefault(row["model"], []).append(
                 Accuracy(
                     float(row["top1"]), int(row["resolution"]), row["pretraining"], row["source"]
                 )
             )
-    return found
+    return by_name
 
 
 def nearest(case: Case) -> Accuracy | None:
-    """The figure with the least pretraining, at the nearest size. A row may point to it."""
+    """Return the figure with the least pretraining, at the nearest size. A row may point to it."""
     if (
         case.args
         or case.head
@@ -91,16 +91,18 @@ def nearest(case: Case) -> Accuracy | None:
         case.weights and names.family(case.model) and shipped.timm_weights(case.model)
     ) or case.model
 
-    def distance(each: Accuracy) -> tuple[bool, int, float]:
-        gap = abs(each.resolution - math.sqrt(case.pixels))
-        return gap > 0, list(PRETRAINING).index(each.pretraining), gap
+    def distance(published: Accuracy) -> tuple[bool, int, float]:
+        gap = abs(published.resolution - math.sqrt(case.pixels))
+        return gap > 0, list(PRETRAINING).index(published.pretraining), gap
 
     return min(_by_model().get(model) or _of_a_library(model), key=distance, default=None)
 
 
 def of(case: Case) -> Accuracy | None:
-    """Only a figure that was taken of this case: its weights, at its size, in fp32."""
-    found = nearest(case)
+    """Return only a figure that was taken of this case: its weights, at its size, in fp32."""
+    published = nearest(case)
     return (
-        found if found and case.size == (found.resolution,) * 2 and case.in_full_precision else None
+        published
+        if published and case.size == (published.resolution,) * 2 and case.in_full_precision
+        else None
     )

@@ -52,7 +52,7 @@ def _table() -> dict[Key, dict[str, str]]:
 
 
 def speeds(gpu: str) -> dict[Key, Speed]:
-    """Empty for a GPU that timm has no table of."""
+    """Return timm's speeds on a GPU. They are empty for one that timm has no table of."""
 
     def speed(row: Mapping[str, str]) -> Speed:
         params = row[f"{gpu}_params"] or row["params"]
@@ -62,11 +62,11 @@ def speeds(gpu: str) -> dict[Key, Speed]:
 
 
 def top1() -> dict[Key, dict[str, float]]:
-    """For each set of weights, by its tag."""
+    """Return the top-1 of each set of weights, by its tag."""
     return {
         key: {
             tag: float(value)
-            for tag, _, value in (each.partition("=") for each in row["top1"].split())
+            for tag, _, value in (pair.partition("=") for pair in row["top1"].split())
         }
         for key, row in _table().items()
         if row["top1"]
@@ -79,24 +79,24 @@ def store(
     file: Path = FILE,
 ) -> None:
     def cells(key: Key) -> Iterable[object]:
-        own = [by_gpu[gpu].get(key) for gpu in GPUS]
-        usual = next((each.million_params for each in reversed(own) if each), None)
+        gpu_rows = [by_gpu[gpu].get(key) for gpu in GPUS]
+        usual = next((gpu_row.million_params for gpu_row in reversed(gpu_rows) if gpu_row), None)
         yield from (
             *key,
             usual,
             " ".join(f"{tag}={value}" for tag, value in scores.get(key, {}).items()),
         )
-        for each in own:
-            if each is None:
+        for gpu_row in gpu_rows:
+            if gpu_row is None:
                 yield from (None, None, None)
             else:
                 yield from (
-                    *each[:2],
-                    None if each.million_params == usual else each.million_params,
+                    *gpu_row[:2],
+                    None if gpu_row.million_params == usual else gpu_row.million_params,
                 )
 
     header = [f"{gpu}{part}" for gpu in GPUS for part in ("", "_batch", "_params")]
-    keys = sorted({*scores, *(key for own in by_gpu.values() for key in own)})
+    keys = sorted({*scores, *(key for gpu_rows in by_gpu.values() for key in gpu_rows)})
     files.write(
         file, spreadsheets.as_csv(["model", "side", "params", "top1", *header], map(cells, keys))
     )

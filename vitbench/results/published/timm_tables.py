@@ -29,7 +29,7 @@ def read(path: Path, name: str = "") -> list[Row]:
             f"{path} is not a timm benchmark table: it has no column infer_img_size or "
             "train_img_size."
         )
-    found = []
+    published = []
     for row in table:
         for mode in modes:
             prefix, label = PREFIXES[mode], row.model
@@ -53,12 +53,12 @@ def read(path: Path, name: str = "") -> list[Row]:
             settings = {"batch_size": f"batch {int(batch)}", "mode": mode}
             record = Record(case=case, batch_size=int(batch), scalars=figures)
             key = RowKey(name, f"{row.place} {mode}")  # a table may have one model twice
-            found.append(Row.of(record, key=key, settings=settings, is_published=True))
-    return found
+            published.append(Row.of(record, key=key, settings=settings, is_published=True))
+    return published
 
 
 def speed_of(row: Row) -> Speed | None:
-    """Of a row that `read` gave, if it has throughput in inference."""
+    """Return the speed of a row that `read` gave, if it has throughput in inference."""
     if row.case.mode != "inference" or "throughput" not in row.scalars:
         return None
     params = row.scalars.get("params")

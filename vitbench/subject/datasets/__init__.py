@@ -19,15 +19,15 @@ _KEPT_IN = "VITBENCH_LISTINGS"
 
 
 def _shards(path: Path) -> list[Path]:
-    """The file that `path` names, those that it matches, or those of a folder without images."""
+    """Return the file that `path` names, those that it matches, or those of a folder without images."""
     if path.is_dir():
-        found = [path / name for name in folders.walk(path)]
-        if any(folders.is_image(file.name) for file in found):
+        files = [path / name for name in folders.walk(path)]
+        if any(folders.is_image(file.name) for file in files):
             return []
     else:
-        found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-    shards = [file for file in found if file.name.lower().endswith((".parquet", *tars.SUFFIXES))]
-    if not found:
+        files = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
+    shards = [file for file in files if file.name.lower().endswith((".parquet", *tars.SUFFIXES))]
+    if not files:
         raise InputError(f"{path} is empty." if path.is_dir() else f"there is no {path}.")
     if not shards:
         raise InputError(
@@ -54,17 +54,17 @@ def listed_once(scratch: Path) -> dict[str, str]:
 
 @functools.cache
 def listing(dataset: Dataset, folder: Path) -> Listing:
-    """No image is decoded. Raises InputError if there is none with a label."""
+    """List a dataset's images without decoding any. Raise InputError if none has a label."""
     if not (scratch := os.environ.get(_KEPT_IN)):
         return _afresh(dataset, folder)
     key = hashlib.sha256(ascii([dataset.path, dataset.labels, folder.absolute()]).encode())
     if (kept := Path(scratch, f"listing-{key.hexdigest()[:16]}")).exists():
         return pickle.loads(kept.read_bytes())
-    found = _afresh(dataset, folder)
-    _ = found.digest, found.spare()  # which it then has ready
+    listed = _afresh(dataset, folder)
+    _ = listed.digest, listed.spare()  # which it then has ready
     with suppress(OSError), files.replacing(kept) as draft:  # or each worker lists it again
-        draft.write_bytes(pickle.dumps(found))
-    return found
+        draft.write_bytes(pickle.dumps(listed))
+    return listed
 
 
 def _afresh(dataset: Dataset, folder: Path) -> Listing:
@@ -77,9 +77,9 @@ def _afresh(dataset: Dataset, folder: Path) -> Listing:
 
 
 def files_of(dataset: Dataset, folder: Path) -> list[Path]:
-    """The files and folders that scoring on it reads."""
+    """Return the files and folders that scoring on it reads."""
     path = names.file_of(dataset.path, folder)
     shards = _shards(path)
     beside = [file for shard in shards for file in tars.class_files(shard)]
-    lists = [each for each in (dataset.labels, dataset.classes) if isinstance(each, str)]
+    lists = [file for file in (dataset.labels, dataset.classes) if isinstance(file, str)]
     return [path, *shards, *beside, *(names.file_of(list, folder) for list in lists)]

@@ -27,12 +27,12 @@ class ClassMap(NamedTuple):
 
 
 def wordnet_id(label: str) -> str | None:
-    found = re.match(r"n\d{8}(?!\d)", label)
-    return found[0] if found else None
+    match = re.match(r"n\d{8}(?!\d)", label)
+    return match[0] if match else None
 
 
 def _of_json(stored: object) -> list[str]:
-    """A list, or a mapping between numbers and names, either way round."""
+    """Read a list, or a mapping between numbers and names, either way round."""
     if isinstance(stored, dict):
         pairs = (
             (k, v) if k.isdecimal() and not isinstance(v, int) else (v, k)
@@ -46,7 +46,7 @@ def _of_json(stored: object) -> list[str]:
 
 
 def read(file: Path) -> list[str]:
-    """A name on each line, JSON, or the ImageNet devkit's meta.mat."""
+    """Read class names: one on each line, JSON, or the ImageNet devkit's meta.mat."""
     if file.suffix == ".mat":
         from scipy import io
 
@@ -68,77 +68,89 @@ def read(file: Path) -> list[str]:
 
 
 def _spellings(name: str) -> list[str]:
-    """Surest first: its id, all of it, its first name, and then any other."""
+    """Return a name's spellings, surest first: its id, all of it, its first name, and then any other."""
     plain = re.sub(r"^n\d{8}[\W_]*", "", unicodedata.normalize("NFC", name))
     first, *others = re.sub(r"[\s_-]+", " ", plain).split(",")
     exact = [wordnet_id(name), f"all {plain}" if others else None, first.strip()]
-    loose = [re.sub(r"[\W_]", "", each).casefold() for each in (plain, first, *others)]
+    loose = [re.sub(r"[\W_]", "", spelling).casefold() for spelling in (plain, first, *others)]
     return [spelling or "" for spelling in (*exact, *loose)]
 
 
 def _by_name(labels: Collection[str], names: Sequence[str]) -> dict[str, list[int]]:
-    """For each label, the places of the names that fit it best."""
+    """Return, for each label, the places of the names that fit it best."""
     known: dict[str, dict[int, int]] = {}
     for place, name in enumerate(names):
         for sureness, spelling in enumerate(_spellings(name)):
             known.setdefault(spelling, {}).setdefault(place, min(sureness, 5))
-    of_imagenet = {each.id: each.names for each in imagenet.classes()}
+    of_imagenet = {imagenet_class.id: imagenet_class.names for imagenet_class in imagenet.classes()}
 
     def fitting(label: str) -> list[int]:
-        own = _spellings(label)
+        spellings = _spellings(label)
         if (id := wordnet_id(label)) and not any(map(wordnet_id, names[:1])):
-            own += _spellings(of_imagenet.get(id, ""))
-        found = next((known[spelling] for spelling in own if spelling and spelling in known), {})
-        return [place for place in found if found[place] == min(found.values())]
+            spellings += _spellings(of_imagenet.get(id, ""))
+        places = next(
+            (known[spelling] for spelling in spellings if spelling and spelling in known), {}
+        )
+        return [place for place in places if places[place] == min(places.values())]
 
     return {label: fitting(label) for label in labels}
 
 
-def _settled(found: dict[str, list[int]], names: Sequence[str], whose: str) -> Outputs:
-    if lacking := [printable(label) for label, places in found.items() if not places]:
+def _settled(candidates: dict[str, list[int]], names: Sequence[str], whose: str) -> Outputs:
+    if lacking := [printable(label) for label, places in candidates.items() if not places]:
         raise InputError(f"no class of {whose} is called {words.listed(lacking, 4)}. {_REMEDY}")
-    for label, places in found.items():
+    for label, places in candidates.items():
         if len(places) > 1:
             meant = " or ".join(f"{place} ({names[place]})" for place in places[:4])
             raise InputError(
                 f"{label} could be class {meant} of {whose}. Name the classes by id or by number."
             )
-    return {label: places[0] for label, places in found.items()}
+    return {label: places[0] for label, places in candidates.items()}
 
 
-def _in_imagenet(found: dict[str, list[int]], names: Sequence[str], outputs: int) -> ClassMap:
-    places, first = _settled(found, names, "ImageNet"), outputs - imagenet.CLASSES
+def _in_imagenet(candidates: dict[str, list[int]], names: Sequence[str], outputs: int) -> ClassMap:
+    places, first = _settled(candidates, names, "ImageNet"), outputs - imagenet.CLASSES
     method = "ImageNet's classes" + (", after a background class" if first else "")
     numbers = {label: place + first for label, place in places.items()}
     for subset in "AR":
-        own = {place for place, each in enumerate(imagenet.classes()) if subset in each.subsets}
-        if own == {*places.values()}:
-            masked = f"{method}, with outputs masked to the {len(own)} of ImageNet-{subset}"
+        in_subset = {
+            place
+            for place, imagenet_class in enumerate(imagenet.classes())
+            if subset in imagenet_class.subsets
+        }
+        if in_subset == {*places.values()}:
+            masked = f"{method}, with outputs masked to the {len(in_subset)} of ImageNet-{subset}"
             return ClassMap(numbers, masked, sorted(numbers.values()))
     return ClassMap(numbers, f"{method}, with no output masked")
 
 
 def _of_names(
-    labels: Collection[str], every: Sequence[str], outputs: int, own: Sequence[str]
+    labels: Collection[str], every: Sequence[str], outputs: int, model_classes: Sequence[str]
 ) -> ClassMap:
-    """`every` is all the dataset's classes in its own order, and `own` the model's names, if any."""
-    by_own = _by_name(labels, own)
+    """Match labels that are names.
+
+    `every` is all the dataset's classes in its own order, and `model_classes` the model's names, if
+    any.
+    """
+    by_own = _by_name(labels, model_classes)
     may_be_imagenet = outputs - imagenet.CLASSES in (0, 1)
     has_its_ids = may_be_imagenet and all(map(wordnet_id, labels))
     if all(len(places) == 1 for places in by_own.values()) and not has_its_ids:
-        return ClassMap(_settled(by_own, own, "the model"), "the model's own names")
+        return ClassMap(_settled(by_own, model_classes, "the model"), "the model's own names")
     if may_be_imagenet:
-        names = [f"{each.id} {each.names}" for each in imagenet.classes()]
-        found = _by_name(labels, names)
-        if len(every) != outputs or 2 * sum(map(bool, found.values())) > len(found):
-            return _in_imagenet(found, names, outputs)
+        names = [
+            f"{imagenet_class.id} {imagenet_class.names}" for imagenet_class in imagenet.classes()
+        ]
+        candidates = _by_name(labels, names)
+        if len(every) != outputs or 2 * sum(map(bool, candidates.values())) > len(candidates):
+            return _in_imagenet(candidates, names, outputs)
     if len(every) == outputs and not any(by_own.values()):
         places = {name: place for place, name in reversed(list(enumerate(every)))}
         return ClassMap(
             {label: places[label] for label in labels}, "the dataset's order of classes"
         )
-    if own:
-        _settled(by_own, own, "the model")
+    if model_classes:
+        _settled(by_own, model_classes, "the model")
     raise InputError(
         f"the model has {outputs:,} outputs, and the dataset {len(every):,} classes "
         f"({printable(words.listed(every, 3))}). {_REMEDY}"
@@ -160,16 +172,20 @@ def _of_numbers(labels: Collection[str], outputs: int) -> ClassMap:
 
 
 def _of_places(
-    labels: Collection[str], first: int, listed: Sequence[str], outputs: int, own: Sequence[str]
+    labels: Collection[str],
+    first: int,
+    listed: Sequence[str],
+    outputs: int,
+    model_classes: Sequence[str],
 ) -> ClassMap:
-    """For labels that are numbers in a list of names."""
+    """Match labels that are numbers in a list of names."""
     if beyond := [label for label in labels if int(label) - first >= len(listed)]:
         raise InputError(
             f"there is a label {beyond[0]}, and only {len(listed):,} classes are listed."
         )
     names = {label: listed[int(label) - first] for label in labels}
     try:
-        found = _of_names({*names.values()}, listed, outputs, own)
+        class_map = _of_names({*names.values()}, listed, outputs, model_classes)
     except InputError as error:
         if len(listed) != outputs:
             raise InputError(
@@ -178,13 +194,20 @@ def _of_places(
             ) from None
         # Hugging Face's ImageNet has "crane" and "crane2", in the right places.
         return ClassMap({label: int(label) - first for label in labels}, "the labels' numbers")
-    return found._replace(outputs={label: found.outputs[name] for label, name in names.items()})
+    return class_map._replace(
+        outputs={label: class_map.outputs[name] for label, name in names.items()}
+    )
 
 
-def match(listing: Listing, outputs: int, given: Sequence[str], own: Sequence[str]) -> ClassMap:
-    """`given` is the suite's `classes`, and `own` the names that the model has for its outputs."""
+def match(
+    listing: Listing, outputs: int, given: Sequence[str], model_classes: Sequence[str]
+) -> ClassMap:
+    """Match a dataset's labels to a model's outputs.
+
+    `given` is the suite's `classes`, and `model_classes` the model's names for its outputs.
+    """
     labels = sorted({str(item.label) for item in listing.items})
-    are_names = not listing.numbers_are_places and {*labels} <= {*(given or own)}
+    are_names = not listing.numbers_are_places and {*labels} <= {*(given or model_classes)}
     if all(label.isdecimal() for label in labels) and not are_names:
         named = listing.classes if listing.numbers_are_places else ()
         if named and given:
@@ -193,7 +216,7 @@ def match(listing: Listing, outputs: int, given: Sequence[str], own: Sequence[st
             from_one = listing.counts_from_one or (
                 min(map(int, labels)) > 0 and max(map(int, labels)) == len(named or given)
             )
-            return _of_places(labels, int(from_one), named or given, outputs, own)
+            return _of_places(labels, int(from_one), named or given, outputs, model_classes)
         if listing.counts_from_one:
             raise InputError(
                 "these labels have no 0. The ImageNet devkit's start at 1, and are not in the order "
@@ -202,9 +225,9 @@ def match(listing: Listing, outputs: int, given: Sequence[str], own: Sequence[st
         return _of_numbers(labels, outputs)
     if given:
         given = _one_for_each(given, outputs)
-        found = _settled(_by_name(labels, given), given, "`classes`")
-        return ClassMap(found, "the order of `classes`")
-    return _of_names(labels, sorted({*labels, *listing.classes}), outputs, own)
+        places = _settled(_by_name(labels, given), given, "`classes`")
+        return ClassMap(places, "the order of `classes`")
+    return _of_names(labels, sorted({*labels, *listing.classes}), outputs, model_classes)
 
 
 def _one_for_each(given: Sequence[str], outputs: int) -> Sequence[str]:

@@ -16,7 +16,7 @@ _SPLIT = re.compile(r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|test)(?![a-z
 
 
 def is_hidden(name: str) -> bool:
-    """What systems and editors leave beside the data."""
+    """Tell whether this is something that systems and editors leave beside the data."""
     return any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in name.split("/"))
 
 
@@ -25,13 +25,16 @@ def is_image(name: str) -> bool:
 
 
 def split_of(place: str) -> str | None:
-    """The last part of a dataset that a path speaks of, if any: train, validation or test."""
-    found = _SPLIT.findall(place.lower())
-    return {"tra": "train", "val": "validation", "tes": "test"}[found[-1][:3]] if found else None
+    """Return the last part of a dataset that a path speaks of, if any: train, validation or test."""
+    splits = _SPLIT.findall(place.lower())
+    return {"tra": "train", "val": "validation", "tes": "test"}[splits[-1][:3]] if splits else None
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[str]:
-    """Each file's path from `folder`, in order. Links are followed, unless they lead back up."""
+    """Yield each file's path from `folder`, in order.
+
+    Links are followed, unless they lead back up.
+    """
     if (real := folder.resolve()) in above:
         return
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):

@@ -34,7 +34,10 @@ def _cell(cells: Sequence[str], column: int) -> str:
 
 
 def _heads_labels(heading: str) -> bool:
-    """By its last word: `Unlabeled` does not, and nor do `label source` and `predicted class`."""
+    """Tell by its last word whether a heading is that of the labels.
+
+    `Unlabeled` is not, and nor are `label source` and `predicted class`.
+    """
     parts = [part.casefold() for part in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", heading)]
     if any(part.startswith("pred") for part in parts):
         return heading == "PredictionString"
@@ -44,10 +47,10 @@ def _heads_labels(heading: str) -> bool:
 class _Images:
     """Finds an image by its path or any ending of it, with or without its extension."""
 
-    def __init__(self, found: Listing, root: Path) -> None:
-        self._split = split_of(f"{root.name}/{found.items[0].name}".rpartition("/")[0])
+    def __init__(self, listing: Listing, root: Path) -> None:
+        self._split = split_of(f"{root.name}/{listing.items[0].name}".rpartition("/")[0])
         self._places: dict[str, int | None] = {}
-        for position, item in enumerate(found.items):
+        for position, item in enumerate(listing.items):
             for ending in self._endings(words.one_line(item.name)):
                 for key in {ending, ending.rpartition(".")[0]}:
                     self._places[key] = None if key in self._places else position
@@ -68,7 +71,10 @@ class _Images:
 
 
 def _header(lines: Sequence[Line], image: int, images: _Images) -> list[str]:
-    """Above it there may be a title, and below it rows for images that are not here."""
+    """Find the header.
+
+    Above it there may be a title, and below it rows for images that are not here.
+    """
     first = next(
         n for n, (_, cells) in enumerate(lines) if images.named(_cell(cells, image)) is not None
     )
@@ -85,10 +91,13 @@ def _header(lines: Sequence[Line], image: int, images: _Images) -> list[str]:
 
 
 def _table(file: Path, text: str, images: _Images) -> tuple[list[Line], int] | None:
-    """With the separator that lets most lines name an image; and the column in which they do."""
+    """Return the lines by the separator that lets most name an image, and the column in which they do."""
 
     def merit(lines: list[Line], column: int) -> tuple[int, bool, bool]:
-        """Where images are called 1.jpg, labels and row numbers seem to name them too."""
+        """Rate a column.
+
+        Where images are called 1.jpg, labels and row numbers seem to name them too.
+        """
         cells = [_cell(cells, column) for _, cells in lines]
         heading = _cell(_header(lines, column, images), column)
         named = {*map(images.named, cells)} - {None}
@@ -106,9 +115,9 @@ def _table(file: Path, text: str, images: _Images) -> tuple[list[Line], int] | N
         readings += [(merit(lines, column), delimiter, column, lines) for column in sorted(columns)]
     if not readings:
         return None
-    most, separator, first, lines = max(readings, key=lambda reading: reading[0])
+    most, separator, first, lines = max(readings, key=lambda matches: matches[0])
     for rival in (
-        c for found, delimiter, c, _ in readings if (found, delimiter) == (most, separator)
+        c for matches, delimiter, c, _ in readings if (matches, delimiter) == (most, separator)
     ):
         pairs = (cells for _, cells in lines if len(cells) > max(first, rival))
         if any(images.named(cells[first]) != images.named(cells[rival]) for cells in pairs):
@@ -117,7 +126,7 @@ def _table(file: Path, text: str, images: _Images) -> tuple[list[Line], int] | N
 
 
 def _filled(header: Sequence[str], rows: Sequence[Line], image: int) -> list[int]:
-    """The columns that could hold labels."""
+    """Return the columns that could hold labels."""
     width = max(len(cells) for _, cells in rows)
     filled = [c for c in range(width) if c != image and any(_cell(r, c) for _, r in rows)]
     if header and not header[0] and len(filled) > 1:  # pandas' row numbers
@@ -129,12 +138,14 @@ def _label_column(
     file: Path, header: Sequence[str], rows: Sequence[Line], filled: list[int]
 ) -> int:
     headed = [c for c in filled if _heads_labels(_cell(header, c))]
-    if not headed and (empty := [each for each in header if each.casefold() == "label"]):
+    if not headed and (empty := [heading for heading in header if heading.casefold() == "label"]):
         raise InputError(f"{file}: its column `{empty[0]}` is empty.")
     ids = [c for c in filled if all(wordnet_id(_cell(r, c)) for _, r in rows)]
     exact = [c for c in headed if header[c].casefold() == "label"]
-    if found := next((each for each in (filled, exact, headed, ids) if len(each) == 1), None):
-        return found[0]
+    if columns := next(
+        (columns for columns in (filled, exact, headed, ids) if len(columns) == 1), None
+    ):
+        return columns[0]
     raise InputError(
         f"{file}: which column has the labels? Give it the heading `label`. With a column of 1 and 0 for each class, keep no other."
     )
@@ -143,7 +154,7 @@ def _label_column(
 def _one_hot(
     file: Path, header: Sequence[str], rows: Sequence[Line], filled: list[int]
 ) -> tuple[Labels, list[str]] | None:
-    """With a column of ones and zeros for each class: the labels, as places among those classes."""
+    """Read a column of ones and zeros for each class, and return labels as places among those classes."""
 
     def sign(cells: Sequence[str], column: int) -> str:
         return (label_in(_cell(cells, column)) or "").casefold()
@@ -179,7 +190,7 @@ def _one_hot(
 
 
 def _tidied(file: Path, labels: Labels) -> Labels:
-    """Among numbers, a rare word is a slip. Among names, case alone makes no other class."""
+    """Refuse slips: a rare word among numbers, or a name that differs from another only in case."""
     counts = Counter(filter(None, labels.values()))
     wordy = [label for label in counts if not label.removeprefix("-").isdecimal()]
     gaps = {label for label in wordy if label in _MAY_BE_GAPS}
@@ -218,20 +229,22 @@ def _in_natural_order(name: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def _by_line(found: Listing, file: Path, text: str) -> Listing:
-    """A label on each line, for the images in order of name."""
+def _by_line(listing: Listing, file: Path, text: str) -> Listing:
+    """Read a label on each line, for the images in order of name."""
     lines = [(number, line.strip()) for number, line in enumerate(text.rstrip().splitlines(), 1)]
-    if len(lines) != len(found.items):
+    if len(lines) != len(listing.items):
         lines = [line for line in lines if line[1]]
-    if len(lines) == len(found.items) + 1 and _heads_labels(lines[0][1]):
+    if len(lines) == len(listing.items) + 1 and _heads_labels(lines[0][1]):
         del lines[0]
-    if len(lines) != len(found.items) or any(re.search(r"[,;\t]|\.(?!0+$)\w", t) for _, t in lines):
+    if len(lines) != len(listing.items) or any(
+        re.search(r"[,;\t]|\.(?!0+$)\w", t) for _, t in lines
+    ):
         raise InputError(
-            f"{file} names none of the {len(found.items):,} images, such as {found.items[0].name}, "
+            f"{file} names none of the {len(listing.items):,} images, such as {listing.items[0].name}, "
             "and is not one label for each. Each line needs an image's name and its label."
         )
     labels = list(_tidied(file, {number: label_in(cell) for number, cell in lines}).values())
-    items = [item._replace(label=label) for item, label in zip(found.items, labels, strict=True)]
+    items = [item._replace(label=label) for item, label in zip(listing.items, labels, strict=True)]
     by_number = sorted(items, key=lambda item: _in_natural_order(item.name))
     for (number, _), item, other in zip(lines, items, by_number, strict=True):
         if item.label != other.label:
@@ -240,13 +253,13 @@ def _by_line(found: Listing, file: Path, text: str) -> Listing:
                 "sorted by letter or by number. Put each image's name before its label."
             )
     from_one = all(label.isdecimal() and int(label) for label in filter(None, labels))
-    return replace(found, items=items, classes=(), counts_from_one=from_one)
+    return replace(listing, items=items, classes=(), counts_from_one=from_one)
 
 
-def applied(found: Listing, root: Path, file: Path) -> Listing:
-    text, images = unicodedata.normalize("NFC", spreadsheets.text_of(file)), _Images(found, root)
+def applied(listing: Listing, root: Path, file: Path) -> Listing:
+    text, images = unicodedata.normalize("NFC", spreadsheets.text_of(file)), _Images(listing, root)
     if (table := _table(file, text, images)) is None:
-        return _by_line(found, file, text)
+        return _by_line(listing, file, text)
     lines, image = table
     places = {number: images.named(_cell(cells, image)) for number, cells in lines}
     rows, header = (
@@ -262,12 +275,12 @@ def applied(found: Listing, root: Path, file: Path) -> Listing:
     for number, cells in rows:
         if labels.setdefault(places[number], by_line[number]) != by_line[number]:
             raise InputError(f"{file}:{number}: {cells[image]} has another label above.")
-    items = [item._replace(label=labels.get(place)) for place, item in enumerate(found.items)]
+    items = [item._replace(label=labels.get(place)) for place, item in enumerate(listing.items)]
     notes = []
     if strays := [n for n, cells in lines if places[n] is None and n > rows[0][0] and any(cells)]:
         notes.append(
             f"{file.name} has {words.counted(len(strays), 'line')} with no image here, such as line {strays[0]}"
         )
     return replace(
-        found, items=items, classes=classes, numbers_are_places=bool(classes), notes=tuple(notes)
+        listing, items=items, classes=classes, numbers_are_places=bool(classes), notes=tuple(notes)
     )

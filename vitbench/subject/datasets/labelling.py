@@ -16,7 +16,7 @@ def refuse_several_splits(shards: Sequence[Path], folder: Path) -> None:
     places = (
         shard.relative_to(folder) if shard.is_relative_to(folder) else shard for shard in shards
     )
-    splits = {found for place in places if (found := split_of(str(place)))}
+    splits = {split for place in places if (split := split_of(str(place)))}
     if len(splits) > 1:
         raise InputError(
             f"{folder} holds several splits: {words.listed(sorted(splits))}. Name one, with a "
@@ -24,8 +24,8 @@ def refuse_several_splits(shards: Sequence[Path], folder: Path) -> None:
         )
 
 
-def _by_folder(found: Listing, path: Path) -> Listing:
-    parts, classes = [item.name.split("/")[:-1] for item in found.items], found.classes
+def _by_folder(listing: Listing, path: Path) -> Listing:
+    parts, classes = [item.name.split("/")[:-1] for item in listing.items], listing.classes
     while len(tops := {part[0] for part in parts if part}) == 1 and min(map(len, parts)) > 1:
         if wordnet_id(*tops):
             break
@@ -38,9 +38,9 @@ def _by_folder(found: Listing, path: Path) -> Listing:
         raise InputError(f"{path} holds the splits {words.listed(sorted(tops))}. Name one of them.")
     items = [
         item._replace(label=folders[0] if folders else None)
-        for item, folders in zip(found.items, parts, strict=True)
+        for item, folders in zip(listing.items, parts, strict=True)
     ]
-    return replace(found, items=items, classes=classes)
+    return replace(listing, items=items, classes=classes)
 
 
 def _lone_table(folder: Path) -> Path | None:
@@ -49,8 +49,11 @@ def _lone_table(folder: Path) -> Path | None:
     return tables[0] if len(tables) == 1 else None
 
 
-def labelled(found: Listing, path: Path, file: Path | None) -> Listing:
-    """With no `file`, one that lies beside the images of a flat folder is taken."""
-    if len({item.name.rpartition("/")[0] for item in found.items}) == 1:
+def labelled(listing: Listing, path: Path, file: Path | None) -> Listing:
+    """Label a listing.
+
+    With no `file`, one that lies beside the images of a flat folder is taken.
+    """
+    if len({item.name.rpartition("/")[0] for item in listing.items}) == 1:
         file = file or _lone_table(path)
-    return label_files.applied(found, path, file) if file else _by_folder(found, path)
+    return label_files.applied(listing, path, file) if file else _by_folder(listing, path)

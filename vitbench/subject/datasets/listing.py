@@ -20,7 +20,10 @@ _NO_LABEL = ("", "n/a", "N/A", "#N/A", "<NA>", "nan", "NaN", "null", "NULL", "\\
 
 
 def label_in(cell: str) -> str | None:
-    """LOC_val_solution.csv has boxes after the id, and pandas writes 3 as 3.0 beside a gap."""
+    """Return a cell's label.
+
+    LOC_val_solution.csv has boxes after the id, and pandas writes 3 as 3.0 beside a gap.
+    """
     if cell in _NO_LABEL:
         return None
     if re.fullmatch(r"n\d{8}( [n\d ]+)", cell):
@@ -68,13 +71,16 @@ class Listing:
 
     @cached_property
     def digest(self) -> str:
-        """Sizes tell compressed images apart. Where they cannot, a few are read."""
-        found = hashlib.sha256(ascii([item[:3] for item in self.items]).encode())
+        """Return a digest of the dataset.
+
+        Sizes tell compressed images apart, and where they cannot, a few are read.
+        """
+        sha = hashlib.sha256(ascii([item[:3] for item in self.items]).encode())
         if 2 * len({item.size_bytes for item in self.items}) <= len(self.items):
             for fetch in self.read(self.spare()):
                 with suppress(OSError):
-                    found.update(fetch())
-        return found.hexdigest()[:16]
+                    sha.update(fetch())
+        return sha.hexdigest()[:16]
 
     @cached_property
     def _shuffled(self) -> list[int]:
@@ -83,11 +89,11 @@ class Listing:
         return sorted(range(len(self.items)), key=lambda _: chance.random())
 
     def chosen(self, limit: int | None) -> list[int]:
-        """Positions. A seeded sample, which holds every smaller one."""
+        """Return the positions of a seeded sample, which holds every smaller one."""
         return sorted(self._shuffled[:limit])
 
     def spare(self) -> list[int]:
-        """A few to time and calibrate on: the last that any limit would choose."""
+        """Return a few positions to time and calibrate on: the last that any limit would choose."""
         count = min(_MOST_SAMPLED, max(int(_MOST_SAMPLED_SHARE * len(self.items)), 1))
         return sorted(self._shuffled[-count:])
 

@@ -23,8 +23,8 @@ def _open(shard: Path) -> Any:
 
 
 def _column(shard: Path, present: Sequence[str], wanted: Sequence[str], what: str) -> str:
-    if found := next((name for name in wanted if name in present), None):
-        return found
+    if heading := next((name for name in wanted if name in present), None):
+        return heading
     raise InputError(
         f"{shard} has no column of {what} ({' or '.join(wanted)}). It has {', '.join(present)}."
     )
@@ -57,8 +57,8 @@ def _fetch(shard: Path, cell: Any) -> Fetch:
 
 
 def _read(items: Sequence[Item]) -> Iterator[Fetch]:
-    for (shard, image), own in itertools.groupby(items, lambda item: item.place[:2]):
-        wanted = {item.place[2] for item in own}
+    for (shard, image), shard_items in itertools.groupby(items, lambda item: item.place[:2]):
+        wanted = {item.place[2] for item in shard_items}
         with _open(shard) as file:
             end = 0
             for group in range(file.num_row_groups):
@@ -72,12 +72,12 @@ def _read(items: Sequence[Item]) -> Iterator[Fetch]:
 
 
 def listing(shards: Sequence[Path], labels: str | None) -> Listing:
-    """`labels` names their column."""
+    """List the images in these shards. `labels` names their column."""
     items, names = [], list[str]()
     for shard in shards:
         try:
-            own, names = _items(shard, labels)
+            shard_items, names = _items(shard, labels)
         except extras.load("pyarrow").ArrowException as error:
             raise InputError(f"{shard} is damaged, or is not Parquet. {summary(error)}") from None
-        items += own
+        items += shard_items
     return Listing(items, _read, names, numbers_are_places=bool(names))

@@ -34,14 +34,17 @@ def _opened(content: bytes) -> Image.Image:
 
 
 def is_stored_turned(content: bytes) -> bool:
-    """Whether an EXIF tag says to turn or mirror it. Only for a file that `decode` has taken."""
+    """Tell whether an EXIF tag says to turn or mirror it.
+
+    Only for a file that `decode` has taken.
+    """
     image = _opened(content)
     has_tags = "exif" in image.info  # or a PNG would be decoded again, to look for them
     return has_tags and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
 
 
 def decode(content: bytes, grey: bool = False, turn: bool | None = None) -> Image.Image:
-    """With `turn`, its EXIF tag is followed."""
+    """Decode an image. With `turn`, its EXIF tag is followed."""
     try:
         image = _opened(content)
         if image.height * image.width > _MOST_PIXELS:
@@ -63,20 +66,20 @@ def decode(content: bytes, grey: bool = False, turn: bool | None = None) -> Imag
     return image.convert("L" if grey else "RGB")
 
 
-def _resized_sides(own: tuple[int, int], size: tuple[int, int], how: Preprocessing) -> list[int]:
-    """Heights first. They are rounded as timm and torchvision round them."""
+def _resized_sides(sides: tuple[int, int], size: tuple[int, int], how: Preprocessing) -> list[int]:
+    """Return the height and width after resizing, rounded as timm and torchvision round them."""
     target = [math.floor(side / how.crop_fraction) for side in size]
     if how.crop_mode == "squash":
         return target
     if how.crop_mode == "center" and target[0] == target[1]:
-        return [int(target[0] * side / min(own)) for side in own]
+        return [int(target[0] * side / min(sides)) for side in sides]
     fit = max if how.crop_mode == "border" else min
-    shrinking = fit(own[0] / target[0], own[1] / target[1])
-    return [max(round(side / shrinking), 1) for side in own]
+    shrinking = fit(sides[0] / target[0], sides[1] / target[1])
+    return [max(round(side / shrinking), 1) for side in sides]
 
 
 def prepare(image: Image.Image, size: tuple[int, int], how: Preprocessing) -> Pixels:
-    """Rows, columns and channels."""
+    """Resize and crop an image, and return it as rows, columns and channels."""
     sides = _resized_sides((image.height, image.width), size, how)
     if math.prod(sides) > _MOST_RESIZED_PIXELS:
         raise Damaged(f"it is too long for its width, at {image.height}x{image.width}")
@@ -90,7 +93,10 @@ def prepare(image: Image.Image, size: tuple[int, int], how: Preprocessing) -> Pi
 
 
 def _bordered(pixels: Pixels, size: tuple[int, int], how: Preprocessing) -> Pixels:
-    """To at least that size. As in timm, a border has the mean's colour, and a crop's overhang is black."""
+    """Pad to at least that size.
+
+    As in timm, a border has the mean's colour, and a crop's overhang is black.
+    """
     rows, columns, channels = pixels.shape
     canvas = np.zeros((max(rows, size[0]), max(columns, size[1]), channels), np.uint8)
     if how.crop_mode == "border":

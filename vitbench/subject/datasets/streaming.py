@@ -16,7 +16,7 @@ _AT_ONCE, _MOST_THREADS = 64, 8
 def stream(
     listing: Listing, positions: Sequence[int], prepare: Callable[[bytes], Ready], ahead: bool
 ) -> Iterator[Ready | Damaged]:
-    """One for each position. With `ahead`, decoding goes on while the caller works.
+    """Yield each position's image. With `ahead`, decoding goes on while the caller works.
 
     That suits a GPU. On a CPU it would only take cores from the model.
     """

@@ -17,7 +17,7 @@ SUFFIXES = (".tar", ".tar.gz", ".tgz")
 
 
 def class_files(shard: Path) -> list[Path]:
-    """Where its classes may be listed. CLIP-benchmark has them above each split's folder."""
+    """Return where its classes may be listed. CLIP-benchmark has them above each split's folder."""
     beside = shard.absolute().parent
     return [beside / "classnames.txt", beside / "classes.txt", beside.parent / "classnames.txt"]
 
@@ -32,13 +32,13 @@ def _label(suffix: str, content: bytes) -> str | None:
 
 
 def _items(shard: Path) -> list[Item]:
-    found, labels = [], dict[PurePosixPath, str | None]()
+    items, labels = [], dict[PurePosixPath, str | None]()
     try:
         with tarfile.open(shard) as archive:
             for member in filter(tarfile.TarInfo.isfile, archive):
                 path = PurePosixPath(member.name.lstrip("/"))
                 if is_image(str(path)):
-                    found.append(Item(str(path), None, member.size, (shard, member.offset_data)))
+                    items.append(Item(str(path), None, member.size, (shard, member.offset_data)))
                 elif path.suffix in (".cls", ".json") and not is_hidden(str(path)):
                     content, key = archive.extractfile(member), path.with_suffix("")
                     labels[key] = labels.get(key) or _label(
@@ -47,14 +47,14 @@ def _items(shard: Path) -> list[Item]:
     except (tarfile.TarError, EOFError) as error:
         raise InputError(f"{shard} is damaged or cut short. {summary(error)}") from None
     return [
-        item._replace(label=labels.get(PurePosixPath(item.name).with_suffix(""))) for item in found
+        item._replace(label=labels.get(PurePosixPath(item.name).with_suffix(""))) for item in items
     ]
 
 
 def _read(items: Sequence[Item]) -> Iterator[Fetch]:
-    for shard, own in itertools.groupby(items, lambda item: item.place[0]):
+    for shard, shard_items in itertools.groupby(items, lambda item: item.place[0]):
         with tarfile.open(shard) as archive:
-            for item in own:
+            for item in shard_items:
                 member = tarfile.TarInfo()
                 member.offset_data, member.size = item.place[1], item.size_bytes
                 content = archive.extractfile(member)

@@ -8,7 +8,7 @@ import torch
 
 
 def _newer_settings() -> list[Any]:
-    """Parents first. One that is "none" follows its parent."""
+    """Return torch's newer settings, parents first. One that is "none" follows its parent."""
     backends: Any = torch.backends
     cudnn, onednn = backends.cudnn, backends.mkldnn
     return [
@@ -25,7 +25,7 @@ def _newer_settings() -> list[Any]:
 
 @contextmanager
 def computed_in(tf32: bool) -> Iterator[None]:
-    """By default convolutions use TF32 even in "fp32".
+    """Allow or forbid TF32 in the block. By default convolutions use it even in "fp32".
 
     Only the older switches are set, since torch.compile reads them, and reading them raises while
     the newer `fp32_precision` disagrees.

@@ -35,21 +35,24 @@ def _modules_in(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, nn
 
 
 def roots(model: nn.Module) -> dict[str, nn.Module]:
-    """The model, and the layers that it keeps in plain lists and dicts, where torch does not look."""
-    found, known = {"": model}, {id(module) for module in model.modules()}
+    """Return the model, and the layers that it keeps in plain lists and dicts, where torch does not look."""
+    by_name, known = {"": model}, {id(module) for module in model.modules()}
     waiting = list(model.named_modules())
     for path, module in waiting:
         for attribute, value in _attributes(module).items():
             for name, hidden in _modules_in(f"{path}.{attribute}".lstrip("."), value):
                 if id(hidden) not in known:
-                    found[name] = hidden
+                    by_name[name] = hidden
                     waiting += hidden.named_modules(prefix=name)
                     known.update(map(id, hidden.modules()))
-    return found
+    return by_name
 
 
 def named_modules(model: nn.Module, *, repeats: bool = False) -> dict[str, nn.Module]:
-    """With `repeats`, a module that is used in two places appears under both names."""
+    """Return every module by name.
+
+    With `repeats`, one that is used in two places has both names.
+    """
     return {
         name: module
         for prefix, root in roots(model).items()
@@ -62,7 +65,7 @@ def is_frozen(module: nn.Module) -> bool:
 
 
 def graph_nodes(module: nn.Module) -> Iterator[Any]:
-    """Of a TorchScript module's own forward pass; none for any other module."""
+    """Yield the nodes of a TorchScript module's own forward pass, and none for any other module."""
     blocks: list[Any] = []
     if isinstance(module, torch.jit.ScriptModule):
         with suppress(AttributeError, RuntimeError):  # a container has no forward pass
@@ -77,8 +80,8 @@ def _unpacked(value: Any) -> list[Tensor]:
     if isinstance(value, torch.ScriptObject) and not isinstance(value, torch.ScriptModule):
         state = value.__getstate__()
         nested = [item for item in _flattened(state) if isinstance(item, torch.ScriptObject)]
-        own = [t for t in tensors_in(state) if t.is_quantized or t.is_floating_point()]
-        return own + [tensor for item in nested for tensor in _unpacked(item)]
+        packed = [t for t in tensors_in(state) if t.is_quantized or t.is_floating_point()]
+        return packed + [tensor for item in nested for tensor in _unpacked(item)]
     return []
 
 
@@ -91,7 +94,7 @@ def held(module: nn.Module) -> Held:
     parameters, buffers = private.registered(module)
     attributes = list(_attributes(module).values())
     loose = list(tensors_in(attributes))
-    found = Held(
+    holdings = Held(
         [
             *tensors_in(list(parameters.values())),
             *(t for t in loose if isinstance(t, nn.Parameter)),
@@ -107,11 +110,11 @@ def held(module: nn.Module) -> Held:
         constants = (node for node in graph_nodes(module) if node.kind() == "prim::Constant")
         attributes += [node.output().toIValue() for node in constants]
         inlined = [tensor for tensor in tensors_in(attributes) if tensor.ndim]
-        (found.unpacked if is_frozen(module) else found.others).extend(inlined)
+        (holdings.unpacked if is_frozen(module) else holdings.others).extend(inlined)
     halved = vars(module).get("dtype") == torch.float16  # such weights unpack as float32
     for value in attributes:
-        found.unpacked.extend(t.half() if halved and t.ndim > 1 else t for t in _unpacked(value))
-    return found
+        holdings.unpacked.extend(t.half() if halved and t.ndim > 1 else t for t in _unpacked(value))
+    return holdings
 
 
 def held_tensors(model: nn.Module) -> list[Tensor]:
@@ -119,7 +122,7 @@ def held_tensors(model: nn.Module) -> list[Tensor]:
 
 
 def is_opaque(model: nn.Module) -> bool:
-    """Whether it keeps weights in a form that tensors without data cannot stand in for."""
+    """Tell whether it keeps weights in a form that tensors without data cannot stand in for."""
     for module in named_modules(model).values():
         parameters, others, unpacked = held(module)
         tensors = (t for t in parameters + others if not nn.parameter.is_lazy(t))
@@ -133,7 +136,7 @@ def is_opaque(model: nn.Module) -> bool:
 
 
 def is_fixed_graph(model: nn.Module) -> bool:
-    """An exported or frozen model keeps the mode that it was captured in."""
+    """Tell whether a model is exported or frozen, and so keeps the mode that it was captured in."""
     exported = isinstance(model, torch.fx.GraphModule) and "train" in vars(model)
     return exported or is_frozen(model)
 

@@ -22,7 +22,7 @@ def _sides(value: Any) -> str | None:
 
 
 def _padding(shape: tuple[int, ...], window: Any) -> str | None:
-    """Window attention on a (batch, rows, cols, channels) map pads it to whole windows."""
+    """Say how window attention pads a (batch, rows, cols, channels) map to whole windows."""
     if len(shape) != 4 or not isinstance(window, list | tuple):
         return None
     padded = tuple(side + -side % size for side, size in zip(shape[1:3], window, strict=True))
@@ -44,22 +44,25 @@ def _built(module: Any, shape: tuple[int, ...]) -> Mapping[str, str | None]:
 
 
 def describe(model: nn.Module, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
-    """Windows, partitions, padding and backend. `shapes` holds each module's output shape."""
-    found: list[tuple[str, str | None]] = [
+    """Describe Windows, partitions, padding and backend.
+
+    `shapes` holds each module's output shape.
+    """
+    facts: list[tuple[str, str | None]] = [
         ("attention", getattr(model, "vitbench_attention", None)),
         ("note", getattr(model, "vitbench_note", None)),
     ]
     for name, module in model.named_modules():
-        found += _built(module, shapes.get(name, ())).items()
+        facts += _built(module, shapes.get(name, ())).items()
     described: dict[str, dict[str, None]] = {}
-    for key, value in found:
+    for key, value in facts:
         if value:
             described.setdefault(key, {})[value] = None
     return {key: ", ".join(values) for key, values in described.items()}
 
 
 def has_shortcuts(model: nn.Module) -> bool:
-    """Whether a fast path multiplies other things than the paper does."""
+    """Tell whether a fast path multiplies other things than the paper does."""
     return any(getattr(module, "vitbench_has_shortcut", False) for module in model.modules())
 
 
@@ -71,7 +74,10 @@ def set_backend(model: nn.Module, backend: str) -> None:
 
 
 def replace_flex(model: nn.Module, backend: str) -> None:
-    """flex needs data to run. Compiled, it holds what sdpa holds; uncompiled, what math does."""
+    """Replace flex, which needs data to run.
+
+    Compiled, it holds what sdpa holds, and uncompiled, what math does.
+    """
     layer: Any
     for layer in filter(_is_attention, model.modules()):
         if layer.backend == "flex":
@@ -79,7 +85,7 @@ def replace_flex(model: nn.Module, backend: str) -> None:
 
 
 def configured_size(model: nn.Module) -> tuple[int, int] | None:
-    """For a library's model that a user's function returns."""
+    """Return the size in the config of a library's model that a user's function returns."""
     of_timm = getattr(model, "pretrained_cfg", None)
     if isinstance(of_timm, dict):
         return sides(of_timm.get("input_size", ())[1:])
@@ -87,7 +93,7 @@ def configured_size(model: nn.Module) -> tuple[int, int] | None:
 
 
 def has_a_deployed_form(model: nn.Module) -> bool:
-    """Whether a block has branches that its library's own method would merge."""
+    """Tell whether a block has branches that its library's own method would merge."""
     return any(
         hasattr(type(module), method)
         and getattr(module, "reparam_conv", None) is None

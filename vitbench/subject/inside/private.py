@@ -29,37 +29,37 @@ def schema(operator: Any) -> Any:
 
 
 def storage_id(tensor: Tensor) -> int:
-    """The same number for all views of one allocation, with or without data."""
+    """Return the same number for all views of one allocation, with or without data."""
     return tensor.untyped_storage()._cdata
 
 
 def registered(module: nn.Module) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    """Its own parameters and buffers, without the cost of the public iterators."""
+    """Return a module's own parameters and buffers, without the cost of the public iterators."""
     return module._parameters, module._buffers
 
 
 def coordinates(sparse: Tensor) -> list[Tensor]:
-    """A COO tensor's indices and values. The public accessors refuse an uncoalesced one."""
+    """Return a COO tensor's indices and values. The public accessors refuse an uncoalesced one."""
     return [sparse._indices(), sparse._values()]
 
 
 def is_frozen(module: torch.jit.ScriptModule) -> bool:
-    """Freezing inlines every attribute, even this one."""
+    """Tell whether a TorchScript module is frozen, which inlines every attribute, even this one."""
     return not module._c.hasattr("training")
 
 
 def uncompiled(module: nn.Module) -> nn.Module | None:
-    """The module inside what `torch.compile` returned."""
+    """Return the module inside what `torch.compile` returned."""
     return module._modules.get("_orig_mod") if "dynamo_ctx" in vars(module) else None
 
 
 def convert_tensors(model: nn.Module, convert: Callable[[Tensor], Tensor]) -> None:
-    """As `to` does, but `to` would make complex weights real."""
+    """Convert a model's tensors as `to` does. `to` itself would make complex weights real."""
     model._apply(convert)
 
 
 def running_backward_node() -> tuple[Any, int] | None:
-    """The autograd node whose backward is running, and its number."""
+    """Return the autograd node whose backward is running, and its number."""
     node = torch._C._current_autograd_node()
     return None if node is None else (node, node._sequence_nr())
 
@@ -74,7 +74,7 @@ def compiler_is_loaded() -> bool:
 
 @contextmanager
 def without_onednn() -> Iterator[None]:
-    """The public switch also resets oneDNN's other flags."""
+    """Turn oneDNN off in the block. The public switch would also reset its other flags."""
     before = torch._C._get_mkldnn_enabled()
     torch._C._set_mkldnn_enabled(False)
     try:
@@ -88,7 +88,7 @@ def clear_cublas_workspaces() -> None:
 
 
 def compile_package(program: Any, file: Path) -> None:
-    """AOTInductor's documented entry points are in a private package."""
+    """Compile with AOTInductor, whose documented entry points are in a private package."""
     from torch._inductor import aoti_compile_and_package
 
     # Freezing lets it fold norms and pack weights, as the other runtimes do.
@@ -106,12 +106,15 @@ def load_package(file: Path) -> Callable[..., Any]:
 
 
 def profiler_events(profile: Any) -> list[Any]:
-    """Operators and the allocator's events, in order of time."""
+    """Return operators and the allocator's events, in order of time."""
     return sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
 
 
 def operator_names(step: Callable[[], Any]) -> set[str]:
-    """The usual profiler attaches CUPTI even for the CPU's events, which slows every later launch."""
+    """Return the operators that a step runs.
+
+    The usual profiler attaches CUPTI even for the CPU's events, which slows every later launch.
+    """
     from torch.autograd import profiler_legacy
 
     with profiler_legacy.profile() as profile:
@@ -120,7 +123,7 @@ def operator_names(step: Callable[[], Any]) -> set[str]:
 
 
 def gpus_with_a_context() -> list[str]:
-    """The UUIDs of those that this process is on. Asking starts nothing."""
+    """Return the UUIDs of the GPUs that this process is on. Asking starts nothing."""
     count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     held = filter(torch._C._cuda_hasPrimaryContext, range(count)) if count else ()  # type: ignore[attr-defined]
     return [str(torch.cuda.get_device_properties(index).uuid) for index in held]

@@ -27,7 +27,10 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 
 def outputs_in(value: Any) -> list[Tensor]:
-    """A step's plain outputs. Runtimes other than torch give arrays, or values that make one."""
+    """Return a step's plain outputs.
+
+    Runtimes other than torch give arrays, or values that make one.
+    """
 
     def as_tensor(item: Any) -> Any:
         if type(item).__name__ == "OrtValue":
@@ -39,10 +42,10 @@ def outputs_in(value: Any) -> list[Tensor]:
 
 
 def allocations(tensor: Tensor) -> list[Tensor]:
-    """The plain tensors that hold the values of a sparse or wrapped one."""
+    """Return the plain tensors that hold the values of a sparse or wrapped one."""
     if hasattr(tensor, "__tensor_flatten__"):
         inner = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
-        return [part for each in inner for part in allocations(each)]
+        return [part for tensor in inner for part in allocations(tensor)]
     if tensor.layout == torch.sparse_coo:
         return private.coordinates(tensor)
     if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
@@ -58,7 +61,7 @@ def is_plain(tensor: Tensor) -> bool:
 
 
 def storage_key(tensor: Tensor) -> int:
-    """The same number for all views of one allocation, with or without data."""
+    """Return the same number for all views of one allocation, with or without data."""
     if tensor.layout == torch.strided and not hasattr(tensor, "__tensor_flatten__"):
         return private.storage_id(tensor)
     largest = max(allocations(tensor), key=lambda part: (part.is_floating_point(), part.numel()))
@@ -66,7 +69,7 @@ def storage_key(tensor: Tensor) -> int:
 
 
 def storage_bytes(tensors: Iterable[Tensor]) -> int:
-    """The bytes behind `tensors`, counting a shared allocation once."""
+    """Return the bytes behind `tensors`, counting a shared allocation once."""
 
     def size(part: Tensor) -> int:
         opaque = part.layout != torch.strided  # oneDNN's own format
@@ -77,7 +80,7 @@ def storage_bytes(tensors: Iterable[Tensor]) -> int:
 
 
 def identity(tensor: Tensor) -> Hashable:
-    """Equal for two objects that are the same weight, as tied ones are once saved and loaded."""
+    """Return a key that is equal for the same weight, as tied ones are once saved and loaded."""
     if nn.parameter.is_lazy(tensor) or not is_plain(tensor):
         return id(tensor)
     return storage_key(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()

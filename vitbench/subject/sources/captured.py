@@ -41,7 +41,10 @@ def load(file: Path, size: Size) -> Built:
 
 
 def _examples(model: Any, size: Size) -> list[Any]:
-    """What an exported graph was captured on. A free height and width take the size asked for."""
+    """Return what an exported graph was captured on.
+
+    A free height and width take the size asked for.
+    """
 
     def sample(value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -63,7 +66,7 @@ def _examples(model: Any, size: Size) -> list[Any]:
 
 
 def sample_of(model: nn.Module, size: Size) -> Inputs | None:
-    """For an exported module that a function returns."""
+    """Return the sample inputs of an exported module that a function returns."""
     examples = _examples(model, size) if isinstance(model, torch.fx.GraphModule) else []
     return (
         Inputs(tuple(examples), {})

@@ -31,12 +31,12 @@ def _file(folder: Path, label: str) -> Path:
 
 
 def _users_modules(model: Any) -> set[ModuleType]:
-    """Their code is sent as it is in memory, since the file may have been edited or be out of reach."""
+    """Return the modules whose code is sent from memory, since a file may be edited or out of reach."""
     parts = map(type, model.modules()) if isinstance(model, nn.Module) else [model]
-    found = (sys.modules.get(getattr(part, "__module__", "")) for part in parts)
+    modules = (sys.modules.get(getattr(part, "__module__", "")) for part in parts)
     return {
         module
-        for module in found
+        for module in modules
         if module
         and (file := getattr(module, "__file__", None))
         and {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
@@ -59,7 +59,7 @@ def _culprits(model: Any) -> Iterator[str]:
 
 
 def _send(model: Any, label: str, folder: Path) -> None:
-    """`model` is only read."""
+    """Pickle a model into the folder, and leave the model itself as it was."""
     (folder / _SEARCH_PATH).write_bytes(
         json.dumps([str(Path(p).resolve()) for p in sys.path]).encode()
     )
@@ -81,7 +81,7 @@ def _send(model: Any, label: str, folder: Path) -> None:
 
 
 def load(label: str) -> Callable[..., Any]:
-    """A function that builds it, from a fresh copy of what was sent."""
+    """Return a function that builds it, from a fresh copy of what was sent."""
     if FOLDER_VARIABLE not in os.environ:
         raise InputError(
             f"{label} was a model in another process's memory. Give it to vitbench.bench again."

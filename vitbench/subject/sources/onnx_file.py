@@ -37,7 +37,7 @@ class OnnxModel(nn.Module):
         self.like_its_inputs = nn.Parameter(torch.empty(0, dtype=self._float), requires_grad=False)
 
     def feed(self, *args: Tensor, **kwargs: Tensor) -> dict[str, Tensor]:
-        """The inputs by name, in the graph's order."""
+        """Return the inputs by name, in the graph's order."""
         given = dict(zip(self.input_names, args, strict=False)) | kwargs
         if given.keys() != set(self.input_names) or len(args) > len(self.input_names):
             raise InputError(f"inputs: {self.file.name} takes {', '.join(self.input_names)}.")
@@ -57,7 +57,7 @@ class OnnxModel(nn.Module):
 
 
 def plain_session(model: str | bytes, weights_folder: Path | None = None) -> Any:
-    """ONNX Runtime on the CPU, with no rewriting of the graph."""
+    """Open ONNX Runtime on the CPU, with no rewriting of the graph."""
     ort = extras.load("onnxruntime")
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -69,7 +69,7 @@ def plain_session(model: str | bytes, weights_folder: Path | None = None) -> Any
 
 
 def read(file: Path) -> Any:
-    """The graph, without any weights that are in files of their own."""
+    """Read the graph, without any weights that are in files of their own."""
     onnx = extras.load("onnx")
     from google.protobuf.message import DecodeError
 
@@ -88,30 +88,38 @@ def read(file: Path) -> Any:
 
 
 def bodies(proto: Any) -> Iterator[Any]:
-    """Its graph and its functions, and every branch and loop inside them."""
-    found = [proto.graph, *proto.functions]
-    for body in found:
+    """Yield a model's graph and functions, and every branch and loop inside them."""
+    all_bodies = [proto.graph, *proto.functions]
+    for body in all_bodies:
         yield body
-        found += [inner for node in body.node for inner in bodies_of(node)]
+        all_bodies += [inner for node in body.node for inner in bodies_of(node)]
 
 
 def bodies_of(node: Any) -> list[Any]:
-    return [g for each in node.attribute for g in ([each.g] if each.HasField("g") else each.graphs)]
+    return [
+        g
+        for attribute in node.attribute
+        for g in ([attribute.g] if attribute.HasField("g") else attribute.graphs)
+    ]
 
 
 def stored_tensors(proto: Any) -> Iterator[Any]:
-    """Wherever they stand. A sparse one is its values and its indices."""
+    """Yield stored tensors wherever they stand. A sparse one is its values and its indices."""
     for body in bodies(proto):
-        attributes = [each for node in body.node for each in node.attribute]
+        attributes = [attribute for node in body.node for attribute in node.attribute]
         yield from getattr(body, "initializer", ())
         yield from (attribute.t for attribute in attributes if attribute.HasField("t"))
-        inline = (attribute.sparse_tensor for attribute in attributes if attribute.HasField("sparse_tensor"))
+        inline = (
+            attribute.sparse_tensor
+            for attribute in attributes
+            if attribute.HasField("sparse_tensor")
+        )
         for sparse in (*getattr(body, "sparse_initializer", ()), *inline):
             yield from (sparse.values, sparse.indices)
 
 
 def _weight_files(file: Path, proto: Any) -> dict[Path, int]:
-    found: dict[Path, int] = {}
+    sizes: dict[Path, int] = {}
     for tensor in stored_tensors(proto):
         if where := {entry.key: entry.value for entry in tensor.external_data}:
             if (place := Path(where.get("location", ".."))).anchor or ".." in place.parts:
@@ -120,8 +128,8 @@ def _weight_files(file: Path, proto: Any) -> dict[Path, int]:
                 )
             data = file.parent / place
             end = int(where.get("offset", 0)) + int(where.get("length", 0))
-            found[data] = max(found.get(data, 0), end)
-    return found
+            sizes[data] = max(sizes.get(data, 0), end)
+    return sizes
 
 
 def parts(file: Path) -> list[Path]:
@@ -129,7 +137,10 @@ def parts(file: Path) -> list[Path]:
 
 
 def has_links(file: Path) -> bool:
-    """As a download cache or a tracker of data leaves them. ONNX's own loaders refuse linked weights."""
+    """Tell whether its weights are links, as a download cache leaves them.
+
+    ONNX's own loaders refuse those.
+    """
     folder = file.parent.resolve()
     return any(
         data.resolve() != folder / data.relative_to(file.parent) or data.stat().st_nlink > 1
@@ -138,11 +149,11 @@ def has_links(file: Path) -> bool:
 
 
 def copy(file: Path, folder: Path) -> list[Path]:
-    """With its weights. Gives the copies, the graph's first."""
-    copies = {each: folder / each.relative_to(file.parent) for each in parts(file)}
-    for each, target in copies.items():
+    """Copy a file with its weights, and return the copies, the graph's first."""
+    copies = {part: folder / part.relative_to(file.parent) for part in parts(file)}
+    for part, target in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(each, target)
+        shutil.copyfile(part, target)
     return list(copies.values())
 
 
@@ -156,18 +167,18 @@ def without_links(file: Path) -> Iterator[Path]:
 
 
 def bytes_on_disk(file: Path) -> int:
-    return sum(each.stat().st_size for each in parts(file))
+    return sum(part.stat().st_size for part in parts(file))
 
 
 def inputs_of(proto: Any) -> list[Any]:
-    """Older files list their weights among the inputs too."""
+    """Return a graph's real inputs. Older files list their weights among the inputs too."""
     weights = {tensor.name for tensor in proto.graph.initializer}
     weights |= {tensor.values.name for tensor in proto.graph.sparse_initializer}
     return [value for value in proto.graph.input if value.name not in weights]
 
 
 def lengths_of(value: Any) -> list[int | None]:
-    """None for a length that is free."""
+    """Return a value's lengths, with None for one that is free."""
     return [
         dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
     ]

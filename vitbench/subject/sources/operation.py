@@ -21,7 +21,7 @@ class AttentionOperation(Attention):
 
 
 def _mask(name: str, length: int, window: int) -> Mask | None:
-    """All are rules on positions, so that no tensor has to be copied to the device on each call."""
+    """Return a mask that is a rule on positions, so that no tensor is copied to the device on each call."""
     known = {
         "causal": masks.Causal(),
         "local": masks.Local(window),

@@ -24,7 +24,7 @@ def _search_in(*folders: Path) -> None:
 
 
 def in_its_package(file: Path) -> tuple[Path, list[str]]:
-    """The folder to import it from, and the parts of its dotted name."""
+    """Return the folder to import a file from, and the parts of its dotted name."""
     parts, root = [file.stem], file.parent
     while (root / "__init__.py").exists():
         parts, root = [root.name, *parts], root.parent
@@ -122,6 +122,6 @@ class _SkipInitialisers(TorchFunctionMode):
 
 @contextmanager
 def without_data() -> Iterator[None]:
-    """Models built here have shapes and no values."""
+    """Build models with shapes and no values, within the block."""
     with torch.device("meta"), _SkipInitialisers():
         yield

@@ -61,7 +61,7 @@ class Device(Protocol):
         """Wait for queued work."""
 
     def capture(self, step: Step) -> Step:
-        """`step` as a graph to replay."""
+        """Return `step` as a graph to replay."""
 
     def peak_memory(self, step: Step, eager: Step, resident_bytes: int) -> FirstCalls:
         """Call this before `step` has run. `eager` is the same step before any capture."""
@@ -73,7 +73,7 @@ class Device(Protocol):
         """
 
     def largest_batch(self, run: Callable[[int], None], predict: Callable[[], int]) -> int:
-        """By trying batches with `run`, where running out of memory is safe; else `predict`.
+        """Find the largest batch: with `run` where running out of memory is safe, else with `predict`.
 
         It may leave what stopped it, in words, in an attribute `batch_stopped_by`.
         """
@@ -101,10 +101,10 @@ class Shared(Protocol):
     """A device with memory of its own, on which other cases' workers wait for their turns."""
 
     def occupancy(self) -> tuple[int, int, int]:
-        """The most bytes that its tensors have held, those that any process needs, and all there are."""
+        """Return the most bytes that its tensors have held, what any process needs, and its capacity."""
 
     def expect(self, companions: int) -> None:
-        """This many other processes on it are our own, frozen, and are not to be reported."""
+        """Expect so many of our own frozen processes on the device, and do not report them."""
 
 
 @runtime_checkable
@@ -112,7 +112,10 @@ class Launched(Protocol):
     """A device that runs the kernels that the host launches, and may be left waiting for them."""
 
     def busy_seconds(self, step: Step) -> float | None:
-        """For how much of one call it worked. Call this last: later launches are slower."""
+        """Return for how much of one call the device worked.
+
+        Call this last: later launches are slower.
+        """
 
 
 def open_device(name: str) -> Device:
@@ -125,7 +128,7 @@ def torch_type(device: Device) -> str:
 
 
 def wall_seconds(device: Device, step: Step, calls: int = 1) -> float:
-    """Seconds per call, for `calls` queued back to back and waited for once."""
+    """Return the seconds per call, for `calls` queued back to back and waited for once."""
     device.synchronize()
     start = time.perf_counter()
     for _ in range(calls):

@@ -35,7 +35,7 @@ class Cpu:
         yield
 
     def synchronize(self) -> None:
-        """Nothing is ever queued."""
+        """Do nothing, since nothing is ever queued."""
 
     def capture(self, step: Step) -> Step:
         raise UnsupportedError("CUDA graphs need an NVIDIA GPU.")
@@ -71,7 +71,7 @@ class Cpu:
         return predict()
 
     def watch(self) -> AbstractContextManager[Watched]:
-        """Each turn has its own account of other processes."""
+        """Watch nothing, since each turn has its own account of other processes."""
         return nullcontext(self._watched)
 
     def measure_energy(self, step: Step, batch: int) -> None:

@@ -38,7 +38,7 @@ def int8_name(case: Case) -> str:
 
 
 def _cause(error: BaseException) -> str:
-    """Exporters wrap the real error in pages of advice."""
+    """Return the real error, which exporters wrap in pages of advice."""
     while error.__cause__:
         error = error.__cause__
     if is_unsupported(error):
@@ -53,7 +53,10 @@ def made(
     refusal: str,
     after: Exported | None = None,
 ) -> Exported:
-    """The file `name`, which `make` writes. A failure is kept too, and starts with `refusal`."""
+    """Return the file `name`, which `make` writes.
+
+    A failure is kept too, and starts with `refusal`.
+    """
     assert subject.exports
     folder, outcome = subject.exports / name, subject.exports / f"{name}.json"
     subject.exports.mkdir(parents=True, exist_ok=True)
@@ -73,8 +76,8 @@ def made(
                 if is_out_of_memory(error) or isinstance(error, InputError | OSError):
                     raise  # no fault of the model's
                 json.dump({"refused": f"{refusal}. {_cause(error)}"}, log)
-    found = json.loads(outcome.read_bytes())
-    if "refused" in found:
-        raise UnsupportedError(found["refused"])
+    stored = json.loads(outcome.read_bytes())
+    if "refused" in stored:
+        raise UnsupportedError(stored["refused"])
     size = sum(file.stat().st_size for file in folder.iterdir())
-    return Exported(folder / name, found["seconds"] + ((after and after.seconds) or 0), size)
+    return Exported(folder / name, stored["seconds"] + ((after and after.seconds) or 0), size)

@@ -35,12 +35,15 @@ def program(subject: Subject, inputs: Inputs, any_batch: bool = False) -> Export
 
 
 def onnx(subject: Subject, batch: int) -> Exported:
-    """One file for any batch size if the model allows that, and else one for this batch."""
+    """Export one file for any batch size if the model allows that, and else one for this batch."""
     if isinstance(subject.model, OnnxModel):
-        file = own = subject.model.file
-        if onnx_file.has_links(own):
+        file = source_file = subject.model.file
+        if onnx_file.has_links(source_file):
             copy = files.made(
-                subject, own.name, lambda to: onnx_file.copy(own, to.parent), _REFUSAL
+                subject,
+                source_file.name,
+                lambda to: onnx_file.copy(source_file, to.parent),
+                _REFUSAL,
             )
             file = copy.file
         return Exported(file, None, onnx_file.bytes_on_disk(file))
@@ -52,7 +55,7 @@ def onnx(subject: Subject, batch: int) -> Exported:
         exported = program(subject, subject.inputs(2 if any_batch else batch, "cpu"), any_batch)
         converted = torch.onnx.export(exported, dynamo=True, verbose=False)
         assert converted
-        functions = (each.all_nodes() for each in converted.model.functions.values())
+        functions = (function.all_nodes() for function in converted.model.functions.values())
         for node in itertools.chain(converted.model.graph.all_nodes(), *functions):
             node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # with the files' paths
         converted.save(file, external_data=True)
@@ -63,7 +66,10 @@ def onnx(subject: Subject, batch: int) -> Exported:
 
 
 def feeder(subject: Subject, file: Path) -> Callable[[Inputs], dict[str, Tensor]]:
-    """Gives inputs the names that this ONNX file has for them. It reads the file now, and once."""
+    """Return what gives inputs the names that this ONNX file has for them.
+
+    It reads the file now, and once.
+    """
     batches = {
         v.name: onnx_file.lengths_of(v)[:1] for v in onnx_file.inputs_of(onnx_file.read(file))
     }
@@ -73,9 +79,9 @@ def feeder(subject: Subject, file: Path) -> Callable[[Inputs], dict[str, Tensor]
             tensors = inputs.feed(subject.model.feed)
         else:
             tensors = dict(zip(batches, inputs.tensors(), strict=True))
-        for name, own in batches.items():
-            if own and own[0] not in (None, *tensors[name].shape[:1]):
-                raise UnsupportedError(f"Its file takes a batch of {own[0]} alone.")
+        for name, lengths in batches.items():
+            if lengths and lengths[0] not in (None, *tensors[name].shape[:1]):
+                raise UnsupportedError(f"Its file takes a batch of {lengths[0]} alone.")
         return tensors
 
     return named
@@ -86,7 +92,10 @@ def feed(subject: Subject, file: Path, inputs: Inputs) -> dict[str, Tensor]:
 
 
 def calibration(subject: Subject, file: Path, batch: int) -> list[dict[str, Tensor]]:
-    """The same for every case, unless the file takes one batch size alone."""
+    """Return the batches to calibrate on.
+
+    They are the same for every case, unless the file takes one batch size alone.
+    """
     first = onnx_file.lengths_of(onnx_file.inputs_of(onnx_file.read(file))[0])
     batches = subject.calibration(None if first[:1] == [None] else batch)
     return list(map(feeder(subject, file), batches))

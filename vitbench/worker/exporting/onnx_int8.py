@@ -26,7 +26,7 @@ class _Reader:
 
 
 def _ready_to_quantise(source: Path) -> Any:
-    """The quantiser sees only named nodes of the main graph whose weights are initializers."""
+    """Rewrite a graph for the quantiser, which sees only named top-level nodes with initializers."""
     onnx = extras.load("onnx")
     model = extras.load("onnx.inliner").inline_local_functions(onnx.load(source))
     del model.graph.value_info[:]  # they go stale when it transposes a weight
@@ -34,7 +34,7 @@ def _ready_to_quantise(source: Path) -> Any:
     for value in [value for value in model.graph.input if value not in inputs]:
         model.graph.input.remove(value)
     model.ir_version = max(model.ir_version, _FIRST_IR_VERSION)
-    if any(not each.domain and each.version < _FIRST_OPSET for each in model.opset_import):
+    if any(not opset.domain and opset.version < _FIRST_OPSET for opset in model.opset_import):
         model = extras.load("onnx.version_converter").convert_version(model, _FIRST_OPSET)
         del model.graph.value_info[:]
     for number, node in reversed(list(enumerate(model.graph.node))):

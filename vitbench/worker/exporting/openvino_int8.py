@@ -21,7 +21,7 @@ _NOT_PRODUCTS = [
 
 
 def _names(model: Any, layers: list[sensitivity.Layer]) -> Iterator[str]:
-    """OpenVINO keeps the names of tensors, and makes a layer's bias an operator of its own."""
+    """Yield these layers' names in OpenVINO, which keeps tensors' names and makes a bias an operator."""
     outputs = {layer.output for layer in layers}
     for op in model.get_ops():
         if op.get_output_size() and outputs & op.output(0).get_names():

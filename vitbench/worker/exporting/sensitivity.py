@@ -65,7 +65,7 @@ def _layers(file: Path, batches: list[dict[str, Tensor]]) -> Iterator[Layer]:
 
 
 def most_sensitive(file: Path, batches: list[dict[str, Tensor]]) -> list[Layer]:
-    """The noisiest, up to a fifth of the MACs."""
+    """Return the noisiest layers, up to a fifth of the MACs."""
     layers, chosen = sorted(_layers(file, batches), key=lambda layer: -layer.noise), []
     room = _SHARE_OF_MACS * sum(layer.macs for layer in layers)
     for layer in layers:

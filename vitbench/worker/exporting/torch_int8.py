@@ -26,7 +26,7 @@ def _calibrate(model: Callable[..., object], subject: Subject) -> None:
 
 
 def _as_one_graph(subject: Subject, engine: str) -> nn.Module:
-    """Activations stay in int8 from one convolution to the next."""
+    """Quantise the whole graph, so that activations stay in int8 from one convolution to the next."""
     sample, mapping = subject.inputs(1, "cpu"), quantization.get_default_qconfig_mapping(engine)
     observed = quantize_fx.prepare_fx(subject.model, mapping, sample.args)
     _calibrate(observed, subject)
@@ -58,11 +58,16 @@ def _is_convolutional(model: nn.Module) -> bool:
 
 @torch.no_grad()
 def quantised(subject: Subject) -> tuple[nn.Module, str]:
-    """The model, and how it was made."""
+    """Return the model in int8, and how it was made."""
     engines = torch.backends.quantized
     if engines.engine == "none":  # on Apple silicon torch has qnnpack, and does not choose it
         engines.engine = next(
-            (supported_engine for supported_engine in engines.supported_engines if supported_engine != "none"), "none"
+            (
+                supported_engine
+                for supported_engine in engines.supported_engines
+                if supported_engine != "none"
+            ),
+            "none",
         )
     engine = engines.engine
     holdings.set_mode(subject.model.cpu(), training=False)

@@ -19,7 +19,7 @@ def opening(case: Case) -> list[str]:
 
 
 def placing(case: Case) -> str:
-    """The line with which `run` puts its inputs where the model expects them."""
+    """Return the line with which `run` puts its inputs where the model expects them."""
     steps = [f"torch.as_tensor(x, device={case.device!r})"]
     if (dtype := weight_dtype(case)) != torch.float32:
         steps.append(f"x.to({dtype}) if x.is_floating_point() else x")

@@ -73,7 +73,10 @@ class Workload:
 
 class Runtime(Protocol):
     def prepare(self, subject: Subject, case: Case, batch: int, device: Device) -> Workload:
-        """Raises UnsupportedError for a setting that it cannot follow."""
+        """Make a subject ready to run.
+
+        Raise UnsupportedError for a setting that it cannot follow.
+        """
 
 
 @runtime_checkable
@@ -102,14 +105,14 @@ class Tunable(Protocol):
     """A runtime that `tune` may try."""
 
     def offers(self, device_kind: str) -> Iterator[Offer | str]:
-        """The settings that are worth trying here; and in words, any that are not, and why."""
+        """Yield the settings that are worth trying here; and in words, any that are not, and why."""
 
     def lines(self, loading: Loading) -> list[str]:
-        """Python that defines `run(*inputs)`, which takes arrays."""
+        """Return Python that defines `run(*inputs)`, which takes arrays."""
 
 
 def named(name: str) -> Runtime:
-    """Raises InputError if its library is not installed."""
+    """Return a runtime, or raise InputError if its library is not installed."""
     return importlib.import_module(f"{__name__}.{name}")
 
 
@@ -122,7 +125,7 @@ def refuse_other_devices(case: Case, *kinds: str) -> None:
 
 
 def refuse_torch_settings(case: Case, *precisions: str) -> None:
-    """For a runtime that loads a file, and has these precisions."""
+    """Refuse what a runtime cannot follow if it loads a file, and has only these precisions."""
     only_torch = {
         "training": case.mode == "train",
         "`compile`": case.compile,

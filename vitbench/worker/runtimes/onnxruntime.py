@@ -39,7 +39,7 @@ Feed = Mapping[str, Tensor]
 
 
 def check(case: Case) -> None:
-    """Importing this module has checked all that it needs."""
+    """Do nothing, since importing this module has checked all that it needs."""
 
 
 def export(subject: Subject, case: Case, batch: int) -> Exported:
@@ -67,14 +67,14 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
 
 
 def _free_lengths(file: Path, feed: Feed) -> dict[str, int]:
-    """With every length known, it computes shapes once and not on each call."""
-    found: dict[str, set[int]] = {}
+    """Return the value of each free length, with which it computes shapes once and not on each call."""
+    lengths: dict[str, set[int]] = {}
     for value in onnx_file.inputs_of(onnx_file.read(file)):
         dims = value.type.tensor_type.shape.dim
         for dim, length in zip(dims, feed[value.name].shape, strict=True):
-            found.setdefault(dim.dim_param, set()).add(length)
+            lengths.setdefault(dim.dim_param, set()).add(length)
     # Some exporters give every free axis one name, such as "?".
-    return {name: lengths.pop() for name, lengths in found.items() if name and len(lengths) == 1}
+    return {name: lengths.pop() for name, lengths in lengths.items() if name and len(lengths) == 1}
 
 
 def _options(file: Path, feed: Feed) -> Any:
@@ -101,7 +101,7 @@ def _on_the_host(session: Any, feed: Feed) -> Step:
 
 
 def _bound(session: Any, feed: Feed, device: Device) -> Step:
-    """Inputs and outputs stay on the device, so that no copy is timed."""
+    """Return a step whose inputs and outputs stay on the device, so that no copy is timed."""
     binding, place = session.io_binding(), torch.device(device.name)
 
     def describe(tensor: Tensor) -> tuple[Any, ...]:
@@ -120,7 +120,7 @@ def _bound(session: Any, feed: Feed, device: Device) -> Step:
         return outputs
 
     def step_of_any_shape() -> list[Any]:
-        """A detector's outputs are as long as what it finds, so each call makes its own."""
+        """Run with new outputs on each call, since a detector's are as long as what it finds."""
         binding.clear_binding_outputs()
         for value in session.get_outputs():
             binding.bind_output(value.name, place.type, place.index or 0)
@@ -132,7 +132,10 @@ def _bound(session: Any, feed: Feed, device: Device) -> Step:
 
 
 def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
-    """From the graph that it runs: a quantised product that it cannot fuse runs in floats."""
+    """Return the share of MACs in int8 in the graph that runs.
+
+    A quantised product that it cannot fuse runs in floats.
+    """
     nodes = onnx_file.read(file).graph.node
     if not any(
         onnx_operators.is_int8(node) or node.op_type == "DequantizeLinear" for node in nodes
@@ -151,15 +154,15 @@ def _int8_share(file: Path, feed: Feed, providers: Providers) -> float | None:
 
 
 def _is_real_work(node: Mapping[str, Any]) -> bool:
-    """It computes shapes on the CPU by design, and those are a few numbers."""
-    outputs = (pair for each in node.get("output_type_shape", ()) for pair in each.items())
+    """Tell whether a node does more than compute shapes, which is done on the CPU by design."""
+    outputs = (pair for shape in node.get("output_type_shape", ()) for pair in shape.items())
     return node["op_name"] in onnx_operators.FORMULAS or any(
         math.prod(shape) > _MOST_OF_A_SHAPE for _, shape in outputs
     )
 
 
 def _work_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
-    """It hands any node that a provider cannot run to the next one, and says nothing."""
+    """List the work that it silently handed to the next provider, since the first cannot run it."""
     options = _options(file, feed)
     with tempfile.TemporaryDirectory() as folder:
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
@@ -180,8 +183,8 @@ def _read_back(session: Any, file: Path, feed: Feed, providers: Providers) -> Ra
     threads, provider = session.get_session_options().intra_op_num_threads, providers[0][0]
     if provider == CPU:
         return Ran("fp32", _int8_share(file, feed, providers), threads)
-    own = session.get_provider_options()[provider]
-    on = {key for key, value in own.items() if value in ("1", "True")}
+    options = session.get_provider_options()[provider]
+    on = {key for key, value in options.items() if value in ("1", "True")}
     precision = (
         "fp16"
         if "trt_fp16_enable" in on
@@ -193,7 +196,10 @@ def _read_back(session: Any, file: Path, feed: Feed, providers: Providers) -> Ra
 
 
 def cuda_provider(case: Case, device: Device) -> tuple[str, dict[str, Any]]:
-    """On torch's stream, so that CUDA events see its work. Its own default is TF32."""
+    """Return the provider on torch's stream, so that CUDA events see its work.
+
+    Its own default is TF32.
+    """
     if not torch.cuda.current_stream().cuda_stream:  # it takes the default's handle, 0, for none
         torch.cuda.set_stream(torch.cuda.Stream())
     return CUDA, {

@@ -62,7 +62,7 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
 
 
 def _macs(op: Any, kind: str) -> int:
-    """Of an operator of the file, or of a node of the graph that runs, which keeps no attributes."""
+    """Count an operator of the file, or a node of the graph that runs, which keeps no attributes."""
     if kind not in (*_MATRIX_PRODUCTS, *_CONVOLUTIONS, *_TRANSPOSED):
         return 0
     ports = op.input(0), op.input(1), op.output(0)

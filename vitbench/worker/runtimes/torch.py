@@ -87,18 +87,18 @@ def lines(loading: Loading) -> list[str]:
     keywords = [f"{name}=inputs[{n}]" for n, name in enumerate(inputs.kwargs, len(inputs.args))]
     arguments = ", ".join([*(f"inputs[{n}]" for n in range(len(inputs.args))), *keywords])
     call = f"model({arguments})"
-    found = [*torch_lines.opening(case), *loading.building, "model = model.eval()"]
+    code = [*torch_lines.opening(case), *loading.building, "model = model.eval()"]
     if case.fuse:
         example = f"[{', '.join(map(_zeros, inputs.args))}], {{{', '.join(f'{k!r}: {_zeros(v)}' for k, v in inputs.kwargs.items())}}}"
-        found += ["from vitbench_models.fuse import fuse", f"model, _ = fuse(model, {example})"]
+        code += ["from vitbench_models.fuse import fuse", f"model, _ = fuse(model, {example})"]
     layout = ", memory_format=torch.channels_last" if case.channels_last else ""
-    found.append(f"model = model.to({case.device!r}, {weight_dtype(case)}{layout})")
+    code.append(f"model = model.to({case.device!r}, {weight_dtype(case)}{layout})")
     if case.compile:
-        found.append("model = torch.compile(model, dynamic=False)")
+        code.append("model = torch.compile(model, dynamic=False)")
     if not case.cuda_graphs:
-        return [*found, "", "def run(*inputs):", torch_lines.placing(case), f"    return {call}"]
+        return [*code, "", "def run(*inputs):", torch_lines.placing(case), f"    return {call}"]
     return [
-        *found,
+        *code,
         f"inputs = [{', '.join(map(_zeros, inputs.tensors()))}]",
         textwrap.dedent(torch_lines.placing(case)),
         "for _ in range(3):",

@@ -25,7 +25,7 @@ class Tracked(Protocol):
     def device(self) -> Device: ...
     @property
     def subject(self) -> Subject:
-        """The workload's."""
+        """Return the workload's subject."""
 
     @property
     def workload(self) -> Workload: ...
@@ -36,4 +36,4 @@ class Tracked(Protocol):
         """Tell of progress through a dataset."""
 
     def build(self, source: Source) -> Subject:
-        """Another model, built without disturbing the case's settings."""
+        """Build another model, without disturbing the case's settings."""

@@ -43,7 +43,7 @@ def _checksum(content: bytes) -> str:
 
 
 def _ranked(scores: Tensor, wanted: Sequence[int], among: list[int] | None) -> list[list[int]]:
-    """For each image: its top class, its label's place, and whether any score was not a number."""
+    """Return each image's top class, its label's place, and whether any score was not a number."""
     scores = scores.to("cpu", torch.float64)
     broken = scores.isnan().any(1)
     if among:
@@ -51,9 +51,9 @@ def _ranked(scores: Tensor, wanted: Sequence[int], among: list[int] | None) -> l
             1, torch.tensor(among), scores[:, among]
         )
     label = torch.tensor(wanted)[:, None]
-    own, earlier = scores.gather(1, label), torch.arange(scores.shape[1]) < label
+    label_score, earlier = scores.gather(1, label), torch.arange(scores.shape[1]) < label
     # Half precision has ties, and then the lower class wins, as in argmax.
-    rank = ((scores > own) | ((scores == own) & earlier)).sum(1) + 1
+    rank = ((scores > label_score) | ((scores == label_score) & earlier)).sum(1) + 1
     return torch.stack([scores.argmax(1), rank, broken], 1).tolist()
 
 
@@ -70,7 +70,7 @@ class _Scorer:
         return labels.class_scores(self._workload.step(), self._session.batch, self._session.source)
 
     def classes(self, scores: Scores | None = None) -> tuple[Scores, ClassMap]:
-        """The first batch's scores, and which of them each label means."""
+        """Return the first batch's scores, and which of them each label means."""
         if self._matched is None:
             first = scores or self._scores()
             self._matched = (
@@ -80,7 +80,7 @@ class _Scorer:
         return self._matched
 
     def _prepare(self, content: bytes) -> _Ready | None:
-        """None for an image that a quantiser was calibrated on."""
+        """Prepare an image, or return None for one that a quantiser was calibrated on."""
         case = self._session.source.case
         if case.precision == "int8" and case.images and content in self._images.contents:
             return None
@@ -91,34 +91,37 @@ class _Scorer:
         return printable(self._listing.items[position].name)
 
     def _batch(self, ready: Sequence[tuple[int, _Ready]]) -> Iterator[Prediction]:
-        """A short last batch leaves earlier images in its other rows, which are not read."""
-        positions, prepared = [place for place, _ in ready], [each.pixels for _, each in ready]
+        """Score one batch.
+
+        A short last one leaves earlier images in its other rows, which are not read.
+        """
+        positions, prepared = [place for place, _ in ready], [item.pixels for _, item in ready]
         for rows in self._rows:
             rows[: len(ready)] = self._images.values(prepared, rows)
         self._workload.inputs_changed()
         _, class_map = self.classes(scores := self._scores())
         wanted = [class_map.outputs[str(self._listing.items[p].label)] for p in positions]
-        found = _ranked(scores.values[: len(ready)], wanted, class_map.among)
-        for (position, each), label, (top, rank, broken) in zip(ready, wanted, found, strict=True):
+        ranked = _ranked(scores.values[: len(ready)], wanted, class_map.among)
+        for (position, item), label, (top, rank, broken) in zip(ready, wanted, ranked, strict=True):
             yield Prediction(
                 position=position,
                 image=self._name(position),
                 label=label,
                 predicted=None if broken else top,
                 rank=None if broken else rank,
-                checksum=each.checksum,
-                turned=each.turned or None,
+                checksum=item.checksum,
+                turned=item.turned or None,
             )
 
     def predictions(self, positions: Sequence[int]) -> Iterator[Prediction]:
         ahead, ready = not self._session.device.is_host, []
-        found = streaming.stream(self._listing, positions, self._prepare, ahead)
+        prepared = streaming.stream(self._listing, positions, self._prepare, ahead)
         seeding.seed()
-        for position, each in zip(positions, found, strict=True):
-            if isinstance(each, Damaged):
-                yield Prediction(position=position, image=self._name(position), damage=str(each))
-            elif each is not None:
-                ready.append((position, each))
+        for position, item in zip(positions, prepared, strict=True):
+            if isinstance(item, Damaged):
+                yield Prediction(position=position, image=self._name(position), damage=str(item))
+            elif item is not None:
+                ready.append((position, item))
             if ready and (len(ready) == self._session.batch or position == positions[-1]):
                 yield from self._batch(ready)
                 ready = []
@@ -134,25 +137,27 @@ class _Tally:
         self.checksums: dict[int, str] = {}
         self.turned = 0
 
-    def add(self, each: Prediction) -> None:
-        if each.label is None:
-            self.damaged[each.position] = each.image
+    def add(self, prediction: Prediction) -> None:
+        if prediction.label is None:
+            self.damaged[prediction.position] = prediction.image
             return
-        self.answers[each.position] = each.label, each.predicted
-        self.checksums[each.position] = each.checksum or ""
-        self.turned += bool(each.turned)
-        self.ranks[each.position] = (
-            str(each.rank) if each.rank in range(1, len(RIGHT) + 1) else WRONG
+        self.answers[prediction.position] = prediction.label, prediction.predicted
+        self.checksums[prediction.position] = prediction.checksum or ""
+        self.turned += bool(prediction.turned)
+        self.ranks[prediction.position] = (
+            str(prediction.rank) if prediction.rank in range(1, len(RIGHT) + 1) else WRONG
         )
 
 
 def _scored(session: Tracked, scorer: _Scorer, listing: Listing, positions: list[int]) -> _Tally:
-    """Goes on from what an earlier attempt left in the case's file."""
+    """Score the images, going on from what an earlier attempt left in the case's file."""
     tally, file = _Tally(len(listing.items)), session.predictions_file
     if file:
         file.parent.mkdir(parents=True, exist_ok=True)
         files.mend_log(file)
-        earlier = {each.position: each for each in files.read_log(file, Prediction)[0]}
+        earlier = {
+            prediction.position: prediction for prediction in files.read_log(file, Prediction)[0]
+        }
         known = [position for position in positions if position in earlier]
         for position, fetch in zip(known, listing.read(known), strict=True):
             with suppress(OSError):  # it is scored again, as is one that has changed since
@@ -162,16 +167,16 @@ def _scored(session: Tracked, scorer: _Scorer, listing: Listing, positions: list
     for some in _in_spells(scorer.predictions(todo)):
         if file:
             files.append(file, *some)
-        for each in some:
-            tally.add(each)
+        for prediction in some:
+            tally.add(prediction)
         session.scored(len(tally.answers) + len(tally.damaged), len(positions))
     return tally
 
 
 def _in_spells(predictions: Iterator[Prediction]) -> Iterator[list[Prediction]]:
     spell, start = [], time.monotonic()
-    for each in predictions:
-        spell.append(each)
+    for prediction in predictions:
+        spell.append(prediction)
         if time.monotonic() - start > _SAVING_SECONDS:
             yield spell
             spell, start = [], time.monotonic()

@@ -19,7 +19,10 @@ def _best_seconds(step: Step, device: Device, budget: float, calls: int = 1) -> 
 
 
 def macs_per_second(device: Device, dtype: torch.dtype, budget: float = 1.0) -> float:
-    """The better of a large matrix product and a large convolution, which use other libraries."""
+    """Return the better rate of a large matrix product and a large convolution.
+
+    The two use different libraries.
+    """
     side, channels, batch = (768, 128, 2) if device.is_host else (8192, 512, 64)
     matrix = torch.randn(side, side, dtype=dtype, device=device.name)
     maps = torch.randn(batch, channels, 48, 48, dtype=dtype, device=device.name)
@@ -40,6 +43,6 @@ def bytes_per_second(device: Device, budget: float = 0.5) -> float:
 
 
 def seconds_per_launch(device: Device, budget: float = 0.2) -> float:
-    """The cost of an operator that has almost nothing to do."""
+    """Return the cost of an operator that has almost nothing to do."""
     tiny = torch.ones(8, device=device.name)
     return _best_seconds(lambda: tiny + tiny, device, budget, _LAUNCHES)

@@ -16,7 +16,7 @@ _TIMES_AS_MANY, _FEWEST_GAINED = 3, 6
 
 
 def level(answers: Answers, classes: int) -> float:
-    """The share that these predictions would get if they were dealt to the images at random."""
+    """Return the share that these predictions would get if they were dealt to the images at random."""
     labels, predicted = (Counter(column) for column in zip(*answers, strict=True))
     dealt = sum(count * predicted[label] for label, count in labels.items()) / len(answers) ** 2
     return max(dealt if len(labels) > 1 else 0, 1 / classes)
@@ -31,7 +31,7 @@ def is_near(answers: Answers, classes: int) -> bool:
 def _swaps(
     usual: Mapping[int, int | None], counts: Counter[tuple[int, int | None]]
 ) -> Iterator[list[int]]:
-    """Each ring of labels that are nearly always answered as the next."""
+    """Yield each ring of labels that are nearly always answered as the next."""
     unseen = set(usual)
     for start in sorted(usual):
         ring: list[int] = []
@@ -41,16 +41,16 @@ def _swaps(
             ring.append(label)
             label = usual[label]
         if label == start and len(ring) > 1:
-            swapped = sum(counts[each, usual[each]] for each in ring)
+            swapped = sum(counts[member, usual[member]] for member in ring)
             if (
                 swapped
-                >= _TIMES_AS_MANY * sum(counts[each, each] for each in ring) + _FEWEST_GAINED
+                >= _TIMES_AS_MANY * sum(counts[member, member] for member in ring) + _FEWEST_GAINED
             ):
                 yield ring
 
 
 def mismatch(answers: Answers, classes: int, called: Mapping[int, str] | None = None) -> str | None:
-    """In words, a way of reading the labels under which the model would do far better.
+    """Describe a way of reading the labels under which the model would do far better.
 
     `called` has the label that each output stands for.
     """

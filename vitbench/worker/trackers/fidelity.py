@@ -39,7 +39,7 @@ class _Unlike(Exception):
 
 
 def _departures(case: Case) -> dict[str, Any]:
-    """Each setting that could change its outputs, with the value that the reference has."""
+    """Return each setting that could change its outputs, with the value that the reference has."""
     axes = {*CHANGE_OUTPUTS, "channels_last", "cuda_graphs", *_transforms(case)}
     if case.kind != "attention" and case.attention != "sdpa":
         axes.add("attention")
@@ -51,7 +51,10 @@ def _transforms(case: Case) -> set[str]:
 
 
 def unchanged(source: Source) -> Source:
-    """Before any setting has touched the model. A caller's own model is changed in place later."""
+    """Return the source before any setting has touched it.
+
+    A caller's own model is changed in place later.
+    """
     if not (departures := _departures(source.case)):
         return source
     plain = source.case.model_copy(update=departures)
@@ -71,7 +74,10 @@ def _reference(subject: Subject, inputs: Inputs) -> list[Tensor]:
 
 
 def _pairs(session: Tracked, subject: Subject) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
-    """The case's outputs and the reference's, for each batch. The step reads its own inputs."""
+    """Yield the case's outputs and the reference's, for each batch.
+
+    The step reads its own inputs.
+    """
     workload, batch = session.workload, session.batch
     counts = session.record.counts
     affordable = min(_MOST_ROWS, _MACS_FOR_ROWS // (counts.macs + 1)) if counts else 1
@@ -83,21 +89,21 @@ def _pairs(session: Tracked, subject: Subject) -> Iterator[tuple[list[Tensor], l
         for inputs in batches:
             workload.put(inputs)
             seeding.seed()
-            found = [
+            outputs = [
                 first_rows(out, rows, batch).to("cpu", copy=True)
                 for out in outputs_in(workload.step())
             ]
             seeding.seed()
-            yield found, _reference(subject, inputs.first(rows, batch))
+            yield outputs, _reference(subject, inputs.first(rows, batch))
     finally:
         workload.put(first)
 
 
-def _distance(found: list[Tensor], expected: list[Tensor]) -> float:
-    if not expected or [out.shape for out in found] != [out.shape for out in expected]:
+def _distance(outputs: list[Tensor], expected: list[Tensor]) -> float:
+    if not expected or [out.shape for out in outputs] != [out.shape for out in expected]:
         raise _Unlike("its outputs do not have the reference's shapes")
     errors = []
-    for ours, theirs in zip(found, expected, strict=True):
+    for ours, theirs in zip(outputs, expected, strict=True):
         # A mask's infinities are right if the reference has them too.
         differs = (ours != theirs) & ~(ours.isnan() & theirs.isnan())
         gap = float((ours.double() - theirs.double())[differs].norm())
@@ -108,11 +114,11 @@ def _distance(found: list[Tensor], expected: list[Tensor]) -> float:
 
 
 def _agreement(pairs: list[tuple[list[Tensor], list[Tensor]]], images: int) -> float | None:
-    """For a model whose first output is one score for each class."""
-    found, expected = (torch.cat([pair[side][0] for pair in pairs]) for side in (0, 1))
-    if found.ndim != 2 or found.shape[1] < 2 or len(found) < images:
+    """Return the share of equal top classes, for a model whose first output is a score for each class."""
+    outputs, expected = (torch.cat([pair[side][0] for pair in pairs]) for side in (0, 1))
+    if outputs.ndim != 2 or outputs.shape[1] < 2 or len(outputs) < images:
         return None
-    return float((found.argmax(1) == expected.argmax(1))[:images].double().mean())
+    return float((outputs.argmax(1) == expected.argmax(1))[:images].double().mean())
 
 
 def _is_random(subject: Subject) -> bool:

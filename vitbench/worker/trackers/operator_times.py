@@ -33,7 +33,7 @@ class Operator(NamedTuple):
 
 @contextmanager
 def _named_ranges(model: nn.Module) -> Iterator[None]:
-    """Each module's forward pass becomes a range in the trace."""
+    """Make each module's forward pass a range in the trace."""
     ranges: list[Any] = []
     with ExitStack() as hooks:
         for name, module in model.named_modules():
@@ -60,41 +60,49 @@ def _is_operator(event: Any) -> bool:
 
 
 def _forward_module(event: Any) -> str | None:
-    ranges = (each.name for each in _ancestors(event) if each.name.startswith(_MODULE))
+    ranges = (ancestor.name for ancestor in _ancestors(event) if ancestor.name.startswith(_MODULE))
     return next((name.removeprefix(_MODULE) for name in ranges), None)
 
 
 def _allocated(event: Any, on_gpu: bool) -> int:
-    own = event.self_device_memory_usage if on_gpu else event.self_cpu_memory_usage
-    return max(own, 0) + sum(_allocated(child, on_gpu) for child in event.cpu_children)
+    self_bytes = event.self_device_memory_usage if on_gpu else event.self_cpu_memory_usage
+    return max(self_bytes, 0) + sum(_allocated(child, on_gpu) for child in event.cpu_children)
 
 
 def _operators(events: Sequence[Any], on_gpu: bool, latency_s: float) -> list[Operator]:
-    """The outermost ones. A backward operator belongs to the module of its forward one."""
+    """Return the outermost operators. A backward one belongs to the module of its forward one."""
     by_node = {
         event.sequence_nr: module
         for event in events
         if event.sequence_nr >= 0 and (module := _forward_module(event)) is not None
     }
-    found = []
+    operators = []
     for event in events:
         above = list(_ancestors(event))
         if event.device_type.name != "CPU" or any(map(_is_operator, above)):
             continue
         if _is_operator(event):
             microseconds = event.device_time_total if on_gpu else event.cpu_time_total
-            kind = "optimiser" if any(each.name.startswith(_OPTIMISER) for each in above) else None
-            nodes = (each.sequence_nr for each in above if each.name.startswith(_BACKWARD))
+            kind = (
+                "optimiser"
+                if any(ancestor.name.startswith(_OPTIMISER) for ancestor in above)
+                else None
+            )
+            nodes = (
+                ancestor.sequence_nr for ancestor in above if ancestor.name.startswith(_BACKWARD)
+            )
             module = _forward_module(event) or by_node.get(next(nodes, None), "")
             allocated = _allocated(event, on_gpu)
-        elif any(each.name.startswith(_COMPILED) for each in (event, *above)):
+        elif any(ancestor.name.startswith(_COMPILED) for ancestor in (event, *above)):
             # Generated kernels are not operators: their time is what the region has left.
             microseconds = event.self_device_time_total if on_gpu else event.self_cpu_time_total
             kind, module, allocated = "compiled kernels", "", 0
         else:
             continue
-        found.append(Operator(event.name, module, microseconds / 1e6 / latency_s, allocated, kind))
-    return found
+        operators.append(
+            Operator(event.name, module, microseconds / 1e6 / latency_s, allocated, kind)
+        )
+    return operators
 
 
 def _activities(device: Device) -> set[ProfilerActivity]:
@@ -105,9 +113,10 @@ def _activities(device: Device) -> set[ProfilerActivity]:
 
 
 def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
-    """Each profiled call is set between two plain ones, so that drift does not pass for a gap.
+    """Profile a step's operators.
 
-    A GPU's profiler slows every launch after it, so there the latency from before it stands in.
+    Each profiled call is set between two plain ones, so that drift does not pass for a gap. A GPU's
+    profiler slows every launch after it, so there the latency from before it stands in.
     """
     workload, device, latency = session.workload, session.device, session.record.latency
     assert latency
@@ -124,7 +133,7 @@ def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
         whole = plain if device.is_host else latency.median_s
         operators = _operators(run.events(), not device.is_host, whole)
         tries.append((sum(operator.share for operator in operators), operators, run))
-    total, operators, run = sorted(tries, key=lambda each: each[0])[len(tries) // 2]
+    total, operators, run = sorted(tries, key=lambda attempt: attempt[0])[len(tries) // 2]
     trace_file.parent.mkdir(parents=True, exist_ok=True)
     run.export_chrome_trace(str(trace_file))
     # The profiler slows operators a little, and they cannot take more than the whole.

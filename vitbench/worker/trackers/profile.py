@@ -30,7 +30,7 @@ _PRODUCTS = ("linear", "matmul", "mm", "bmm", "addmm", "baddbmm", "einsum", "bil
 
 
 def _coarse(kind: str) -> str:
-    """A fused kernel does scores, softmax and mixing at once, so its time cannot be split."""
+    """Merge kinds whose time cannot be split: a fused kernel does scores, softmax and mixing at once."""
     if kind.startswith("attention") or kind == "softmax":
         return "attention"
     return "movement" if kind in ("setup", "view") else kind
@@ -49,13 +49,13 @@ def _timed_kind(operator: str, product_kind: str) -> str:
 def _shares(
     work: list[Work], operators: Iterable[operator_times.Operator], latency_s: float
 ) -> dict[tuple[str, str], Any]:
-    """Totals for each module and kind: counts from the trace, and time from the profiler."""
+    """Return totals for each module and kind: counts from the trace, and time from the profiler."""
     shares: dict[tuple[str, str], Any] = defaultdict(Counter)
-    for each in work:
-        shares[each.module, _coarse(each.kind)].update(
-            macs=each.macs, bytes_moved=each.bytes_moved, operators=1
+    for piece in work:
+        shares[piece.module, _coarse(piece.kind)].update(
+            macs=piece.macs, bytes_moved=piece.bytes_moved, operators=1
         )
-    by_macs = sorted((each for each in work if each.kind in KINDS), key=lambda each: each.macs)
+    by_macs = sorted((piece for piece in work if piece.kind in KINDS), key=lambda piece: piece.macs)
     product_kinds = {by_mac.module: _coarse(by_mac.kind) for by_mac in by_macs}
     outside = latency_s
     for operator in operators:
@@ -71,13 +71,16 @@ def _shares(
 def floors(
     work: Iterable[Work], macs_rate: float, byte_rate: float, launch_seconds: float
 ) -> dict[str, float]:
-    """Each operator takes at least the longest of its launch, its products and its traffic."""
+    """Return the least seconds by cause.
+
+    Each operator takes at least the longest of its launch, its products and its traffic.
+    """
     totals = {"launches": 0.0, "compute": 0.0, "memory": 0.0}
-    for each in work:
+    for piece in work:
         least = {
             "launches": launch_seconds,
-            "compute": each.macs / macs_rate,
-            "memory": each.bytes_moved / byte_rate,
+            "compute": piece.macs / macs_rate,
+            "memory": piece.bytes_moved / byte_rate,
         }
         limit = max(least, key=least.__getitem__)
         totals[limit] += least[limit]
@@ -85,7 +88,7 @@ def floors(
 
 
 def profile(session: Tracked, trace_file: Path) -> Profile:
-    """Of a session whose memory and latency have been measured."""
+    """Profile a session whose memory and latency have been measured."""
     workload, device, record = session.workload, session.device, session.record
     assert record.latency and record.memory
     # A GPU's profiler slows every launch after it, so the ceilings come first.
@@ -103,7 +106,7 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
     ):
         workload.eager()
     # The optimiser's update is timed as a kind of its own, and like any count leaves its MACs out.
-    work = [each for each in trace.work if not each.operator.startswith(_UPDATES)]
+    work = [piece for piece in trace.work if not piece.operator.startswith(_UPDATES)]
     by_kind: dict[str, Counter[str]] = defaultdict(Counter)
     by_module: dict[str, Counter[str]] = {
         name: Counter() for name, _ in workload.model.named_modules()
@@ -116,7 +119,7 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
         hardware=device.hardware,
         latency=record.latency,
         peak_memory_bytes=record.memory.peak_bytes,
-        uncounted=tuple(sorted({each.operator for each in work if each.kind == "uncounted"})),
+        uncounted=tuple(sorted({piece.operator for piece in work if piece.kind == "uncounted"})),
         warnings=tuple(record.warnings()),
         by_kind={kind: Share(**share) for kind, share in by_kind.items()},
         by_module={name: Share(**share) for name, share in by_module.items() if share},
@@ -127,7 +130,7 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
 
 
 def own_seconds(session: Tracked) -> dict[str, float]:
-    """Each module's forward time less its children's: the median over a few calls."""
+    """Return each module's forward time less its children's: the median over a few calls."""
     device, model, step = session.device, session.workload.model, session.workload.eager
     names = {module: name for name, module in model.named_modules()}
     calls: list[Counter[str]] = []

@@ -53,7 +53,7 @@ def _traced(session: Tracked, rows: int) -> Trace:
 
 
 def _largest_trace(session: Tracked) -> tuple[Trace, int]:
-    """Of the batch; or of one sample, where a step that fits leaves no room to trace another."""
+    """Trace the batch, or one sample where a step that fits leaves no room to trace another."""
     try:
         return _traced(session, session.batch), session.batch
     except RuntimeError as error:
@@ -110,20 +110,20 @@ def _count_marks(counted: Counted, trace: Trace, batch: int) -> Iterator[str]:
 def _observed(
     case: Case, counted: Counted, operators: set[str], trace: Trace | None
 ) -> dict[str, Any]:
-    """The settings that turned out otherwise than they were asked for."""
-    found: dict[str, Any] = {}
+    """Return the settings that turned out otherwise than they were asked for."""
+    observed: dict[str, Any] = {}
     compiled = any(name.startswith(_COMPILED) for name in operators)
     if case.runtime == "torch" and compiled != case.compile and case.attention != "flex":
-        found["compile"] = compiled
+        observed["compile"] = compiled
     if trace is None:
-        return found
+        return observed
     asked = "fp32" if case.precision == "tf32" else case.precision
     ran_in = precisions(work for work in trace.work if not work.backward)
     if ran_in and ran_in[0] != asked and "precision" not in counted.counts.observed:
-        found |= {"precision": ran_in[0], "cast": None}
+        observed |= {"precision": ran_in[0], "cast": None}
     if case.channels_last and trace.channels_last is False:
-        found["channels_last"] = False
-    return found
+        observed["channels_last"] = False
+    return observed
 
 
 def _unmet(case: Case, observed: dict[str, Any]) -> list[str]:
@@ -136,7 +136,7 @@ def _unmet(case: Case, observed: dict[str, Any]) -> list[str]:
 
 
 def _changed_as_it_ran(session: Tracked) -> Iterator[str]:
-    """torch's global settings, which a forward pass is free to change."""
+    """Name the global settings of torch's that the forward pass changed."""
     case, conditions = session.source.case, session.record.conditions
     others = float32.allowed(torch_type(session.device)) - {case.precision}
     if others and case.precision in ("fp32", "tf32"):
@@ -146,7 +146,10 @@ def _changed_as_it_ran(session: Tracked) -> Iterator[str]:
 
 
 def _of_a_runtime(session: Tracked, counted: Counted, ran: Ran) -> Measured:
-    """Its own way to reach a precision is neither of torch's casts."""
+    """Read back what another runtime ran.
+
+    Its own way to reach a precision is neither of torch's casts.
+    """
     case, conditions = (
         session.source.case.model_copy(update={"cast": None}),
         session.record.conditions,
@@ -160,18 +163,18 @@ def _of_a_runtime(session: Tracked, counted: Counted, ran: Ran) -> Measured:
         observed["precision"] = precision
     if case.threads and ran.threads not in (None, case.threads):
         observed["threads"] = ran.threads
-    found = Measured(
+    measured = Measured(
         marks=tuple(Caveat.of("other_settings", text) for text in _unmet(case, observed) + faults),
         observed=observed | ({"cast": None} if session.source.case.cast else {}),
         int8_share=share if share or case.precision == "int8" else None,
     )
     if conditions and ran.threads:
-        found |= Measured(conditions=conditions.model_copy(update={"threads": ran.threads}))
-    return found
+        measured |= Measured(conditions=conditions.model_copy(update={"threads": ran.threads}))
+    return measured
 
 
 def check(session: Tracked, counted: Counted, operators: set[str]) -> Measured:
-    """`operators` are those that the profiler saw in the timed step."""
+    """Read back what really ran. `operators` are those that the profiler saw in the timed step."""
     if served := session.workload.served:
         return _of_a_runtime(session, counted, served.read_back())
     case, marks, trace = session.source.case, [], None
@@ -196,12 +199,12 @@ def check(session: Tracked, counted: Counted, operators: set[str]) -> Measured:
                 "it writes to its input, so each call includes putting that back",
             )
         )
-    found = Measured(
+    measured = Measured(
         attention_kernels=tuple(kernels),
         observed=observed,
         marks=tuple(marks),
     )
     if trace and "int8" in (case.precision, *precisions(trace.work)):
         macs = sum(work.macs for work in trace.work)
-        found |= Measured(int8_share=macs_by_precision(trace.work)["int8"] / max(macs, 1))
-    return found
+        measured |= Measured(int8_share=macs_by_precision(trace.work)["int8"] / max(macs, 1))
+    return measured

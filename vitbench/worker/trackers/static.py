@@ -27,15 +27,15 @@ def predicted_memory(session: Tracked) -> Iterator[Measured]:
 
 
 def shapes(session: Tracked) -> Iterator[Measured]:
-    """Output shapes as a real forward pass shows them, not as shape rules predict."""
-    found = {}
+    """Yield output shapes as a real forward pass shows them, not as shape rules predict."""
+    by_module = {}
 
     def keep(name: str, out: Any) -> None:
-        found[name] = tuple(next(tensors_in(out)).shape)
+        by_module[name] = tuple(next(tensors_in(out)).shape)
 
     with counts.disposable(session.source, "cpu") as subject, torch.no_grad():
         for name, module in subject.model.eval().named_modules():
             if any(module_matches(pattern, name) for pattern in session.source.case.modules):
                 module.register_forward_hook(lambda _, args, out, name=name: keep(name, out))
         subject.inputs(1, "cpu").feed(subject.model)
-    yield Measured(shapes=found)
+    yield Measured(shapes=by_module)

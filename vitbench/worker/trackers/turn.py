@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 
 from vitbench.host import resources, systems
-from vitbench.schema.rounds import Taken
+from vitbench.schema.rounds import TurnResult
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
 from vitbench.worker.devices import Clocked, Shared, wall_seconds
@@ -50,7 +50,7 @@ def warm_up(
     patience: Patience,
     clock: Callable[[], float] = time.perf_counter,
 ) -> tuple[Warmup, float]:
-    """Also gives the seconds that a call now takes."""
+    """Warm a step up, and also return the seconds that a call now takes."""
     seconds, start, times = patience.share * budget_seconds, clock(), [measure()]
     if times[0] > _LONGEST_REPEATED_SECONDS and times[0] > seconds / 4:
         return Warmup(calls=1, steady=False), times[0]
@@ -100,8 +100,11 @@ class TurnTaker:
             samples["throughput"] = tuple(wall_seconds(device, step, queued) for _ in stretches)
         return samples
 
-    def take(self, seconds: float, fewest_calls: int, companions: int = 0) -> Taken:
-        """About `seconds` of calls for each figure. `companions` are ours, and wait on the device."""
+    def take(self, seconds: float, fewest_calls: int, companions: int = 0) -> TurnResult:
+        """Time about `seconds` of calls for each figure.
+
+        `companions` are ours, and wait on the device.
+        """
         device, threads = self._session.device, torch.get_num_threads()
         if isinstance(device, Shared):
             device.expect(companions)
@@ -132,4 +135,4 @@ class TurnTaker:
         )
         missing = resources.lacking_in_timings() if device.is_host else {}
         missing |= watched.missing
-        return Taken(turn, self._methods, self.warmup, watched.telemetry, missing)
+        return TurnResult(turn, self._methods, self.warmup, watched.telemetry, missing)

@@ -29,7 +29,7 @@ logging.getLogger("torch.utils._pytree").addFilter(
 
 class Library(Protocol):
     def names(self) -> list[str]:
-        """For wildcards."""
+        """List the library's models, for wildcards."""
 
     def check(self, name: str) -> None:
         """Raise InputError if there is no such model."""
@@ -39,7 +39,7 @@ class Library(Protocol):
     def build(self, name: str, case: Case) -> Built: ...
 
     def lines(self, name: str, case: Case) -> list[str]:
-        """The library's import, and then Python that does what `build` does, as `model`."""
+        """Return the library's import, and then Python that does what `build` does, as `model`."""
 
 
 def named(scheme: str) -> Library:
@@ -54,11 +54,14 @@ def named(scheme: str) -> Library:
 
 class GivesMaps(Protocol):
     def with_feature_maps(self, model: Any, images: torch.Tensor) -> torch.nn.Module:
-        """A network with these weights that has `feature_maps`. It may be `model`, changed."""
+        """Return a network with these weights that has `feature_maps`.
+
+        It may be `model`, changed.
+        """
 
 
 def of_model(model: torch.nn.Module) -> GivesMaps | None:
-    """The library that can take feature maps from a model, whoever built it."""
+    """Return the library that can take feature maps from a model, whoever built it."""
     packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     package = next((name for name in ("timm", "transformers") if name in packages), None)
     return importlib.import_module(f"{__name__}.{package}") if package else None
@@ -77,7 +80,10 @@ def _without_progress_bars() -> Iterator[None]:
 
 
 def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
-    """transformers saves weights under other names than its modules have, and alone can undo that."""
+    """Return weights under their modules' names.
+
+    transformers saves them under others, and alone can undo that.
+    """
     if not (
         hasattr(model, "save_pretrained") and type(model).__module__.startswith("transformers.")
     ):
@@ -85,7 +91,7 @@ def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
     from vitbench_models import checkpoints
 
     state, place = checkpoints.unwrapped(checkpoints.read(file))
-    if state.keys() >= (own := model.state_dict().keys()):
+    if state.keys() >= (model_keys := model.state_dict().keys()):
         return file
     with (
         _without_progress_bars(),
@@ -96,6 +102,6 @@ def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
             None, config=model.config, state_dict=state, output_loading_info=True
         )
         if not any(faults.values()):
-            renamed = {k: v for k, v in loaded.state_dict().items() if k in own}
+            renamed = {k: v for k, v in loaded.state_dict().items() if k in model_keys}
             return {".".join(place): renamed} if place else renamed
     return file

@@ -51,7 +51,7 @@ def native_size(name: str, case: Case) -> Size | None:
 
 
 def _classes(config: dict[str, Any]) -> list[str]:
-    """Its own, or those of a larger ImageNet, each of which has its own number of classes."""
+    """Return a model's own class names, or those of the larger ImageNet that has as many classes."""
     if names := config.get("label_names"):
         return [names[key] for key in sorted(names, key=int)] if isinstance(names, dict) else names
     subset = config.get("num_classes", 0) > _FEWEST_OF_A_LARGER and timm.data.infer_imagenet_subset(
@@ -65,12 +65,12 @@ def _is_published(name: str) -> bool:
 
 
 def state_of(name: str) -> dict[str, Any]:
-    """Published weights, through timm's own cache."""
+    """Fetch published weights, through timm's own cache."""
     return timm.create_model(name, pretrained=True).state_dict()
 
 
 def _created(name: str, case: Case) -> tuple[Any, dict[str, Any]]:
-    """The model, and the keywords that it took."""
+    """Return the model, and the keywords that it took."""
     keywords = {"pretrained": case.weights == "pretrained", **case.args}
     sized = {"img_size": case.height if case.height == case.width else case.size, **keywords}
     try:

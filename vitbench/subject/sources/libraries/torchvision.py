@@ -47,11 +47,12 @@ def native_size(name: str, case: Case) -> Size | None:
 
 
 def _preprocessing(name: str) -> Preprocessing:
-    """Detectors normalise inside. Only classifiers crop."""
+    """Return a model's preprocessing. Detectors normalise inside, and only classifiers crop."""
     steps = _steps(name)
-    own = {"detection": ((0,) * 3, (1,) * 3), "optical_flow": ((0.5,) * 3, (0.5,) * 3)}
+    by_task = {"detection": ((0,) * 3, (1,) * 3), "optical_flow": ((0.5,) * 3, (0.5,) * 3)}
     if not (
-        statistics := own.get(_task(name)) or ("mean" in steps and (steps["mean"], steps["std"]))
+        statistics := by_task.get(_task(name))
+        or ("mean" in steps and (steps["mean"], steps["std"]))
     ):
         return Preprocessing()
     crop, resized = (sides(steps.get(key)) for key in ("crop_size", "resize_size"))
@@ -90,7 +91,11 @@ def lines(name: str, case: Case) -> list[str]:
 
 
 def _unlike_the_published(name: str, model: torch.nn.Module) -> tuple[str, ...]:
-    """torchvision publishes figures for the form in which it loads weights, and builds another without."""
+    """Note a difference from the published parameters.
+
+    torchvision publishes figures for the form in which it loads weights, and builds another
+    without.
+    """
     weights = getattr(models.get_model_weights(name), "DEFAULT", None)
     published = weights and weights.meta.get("num_params")
     if not published or published == sum(parameter.numel() for parameter in model.parameters()):

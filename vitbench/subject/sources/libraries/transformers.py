@@ -53,16 +53,16 @@ def _config(name: str, case: Case) -> Any:
 def _class(name: str, config: Any) -> Any:
     if not config.architectures:
         return transformers.MODEL_MAPPING[type(config)]
-    if (found := getattr(transformers, config.architectures[0], None)) is None:
+    if (kind := getattr(transformers, config.architectures[0], None)) is None:
         raise InputError(
             f"hf:{name} is a {config.architectures[0]}, which this transformers does not have. "
             "Build it in a function of your own, and name that as file.py:function."
         )
-    return found
+    return kind
 
 
 def _setting(config: Any, *keys: str) -> Any:
-    """From the config, or from that of its image encoder."""
+    """Read a setting from the config, or from that of its image encoder."""
     parts = [getattr(config, key, None) for key in ("vision_config", "backbone_config", "encoder")]
     values = (getattr(part, key, None) for part in (config, *parts) for key in keys)
     return next(filter(None, values), None)
@@ -101,20 +101,20 @@ def lines(name: str, case: Case) -> list[str]:
     arguments += f", **{case.args}" if case.args else ""
     config = f"transformers.AutoConfig.from_pretrained({arguments})"
     made = f".from_pretrained({arguments})" if case.weights == "pretrained" else f"({config})"
-    found = ["import transformers", f"model = transformers.{kind.__name__}{made}"]
+    code = ["import transformers", f"model = transformers.{kind.__name__}{made}"]
     if (
         hasattr(kind, "get_image_features")
         and hasattr(kind, "get_text_features")
         and not case.inputs
     ):
-        found.append("model.forward = model.get_image_features")
+        code.append("model.forward = model.get_image_features")
     accepted = inspect.signature(kind.forward).parameters
     if "interpolate_pos_encoding" in accepted and case.size != native_size(name, case):
-        found += [
+        code += [
             "import functools",
             "model.forward = functools.partial(model.forward, interpolate_pos_encoding=True)",
         ]
-    return found
+    return code
 
 
 def build(name: str, case: Case) -> Built:
@@ -131,8 +131,8 @@ def build(name: str, case: Case) -> Built:
     if towers and case.inputs is None:
         _keep_the_image_tower(model)
         notes.append("the image tower alone")
-    own, accepted = native_size(name, case), inspect.signature(model.forward).parameters
-    if "interpolate_pos_encoding" in accepted and case.size != own:
+    native, accepted = native_size(name, case), inspect.signature(model.forward).parameters
+    if "interpolate_pos_encoding" in accepted and case.size != native:
         model.register_forward_pre_hook(_interpolate_positions, with_kwargs=True)
         if any("position_embedding" in key for key, _ in model.named_parameters()):
             notes.append("position table interpolated on every call")
@@ -141,7 +141,7 @@ def build(name: str, case: Case) -> Built:
     return Built(
         model,
         _sample(name, model, case),
-        own,
+        native,
         functools.partial(image_processors.preprocessing, name),
         classes=() if labels[:1] == ["LABEL_0"] else labels,
         weights=f"hf:{name}" if loads else None,
@@ -174,10 +174,12 @@ def _as_a_backbone(base: Any) -> nn.Module:
     chosen = four_levels([0 if has_one_scale else stage for stage in stages])
     config.out_features = [stages[index] for index in dict.fromkeys(chosen)]
     network = transformers.AutoBackbone.from_config(config)
-    state, own = base.state_dict(), network.state_dict()
-    prefix = "" if own.keys() & state.keys() else f"{base.base_model_prefix}."
-    taken = {prefix + key: value for key, value in state.items() if prefix + key in own}
-    if any(own[key].ndim > 1 for key in own.keys() - taken.keys()):  # only its norms may be new
+    state, network_state = base.state_dict(), network.state_dict()
+    prefix = "" if network_state.keys() & state.keys() else f"{base.base_model_prefix}."
+    taken = {prefix + key: value for key, value in state.items() if prefix + key in network_state}
+    if any(
+        network_state[key].ndim > 1 for key in network_state.keys() - taken.keys()
+    ):  # only its norms may be new
         raise UnsupportedError(
             f"{type(network).__name__} does not take {type(base).__name__}'s weights."
         )
@@ -186,7 +188,7 @@ def _as_a_backbone(base: Any) -> nn.Module:
 
 
 def with_feature_maps(model: Any, images: Tensor) -> nn.Module:
-    """Through its backbone class if it has one, and else from its hidden states."""
+    """Give a model feature maps, through its backbone class or else from its hidden states."""
     base = model.base_model
     if type(model).__name__.endswith("Backbone"):
         network = model

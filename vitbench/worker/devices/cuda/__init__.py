@@ -32,7 +32,7 @@ _CONTEXT_BYTES = 2**30
 
 
 def kernel_seconds(events: Iterable[Any]) -> float | None:
-    """How long some kernel or copy was running. None if the profiler could not see the GPU."""
+    """Return how long some kernel or copy was running, or None if the profiler could not see the GPU."""
     busy = end = 0
     for event in events:  # in order of their starts
         if event.device_type().name == "CUDA" and not event.is_user_annotation():
@@ -42,7 +42,7 @@ def kernel_seconds(events: Iterable[Any]) -> float | None:
 
 
 def _limit_met(error: Exception) -> str | None:
-    """What a smaller batch would avoid. Neither spoils the CUDA context."""
+    """Name what a smaller batch would avoid. Neither spoils the CUDA context."""
     if isinstance(error, KnownToFail):
         return str(error)
     if is_out_of_memory(error):
@@ -106,9 +106,9 @@ class Cuda:
                 self.api.set_per_process_memory_fraction(share_before, self.index)
 
     def _room_without_spilling(self) -> int:
-        """Held to this, torch raises its error before the driver turns to system memory."""
+        """Return a cap at which torch raises its error before the driver turns to system memory."""
         seen = self.api.mem_get_info(self.index)[0], self._monitor.free_bytes()
-        free = min(each for each in seen if each is not None)
+        free = min(amount for amount in seen if amount is not None)
         # The context still grows as kernels are loaded, and must not fill the last margin.
         margin = 2 * spilling_margin(self._properties.total_memory)
         return max(free + self.api.memory_reserved(self.index) - margin, 0)
@@ -118,7 +118,10 @@ class Cuda:
         self.api.set_per_process_memory_fraction(share, self.index)
 
     def _has(self, precision: str) -> bool:
-        """torch knows which chips do, on ROCm too, where the capability's number does not say."""
+        """Ask torch whether the chip has a precision.
+
+        On ROCm the capability's number does not say.
+        """
         if precision == "bf16":
             return self.api.is_bf16_supported(False)
         return precision != "tf32" or self.api.is_tf32_supported()
@@ -137,7 +140,10 @@ class Cuda:
         return start.elapsed_time(end) / 1e3
 
     def capture(self, step: Step) -> Step:
-        """`step` as a CUDA graph. The allocator's peak is reset so that it covers the capture."""
+        """Return `step` as a CUDA graph.
+
+        The allocator's peak is reset so that it covers the capture.
+        """
         step()
         # Now, since the graph's pool may leave no room for an eager step beside it.
         self._captured_operators = private.operator_names(step)
@@ -161,7 +167,10 @@ class Cuda:
         return replay
 
     def _free_workspaces(self) -> None:
-        """Notes the bytes that cuBLAS held, 32 MiB a stream on Hopper. It takes them again."""
+        """Free and note the bytes that cuBLAS held, 32 MiB a stream on Hopper.
+
+        It takes them again.
+        """
         self.synchronize()
         before = self.api.memory_allocated(self.index)
         private.clear_cublas_workspaces()
@@ -188,7 +197,10 @@ class Cuda:
         return FirstCalls(memory, operators, step(), seconds)
 
     def busy_seconds(self, step: Step) -> float | None:
-        """CUPTI stays attached to the process afterwards, and slows every launch."""
+        """Profile one call.
+
+        CUPTI stays attached to the process afterwards, and slows every launch.
+        """
         with profiler.profile(use_kineto=True, use_device=torch.device(self.name).type) as profile:
             wall_seconds(self, step)
         return kernel_seconds(private.profiler_events(profile))

@@ -43,7 +43,7 @@ OTHERS_MEMORY = (
 
 
 def spilling_margin(total_bytes: int) -> int:
-    """With less than this free, the display driver may have moved tensors to system memory."""
+    """Return the free bytes below which the display driver may have moved tensors to system memory."""
     return max(int(_SPILLING_SHARE * total_bytes), _LEAST_SPILLING_BYTES)
 
 
@@ -79,7 +79,7 @@ class Monitor:
         return False
 
     def free_bytes(self) -> int | None:
-        """Of the GPU's own memory, whichever process holds the rest."""
+        """Return what is free of the GPU's own memory, whichever process holds the rest."""
         if self._handle is None:
             return None
         return self._query(
@@ -119,17 +119,20 @@ class Monitor:
         ours += self._callers
         self._read("other_processes", lambda: self._others(ours))
         if self._slice is None and not systems.this.has_windows_gpus:
-            self._read(_UNLISTED, lambda: self._has_an_unlisted_one(ours))
+            self._read(_UNLISTED, lambda: self._has_an_unlisted_process(ours))
 
-    def _has_an_unlisted_one(self, ours: int) -> int | None:
-        """In a container the driver lists no process from outside it, but their memory shows."""
+    def _has_an_unlisted_process(self, ours: int) -> int | None:
+        """Tell by its memory whether a process is on the GPU.
+
+        In a container the driver lists none from outside it.
+        """
         nvml, gpu = self._nvml, self._handle
 
         def used() -> int:
             return nvml.nvmlDeviceGetMemoryInfo(gpu, pynvml.nvmlMemory_v2).used  # less the driver's
 
         before, computing = used(), nvml.nvmlDeviceGetComputeRunningProcesses(gpu)
-        listed = [each.usedGpuMemory for each in (*computing, *self._drawers())]
+        listed = [process.usedGpuMemory for process in (*computing, *self._drawers())]
         if len(computing) < ours or None in listed:
             self.missing[_UNLISTED] = _NOT_EVEN_OURS
             return None
@@ -140,26 +143,30 @@ class Monitor:
         return int(unexplained > _MOST_DESKTOP_BYTES)
 
     def _others(self, ours: int) -> int:
-        """Any other process that computes, and those that draw if they keep the GPU busy.
+        """Count any other process that computes, and those that draw if they keep the GPU busy.
 
-        In a container the PIDs may be the host's, or all alike, so ours are counted and never matched.
+        In a container the PIDs may be the host's, or all alike, so ours are counted and never
+        matched.
         """
         # A slice's parent would list every slice's, and a slice cannot draw.
-        own = self._handle if self._slice is None else self._slice
-        computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(own)
+        handle = self._handle if self._slice is None else self._slice
+        computing = self._nvml.nvmlDeviceGetComputeRunningProcesses(handle)
         drawing = set() if self._slice else {drawer.pid for drawer in self._drawers()}
         busy = drawing & self._busy() if drawing else set()
         if systems.this.has_windows_gpus:  # whose driver may list any process as drawing
             busy = {pid for pid in busy if not nvidia.is_of_this_run(pid)}
-        return max(sum(each.pid not in drawing for each in computing) - ours, 0) + len(busy)
+        return max(sum(process.pid not in drawing for process in computing) - ours, 0) + len(busy)
 
     def _drawers(self) -> list[Any]:
         nvml, gpu = self._nvml, self._handle
-        found = self._query("drawing", lambda: nvml.nvmlDeviceGetGraphicsRunningProcesses(gpu))
-        return found or []
+        processes = self._query("drawing", lambda: nvml.nvmlDeviceGetGraphicsRunningProcesses(gpu))
+        return processes or []
 
     def _busy(self) -> set[int]:
-        """A display server is always there, and mostly idle. A game is not."""
+        """Return the processes that keep the GPU busy.
+
+        A display server is mostly idle, and a game is not.
+        """
         since_microseconds = int(1e6 * (time.time() - _RECENT_SECONDS))
         try:
             samples = self._nvml.nvmlDeviceGetProcessUtilization(self._handle, since_microseconds)
@@ -234,7 +241,7 @@ class Monitor:
         self._energy = {"power_w": joules / seconds, "joules_per_image": joules / (calls * batch)}
 
     def setup(self) -> Setup:
-        """How the GPU is configured. What NVML cannot give is None."""
+        """Return how the GPU is configured. What NVML cannot give is None."""
         nvml, gpu = self._nvml, self._handle
         if gpu is None:
             return Setup()
@@ -249,17 +256,17 @@ class Monitor:
         )
 
     def summary(self) -> Telemetry:
-        """Median clocks, and the worst of everything else."""
-        found: dict[str, Any] = dict(self._energy)
+        """Return median clocks, and the worst of everything else."""
+        fields: dict[str, Any] = dict(self._energy)
         for figure, values in self._readings.items():
             if figure == "clock_events":
                 seen = {bit for bit in _CLOCK_EVENTS if any(value & bit for value in values)}
-                found[figure] = tuple(_CLOCK_EVENTS[bit] for bit in sorted(seen))
-                found["throttled"] = any(bit & _THROTTLING for bit in seen)
+                fields[figure] = tuple(_CLOCK_EVENTS[bit] for bit in sorted(seen))
+                fields["throttled"] = any(bit & _THROTTLING for bit in seen)
             else:
                 # A worker that is ending is unlisted a moment before its memory is free.
                 is_typical = "clock" in figure or figure == _UNLISTED
-                found[figure] = sorted(values)[len(values) // 2 if is_typical else -1]
-        if found.pop(_UNLISTED, 0):
-            found["other_processes"] = found.get("other_processes") or 1
-        return Telemetry(**found)
+                fields[figure] = sorted(values)[len(values) // 2 if is_typical else -1]
+        if fields.pop(_UNLISTED, 0):
+            fields["other_processes"] = fields.get("other_processes") or 1
+        return Telemetry(**fields)
