@@ -19,11 +19,50 @@ from vitbench.launch import sweeps
 from vitbench.launch.workers import Launcher
 from vitbench.suite import loading
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
+
+RELEASED = "45d9708"
+# CHANGELOG.md gives each of these.
+UPGRADE_STEPS = {"--baseline baseline": "--baseline baseline --exact"}
+
+
+def examples_in(text):
+    return [
+        (language, block)
+        for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
+        if language == "sh" or block.startswith("# file:")
+    ]
+
+
+def released_pages():
+    """Each page of the release whose examples are not today's. A copy with no history has none."""
+
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True).stdout.decode()
+
+    todays = [examples_in(page.read_text("utf-8")) for page in PAGES]
+    files = git("ls-tree", "-r", "--name-only", RELEASED, "README.md", "docs").split()
+    for name in (file for file in files if file.endswith(".md")):
+        text = git("show", f"{RELEASED}:{name}")
+        for before, after in UPGRADE_STEPS.items():
+            text = text.replace(before, after)
+        if "```sh" in text and examples_in(text) not in todays:
+            yield pytest.param(name, text, id=f"{RELEASED}-{name}")
+
+
+def todays_pages():
+    for page in PAGES:
+        if "```sh" in (text := page.read_text("utf-8")):
+            yield pytest.param(page.name, text, id=page.name)
 
 
 @pytest.fixture(scope="module")
-def server():
+def launcher():
     with Launcher(["torch._dynamo"]) as shared:
         yield shared
 
@@ -62,26 +101,24 @@ def check_the_worked_example(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```sh" in p.read_text()], ids=lambda p: p.name
-)
-def test_the_commands_work(page, server, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "page"), [*todays_pages(), *released_pages()])
+def test_the_commands_work(name, page, launcher, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
 
     @contextlib.contextmanager
-    def shared_server(preload):
-        yield server
+    def shared_launcher(preload):
+        yield launcher
 
-    monkeypatch.setattr(sweeps, "Launcher", shared_server)
+    monkeypatch.setattr(sweeps, "Launcher", shared_launcher)
     shutil.copytree(ROOT / "results/reference/complexity", "results/reference/complexity")
     author = {
         f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
     environment = {key: value for key, value in os.environ.items() if "XDIST" not in key} | author
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
-        if name := re.match(r"# file: (\S+)", text):
-            Path(name[1]).write_text(text)
+    for language, text in examples_in(page):
+        if file := re.match(r"# file: (\S+)", text):
+            Path(file[1]).write_text(text)
         for line in text.splitlines() if language == "sh" else ():
             program, *words = shlex.split(line, comments=True)
             if program == "vitbench":
@@ -91,8 +128,8 @@ def test_the_commands_work(page, server, tmp_path, monkeypatch):
                 subprocess.run(command, shell=True, check=True, env=environment)
             else:
                 assert program in ("make", "pip")
-    if page.name == "paper.md":
-        check_the_worked_example(page.read_text())
+    if name == "paper.md":
+        check_the_worked_example(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -179,7 +179,7 @@ class Contractions:
         made: list[Tensor],
         cost: Work | None,
     ) -> list[Product]:
-        """Note one operator. `cost` is for one that has `factors`. Gives the products that it sums."""
+        """Note one operator. `cost` is for one that has `factors`. Return the products that it sums."""
         name = _stem(work.operator)
         held = [(x, self._of(x)) for x in given if is_plain(x)]
         if not (made and is_plain(out := made[0])):
@@ -235,13 +235,12 @@ class Contractions:
     def _use(
         self, name: str, args: tuple[Any, ...], held: _Held, out: Tensor, result: _Contents
     ) -> list[Product]:
-        """Pass on the products that `held` has, or note what became of them. Gives those that it sums."""
+        """Pass on the products that `held` has, or note what became of them. Return those that it sums."""
         summed = []
         for tensor, contents in held:
             if contents.total and name in ("mul", "div") and self._only_full(held, out) is contents:
-                result.total = self._total(
-                    [], [contents.total]
-                )  # rescaled, as a running softmax is
+                # It is rescaled, as a running softmax is.
+                result.total = self._total([], [contents.total])
             elif contents.total:
                 contents.total.is_read = True
             for product, spans in contents.products.items():

@@ -21,7 +21,7 @@ class Tree(Protocol):
         """Stop or continue them all."""
 
     def end(self) -> int | None:
-        """Kill them all. Gives the first one's exit code, unless that is lost."""
+        """Kill them all. Return the first one's exit code, unless that is lost."""
 
 
 class Child(NamedTuple):

@@ -1,3 +1,3 @@
 """The one place that states the version. The build reads it from here."""
 
-VERSION = "0.3.0.dev0"
+VERSION = "0.3.0"

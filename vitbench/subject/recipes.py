@@ -70,7 +70,8 @@ def building(source: Source) -> list[str]:
 def preparing(how: Preprocessing, size: tuple[int, int], channels: int) -> list[str]:
     """Return lines that define `prepare(path)`, which gives a batch of one by scoring's own code."""
     settings = how.model_dump(exclude={"source"})
-    mean, std = (f"np.float32(HOW.{key}){'.mean()' * (channels == 1)}" for key in ("mean", "std"))
+    for_grey = ".mean()" if channels == 1 else ""
+    mean, std = (f"np.float32(HOW.{key}){for_grey}" for key in ("mean", "std"))
     return [
         "import runpy, types",
         "import numpy as np",

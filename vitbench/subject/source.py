@@ -48,7 +48,7 @@ class Source:
         )
 
     def check(self) -> Path | None:
-        """Raise InputError if the name, arguments or data are wrong. Gives the model's file."""
+        """Raise InputError if the name, arguments or data are wrong. Return the model's file."""
         (scheme, target), file = names.split(self.case.model), None
         if scheme == "code":
             self._check_keywords(user_code.load(target, self.folder), resolution=None)

@@ -54,9 +54,8 @@ def export(subject: Subject, case: Case, batch: int) -> Exported:
             plain.file, file, graphs.calibration(subject, plain.file, batch), case.quantiser_options
         )
 
-    graphs.feed(
-        subject, plain.file, subject.inputs(batch, "meta")
-    )  # the batch is not kept as a fault
+    # Check the batch first, so that its refusal is not cached.
+    graphs.feed(subject, plain.file, subject.inputs(batch, "meta"))
     return files.made(
         subject,
         f"{files.int8_name(case)}-{plain.file.name}",
@@ -218,9 +217,8 @@ def served(
 
     def load(file: Path, inputs: Inputs) -> Loaded:
         feed, session = named(inputs), _session(file, options, providers)
-        bound = cache(
-            partial(_bound, session, feed, device)
-        )  # binding makes a call, and is no loading
+        # Binding makes a call, which must not count as loading.
+        bound = cache(partial(_bound, session, feed, device))
         step = _on_the_host(session, feed) if device.is_host else lambda: bound()()
         return Loaded(step, providers[0][0], partial(_read_back, session, file, feed, providers))
 
@@ -267,7 +265,6 @@ def lines(loading: Loading, first_provider: Providers | None = None) -> list[str
 
 
 def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workload:
-    providers: Providers = (
-        [(CPU, {})] if device.is_host else [cuda_provider(case, device), (CPU, {})]
-    )
-    return served(subject, export(subject, case, batch), batch, device, providers)
+    exported = export(subject, case, batch)
+    providers: Providers = [cuda_provider(case, device)] if case.on_cuda else []
+    return served(subject, exported, batch, device, [*providers, (CPU, {})])
