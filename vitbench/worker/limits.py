@@ -58,11 +58,12 @@ def check_affordable(
 ) -> None:
     # Time comes first, since predicting memory takes a pass of its own.
     macs = batch * counted.counts.executed_macs
-    # That rate is for fp32, which int8 can beat several times over.
-    if device.is_host and job.cpu_macs_per_second and job.case.precision != "int8":
-        check_time(job, macs / job.cpu_macs_per_second, "even at this CPU's best rate")
+    # The CPU's rate is from a brief probe, which a busy moment can halve, so the model's own wins.
     if device.is_host and job.own_macs_per_second:
         check_time(job, macs / job.own_macs_per_second, "at its best rate on smaller images")
+    # The probe is in fp32, which int8 can beat several times over.
+    elif device.is_host and job.cpu_macs_per_second and job.case.precision != "int8":
+        check_time(job, macs / job.cpu_macs_per_second, "even at this CPU's best rate")
     need, limit = counted.counts.by_module[""].weight_bytes, available_bytes()
     if device.is_host:
         limit = min(_host_limit(job), limit)

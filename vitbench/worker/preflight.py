@@ -115,7 +115,7 @@ def inspect(cases: Sequence[Case], folder: Path) -> Findings:
     rate = None
     if any(case.uses_device for case in cases):
         rate = ceilings.macs_per_second(devices.open_device(device_names.HOST), torch.float32, 0.2)
-    counts = {kind: len(devices) for kind, devices in present.items()}
+    counts = {kind: len(of_a_kind) for kind, of_a_kind in present.items()}
     return Findings(
         machine,
         versions,

@@ -67,7 +67,7 @@ function legendOf(chart) {
   return element("div", { className: "legend" }, ...switches, ...keys);
 }
 
-// One panel. Return its element, and a function that draws it for the present view.
+// One panel. Gives its element, and a function that draws it for the present view.
 function panelOf(chart, panel) {
   const drawing = element("div");
   const ring = element("div", { className: "ring", hidden: true });
