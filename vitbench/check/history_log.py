@@ -34,7 +34,7 @@ _OF_THE_SHELL = re.compile(
 _CACHE = re.compile(r"__pycache__|\..*cache")
 
 
-class Measured(Frozen):
+class LogEntry(Frozen):
     """One commit's record, or the changes in time between two."""
 
     conditions: str
@@ -107,9 +107,9 @@ class Log:
         scored_on = _datasets(sweep)
         self._conditions = _conditions(sweep, root, file.parent.resolve(), scored_on)
         self._covered = [sweep.exports.resolve(), *scored_on]
-        self._entries: dict[tuple[str, ...], Measured] = {}
+        self._entries: dict[tuple[str, ...], LogEntry] = {}
         files.mend_log(file)
-        for entry in files.read_log(file, Measured)[0]:  # a damaged line is measured again
+        for entry in files.read_log(file, LogEntry)[0]:  # a damaged line is measured again
             if entry.conditions == self._conditions and entry.stamp == self._stamp(entry.read):
                 self._entries[entry.case, *entry.commits] = entry
 
@@ -119,7 +119,7 @@ class Log:
         except InputError:  # which file that was is no longer known
             return "unknown"
 
-    def get(self, case: str, *commits: str) -> Measured | None:
+    def get(self, case: str, *commits: str) -> LogEntry | None:
         return self._entries.get((case, *commits))
 
     def add(
@@ -139,7 +139,7 @@ class Log:
             for file in project_files
             if not is_the_systems(file)
         )
-        self._entries[case, *commits] = entry = Measured(
+        self._entries[case, *commits] = entry = LogEntry(
             conditions=self._conditions,
             case=case,
             commits=commits,

@@ -85,7 +85,8 @@ def with_acceptances(outcome: Outcome, entries: Sequence[Accepted]) -> Outcome:
 def unused_acceptances(outcomes: Sequence[Outcome], entries: Sequence[Accepted]) -> list[str]:
     """Return a notice for each entry that is about no case of this check."""
     return [
-        f"check.accept has an entry for {entry.case_id or entry.model!r}, which matches no case. "
+        f"check.accept has an entry for {entry.model!r}"
+        f"{f' and {entry.case_id}' if entry.case_id else ''}, which matches no case. "
         "`model` takes a label, and `case_id` narrows it to one case."
         for entry in entries
         if not any(_is_about(entry, outcome) for outcome in outcomes)

@@ -94,7 +94,8 @@ class Differences:
         """Return each fault that `check` would fail for and no figure shows, with its later rows."""
         faults: dict[str, list[Row]] = {}
         for before, after in self.matched.pairs:
-            if fault := changes.new_fault_in_outputs(before, after):
+            had_outputs = before.conditions is not None  # a run that only counts has none
+            if had_outputs and (fault := changes.new_fault_in_outputs(before, after)):
                 faults.setdefault(f"Now {fault}", []).append(after)
             if before.counts and after.counts:
                 for change in changes.of_uncounted_work(before.counts, after.counts, 0):
