@@ -114,7 +114,7 @@ def _job_steps(device: str, folder: Path, dataset: str) -> list[Stage]:
         ),
         stage("heads", _seconds_for(1), f"bench swin_tiny --head upernet -r 512 {quick}"),
         stage("checkpointing", _seconds_for(1), f"bench swin_tiny --head fpn {training} {quick}"),
-        stage("tune", 75 + COMMAND_SECONDS, tune, timed=2),
+        stage("tune", 75 + COMMAND_SECONDS, tune, timed=2 if device.startswith("cuda") else 1),
     ]
 
 
