@@ -103,6 +103,7 @@ def plot(
     labels: bool = True,
     width: float = 1,
     scores: str | PathLike[str] | None = None,
+    relative_to: str | None = None,
 ) -> Figure:
     """Draw the figure of `vitbench plot`. Its `savefig` embeds fonts as conferences ask.
 
@@ -110,7 +111,8 @@ def plot(
     column of numbers that is added to them is a score. `x`, `y` and `size_by` are metrics, scores,
     "size", "batch_size" or a model's argument. `where` takes tests such as "size=224". `log` is
     "x", "y" or "xy". `width` is 1 or 2 columns, or else inches. The Pareto front is drawn by
-    default if an axis is a score. What is left out is given as a warning.
+    default if an axis is a score. Drops are taken from the model `relative_to`.
+    What is left out is given as a warning.
     """
     import warnings
 
@@ -123,6 +125,7 @@ def plot(
         [where] if isinstance(where, str) else where,
         Options(log, front, labels, width),
         None if scores is None else Path(scores),
+        relative_to,
     )
     for notice in drawn.notices:
         warnings.warn(notice, stacklevel=2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vitbench import store
-from vitbench.check import regressions, sides
+from vitbench.check import reference, regressions, sides
 from vitbench.check.outcomes import Outcome, Result, some_must_run
 from vitbench.check.sides import ShowProgress
 from vitbench.launch import jobs, local, sweeps
@@ -55,7 +55,8 @@ def against_baseline(
         changes = regressions.compare(old, _as_detailed_as(old, new), sweep.suite.check)
         changes = [_downgrade_unverifiable(change, baseline, sweep, old, new) for change in changes]
         changes += regressions.stored_timing(old, new, sweep.suite.check.latency) if old else []
-        outcomes.append(Outcome(case, changes, new))
+        outcomes.append(Outcome(case, changes, new, old))
+    outcomes = reference.with_drops(outcomes, sweep.suite.reference, sweep.suite.check.top1)
     kept = {case.id for case in earlier.values()}
     outcomes += [
         Outcome(r.case, [regressions.VANISHED]) for id, r in stored.items() if id not in kept

@@ -5,7 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vitbench.check import large_files, pairing, regressions, sides, snapshots, tolerances
+from vitbench.check import (
+    large_files,
+    pairing,
+    reference,
+    regressions,
+    sides,
+    snapshots,
+    tolerances,
+)
 from vitbench.check.outcomes import Outcome, Result, some_must_run
 from vitbench.check.provenance import EDITABLE, Proof, named
 from vitbench.check.sides import ShowProgress, Side
@@ -180,16 +188,16 @@ class _Comparison:
         changes = [
             replace(c, detail=sides.without_scratch(c.detail, self._snapshot)) for c in changes
         ]
-        return tolerances.with_acceptances(
-            Outcome(planned, changes, new.record), self.settings.accept
-        )
+        return self.accepted(Outcome(planned, changes, new.record, old.record))
+
+    def accepted(self, outcome: Outcome) -> Outcome:
+        return tolerances.with_acceptances(outcome, self.settings.accept)
 
     def vanished(self) -> Iterator[Outcome]:
         kept = {case.id for case in self._as_it_was.values()}
         for case in self.earlier or ():
             if case.id not in kept:
-                gone = Outcome(case, [regressions.VANISHED])
-                yield tolerances.with_acceptances(gone, self.settings.accept)
+                yield self.accepted(Outcome(case, [regressions.VANISHED]))
 
 
 def against_commit(
@@ -213,7 +221,12 @@ def against_commit(
         for number, case in enumerate(comparison.current, 1):
             outcomes.append(comparison.outcome(case))
             progress(number, total, f"{case.describe()}: {outcomes[-1].verdict}")
-    outcomes = [*some_must_run(outcomes), *comparison.vanished(), *unreadable]
+    outcomes = reference.with_drops(outcomes, sweep.suite.reference, comparison.settings.top1)
+    outcomes = [
+        *some_must_run(list(map(comparison.accepted, outcomes))),
+        *comparison.vanished(),
+        *unreadable,
+    ]
     notices = list(dict.fromkeys(comparison.notices))
     notices += tolerances.unused_acceptances(outcomes, comparison.settings.accept)
     return Result(f"commit {commit[:10]}", outcomes, notices, comparison.earlier is not None)

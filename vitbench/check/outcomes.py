@@ -23,6 +23,8 @@ class Outcome:
     subject: Case | str
     changes: Sequence[Change]
     record: Record | None = None
+    #: The other side's.
+    earlier: Record | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "changes", list(map(_fail_if_past_tolerance, self.changes)))

@@ -94,8 +94,8 @@ def _to_time(side: Side, named: Sequence[str], batch: int, keep_memory: bool) ->
         batch_size=batch,
         observed=side.record.observed | allocator,
     )
-    job = replace(side.job, case=side.job.case.model_copy(update=asked | allocator))
-    return Side(job, record, side.reads)
+    case = side.job.case.model_copy(update=asked | allocator)
+    return Side(replace(side.job, case=case, input_cycle=record.input_cycle), record, side.reads)
 
 
 def compare(

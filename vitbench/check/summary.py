@@ -17,7 +17,7 @@ _MOST_SHOWN = 5
 _MOST_FOLDED_CHARACTERS = 45_000
 _MOST_ENTRY_CHARACTERS = 10_000
 _MOST_DETAIL_CHARACTERS = 420
-_TITLES = {"macs": "MACs", "params": "parameters", "measured_top1": "top-1"}
+_TITLES = {"macs": "MACs", "params": "parameters", "measured_top1": "top-1", "top1_drop": "drop"}
 _PLAIN_UNITS = {"largest_batch": "", "uncounted_work": " elements"}
 ACCEPT = "If this is intended, add it under the suite's `check`. It counts only once."
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from vitbench.cli import options
-from vitbench.cli.read import ScoresFile, Where, scored_rows
+from vitbench.cli.read import RelativeTo, ScoresFile, Where, open_run, scored_rows
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import InputError
 
@@ -110,8 +110,9 @@ def pick(
     max_gmacs: Annotated[float | None, Option(min=0)] = None,
     max_params: Annotated[str | None, Option(help="Such as 25M.")] = None,
     max_drop: Annotated[
-        float | None, Option(min=0, metavar="POINTS", help="Of measured top-1, against eager fp32.")
+        float | None, Option(min=0, metavar="POINTS", help="Of measured top-1, from the reference.")
     ] = None,
+    relative_to: RelativeTo = None,
     where: Where = None,
     price: Annotated[float | None, Option(min=0, help="Of the device for an hour.")] = None,
     top: Annotated[int | None, Option(min=1, help="Rows in each table. With --gpu, 5.")] = None,
@@ -128,7 +129,7 @@ def pick(
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
     from vitbench.report import pick as rendering
     from vitbench.results import selection
-    from vitbench.results.choice import choose, of_a_run, own_score
+    from vitbench.results.choice import choose, of_a_run, own_score, with_one_reference
     from vitbench.results.published import timm_figures
 
     limits = options.given(
@@ -143,14 +144,16 @@ def pick(
         raise InputError("A limit or a price must be a finite number.")
     size = options.size(resolution) if resolution else None
     if folder and not gpu:
-        rows = scored_rows(folder, scores)
+        rows = scored_rows(run := open_run(folder), scores, relative_to)
         candidates = of_a_run(selection.where(rows, where) if where else rows, size, batch_size)
+        if max_drop is not None:
+            candidates = with_one_reference(candidates, run)
         choice = choose(candidates, limits, own_score(rows, by))
-    elif gpu and not (folder or batch_size or by or scores):
+    elif gpu and not (folder or batch_size or by or scores or relative_to):
         choice = choose(_all_of_timm(gpu, size, limits, where), limits)
     else:
         raise InputError(
-            "Give either a run folder, or --gpu without --batch-size, --by and --scores, such as "
+            "Give either a run folder, or --gpu without --batch-size, --by, --scores and --relative-to, such as "
             "--gpu rtx4090."
         )
     if as_json:

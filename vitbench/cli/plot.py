@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from vitbench.cli import options
-from vitbench.cli.read import ScoresFile, Where, conditions
+from vitbench.cli.read import RelativeTo, ScoresFile, Where, conditions
 from vitbench.schema.errors import InputError
 
 _COLUMN = "A metric, one of your scores, size, batch_size, or a model's argument."
@@ -29,6 +29,7 @@ def plot(
     labels: Annotated[bool, Option(help="Name the points.")] = True,
     width: Annotated[float, Option(help="1 or 2 columns of a paper. Above 2, inches.")] = 1,
     scores: ScoresFile = None,
+    relative_to: RelativeTo = None,
 ) -> None:
     """Plot one column against another, such as your accuracy against latency."""
     from vitbench.report import plotting, terminal
@@ -37,7 +38,9 @@ def plot(
     if out.suffix[1:].lower() not in drawing.FORMATS:
         raise InputError(f"--out {out}: the name must end in .pdf, .svg or .png.")
     chosen = paper.Options(log, front, labels, width)
-    drawn = plotting.plot(runs, (x, y, size_by), conditions(where, resolution), chosen, scores)
+    drawn = plotting.plot(
+        runs, (x, y, size_by), conditions(where, resolution), chosen, scores, relative_to
+    )
     drawing.write(drawn.figure, out, dpi=300)
     for notice in drawn.notices:
         terminal.warn(notice)

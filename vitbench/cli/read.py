@@ -50,20 +50,25 @@ def open_run(folder: Path) -> Run:
     return run
 
 
+RelativeTo = Annotated[str | None, Option(metavar="LABEL", help="Take drops from this model.")]
+
+
 def conditions(where: options.Words, resolution: options.Words) -> list[str]:
     """Return the conditions that the flags state. `-r 224` is `--where size=224`."""
     sizes = ",".join("{}x{}".format(*options.size(text)) for text in options.split(resolution))
     return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
 
-def scored_rows(folder: Path, scores_file: Path | None) -> list[Row]:
+def scored_rows(run: Run, scores_file: Path | None, relative_to: str | None) -> list[Row]:
     from vitbench.report import terminal
-    from vitbench.results import scores
+    from vitbench.results import drops, reading, scores
 
-    scored = scores.of(open_run(folder), scores_file)
-    for notice in scored.notices:
+    rows, notices = scores.of(run, scores_file)
+    for notice in notices:
         terminal.warn(notice)
-    return scored.rows
+    if relative_to:
+        return drops.from_reference(rows, relative_to, [*reading.every_row(run).values()])
+    return rows
 
 
 def _next_steps(report: Report) -> dict[str, list[object]]:
@@ -132,7 +137,7 @@ def report(
     ] = None,
     columns: Annotated[options.Words, Option(help="For --table, such as params,macs,top1.")] = None,
     relative_to: Annotated[
-        str | None, Option(help="For --table: add ratios to this model.")
+        str | None, Option(help="For --table: take ratios and drops from this model.")
     ] = None,
     resolution: options.Resolutions = None,
     where: Where = None,
@@ -146,7 +151,7 @@ def report(
 ) -> None:
     """Judge a stored run again and rewrite its report, or make a paper's table of it."""
     from vitbench.report import terminal
-    from vitbench.report.tables import efficiency, latex, paper_table, timm_csv
+    from vitbench.report.tables import cases, efficiency, latex, paper_table, timm_csv
     from vitbench.results import selection
     from vitbench.results.scores import FILE as SCORES_FILE
     from vitbench.store import files, folders
@@ -161,7 +166,9 @@ def report(
     table = table or _BY_SUFFIX.get(out.suffix if out else "", TableFormat.markdown)
     if by_size and table in (TableFormat.csv, TableFormat.timm):
         raise InputError("--by-size is for --table latex and --table markdown.")
-    chosen = selection.where(scored_rows(folder, scores), conditions(where, resolution))
+    rows = scored_rows(open_run(folder), scores, relative_to)
+    chosen = selection.where(rows, conditions(where, resolution))
+    relative_to = relative_to or cases.reference_among(chosen)
     if table is TableFormat.timm:
         text = timm_csv.write(chosen)
     elif table is TableFormat.csv:

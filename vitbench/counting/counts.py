@@ -5,13 +5,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from vitbench.counting import onnx_graph
+from vitbench.counting import known_values, onnx_graph, output_tokens, steady_state
+from vitbench.counting.known_values import Following
 from vitbench.counting.stand_in import copier, stand_in
+from vitbench.counting.steady_state import Steady
 from vitbench.counting.tally import Tally, precisions
 from vitbench.counting.tracing import Trace
 from vitbench.schema.caveats import Caveat
@@ -22,7 +25,7 @@ from vitbench.subject import seeding
 from vitbench.subject.inside import holdings, inspection, private
 from vitbench.subject.inside.tensors import tensors_in
 from vitbench.subject.source import Source
-from vitbench.subject.subject import Subject
+from vitbench.subject.subject import Inputs, Subject
 from vitbench_models import UnsupportedError
 
 _AUXILIARY = re.compile(r"aux(iliary)?(\d|_?(head|classifier|logits))?", re.IGNORECASE)
@@ -36,8 +39,8 @@ class Counted(NamedTuple):
     #: The executed MACs that each further image of a batch adds.
     macs_on_input: int
     depends_on_values: bool
-    #: Which of the `images` these are the counts of.
-    image: int = 0
+    #: Whether it has real images, and looks at values that could make another cost otherwise.
+    may_vary_by_image: bool = False
 
 
 def count(source: Source, *, executed: bool = True) -> Counted:
@@ -73,30 +76,18 @@ def _count_graph(source: Source) -> Counted:
 def _count_somehow(source: Source, executed: bool) -> Counted:
     if is_onnx(source.case.model):
         return _count_graph(source)
+
+    def on(device: str, following: Following = nullcontext) -> Counted:
+        with disposable(source, device) as subject:
+            return _count(source, subject, device, executed, following)
+
     try:
-        with disposable(source, "meta") as subject:
-            return _count(source, subject, "meta", executed)
+        return known_values.attempt(partial(on, "meta"))
     except Exception as error:
         if is_unsupported(error):
             raise
     # A real fault will show again here, without the first attempt in its traceback.
-    with disposable(source, "cpu") as subject:
-        first = _count(source, subject, "cpu", executed)
-        if not (first.depends_on_values and subject.images):
-            return first
-        rest = (
-            _count(source, replace(subject, first_image=n), "cpu", executed)._replace(image=n)
-            for n in range(1, len(subject.images))
-        )
-        ordered = sorted([first, *rest], key=lambda counted: counted.counts.macs)
-    least, median, most = (
-        ordered[0].counts.macs,
-        ordered[len(ordered) // 2],
-        ordered[-1].counts.macs,
-    )
-    note = f"MACs are the median of {len(ordered)} images, from {least:,} to {most:,}"
-    spread = {"macs_range": (least, most), "notes": (*median.counts.notes, note)}
-    return median._replace(counts=median.counts.model_copy(update=spread))
+    return on("cpu")
 
 
 def _is_a_refused_size(source: Source, error: Exception) -> bool:
@@ -153,25 +144,36 @@ def plain_kernels(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def _traced(subject: Subject, device: str) -> Trace:
-    model, inputs, training = subject.model, subject.inputs(1, device), subject.training
+def _traced(subject: Subject, following: Following, inputs: Inputs) -> Trace:
+    model, training = subject.model, subject.training
     trace = Trace(model)
-    seeding.seed()  # so that a model that drops layers at random counts the same each time
     with plain_kernels(model), torch.set_grad_enabled(training), trace.watching(inputs.tensors()):
-        outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]
+        with following():
+            outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]
         if training and outputs:
             torch.autograd.backward(outputs, [torch.ones_like(out) for out in outputs])
     return trace
 
 
-def _count(source: Source, subject: Subject, device: str, executed: bool) -> Counted:
+def _steady(source: Source, subject: Subject, device: str, following: Following) -> Steady:
+    seeding.seed()  # so that a model that drops layers at random counts the same each time
+    # Training is meant to draw and to keep state. Our own models' calls are alike, as tests show.
+    if subject.training or source.case.family:
+        return Steady(_traced(subject, following, subject.inputs(1, device)))
+    return steady_state.traced(partial(_traced, subject, following), subject, device)
+
+
+def _count(
+    source: Source, subject: Subject, device: str, executed: bool, following: Following
+) -> Counted:
     model = subject.model
     holdings.set_mode(model, subject.training)
     backend = inspection.describe(model, {}).get("attention")
     inspection.replace_flex(model, "sdpa")
-    fast = _traced(subject, device) if executed and inspection.has_shortcuts(model) else None
+    has_a_fast_path = executed and inspection.has_shortcuts(model)
+    fast = _steady(source, subject, device, following).trace if has_a_fast_path else None
     inspection.set_backend(model, "math")
-    trace = _traced(subject, device)
+    trace, unsteady, done_once = _steady(source, subject, device, following)
     if source.case.checkpointing and not trace.recomputed:
         raise UnsupportedError("Its switch for checkpointing is on, and it recomputes nothing.")
     tally, ran = Tally(model, trace), (fast or trace).work
@@ -181,7 +183,7 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
     counts = tally.counts(ran, f"operators traced {method}")
     # A value that was read last of all may have been an early exit.
     depends = trace.steered or (trace.read_values and tally.leaves_weights_unused())
-    marks = list(counts.marks)
+    marks = [*counts.marks, *unsteady]
     if depends and (made_up := subject.made_up):
         text = f"its cost depends on the data, and this is for {made_up}"
         marks.append(Caveat.of("data_dependent", text))
@@ -190,7 +192,8 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
         "built": built | ({"attention": backend} if backend else {}),
         "inputs": subject.describe(),
         "marks": tuple(marks),
-        "notes": tuple(_notes(source, subject, trace, counts)),
+        "notes": (*_notes(source, subject, trace, counts), *done_once),
+        "output_tokens": None if source.case.head else output_tokens.of(trace.shapes, subject.size),
         "observed": _observed(source, subject, precisions(trace.work)),
     }
     return Counted(
@@ -198,6 +201,7 @@ def _count(source: Source, subject: Subject, device: str, executed: bool) -> Cou
         sum(work.bytes_moved for work in trace.work),
         sum(work.macs for work in ran if work.on_input),
         depends,
+        may_vary_by_image=bool(subject.images) and (trace.steered or trace.read_values),
     )
 
 
@@ -212,7 +216,9 @@ def _observed(source: Source, subject: Subject, ran_in: list[str]) -> dict[str, 
 
 def _size_notes(source: Source, subject: Subject) -> Iterator[str]:
     asked = source.case.size
-    if subject.size != asked and source.case.kind != "attention":
+    if subject.size != asked and subject.patcher:
+        yield f"its processor brings {source.case.size_text} to {'x'.join(map(str, subject.patcher.size))}"
+    elif subject.size != asked and source.case.kind != "attention":
         yield f"its input is {subject.describe()} at any size"
     elif asked == USUAL_SIZE and (native := subject.native_size) and native != asked:
         yield f"its own size is {native[0]}x{native[1]}, which the size `native` gives"
@@ -235,5 +241,7 @@ def _notes(source: Source, subject: Subject, trace: Trace, counts: Counts) -> It
     yield from _auxiliary_notes(counts)
     if trace.resized_to:
         yield f"it resizes its input inside, to {'x'.join(map(str, trace.resized_to))}"
+    elif trace.covered:
+        yield f"its patches cover only {'x'.join(map(str, trace.covered))} of the image"
     if not source.case.fuse and inspection.has_a_deployed_form(subject.model):
         yield "this is its training form, and `fuse` gives the one that is deployed"

@@ -3,14 +3,16 @@
 import hashlib
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from vitbench.counting import counts
+from vitbench.counting import counts, known_values
+from vitbench.counting.known_values import Following
 from vitbench.counting.stand_in import copier, stand_in
 from vitbench.counting.tracing import Trace
 from vitbench.host import code
@@ -105,22 +107,24 @@ class Outline(NamedTuple):
         return self._replace(identity=self.identity.model_copy(update={"weights": weights}))
 
 
-def _traced(subject: Subject, device: str) -> tuple[str, str]:
+def _traced(subject: Subject, device: str, following: Following = nullcontext) -> tuple[str, str]:
     """Return digests of its graph and of its constants. The subject is left as it was."""
     with stand_in(subject.model, copier(device)) as model:
         holdings.set_mode(model, subject.training)
         backend = inspection.describe(model, {}).get("attention")
         inspection.replace_flex(model, "sdpa")
-        inputs, trace = (
-            replace(subject, model=model, first_image=0).inputs(1, device),
-            _Steps(model),
-        )
+        inputs, trace = replace(subject, model=model).inputs(1, device), _Steps(model)
         held = [
             tensor for tensor in holdings.held_tensors(model) if not nn.parameter.is_lazy(tensor)
         ]
         stored = [(trace.number(t), tuple(t.shape), t.dtype) for t in (*inputs.tensors(), *held)]
         seeding.seed()
-        with counts.plain_kernels(model), torch.no_grad(), trace.watching(inputs.tensors()):
+        with (
+            counts.plain_kernels(model),
+            torch.no_grad(),
+            trace.watching(inputs.tensors()),
+            following(),
+        ):
             outputs = list(tensors_in(inputs.feed(model)))
     graph = [backend, stored, trace.steps, [(trace.number(t), tuple(t.shape)) for t in outputs]]
     return _digest(graph), _digest(_checksums(trace.constants))
@@ -172,7 +176,7 @@ def outline(source: Source, built: Subject | None = None) -> Outline:
         # Each model fails without data in its own way, and a real failure is the count's to report.
         with suppress(Exception):
             if not holdings.is_opaque(subject.model):
-                graph, constants = _traced(subject, "meta")
+                graph, constants = known_values.attempt(partial(_traced, subject, "meta"))
         if graph is None:
             if any(tensor.is_meta for tensor in holdings.held_tensors(subject.model)):
                 subject = source.build()

@@ -3,13 +3,16 @@
 import math
 import re
 from collections import Counter
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from vitbench.counting import kernel_shapes, operators
+from vitbench.counting import kernel_shapes, known_values, operators
 from vitbench.counting.counts import disposable, plain_kernels
+from vitbench.counting.known_values import Following
 from vitbench.counting.origins import Origin
 from vitbench.counting.tracing import Trace
 from vitbench.schema.errors import is_unsupported
@@ -185,7 +188,7 @@ class _KernelTrace(Trace):
         self.calls[self.module, kernel] += 1
 
 
-def _traced(source: Source, device: str) -> Traced:
+def _traced(source: Source, device: str, following: Following = nullcontext) -> Traced:
     with disposable(source, device) as subject:
         if any(holdings.held(m).unpacked for m in subject.model.modules()):
             raise UnsupportedError("The speed of a quantised or frozen model is not estimated.")
@@ -196,7 +199,12 @@ def _traced(source: Source, device: str) -> Traced:
             inputs.feed(subject.model)
         seeding.seed()
         # In inference mode attention arrives as one operator, as it would run.
-        with plain_kernels(subject.model), torch.inference_mode(), trace.watching(inputs.tensors()):
+        with (
+            plain_kernels(subject.model),
+            torch.inference_mode(),
+            trace.watching(inputs.tensors()),
+            following(),
+        ):
             inputs.feed(subject.model)
         return Traced(
             trace.calls, sum(parameter.numel() for parameter in subject.model.parameters())
@@ -210,7 +218,7 @@ def trace(source: Source) -> Traced:
         )
     with seeding.restored():
         try:
-            return _traced(source, "meta")
+            return known_values.attempt(partial(_traced, source, "meta"))
         except Exception as error:
             if is_unsupported(error):
                 raise

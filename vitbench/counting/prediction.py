@@ -4,14 +4,17 @@ import warnings
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from vitbench.counting import known_values
 from vitbench.counting.counts import disposable, eager_code
 from vitbench.counting.hidden_work import norm_of_one_value
+from vitbench.counting.known_values import Following
 from vitbench.counting.stand_in import stand_in
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Memory
@@ -82,13 +85,13 @@ def predict(source: Source, batch: int) -> Memory:
     if subject.is_lazy:
         with disposable(source, "cpu") as real:
             real.materialise()
-            return _predict(real, source.case, batch)
+            return known_values.attempt(partial(_predict, real, source.case, batch))
     if holdings.is_opaque(subject.model):
         subject = source.build()  # its real weights take part in the fake step as they are
-    return _predict(subject, source.case, batch)
+    return known_values.attempt(partial(_predict, subject, source.case, batch))
 
 
-def _predict(subject: Subject, case: Case, batch: int) -> Memory:
+def _predict(subject: Subject, case: Case, batch: int, following: Following) -> Memory:
     fake_mode, dtype = private.FakeTensorMode(allow_non_fake_inputs=True), weight_dtype(case)
 
     def fake(tensor: Tensor) -> Tensor:
@@ -108,7 +111,11 @@ def _predict(subject: Subject, case: Case, batch: int) -> Memory:
             inputs = subject.inputs(batch, "cpu", case, values=False)
             weights = holdings.held_tensors(model)
             compute = computation(model, inputs, case, "cpu")
-            with _RealKernels(case.on_cuda), _LiveBytes(weights + inputs.tensors()) as live:
+            with (
+                _RealKernels(case.on_cuda),
+                _LiveBytes(weights + inputs.tensors()) as live,
+                following(),
+            ):
                 compute()
                 if live.now and case.mode == "inference":
                     compute()  # what the first call kept for reuse is alive throughout the second

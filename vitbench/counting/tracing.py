@@ -27,6 +27,15 @@ _FLASH = "aten::_scaled_dot_product_flash_attention"
 _RESIZES = re.compile("upsample|adaptive_.*pool")
 
 
+def _covered_by_patches(args: tuple[Any, ...], out: Tensor) -> tuple[int, ...] | None:
+    image, weight, _, stride, padding = args[:5]
+    patch = tuple(weight.shape[2:])
+    if len(patch) != 2 or {*patch} != {*stride} or any(padding):
+        return None
+    covered = tuple(side * count for side, count in zip(patch, out.shape[2:], strict=True))
+    return None if covered == image.shape[2:] else covered
+
+
 class Trace(private.OperatorMode):
     """After `watching`, `work` lists what ran and `shapes` gives each module's first output."""
 
@@ -53,6 +62,8 @@ class Trace(private.OperatorMode):
         self.read_values = self.steered = False
         #: What the first convolution saw, if the model had resized its input by then.
         self.resized_to: tuple[int, ...] | None = None
+        #: The part of the image that whole patches took, if they left an edge out.
+        self.covered: tuple[int, ...] | None = None
         #: Whether any convolution ran channels-last; None if there was none that could tell.
         self.channels_last: bool | None = None
         self._resizing = self._multiplied = False
@@ -256,6 +267,8 @@ class Trace(private.OperatorMode):
             self._multiplied = True
             if self._resizing and done[0].kind == "convolution":
                 self.resized_to = tuple(given[0].shape[2:])
+            if name == "aten::convolution":
+                self.covered = _covered_by_patches(self._args, made[0])
         elif _RESIZES.search(name) and made[0].shape != given[0].shape:
             self._resizing = True
 

@@ -91,7 +91,7 @@ class _Lane:
     def _at_its_batch(self, case: str) -> Job:
         job, record = self._jobs[case], self._set_up[case].record
         settled = job.case.model_copy(update={"batch_size": record.batch_size, "planned_id": case})
-        return replace(job, case=settled, identity=record.identity)
+        return replace(job, case=settled, identity=record.identity, input_cycle=record.input_cycle)
 
     def _grouping(self) -> Callable[[Sequence[str]], Sequence[Group]]:
         """Return what packs cases into groups.

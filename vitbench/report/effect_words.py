@@ -27,8 +27,8 @@ def _loss(row: Row) -> str:
     """
     if row.ran.in_full_precision:
         return ""
-    if row.drop and row.disagreement and row.decides("top1_drop"):
-        return f"a top-1 drop of {units.points(row.drop)} points"
+    if row.own_drop:
+        return f"a top-1 drop of {units.points(row.own_drop)} points"
     return f"an output error of {row.fidelity.error:#.2g}" if row.fidelity else "an unknown loss"
 
 
@@ -134,7 +134,7 @@ def _costs(effect: Effect) -> str:
     lossy = [new for _, new in effect.pairs if not new.ran.in_full_precision]
     if effect.axis not in ("precision", "quantise") or not lossy:
         return ""
-    if drops := [(row.drop.value, row) for row in lossy if row.drop and row.decides("top1_drop")]:
+    if drops := [(row.own_drop.value, row) for row in lossy if row.own_drop]:
         return f" Against eager fp32 it drops {_span(drops, '{:.1f}')} points of top-1{_ends(drops, effect)}."
     if errors := [(row.fidelity.error, row) for row in lossy if row.fidelity]:
         span = _span(errors, "{:#.2g}")

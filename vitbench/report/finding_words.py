@@ -108,12 +108,12 @@ def drops(rows: Sequence[Row]) -> Iterator[str]:
         if row.drop and row.disagreement and row.decides("top1_drop")
     ]
     for row, drop, differing in sorted(paired, key=lambda pair: -pair[1].value):
-        case = f"{row.name} ({_place(row)})"
+        case, base = f"{row.name} ({_place(row)})", row.reference or "eager fp32"
         if not differing.lost + differing.gained:
-            yield f"{case} gets the same {differing.images:,} images right or wrong as eager fp32."
+            yield f"{case} gets the same {differing.images:,} images right or wrong as {base}."
         elif drop.low > 0 or drop.high < 0:
             verb, size = ("loses", drop) if drop.low > 0 else ("gains", drop.negated)
-            yield f"{case} {verb} {units.points(size)} points of top-1 against eager fp32."
+            yield f"{case} {verb} {units.points(size)} points of top-1 against {base}."
         else:
             advice = f" {proportions.advice(differing, 0)}" if drop.value else ""
             yield f"{case} has a drop of {units.points(drop)} points, which may be chance.{advice}"

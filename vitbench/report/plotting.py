@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from vitbench import store
 from vitbench.report import compared_runs
 from vitbench.report.plots import drawing, paper
-from vitbench.results import arguments, columns, flat, reading, scores, selection
+from vitbench.results import arguments, columns, drops, flat, reading, scores, selection
 from vitbench.results.row import Row
 from vitbench.results.variants import with_variants, without_prefixes
 from vitbench.schema.errors import InputError
@@ -81,6 +81,13 @@ def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
     return scores.Scored(scores.with_one_spelling(gathered), notices)
 
 
+def _probes(folders: list[Path]) -> Iterator[Row]:
+    """Yield the cases that were run only so that a drop could be taken from them."""
+    for folder, name in zip(folders, compared_runs.names(folders), strict=True):
+        rows = reading.every_row(store.read(folder), name).values()
+        yield from (row for row in rows if row.case.kind == "probe")
+
+
 def _check_unreplaced(folder: Path, run: store.Run, wanted: dict[str, dict[str, Any]]) -> None:
     """Raise InputError unless the run still has the figures that the frame shows."""
     every = reading.every_row(run)
@@ -105,15 +112,22 @@ def plot(
     where: Sequence[str],
     options: paper.Options,
     scores_file: Path | None = None,
+    relative_to: str | None = None,
 ) -> drawing.Drawn:
     """Draw a paper's figure from runs. `axes` names the columns for x, y and the markers' size."""
     given: Any = [runs] if isinstance(runs, str | PathLike) else runs
     wanted = _of_a_frame(given) if hasattr(given, "columns") else dict.fromkeys(map(Path, given))
     every, notices = _gathered(wanted, scores_file)
+    if relative_to:
+        every = drops.from_reference(every, relative_to, [*every, *_probes(list(wanted))])
     chosen = without_prefixes(selection.where(every, where))
     x, y = (columns.named(word, every) for word in axes[:2])
     size_by = columns.named(axes[2], every) if axes[2] else None
     if x.source == "setting" and (key := arguments.by_column(every).get(x.name)):
         chosen = [arguments.as_one_model(row, key) for row in chosen]
+    if relative_to and "top1_drop" not in (x.name, y.name):
+        notices.append(
+            f"Only drops are taken from {relative_to}. To plot those, use the column `drop`."
+        )
     drawn = drawing.draw(paper.chart(chosen, x, y, options, size_by))
     return drawn._replace(notices=[*notices, *drawn.notices])

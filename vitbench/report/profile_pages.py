@@ -45,7 +45,7 @@ def by_module(profile: Profile, depth: int) -> Table:
 
 
 def summary(profile: Profile) -> list[str]:
-    whole, seconds = profile.by_module[""], profile.latency.median_s
+    whole, seconds = profile.by_module[""], profile.latency.centre_s
     flops, traffic = 2 * whole.macs / seconds, whole.bytes_moved / seconds
     floors = ", ".join(
         f"{name} {number(1e3 * least)} ms" for name, least in profile.floor_seconds.items()
@@ -70,7 +70,7 @@ def summary(profile: Profile) -> list[str]:
 
 
 def _roofline(profile: Profile) -> Chart:
-    whole = profile.by_module[""].model_copy(update={"seconds": profile.latency.median_s})
+    whole = profile.by_module[""].model_copy(update={"seconds": profile.latency.centre_s})
     shares = {**profile.by_kind, "whole model": whole}
     points = {
         name: (2 * share.macs / share.bytes_moved, 2 * share.macs / share.seconds / 1e9)

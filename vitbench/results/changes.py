@@ -8,7 +8,7 @@ from vitbench.results import conditions
 from vitbench.results.columns import Column
 from vitbench.results.row import Row
 from vitbench.schema import metrics, words
-from vitbench.schema.accuracy import Accuracy
+from vitbench.schema.accuracy import Accuracy, Disagreement
 from vitbench.schema.caveats import GUESSED_SCORE, Caveat
 from vitbench.schema.costs import Counts
 from vitbench.schema.metrics import METRICS, OPERATOR_METRICS, Quantity
@@ -173,6 +173,37 @@ def _incomparable(change: Change, *caveats: Caveat) -> Change:
     return replace(change, verdict="inconclusive", caveats=caveats, past_tolerance=False)
 
 
+def _verdict_on(differing: Disagreement, points: float) -> ChangeVerdict:
+    drop = proportions.drop(differing)
+    if not differing.lost + differing.gained:
+        return "unchanged"
+    if drop.low > 0 and drop.value > points:
+        return "regressed"
+    if drop.high <= points:
+        return "improved" if drop.high < 0 else "unchanged"
+    return "inconclusive"
+
+
+def of_drop(before: Row, after: Row, points: float) -> Change | None:
+    """Compare two drops from a reference, image by image. It may grow by up to `points`."""
+    old, new = ([*filter(None, (row.reference_accuracy, row.accuracy))] for row in (before, after))
+    if not (before.drop and after.drop and (moved := proportions.growth_of_a_drop(old, new))):
+        return None
+    growth = proportions.drop(moved) if moved.lost + moved.gained else Quantity.exactly(0)
+    change = Change(
+        "top1_drop",
+        _verdict_on(moved, points),
+        before.drop.value,
+        after.drop.value,
+        # As a share of its score, like a fall in top-1, so that one limit can accept either.
+        Quantity(*(1 + end / (new[-1].top1.value or 1) for end in growth)),
+        detail=f"Its drop from {after.reference}.",
+        gain=growth,
+        past_tolerance=growth.value > points,
+    )
+    return doubted(change, before, after)
+
+
 def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float) -> Change:
     """Compare two scores on the same images. A fall of up to `points` does not count."""
     differing = proportions.disagreement(before, after, metrics.TOP[change.metric])
@@ -182,14 +213,10 @@ def _of_answers(change: Change, before: Accuracy, after: Accuracy, points: float
     base, now = proportions.on_shared_images(before, after, metrics.TOP[change.metric])
     gain, change = drop.negated, replace(change, before=base, after=now)
     detail = f"Of {differing.images:,} images, {differing.lost:,} turned wrong and {differing.gained:,} right."
-    verdict: ChangeVerdict = "inconclusive"
+    verdict = _verdict_on(differing, points)
     if not differing.lost + differing.gained:
-        verdict, detail, gain = "unchanged", "", Quantity.exactly(0)
-    elif drop.low > 0 and drop.value > points:
-        verdict = "regressed"
-    elif drop.high <= points:
-        verdict = "improved" if drop.high < 0 else "unchanged"
-    else:
+        detail, gain = "", Quantity.exactly(0)
+    elif verdict == "inconclusive":
         detail += f" {proportions.advice(differing, points)}"
     if differing.images < (most := max(before.images_scored, after.images_scored)):
         detail = (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from vitbench.results import columns, ranking, units
+from vitbench.results import columns, drops, ranking, reading, units
 from vitbench.results.columns import Column
 from vitbench.results.conditions import mixed_methods
 from vitbench.results.published import accuracy
@@ -12,6 +12,7 @@ from vitbench.results.variants import with_variants
 from vitbench.schema import metrics
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
+from vitbench.store import Run
 from vitbench.timing import proportions
 
 ESTIMATED = "estimated_throughput"
@@ -119,6 +120,18 @@ def own_score(rows: Sequence[Row], name: str | None) -> Column | None:
         raise InputError(f"--by takes a score, and {name} is a cost. Give costs a limit instead.")
     column.require_a_direction()
     return None if column.source == "published" else column
+
+
+def with_one_reference(candidates: list[Row], run: Run) -> list[Row]:
+    """Take several models' drops from the most accurate, unless they have a reference.
+
+    A model's drop from itself is no measure of what choosing it loses.
+    """
+    scored = {(row.case.label, row.ran.size) for row in candidates if row.accuracy}
+    if len(scored) < 2 or candidates[0].reference:
+        return candidates
+    among = [r for r in reading.every_row(run).values() if (r.case.label, r.ran.size) in scored]
+    return drops.from_reference(candidates, drops.most_accurate(among), among)
 
 
 def of_a_run(rows: Sequence[Row], size: tuple[int, int] | None, batch: int | None) -> list[Row]:

@@ -17,6 +17,9 @@ from vitbench.timing import intervals
 ColumnSource = Literal["metric", "supplied", "published", "setting"]
 
 
+_OF_THE_MACS = {"macs": 1, "flops": 2}
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -56,6 +59,13 @@ class Column:
     def shown(self, row: Row) -> float | None:
         figure = self.read(row)
         return figure.value / self.scale if figure else None
+
+    def drawn(self, row: Row) -> Quantity | None:
+        """Return the figure as a plot shows it: MACs that vary by image have their range as a bar."""
+        figure, spread = self.read(row), row.counts and row.counts.macs_range
+        if figure and spread and self.source == "metric" and self.name in _OF_THE_MACS:
+            return Quantity(figure.value, *(_OF_THE_MACS[self.name] * end for end in spread))
+        return figure
 
     def doubts(self, row: Row) -> list[str]:
         return row.doubts(self.name) if self.source != "setting" and self.read(row) else []
@@ -227,8 +237,19 @@ def measured_note(rows: Sequence[Row]) -> list[str]:
     counts = " to ".join(dict.fromkeys(f"{pick(n for _, n in scored):,}" for pick in (min, max)))
     text = f"Accuracy was measured on {counts} images of {words.listed(name for name, _ in scored)}, with 95% intervals."
     if any(row.disagreement for row in rows):
-        text += " A drop is from the same weights in eager fp32, paired image by image."
+        bases = words.listed(row.reference or "the same weights" for row in rows if row.accuracy)
+        text += f" A drop is from {bases} in eager fp32, paired image by image."
     return [text]
+
+
+def spread_note(rows: Sequence[Row]) -> list[str]:
+    """Say which models' MACs are means over images."""
+    varying = [row.name for row in rows if row.counts and row.counts.macs_median is not None]
+    if not varying:
+        return []
+    return [
+        f"The cost of {words.listed(varying, 4)} depends on the image, so MACs and times are means."
+    ]
 
 
 def provenance(chosen: Sequence[Column], rows: Sequence[Row], who: str = "the user") -> list[str]:

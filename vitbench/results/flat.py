@@ -125,6 +125,7 @@ def row(record: Record) -> dict[str, Any]:
         **_fields(counts, "inputs"),
         "macs_min": least_macs,
         "macs_max": most_macs,
+        **_fields(counts, "macs_median macs_sd"),
         **_fields(case, "weights images"),
         "count_method": _field(counts, "method"),
         **_fields(record.fvcore, "total skipped", prefix="fvcore_"),

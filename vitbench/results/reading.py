@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from vitbench.results import drops
 from vitbench.results.row import Environment, Row
 from vitbench.results.variants import with_variants
+from vitbench.schema.record import Record
 from vitbench.store import Run
 
 _NOT_RACED = "`tune` takes only the figures that its race needs, and did not take this one."
@@ -30,6 +31,10 @@ def every_row(run: Run, name: str = "") -> dict[str, Row]:
     places = {case.id: place for place, case in enumerate(info.plan.cases)}
     ids = sorted(run.results, key=lambda case_id: places.get(case_id, len(places)))
     rows = drops.attached([Row.of(run.results[id], name, environment=environment) for id in ids])
+    # An unfinished run may not have come to its reference yet.
+    if (reference := info.suite.get("reference")) and rows:
+        awaited = [Row.of(Record(case=c), name) for c in info.plan.cases if c.id not in run.results]
+        rows = drops.from_reference(rows, reference, [*rows, *awaited])
     return dict(zip(ids, _as_raced(rows) if run.tuned else rows, strict=True))
 
 

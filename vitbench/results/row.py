@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
 from vitbench.schema import names
-from vitbench.schema.accuracy import Disagreement
+from vitbench.schema.accuracy import Accuracy, Disagreement
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
 from vitbench.schema.turns import FIGURES
@@ -50,9 +50,14 @@ class Row(Record):
     environment: Environment = Environment()
     #: Whether its figures are from timm's tables, and not from a run.
     is_published: bool = False
-    #: How it did beside eager fp32, on the images that both had.
+    #: The model from which drops are taken, and ratios by default. Without one, a drop is `own_drop`.
+    reference: str | None = None
+    #: How it did beside that model in eager fp32, on the images that both had.
     drop: Quantity | None = None
     disagreement: Disagreement | None = None
+    reference_accuracy: Accuracy | None = None
+    #: What its settings alone cost it, against its own weights in eager fp32, if that may decide.
+    own_drop: Quantity | None = None
     #: The user's own figures and group.
     scores: dict[str, float] = {}
     group: str | None = None

@@ -34,6 +34,19 @@ def setting(word: str) -> str | None:
     return word if word in AXES else None
 
 
+def of_model(rows: Sequence[Row], model: str) -> list[Row]:
+    """Return the rows of one model, by its label or else its name. Raise InputError if there is no such one."""
+    meant = [row for row in rows if model in (row.case.label, row.name)]
+    meant = meant or [row for row in rows if model.casefold() in names_of(row)]
+    labels = list(dict.fromkeys(row.name for row in meant))
+    if not labels:
+        hint = did_you_mean(model, {row.case.label for row in rows})
+        raise InputError(f"This run has no model {model!r}.{hint}")
+    if len(labels) > 1:
+        raise InputError(f"{model} could be {' or '.join(labels)}. Use the label.")
+    return meant
+
+
 def names_of(row: Row) -> set[str]:
     model = row.case.model
     return {name.casefold() for name in (row.name, model, names.split(model)[1])}

@@ -45,6 +45,8 @@ class Prediction(Frozen):
     checksum: str | None = None
     #: True if an EXIF tag says to turn it.
     turned: bool | None = None
+    #: Its share of its batch's MACs, if the cost depends on the image.
+    macs: int | None = None
 
 
 class Accuracy(Frozen):

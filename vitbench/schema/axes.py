@@ -41,7 +41,7 @@ _PRECISION = choice(
     bfloat16="bf16",
 )
 _CAST = choice("autocast", "weights", amp="autocast")
-_BACKEND = choice("sdpa", "math", "flex")
+Backend = choice("sdpa", "math", "flex")
 _RUNTIME = choice(*names.runtimes(), ort="onnxruntime", onnx="onnxruntime", pytorch="torch")
 _ALLOCATOR = choice("system", "keep")
 _THREADS = Annotated[int, Field(ge=1, le=1024)]
@@ -84,7 +84,7 @@ class Settings(Frozen):
     ] = None
     attention: Annotated[
         str | None,
-        Axis("sdpa, math or flex. By default the model's choice.", _BACKEND, "{attention}"),
+        Axis("sdpa, math or flex. By default the model's choice.", Backend, "{attention}"),
     ] = None
     fuse: Annotated[
         bool,

@@ -58,8 +58,13 @@ class Counts(Frozen):
     uncounted_elements: dict[str, int] = {}
     #: What the model was called on, such as "3x224x224" or "colour 3x64x64, ids 77 int64".
     inputs: str | None = None
-    #: The least and the most among the `images`, if any were given. `macs` is then their median.
+    #: The tokens or positions in its last features.
+    output_tokens: int | None = None
+    #: If the cost depends on the image, `macs` is the mean and these are its spread. A stored run
+    #: that has only the range gave the median as `macs`.
     macs_range: tuple[int, int] | None = None
+    macs_median: int | None = None
+    macs_sd: float | None = None
     marks: tuple[Caveat, ...] = ()
     #: What a reader should know beside these figures, though they are right.
     notes: tuple[str, ...] = ()

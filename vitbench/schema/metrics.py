@@ -124,6 +124,8 @@ METRICS = {
                     shown=""),
     "activations": Metric("Activations", MetricUnit("elements", "M", 1e6), _COUNT, "activations",
                           "counts.activations", "counted", shown=""),
+    "output_tokens": Metric("Output tokens", MetricUnit("tokens", "tokens"), _COUNT, "output_tokens",
+                            "counts.output_tokens", "counted", shown=""),
     "fvcore": Metric("fvcore", _GIGA, _FVCORE, "fvcore_total", "fvcore.total", "counted",
                      shown="table"),
     "predicted_memory": Metric("Predicted memory", _BYTES, _PREDICTION,

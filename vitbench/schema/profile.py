@@ -43,6 +43,6 @@ class Profile(Frozen):
 
         No ceiling of the device bounds a model that mostly leaves it idle.
         """
-        if self.outside_seconds > self.latency.median_s / 2:
+        if self.outside_seconds > self.latency.centre_s / 2:
             return f"time {OUTSIDE}"
         return max(self.floor_seconds, key=self.floor_seconds.__getitem__)

@@ -65,6 +65,15 @@ class Conditions(Frozen):
     torch: str
 
 
+class InputCycle(Frozen):
+    """How inputs change between timed calls, for a model that one input cannot stand for."""
+
+    #: Each batch's images, by their positions. With none, two made-up inputs take turns.
+    batches: tuple[tuple[int, ...], ...] = ()
+    #: Whether a few values are drawn afresh for each call, since the model remembers its answers.
+    always_new: bool = False
+
+
 class Fate(Frozen):
     """A case, and how it ended."""
 
@@ -94,6 +103,7 @@ class Measured(Frozen):
     device_time: Series | None = None
     throughput: Series | None = None
     warmup: Warmup | None = None
+    input_cycle: InputCycle | None = None
     #: For how much of one call the GPU's kernels were running.
     busy_s: float | None = None
     compile_s: float | None = None
@@ -242,7 +252,7 @@ class Record(Measured, Fate):
         """Tell whether the GPU mostly waited for the host, so that the latency is the host's."""
         if self.busy_s is None or self.latency is None:
             return None
-        return self.busy_s < _LEAST_BUSY_SHARE * self.latency.median_s
+        return self.busy_s < _LEAST_BUSY_SHARE * self.latency.centre_s
 
     # The tables of metrics and of caveats name the rest.
 

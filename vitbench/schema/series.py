@@ -17,7 +17,7 @@ class Series(Frozen):
 
     samples_s: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
     median_s: PositiveFloat
-    #: Throughput has one, and it is then the centre.
+    #: Throughput has one, as has any time over inputs that change. It is then the centre.
     mean_s: PositiveFloat | None = None
     low_s: PositiveFloat
     high_s: PositiveFloat
@@ -37,7 +37,7 @@ class Series(Frozen):
 
     @property
     def milliseconds(self) -> Quantity:
-        return Quantity(1e3 * self.median_s, 1e3 * self.low_s, 1e3 * self.high_s)
+        return Quantity(1e3 * self.centre_s, 1e3 * self.low_s, 1e3 * self.high_s)
 
 
 class Warmup(Frozen):

@@ -48,6 +48,8 @@ class Turn(Frozen):
     others_s: float = 0.0
     spare_cores: int = 0
     usage: Usage | None = None
+    #: Whether its calls were whole passes through changing inputs, so that only their mean is typical.
+    cycles: bool = False
 
 
 class TurnSummary(Frozen):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vitbench.schema.preprocessing import Preprocessing
+from vitbench.subject.images import Patcher
 from vitbench.subject.subject import Inputs, Size
 
 
@@ -23,6 +24,7 @@ class Built(NamedTuple):
     weights: str | None = None
     #: Why its figures are not those that its library publishes.
     notes: tuple[str, ...] = ()
+    patcher: Patcher | None = None
 
 
 def one_of(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -1,10 +1,11 @@
 """Real images, as a model's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -50,6 +51,15 @@ def of_a_dataset(listing: Listing) -> tuple[bytes, ...]:
             f"dataset: none of {len(spare)} images that were tried can be read, such as {first}."
         )
     return tuple(contents)
+
+
+class Patcher(NamedTuple):
+    """A model's own processor, for one that takes an image as a list of patches."""
+
+    #: The size that it brings an image to.
+    size: tuple[int, int]
+    #: From an image of that size to its patches, as the model takes them.
+    cut: Callable[[Pixels], Tensor]
 
 
 @dataclass(frozen=True)
@@ -106,3 +116,17 @@ class Images:
         for n in range(min(len(batch), len(self))):
             prepared = self.prepare(self.contents[(first + n) % len(self)], rows.shape[-3])
             rows[n :: len(self)] = self.values([prepared], rows)
+
+
+@dataclass(frozen=True)
+class ImagesAsPatches(Images):
+    patcher: Patcher
+
+    def by_channel(self, batch: Tensor) -> Tensor:
+        return batch
+
+    def prepare(self, content: bytes, channels: int) -> Pixels:
+        return super().prepare(content, 3)
+
+    def values(self, prepared: Sequence[Pixels], like: Tensor) -> Tensor:
+        return torch.stack(list(map(self.patcher.cut, prepared))).to(like.device)

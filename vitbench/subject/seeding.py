@@ -1,5 +1,6 @@
 """Python's, NumPy's and torch's generators, so that a model is the same in every process."""
 
+import pickle
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,15 @@ def seed() -> None:
     random.seed(0)
     np.random.seed(0)
     torch.default_generator.manual_seed(0)
+
+
+def state() -> tuple[object, ...]:
+    """Return a value that changes whenever any generator is drawn from."""
+    of_torch = [torch.get_rng_state()]
+    if torch.cuda.is_initialized():
+        of_torch.append(torch.cuda.get_rng_state())
+    of_numpy = pickle.dumps(np.random.get_state())
+    return random.getstate(), of_numpy, *(tensor.numpy().tobytes() for tensor in of_torch)
 
 
 @contextmanager

@@ -36,7 +36,6 @@ class Source:
     given: nn.Module | None = None
     #: A caller's own tensors, in place of noise.
     examples: Inputs | None = None
-    first_image: int = 0
 
     @property
     def is_from_a_library(self) -> bool:
@@ -198,7 +197,7 @@ class Source:
                 "An exported or frozen model keeps the mode that it was saved in."
             )
         sample = self.examples or samples.choose(case, built)
-        size = samples.size_of(sample, case)
+        size = built.patcher.size if built.patcher else samples.size_of(sample, case)
         subject = Subject(
             built.model,
             sample,
@@ -206,10 +205,10 @@ class Source:
             size=size,
             native_size=built.native_size,
             images=self._images(built, sample, size or case.size),
+            patcher=built.patcher,
             classes=built.classes,
             built={"weights": built.weights} if built.weights else {},
             notes=built.notes,
-            first_image=self.first_image,
             random_weights=not case.weights and (self.is_from_a_library or bool(case.family)),
             differentiates_inputs=case.kind == "attention",
         )
@@ -256,6 +255,8 @@ class Source:
         if not (contents := self._real_images()):
             return None
         how = preprocessing.choose(self.case, built, self.folder, size)
+        if built.patcher:
+            return images.ImagesAsPatches(contents, size, how, built.patcher)
         made = images.Images(contents, size, how)
         if not any(map(made.fits, sample.tensors())):
             raise UnsupportedError(

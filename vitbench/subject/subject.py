@@ -7,18 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from vitbench.schema.case import Case
-from vitbench.subject.images import Images
+from vitbench.subject.images import Images, Patcher
 from vitbench.subject.inside import holdings, private
 from vitbench.subject.inside.tensors import tensors_in
 
 Size = tuple[int, int]
 Step = Callable[[], Any]
 HALF = {"fp16": torch.float16, "bf16": torch.bfloat16}
-_NOISE_TO_CALIBRATE = 8
+_NOISE_TO_CALIBRATE, _RENEWED_VALUES = 8, 4
+# Its own, so that seeding the others does not repeat its values.
+_RENEWING = np.random.default_rng(0)
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -34,6 +37,23 @@ class Inputs(NamedTuple):
 
     def first(self, rows: int, batch: int) -> Inputs:
         return self.map(lambda tensor: first_rows(tensor, rows, batch))
+
+    def _image(self) -> Tensor:
+        return max(self.tensors(), key=lambda tensor: (tensor.is_floating_point(), tensor.numel()))
+
+    def altered(self) -> Inputs:
+        """Return other inputs that are as valid: the largest tensor has its values moved round."""
+        image = self._image()
+        moved = image.detach().roll(image[0].numel() // 3 + 1 if image.ndim else 0)
+        return self.map(lambda tensor: moved if tensor is image else tensor)
+
+    def renewed(self) -> Inputs:
+        """Draw a few values of each sample afresh, in place, so that no cache has seen them."""
+        image = self._image().detach()
+        first_row: tuple[slice | int, ...] = (slice(None), *[0] * (image.ndim - 2))
+        corner = image[first_row][..., :_RENEWED_VALUES]
+        corner.copy_(torch.from_numpy(_RENEWING.random(corner.shape)))
+        return self
 
     def feed(self, model: Callable[..., Any]) -> Any:
         return model(*self.args, **self.kwargs)
@@ -54,6 +74,7 @@ class Subject:
     #: Real images in place of noise. A batch takes them in turn from `first_image`.
     images: Images | None = None
     first_image: int = 0
+    patcher: Patcher | None = None
     random_weights: bool = False
     #: What the model calls its outputs, if it does.
     classes: Sequence[str] = ()

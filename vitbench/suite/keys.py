@@ -54,6 +54,8 @@ class Suite(_Axes):
     name: str = "suite"
     description: str | None = None
     models: Several[ModelEntry]
+    reference: str | None = None
+    """The label of the model from which drops are taken, and ratios by default."""
     resolutions: Sizes | None = None
     """A side, HxW, `native`, or {from, to, step}. By default a built-in model's own, else 224."""
     images: str | None = None

@@ -9,6 +9,7 @@ from pydantic import (
 )
 
 from vitbench.schema import names
+from vitbench.schema.axes import Backend
 from vitbench.schema.heads import ADE20K_CLASSES, Head
 from vitbench.schema.sections import Section
 from vitbench.schema.spellings import Several, choice
@@ -55,6 +56,8 @@ class Model(Section):
     """One sample's shapes, in H and W. A list is positional and a mapping is keywords."""
     weights: str | None = None
     """A checkpoint file, or `pretrained`."""
+    attention: Backend | None = None
+    """In place of the suite's `attention`, for this model alone."""
     head: HeadEntry | None = None
     preprocess: PreprocessEntry | None = None
     scored_output: int | None = None
@@ -69,7 +72,8 @@ class Model(Section):
 
     @property
     def title(self) -> str:
-        settings = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
+        stated = self.args | ({"attention": self.attention} if self.attention else {})
+        settings = ", ".join(f"{key}={value}" for key, value in sorted(stated.items()))
         built = f"{self.name} ({settings})" if settings else self.name
         return self.label or (
             f"{built} + {self.head.for_a_case().describe()}" if self.head else built

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from vitbench.schema import names
+from vitbench.schema import names, words
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import CHANGE_OUTPUTS, DEFAULTS
 from vitbench.schema.case import Call, Case, Plan, Point
@@ -81,7 +81,7 @@ def _axes(suite: Suite, model: Model) -> dict[str, tuple[Any, ...]]:
 
     torch cannot run an .onnx file, so there the default runtime is another.
     """
-    axes = suite.axes()
+    axes = suite.axes() | ({"attention": (model.attention,)} if model.attention else {})
     if names.is_onnx(model.name):
         axes["runtime"] = tuple(r for r in axes["runtime"] if r != "torch") or (names.ONNX_RUNTIME,)
     return axes
@@ -228,7 +228,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
         settings["metrics"] = (metric.tracker.word if metric else "shapes",)
     for side, model, swept in _sides(suite, claim):
         settings["kind"] = "attention" if _is_operation(model) else "probe"
-        settings["runtime"] = _axes(suite, model)["runtime"][0]
+        settings |= {axis: _axes(suite, model)[axis][0] for axis in ("runtime", "attention")}
         for asked in _claim_sizes(suite, claim):
             size = _settled(asked, model, native)
             if size == names.NATIVE or not isinstance(claim, claim_keys.Formula):
@@ -320,6 +320,14 @@ def _merged(wanted: Iterable[_Wanted]) -> Plan:
     )
 
 
+def _check_the_reference(suite: Suite) -> None:
+    titles = [model.title for model in suite.models]
+    is_complete = not any(names.is_wildcard(model.name) for model in suite.models)
+    if suite.reference not in (None, *titles) and is_complete:
+        hint = did_you_mean(str(suite.reference), titles) or f" They are {words.listed(titles, 6)}."
+        raise BadKey(("reference",), f"no model has the label {suite.reference!r}.{hint}")
+
+
 def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
     """Turn a suite into cases.
 
@@ -327,6 +335,7 @@ def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
     """
     if (count := _planned_count(suite)) > MOST_CASES:
         raise BadKey((), f"this makes {count:,} cases, and the limit is {MOST_CASES:,}. Split it.")
+    _check_the_reference(suite)
     wanted = list(map(_Wanted, _sweep(suite, native or {})))
     for index, claim in enumerate(suite.claims):
         with blamed_on("claims", index):

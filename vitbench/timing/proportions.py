@@ -1,7 +1,7 @@
 """Intervals for a share of right answers, and for the difference of two on the same images."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 from vitbench.schema.accuracy import NOT_SCORED, RIGHT, Accuracy, Disagreement
@@ -96,3 +96,17 @@ def disagreement(first: Accuracy, second: Accuracy, top: int = 1) -> Disagreemen
 def on_shared_images(first: Accuracy, second: Accuracy, top: int = 1) -> list[float]:
     """Return each one's score on the images that both scored, in per cent."""
     return [100 * sum(hits) / len(hits) for hits in zip(*_shared(first, second, top), strict=True)]
+
+
+def growth_of_a_drop(before: Sequence[Accuracy], after: Sequence[Accuracy]) -> Disagreement | None:
+    """Count by how much each image moved a drop. Each side is a reference's score and a model's."""
+    scores = [*before, *after]
+    if not all(scores[0].is_of_the_same_images(other) for other in scores):
+        return None
+    shared = (
+        signs for signs in zip(*(s.ranks for s in scores), strict=False) if NOT_SCORED not in signs
+    )
+    hits = ([sign == RIGHT[0] for sign in signs] for signs in shared)
+    moves = [(base - model) - (old_base - old_model) for old_base, old_model, base, model in hits]
+    lost, gained = (sum(abs(move) for move in moves if move * sign > 0) for sign in (1, -1))
+    return Disagreement(lost, gained, max(len(moves), lost + gained)) if moves else None

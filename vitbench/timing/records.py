@@ -38,7 +38,7 @@ def timed(
 def _with_timings(
     record: Record, series: Mapping[str, Series], sittings: Sequence[Sitting], used: Sequence[Turn]
 ) -> Record:
-    calls = series.get("latency")
+    calls = None if used[0].cycles else series.get("latency")
     return record.but(
         **{figure: series[figure] for figure in record.case.figures_from_turns if figure in series},
         warmup=Warmup(

@@ -79,7 +79,9 @@ def fastest_calls(group: GroupTurns, figure: str) -> GroupTurns:
     """
 
     def fastest(turns: Sequence[Turn]) -> Turn:
-        seconds = min(min(turn.samples_s[figure]) for turn in turns)
+        # Among inputs that change, the fastest call would only be the cheapest input's.
+        of_a_turn = statistics.fmean if turns[0].cycles else min
+        seconds = min(of_a_turn(turn.samples_s[figure]) for turn in turns)
         return turns[0].model_copy(update={"lap": 0, "samples_s": {figure: (seconds,)}})
 
     return {case: list(map(fastest, _by_round(turns).values())) for case, turns in group.items()}
@@ -147,6 +149,10 @@ def _mean_times(turns: Sequence[Turn], figure: str) -> RoundTimes:
     }
 
 
+def _is_a_mean(turns: Sequence[Turn], figure: str) -> bool:
+    return figure == "throughput" or turns[0].cycles
+
+
 def _of_a_case(
     turns: Sequence[Turn], used: Sequence[Turn], figure: str, times: RoundTimes
 ) -> Series:
@@ -160,7 +166,7 @@ def _of_a_case(
         summaries.append(
             TurnSummary(round=turn.round, lap=turn.lap, calls=len(samples), set_aside=unused)
         )
-    is_mean = figure == "throughput"
+    is_mean = _is_a_mean(used, figure)
     centre = (statistics.fmean if is_mean else statistics.geometric_mean)(times.values())
     _, low, high = ratios.around(centre, round_times.time_margin(times))
     return Series(
@@ -179,10 +185,8 @@ def _of_a_case(
 def series(turns: GroupTurns, used: GroupTurns, figure: str, paired: Paired) -> dict[str, Series]:
     """Make one figure from the `used` turns, for each case that has it. `paired` has what they share."""
     used = {case: kept for case, kept in used.items() if figure in kept[0].samples_s}
-    if figure == "throughput":
-        times = {case: _mean_times(kept, figure) for case, kept in used.items()}
-    else:
-        times = _typical_times(used, figure)
+    times = {c: _mean_times(kept, figure) for c, kept in used.items() if _is_a_mean(kept, figure)}
+    times |= _typical_times({c: kept for c, kept in used.items() if c not in times}, figure)
     by_case = {
         case: _of_a_case(turns[case], kept, figure, times[case]) for case, kept in used.items()
     }

@@ -8,7 +8,7 @@ from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure
 from vitbench.schema.identity import Identity
 from vitbench.schema.profile import Profile
-from vitbench.schema.record import Record
+from vitbench.schema.record import InputCycle, Record
 from vitbench.schema.rounds import TurnResult
 from vitbench.schema.tuning import Shipment, Survey
 from vitbench.schema.turns import Footprint
@@ -47,6 +47,8 @@ class Job:
     identity: Identity | None = None
     #: The least batch that has left a GPU unusable to its process. The search stays under it.
     spoiling_batch: int | None = None
+    #: How its inputs change between timed calls, as its set-up found.
+    input_cycle: InputCycle | None = None
     #: For a check: import our models again, and from where.
     fresh_models: bool = False
     redirect: Redirect | None = None

@@ -18,26 +18,28 @@ import torch
 from vitbench.counting import counts, identities
 from vitbench.counting.counts import Counted
 from vitbench.counting.identities import Outline
+from vitbench.counting.over_images import OverImages
 from vitbench.host import cgroups, systems
 from vitbench.schema import names
-from vitbench.schema.axes import AXES
+from vitbench.schema.axes import AXES, DEFAULTS
 from vitbench.schema.case import Call
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import Failure, lack_of_room, summary
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.metrics import TRACKERS
-from vitbench.schema.record import Conditions, Measured, Record
+from vitbench.schema.record import Conditions, InputCycle, Measured, Record
 from vitbench.store import files, privacy
 from vitbench.subject import seeding
 from vitbench.subject.inside import float32
 from vitbench.subject.source import Source
 from vitbench.subject.sources import user_code
 from vitbench.subject.subject import Subject
-from vitbench.worker import devices, limits, runtimes
+from vitbench.worker import cycling, devices, limits, runtimes
+from vitbench.worker.cycling import Cycle
 from vitbench.worker.devices import Device, Launched, wall_seconds
 from vitbench.worker.requests import Job, Scoring, SpoiledBy
 from vitbench.worker.runtimes import Workload
-from vitbench.worker.trackers import fidelity, memory, readback
+from vitbench.worker.trackers import Tracked, adaptive, fidelity, memory, readback, repeats
 from vitbench.worker.trackers.turn import TurnTaker
 
 
@@ -58,7 +60,8 @@ class Session(ExitStack):
         super().__init__()
         self.job, self.case, self.timing, self._report = job, job.case, job.timing, report
         self.source = source or Source(job.case, job.folder)
-        self.record = Record(case=job.case)
+        self.record = Record(case=job.case, input_cycle=job.input_cycle)
+        self.macs_by_image: dict[int, int] = {}
 
     def note(self, measured: Measured) -> None:
         """Add to the record, and report it, so that a crash keeps what came before."""
@@ -93,11 +96,10 @@ class Session(ExitStack):
 
     def _subject(self) -> Subject:
         torch.manual_seed(0)  # a GPU's generator too
-        first_image = self.counted.image if self.case.images or self.case.dataset else 0
         loads_a_file = isinstance(runtimes.named(self.case.runtime), runtimes.FromFile)
         identifies = self.record.identity or (loads_a_file and self.job.exports)
         outline = self._outline if identifies and not self.job.identity else None
-        subject = self.build(replace(self.source, first_image=first_image))
+        subject = self.build(self.source)
         if outline:
             self._outline = outline.with_weights_of(subject)
             self.record = self.record.but(identity=self._outline.identity)
@@ -223,6 +225,15 @@ class Session(ExitStack):
         self.note(workload.measured | Measured(preprocessing=how))
         return workload
 
+    def _cycle(self, plan: InputCycle | None, device: str) -> Cycle:
+        workload = self.workload
+        return cycling.of(plan, workload, self.source, self.subject, self.batch, device)
+
+    @cached_property
+    def cycle(self) -> Cycle:
+        """Return the inputs that timed calls go through."""
+        return self._cycle(self.record.input_cycle, self.device.name)
+
     def _log_traceback(self) -> None:
         if self.job.log:
             with suppress(OSError):
@@ -259,7 +270,7 @@ class Session(ExitStack):
             self.note(Measured(property_error=self._property_error(case.call)))
             return
         counted = self.counted
-        self.note(Measured(counts=counted.counts.keeping(case.modules)))
+        self.note(Measured(counts=adaptive.until_all_are_counted(counted).keeping(case.modules)))
         if self.source.given is None:  # a caller's own model is never built again
             self.note(Measured(identity=self._outline.identity))
         limits.check_backend(case, counted.counts)
@@ -267,11 +278,11 @@ class Session(ExitStack):
             self.note(Measured(batch_size=self.batch))
         self.track("shapes")
         if not case.uses_device:
+            self._count_over_images(adaptive.on_the_cpu)
             return
         limits.check_affordable(self.source, self.job, self.device, counted, self.batch)
         reference = fidelity.unchanged(self.source)
-        seen = self._within_the_memory_limit()
-        self.note(seen.measured)
+        seen = self._first_calls()
         self.call_seconds = seen.seconds_per_call
         limits.check_peak(self.job, seen.peak_bytes)
         self.track("device")
@@ -285,13 +296,41 @@ class Session(ExitStack):
                 self.track("quiet")
             self.note(Measured(telemetry=watched.telemetry, missing=watched.missing))
 
+    def _count_over_images(self, trace: Callable[[Tracked], OverImages]) -> OverImages | None:
+        if not self.counted.may_vary_by_image:
+            return None
+        over_images = trace(self)
+        self.note(adaptive.measured(self, self.counted, over_images))
+        if self.record.counts and self.record.counts.macs_range:
+            self.macs_by_image = over_images.macs_by_position()
+        return over_images
+
+    def _first_calls(self) -> memory.Observed:
+        """Observe memory, and learn whether one input can stand for all. If not, take the worst."""
+        # Another runtime's memory is all that this process gains, so torch must be done by then.
+        is_torch = self.case.runtime == DEFAULTS["runtime"]
+        over_images = None if is_torch else self._count_over_images(adaptive.on_the_cpu)
+        seen = self._within_the_memory_limit()
+        self.note(seen.measured)
+        self.note(repeats.check(self, seen.answer))
+        seen = seen._replace(answer=[])
+        over_images = over_images or self._count_over_images(adaptive.on_its_device)
+        if (plan := self.record.input_cycle) is None:
+            return seen
+        heaviest = tuple(batch.positions for batch in over_images.heaviest()) if over_images else ()
+        cycle = self._cycle(plan.model_copy(update={"batches": heaviest}), "cpu")
+        worst = max(seen, memory.observe(self, cycle), key=lambda observed: observed.peak_bytes)
+        self.note(worst.measured)
+        return worst
+
     def note_busy_time(self) -> None:
         """Note how long the device works in a call.
 
         Call this after every timing in this process.
         """
         if isinstance(self.device, Launched) and not self.workload.served:
-            seconds = self.device.busy_seconds(self.workload.step)
+            of_a_pass = self.device.busy_seconds(self.cycle.through(self.workload.step))
+            seconds = of_a_pass and of_a_pass / self.cycle.calls
             unseen = {} if seconds else {"busy_time": "The profiler saw no kernel on the GPU."}
             self.note(Measured(busy_s=seconds, missing=unseen))
 

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from vitbench.report.notes import mark_notes, method_notes
 from vitbench.report.plots.chart import LINES_A_KIN, Chart, Curve, Derivation, Dot, Panel, Scale
+from vitbench.results import columns
+from vitbench.results.columns import Column
 from vitbench.results.conditions import mixed_methods
 from vitbench.results.row import Row, grouped
 from vitbench.results.variants import shared_settings
@@ -56,7 +58,8 @@ def drawable(row: Row, metric: str) -> bool:
 
 
 def shown(row: Row, metric: str) -> Quantity:
-    return row.figures[metric].over(METRICS[metric].unit.scale)
+    figure = columns.of_metric(metric).drawn(row) or row.figures[metric]
+    return figure.over(METRICS[metric].unit.scale)
 
 
 def _extremes(lines: Mapping[str, Sequence[Row]], metric: str) -> set[str]:
@@ -68,6 +71,13 @@ def _extremes(lines: Mapping[str, Sequence[Row]], metric: str) -> set[str]:
     values = {title: row.figures[metric].value for title, row in placed if row.ran.size == size}
     ranked = sorted(values, key=values.__getitem__)
     return {*ranked[:_EXTREMES], *ranked[-_EXTREMES:]}
+
+
+def spread_bars(rows: Sequence[Row], used: Sequence[Column]) -> list[str]:
+    """Explain the bars on MACs, if there are any."""
+    if any(column.drawn(row) != column.read(row) for column in used for row in rows):
+        return ["A bar on MACs runs from the cheapest image to the dearest."]
+    return []
 
 
 def chart(
@@ -119,7 +129,8 @@ def chart(
         )
         for (variant, method), group in list(groups.items())[:_MOST_PANELS]
     ]
-    notes = [*method_notes(rows, metric), *mark_notes(rows, metric, "macs")]
+    notes = [*spread_bars(rows, [columns.of_metric(metric)]), *method_notes(rows, metric)]
+    notes += [*mark_notes(rows, metric, "macs")]
     if len(named) < len(lines):
         notes.append(f"All {len(lines)} models are drawn, and the lowest and highest are named.")
     if undrawn := [variant for variant, _ in groups][_MOST_PANELS:]:

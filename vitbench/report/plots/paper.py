@@ -140,7 +140,7 @@ def _caption(rows: Sequence[Row], used: Sequence[Column], front: Sequence[Row]) 
         parts.append("The grey band is the Pareto front.")
     if any(pareto.pretraining(row, x, y) for row in rows):
         parts.append("Models trained on more data are not part of any line or front.")
-    parts += columns.provenance(used, rows)
+    parts += columns.provenance(used, rows) + columns.spread_note(rows)
     parts += [note for column in used for note in method_notes(rows, column.name)]
     names = [column.name for column in used]
     return " ".join([*parts, *mark_notes(rows, *names)])
@@ -168,7 +168,7 @@ def _distinct(rows: Sequence[Row], used: Sequence[Column]) -> list[Row]:
 
 
 def _shown(row: Row, column: Column) -> Quantity:
-    return (column.read(row) or Quantity.exactly(0)).over(column.scale)
+    return (column.drawn(row) or Quantity.exactly(0)).over(column.scale)
 
 
 def _corners(front: Sequence[Row], x: Column, y: Column) -> list[tuple[float, float]]:
@@ -264,5 +264,5 @@ def chart(
     )
     areas = {f"{size_by.heading}: {units.number(v)}": v / most for v in (least, most) if size_by}
     inches = _INCHES.get(options.width, (options.width, 1.75 + 0.23 * options.width))
-    caption = _caption(rows, used, on_front)
+    caption = " ".join([_caption(rows, used, on_front), *curves.spread_bars(rows, used)])
     return Chart("figure", caption, [panel], "print", inches, in_legend, areas, of_counts, notices)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from vitbench.report.tables import Cell, Table
+from vitbench.results import selection
 from vitbench.results.columns import Column
 from vitbench.results.row import Row, grouped
 from vitbench.schema import metrics
 from vitbench.schema.case import Case
-from vitbench.schema.errors import InputError, did_you_mean
 
 
 class Field(NamedTuple):
@@ -75,16 +75,14 @@ def table(
 
 def _base_finder(rows: Sequence[Row], model: str) -> Callable[[Row], Row | None]:
     """Return what finds that model, by its label or else its name, at a row's size and settings."""
-    meant = [row for row in rows if row.case.label == model]
-    meant = meant or [r for r in rows if model in (r.case.model, r.case.model.partition(":")[2])]
-    labels = list(dict.fromkeys(row.name for row in meant))
-    if not labels:
-        hint = did_you_mean(model, {row.case.label for row in rows})
-        raise InputError(f"This run has no model {model!r}.{hint}")
-    if len(labels) > 1:
-        raise InputError(f"{model} could be {' or '.join(labels)}. Use the label.")
+    meant = selection.of_model(rows, model)
     bases = {(row.ran.size, row.variant): row for row in meant}
     return lambda row: bases.get((row.ran.size, row.variant))
+
+
+def reference_among(rows: Sequence[Row]) -> str | None:
+    """Return the run's reference, unless it was left out of these rows."""
+    return next((row.name for row in rows if row.name == row.reference), None)
 
 
 def ratio_fields(

@@ -148,14 +148,17 @@ def table(
     relative_to: str | None = None,
     form: Form = "data",
 ) -> Table:
-    """Return the table of these columns, with ratios to `relative_to` or else to the fastest."""
+    """Return the table of these columns, with ratios to `relative_to`, the reference or the fastest."""
     chosen, brief = _columns(rows, names, form), form == "brief"
     speed = next((column.name for column in chosen if column.name in metrics.TIMED), None)
-    fastest = _fastest(rows, speed) if speed and not names and relative_to is None else {}
+    reference = cases.reference_among(rows) if relative_to is None and not names else None
+    to_the_fastest = speed and not (names or relative_to or reference)
+    fastest = _fastest(rows, speed) if speed and to_the_fastest else {}
     naming, fields = list(_naming(rows, brief)), list(_group_and_batch(rows, brief))
     for column in chosen:
         fields += _fields_of(column, rows, form)
-        fields += cases.ratio_fields(column, rows, relative_to, cells.ratio_cell)
+        base = reference if reference and column.name == (speed or "macs") else relative_to
+        fields += cases.ratio_fields(column, rows, base, cells.ratio_cell)
         if form == "page" and column.name == "macs" and any(row.case.head for row in rows):
             fields += [Field(title, partial(_share, name=name)) for name, title in _SHARES.items()]
         if fastest and column.name == speed:
@@ -164,7 +167,11 @@ def table(
         fields.append(Field("Status", _status))
     laid_out = cases.table(rows, naming, fields)
     body = list(map(_with_reasons, laid_out.body, rows)) if form == "page" else laid_out.body
-    notes = _notes(rows, chosen, bool(fastest or relative_to), brief) if rows else []
+    notes = (
+        _notes(rows, chosen, bool(fastest or relative_to or (reference and speed)), brief)
+        if rows
+        else []
+    )
     if fastest and brief:
         bases = {base.key: base for base in fastest.values()}.values()
         notes.insert(1, f"The fastest is {named_cases(bases)}.")

@@ -166,7 +166,7 @@ def _caption(rows: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> s
             level = "90%" if column.is_estimate else "95%"
             widest = math.ceil(100 * max(widths))
             parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
-    parts += columns.provenance(chosen, rows, who="us")
+    parts += columns.provenance(chosen, rows, who="us") + columns.spread_note(rows)
     if has_bold:
         contests = {(row.ran.size, row.variant) for row in rows}
         several = len(contests) > 1 and len(rows) > len({row.name for row in rows})

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._ops import HigherOrderOperator
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
 __all__ = ["FakeTensorMode", "HigherOrderOperator", "tree_map_only"]
@@ -22,6 +22,15 @@ class OperatorMode(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # the default wrapper imports dynamo, which takes longer than a count
+
+
+def without_operator_modes() -> Any:
+    """Return a context in which operators run for real, unseen by any trace or fake mode."""
+    return _disable_current_modes()
+
+
+def is_fake(tensor: Tensor) -> bool:
+    return isinstance(tensor, FakeTensor)
 
 
 def schema(operator: Any) -> Any:

@@ -23,7 +23,9 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
     elif isinstance(value, Mapping):
         yield from tensors_in(list(value.values()))
     elif dataclasses.is_dataclass(value) and not isinstance(value, type | nn.Module):
-        yield from tensors_in([getattr(value, f.name) for f in dataclasses.fields(value)])
+        # Not through getattr, which some of transformers' configs make raise.
+        fields = getattr(value, "__dict__", None)
+        yield from tensors_in(fields or [getattr(value, f.name) for f in dataclasses.fields(value)])
 
 
 def outputs_in(value: Any) -> list[Tensor]:

@@ -7,6 +7,7 @@ from vitbench.schema.record import Record
 from vitbench.subject.source import Source
 from vitbench.subject.subject import Subject
 from vitbench.timing.keys import Timing
+from vitbench.worker.cycling import Cycle
 from vitbench.worker.devices import Device
 from vitbench.worker.runtimes import Workload
 
@@ -18,6 +19,8 @@ class Tracked(Protocol):
     timing: Timing
     #: What has been found so far.
     record: Record
+    #: Each image's MACs by its position, if they vary.
+    macs_by_image: dict[int, int]
 
     @property
     def batch(self) -> int: ...
@@ -29,6 +32,8 @@ class Tracked(Protocol):
 
     @property
     def workload(self) -> Workload: ...
+    @property
+    def cycle(self) -> Cycle: ...
     @property
     def predictions_file(self) -> Path | None: ...
 

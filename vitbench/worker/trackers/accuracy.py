@@ -17,7 +17,7 @@ from vitbench.schema.caveats import GUESSED_SCORE, Caveat
 from vitbench.schema.record import Measured
 from vitbench.schema.words import printable
 from vitbench.store import files
-from vitbench.subject import datasets, labels, seeding
+from vitbench.subject import image_sets, labels, seeding
 from vitbench.subject.datasets import pixels, streaming
 from vitbench.subject.datasets.classes import ClassMap
 from vitbench.subject.datasets.listing import Listing
@@ -111,6 +111,7 @@ class _Scorer:
                 rank=None if broken else rank,
                 checksum=item.checksum,
                 turned=item.turned or None,
+                macs=self._session.macs_by_image.get(position),
             )
 
     def predictions(self, positions: Sequence[int]) -> Iterator[Prediction]:
@@ -235,11 +236,10 @@ def accuracy(session: Tracked) -> Iterator[Measured]:
     case = session.source.case
     if not case.dataset:
         return
-    listing = datasets.listing(case.dataset, session.source.folder)
+    listing, positions = image_sets.of(case, session.source.folder)
     chosen = listing.chosen(case.dataset.limit)
-    calibrated_on = set(listing.spare() if case.precision == "int8" and not case.images else ())
     first, scorer = session.workload.fresh_inputs().map(Tensor.cpu), _Scorer(session, listing)
-    tally = _scored(session, scorer, listing, [p for p in chosen if p not in calibrated_on])
+    tally = _scored(session, scorer, listing, positions)
     session.workload.put(first)
     scores, class_map = scorer.classes()
     yield Measured(notes=(*listing.notes, *_notes(tally, len(chosen), session.subject)))

@@ -7,5 +7,5 @@ from vitbench.worker.trackers import Tracked
 
 
 def energy(session: Tracked) -> Iterator[Measured]:
-    session.device.measure_energy(session.workload.step, session.batch)
+    session.device.measure_energy(session.cycle.advancing(session.workload.step), session.batch)
     yield Measured()

@@ -120,17 +120,18 @@ def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
     """
     workload, device, latency = session.workload, session.device, session.record.latency
     assert latency
-    activities = _activities(device)
+    activities, cycle = _activities(device), session.cycle
+    step, eager = cycle.through(workload.step), cycle.through(workload.eager)
     tries: list[tuple[float, list[Operator], Any]] = []
     deadline = time.monotonic() + _SECONDS
     while len(tries) < _FEWEST_TRIES or (len(tries) < _MOST_TRIES and time.monotonic() < deadline):
-        before = min(wall_seconds(device, workload.step) for _ in range(2))
+        before = min(wall_seconds(device, step) for _ in range(2))
         # Hooks would make a compiled model compile again, as another program.
         ranges = nullcontext() if session.record.case.compile else _named_ranges(workload.model)
         with ranges, torch.profiler.profile(activities=activities, profile_memory=True) as run:
-            wall_seconds(device, workload.eager)  # a graph's replay shows no operators
-        plain = statistics.fmean([before, wall_seconds(device, workload.step)])
-        whole = plain if device.is_host else latency.median_s
+            wall_seconds(device, eager)  # a graph's replay shows no operators
+        plain = statistics.fmean([before, wall_seconds(device, step)])
+        whole = plain if device.is_host else latency.centre_s * cycle.calls
         operators = _operators(run.events(), not device.is_host, whole)
         tries.append((sum(operator.share for operator in operators), operators, run))
     total, operators, run = sorted(tries, key=lambda attempt: attempt[0])[len(tries) // 2]

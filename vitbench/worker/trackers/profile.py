@@ -87,6 +87,11 @@ def floors(
     return totals
 
 
+def _for_one_call(totals: Counter[str], calls: int) -> Share:
+    means = {name: total / calls for name, total in totals.items()}
+    return Share.model_validate({n: v if n == "seconds" else round(v) for n, v in means.items()})
+
+
 def profile(session: Tracked, trace_file: Path) -> Profile:
     """Profile a session whose memory and latency have been measured."""
     workload, device, record = session.workload, session.device, session.record
@@ -104,16 +109,18 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
         plain_kernels(workload.model),
         trace.watching(workload.inputs.tensors()),
     ):
-        workload.eager()
+        session.cycle.through(workload.eager)()
     # The optimiser's update is timed as a kind of its own, and like any count leaves its MACs out.
     work = [piece for piece in trace.work if not piece.operator.startswith(_UPDATES)]
     by_kind: dict[str, Counter[str]] = defaultdict(Counter)
     by_module: dict[str, Counter[str]] = {
         name: Counter() for name, _ in workload.model.named_modules()
     }
-    for (module, kind), share in _shares(work, operators, record.latency.median_s).items():
+    calls = session.cycle.calls
+    for (module, kind), share in _shares(work, operators, calls * record.latency.centre_s).items():
         for total in (by_kind[kind], *(by_module[name] for name in lineage(module))):
             total.update(share)
+    least = floors(work, macs_rate, byte_rate, launch_seconds)
     return Profile(
         case=case,
         hardware=device.hardware,
@@ -121,17 +128,21 @@ def profile(session: Tracked, trace_file: Path) -> Profile:
         peak_memory_bytes=record.memory.peak_bytes,
         uncounted=tuple(sorted({piece.operator for piece in work if piece.kind == "uncounted"})),
         warnings=tuple(record.warnings()),
-        by_kind={kind: Share(**share) for kind, share in by_kind.items()},
-        by_module={name: Share(**share) for name, share in by_module.items() if share},
+        by_kind={kind: _for_one_call(share, calls) for kind, share in by_kind.items()},
+        by_module={name: _for_one_call(share, calls) for name, share in by_module.items() if share},
         ceiling_flops=2 * macs_rate,
         ceiling_bytes_per_second=byte_rate,
-        floor_seconds=floors(work, macs_rate, byte_rate, launch_seconds),
+        floor_seconds={cause: seconds / calls for cause, seconds in least.items()},
     )
 
 
 def own_seconds(session: Tracked) -> dict[str, float]:
     """Return each module's forward time less its children's: the median over a few calls."""
-    device, model, step = session.device, session.workload.model, session.workload.eager
+    device, model, step = (
+        session.device,
+        session.workload.model,
+        session.cycle.advancing(session.workload.eager),
+    )
     names = {module: name for name, module in model.named_modules()}
     calls: list[Counter[str]] = []
     stack: list[str] = []

@@ -93,14 +93,15 @@ def _attention(
     return _Attention(seen, True, False)
 
 
-def _count_marks(counted: Counted, trace: Trace, batch: int) -> Iterator[str]:
+def _count_marks(counted: Counted, trace: Trace, batch: int, always_new: bool) -> Iterator[str]:
     ran, expected = (
         sum(work.macs for work in trace.work if work.on_input),
         batch * counted.macs_on_input,
     )
     unpadded = ran - sum(work.padding_macs for work in trace.work if work.on_input)
     # Other images cost otherwise, and the counts already say so.
-    if expected not in (ran, unpadded) and not (counted.depends_on_values and batch > 1):
+    is_for_one_image = counted.depends_on_values and (batch > 1 or always_new)
+    if expected not in (ran, unpadded) and not (is_for_one_image or counted.may_vary_by_image):
         yield f"the model that ran did {ran:,} MACs on its batch, where the count gives {expected:,}"
     unknown = {work.operator for work in trace.work if work.kind == "uncounted"}
     if unknown := unknown - set(counted.counts.uncounted):
@@ -180,7 +181,8 @@ def check(session: Tracked, counted: Counted, operators: set[str]) -> Measured:
     case, marks, trace = session.source.case, [], None
     try:
         trace, rows = _largest_trace(session)
-        on_counts = list(_count_marks(counted, trace, rows))
+        cycle = session.record.input_cycle
+        on_counts = list(_count_marks(counted, trace, rows, bool(cycle and cycle.always_new)))
     except Exception as error:
         on_counts = [f"the count could not be checked against the real run ({summary(error)})"]
     marks += [Caveat.of("unconfirmed_count", text) for text in on_counts]

@@ -6,14 +6,17 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import torch
 
 from vitbench.host import resources, systems
+from vitbench.schema import words
 from vitbench.schema.rounds import TurnResult
 from vitbench.schema.series import Warmup
 from vitbench.schema.turns import Turn
+from vitbench.subject.subject import Step
 from vitbench.worker.devices import Clocked, Shared, wall_seconds
 from vitbench.worker.trackers import Tracked
 
@@ -72,30 +75,48 @@ class TurnTaker:
 
     def __init__(self, session: Tracked, core: int | None = None, thorough: bool = False) -> None:
         self._session = session
-        device, step = session.device, session.workload.step
+        device, self._cycle = session.device, session.cycle
+        whole_pass = self._cycle.through(session.workload.step)
         self._methods = dict(_METHODS)
         if isinstance(device, Clocked):
             self._methods["device_time"] = f"{device.clock} around one batch"
         if not device.is_host:
             self._methods["throughput"] = _QUEUED
-            wall_seconds(device, step)  # the first call loads libraries and tries algorithms
+            wall_seconds(device, whole_pass)  # the first call loads libraries and tries algorithms
+        if self._cycle.changes:
+            over = f", as the mean over {words.counted(self._cycle.calls, 'input')}"
+            self._methods = {figure: method + over for figure, method in self._methods.items()}
         self._cores, patience = resources.allowed_cores(), THOROUGH if thorough else BRIEF
         with nullcontext() if core is None else resources.then_pinned(core):
             self.warmup, self._call_seconds = warm_up(
-                lambda: wall_seconds(device, step), session.timing.seconds, patience
+                lambda: wall_seconds(device, whole_pass) / self._cycle.calls,
+                session.timing.seconds,
+                patience,
             )
 
+    def _each_call(self, clock: Callable[[Step], float], calls: int) -> tuple[float, ...]:
+        step, seconds = self._session.workload.step, []
+        for _ in range(calls):
+            self._cycle.advance()
+            seconds.append(clock(step))
+        return tuple(seconds)
+
+    def _in_whole_passes(self, calls: int) -> int:
+        return math.ceil(calls / self._cycle.calls) * self._cycle.calls
+
     def _samples(self, calls: int) -> dict[str, tuple[float, ...]]:
-        device, step = self._session.device, self._session.workload.step
+        device, step = self._session.device, self._cycle.advancing(self._session.workload.step)
+        calls = self._in_whole_passes(calls)
         asked, samples = self._session.record.case.metrics, {}
         if "latency" in asked or device.is_host:
-            samples["latency"] = tuple(wall_seconds(device, step) for _ in range(calls))
+            samples["latency"] = self._each_call(partial(wall_seconds, device), calls)
         if device.is_host:
             return samples | {"throughput": samples["latency"]}
         if "latency" in asked and isinstance(device, Clocked):
-            samples["device_time"] = tuple(device.device_seconds(step) for _ in range(calls))
+            samples["device_time"] = self._each_call(device.device_seconds, calls)
         if "throughput" in asked:
             queued = max(_FEWEST_QUEUED, math.ceil(_PIPELINE_SECONDS / self._call_seconds))
+            queued = self._in_whole_passes(queued)
             stretches = range(math.ceil(calls / queued))
             samples["throughput"] = tuple(wall_seconds(device, step, queued) for _ in stretches)
         return samples
@@ -122,7 +143,8 @@ class TurnTaker:
             after = systems.this.usage()
             elapsed, waited, others = rivals.so_far()
         if device.is_host:  # load may have come or gone since the warm-up
-            self._call_seconds = statistics.median_low(samples["latency"])
+            typical = statistics.fmean if self._cycle.changes else statistics.median_low
+            self._call_seconds = typical(samples["latency"])
         # More threads than cores wait for one another, which is part of the case.
         can_tell = device.is_host and threads <= len(self._cores)
         turn = Turn(
@@ -132,6 +154,7 @@ class TurnTaker:
             others_s=others,
             spare_cores=max(len(self._cores) - threads, 0),
             usage=after.since(before) if before and after and device.is_host else None,
+            cycles=self._cycle.changes,
         )
         missing = resources.lacking_in_timings() if device.is_host else {}
         missing |= watched.missing

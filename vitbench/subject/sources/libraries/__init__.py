@@ -93,10 +93,8 @@ def as_saved_by_its_library(model: torch.nn.Module, file: Path) -> Any:
     state, place = checkpoints.unwrapped(checkpoints.read(file))
     if state.keys() >= (model_keys := model.state_dict().keys()):
         return file
-    with (
-        _without_progress_bars(),
-        suppress(RuntimeError, ValueError),
-    ):  # our own loader says what does not fit
+    # Our own loader says what does not fit.
+    with _without_progress_bars(), suppress(RuntimeError, ValueError):
         kind: Any = type(model)
         loaded, faults = kind.from_pretrained(
             None, config=model.config, state_dict=state, output_loading_info=True

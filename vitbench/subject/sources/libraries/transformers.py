@@ -14,10 +14,12 @@ from vitbench.schema.errors import InputError, did_you_mean, summary
 from vitbench.subject import image_processors
 from vitbench.subject.built import Built, four_levels, one_of
 from vitbench.subject.inside.inspection import sides
+from vitbench.subject.sources.libraries import vision_towers
 from vitbench.subject.subject import Inputs, Size
 from vitbench_models import UnsupportedError
 
 _BACKENDS = {"math": "eager", "sdpa": "sdpa", "flex": "flex_attention"}
+_ONLY_DEFAULTS = "it has transformers' default settings, which need not be any published model's"
 _IMAGE_KEYWORDS = ("pixel_values", "pixel_values_videos")
 
 
@@ -25,8 +27,14 @@ def names() -> list[str]:
     raise InputError("A wildcard cannot search the Hugging Face hub. Name each hf: model.")
 
 
+def _is_a_model_type(name: str) -> bool:
+    return name in transformers.CONFIG_MAPPING and not Path(name).exists()
+
+
 @functools.cache
 def _stored(name: str) -> Any:
+    if _is_a_model_type(name):
+        return transformers.CONFIG_MAPPING[name]()
     try:
         return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
@@ -42,7 +50,10 @@ def _config(name: str, case: Case) -> Any:
     for key in case.args:
         if not hasattr(stored, key):
             raise InputError(f"hf:{name} has no setting {key!r}.{did_you_mean(key, vars(stored))}")
-    settings = stored.to_dict() | case.args
+    settings = stored.to_dict()
+    for key, value in case.args.items():
+        is_a_part = isinstance(getattr(stored, key), transformers.PretrainedConfig)
+        settings[key] = settings[key] | value if is_a_part and isinstance(value, dict) else value
     if settings.get("use_pretrained_backbone"):
         settings["use_pretrained_backbone"] = False  # it would be a download
     backend = {"attn_implementation": _BACKENDS[case.attention]} if case.attention else {}
@@ -95,8 +106,15 @@ def _sample(name: str, model: Any, case: Case) -> Inputs | None:
     return Inputs((), {keyword: one_of(*shape)}) if keyword else None
 
 
+def _is_a_tower(config: Any, case: Case) -> bool:
+    return case.inputs is None and vision_towers.writes_text(config)
+
+
 def lines(name: str, case: Case) -> list[str]:
     kind = _class(name, _config(name, case))
+    takes_a_grid = vision_towers.grid_argument(kind.forward) and case.inputs is None
+    if takes_a_grid or _is_a_tower(_config(name, case), case) or _is_a_model_type(name):
+        raise UnsupportedError(f"No code can be written that builds hf:{name} as it was measured.")
     arguments = repr(str(Path(name).resolve()) if Path(name).exists() else name)
     arguments += f", **{case.args}" if case.args else ""
     config = f"transformers.AutoConfig.from_pretrained({arguments})"
@@ -120,17 +138,25 @@ def lines(name: str, case: Case) -> list[str]:
 def build(name: str, case: Case) -> Built:
     config = _config(name, case)
     kind, notes = _class(name, config), []
+    loads, is_a_tower = case.weights == "pretrained", _is_a_tower(config, case)
     try:
-        loads = case.weights == "pretrained"
-        model = (kind.from_pretrained(name, config=config) if loads else kind(config)).float()
+        if is_a_tower:
+            model = vision_towers.tower(name, config, loads).float()
+        else:
+            model = (kind.from_pretrained(name, config=config) if loads else kind(config)).float()
     except ValueError as error:
         if not case.attention:
             raise
         raise UnsupportedError(f"hf:{name} cannot use {case.attention}. {summary(error)}") from None
     towers = hasattr(model, "get_image_features") and hasattr(model, "get_text_features")
-    if towers and case.inputs is None:
+    if (towers or is_a_tower) and case.inputs is None:
         _keep_the_image_tower(model)
         notes.append("the image tower alone")
+    patched = None
+    if case.inputs is None and vision_towers.grid_argument(model.forward):
+        patched = vision_towers.take_patches(model, name, case.size, gives_tokens=is_a_tower)
+    elif is_a_tower:
+        vision_towers.give_image_tokens(model, name)
     native, accepted = native_size(name, case), inspect.signature(model.forward).parameters
     if "interpolate_pos_encoding" in accepted and case.size != native:
         model.register_forward_pre_hook(_interpolate_positions, with_kwargs=True)
@@ -138,13 +164,20 @@ def build(name: str, case: Case) -> Built:
             notes.append("position table interpolated on every call")
     model.vitbench_attention, model.vitbench_note = case.attention, "; ".join(notes)
     labels = [label for _, label in sorted((getattr(config, "id2label", None) or {}).items())]
-    return Built(
+    built = Built(
         model,
         _sample(name, model, case),
         native,
         functools.partial(image_processors.preprocessing, name),
         classes=() if labels[:1] == ["LABEL_0"] else labels,
         weights=f"hf:{name}" if loads else None,
+        notes=(_ONLY_DEFAULTS,) if _is_a_model_type(name) and not case.args else (),
+    )
+    if patched is None:
+        return built
+    sample = Inputs((), {"pixel_values": one_of(*patched.shape)})
+    return built._replace(
+        sample=sample, patcher=patched.patcher, preprocessing=lambda: patched.preprocessing
     )
 
 
@@ -177,9 +210,8 @@ def _as_a_backbone(base: Any) -> nn.Module:
     state, network_state = base.state_dict(), network.state_dict()
     prefix = "" if network_state.keys() & state.keys() else f"{base.base_model_prefix}."
     taken = {prefix + key: value for key, value in state.items() if prefix + key in network_state}
-    if any(
-        network_state[key].ndim > 1 for key in network_state.keys() - taken.keys()
-    ):  # only its norms may be new
+    # Only its norms may be new.
+    if any(network_state[key].ndim > 1 for key in network_state.keys() - taken.keys()):
         raise UnsupportedError(
             f"{type(network).__name__} does not take {type(base).__name__}'s weights."
         )
