@@ -3,18 +3,19 @@
 python benchmarks/adaptive_cost.py FOLDER_OF_IMAGES
 """
 
+import math
 import runpy
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import vitbench
@@ -29,9 +30,15 @@ PREPROCESS = {
 }
 
 
+def attention_flops(q: torch.Size, k: torch.Size, v: torch.Size, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(q[:-1]) * k[-2] * (q[-1] + v[-1])
+
+
 def plain_macs(model: nn.Module, batches: tuple[Tensor, ...]) -> float:
-    # torch's counter has no formula for the CPU's fused attention.
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    # torch's counter has no formula for the CPU's fused attention. Unfused, it would round
+    # otherwise, and a few similarities would fall on the other side of the threshold.
+    fused = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention_flops}
+    with FlopCounterMode(display=False, custom_mapping=fused) as counter:
         for batch in batches:
             model(batch)
     return counter.get_total_flops() / 2 / IMAGES

@@ -171,10 +171,10 @@ def photos(tmp_path):
     return tmp_path
 
 
-def test_images_give_the_spread_and_the_median_is_what_runs(photos):
+def test_images_give_the_mean_and_the_spread(photos):
     model = {"name": "research_nets.py:Pruning", "preprocess": {"crop_fraction": 1}}
     record = only(models=model, resolutions=8, images=str(photos), metrics="memory")
-    assert (record.counts.macs, record.counts.macs_range) == (16 * 30, (8 * 30, 40 * 30))
+    assert (record.counts.macs, record.counts.macs_range) == (64 * 10, (8 * 30, 40 * 30))
     assert record.warnings() == []
     (photos / "d.jpg").write_text("not an image")
     with pytest.raises(InputError, match=r"cannot read .*d\.jpg"):

@@ -116,3 +116,10 @@ def test_sparse_frozen_and_compiled_forms_are_recognised():
     script = torch.jit.script(layer)
     assert private.is_frozen(torch.jit.freeze(script)) and not private.is_frozen(script)
     assert private.uncompiled(torch.compile(layer)) is layer and private.uncompiled(layer) is None
+
+
+def test_operators_can_run_for_real_inside_a_fake_mode():
+    with private.FakeTensorMode():
+        assert private.is_fake(torch.ones(2))
+        with private.without_operator_modes():
+            assert torch.ones(2).sum().item() == 2

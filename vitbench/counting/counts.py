@@ -107,6 +107,9 @@ def _is_a_refused_size(source: Source, error: Exception) -> bool:
 def disposable(source: Source, device: str) -> Iterator[Subject]:
     """Yield the subject on "meta" or "cpu", in a form that may be changed."""
     subject = source.build_for_shapes() if device == "meta" else source.build()
+    if source.is_plainly_ours:  # so it was built in that form, and looking would take as long again
+        yield subject
+        return
     if device == "meta" and holdings.is_opaque(subject.model):
         raise RuntimeError("Its weights have no form without data.")
     tensors = holdings.held_tensors(subject.model)
@@ -146,7 +149,7 @@ def plain_kernels(model: nn.Module) -> Iterator[None]:
 
 def _traced(subject: Subject, following: Following, inputs: Inputs) -> Trace:
     model, training = subject.model, subject.training
-    trace = Trace(model)
+    trace = Trace(model, may_repeat_attention=True)
     with plain_kernels(model), torch.set_grad_enabled(training), trace.watching(inputs.tensors()):
         with following():
             outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]

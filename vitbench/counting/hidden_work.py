@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from vitbench.counting.origins import Origins, Work
+from vitbench.counting.repeated_attention import RepeatedAttention
 from vitbench.counting.unwritten import OUTSIDE
 
 _CHOOSE_ONLY_KERNELS = (
@@ -27,6 +28,7 @@ class NeedsTheCpu(Exception):
 class _Watcher(Protocol):
     work: list[Work]
     origins: Origins
+    may_repeat_attention: bool
 
     @property
     def module(self) -> str: ...
@@ -41,6 +43,7 @@ class HiddenWork(TorchFunctionMode):
     def __init__(self, trace: _Watcher) -> None:
         super().__init__()
         self.trace = trace
+        self._attention = RepeatedAttention(trace.origins)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -50,6 +53,8 @@ class HiddenWork(TorchFunctionMode):
             return (a.conj().unsqueeze(-2) @ b.unsqueeze(-1))[..., 0, 0]
         if (normed := norm_of_one_value(func, args, kwargs)) is not None:
             return normed
+        if func is nn.functional.scaled_dot_product_attention and self.trace.may_repeat_attention:
+            return self._attention.call(func, args, kwargs, self.trace.module, self.trace.work)
         name = getattr(func, "__name__", None)
         if name in self.LEAVES_TORCH:
             self.trace.work.append(

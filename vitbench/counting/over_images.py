@@ -26,8 +26,7 @@ class Batch(NamedTuple):
 
 
 def _mean(batches: Sequence[Batch]) -> float:
-    costs = [batch.macs_per_image for batch in batches]
-    return statistics.fmean(costs, [len(batch.positions) for batch in batches])
+    return statistics.fmean(batch.macs_per_image for batch in batches)
 
 
 class OverImages:
@@ -117,7 +116,9 @@ class OverImages:
 
         The batches are sorted by cost and cut into equal parts, and each part gives its most typical.
         """
-        ordered = sorted(self.batches, key=lambda batch: batch.macs_per_image)
+        # Once for each of its images, since the last batch may be short.
+        every = (batch for batch in self.batches for _ in batch.positions)
+        ordered = sorted(every, key=lambda batch: batch.macs_per_image)
         true_mean = _mean(ordered)
 
         def one_of_each(parts: int) -> list[Batch]:
@@ -125,12 +126,15 @@ class OverImages:
             return [_most_typical(ordered[part[0] : part[-1] + 1]) for part in places]
 
         def error(chosen: list[Batch]) -> float:
-            mean = statistics.fmean(batch.macs_per_image for batch in chosen)
-            return abs(mean / true_mean - 1) if true_mean else 0
+            return abs(_mean(chosen) / true_mean - 1) if true_mean else 0
 
         room = max(_MOST_IMAGES_TIMED // len(self.batches[0].positions), _FEWEST_TIMED)
         most = min(len(ordered), _MOST_TIMED, room)
-        fewest = most if len(ordered) <= 2 * _FEWEST_TIMED else _FEWEST_TIMED
+        fewest = (
+            min(len(self.batches), most)
+            if len(self.batches) <= 2 * _FEWEST_TIMED
+            else _FEWEST_TIMED
+        )
         choices = [one_of_each(parts) for parts in range(fewest, most + 1)]
         best = min(choices, key=lambda chosen: max(error(chosen), _NEAR_THE_MEAN))
         return sorted(best), error(best)

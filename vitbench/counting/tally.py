@@ -52,8 +52,9 @@ def precisions(work: Iterable[Work]) -> list[str]:
 
 class Tally:
     def __init__(self, model: nn.Module, trace: Trace) -> None:
-        self._trace, self._modules = trace, holdings.named_modules(model)
-        self._places = holdings.named_modules(model, repeats=True)
+        self._trace, self._places = trace, holdings.named_modules(model, repeats=True)
+        first_names = {id(module): name for name, module in reversed(self._places.items())}
+        self._modules = {n: m for n, m in self._places.items() if first_names[id(m)] == n}
         self._held = {id(module): holdings.held(module) for module in self._modules.values()}
         weights = [
             t for tensors in self._held.values() for t in tensors.parameters + tensors.unpacked
@@ -80,11 +81,18 @@ class Tally:
         activations: Counter[str] = Counter()
         elementwise: Counter[str] = Counter()
         largest: Counter[str] = Counter()
+        by_module: dict[str, list[Work]] = {}
         for work in self._trace.work:
-            for name in lineage(work.module):
-                macs[name] += work.macs
-                (activations if work.macs else elementwise)[name] += work.elements
-                largest[name] = max(largest[name], work.elements)
+            by_module.setdefault(work.module, []).append(work)
+        for module, done in by_module.items():
+            own_macs, most = sum(work.macs for work in done), max(work.elements for work in done)
+            of_products = sum(work.elements for work in done if work.macs)
+            of_the_rest = sum(work.elements for work in done) - of_products
+            for name in lineage(module):
+                macs[name] += own_macs
+                activations[name] += of_products
+                elementwise[name] += of_the_rest
+                largest[name] = max(largest[name], most)
         held: dict[str, dict[Hashable, Tensor]] = {name: {} for name in self._modules}
         holders: dict[Hashable, list[str]] = {}
         for name in self._places:

@@ -41,8 +41,10 @@ class Trace(private.OperatorMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, may_repeat_attention: bool = False) -> None:
         super().__init__()
+        #: If so, `work` is whole, but some operators are never dispatched.
+        self.may_repeat_attention = may_repeat_attention
         self.work: list[Work] = []
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._modules = modules = holdings.named_modules(model)

@@ -41,6 +41,13 @@ class Source:
     def is_from_a_library(self) -> bool:
         return names.split(self.case.model)[0] in libraries.PACKAGES
 
+    @property
+    def is_plainly_ours(self) -> bool:
+        """Tell whether this is a built-in model with no weights loaded, and nothing done to it."""
+        return bool(self.case.family) and not (
+            self.given or self.case.weights or self._transforms()
+        )
+
     def at(self, size: tuple[int, int]) -> Source:
         return replace(
             self, case=self.case.model_copy(update={"height": size[0], "width": size[1]})

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from vitbench.schema.axes import MODE
 from vitbench.schema.errors import did_you_mean
-from vitbench.schema.metrics import COUNTED, MEASURED, METRICS, TOP
+from vitbench.schema.metrics import COUNTED, MEASURED, METRICS, SCORED, TOP
 from vitbench.schema.sections import Section
 from vitbench.schema.spellings import Batch, OneOrMore, Several, Share, SizeOrNative, Sizes, choice
 from vitbench.suite.model_keys import Model
@@ -17,7 +17,8 @@ MODULE_FIGURES = ("macs", "flops", "params", "activations", "shape", "tokens")
 _MetricName: Any = choice(
     *COUNTED,
     *MEASURED,
-    *TOP,
+    *SCORED,
+    drop="top1_drop",
     parameters="params",
     top1="measured_top1",
     top5="measured_top5",

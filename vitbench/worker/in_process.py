@@ -1,5 +1,6 @@
 """A suite that needs no device, counted in the caller's own process or in forks of it."""
 
+import gc
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
@@ -33,6 +34,7 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
             suite.timing,
             loaded.folder,
             memory_limit=suite.memory_limit,
+            is_stored=False,
         )
         for case in cases
     ]
@@ -42,6 +44,7 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
     if lanes < 2 or not fork or any(case.fuse or case.weights or not case.family for case in cases):
         return list(map(_counted, jobs))
     first = _counted(jobs[0])  # so that torch's late imports happen once
+    gc.freeze()  # or each fork's first collection would copy every page
     # multiprocessing's own pool ends its workers with a signal, and hangs if one of them misses it.
     with ProcessPoolExecutor(lanes, multiprocessing.get_context("fork")) as pool:
         return [first, *pool.map(_counted, jobs[1:])]

@@ -47,6 +47,8 @@ class Job:
     identity: Identity | None = None
     #: The least batch that has left a GPU unusable to its process. The search stays under it.
     spoiling_batch: int | None = None
+    #: Whether its record is kept, and so needs an identity.
+    is_stored: bool = True
     #: How its inputs change between timed calls, as its set-up found.
     input_cycle: InputCycle | None = None
     #: For a check: import our models again, and from where.

@@ -271,7 +271,8 @@ class Session(ExitStack):
             return
         counted = self.counted
         self.note(Measured(counts=adaptive.until_all_are_counted(counted).keeping(case.modules)))
-        if self.source.given is None:  # a caller's own model is never built again
+        # A caller's own model is never built again, and a count that is not stored is never resumed.
+        if self.source.given is None and self.job.is_stored:
             self.note(Measured(identity=self._outline.identity))
         limits.check_backend(case, counted.counts)
         if case.batch_size != "max" or case.uses_device or "predicted_memory" in case.metrics:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from vitbench.subject.inside import private
-from vitbench.subject.inside.tensors import is_plain, tensors_in
+from vitbench.subject.inside.tensors import LEAVES, is_plain, tensors_in
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
@@ -23,7 +23,12 @@ class Held(NamedTuple):
 
 
 def _attributes(module: nn.Module) -> dict[str, Any]:
-    return {name: value for name, value in vars(module).items() if name not in _OF_EVERY_MODULE}
+    """Return the attributes that could hold a tensor or a layer."""
+    attributes = vars(module)
+    names = attributes.keys() - _OF_EVERY_MODULE
+    if all(type(attributes[name]) in LEAVES for name in names):  # as in most modules
+        return {}
+    return {name: value for name, value in attributes.items() if name in names}
 
 
 def _modules_in(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, nn.Module]]:
@@ -36,8 +41,8 @@ def _modules_in(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, nn
 
 def roots(model: nn.Module) -> dict[str, nn.Module]:
     """Return the model, and the layers that it keeps in plain lists and dicts, where torch does not look."""
-    by_name, known = {"": model}, {id(module) for module in model.modules()}
     waiting = list(model.named_modules())
+    by_name, known = {"": model}, {id(module) for _, module in waiting}
     for path, module in waiting:
         for attribute, value in _attributes(module).items():
             for name, hidden in _modules_in(f"{path}.{attribute}".lstrip("."), value):

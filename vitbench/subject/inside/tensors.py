@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vitbench.subject.inside import private
 
-_LEAVES = frozenset({type(None), bool, int, float, str, torch.dtype, torch.device})
+LEAVES = frozenset({type(None), bool, int, float, str, torch.dtype, torch.device})
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
@@ -18,7 +18,7 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
         yield value
     elif isinstance(value, list | tuple):
         for item in value:
-            if type(item) not in _LEAVES:  # counting spends much of its time here
+            if type(item) not in LEAVES:  # counting spends much of its time here
                 yield from tensors_in(item)
     elif isinstance(value, Mapping):
         yield from tensors_in(list(value.values()))

@@ -82,7 +82,7 @@ def measured(session: Tracked, counted: Counted, over_images: OverImages) -> Mea
     batches, error = over_images.to_time()
     positions = tuple(batch.positions for batch in batches)
     result |= Measured(input_cycle=earlier_cycle.model_copy(update={"batches": positions}))
-    if error > _MOST_TIMING_ERROR:
+    if case.is_timed and error > _MOST_TIMING_ERROR:
         text = f"the mean MACs of the batches that were timed are {error:.0%} from those of all"
         result |= Measured(marks=(Caveat.of("untypical_batches", text),))
     return result
