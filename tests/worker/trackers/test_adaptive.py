@@ -62,7 +62,7 @@ def test_the_spread_is_in_the_row_and_in_plots(photos):
     )
     chart = paper.chart([row], *map(columns.of_metric, ("macs", "params")), paper.Options())
     (dot,) = chart.panels[0].traces[0].dots
-    assert dot.x.high == pytest.approx(2 * dot.x.low) and "cheapest image" in chart.caption
+    assert dot.x.high == pytest.approx(2 * dot.x.low) and "cheapest batch" in chart.caption
 
 
 def test_a_model_that_only_looks_at_a_value_keeps_its_row(photos):
@@ -76,7 +76,7 @@ def test_memory_is_the_worst_seen(photos):
 
 
 def test_a_case_that_stops_early_does_not_pass_one_image_off_as_the_mean(photos):
-    record = measured("AnyGoesOn", photos, metrics="memory", memory_limit="0.1kB")
+    record = measured("AnyGoesOn", photos, metrics="memory", batch_sizes=64, memory_limit="1kB")
     assert record.status != "ok" and not record.decides("macs")
 
 

@@ -76,7 +76,7 @@ def _extremes(lines: Mapping[str, Sequence[Row]], metric: str) -> set[str]:
 def spread_bars(rows: Sequence[Row], used: Sequence[Column]) -> list[str]:
     """Explain the bars on MACs, if there are any."""
     if any(column.drawn(row) != column.read(row) for column in used for row in rows):
-        return ["A bar on MACs runs from the cheapest image to the dearest."]
+        return ["Along MACs, a bar is the range from the cheapest batch to the dearest."]
     return []
 
 
