@@ -53,7 +53,7 @@ def test_pick_never_takes_a_models_drop_from_itself_for_its_loss(tmp_path):
     stored_run(tmp_path, scored, **KEYS)
     assert fitting(tmp_path, "--max-drop", 1) == ["Whole"]
     assert "A drop is from Whole" in " ".join(invoke("pick", tmp_path, "--max-drop", 1).split())
-    assert fitting(tmp_path, "--max-drop", 1, "--where", "model=Cut") == ["Cut"]
+    assert fitting(tmp_path, "--max-drop", 1, "--where", "model=Cut") == []
     assert fitting(tmp_path, "--max-drop", 1, "--relative-to", "Cut") == ["Whole", "Cut"]
 
 

@@ -1,5 +1,7 @@
 """Encoders that take patches and a grid, and what they give to whatever follows."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -103,8 +105,25 @@ def test_a_classifiers_output_tokens_are_those_before_its_pooling(name, size, to
     assert vitbench.count(name, size).output_tokens == tokens
 
 
-def test_what_is_no_encoder_has_no_output_tokens():
-    assert output_tokens.of({"backbone": (1, 8, 7, 7), "": (100, 4)}, (224, 224)) is None
+@pytest.mark.parametrize(
+    ("shapes", "tokens"),
+    [
+        ({"": (1, 8, 3136)}, 3136),
+        ({"stem": (1, 8, 56, 56), "encoder": (5, 1, 8), "": (1, 10)}, 5),
+        ({"stem": (1, 256, 8), "kept": (97, 8), "": (1, 10)}, None),
+        ({"backbone": (1, 8, 7, 7), "": (100, 4)}, None),
+        ({"": (1, 8, 224, 224)}, None),
+        ({"decoder": (1, 100, 8), "": (1, 100, 8)}, None),
+    ],
+)
+def test_output_tokens_are_right_or_empty(shapes, tokens):
+    assert (
+        output_tokens.of(SimpleNamespace(last_shapes=shapes, widths={8, 10}), (224, 224)) == tokens
+    )
+
+
+def test_a_value_that_the_image_was_added_to_is_no_longer_known():
+    assert counts.count(source("adaptive_nets.py:HaltsOnASum", 8)).counts.macs == 8 * 8 * 8 * 3
 
 
 def test_a_row_says_when_patches_leave_an_edge_out():

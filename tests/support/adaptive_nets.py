@@ -1,5 +1,6 @@
 """Models that one call cannot stand for."""
 
+import collections
 import functools
 import random
 
@@ -119,3 +120,28 @@ class ReadsItsWindows(nn.Module):
         _, lengths = (places // torch.tensor(16, device=x.device)).unique(return_counts=True)
         parts = tokens[:, places % 1 == 0].split(lengths.tolist(), 1)
         return torch.cat([self.mix(F.scaled_dot_product_attention(t, t, t)) for t in parts], 1)
+
+
+class KeepsABank(Plain):
+    def __init__(self):
+        super().__init__()
+        self.bank = collections.deque(maxlen=4)
+
+    def forward(self, x):
+        self.bank.append(x)
+        return super().forward(torch.cat(list(self.bank)))[-len(x) :]
+
+
+class KeepsLookalikes(KeepsEveryAnswer):
+    def forward(self, x):
+        key = int(x[..., -1, :].sum() * 100)
+        if key not in self.answers:
+            self.answers[key] = Plain.forward(self, x)
+        return self.answers[key]
+
+
+class HaltsOnASum(Plain):
+    def forward(self, x):
+        total, y = torch.zeros((), device=x.device), self.stem(x)
+        torch._foreach_add_([total], [y.abs().mean()])
+        return y if total > 0 else self.deep(y)

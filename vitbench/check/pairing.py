@@ -98,6 +98,10 @@ def _to_time(side: Side, named: Sequence[str], batch: int, keep_memory: bool) ->
     return Side(replace(side.job, case=case, input_cycle=record.input_cycle), record, side.reads)
 
 
+def _have_the_same_images(old: Side, new: Side) -> bool:
+    return len({side.record.identity and side.record.identity.inputs for side in (old, new)}) == 1
+
+
 def compare(
     sweep: Sweep, old: Side, new: Side, named: Sequence[str], settings: Check, cases: int
 ) -> tuple[list[Change], Side, Side]:
@@ -111,6 +115,10 @@ def compare(
     keep_memory = is_free_to_choose and new.job.case.on_host and systems.this.can_keep_memory
     # With `max` the two may differ, and only the smaller fits both.
     batch = min(side.record.batch_size or 1 for side in (old, new))
+    cycles = [side.record.input_cycle for side in (old, new)]
+    if all(cycle and cycle.batches for cycle in cycles) and _have_the_same_images(old, new):
+        # Each side chose batches of its own, and the difference between those is no slowdown.
+        old = old._replace(record=old.record.but(input_cycle=cycles[1]))
     sides = {
         OLD: _to_time(old, named, batch, keep_memory),
         NEW: _to_time(new, named, batch, keep_memory),

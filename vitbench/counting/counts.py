@@ -46,7 +46,7 @@ class Counted(NamedTuple):
 def count(source: Source, *, executed: bool = True) -> Counted:
     """Count a source's model, and leave a given model as it was.
 
-    Without `executed`, fast paths are not traced and `executed_macs` repeats `macs`.
+    Without `executed`, fast paths and later calls are not traced, and `executed_macs` repeats `macs`.
     """
     with torch.inference_mode(False), seeding.restored():
         try:
@@ -158,12 +158,14 @@ def _traced(subject: Subject, following: Following, inputs: Inputs) -> Trace:
     return trace
 
 
-def _steady(source: Source, subject: Subject, device: str, following: Following) -> Steady:
+def _steady(
+    source: Source, subject: Subject, device: str, following: Following, is_brief: bool = False
+) -> Steady:
     seeding.seed()  # so that a model that drops layers at random counts the same each time
     # Training is meant to draw and to keep state. Our own models' calls are alike, as tests show.
     if subject.training or source.case.family:
         return Steady(_traced(subject, following, subject.inputs(1, device)))
-    return steady_state.traced(partial(_traced, subject, following), subject, device)
+    return steady_state.traced(partial(_traced, subject, following), subject, device, is_brief)
 
 
 def _count(
@@ -176,7 +178,7 @@ def _count(
     has_a_fast_path = executed and inspection.has_shortcuts(model)
     fast = _steady(source, subject, device, following).trace if has_a_fast_path else None
     inspection.set_backend(model, "math")
-    trace, unsteady, done_once = _steady(source, subject, device, following)
+    trace, unsteady, done_once = _steady(source, subject, device, following, not executed)
     if source.case.checkpointing and not trace.recomputed:
         raise UnsupportedError("Its switch for checkpointing is on, and it recomputes nothing.")
     tally, ran = Tally(model, trace), (fast or trace).work
@@ -196,7 +198,7 @@ def _count(
         "inputs": subject.describe(),
         "marks": tuple(marks),
         "notes": (*_notes(source, subject, trace, counts), *done_once),
-        "output_tokens": None if source.case.head else output_tokens.of(trace.shapes, subject.size),
+        "output_tokens": None if source.case.head else output_tokens.of(trace, subject.size),
         "observed": _observed(source, subject, precisions(trace.work)),
     }
     return Counted(

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from vitbench.counting.unwritten import written_by
 from vitbench.schema.errors import is_unsupported
 from vitbench.subject.inside import private
 from vitbench.subject.inside.tensors import is_plain, storage_key, tensors_in
@@ -98,8 +99,12 @@ class _KnownValues(private.OperatorMode):
         return out
 
     def _follow(self, func: Any, args: Any, kwargs: dict[str, Any], out: Any, known: bool) -> None:
-        made = [tensor for tensor in tensors_in(out) if is_plain(tensor) and _has_no_data(tensor)]
-        if not made or not hasattr(func, "is_view"):
+        if not hasattr(func, "is_view"):  # an operator of higher order
+            return
+        outputs = [*tensors_in(out), *written_by(func, args, kwargs)]
+        if not (
+            made := [tensor for tensor in outputs if is_plain(tensor) and _has_no_data(tensor)]
+        ):
             return
         # A view shares its twin, unless it is the fake form of a real literal.
         if func.is_view and _has_no_data(args[0]):

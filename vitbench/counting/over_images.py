@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vitbench.counting import output_tokens
 from vitbench.counting.tracing import Trace
@@ -16,6 +17,8 @@ from vitbench.subject.subject import Size
 # A turn goes through every batch that is timed, and they all wait in the device's memory.
 _FEWEST_TIMED, _MOST_TIMED, _MOST_IMAGES_TIMED = 8, 64, 2048
 _NEAR_THE_MEAN = 0.02
+# A traced time may be so many times as far from its mean as the MACs may.
+_NOISE_OF_SECONDS = 2
 
 
 class Batch(NamedTuple):
@@ -23,10 +26,26 @@ class Batch(NamedTuple):
     macs_per_image: float
     #: What its largest operator reads and writes.
     most_bytes: int
+    #: While it was traced. Work with no MACs, such as a detector's suppression, shows only here.
+    seconds_per_image: float
 
 
-def _mean(batches: Sequence[Batch]) -> float:
-    return statistics.fmean(batch.macs_per_image for batch in batches)
+def _means(batches: Sequence[Batch]) -> NDArray[np.float64]:
+    return np.mean([(batch.macs_per_image, batch.seconds_per_image) for batch in batches], axis=0)
+
+
+def _errors(batches: Sequence[Batch], true_means: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return how far these batches' mean MACs and seconds are from the true ones, as shares."""
+    return np.abs(_means(batches) - true_means) / np.where(true_means, true_means, 1)
+
+
+def _most_typical(batches: Sequence[Batch]) -> Batch:
+    means = _means(batches)
+    # A traced time is noisy, so it only settles what the MACs leave open.
+    return min(
+        batches,
+        key=lambda b: (abs(b.macs_per_image - means[0]), abs(b.seconds_per_image - means[1])),
+    )
 
 
 class OverImages:
@@ -42,7 +61,7 @@ class OverImages:
         self._activations_by_module: Counter[str] = Counter()
         self._uncounted: set[str] = set()
 
-    def add(self, positions: tuple[int, ...], trace: Trace) -> None:
+    def add(self, positions: tuple[int, ...], trace: Trace, seconds: float) -> None:
         images, total, on_input = len(positions), 0, 0
         for work in trace.work:
             if work.kind == "uncounted":
@@ -55,10 +74,10 @@ class OverImages:
                     self._macs_by_module[name] += macs
                     self._activations_by_module[name] += work.elements
         most_bytes = max((work.bytes_moved for work in trace.work), default=0)
-        self.batches.append(Batch(positions, total / images, most_bytes))
+        self.batches.append(Batch(positions, total / images, most_bytes, seconds / images))
         self._images += images
         self._on_input.add(on_input / images)
-        self._tokens += [output_tokens.of(trace.shapes, self._size, images)] * images
+        self._tokens += [output_tokens.of(trace, self._size, images)] * images
 
     def always_cost(self, macs_on_input: int) -> bool:
         return self._on_input == {macs_on_input}
@@ -112,34 +131,23 @@ class OverImages:
         return list({by_macs, max(self.batches, key=lambda batch: batch.most_bytes)})
 
     def to_time(self) -> tuple[list[Batch], float]:
-        """Return a few batches that stand for all, and how far their mean MACs are from the true mean.
+        """Return a few batches that stand for all, and how far their mean cost is from the true mean.
 
         The batches are sorted by cost and cut into equal parts, and each part gives its most typical.
         """
         # Once for each of its images, since the last batch may be short.
         every = (batch for batch in self.batches for _ in batch.positions)
-        ordered = sorted(every, key=lambda batch: batch.macs_per_image)
-        true_mean = _mean(ordered)
-
-        def one_of_each(parts: int) -> list[Batch]:
-            places = np.array_split(np.arange(len(ordered)), parts)
-            return [_most_typical(ordered[part[0] : part[-1] + 1]) for part in places]
-
-        def error(chosen: list[Batch]) -> float:
-            return abs(_mean(chosen) / true_mean - 1) if true_mean else 0
-
+        ordered = sorted(every, key=lambda batch: (batch.macs_per_image, batch.seconds_per_image))
         room = max(_MOST_IMAGES_TIMED // len(self.batches[0].positions), _FEWEST_TIMED)
         most = min(len(ordered), _MOST_TIMED, room)
-        fewest = (
-            min(len(self.batches), most)
-            if len(self.batches) <= 2 * _FEWEST_TIMED
-            else _FEWEST_TIMED
-        )
-        choices = [one_of_each(parts) for parts in range(fewest, most + 1)]
-        best = min(choices, key=lambda chosen: max(error(chosen), _NEAR_THE_MEAN))
-        return sorted(best), error(best)
-
-
-def _most_typical(batches: Sequence[Batch]) -> Batch:
-    mean = _mean(batches)
-    return min(batches, key=lambda batch: abs(batch.macs_per_image - mean))
+        are_few = len(self.batches) <= 2 * _FEWEST_TIMED
+        true_means, tried = _means(ordered), []
+        for parts in range(min(len(self.batches), most) if are_few else _FEWEST_TIMED, most + 1):
+            places = np.array_split(np.arange(len(ordered)), parts)
+            chosen = [_most_typical(ordered[part[0] : part[-1] + 1]) for part in places]
+            in_macs, in_seconds = _errors(chosen, true_means)
+            tried.append((max(in_macs, in_seconds / _NOISE_OF_SECONDS), sorted(chosen)))
+            if tried[-1][0] <= _NEAR_THE_MEAN:
+                break
+        error, best = min(tried)
+        return best, float(error)

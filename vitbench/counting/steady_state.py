@@ -1,19 +1,15 @@
 """Whether a model's first call stands for the later ones, and what they cost if it does not."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
-
-from torch import nn
 
 from vitbench.counting.tracing import Trace
 from vitbench.schema.caveats import Caveat
 from vitbench.subject import seeding
-from vitbench.subject.inside import holdings
 from vitbench.subject.subject import Inputs, Subject
 
 # One more call that draws its path could take the same one by chance.
 _CALLS_THAT_DRAW = 4
-_TORCHS_OWN = frozenset(vars(nn.Module())) - {"_parameters", "_buffers"}
 
 
 class Steady(NamedTuple):
@@ -22,28 +18,21 @@ class Steady(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def _attributes(model: nn.Module) -> Iterator[object]:
-    """Yield all that the modules refer to, and what is in their lists and dicts."""
-    for module in holdings.named_modules(model).values():
-        for value in (value for name, value in vars(module).items() if name not in _TORCHS_OWN):
-            yield value
-            if isinstance(value, dict | list | set):
-                yield from value.values() if isinstance(value, dict) else value
-
-
 def _macs(trace: Trace, on_input: bool) -> int:
     return sum(work.macs for work in trace.work if work.on_input == on_input)
 
 
-def traced(call: Callable[[Inputs], Trace], subject: Subject, device: str) -> Steady:
-    """Trace a call, and later ones too if it left anything behind that could change them."""
-    inputs = subject.inputs(1, device)
-    attributes, generators = list(_attributes(subject.model)), seeding.state()
+def traced(
+    call: Callable[[Inputs], Trace], subject: Subject, device: str, is_brief: bool
+) -> Steady:
+    """Trace a call, and then later ones to compare it with.
+
+    With `is_brief`, those are left out unless the first did work that it might keep.
+    """
+    inputs, generators = subject.inputs(1, device), seeding.state()
     first = call(inputs)
     drew = seeding.state() != generators
-    kept_something = list(map(id, _attributes(subject.model))) != list(map(id, attributes))
-    # Work on weights alone may be kept where no attribute shows it, as by functools.cache.
-    if not (drew or kept_something or _macs(first, on_input=False)):
+    if is_brief and not _macs(first, on_input=False):
         return Steady(first)
     if device != "meta":  # so that the next call is no repeat, whose answer may be cached
         call(subject.inputs(1, device).altered())

@@ -47,6 +47,8 @@ class Trace(private.OperatorMode):
         self.may_repeat_attention = may_repeat_attention
         self.work: list[Work] = []
         self.shapes: dict[str, tuple[int, ...]] = {}
+        #: Each module's latest output, in the order in which they last finished.
+        self.last_shapes: dict[str, tuple[int, ...]] = {}
         self._modules = modules = holdings.named_modules(model)
         self._unwritten = Unwritten()
         self._names = {id(module): name for name, module in modules.items()}
@@ -72,10 +74,13 @@ class Trace(private.OperatorMode):
         #: The length of the last axis before and after the operator just run, if that padded it.
         self._padded: tuple[int, ...] = ()
         self._owners: dict[int, list[str]] = {}
+        #: How many outputs its layers have: the lengths that an axis of channels may have.
+        self.widths: set[int] = set()
         for name, module in modules.items():
             for weight in private.registered(module)[0].values():
                 if weight is not None and not nn.parameter.is_lazy(weight):
                     self._owners.setdefault(storage_key(weight), []).append(name)
+                    self.widths.update(weight.shape[:1])
         # By autograd node: the backward cost of each product, and the module of every operator.
         self._owed: dict[int, list[Work]] = {}
         self._node_modules: dict[int, str] = {}
@@ -125,7 +130,10 @@ class Trace(private.OperatorMode):
             if len(self._stack) == 1:
                 self._unwritten.read(tensors_in(out))
             if (first := next(tensors_in(out), None)) is not None:
-                self.shapes.setdefault(self._names[id(module)], tuple(first.shape))
+                name, shape = self._names[id(module)], tuple(first.shape)
+                self.shapes.setdefault(name, shape)
+                self.last_shapes.pop(name, None)
+                self.last_shapes[name] = shape
 
     def _apply_own_formula(self, module: Any, args: Any, out: Any, first_work: int) -> None:
         """Let a module's own formula stand for whatever it did that we could not count."""

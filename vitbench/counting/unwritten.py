@@ -15,7 +15,7 @@ OUTSIDE = "a kernel that is launched outside torch"
 _BLANK = re.compile(r"aten::(new_)?(empty|(zeros))(_like|_strided|_permuted)?")
 
 
-def _written_by(operator: Any, args: Any, kwargs: Mapping[str, Any]) -> Iterator[Tensor]:
+def written_by(operator: Any, args: Any, kwargs: Mapping[str, Any]) -> Iterator[Tensor]:
     for place, argument in enumerate(private.schema(operator).arguments):
         if argument.alias_info and argument.alias_info.is_write:
             yield from tensors_in(args[place] if place < len(args) else kwargs.get(argument.name))
@@ -35,9 +35,7 @@ class Unwritten:
     def follow(self, operator: Any, args: Any, kwargs: Any, work: Work, out: Any) -> None:
         if (self._empty or self._zeros) and work.kind != "setup":
             is_simple = not isinstance(operator, private.HigherOrderOperator)
-            for tensor in filter(
-                is_plain, _written_by(operator, args, kwargs) if is_simple else ()
-            ):
+            for tensor in filter(is_plain, written_by(operator, args, kwargs) if is_simple else ()):
                 if zeros := self._zeros.get(storage_key(tensor)):
                     self._blanks.pop(zeros.module, None)
                 self.forget([tensor])

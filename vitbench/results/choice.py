@@ -123,14 +123,14 @@ def own_score(rows: Sequence[Row], name: str | None) -> Column | None:
 
 
 def with_one_reference(candidates: list[Row], run: Run) -> list[Row]:
-    """Take several models' drops from the most accurate, unless they have a reference.
+    """Take drops from the run's most accurate model, if it has several and no reference.
 
     A model's drop from itself is no measure of what choosing it loses.
     """
-    scored = {(row.case.label, row.ran.size) for row in candidates if row.accuracy}
-    if len(scored) < 2 or candidates[0].reference:
+    sizes = {(row.ran.size) for row in candidates}
+    among = [r for r in reading.every_row(run).values() if r.accuracy and r.ran.size in sizes]
+    if len({row.case.label for row in among}) < 2 or candidates[0].reference:
         return candidates
-    among = [r for r in reading.every_row(run).values() if (r.case.label, r.ran.size) in scored]
     return drops.from_reference(candidates, drops.most_accurate(among), among)
 
 

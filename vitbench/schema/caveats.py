@@ -41,6 +41,7 @@ CAVEATS = {
     "data_dependent": CaveatKind(tuple(name for name in METRICS if name != "params")),
     "of_one_image": CaveatKind(("fvcore", "predicted_memory", "estimated_throughput")),
     "untypical_batches": CaveatKind(TIMED),
+    "cached_answers": CaveatKind(MEASURED),
     "unsteady_work": CaveatKind((*OPERATOR_METRICS, "fvcore", "latency", "device_time")),
     "unsteady_answers": CaveatKind((*SCORED, "output_error", "top_class_agreement")),
     "other_settings": CaveatKind((*MEASURED, *SCORED)),

@@ -19,7 +19,7 @@ from vitbench.subject.inside.tensors import tensors_in
 Size = tuple[int, int]
 Step = Callable[[], Any]
 HALF = {"fp16": torch.float16, "bf16": torch.bfloat16}
-_NOISE_TO_CALIBRATE, _RENEWED_VALUES = 8, 4
+_NOISE_TO_CALIBRATE, _RENEWED_VALUES = 8, 16
 # Its own, so that seeding the others does not repeat its values.
 _RENEWING = np.random.default_rng(0)
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -52,7 +52,8 @@ class Inputs(NamedTuple):
         image = self._image().detach()
         first_row: tuple[slice | int, ...] = (slice(None), *[0] * (image.ndim - 2))
         corner = image[first_row][..., :_RENEWED_VALUES]
-        corner.copy_(torch.from_numpy(_RENEWING.random(corner.shape)))
+        values = torch.from_numpy(_RENEWING.random(corner.shape))
+        corner.copy_(values if image.is_floating_point() else values.round())
         return self
 
     def feed(self, model: Callable[..., Any]) -> Any:

@@ -13,6 +13,7 @@ import vitbench
 from vitbench.counting.over_images import Batch, OverImages
 from vitbench.report.plots import paper
 from vitbench.results import columns, flat
+from vitbench.worker import limits
 
 # The first is dark. Each four have a bright one, but for the last.
 BRIGHT = [False, True, True, False, False, False, False, True, False, False, False, False]
@@ -35,13 +36,14 @@ def measured(name, photos, **keys):
     return only(models=entry(name), resolutions=8, images=photos, **{"metrics": "macs"} | keys)
 
 
-@pytest.mark.parametrize("metrics", ["macs", "throughput"])
+@pytest.mark.parametrize("metrics", ["macs", "memory"])
 @pytest.mark.parametrize(
     ("name", "batch", "deep_share"),
     [
         ("AnyGoesOn", 1, 3 / 12),
         ("AnyGoesOn", 4, 8 / 12),
         ("AnyGoesOn", 32, 1),
+        ("EachGoesOn", 15, 3 / 12),
         ("EachGoesOn", 5, 3 / 12),
     ],
 )
@@ -75,8 +77,9 @@ def test_memory_is_the_worst_seen(photos):
     assert adaptive.memory.activation_bytes >= always.memory.activation_bytes
 
 
-def test_a_case_that_stops_early_does_not_pass_one_image_off_as_the_mean(photos):
-    record = measured("AnyGoesOn", photos, metrics="memory", batch_sizes=64, memory_limit="1kB")
+def test_a_case_that_stops_early_does_not_pass_one_image_off_as_the_mean(photos, monkeypatch):
+    monkeypatch.setattr(limits, "available_bytes", lambda: 100)
+    record = measured("AnyGoesOn", photos, metrics="memory")
     assert record.status != "ok" and not record.decides("macs")
 
 
@@ -93,8 +96,15 @@ def test_a_run_times_whole_passes_and_keeps_each_images_macs(photos, tmp_path):
 @given(strategies.lists(strategies.sampled_from([1, 2, 3, 50]), min_size=1, max_size=400))
 def test_the_batches_that_are_timed_stand_for_all_or_say_how_far_they_are(costs):
     over_images = OverImages(None)
-    over_images.batches = [Batch((place,), cost, 0) for place, cost in enumerate(costs)]
+    over_images.batches = [Batch((place,), cost, 0, 1) for place, cost in enumerate(costs)]
     chosen, error = over_images.to_time()
     mean = statistics.fmean(batch.macs_per_image for batch in chosen)
     assert abs(mean / statistics.fmean(costs) - 1) == pytest.approx(error)
     assert len(chosen) <= 64 and (error <= 0.02 or len(costs) > 64)
+
+
+def test_time_that_has_no_macs_decides_which_batches_are_timed_too():
+    over_images = OverImages(None)
+    over_images.batches = [Batch((n,), 1, 0, 21 if n % 5 == 3 else 1) for n in range(80)]
+    chosen, _ = over_images.to_time()
+    assert statistics.fmean(b.seconds_per_image for b in chosen) == pytest.approx(5, rel=0.04)

@@ -32,12 +32,14 @@ def test_work_that_is_done_once_is_noted_and_not_counted():
         ("DropsOut", "draws random numbers", "measured_top1"),
         ("Remembers", "keeps state", "measured_top1"),
         ("EveryOtherCall", "keeps state", "macs"),
+        ("KeepsABank", "keeps state", "macs"),
+        ("KeepsLookalikes", "like one it has seen", "memory"),
         ("DrawsItsDepth", "draws random numbers", "macs"),
     ],
 )
 def test_calls_that_differ_mark_their_figures_with_the_cause(name, cause, figure):
     record = measured(name)
-    assert cause in record.doubts(figure)[0] and record.decides("params")
+    assert cause in " ".join(record.doubts(figure)) and record.decides("params")
 
 
 @pytest.mark.parametrize("name", ["KeepsByIdentity", "KeepsEveryAnswer"])

@@ -1,5 +1,6 @@
 """Counts a model over a case's real images, and chooses those that timing and memory go through."""
 
+import time
 from dataclasses import replace
 
 from vitbench.counting import counts
@@ -35,16 +36,14 @@ def _traced(session: Tracked, subject: Subject, case: Case, device: str, kind: s
     seeding.seed()
     for batch in images.batches(size):
         positions = tuple(batch)
-        if len(images.positions) < size:  # a batch that is longer than the images repeats them
-            positions = (positions * size)[:size]
         inputs = image_sets.showing(subject, [*batch.values()]).inputs(len(positions), device, case)
         if cycle and cycle.always_new:
             inputs = inputs.renewed()
-        trace = Trace(subject.model)
+        trace, start = Trace(subject.model), time.perf_counter()
         with counts.plain_kernels(subject.model), trace.watching(inputs.tensors()):
             computation(subject.model, inputs, case, kind)()
+        over_images.add(positions, trace, time.perf_counter() - start)
         subject.model.zero_grad()
-        over_images.add(positions, trace)
         session.scored(done := done + len(batch), len(images.positions))
     return over_images
 
@@ -64,7 +63,7 @@ def on_the_cpu(session: Tracked) -> OverImages:
         holdings.set_mode(subject.model, subject.training)
         inspection.replace_flex(subject.model, "sdpa")
         with counts.plain_kernels(subject.model):  # so that work done once is done
-            computation(subject.model, subject.inputs(1, "cpu", case), case, "cpu")()
+            computation(subject.model, subject.inputs(1, "cpu", case).altered(), case, "cpu")()
         return _traced(session, subject, case, "cpu", "cpu")
 
 
@@ -83,6 +82,8 @@ def measured(session: Tracked, counted: Counted, over_images: OverImages) -> Mea
     positions = tuple(batch.positions for batch in batches)
     result |= Measured(input_cycle=earlier_cycle.model_copy(update={"batches": positions}))
     if case.is_timed and error > _MOST_TIMING_ERROR:
-        text = f"the mean MACs of the batches that were timed are {error:.0%} from those of all"
+        text = (
+            f"the mean cost of the batches that were timed is {error:.0%} or more from that of all"
+        )
         result |= Measured(marks=(Caveat.of("untypical_batches", text),))
     return result

@@ -1,5 +1,6 @@
 """Time, MACs and memory by module and by kind, against the device's measured ceilings."""
 
+import math
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -89,7 +90,9 @@ def floors(
 
 def _for_one_call(totals: Counter[str], calls: int) -> Share:
     means = {name: total / calls for name, total in totals.items()}
-    return Share.model_validate({n: v if n == "seconds" else round(v) for n, v in means.items()})
+    return Share.model_validate(
+        {n: v if n == "seconds" else math.ceil(v) for n, v in means.items()}
+    )
 
 
 def profile(session: Tracked, trace_file: Path) -> Profile:

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from vitbench.counting.counts import plain_kernels
 from vitbench.counting.tracing import Trace
+from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import summary
 from vitbench.schema.record import MOST_FP32_ERROR, InputCycle, Measured
@@ -22,6 +23,9 @@ _RANDOM = (
 )
 _STATEFUL = "its answer to an image varies with the calls before it, so it keeps state between them"
 _CACHES = "it keeps its answer to an input that it has seen, so each timed call has a new one"
+_STILL_CACHED = (
+    "it keeps its answer to any input that is like one it has seen, so calls do too little"
+)
 _REPLAYED = "it keeps its answer to an input that it has seen, and a graph would replay only that"
 
 
@@ -47,12 +51,22 @@ def _work(workload: Workload) -> tuple[int, int]:
     return sum(work.macs for work in trace.work if work.on_input), len(trace.work)
 
 
-def _does_less_for_a_repeat(workload: Workload, new: Inputs) -> bool:
-    workload.put(new)
+def _caching(workload: Workload, case: Case, usual: Inputs) -> Measured:
+    """Find whether a repeated input takes less work, and whether a renewed one takes it all again."""
+    workload.put(new := usual.altered())
     if workload.served:  # its work cannot be seen, and an exported graph keeps no answer
         workload.step()
-        return False
-    return _work(workload) > _work(workload)
+        return Measured()
+    if (whole := _work(workload)) <= (repeated := _work(workload)):
+        return Measured()
+    if case.cuda_graphs:
+        return Measured(marks=(Caveat.of("cached_answers", _REPLAYED),))
+    for inputs in (usual, new.renewed()):
+        workload.put(inputs)
+        renewed = _work(workload)
+    if renewed <= repeated < whole:
+        return Measured(marks=(Caveat.of("cached_answers", _STILL_CACHED),))
+    return Measured(input_cycle=InputCycle(always_new=True), notes=(_CACHES,))
 
 
 def _why_answers_vary(
@@ -71,11 +85,8 @@ def _why_answers_vary(
 
 
 def _checked(session: Tracked, usual: Inputs, earlier_answer: list[Tensor]) -> Measured:
-    workload, case, measured = session.workload, session.source.case, Measured()
-    if _does_less_for_a_repeat(workload, usual.altered()):
-        measured = Measured(input_cycle=InputCycle(always_new=True), notes=(_CACHES,))
-        if case.cuda_graphs:
-            measured = Measured(marks=(Caveat.of("other_settings", _REPLAYED),))
+    workload, case = session.workload, session.source.case
+    measured = _caching(workload, case, usual)
     rounding = _ROUNDING if case.precision == "fp32" else _NARROW_ROUNDING
     if cause := _why_answers_vary(workload, usual, earlier_answer, rounding):
         measured |= Measured(marks=(Caveat.of("unsteady_answers", cause),))
