@@ -88,7 +88,9 @@ class HiddenWork(TorchFunctionMode):
 def _users_frame() -> Any:
     """Return the code that called the function being watched, unless it is a library's that we know."""
     caller: Any = inspect.currentframe()
-    caller = caller.f_back.f_back
+    caller = caller.f_back
+    while caller.f_code.co_name == "__torch_function__":  # ours, and any mode that is above it
+        caller = caller.f_back
     package = caller.f_globals.get("__name__", "").partition(".")[0]
     return None if package in _CHOOSE_ONLY_KERNELS else caller
 

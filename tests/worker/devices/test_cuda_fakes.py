@@ -18,6 +18,7 @@ from vitbench.schema.errors import Failure
 from vitbench.schema.record import Record
 from vitbench.subject.inside import float32, private
 from vitbench.worker import devices
+from vitbench.worker.cycling import Cycle
 from vitbench.worker.devices.cuda import Cuda, kernel_seconds, nvml
 from vitbench.worker.session import Session
 from vitbench.worker.trackers import turn
@@ -139,6 +140,7 @@ def test_a_gpus_cold_first_call_is_not_taken_for_its_speed(monkeypatch):
     session = SimpleNamespace(
         device=SimpleNamespace(is_host=False),
         workload=SimpleNamespace(step=None),
+        cycle=Cycle(workload=None),
         timing=SimpleNamespace(seconds=0.8),
     )
     assert TurnTaker(session, None).warmup.steady

@@ -131,7 +131,8 @@ def test_a_torch_without_its_old_quantiser_makes_int8_unsupported(records, monke
 
 def test_random_outputs_are_not_called_wrong(records):
     (record,) = records("Noisy", runtime="onnxruntime")
-    assert record.fidelity is None and not record.warnings()
+    (warning,) = record.warnings()
+    assert record.fidelity is None and "draws random numbers" in warning
     assert "random" in record.missing["output_error"]
 
 

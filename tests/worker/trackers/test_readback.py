@@ -102,7 +102,9 @@ def test_attention_that_follows_the_setting_only_in_part_is_marked():
 def test_a_model_that_writes_to_its_input_gets_the_same_one_every_call():
     record = of("ScalesInPlace", metrics="latency")
     (module,) = (m for name, m in sys.modules.items() if name.startswith("research_nets_"))
-    assert len(module.ScalesInPlace.seen) > 8 and len(set(module.ScalesInPlace.seen)) == 1
+    # The check that calls are alike gives the same pixels in another order, so a sum may round.
+    first, *later = module.ScalesInPlace.seen
+    assert len(later) > 8 and later == pytest.approx([first] * len(later), rel=1e-4)
     assert "writes to its input" in record.warnings()[0]
 
 

@@ -78,7 +78,10 @@ def _why_answers_vary(
         generators = seeding.state()
         gap = _distance(earlier_answer, copied(workload.step()))
         if seeding.state() == generators:
-            return _STATEFUL if gap > rounding else None
+            if gap <= rounding:
+                return None
+            # Another runtime has generators of its own, and an exported graph keeps no state.
+            return _RANDOM if workload.served else _STATEFUL
         if gap > _LEAST_RANDOM_GAP:
             return _RANDOM
     return None
