@@ -28,7 +28,7 @@ def count(
     `resolution` is a side or (height, width); by default a built-in model's own, else 224. "native"
     is the size in the model's config. With `mode="train"`, MACs cover the forward and backward
     passes. `inputs=` takes example tensors for a batch of one, as a tuple or a dict of keywords.
-    `head=` and `checkpointing=` are as in a suite. Other `args` go to a named model's constructor.
+    `head=`, `checkpointing=` and `train_only=` are as in a suite. Other `args` go to a named model's constructor.
     A model that is passed in is left as it was.
     """
     from vitbench.counting import counts

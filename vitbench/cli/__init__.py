@@ -10,7 +10,19 @@ from typing import Annotated
 
 import typer
 
-from vitbench.cli import check, count, doctor, estimate, history, pick, plot, read, run, tune
+from vitbench.cli import (
+    check,
+    count,
+    doctor,
+    estimate,
+    history,
+    pick,
+    plot,
+    profile,
+    read,
+    run,
+    tune,
+)
 from vitbench.host import systems
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.release import VERSION
@@ -30,7 +42,7 @@ for _command in (
     run.run,
     count.count,
     run.bench,
-    run.profile,
+    profile.profile,
     tune.tune,
     estimate.estimate,
     estimate.calibrate,

@@ -7,16 +7,20 @@ import json
 import sys
 from contextlib import redirect_stdout
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
 from vitbench.cli import options
+from vitbench.schema.axes import FOR_TRAINING
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
     from vitbench.schema.record import Record
     from vitbench.suite.loading import LoadedSuite
+
+_MOST_PLOTTED = 12
 
 
 def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[Record]]:
@@ -33,7 +37,7 @@ def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[
     return loaded, records
 
 
-@options.with_axes("mode", "checkpointing", "attention", "fuse", "batch_size", "precision", "cast")
+@options.with_axes("mode", *FOR_TRAINING, "attention", "fuse", "batch_size", "precision", "cast")
 def count(
     models: options.Models,
     resolution: options.Resolutions = None,
@@ -52,11 +56,15 @@ def count(
     memory: Annotated[bool, Option("--memory", help="Predict the peak memory.")] = False,
     fit: Annotated[str | None, Option(help="Predict the largest batch within, say, 16GiB.")] = None,
     device: Annotated[str, Option(help="Whose kernels to predict for: cpu or cuda.")] = "cpu",
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="A folder for a plot of memory over the step.")
+    ] = None,
     as_json: options.Json = False,
     **axes: Any,
 ) -> None:
     """Count parameters and MACs exactly, find cost laws and predict memory, without allocating."""
-    predicts = bool(memory or fit or axes["batch_sizes"] or axes["precision"])
+    of_memory = ("batch_sizes", "precision", "optimizer", "accumulate")
+    predicts = bool(memory or fit or out or any(axes[key] for key in of_memory))
     if fit and axes["batch_sizes"]:
         raise InputError("--fit finds the batch size, so leave --batch-size out.")
     if fit:
@@ -72,21 +80,30 @@ def count(
         metrics=["macs", *(word for word, asked in extras.items() if asked)],
         **axes,
     )
+    from vitbench import store
     from vitbench.report import terminal
     from vitbench.report.tables import count_tables
     from vitbench.results import flat
 
+    if out:
+        store.check_unused(out)
+        if len(loaded.plan.cases) > _MOST_PLOTTED:
+            raise InputError(f"--out plots at most {_MOST_PLOTTED} cases.")
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
         loaded, records = counted(loaded, every_module=by_module > 0)
+        from vitbench.cli import count_memory
         from vitbench.worker import in_process
 
         laws = in_process.laws(loaded, between) if law else None
+        wanted = as_json or out or len(records) <= count_memory.MOST_EXPLAINED
+        peaks = [in_process.peak_parts(loaded, record) if wanted else None for record in records]
     if all(record.status == "unsupported" for record in records) and not law:
         raise InputError(records[0].reason)
     if as_json:
         table = [flat.row(record) for record in records]
-        for row, record in zip(table, records, strict=True):
+        for row, record, parts in zip(table, records, peaks, strict=True):
             row |= count_tables.json_extras(record, by_module, laws)
+            row |= {"at_peak": count_memory.as_json(parts, by_module)} if parts else {}
         print(json.dumps(table, indent=1))
     else:
         terminal.show(count_tables.totals(records, by_kind))
@@ -94,6 +111,9 @@ def count(
             terminal.show(count_tables.modules(record, by_module), record.case.describe())
         for sentence in count_tables.law_sentences(laws) if laws else ():
             terminal.say(sentence)
+        count_memory.show(loaded, records, peaks, by_module)
+    if out:
+        count_memory.write(records, peaks, by_module, out)
     for record in records:
         for reason in filter(None, [record.reason, *record.missing.values()]):
             terminal.warn(f"{record.case.label} at {record.case.size_text}: {reason}")

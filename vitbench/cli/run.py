@@ -1,4 +1,4 @@
-"""`run`, `bench` and `profile`."""
+"""`run` and `bench`."""
 
 from __future__ import annotations
 
@@ -113,39 +113,3 @@ def bench(
         **axes,
     )
     _execute(loaded, out, resume, dry_run, Executor.local, keep_files)
-
-
-@options.with_axes()
-def profile(
-    model: options.Model,
-    resolution: options.Resolutions = None,
-    arg: options.ModelArgs = None,
-    depth: Annotated[int, Option(min=1, help="How deep a module may be and still be listed.")] = 2,
-    seconds: Annotated[float, Option(help="The sampling budget for the latency.")] = 2,
-    out: options.Out = None,
-    **axes: Any,
-) -> None:
-    """Show where one model's step spends time, MACs and memory, and what bounds it."""
-    from vitbench import store
-    from vitbench.launch import jobs, sweeps
-    from vitbench.report import profile_pages, terminal
-
-    timing = {"seconds": seconds, "skip_over_seconds": 1e6}
-    keys = {"metrics": ["memory", "latency"], "timing": timing}
-    loaded = options.suite_of_flags("profile", [model], arg, resolutions=resolution, **keys, **axes)
-    if len(loaded.plan.cases) > 1 or loaded.plan.cases[0].batch_size == "max":
-        raise InputError("profile takes one value for each flag, and a number as batch size.")
-    if out:
-        store.check_unused(out)
-    with sweeps.opened(loaded) as sweep:
-        job, trace = sweep.job(sweep.plan.cases[0]), sweep.exports / "trace.json"
-        profiled = sweep.privacy().of(jobs.profile(job, sweep.launcher, trace))
-        folder = out or sweeps.new_folder("profile")
-        profile_pages.write(profiled, trace, folder, depth)
-    terminal.show(profile_pages.by_kind(profiled), "By kind")
-    terminal.show(profile_pages.by_module(profiled, depth), "By module")
-    for sentence in profile_pages.summary(profiled):
-        terminal.say(sentence)
-    terminal.say(
-        f"Roofline: {folder / 'roofline.png'}\nTrace for Perfetto: {folder / 'trace.json'}"
-    )

@@ -26,6 +26,7 @@ from vitbench.subject.inside import holdings, inspection, private
 from vitbench.subject.inside.tensors import tensors_in
 from vitbench.subject.source import Source
 from vitbench.subject.subject import Inputs, Subject
+from vitbench.subject.training import backward
 from vitbench_models import UnsupportedError
 
 _AUXILIARY = re.compile(r"aux(iliary)?(\d|_?(head|classifier|logits))?", re.IGNORECASE)
@@ -154,7 +155,7 @@ def _traced(subject: Subject, following: Following, inputs: Inputs) -> Trace:
         with following():
             outputs = [out for out in tensors_in(inputs.feed(model)) if out.requires_grad]
         if training and outputs:
-            torch.autograd.backward(outputs, [torch.ones_like(out) for out in outputs])
+            backward(outputs)
     return trace
 
 

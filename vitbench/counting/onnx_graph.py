@@ -217,7 +217,7 @@ def _values(node: Any) -> list[str]:
     return list(filter(None, [*node.input, next(filter(None, node.output), "")]))
 
 
-def _kinds(graph: Graph) -> dict[int, str]:
+def product_kinds(graph: Graph) -> dict[int, str]:
     """Return each product's kind.
 
     Attention is told by its softmax, and an MLP by the names that exporters keep.
@@ -260,7 +260,7 @@ def _kinds(graph: Graph) -> dict[int, str]:
 
 
 def count(graph: Graph) -> Counts:
-    products, kinds, uncounted = graph.products(), _kinds(graph), graph.uncounted()
+    products, kinds, uncounted = graph.products(), product_kinds(graph), graph.uncounted()
     by_kind = dict.fromkeys(KINDS, 0)
     for product in products:
         by_kind[kinds[id(product.node)]] += product.macs

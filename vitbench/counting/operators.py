@@ -197,7 +197,7 @@ _FREE = {
     r"|q_(per_channel_)?(scales?|zero_points?|axis)|qscheme|empty_.*quantized|nnz|(sparse|dense)_dim"
     r"|cudnn_init_dropout_state|use_cudnn_rnn_flatten_weight|allclose|(hann|hamming|blackman|kaiser|bartlett)_window|fft_r?fftfreq|cauchy|poisson|linalg_check_errors",
     "elementwise": r"native_dropout|floor_divide|addr|polar|complex|where|rsub|lerp|[gl][te]|eq|ne"
-    r"|(cudnn_)?affine_grid_generator|.*_loss(_forward)?|fake_quantize_.*|foreach_.*|fused_adamw?"
+    r"|(cudnn_)?affine_grid_generator|.*_loss(_forward)?|fake_quantize_.*|foreach_.*|fused_(adamw?|sgd)"
     r"|(de)?quantize(_per_.*|_affine.*)?|choose_qparams.*|fused_moving_avg_obs_fq_helper"
     r"|(add|mul)(_scalar)?(_relu)?(_out)?|clamp|dropout|prelu|linalg_cross|amp_.*",
 }

@@ -1,11 +1,11 @@
 """Peak memory predicted from the lifetimes of fake tensors, which have shapes and no data."""
 
+import math
 import warnings
-import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,40 +15,26 @@ from vitbench.counting import known_values
 from vitbench.counting.counts import disposable, eager_code
 from vitbench.counting.hidden_work import norm_of_one_value
 from vitbench.counting.known_values import Following
+from vitbench.counting.lifetimes import Lifetimes
 from vitbench.counting.stand_in import stand_in
+from vitbench.schema import peak
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Memory
+from vitbench.schema.peak import PeakParts
+from vitbench.subject import training
 from vitbench.subject.inside import holdings, inspection, private
-from vitbench.subject.inside.tensors import storage_bytes, storage_key, tensors_in
+from vitbench.subject.inside.tensors import storage_bytes, tensors_in
 from vitbench.subject.source import Source
-from vitbench.subject.subject import Subject, computation, weight_dtype
+from vitbench.subject.subject import Step, Subject, computation, weight_dtype
 
 MOST_BATCH = 65536
-_ADAM_STEP_BYTES = 4
+_MOST_GUESSES = 8
+_METHOD = "predicted from tensor lifetimes in eager mode; kernels' scratch space is left out"
 
 
-class _LiveBytes(private.OperatorMode):
-    """The most bytes that were alive at once, among those allocated while it was active."""
-
-    def __init__(self, existing: list[Tensor]) -> None:
-        super().__init__()
-        self.now = self.peak = 0
-        self._known = {storage_key(tensor) for tensor in existing}
-
-    def _release(self, key: int, size: int) -> None:
-        self._known.discard(key)
-        self.now -= size
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        out = func(*args, **kwargs or {})
-        for tensor in () if getattr(func, "is_view", False) else tensors_in(out):
-            storage, key = tensor.untyped_storage(), storage_key(tensor)
-            if key not in self._known:
-                self._known.add(key)
-                self.now += storage.nbytes()
-                weakref.finalize(storage, self._release, key, storage.nbytes())
-        self.peak = max(self.peak, self.now)
-        return out
+class Prediction(NamedTuple):
+    memory: Memory
+    parts: PeakParts
 
 
 class _RealKernels(TorchFunctionMode):
@@ -78,7 +64,11 @@ class _RealKernels(TorchFunctionMode):
 
 
 def predict(source: Source, batch: int) -> Memory:
-    """Predict the peak of one eager step at this batch size."""
+    return explained(source, batch).memory
+
+
+def explained(source: Source, batch: int) -> Prediction:
+    """Predict the peak of one eager step at this batch size, and what it is made of."""
     if source.case.runtime != "torch" or source.case.precision == "int8":
         raise ValueError("Memory is predicted for torch's float kernels alone. Measure `memory`.")
     subject = source.build_for_shapes()
@@ -91,7 +81,32 @@ def predict(source: Source, batch: int) -> Memory:
     return known_values.attempt(partial(_predict, subject, source.case, batch))
 
 
-def _predict(subject: Subject, case: Case, batch: int, following: Following) -> Memory:
+def _infer(compute: Step, lifetimes: Lifetimes) -> PeakParts:
+    compute()
+    first = lifetimes.parts()
+    if not lifetimes.has_kept_any:
+        return first
+    lifetimes.start_again()
+    compute()  # what the first call kept for reuse is alive throughout the second
+    return max(lifetimes.parts(), first, key=lambda parts: sum(parts.by_role.values()))
+
+
+def _train(compute: Step, lifetimes: Lifetimes, model: nn.Module, case: Case) -> PeakParts:
+    for _ in range(min(case.accumulate, 2)):  # each later batch is like the second
+        compute()
+    for parameter in training.trained(model):
+        lifetimes.assign(peak.GRADIENTS, parameter, tensors_in(parameter.grad))
+    lifetimes.phase = "the optimiser's step"
+    if optimizer := training.optimizer(model, case.model_copy(update={"cuda_graphs": False})):
+        with lifetimes.once_only():
+            optimizer.step()  # which makes its state
+        optimizer.step()
+        for parameter, state in optimizer.state.items():
+            lifetimes.assign(peak.OPTIMISER, parameter, tensors_in(state))
+    return lifetimes.parts()
+
+
+def _predict(subject: Subject, case: Case, batch: int, following: Following) -> Prediction:
     fake_mode, dtype = private.FakeTensorMode(allow_non_fake_inputs=True), weight_dtype(case)
 
     def fake(tensor: Tensor) -> Tensor:
@@ -109,44 +124,40 @@ def _predict(subject: Subject, case: Case, batch: int, following: Following) -> 
         holdings.set_mode(model, subject.training)
         with fake_mode, eager_code():
             inputs = subject.inputs(batch, "cpu", case, values=False)
-            weights = holdings.held_tensors(model)
             compute = computation(model, inputs, case, "cpu")
-            with (
-                _RealKernels(case.on_cuda),
-                _LiveBytes(weights + inputs.tensors()) as live,
-                following(),
-            ):
-                compute()
-                if live.now and case.mode == "inference":
-                    compute()  # what the first call kept for reuse is alive throughout the second
-        trained = [parameter for parameter in model.parameters() if parameter.grad is not None]
-        weight_bytes, gradient_bytes = storage_bytes(weights), storage_bytes(trained)
-        input_bytes = storage_bytes(inputs.tensors())
-    optimizer_bytes = 2 * gradient_bytes + _ADAM_STEP_BYTES * len(trained)
-    return Memory(
-        peak_bytes=weight_bytes + input_bytes + optimizer_bytes + live.peak,
-        weight_bytes=weight_bytes,
-        input_bytes=input_bytes,
-        optimizer_bytes=optimizer_bytes,
+            lifetimes = Lifetimes(model, inputs.tensors())
+            with _RealKernels(case.on_cuda), lifetimes.watching(), following():
+                if subject.training:
+                    parts = _train(compute, lifetimes, model, case)
+                else:
+                    parts = _infer(compute, lifetimes)
+        gradient_bytes = storage_bytes(p for p in training.trained(model) if p.grad is not None)
+    memory = Memory(
+        peak_bytes=sum(parts.by_role.values()),
+        weight_bytes=parts.by_role[peak.WEIGHTS],
+        input_bytes=parts.by_role[peak.INPUT],
+        optimizer_bytes=parts.by_role[peak.OPTIMISER],
         gradient_bytes=gradient_bytes,
-        method="predicted from tensor lifetimes in eager mode; kernels' scratch space is left out",
+        method=_METHOD,
     )
+    return Prediction(memory, parts)
 
 
-def largest_batch(peak_at: Callable[[int], int], limit_bytes: int, most: int = MOST_BATCH) -> int:
+def largest_batch(
+    peak_at: Callable[[int], int], limit_bytes: int, most: int = MOST_BATCH, first_guess: int = 16
+) -> int:
     """Return the largest batch whose peak is within the limit; 0 if even one sample is too much."""
-    fits, peak = 1, peak_at(1)
-    if peak > limit_bytes:
-        return 0
-    too_big, too_big_peak = most, peak_at(most)
-    if too_big_peak <= limit_bytes:
-        return most
+    fits, too_big, guess = 0, most + 1, min(first_guess, most)
+    tried: list[tuple[int, int]] = []
     while too_big - fits > 1:
-        # The peak is nearly a straight line in the batch size, so interpolation lands at once.
-        guess = fits + (limit_bytes - peak) * (too_big - fits) // (too_big_peak - peak)
-        guess = min(max(guess, fits + 1), too_big - 1)
-        if (guessed := peak_at(guess)) <= limit_bytes:
-            fits, peak = guess, guessed
+        tried.append((guess, peak_bytes := peak_at(guess)))
+        fits, too_big = (guess, too_big) if peak_bytes <= limit_bytes else (fits, guess)
+        # The peak is nearly a straight line in the batch size, so the last two points lead to it.
+        before, peak_before = tried[-2] if len(tried) > 1 else (0, 0)
+        slope = (peak_bytes - peak_before) / (guess - before)
+        if slope > 0 and len(tried) < _MOST_GUESSES:
+            guess += math.floor((limit_bytes - peak_bytes) / slope)
         else:
-            too_big, too_big_peak = guess, guessed
+            guess = (fits + too_big) // 2
+        guess = min(max(guess, fits + 1), too_big - 1)
     return fits

@@ -9,6 +9,7 @@ from vitbench.counting import prediction
 from vitbench.estimate import profiles
 from vitbench.estimate.pricing import Pricer
 from vitbench.estimate.profiles import ProfileSettings
+from vitbench.schema import peak
 from vitbench.schema.case import Case
 from vitbench.schema.caveats import Caveat
 from vitbench.schema.device_names import GPU
@@ -43,7 +44,8 @@ def _unlike(case: Case, settings: ProfileSettings) -> Iterator[str]:
 
 def _most_that_fit(session: Tracked, settings: ProfileSettings, wanted: int) -> int:
     """Return `wanted`, or the largest batch that `count --fit` allows on that GPU."""
-    limit, counts, source = settings.memory_bytes, session.record.counts, session.source
+    counts, source = session.record.counts, session.source
+    limit = peak.usable_bytes(settings.memory_bytes or 0)
     if not (limit and counts):
         return wanted
     whole = counts.by_module[""]

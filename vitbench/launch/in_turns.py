@@ -76,8 +76,8 @@ class _Lane:
 
     def _note_call(self, set_up: SetUp) -> None:
         record, seconds = set_up.record, set_up.footprint.call_seconds
-        if record.counts and record.batch_size and seconds:
-            macs = record.batch_size * record.counts.executed_macs
+        if record.counts and record.images_a_call and seconds:
+            macs = record.images_a_call * record.counts.executed_macs
             self._calls.setdefault(record.case.series, []).append((macs, seconds))
 
     def _best_rate(self, case: Case) -> float | None:

@@ -3,18 +3,14 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from vitbench.launch.workers import FOR_COUNTING, Launcher, Worker
 from vitbench.schema import names
 from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure, InputError
-from vitbench.schema.profile import Profile
 from vitbench.schema.record import Record
-from vitbench.schema.rounds import TurnResult
 from vitbench.schema.turns import Footprint
-from vitbench.timing import alone
-from vitbench.worker.requests import Export, Finish, Job, Measure, MeasureProfile, TakeTurn, WarmUp
+from vitbench.worker.requests import Export, Finish, Job, Measure
 
 _LIBRARIES = {"timm": "timm", "torchvision": "torchvision", "hf": "transformers.modeling_utils"}
 
@@ -37,16 +33,6 @@ def modules_to_preload(cases: Iterable[Case]) -> set[str]:
         if "fvcore" in case.metrics:
             modules.add("fvcore.nn")
     return modules
-
-
-def _timed_alone(record: Record, job: Job, worker: Worker) -> Record:
-    """Time a case in the worker that has just measured it."""
-
-    def take(seconds: float, fewest_calls: int) -> TurnResult:
-        return worker.ask(TakeTurn(seconds, fewest_calls), job.timing.timeout_seconds)
-
-    worker.ask(WarmUp(thorough=True), job.timing.timeout_seconds)
-    return alone.timed(record, take, job.timing)
 
 
 def _can_reuse_worker(job: Job) -> bool:
@@ -110,13 +96,3 @@ def measure(job: Job, launcher: Launcher) -> tuple[Record, Footprint | None]:
 
 def run(job: Job, launcher: Launcher) -> Record:
     return measure(job, launcher)[0]
-
-
-def profile(job: Job, launcher: Launcher, trace_file: Path) -> Profile:
-    """Measure, time and profile one case. Raise Failure if it cannot be measured."""
-    with launcher.start() as worker:
-        record = worker.ask(Measure(job), job.timing.timeout_seconds)
-        if record.status != "ok":
-            raise Failure(record.status, record.reason or "")
-        request = MeasureProfile(_timed_alone(record, job, worker), trace_file)
-        return worker.ask(request, job.timing.timeout_seconds)

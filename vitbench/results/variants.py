@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from vitbench.results.row import Row, grouped
 from vitbench.schema import words
 
-_CHANGE_COUNTS = {"mode", "fuse", "checkpointing", "run"}
+_CHANGE_COUNTS = {"mode", "fuse", "checkpointing", "train_only", "run"}
 
 
 def _values(rows: Sequence[Row], axis: str) -> set[str]:

@@ -45,6 +45,9 @@ Backend = choice("sdpa", "math", "flex")
 _RUNTIME = choice(*names.runtimes(), ort="onnxruntime", onnx="onnxruntime", pytorch="torch")
 _ALLOCATOR = choice("system", "keep")
 _THREADS = Annotated[int, Field(ge=1, le=1024)]
+_OPTIMIZER = choice("adamw", "sgd", "none", adam_w="adamw")
+_ACCUMULATE = Annotated[int, Field(ge=1, le=1024)]
+_PATTERNS = Annotated[str, Field(min_length=1, max_length=500)]
 _FUSED = "vitbench.subject.transforms:fused"
 
 
@@ -67,6 +70,30 @@ class Settings(Frozen):
             needs_weights=False,
         ),
     ] = False
+    optimizer: Annotated[
+        str,
+        Axis(
+            "In training: adamw, sgd (with momentum) or none.", _OPTIMIZER, "optimizer {optimizer}"
+        ),
+    ] = "adamw"
+    accumulate: Annotated[
+        int,
+        Axis(
+            "In training, the batches to each step of the optimiser.",
+            _ACCUMULATE,
+            "{accumulate} batches a step",
+        ),
+    ] = 1
+    train_only: Annotated[
+        str | None,
+        Axis(
+            "In training, a pattern of parameters' names, or several joined by +. The rest are frozen.",
+            _PATTERNS,
+            "only {train_only} trained",
+            transform="vitbench.subject.transforms:partly_frozen",
+            needs_weights=False,
+        ),
+    ] = None
     precision: Annotated[
         str, Axis("fp32, tf32, fp16, bf16 or int8.", _PRECISION, "{precision} {cast}")
     ] = "fp32"
@@ -169,4 +196,5 @@ AXES: dict[str, Axis] = {name: field.metadata[-1] for name, field in Settings.mo
 DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
 SUITE_KEYS = {name: axis.key or name for name, axis in AXES.items()}
 CHANGE_OUTPUTS = ("runtime", "precision", "fuse", "compile")
+FOR_TRAINING = ("checkpointing", "optimizer", "accumulate", "train_only")
 _ALWAYS_STATED = ("device", "batch_size", "precision", "mode")

@@ -146,3 +146,14 @@ def lineage(module: str) -> list[str]:
     """Return `a.b` as ["", "a", "a.b"]."""
     parts = module.split(".") if module else []
     return [".".join(parts[:depth]) for depth in range(len(parts) + 1)]
+
+
+def without_numbers(module: str) -> str:
+    """Return `blocks.3.mlp.fc1` as `blocks.*.mlp.fc1`."""
+    return ".".join("*" if part.isdecimal() else part for part in module.split("."))
+
+
+def repeated_part(module: str) -> str:
+    """Return the part of a block that a module is in: `blocks.*.mlp` for `blocks.3.mlp.fc1`."""
+    blocks, star, inside = without_numbers(module).rpartition("*")
+    return blocks + star + ".".join(inside.split(".")[: 2 if star else 1])

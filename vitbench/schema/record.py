@@ -257,9 +257,13 @@ class Record(Measured, Fate):
     # The tables of metrics and of caveats name the rest.
 
     @property
+    def images_a_call(self) -> int | None:
+        return self.batch_size and self.batch_size * self.case.accumulate
+
+    @property
     def images_a_second(self) -> Quantity | None:
-        if (series := self.throughput) and (batch := self.batch_size):
-            return Quantity(batch / series.centre_s, batch / series.high_s, batch / series.low_s)
+        if (series := self.throughput) and (images := self.images_a_call):
+            return Quantity(images / series.centre_s, images / series.high_s, images / series.low_s)
         return None
 
     @property

@@ -58,5 +58,5 @@ def source_to_count(
     inputs = args.pop("inputs", None) if examples else None
     # A user's own constructor may have arguments of these names.
     ours = not isinstance(model, str) or names.split(model)[0] != "code"
-    keys = {key: args.pop(key, None) for key in ("head", "checkpointing") if ours}
+    keys = {key: args.pop(key, None) for key in ("head", "checkpointing", "train_only") if ours}
     return source_of(model, resolution, args, inputs, mode=mode, attention=attention, **keys)

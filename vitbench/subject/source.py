@@ -129,7 +129,7 @@ class Source:
     def _loaded(self) -> Built:
         case, (scheme, target) = self.case, names.split(self.case.model)
         if self.given is not None:
-            is_changed = case.head or case.checkpointing
+            is_changed = case.head or case.checkpointing or case.train_only
             return self._of_the_user(copy.deepcopy(self.given) if is_changed else self.given)
         factory = user_code.load(target, self.folder) if scheme == "code" else None
         factory = in_memory.load(target) if scheme == "memory" else factory

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from vitbench.schema.case import Case
+from vitbench.subject import training
 from vitbench.subject.images import Images, Patcher
 from vitbench.subject.inside import holdings, private
 from vitbench.subject.inside.tensors import tensors_in
@@ -219,7 +220,7 @@ def computation(
     def forward_and_backward() -> Tensor:
         losses = [out.float().square().mean() for out in tensors_in(forward()) if out.requires_grad]
         loss = torch.stack(losses).sum()
-        torch.autograd.backward(scale(loss))  # the method would hide recomputation from our modes
+        training.backward([scale(loss)])
         for tensor in inputs.tensors():
             tensor.grad = None
         return loss.detach()

@@ -1,11 +1,12 @@
 """The axes that change a model from outside."""
 
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from vitbench.schema.case import Case
 from vitbench.schema.errors import summary
-from vitbench.schema.words import counted
+from vitbench.schema.words import counted, listed
 from vitbench.subject.inside import holdings
 from vitbench.subject.subject import Subject
 from vitbench_models import UnsupportedError
@@ -55,3 +56,23 @@ def checkpointed(subject: Subject, case: Case) -> Subject:
         )
     model.vitbench_recomputes = True
     return replace(subject, built=subject.built | {"checkpointing": how})
+
+
+def partly_frozen(subject: Subject, case: Case) -> Subject:
+    """Train the parameters that `train_only` names, and freeze the rest."""
+    subject.materialise()
+    named = dict(subject.model.named_parameters(remove_duplicate=False))
+    chosen: set[int] = set()
+    for pattern in map(str.strip, str(case.train_only).split("+")):
+        # A module's name stands for all that is in it.
+        matches = [n for n in named if fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.*")]
+        if not matches:
+            starts = listed((name.partition(".")[0] for name in named), 8)
+            raise UnsupportedError(
+                f"train_only: no parameter's name matches {pattern!r}. Its names begin with {starts}."
+            )
+        chosen.update(id(named[name]) for name in matches)
+    for parameter in named.values():
+        parameter.requires_grad_(id(parameter) in chosen and parameter.is_floating_point())
+    count = sum(p.numel() for p in subject.model.parameters() if p.requires_grad)
+    return replace(subject, built=subject.built | {"training": counted(count, "parameter")})

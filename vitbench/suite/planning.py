@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from vitbench.schema import names, words
 from vitbench.schema.accuracy import OUTPUT_KEYS
-from vitbench.schema.axes import CHANGE_OUTPUTS, DEFAULTS
+from vitbench.schema.axes import CHANGE_OUTPUTS, DEFAULTS, FOR_TRAINING
 from vitbench.schema.case import Call, Case, Plan, Point
 from vitbench.schema.errors import InputError, did_you_mean
 from vitbench.schema.estimates import Target
@@ -39,7 +39,7 @@ def _case(model: Model, size: tuple[int, int], **settings: Any) -> Case:
     if settings["precision"] != "int8" or settings["quantise"] == PLAIN_RECIPE:
         settings["quantise"] = None
     if settings["mode"] != "train":
-        settings["checkpointing"] = False
+        settings |= {axis: DEFAULTS[axis] for axis in FOR_TRAINING}
     if model.name in registry.ENTRIES and not registry.ENTRIES[model.name].has_attention:
         settings["attention"] = None
     elif names.split(model.name)[0] in ("builtin", "attention"):
@@ -344,12 +344,9 @@ def plan(suite: Suite, native: NativeSizes | None = None) -> Plan:
         raise BadKey(
             ("metrics",), "`accuracy` needs labelled images. Give them as `dataset`, or --dataset."
         )
-    if True in suite.axes()["checkpointing"] and all(
-        request.case.mode != "train" for request in wanted
-    ):
-        raise BadKey(
-            ("checkpointing",), "this is for training. Add `mode: train`, or --mode train."
-        )
+    for axis in FOR_TRAINING if all(request.case.mode != "train" for request in wanted) else ():
+        if {*suite.axes()[axis]} != {DEFAULTS[axis]}:
+            raise BadKey((axis,), "this is for training. Add `mode: train`, or --mode train.")
     return _merged([*wanted, *map(_Wanted, _references_for([request.case for request in wanted]))])
 
 

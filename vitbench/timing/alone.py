@@ -1,4 +1,4 @@
-"""One case in a process that is warm already: a profile's, or pytest's."""
+"""One case in a process that is warm already: pytest's."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -4,14 +4,16 @@ import gc
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-from vitbench.counting import law_search
+from vitbench.counting import law_search, prediction
 from vitbench.counting.laws import Laws
 from vitbench.host import resources, systems
 from vitbench.schema.errors import InputError
+from vitbench.schema.peak import Alternative, PeakParts
 from vitbench.schema.record import Record
 from vitbench.schema.spellings import MOST_SIDE
 from vitbench.subject.source import Source
 from vitbench.suite.loading import LoadedSuite
+from vitbench.worker import limits, savings
 from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
@@ -52,6 +54,18 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
 
 def _counted(job: Job) -> Record:
     return Session(job).run()
+
+
+def peak_parts(loaded: LoadedSuite, record: Record) -> PeakParts | None:
+    if not record.predicted_memory:
+        return None
+    return prediction.explained(Source(record.case, loaded.folder), record.batch_size or 1).parts
+
+
+def alternatives(loaded: LoadedSuite, record: Record) -> list[Alternative]:
+    job = Job(record.case, loaded.suite.timing, loaded.folder, loaded.suite.memory_limit)
+    source = Source(record.case, loaded.folder)
+    return list(savings.alternatives(source, record, limits.for_a_prediction(job)))
 
 
 def laws(loaded: LoadedSuite, between: tuple[int, int]) -> Laws:

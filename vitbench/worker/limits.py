@@ -1,10 +1,12 @@
 """Why a case is not worth starting, or not safe to."""
 
 from contextlib import suppress
+from functools import cache
 
 from vitbench.counting import prediction
 from vitbench.counting.counts import Counted
 from vitbench.host.resources import available_bytes
+from vitbench.schema import peak
 from vitbench.schema.case import Case
 from vitbench.schema.costs import Counts
 from vitbench.schema.errors import Failure, summary
@@ -17,10 +19,19 @@ def _host_limit(job: Job) -> int:
     return job.memory_limit or int(0.9 * available_bytes())
 
 
-def largest_predicted_batch(source: Source, job: Job) -> int:
-    if not job.case.on_host and not job.memory_limit:
+def for_a_prediction(job: Job) -> int:
+    """Return the bytes that a predicted peak may take. On a GPU, `memory_limit` is the card's size."""
+    if job.case.on_host:
+        return _host_limit(job)
+    if not job.memory_limit:
         raise Failure("skipped", "Predicting the largest batch for a GPU needs `memory_limit`.")
+    return peak.usable_bytes(job.memory_limit)
 
+
+def largest_predicted_batch(source: Source, job: Job) -> int:
+    limit = for_a_prediction(job)
+
+    @cache
     def peak_at(batch: int) -> int:
         try:
             return prediction.predict(source, batch).peak_bytes
@@ -28,7 +39,7 @@ def largest_predicted_batch(source: Source, job: Job) -> int:
             reason = f"Its largest batch cannot be predicted, so give a number. {summary(error)}"
             raise Failure("unsupported", reason) from None
 
-    if batch := prediction.largest_batch(peak_at, limit := _host_limit(job)):
+    if batch := prediction.largest_batch(peak_at, limit):
         return batch
     raise Failure(
         "skipped",
@@ -57,7 +68,7 @@ def check_affordable(
     source: Source, job: Job, device: Device, counted: Counted, batch: int
 ) -> None:
     # Time comes first, since predicting memory takes a pass of its own.
-    macs = batch * counted.counts.executed_macs
+    macs = batch * job.case.accumulate * counted.counts.executed_macs
     # The CPU's rate is from a brief probe, which a busy moment can halve, so the model's own wins.
     if device.is_host and job.own_macs_per_second:
         check_time(job, macs / job.own_macs_per_second, "at its best rate on smaller images")

@@ -144,10 +144,11 @@ class Finish(Request[tuple[Record, Footprint]]):
 
 @dataclass(frozen=True)
 class MeasureProfile(Request[Profile]):
-    """Of the case that this worker has measured, whose `record` now has its latency."""
+    """Of the case that this worker has prepared, whose `record` has its latency."""
 
     record: Record
     trace_file: Path
+    with_ceilings: bool
 
 
 @dataclass(frozen=True)

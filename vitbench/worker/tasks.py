@@ -112,10 +112,8 @@ def _take_turn(request: requests.TakeTurn, state: State) -> TurnResult:
 
 @answer.register
 def _profile(request: requests.MeasureProfile, state: State) -> Profile:
-    if isinstance(runtimes.named(runtime := request.record.case.runtime), runtimes.FromFile):
-        raise InputError(f"profile reads torch's operators, and cannot see inside {runtime}.")
     state.session.record = request.record
-    return profile.profile(state.session, request.trace_file)
+    return profile.profile(state.session, request.trace_file, request.with_ceilings)
 
 
 @answer.register

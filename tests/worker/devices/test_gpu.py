@@ -6,7 +6,7 @@ from drawn import class_folders
 from helpers import jobs_of, suite_of
 
 import vitbench_models
-from vitbench.launch import in_turns, jobs
+from vitbench.launch import in_turns, jobs, profiling
 from vitbench.launch.workers import Launcher
 from vitbench.schema.errors import kernel_limit
 from vitbench.tune import handover
@@ -106,7 +106,7 @@ def test_out_of_memory_costs_one_row(server):
 
 def test_profile(server, tmp_path):
     job = job_of(precision="bf16", batch_sizes=64, metrics=["memory", "latency"])
-    found = jobs.profile(job, server, tmp_path / "trace.json")
+    (found,) = profiling.profiles([job], server, tmp_path)
     assert (
         0 < 2 * found.by_kind["mlp"].macs / found.by_kind["mlp"].seconds < 1.2 * found.ceiling_flops
     )

@@ -8,9 +8,11 @@ from helpers import jobs_of, made_up, suite_of
 import vitbench
 from vitbench.report import profile_pages
 from vitbench.schema.errors import Failure
+from vitbench.schema.profile import OUTSIDE
 from vitbench.timing import alone
 from vitbench.worker.session import Session
 from vitbench.worker.trackers import ceilings, operator_times, profile
+from vitbench.worker.trackers.operator_times import Operator
 from vitbench.worker.trackers.turn import TurnTaker
 
 ONE_BLOCK = {"name": "deit_tiny", "args": {"depth": 1}}
@@ -37,6 +39,25 @@ def profiled(tmp_path, monkeypatch):
 def test_time_outside_operators_can_be_the_bound(profiled):
     found = profiled(models="turn_nets.py:Sleeps", resolutions=8)
     assert "It is bound by time outside operators" in " ".join(profile_pages.summary(found))
+    assert max(found.parts, key=lambda part: part.share).kind == OUTSIDE
+
+
+def test_a_step_of_several_batches_has_all_their_macs(profiled):
+    found = profiled(models=ONE_BLOCK, mode="train", accumulate=2, optimizer="sgd")
+    one = vitbench.count("deit_tiny", 32, depth=1, mode="train").macs
+    assert (found.by_module[""].macs, found.uncounted) == (2 * one, ())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+def test_another_runtimes_nodes_have_a_module_a_kind_and_a_precision(profiled, runtime, precision):
+    found = profiled(models=ONE_BLOCK, resolutions=64, runtime=runtime, precision=precision)
+    assert found.by_module[""].macs == vitbench.count("deit_tiny", 64, depth=1).macs
+    products = {(p.module, p.precision) for p in found.parts if p.kind == "mlp"}
+    assert products == {("blocks.0.mlp.fc1", precision), ("blocks.0.mlp.fc2", precision)}
+    assert {"attention", "convolution", "norm", "projection"} <= found.by_kind.keys()
+    assert ("int8 products" in profile_pages.time_by_precision(found)) == (precision == "int8")
 
 
 def test_training_has_the_backward_pass_and_the_optimiser(profiled):
@@ -59,10 +80,11 @@ def test_a_profiler_that_sees_no_kernel_gives_no_verdict_and_comes_after_the_cei
     order = []
     for name in ("macs_per_second", "bytes_per_second", "seconds_per_launch"):
         monkeypatch.setattr(ceilings, name, lambda *_: order.append("ceiling"))
-    blind = [operator_times.Operator("aten::mm", "", 0.0, 0)]
+    blind = [[Operator("aten::mm", "", 0.0), Operator("", "", 1.0, kind=OUTSIDE)]]
     monkeypatch.setattr(operator_times, "of_step", lambda *_: order.append("profiler") or blind)
     record = made_up(suite_of(models="deit_tiny").plan.cases[0])
-    gpu = SimpleNamespace(workload=None, device=SimpleNamespace(is_host=False), record=record)
+    workload = SimpleNamespace(served=None)
+    gpu = SimpleNamespace(workload=workload, device=SimpleNamespace(is_host=False), record=record)
     with pytest.raises(Failure, match="saw no kernel"):
         profile.profile(gpu, tmp_path / "trace.json")
     assert order == [*3 * ["ceiling"], "profiler"]

@@ -90,6 +90,8 @@ class Panel:
     traces: Sequence[Curve] = ()
     #: Stacked along x, with a length for each of y's names.
     bars: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    #: Stacked along y, with a height for each whole x from 0.
+    layers: Mapping[str, Sequence[float]] = field(default_factory=dict)
     #: The case of each of y's names.
     rows: Sequence[Row] = ()
     guides: Sequence[Guide] = ()

@@ -88,7 +88,9 @@ def draw(chart: Chart) -> Drawn:
         for axes, panel in panels:
             for trace in panel.traces:
                 marks.trace(axes, trace, marks.look_of(trace, named))
-            keys |= marks.bars(axes, panel) | marks.backdrop(axes, panel)
+            keys |= (
+                marks.bars(axes, panel) | marks.layers(axes, panel) | marks.backdrop(axes, panel)
+            )
         for axes, panel in panels:  # only now, since they may share a range
             scales.apply(axes, "x", panel.x)
             scales.apply(axes, "y", panel.y)

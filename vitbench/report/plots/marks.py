@@ -94,6 +94,16 @@ def bars(axes: Axes, panel: Panel) -> Keys:
     return keys
 
 
+def layers(axes: Axes, panel: Panel) -> Keys:
+    """Draw stacked areas. A category keeps its colour, though others are empty."""
+    colours = dict(zip(panel.layers, style.CATEGORY_COLOURS, strict=False))
+    if heights := list(panel.layers.values()):
+        axes.stackplot(range(len(heights[0])), heights, colors=list(colours.values()), linewidth=0)
+        axes.set_axisbelow(True)
+    shown = (title for title, layer in panel.layers.items() if any(layer))
+    return {title: {"color": colours[title], "linewidth": 5} for title in shown}
+
+
 def backdrop(axes: Axes, panel: Panel) -> Keys:
     for corners in panel.fronts:
         axes.step(*zip(*corners, strict=True), where="post", **_FRONT)

@@ -72,7 +72,9 @@ def totals(records: Sequence[Record], by_kind: bool) -> Table:
     header = list(max(rows, key=len) | {key: None for row in rows for key in row})
     notes = ["Counts are for one image. FLOPs are twice the MACs."]
     if any(record.case.mode == "train" for record in records):
-        notes.append("Training counts the forward and backward passes; its memory assumes AdamW.")
+        notes.append(
+            "Training counts the forward and backward passes. The optimiser is AdamW unless it is named."
+        )
     if any(record.case.checkpointing for record in records):
         notes.append("With checkpointing, MACs include what is recomputed.")
     for label, model_records in grouped(records, lambda record: record.case.label).items():

@@ -30,11 +30,34 @@ class Ran(NamedTuple):
     faults: tuple[str, ...] = ()
 
 
+class Node(NamedTuple):
+    """A node of the graph that runs, as the runtime's own profiler saw it in one call."""
+
+    name: str
+    operator: str
+    kernel: str
+    precision: str
+    seconds: float
+    #: The names of what it was made from, in the file.
+    sources: tuple[str, ...]
+
+
+class ProfiledCall(NamedTuple):
+    nodes: list[Node]
+    #: The time in the runtime's executor, the profiler's own work included.
+    seconds: float
+
+
+#: Loads the file with the profiler on, and hands its step to a driver. Gives each call that was made.
+Profiled = Callable[[Callable[[Step], None]], list[ProfiledCall]]
+
+
 class Loaded(NamedTuple):
     step: Step
     provider: str
     #: Asking may take time and memory, so it is done once, after memory is measured.
     read_back: Callable[[], Ran]
+    profiled: Profiled | None = None
 
 
 class Served(NamedTuple):
@@ -44,6 +67,7 @@ class Served(NamedTuple):
     #: Runs a step, and gives the peak since before loading.
     peak_memory: Callable[[Step], Peak]
     file: Path
+    profiled: Profiled | None = None
 
 
 @dataclass(frozen=True)
@@ -172,5 +196,5 @@ def serve(
         loaded.step,
         inputs,
         measured=Measured(deployment=deployment),
-        served=Served(loaded.read_back, peak_memory, exported.file),
+        served=Served(loaded.read_back, peak_memory, exported.file, loaded.profiled),
     )

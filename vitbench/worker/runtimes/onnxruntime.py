@@ -3,7 +3,7 @@
 import json
 import math
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from vitbench.worker import runtimes
 from vitbench.worker.devices import Device
 from vitbench.worker.exporting import files, graphs, onnx_int8
 from vitbench.worker.exporting.files import Exported
-from vitbench.worker.runtimes import Loaded, Loading, Ran, Workload
+from vitbench.worker.runtimes import Loaded, Loading, Node, ProfiledCall, Ran, Workload
 from vitbench_models import UnsupportedError
 
 ort = extras.load("onnxruntime")
@@ -33,6 +33,8 @@ extras.load("onnxscript")
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 HAS_A_GPU_FORM = CUDA in ort.get_available_providers()
 _MOST_OF_A_SHAPE = 16
+_PRECISIONS = {"float": "fp32", "float16": "fp16", "bfloat16": "bf16", "uint8": "int8"}
+_WITH_BODIES = ("If", "Loop", "Scan")
 #: In order of preference, each with its options.
 Providers = list[tuple[str, dict[str, Any]]]
 Feed = Mapping[str, Tensor]
@@ -160,14 +162,44 @@ def _is_real_work(node: Mapping[str, Any]) -> bool:
     )
 
 
-def _work_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
-    """List the work that it silently handed to the next provider, since the first cannot run it."""
+def _profiler_events(
+    file: Path, feed: Feed, providers: Providers, drive: Callable[[Step], object]
+) -> list[dict[str, Any]]:
     options = _options(file, feed)
     with tempfile.TemporaryDirectory() as folder:
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
         session = _session(file, options, providers)
-        session.run(None, {name: tensor.cpu().numpy() for name, tensor in feed.items()})
-        events = json.loads(Path(session.end_profiling()).read_bytes())
+        drive(_on_the_host(session, {name: tensor.cpu() for name, tensor in feed.items()}))
+        return json.loads(Path(session.end_profiling()).read_bytes())
+
+
+def _node(event: Mapping[str, Any]) -> Node:
+    name, facts = event["name"].removesuffix("_kernel_time"), event["args"]
+    operator = facts["op_name"]
+    kernel = f"{operator} (NCHWc)" if name.endswith("_nchwc") else operator
+    first_input = next(iter((facts.get("input_type_shape") or [{"": None}])[0]))
+    is_narrow = operator.startswith(("MatMulInteger", "DynamicQuantizeMatMul"))
+    precision = "int8" if is_narrow else _PRECISIONS.get(first_input, first_input)
+    return Node(name, operator, kernel, precision, event["dur"] / 1e6, (name,))
+
+
+def _profiled(
+    file: Path, feed: Feed, providers: Providers, drive: Callable[[Step], None]
+) -> list[ProfiledCall]:
+    calls, nodes = [], list[Node]()
+    for event in _profiler_events(file, feed, providers, drive):
+        # A branch or a loop lasts as long as the nodes within it, which have events of their own.
+        if event["name"].endswith("_kernel_time") and event["args"]["op_name"] not in _WITH_BODIES:
+            nodes.append(_node(event))
+        elif event["name"] == "model_run":
+            calls.append(ProfiledCall(nodes, event["dur"] / 1e6))
+            nodes = []
+    return calls
+
+
+def _work_elsewhere(file: Path, feed: Feed, providers: Providers) -> list[str]:
+    """List the work that it silently handed to the next provider, since the first cannot run it."""
+    events = _profiler_events(file, feed, providers, lambda step: step())
     nodes = (event["args"] for event in events if "provider" in event.get("args", {}))
     return sorted(
         {
@@ -220,7 +252,10 @@ def served(
         # Binding makes a call, which must not count as loading.
         bound = cache(partial(_bound, session, feed, device))
         step = _on_the_host(session, feed) if device.is_host else lambda: bound()()
-        return Loaded(step, providers[0][0], partial(_read_back, session, file, feed, providers))
+        # On a GPU, its profiler times the launch of a node's kernel, and not the kernel.
+        profiled = partial(_profiled, file, feed, providers) if device.is_host else None
+        read_back = partial(_read_back, session, file, feed, providers)
+        return Loaded(step, providers[0][0], read_back, profiled)
 
     return runtimes.serve(
         subject, exported, partial(subject.inputs, batch, device.name), device, load

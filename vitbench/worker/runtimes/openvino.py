@@ -2,7 +2,8 @@
 
 import importlib.util
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,19 @@ from vitbench.schema.device_names import HOST
 from vitbench.schema.errors import missing_extra
 from vitbench.schema.spellings import QUANTISER_OPTIONS
 from vitbench.schema.tuning import Offer
-from vitbench.subject.subject import Inputs, Subject
+from vitbench.subject.subject import Inputs, Step, Subject
 from vitbench.worker import runtimes
 from vitbench.worker.devices import Device
 from vitbench.worker.exporting import files, graphs, openvino_int8
 from vitbench.worker.exporting.files import Exported
-from vitbench.worker.runtimes import Loaded, Loading, Ran, Workload
+from vitbench.worker.runtimes import Loaded, Loading, Node, ProfiledCall, Ran, Workload
 
 ov = extras.load("openvino")
 extras.load("onnxscript")
 
 HAS_A_GPU_FORM = False
 _HINTS = {"fp32": "f32", "bf16": "bf16", "fp16": "f16", "int8": "f32"}
-_PRECISIONS = {"f32": "fp32", "bf16": "bf16", "f16": "fp16"}
+_PRECISIONS = {"f32": "fp32", "bf16": "bf16", "f16": "fp16", "i8": "int8", "u8": "int8"}
 _MATRIX_PRODUCTS = ("MatMul", "FullyConnected")
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 _TRANSPOSED = ("ConvolutionBackpropData", "GroupConvolutionBackpropData", "Deconvolution")
@@ -96,6 +97,40 @@ def _read_back(model: Any, compiled: Any) -> Ran:
     return Ran(precision, share, compiled.get_property("INFERENCE_NUM_THREADS"))
 
 
+def _profiled(
+    compiled: Any, arrays: Mapping[str, Any], drive: Callable[[Step], None]
+) -> list[ProfiledCall]:
+    request, totals = compiled.create_infer_request(), [dict[str, float]()]
+    calls: list[ProfiledCall] = []
+    facts = {
+        node.get_friendly_name(): [node.get_rt_info()[key].astype(str) for key in _NODE_FACTS]
+        for node in compiled.get_runtime_model().get_ordered_ops()
+    }
+
+    def step() -> None:
+        request.infer(arrays, share_inputs=True, share_outputs=True)
+        inferred, nodes, before = time.perf_counter(), [], totals[-1]
+        # It gives each node's mean over all the calls so far.
+        ran = [
+            info for info in request.profiling_info if info.real_time and info.node_name in facts
+        ]
+        totals.append({i.node_name: len(totals) * i.real_time.total_seconds() for i in ran})
+        for info in ran:
+            (operator, precision, sources), name = facts[info.node_name], info.node_name
+            seconds = max(totals[-1][name] - before.get(name, 0), 0)
+            kernel, precision = (
+                f"{operator} ({info.exec_type})",
+                _PRECISIONS.get(precision, precision),
+            )
+            nodes.append(
+                Node(name, operator, kernel, precision, seconds, tuple(sources.split(",")))
+            )
+        calls.append(ProfiledCall(nodes, request.latency / 1e3 + time.perf_counter() - inferred))
+
+    drive(step)
+    return calls
+
+
 def _settings(case: Case) -> dict[str, Any]:
     return {
         # Left to itself, it runs an fp32 file in bf16 on CPUs that have it.
@@ -155,7 +190,11 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
         def step() -> tuple[Any, ...]:
             return request.infer(arrays, share_inputs=True, share_outputs=True).to_tuple()
 
+        def profiled(drive: Callable[[Step], None]) -> list[ProfiledCall]:
+            counting = core.compile_model(read(), "CPU", settings | {"PERF_COUNT": True})
+            return _profiled(counting, arrays, drive)
+
         provider = ", ".join(compiled.get_property("EXECUTION_DEVICES"))
-        return Loaded(step, provider, lambda: _read_back(read(), compiled))
+        return Loaded(step, provider, lambda: _read_back(read(), compiled), profiled)
 
     return runtimes.serve(subject, exported, partial(subject.inputs, batch, "cpu"), device, load)

@@ -14,6 +14,7 @@ from vitbench.schema.device_names import GPU, HOST
 from vitbench.schema.errors import summary
 from vitbench.schema.record import Measured
 from vitbench.schema.tuning import Offer
+from vitbench.subject import training
 from vitbench.subject.inside import holdings, private
 from vitbench.subject.inside.tensors import is_plain
 from vitbench.subject.subject import Inputs, Step, Subject, channels_last, computation, weight_dtype
@@ -137,17 +138,11 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
     afresh = partial(subject.inputs, batch, device.name, case)
     inputs, kind = afresh(), torch_type(device)
     runnable = torch.compile(model, dynamic=False) if case.compile else model
-    optimizer, eager = None, computation(runnable, inputs, case, kind)
-    trained = list(
-        {
-            id(t): t
-            for t in holdings.held_tensors(model)
-            if isinstance(t, nn.Parameter) and t.requires_grad
-        }.values()
-    )
-    if case.mode == "train" and trained:
-        optimizer = torch.optim.AdamW(trained, lr=1e-5, fused=True, capturable=case.cuda_graphs)
-        eager = _training_step(runnable, inputs, case, kind, optimizer)
+    optimizer = training.optimizer(model, case)
+    if case.mode == "train":
+        eager = _training_step(runnable, training.trained(model), inputs, case, kind, optimizer)
+    else:
+        eager = computation(runnable, inputs, case, kind)
     eager = SteadyInputs(eager, inputs, afresh)
     if case.compile:
         measured |= Measured(compile_s=wall_seconds(device, eager))
@@ -157,20 +152,24 @@ def prepare(subject: Subject, case: Case, batch: int, device: Device) -> Workloa
 
 def _training_step(
     model: Callable[..., Any],
+    trained: list[Tensor],
     inputs: Inputs,
     case: Case,
     device_type: str,
-    optimizer: torch.optim.Optimizer,
+    optimizer: torch.optim.Optimizer | None,
 ) -> Step:
-    scaled = case.precision == "fp16" and case.cast == "autocast"
+    scaled = case.precision == "fp16" and case.cast == "autocast" and optimizer is not None
     scaler = torch.amp.GradScaler(device_type, enabled=scaled)
     compute = computation(model, inputs, case, device_type, scaler.scale)
 
     def step() -> Tensor:
-        loss = compute()
-        scaler.step(optimizer)
-        scaler.update()
-        optimizer.zero_grad()
+        for _ in range(case.accumulate):
+            loss = compute()
+        if optimizer:
+            scaler.step(optimizer)
+            scaler.update()
+        for parameter in trained:
+            parameter.grad = None
         return loss
 
     return step

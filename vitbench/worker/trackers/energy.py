@@ -7,5 +7,6 @@ from vitbench.worker.trackers import Tracked
 
 
 def energy(session: Tracked) -> Iterator[Measured]:
-    session.device.measure_energy(session.cycle.advancing(session.workload.step), session.batch)
+    images = session.batch * session.source.case.accumulate
+    session.device.measure_energy(session.cycle.advancing(session.workload.step), images)
     yield Measured()

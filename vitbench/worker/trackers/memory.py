@@ -6,6 +6,7 @@ from torch import Tensor
 
 from vitbench.schema.costs import Memory
 from vitbench.schema.record import Measured
+from vitbench.subject import training
 from vitbench.subject.inside.holdings import held_tensors
 from vitbench.subject.inside.tensors import outputs_in, storage_bytes, tensors_in
 from vitbench.subject.subject import Step
@@ -40,6 +41,7 @@ def observe(session: Tracked, cycle: Cycle | None = None) -> Observed:
         return _observe_served(session, workload.served, step, cycle.calls)
     eager = step if workload.eager is workload.step else cycle.through(workload.eager)
     state = workload.optimizer.state if workload.optimizer else {}
+    trains = session.source.case.mode == "train"
     weights, inputs = (
         storage_bytes(held_tensors(workload.model)),
         storage_bytes(workload.inputs.tensors()),
@@ -50,7 +52,7 @@ def observe(session: Tracked, cycle: Cycle | None = None) -> Observed:
         weight_bytes=weights,
         input_bytes=inputs,
         optimizer_bytes=storage_bytes(tensors_in(state)),
-        gradient_bytes=storage_bytes(state),
+        gradient_bytes=storage_bytes(state or training.trained(workload.model)) if trains else 0,
         peak_bytes=seen.memory.peak_bytes,
         method=seen.memory.method,
         reserved_bytes=seen.memory.reserved_bytes,

@@ -12,13 +12,16 @@ from torch import nn
 from torch.profiler import ProfilerActivity, record_function
 
 from vitbench.schema.errors import InputError
+from vitbench.schema.profile import OUTSIDE
 from vitbench.worker.devices import Device, torch_type, wall_seconds
 from vitbench.worker.trackers import Tracked
 
 _MODULE = "module: "
 _BACKWARD, _OPTIMISER = "autograd::engine::evaluate_function", "Optimizer."
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction", "## Call CompiledFxGraph")
-_FEWEST_TRIES, _MOST_TRIES, _SECONDS = 3, 9, 2.0
+_FEWEST_TRIES, _MOST_TRIES, _SECONDS = 2, 9, 0.7
+#: A module's hooks and range cost about as much as recording this many operators.
+_EVENTS_A_RANGE = 5
 
 
 class Operator(NamedTuple):
@@ -26,9 +29,29 @@ class Operator(NamedTuple):
     module: str
     #: Its part of the whole latency.
     share: float
-    allocated_bytes: int
-    #: Set where the name does not tell: "optimiser" or "compiled kernels".
+    allocated_bytes: int = 0
+    #: Set where the name does not tell, as for the optimiser.
     kind: str | None = None
+    #: Only other runtimes tell these.
+    kernel: str | None = None
+    precision: str | None = None
+
+
+class _Span(NamedTuple):
+    """An operator, or a module's time outside operators, and how much the profiler recorded in it."""
+
+    operator: Operator
+    seconds: float
+    events: int
+
+
+def tries() -> Iterator[int]:
+    """Count the profiled calls: a few in any case, and more while there is time."""
+    deadline = time.monotonic() + _SECONDS
+    for number in range(_MOST_TRIES):
+        if number >= _FEWEST_TRIES and time.monotonic() > deadline:
+            return
+        yield number
 
 
 @contextmanager
@@ -69,17 +92,31 @@ def _allocated(event: Any, on_gpu: bool) -> int:
     return max(self_bytes, 0) + sum(_allocated(child, on_gpu) for child in event.cpu_children)
 
 
-def _operators(events: Sequence[Any], on_gpu: bool, latency_s: float) -> list[Operator]:
+def _events_in(event: Any) -> int:
+    return 1 + sum(map(_events_in, event.cpu_children))
+
+
+def _own_code(event: Any) -> _Span:
+    ranges = sum(child.name.startswith(_MODULE) for child in event.cpu_children)
+    events = _EVENTS_A_RANGE * (1 + ranges) + len(event.cpu_children) - ranges
+    operator = Operator("", event.name.removeprefix(_MODULE), 0, kind=OUTSIDE)
+    return _Span(operator, event.self_cpu_time_total / 1e6, events)
+
+
+def _spans(events: Sequence[Any], on_gpu: bool) -> list[_Span]:
     """Return the outermost operators. A backward one belongs to the module of its forward one."""
     by_node = {
         event.sequence_nr: module
         for event in events
         if event.sequence_nr >= 0 and (module := _forward_module(event)) is not None
     }
-    operators = []
+    spans = []
     for event in events:
         above = list(_ancestors(event))
         if event.device_type.name != "CPU" or any(map(_is_operator, above)):
+            continue
+        if event.name.startswith(_MODULE):
+            spans += [] if on_gpu else [_own_code(event)]  # a GPU works on while Python does
             continue
         if _is_operator(event):
             microseconds = event.device_time_total if on_gpu else event.cpu_time_total
@@ -99,10 +136,31 @@ def _operators(events: Sequence[Any], on_gpu: bool, latency_s: float) -> list[Op
             kind, module, allocated = "compiled kernels", "", 0
         else:
             continue
-        operators.append(
-            Operator(event.name, module, microseconds / 1e6 / latency_s, allocated, kind)
-        )
-    return operators
+        operator = Operator(event.name, module, 0, allocated, kind)
+        spans.append(_Span(operator, microseconds / 1e6, _events_in(event)))
+    return spans
+
+
+def _cost_of_an_event(profiled: Sequence[list[_Span]], excess_seconds: Sequence[float]) -> float:
+    """Return what the profiler adds to each event, from how much longer its calls took than plain ones."""
+    spans = [span for one_call in profiled for span in one_call if span.events]
+    own_code = [span.seconds / span.events for span in spans if span.operator.kind == OUTSIDE]
+    if not own_code:
+        return 0
+    events = sum(span.events for span in spans) / len(profiled)
+    # Drift can pass for any excess, but an ordinary module cannot have taken less than no time.
+    return min(max(statistics.median(excess_seconds) / events, 0), statistics.median(own_code))
+
+
+def _shares(spans: list[_Span], whole_seconds: float, cost_of_an_event: float) -> list[Operator]:
+    """Return operators whose shares add up to 1. What no span accounts for is outside them all."""
+    rest = max(whole_seconds - sum(span.seconds for span in spans), 0)
+    spans = [*spans, _Span(Operator("", "", 0, kind=OUTSIDE), rest, 0)]
+    seconds = [max(span.seconds - cost_of_an_event * span.events, 0) for span in spans]
+    total = sum(seconds)
+    return [
+        span.operator._replace(share=own / total) for span, own in zip(spans, seconds, strict=True)
+    ]
 
 
 def _activities(device: Device) -> set[ProfilerActivity]:
@@ -112,30 +170,30 @@ def _activities(device: Device) -> set[ProfilerActivity]:
     return {ProfilerActivity.CPU, activity}
 
 
-def of_step(session: Tracked, trace_file: Path) -> list[Operator]:
-    """Profile a step's operators.
+def of_step(session: Tracked, trace_file: Path) -> list[list[Operator]]:
+    """Profile a step's operators, several times.
 
-    Each profiled call is set between two plain ones, so that drift does not pass for a gap. A GPU's
+    On a CPU each profiled call follows a plain one, which shows what the profiler adds. A GPU's
     profiler slows every launch after it, so there the latency from before it stands in.
     """
     workload, device, latency = session.workload, session.device, session.record.latency
     assert latency
     activities, cycle = _activities(device), session.cycle
     step, eager = cycle.through(workload.step), cycle.through(workload.eager)
-    tries: list[tuple[float, list[Operator], Any]] = []
-    deadline = time.monotonic() + _SECONDS
-    while len(tries) < _FEWEST_TRIES or (len(tries) < _MOST_TRIES and time.monotonic() < deadline):
-        before = min(wall_seconds(device, step) for _ in range(2))
+    with torch.profiler.profile(activities=activities), record_function(_MODULE):
+        pass  # the profiler's first range is slow
+    plain, walls, runs = [], [], []
+    for _ in tries():
+        plain.append(wall_seconds(device, step))
         # Hooks would make a compiled model compile again, as another program.
         ranges = nullcontext() if session.record.case.compile else _named_ranges(workload.model)
         with ranges, torch.profiler.profile(activities=activities, profile_memory=True) as run:
-            wall_seconds(device, eager)  # a graph's replay shows no operators
-        plain = statistics.fmean([before, wall_seconds(device, step)])
-        whole = plain if device.is_host else latency.centre_s * cycle.calls
-        operators = _operators(run.events(), not device.is_host, whole)
-        tries.append((sum(operator.share for operator in operators), operators, run))
-    total, operators, run = sorted(tries, key=lambda attempt: attempt[0])[len(tries) // 2]
+            walls.append(wall_seconds(device, eager))  # a graph's replay shows no operators
+        runs.append(run)
     trace_file.parent.mkdir(parents=True, exist_ok=True)
-    run.export_chrome_trace(str(trace_file))
-    # The profiler slows operators a little, and they cannot take more than the whole.
-    return [operator._replace(share=operator.share / max(total, 1)) for operator in operators]
+    runs[walls.index(statistics.median_low(walls))].export_chrome_trace(str(trace_file))
+    profiled = [_spans(run.events(), not device.is_host) for run in runs]
+    if not device.is_host:
+        return [_shares(spans, latency.centre_s * cycle.calls, 0) for spans in profiled]
+    cost = _cost_of_an_event(profiled, [a - b for a, b in zip(walls, plain, strict=True)])
+    return [_shares(spans, wall, cost) for spans, wall in zip(profiled, walls, strict=True)]
