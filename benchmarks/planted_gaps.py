@@ -1,6 +1,7 @@
 """Does `profile` find a planted cost, and is its gap that of a plain loop?"""
 
 import json
+import multiprocessing
 import statistics
 import subprocess
 import sys
@@ -19,17 +20,24 @@ PLANTED = {
 }
 
 
-@torch.no_grad()
+def plain_seconds(name: str) -> float:
+    model, image, seconds = getattr(planted_nets, name)().eval(), torch.randn(1, 3, 224, 224), []
+    with torch.no_grad():
+        for _ in range(40):
+            start = time.perf_counter()
+            model(image)
+            seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[10:])
+
+
 def plain_gaps() -> dict[str, float]:
-    models = {name: getattr(planted_nets, name)().eval() for name in ("Net", *PLANTED)}
-    image, seconds = torch.randn(1, 3, 224, 224), {name: list[float]() for name in models}
-    for _ in range(20):
-        for name, model in models.items():
-            for _ in range(5):
-                start = time.perf_counter()
-                model(image)
-                seconds[name].append(time.perf_counter() - start)
-    return {n: statistics.median(seconds[n]) - statistics.median(seconds["Net"]) for n in PLANTED}
+    """Time each model in processes of its own, since page faults depend on what else has run."""
+    names, context = ["Net", *PLANTED], multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch"])
+    with context.Pool(1, maxtasksperchild=1) as pool:
+        seconds = pool.map(plain_seconds, 6 * names, chunksize=1)
+    base, *others = (statistics.median(seconds[n :: len(names)]) for n in range(len(names)))
+    return {name: other - base for name, other in zip(PLANTED, others, strict=True)}
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from vitbench.schema.metrics import Quantity
 from vitbench.schema.profile import OUTSIDE, Profile
 from vitbench.store import files, folders
 
+_MOST_NAMED = 4
 _KINDS = {
     "movement": "copies",
     "norm": "norms",
@@ -26,7 +27,7 @@ _KINDS = {
     "other": "other products",
     "elementwise": "elementwise work",
     "optimiser": "the optimiser",
-    OUTSIDE: "Python and waiting",
+    OUTSIDE: "Python and overhead",
 }
 
 
@@ -64,15 +65,17 @@ def answer(gap: Gap) -> str:
             f"No difference shown between {gap.slower} and {gap.faster}: the gap is "
             f"{_ms(gap, gap.seconds.value)} ms{dagger} ({_interval(gap, gap.seconds)}).{doubts}"
         )
-    losses = [part for part in gap.parts if part.is_shown and part.seconds.value > 0]
-    gains = [part for part in reversed(gap.parts) if part.is_shown and part.seconds.value < 0]
-    rest = sum(part.seconds.value for part in gap.parts if not part.is_shown)
+    named = sorted((p for p in gap.parts if p.is_shown), key=lambda part: -abs(part.seconds.value))
+    losses = [part for part in named[:_MOST_NAMED] if part.seconds.value > 0]
+    gains = [part for part in named[:_MOST_NAMED] if part.seconds.value < 0]
+    rest = sum(part.seconds.value for part in gap.parts if part not in (*losses, *gains))
+    others = "Smaller parts and noise" if named[_MOST_NAMED:] else "Parts that are within noise"
     return (
         f"{gap.slower} takes {_ms(gap, gap.seconds.value)} ms{dagger} longer than {gap.faster} "
         f"({_interval(gap, gap.seconds)}), which is {gap.ratio.value:.2f}× as long"
         + (f": {_listed(gap, losses)}." if losses else ".")
         + (f" It saves {_listed(gap, gains)}." if gains else "")
-        + (f" Parts that are within noise come to {_ms(gap, rest)} ms." if rest else "")
+        + (f" {others} come to {_ms(gap, rest)} ms." if rest else "")
         + doubts
     )
 
@@ -114,7 +117,7 @@ def _panel(gap: Gap) -> Panel:
     edges = (len(dots) - 0.5, -0.5)
     zero = [Dot(Quantity.exactly(0), Quantity.exactly(edge)) for edge in edges]
     return Panel(
-        f"{gap.slower}\nagainst {gap.faster}",
+        f"{gap.slower} against {gap.faster}",
         Scale("Extra time (ms)"),
         Scale(kind="names", ticks=dict(enumerate(figures)), limits=edges),
         [Curve("no gap", "", zero, "limit"), Curve("gap", "", dots, "only", line="none")],

@@ -15,7 +15,7 @@ from vitbench.timing import intervals, ratios
 
 #: A part under this share of the shorter latency is not worth naming, however steady it is.
 _LEAST_SHARE = 0.01
-_MOSTLY, _MOST_PLACES = 0.7, 3
+_MOSTLY, _MOST_PLACES = 0.7, 2
 
 
 class GapPart(Frozen):
@@ -103,7 +103,9 @@ def _places(more: Profile, less: Profile, kind: str) -> Iterator[str]:
         for module, seconds in by_module.items():
             by_role[_role(module)] += sign * seconds
     left = _MOSTLY * sum(by_role.values())
-    for role in sorted(by_role, key=by_role.__getitem__, reverse=True)[:_MOST_PLACES]:
+    largest = sorted(by_role, key=by_role.__getitem__, reverse=True)[:_MOST_PLACES]
+    is_spread_out = sum(max(by_role[role], 0) for role in largest) < sum(by_role.values()) / 2
+    for role in () if is_spread_out else largest:
         excess = {m: s - theirs.get(m, 0) for m, s in ours.items() if _role(m) == role}
         if left <= 0 or not excess:
             return

@@ -20,8 +20,8 @@ _MODULE = "module: "
 _BACKWARD, _OPTIMISER = "autograd::engine::evaluate_function", "Optimizer."
 _COMPILED = ("Torch-Compiled Region", "CompiledFunction", "## Call CompiledFxGraph")
 _FEWEST_TRIES, _MOST_TRIES, _SECONDS = 2, 9, 0.7
-#: A module's hooks and range cost about as much as recording this many operators.
-_EVENTS_A_RANGE = 5
+#: Hooks and a range cost a module, and its parent too, about as much as recording this many operators.
+_EVENTS_A_RANGE = 10
 
 
 class Operator(NamedTuple):
