@@ -122,6 +122,7 @@ class Spy(torch.nn.Module):
 """
 
 
+@pytest.mark.slow
 def test_the_sweep_the_profile_the_gate_and_the_fixture_run_the_same_operators(tmp_path):
     (tmp_path / "spy.py").write_text(SPY)
     keys = "models: spy.py:Spy\nresolutions: 32\nbatch_sizes: 2\nprecision: bf16\ndevice: cpu\n"

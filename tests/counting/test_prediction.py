@@ -13,6 +13,7 @@ from vitbench.counting import prediction
 from vitbench.schema import peak
 from vitbench.schema.errors import InputError
 from vitbench.subject.source import Source
+from vitbench.worker import savings
 from vitbench.worker.session import Session
 
 SMALL = {"name": "deit_tiny", "args": {"depth": 2}}
@@ -152,6 +153,7 @@ def test_a_card_keeps_room_for_cuda_itself(tmp_path):
     assert sum(row["at_peak"]["by_role"].values()) == row["predicted_peak_memory_bytes"]
 
 
+@pytest.mark.slow
 def test_each_change_is_shown_with_the_batch_that_it_would_give(tmp_path):
     flags = "deit_tiny", "--arg", "depth=2", "--mode", "train", "--fit", "2GiB", "--device", "cuda"
     said = cli("count", *flags, "--attention", "math", "--out", tmp_path / "out").stdout
@@ -164,3 +166,33 @@ def test_each_change_is_shown_with_the_batch_that_it_would_give(tmp_path):
     peaks = [explained(n, resolutions=224, checkpointing=True, **keys)[0] for n in (fits, fits + 1)]
     assert peaks[0].peak_bytes <= peak.usable_bytes(2**31) < peaks[1].peak_bytes
     assert "CUDA context" in said and (tmp_path / "out" / "memory.png").exists()
+
+
+class Spectral(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.filter = torch.nn.Parameter(torch.ones(3, 1, 1, dtype=torch.complex64))
+
+    def forward(self, x):
+        return torch.fft.ifft2(torch.fft.fft2(x) * self.filter).real
+
+
+def test_complex_parameters_have_an_optimiser_too():
+    case = suite_of(models="net.py:build", resolutions=8, mode="train").plan.cases[0]
+    assert prediction.predict(Source(case, given=Spectral()), 1).optimizer_bytes == 2 * 24 + 4
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_torchscript_file_is_trained_like_its_code(tmp_path):
+    torch.jit.script(torch.nn.Conv2d(3, 64, 5)).save(tmp_path / "net.pt")
+    keys = {"resolutions": 8, "mode": "train", "metrics": ["memory", "predicted_memory"]}
+    record = Session(jobs_of(suite_of(models=str(tmp_path / "net.pt"), **keys))[0]).run()
+    state = 2 * 4 * 64 * (75 + 1) + 8
+    assert record.memory.optimizer_bytes == record.predicted_memory.optimizer_bytes == state
+
+
+def test_a_saving_that_cannot_be_had_is_not_offered():
+    keys = {"mode": "train", "train_only": "head", "precision": "bf16", "optimizer": "none"}
+    job = jobs_of(suite_of(models=SMALL, resolutions=32, metrics="predicted_memory", **keys))[0]
+    offered = savings.alternatives(Source(job.case), Session(job).run(), 2**30)
+    assert next(offered) == peak.Alternative("--checkpointing", 0, 0)

@@ -71,7 +71,7 @@ def test_a_part_within_noise_is_seldom_named():
 def test_twins_show_no_difference_and_a_doubt_is_marked():
     gap = gap_to(USUAL, doubts=("other processes held its cores",))
     answer = gap_pages.answer(gap)
-    assert answer.startswith("No difference shown") and "† other processes held" in answer
+    assert answer.startswith("No difference shown") and "† B: other processes held" in answer
     assert not any(part.is_shown for part in gap.parts)
 
 

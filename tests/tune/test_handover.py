@@ -82,6 +82,7 @@ def test_the_lines_give_the_predictions_that_were_scored(tmp_path, model, settin
 
 
 @only_on_linux("Only glibc can be told to keep freed memory.")
+@pytest.mark.slow
 def test_keeping_freed_memory_is_tried_and_its_lines_do_it(tmp_path):
     (job,) = jobs_of(suite_of(models="turn_nets.py:Faults", resolutions=8))
     offers = shipping.survey(job.case, ("torch",)).offers
@@ -182,6 +183,7 @@ def tune(folder, model, *more):
     ]
 
 
+@pytest.mark.slow
 def test_a_whole_tuning_leaves_an_ordinary_run_and_a_suite(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)

@@ -41,3 +41,5 @@ def write(records: Sequence[Record], peaks: Peaks, depth: int, folder: Path) -> 
     ]:
         peak_pages.write(explained, folder, depth)
         terminal.warn(f"Memory over the step: {folder / 'memory.png'}")
+    else:
+        terminal.warn(f"No case has a prediction, so nothing was written to {folder}.")

@@ -181,7 +181,10 @@ def _count(
     inspection.set_backend(model, "math")
     trace, unsteady, done_once = _steady(source, subject, device, following, not executed)
     if source.case.checkpointing and not trace.recomputed:
-        raise UnsupportedError("Its switch for checkpointing is on, and it recomputes nothing.")
+        frozen = " Its blocks may all be frozen." if source.case.train_only else ""
+        raise UnsupportedError(
+            f"Its switch for checkpointing is on, and it recomputes nothing.{frozen}"
+        )
     tally, ran = Tally(model, trace), (fast or trace).work
     method = "on tensors without data"
     if device == "cpu":

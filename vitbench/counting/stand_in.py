@@ -58,6 +58,9 @@ def stand_in(model: nn.Module, convert: Convert) -> Iterator[nn.Module]:
     """
     if any(isinstance(module, torch.jit.ScriptModule) for module in model.modules()):
         model = copy.deepcopy(model)  # a scripted module's state lives outside its __dict__
+        for parameter in model.parameters():
+            if not parameter.is_leaf:  # its copy would pass gradients on to the original
+                parameter.detach_().requires_grad_()
     every = holdings.named_modules(model).values()
     modules = [m for m in every if not isinstance(m, torch.jit.ScriptModule)]
     memo: dict[int, Any] = {id(module): module for module in every}

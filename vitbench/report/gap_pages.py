@@ -100,7 +100,7 @@ def table(gap: Gap) -> Table:
         for name, parts in _named_parts(gap).items()
     ]
     header = ["Time (ms)", gap.slower, gap.faster, "Gap", "95% interval"]
-    return Table(header, [*body, row("(all)", gap.parts, gap.seconds)])
+    return Table(header, [*body, row("(all)†" if gap.doubts else "(all)", gap.parts, gap.seconds)])
 
 
 def _panel(gap: Gap) -> Panel:

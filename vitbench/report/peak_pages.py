@@ -47,10 +47,16 @@ def by_module(parts: PeakParts, depth: int) -> Table:
 
 def alternatives(record: Record, tried: Sequence[Alternative]) -> Table:
     header = ["With", "Largest batch", f"Peak at batch {record.batch_size or 1:,} (MiB)"]
-    body = [
-        [Cell(change), Cell(f"{batch:,}" if batch else "none fits", batch), _mebibytes(peak_bytes)]
-        for change, peak_bytes, batch in tried
-    ]
+    body = []
+    for change, peak_bytes, batch in tried:
+        without_one = "none fits" if peak_bytes else "cannot run"
+        body.append(
+            [
+                Cell(change),
+                Cell(f"{batch:,}" if batch else without_one, batch),
+                _mebibytes(peak_bytes),
+            ]
+        )
     return Table(header, body)
 
 

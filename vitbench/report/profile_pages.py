@@ -90,7 +90,7 @@ def time_by_precision(profile: Profile) -> str:
     shares: dict[str, float] = defaultdict(float)
     for part in profile.parts:
         if part.precision:
-            is_product = part.kind in _PRODUCTS
+            is_product = part.kind in _PRODUCTS and "softmax" not in str(part.kernel).lower()
             shares[
                 "converting to and from int8"
                 if part.kind == QUANTISING
@@ -98,6 +98,7 @@ def time_by_precision(profile: Profile) -> str:
             ] += part.share
     if not any("int8" in name for name in shares):
         return ""
+    shares[OUTSIDE] = 1 - sum(shares.values())
     ordered = sorted(shares.items(), key=lambda item: -item[1])
     return f"Its time is {words.listed(f'{share:.0%} {name}' for name, share in ordered if share > 0.005)}."
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vitbench.schema.axes import Frozen
-from vitbench.schema.case import Case
 from vitbench.schema.costs import repeated_part, without_numbers
 from vitbench.schema.metrics import Quantity
 from vitbench.schema.profile import Profile
@@ -44,30 +43,33 @@ class Gap(Frozen):
         return self.ratio.low > 1
 
 
-def _facets(case: Case) -> dict[str, str]:
+def _facets(profile: Profile) -> dict[str, str]:
     """Return what may set cases apart, with what a reader would compare first in front."""
-    settings = case.settings() | {"runtime": case.runtime}
-    return {"label": case.label, **settings, "size": case.size_text}
+    case = profile.case
+    settings = {"runtime": ""} | case.settings() | {"runtime": case.runtime}
+    asked = f"asked for {profile.asked}"
+    return {"label": case.label, **settings, "size": case.size_text, "asked": asked}
 
 
 def _varying(profiles: Sequence[Profile]) -> list[str]:
-    facets = [_facets(profile.case) for profile in profiles]
+    facets = [_facets(profile) for profile in profiles]
 
     def values(key: str) -> set[str]:  # some models have no attention to set
         return {facet[key] for facet in facets} - ({""} if key == "attention" else set())
 
-    return [key for key in facets[0] if len(values(key)) > 1]
+    # Cases may all have run alike, as at the one size that a file takes.
+    return [key for key in facets[0] if key != "asked" and len(values(key)) > 1] or ["asked"]
 
 
 def names(profiles: Sequence[Profile]) -> list[str]:
     """Name each profile by what sets it apart."""
     keys = list(dict.fromkeys(["label", *_varying(profiles)]))
-    return [", ".join(filter(None, map(_facets(profile.case).get, keys))) for profile in profiles]
+    return [", ".join(filter(None, map(_facets(profile).get, keys))) for profile in profiles]
 
 
 def _pairs(profiles: Sequence[Profile]) -> Iterator[tuple[int, int]]:
     """Set each case against the one most like it of the first model, or else setting, or else size."""
-    facets = [_facets(profile.case) for profile in profiles]
+    facets = [_facets(profile) for profile in profiles]
     for key in _varying(profiles)[:1]:
         bases = [n for n, facet in enumerate(facets) if facet[key] == facets[0][key]]
         for number, facet in enumerate(facets):
@@ -154,7 +156,7 @@ def _gap(named: Sequence[tuple[str, Profile]]) -> Gap:
         faster=fast_name,
         seconds=Quantity(*((end - 1) * faster.latency.centre_s for end in ratio)),
         ratio=ratio,
-        doubts=tuple(dict.fromkeys([*slower.doubts, *faster.doubts])),
+        doubts=tuple(f"{name}: {doubt}" for name, profile in named for doubt in profile.doubts),
         parts=tuple(sorted(parts, key=lambda part: -part.seconds.value)),
     )
 

@@ -29,7 +29,9 @@ def rivals(
             row.settings.get("hardware", "")
             if "settings" in across and "devices" not in across
             else None,
-            None if "batches" in across or is_for_one_image else row.batch_size or 0,
+            None
+            if "batches" in across or is_for_one_image
+            else (row.batch_size or 0, row.case.accumulate),
             *(row.method(figure) for figure in figures),
         )
 

@@ -51,6 +51,6 @@ class Alternative(NamedTuple):
     """A change to a case, and what it is then predicted to need."""
 
     change: str
-    #: At the batch that fits without the change.
-    peak_bytes: int
-    largest_batch: int
+    #: At the batch that fits without the change. 0 if the model cannot run with it.
+    peak_bytes: int = 0
+    largest_batch: int = 0

@@ -46,7 +46,9 @@ class Part(Frozen):
 
 
 class Profile(Frozen):
+    #: As it ran, and the size and settings that were asked for.
     case: Case
+    asked: str = ""
     hardware: str
     latency: Series
     peak_memory_bytes: int | None

@@ -16,6 +16,7 @@ from vitbench.subject import training
 from vitbench.subject.images import Images, Patcher
 from vitbench.subject.inside import holdings, private
 from vitbench.subject.inside.tensors import tensors_in
+from vitbench_models import UnsupportedError
 
 Size = tuple[int, int]
 Step = Callable[[], Any]
@@ -219,6 +220,8 @@ def computation(
 
     def forward_and_backward() -> Tensor:
         losses = [out.float().square().mean() for out in tensors_in(forward()) if out.requires_grad]
+        if not losses:
+            raise UnsupportedError("No parameter that is trained affects its output.")
         loss = torch.stack(losses).sum()
         training.backward([scale(loss)])
         for tensor in inputs.tensors():

@@ -20,16 +20,16 @@ def backward(outputs: Sequence[Tensor]) -> None:
 
 
 def trained(model: nn.Module) -> list[Tensor]:
-    held = holdings.held_tensors(model)
-    return list(
-        {id(t): t for t in held if isinstance(t, nn.Parameter) and t.requires_grad}.values()
-    )
+    held = (t for t in holdings.held_tensors(model) if isinstance(t, nn.Parameter))
+    # A TorchScript model's parameters are plain tensors.
+    return list({id(t): t for t in (*held, *model.parameters()) if t.requires_grad}.values())
 
 
 def optimizer(model: nn.Module, case: Case) -> torch.optim.Optimizer | None:
     """Return the case's optimiser, or None if it has none or there is nothing to update."""
     if case.mode != "train" or case.optimizer == "none" or not (parameters := trained(model)):
         return None
+    fused = all(parameter.is_floating_point() for parameter in parameters)  # and not complex
     if case.optimizer == "sgd":
-        return torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=True)
-    return torch.optim.AdamW(parameters, _LEARNING_RATE, fused=True, capturable=case.cuda_graphs)
+        return torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=fused)
+    return torch.optim.AdamW(parameters, _LEARNING_RATE, fused=fused, capturable=case.cuda_graphs)

@@ -69,8 +69,9 @@ def alternatives(loaded: LoadedSuite, record: Record) -> list[Alternative]:
 
 
 def laws(loaded: LoadedSuite, between: tuple[int, int]) -> Laws:
-    if len(loaded.suite.axes()["mode"]) > 1:
-        raise InputError("--law takes one --mode at a time.")
+    for axis in ("mode", "train_only"):
+        if len(loaded.suite.axes()[axis]) > 1:
+            raise InputError(f"--law takes one --{axis.replace('_', '-')} at a time.")
     if not 1 <= between[0] < between[1] <= MOST_SIDE:
         raise InputError(f"--between needs a smaller and a larger side, up to {MOST_SIDE}.")
     return law_search.search(_models(loaded), between)

@@ -1,16 +1,14 @@
 """What each usual way to save memory would buy a case whose largest batch was predicted."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from vitbench.counting import prediction
+from vitbench.counting import counts, prediction
 from vitbench.schema.peak import Alternative
 from vitbench.schema.record import Record
 from vitbench.subject.source import Source
-from vitbench_models import UnsupportedError
 
 
 def _savings(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -26,20 +24,24 @@ def _savings(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def alternatives(source: Source, record: Record, limit_bytes: int) -> Iterator[Alternative]:
-    """Yield each saving that the model allows, then all at once, and what fused attention saves now."""
+    """Yield each saving, then all that it allows at once, and what fused attention saves now."""
 
     def tried(change: str, settings: dict[str, Any]) -> Alternative:
         changed = replace(source, case=source.case.model_copy(update=settings))
         peak_at = cache(lambda batch: prediction.predict(changed, batch).peak_bytes)
         batch = record.batch_size or 1
-        largest = prediction.largest_batch(peak_at, limit_bytes, first_guess=batch)
+        try:
+            if "checkpointing" in settings:
+                counts.count(changed, executed=False)  # which refuses a switch that does nothing
+            largest = prediction.largest_batch(peak_at, limit_bytes, first_guess=batch)
+        except Exception:  # a model may refuse a setting in any way
+            return Alternative(change)
         return Alternative(change, peak_at(batch), largest)
 
     possible = []
     for change, settings in _savings(record):
-        with suppress(UnsupportedError):  # such as a model with no switch for checkpointing
-            yield tried(change, settings)
-            possible.append(settings)
+        yield (alternative := tried(change, settings))
+        possible += [settings] if alternative.peak_bytes else []
     if len(possible) > 1:
         yield tried("all of these", {key: value for one in possible for key, value in one.items()})
     if record.counts and record.counts.built.get("attention") == "sdpa":

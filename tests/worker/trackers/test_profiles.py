@@ -1,8 +1,11 @@
 """A profile adds up to the latency, whatever the settings."""
 
+import warnings
+from collections import OrderedDict
 from types import SimpleNamespace
 
 import pytest
+import torch
 from helpers import jobs_of, made_up, suite_of
 
 import vitbench
@@ -57,6 +60,9 @@ def test_another_runtimes_nodes_have_a_module_a_kind_and_a_precision(profiled, r
     products = {(p.module, p.precision) for p in found.parts if p.kind == "mlp"}
     assert products == {("blocks.0.mlp.fc1", precision), ("blocks.0.mlp.fc2", precision)}
     assert {"attention", "convolution", "norm", "projection"} <= found.by_kind.keys()
+    projections = {part.module for part in found.parts if part.kind == "projection"}
+    assert {"blocks.0.attn.qkv", "blocks.0.attn.proj"} <= projections
+    assert ("quantising" in found.by_kind) == (precision == "int8")
     assert ("int8 products" in profile_pages.time_by_precision(found)) == (precision == "int8")
 
 
@@ -88,3 +94,12 @@ def test_a_profiler_that_sees_no_kernel_gives_no_verdict_and_comes_after_the_cei
     with pytest.raises(Failure, match="saw no kernel"):
         profile.profile(gpu, tmp_path / "trace.json")
     assert order == [*3 * ["ceiling"], "profiler"]
+
+
+def test_a_file_is_profiled_as_it_ran_and_an_old_exporters_names_are_modules(profiled, tmp_path):
+    model = torch.nn.Sequential(OrderedDict(body=torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3))))
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(model, (torch.randn(1, 3, 16, 16),), tmp_path / "n.onnx", dynamo=False)
+    found = profiled(models=str(tmp_path / "n.onnx"))
+    assert (found.case.size, found.by_module["body.0"].macs) == ((16, 16), 14 * 14 * 8 * 27)
+    assert {part.module for part in found.parts if part.kind == "convolution"} == {"body.0"}

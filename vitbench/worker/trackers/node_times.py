@@ -1,6 +1,7 @@
 """Another runtime's view of a step: each node's time and kernel, and the module that it came from."""
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -30,6 +31,9 @@ _KINDS = {
     "movement": ".*(Reshape|Transpose|Reorder|Concat|Split|Slice|Gather|Scatter|[Ss]queeze).*"
     "|Pad|Roll|Tile|Expand|Broadcast|Flatten|Identity|Cast|Convert|Shape|TopK|(Depth|Space)To.*",
 }
+_OF_PRODUCTS = ("convolution", "attention", "other")
+# What OpenVINO's quantiser puts in the names of its nodes.
+_QUANTISER = "/fq_"
 # OpenVINO takes a layer norm apart, and gives the parts names of its own.
 _PART_OF_A_NORM = re.compile(r"(ReduceMean|Subtract)_\d+")
 
@@ -37,6 +41,7 @@ _PART_OF_A_NORM = re.compile(r"(ReduceMean|Subtract)_\d+")
 class _Origin(NamedTuple):
     """A node of the ONNX file."""
 
+    name: str
     operator: str
     module: str | None
     product_kind: str | None
@@ -48,8 +53,12 @@ def _module_of(node: Any, is_ours: bool) -> str | None:
     if scopes := noted.get("pkg.torch.onnx.name_scopes"):
         module = str(["", *ast.literal_eval(scopes)][-2])  # the last is the operator's own name
         return module.partition(".")[2] if is_ours else module
-    # torch's earlier exporter names a node by its path, as /blocks.0/attn/MatMul.
-    return ".".join(node.name.split("/")[1:-1]) if node.name.startswith("/") else None
+    # torch's earlier exporter names a node by its path, as /blocks/blocks.0/attn/MatMul.
+    if not node.name.startswith("/"):
+        return None
+    path = node.name.split("/")[1:-1]
+    steps = itertools.pairwise([*path, ""])
+    return ".".join(part for part, following in steps if not following.startswith(f"{part}."))
 
 
 def _origin_named(name: str, origins: dict[str, _Origin]) -> _Origin | None:
@@ -63,16 +72,36 @@ def _kind_of(operators: Sequence[str]) -> str | None:
     return next(matching, None)
 
 
-def _placed(node: Node, origins: dict[str, _Origin]) -> tuple[str | None, str]:
-    """Return a node's module, if its name tells, and its kind."""
-    sources = list(filter(None, (_origin_named(name, origins) for name in node.sources)))
-    if not sources and _PART_OF_A_NORM.fullmatch(node.name):
-        return None, "norm"
+def _placed(node: Node, sources: Sequence[_Origin]) -> tuple[str | None, str]:
+    """Return a node's module, if its sources tell, and its kind."""
     kind = _kind_of([node.operator]) or _kind_of([source.operator for source in sources])
     products = [source for source in sources if source.product_kind]
-    if products and kind in ("other", "attention"):
-        return products[0].module, products[0].product_kind or kind
+    if products and kind in _OF_PRODUCTS:
+        return products[0].module, products[0].product_kind or str(kind)
+    if not sources and _PART_OF_A_NORM.fullmatch(node.name):
+        kind = "norm"
+    elif _QUANTISER in node.name and node.operator == "Subgraph":
+        kind = QUANTISING
     return sources[0].module if sources else None, kind or "elementwise"
+
+
+def _sources(nodes: Sequence[Node], origins: dict[str, _Origin]) -> list[list[_Origin]]:
+    """Return what each node was made from. Products that lost their names are matched in order."""
+    found = [
+        list(filter(None, (_origin_named(n, origins) for n in node.sources))) for node in nodes
+    ]
+    taken = {origin for sources in found for origin in sources}
+    left = [o for o in dict.fromkeys(origins.values()) if o.product_kind and o not in taken]
+    nameless = [
+        sources
+        for node, sources in zip(nodes, found, strict=True)
+        if _kind_of([node.operator]) in ("other", "convolution")
+        and not any(source.product_kind for source in sources)
+    ]
+    if len(left) == len(nameless):
+        for sources, origin in zip(nameless, left, strict=True):
+            sources.append(origin)
+    return found
 
 
 def _between_neighbours(modules: Sequence[str | None]) -> Iterator[str]:
@@ -101,7 +130,12 @@ def of_step(session: Tracked) -> tuple[list[list[Operator]], list[Work]]:
     graph = onnx_graph.Graph(file, graphs.feed(subject, file, workload.inputs))
     kinds, is_ours = onnx_graph.product_kinds(graph), not isinstance(subject.model, OnnxModel)
     origins = {
-        name: _Origin(node.op_type, _module_of(node, is_ours), kind and coarse_kind(kind))
+        name: _Origin(
+            node.name or node.output[0],
+            node.op_type,
+            _module_of(node, is_ours),
+            kind and coarse_kind(kind),
+        )
         for node in graph.nodes
         for kind in [kinds.get(id(node))]
         for name in filter(None, (*node.output, node.name))
@@ -113,7 +147,7 @@ def of_step(session: Tracked) -> tuple[list[list[Operator]], list[Work]]:
         whole = outside + sum(node.seconds for call in own for node in call.nodes)
         yield Operator("", "", outside / whole, kind=OUTSIDE)
         for call in own:
-            placed = [_placed(node, origins) for node in call.nodes]
+            placed = list(map(_placed, call.nodes, _sources(call.nodes, origins)))
             modules = _between_neighbours([module for module, _ in placed])
             for node, module, (_, kind) in zip(call.nodes, modules, placed, strict=True):
                 share = node.seconds / whole

@@ -176,12 +176,16 @@ def profile(session: Tracked, trace_file: Path, with_ceilings: bool = True) -> P
     uncounted = {piece.operator for piece in work if piece.kind == "uncounted"}
     least = floors(work, *rates) if rates else {}
     return Profile(
-        case=record.case,
+        case=record.ran,
+        asked=record.case.size_and_settings,
         hardware=session.device.hardware,
         latency=record.latency,
         peak_memory_bytes=record.memory.peak_bytes if record.memory else None,
         uncounted=tuple(sorted(uncounted)),
-        warnings=tuple(record.warnings()),
+        warnings=(
+            *record.warnings(),
+            *(record.counts.notes if record.ran != record.case and record.counts else ()),
+        ),
         doubts=tuple(record.doubts("latency")),
         parts=parts,
         by_kind={kind: _for_one_call(share, calls) for kind, share in by_kind.items()},
