@@ -17,14 +17,17 @@ from vitbench.schema.axes import FOR_TRAINING
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
+    from vitbench.schema.peak import PeakParts
     from vitbench.schema.record import Record
     from vitbench.suite.loading import LoadedSuite
 
 _MOST_PLOTTED = 12
 
 
-def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[Record]]:
-    """Return the suite with its wildcards and sizes settled, and its records."""
+def counted(
+    loaded: LoadedSuite, every_module: bool
+) -> tuple[LoadedSuite, list[Record], list[PeakParts | None]]:
+    """Return the suite with its wildcards and sizes settled, its records, and their peaks' parts."""
     # Importing torch makes a million objects that live for ever. Collecting them is wasted time.
     gc.set_threshold(1_000_000)
     fresh_process = "torch" not in sys.modules
@@ -32,9 +35,9 @@ def counted(loaded: LoadedSuite, every_module: bool) -> tuple[LoadedSuite, list[
     from vitbench.worker import in_process
 
     loaded = completion.complete(loaded)
-    records = in_process.records(loaded, every_module, fork=fresh_process)
+    found = in_process.records(loaded, every_module, fork=fresh_process)
     gc.freeze()
-    return loaded, records
+    return loaded, [record for record, _ in found], [parts for _, parts in found]
 
 
 @options.with_axes("mode", *FOR_TRAINING, "attention", "fuse", "batch_size", "precision", "cast")
@@ -90,13 +93,11 @@ def count(
         if len(loaded.plan.cases) > _MOST_PLOTTED:
             raise InputError(f"--out plots at most {_MOST_PLOTTED} cases.")
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
-        loaded, records = counted(loaded, every_module=by_module > 0)
+        loaded, records, peaks = counted(loaded, every_module=by_module > 0)
         from vitbench.cli import count_memory
         from vitbench.worker import in_process
 
         laws = in_process.laws(loaded, between) if law else None
-        wanted = as_json or out or len(records) <= count_memory.MOST_EXPLAINED
-        peaks = [in_process.peak_parts(loaded, record) if wanted else None for record in records]
     if all(record.status == "unsupported" for record in records) and not law:
         raise InputError(records[0].reason)
     if as_json:

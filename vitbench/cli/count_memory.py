@@ -11,7 +11,7 @@ from vitbench.suite.loading import LoadedSuite
 from vitbench.worker import in_process
 
 #: More cases than this are a sweep, and their table is the answer.
-MOST_EXPLAINED = 4
+_MOST_EXPLAINED = 4
 Peaks = Sequence[PeakParts | None]
 
 
@@ -24,7 +24,7 @@ def show(loaded: LoadedSuite, records: Sequence[Record], peaks: Peaks, depth: in
     limit = loaded.suite.memory_limit
     if limit and not all(record.case.on_host for record in records):
         terminal.say(peak_pages.headroom(limit))
-    if len(records) > MOST_EXPLAINED:
+    if len(records) > _MOST_EXPLAINED:
         return
     for record, parts in zip(records, peaks, strict=True):
         name = record.case.describe() if len(records) > 1 else record.case.label

@@ -39,7 +39,7 @@ def estimate(
         raise InputError("estimate takes a number as batch size. `count --fit` finds the largest.")
     keys = {"resolutions": resolution, "device": "cpu", "metrics": ["macs"], "estimate_for": gpu}
     with redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
-        _, records = counted(
+        _, records, _ = counted(
             options.suite_of_flags("estimate", models, arg, **keys, **axes), every_module=True
         )
     gaps = [(r, r.reason or r.missing["estimate"]) for r in records if not r.estimate]

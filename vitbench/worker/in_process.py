@@ -4,7 +4,7 @@ import gc
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-from vitbench.counting import law_search, prediction
+from vitbench.counting import law_search
 from vitbench.counting.laws import Laws
 from vitbench.host import resources, systems
 from vitbench.schema.errors import InputError
@@ -18,13 +18,15 @@ from vitbench.worker.requests import Job
 from vitbench.worker.session import Session
 
 _CASES_WORTH_A_PROCESS = 6
+#: A record, and what its predicted peak is made of, if it has one.
+WithParts = tuple[Record, PeakParts | None]
 
 
 def _models(loaded: LoadedSuite) -> list[Source]:
     return [Source(case) for case in {case.label: case for case in loaded.plan.cases}.values()]
 
 
-def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]:
+def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[WithParts]:
     """Return a record for each case of a suite that uses no device."""
     suite, cases = loaded.suite, loaded.plan.cases
     for source in _models(loaded):
@@ -52,14 +54,9 @@ def records(loaded: LoadedSuite, every_module: bool, fork: bool) -> list[Record]
         return [first, *pool.map(_counted, jobs[1:])]
 
 
-def _counted(job: Job) -> Record:
-    return Session(job).run()
-
-
-def peak_parts(loaded: LoadedSuite, record: Record) -> PeakParts | None:
-    if not record.predicted_memory:
-        return None
-    return prediction.explained(Source(record.case, loaded.folder), record.batch_size or 1).parts
+def _counted(job: Job) -> WithParts:
+    session = Session(job)
+    return session.run(), session.peak_parts
 
 
 def alternatives(loaded: LoadedSuite, record: Record) -> list[Alternative]:

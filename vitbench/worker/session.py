@@ -27,6 +27,7 @@ from vitbench.schema.caveats import Caveat
 from vitbench.schema.errors import Failure, lack_of_room, summary
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.metrics import TRACKERS
+from vitbench.schema.peak import PeakParts
 from vitbench.schema.record import Conditions, InputCycle, Measured, Record
 from vitbench.store import files, privacy
 from vitbench.subject import seeding
@@ -62,6 +63,7 @@ class Session(ExitStack):
         self.source = source or Source(job.case, job.folder)
         self.record = Record(case=job.case, input_cycle=job.input_cycle)
         self.macs_by_image: dict[int, int] = {}
+        self.peak_parts: PeakParts | None = None
 
     def note(self, measured: Measured) -> None:
         """Add to the record, and report it, so that a crash keeps what came before."""

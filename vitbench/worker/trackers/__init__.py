@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
+from vitbench.schema.peak import PeakParts
 from vitbench.schema.record import Record
 from vitbench.subject.source import Source
 from vitbench.subject.subject import Subject
@@ -21,6 +22,8 @@ class Tracked(Protocol):
     record: Record
     #: Each image's MACs by its position, if they vary.
     macs_by_image: dict[int, int]
+    #: What its predicted peak is made of, which is too large for a record.
+    peak_parts: PeakParts | None
 
     @property
     def batch(self) -> int: ...

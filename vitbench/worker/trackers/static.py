@@ -23,7 +23,8 @@ def fvcore(session: Tracked) -> Iterator[Measured]:
 
 
 def predicted_memory(session: Tracked) -> Iterator[Measured]:
-    yield Measured(predicted_memory=prediction.predict(session.source, session.batch))
+    memory, session.peak_parts = prediction.explained(session.source, session.batch)
+    yield Measured(predicted_memory=memory)
 
 
 def shapes(session: Tracked) -> Iterator[Measured]:
