@@ -88,7 +88,7 @@ def _infer(compute: Step, lifetimes: Lifetimes) -> PeakParts:
         return first
     lifetimes.start_again()
     compute()  # what the first call kept for reuse is alive throughout the second
-    return max(lifetimes.parts(), first, key=lambda parts: sum(parts.by_role.values()))
+    return max(lifetimes.parts(), first, key=lambda parts: parts.total_bytes)
 
 
 def _train(compute: Step, lifetimes: Lifetimes, model: nn.Module, case: Case) -> PeakParts:
@@ -133,7 +133,7 @@ def _predict(subject: Subject, case: Case, batch: int, following: Following) -> 
                     parts = _infer(compute, lifetimes)
         gradient_bytes = storage_bytes(p for p in training.trained(model) if p.grad is not None)
     memory = Memory(
-        peak_bytes=sum(parts.by_role.values()),
+        peak_bytes=parts.total_bytes,
         weight_bytes=parts.by_role[peak.WEIGHTS],
         input_bytes=parts.by_role[peak.INPUT],
         optimizer_bytes=parts.by_role[peak.OPTIMISER],

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vitbench.report.tables import Cell, Table, markdown_text
+from vitbench.report.tables.count_tables import mebibytes
 from vitbench.schema import peak, words
 from vitbench.schema.peak import Alternative, PeakParts
 from vitbench.schema.record import Record
@@ -12,16 +13,12 @@ from vitbench.store import files, folders
 _MOST_MODULES = 8
 
 
-def _mebibytes(size: int) -> Cell:
-    return Cell(f"{size / 2**20:,.1f}", size) if size else Cell()
-
-
 def _described(record: Record) -> str:
     return record.ran.model_copy(update={"batch_size": record.batch_size}).describe()
 
 
 def opening(record: Record, parts: PeakParts) -> str:
-    whole = sum(parts.by_role.values())
+    whole = parts.total_bytes
     role, size = max(parts.by_role.items(), key=lambda item: item[1])
     place = f", in {parts.module}" if parts.module else ""
     return (
@@ -39,7 +36,7 @@ def by_module(parts: PeakParts, depth: int) -> Table:
         summed = {role: sum(held[role] for _, held in rest) for role in roles}
         rows.append((f"({words.counted(len(rest), 'other module')})", summed))
     body = [
-        [Cell(name), _mebibytes(sum(held.values())), *(_mebibytes(held[role]) for role in roles)]
+        [Cell(name), mebibytes(sum(held.values())), *(mebibytes(held[role]) for role in roles)]
         for name, held in [*rows, ("(the peak)", parts.by_role)]
     ]
     return Table(["MiB alive", "all", *roles], body)
@@ -54,7 +51,7 @@ def alternatives(record: Record, tried: Sequence[Alternative]) -> Table:
             [
                 Cell(change),
                 Cell(f"{batch:,}" if batch else without_one, batch),
-                _mebibytes(peak_bytes),
+                mebibytes(peak_bytes),
             ]
         )
     return Table(header, body)

@@ -70,12 +70,12 @@ def names(profiles: Sequence[Profile]) -> list[str]:
 def _pairs(profiles: Sequence[Profile]) -> Iterator[tuple[int, int]]:
     """Set each case against the one most like it of the first model, or else setting, or else size."""
     facets = [_facets(profile) for profile in profiles]
-    for key in _varying(profiles)[:1]:
-        bases = [n for n, facet in enumerate(facets) if facet[key] == facets[0][key]]
-        for number, facet in enumerate(facets):
-            if number not in bases:
-                alike = {base: len(facets[base].items() & facet.items()) for base in bases}
-                yield max(bases, key=alike.__getitem__), number
+    key = _varying(profiles)[0]
+    bases = [n for n, facet in enumerate(facets) if facet[key] == facets[0][key]]
+    for number, facet in enumerate(facets):
+        if number not in bases:
+            alike = {base: len(facets[base].items() & facet.items()) for base in bases}
+            yield max(bases, key=alike.__getitem__), number
 
 
 def _seconds_in_each_process(profile: Profile, kind: str) -> np.ndarray:

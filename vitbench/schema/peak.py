@@ -9,7 +9,7 @@ WEIGHTS, GRADIENTS, OPTIMISER, INPUT = "weights", "gradients", "optimiser", "inp
 SAVED, TEMPORARY = "saved for backward", "temporary"
 ROLES = (WEIGHTS, OPTIMISER, INPUT, GRADIENTS, SAVED, TEMPORARY)
 
-# docs/memory.md has the evidence for these two.
+# docs/method.md has the evidence for these two.
 CONTEXT_BYTES = 2**30
 SLACK = 0.15
 
@@ -32,6 +32,10 @@ class PeakParts(Frozen):
     @property
     def by_role(self) -> dict[str, int]:
         return {role: alive[self.operator] for role, alive in self.timeline.items()}
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(self.by_role.values())
 
     def down_to(self, depth: int) -> dict[str, dict[str, int]]:
         """Return `by_module` with each deeper module added to its ancestor at this depth.

@@ -101,7 +101,7 @@ def _finish(request: requests.Finish, state: State) -> tuple[Record, Footprint]:
 @answer.register
 def _warm_up(request: requests.WarmUp, state: State) -> None:
     session = state.sessions[request.case] if request.case else state.session
-    state.takers[session.case.id] = TurnTaker(session, request.core, request.thorough)
+    state.takers[session.case.id] = TurnTaker(session, request.core)
 
 
 @answer.register

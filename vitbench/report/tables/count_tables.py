@@ -18,7 +18,7 @@ def _whole(value: int | None, doubts: Sequence[str] = ()) -> Cell:
     return Cell() if value is None else Cell(f"{value:,}{'†' if doubts else ''}", value)
 
 
-def _mebibytes(value: int | None) -> Cell:
+def mebibytes(value: int | None) -> Cell:
     return Cell(f"{value / 2**20:,.1f}", value) if value else Cell()
 
 
@@ -45,9 +45,9 @@ def _row(record: Record, variant: str, by_kind: bool) -> dict[str, Cell]:
         row["Predicted largest batch" if record.case.batch_size == "max" else "Batch"] = _whole(
             record.batch_size
         )
-        row["Predicted peak (MiB)"] = _mebibytes(memory.peak_bytes)
+        row["Predicted peak (MiB)"] = mebibytes(memory.peak_bytes)
         for part in ("weight", "activation", "gradient", "optimizer"):
-            row[f"{part} (MiB)"] = _mebibytes(getattr(memory, f"{part}_bytes"))
+            row[f"{part} (MiB)"] = mebibytes(getattr(memory, f"{part}_bytes"))
     return row | {"Status": Cell("" if record.status == "ok" else record.status)}
 
 
