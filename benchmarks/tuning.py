@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vitbench import store
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.results import ranking, reading, units
 from vitbench.results.row import Row
 from vitbench.schema import metrics, names
@@ -53,7 +53,7 @@ def halves(source: Path, scratch: Path) -> list[Path]:
 
 
 def run(sweep: sweeps.Sweep, cases: list[Case], folder: Path) -> dict[str, Row]:
-    sweeps.run(replace(sweep, plan=Plan(cases=tuple(cases))), folder)
+    recording.run(replace(sweep, plan=Plan(cases=tuple(cases))), folder)
     return reading.every_row(store.read(folder))
 
 

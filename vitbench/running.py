@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from vitbench import store
 from vitbench.host import nvidia
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.launch.progress import Progress
 from vitbench.report import terminal
 from vitbench.results import scores
-from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.store import folders
 from vitbench.suite import python_keys
@@ -24,28 +23,6 @@ from vitbench.suite.loading import LoadedSuite
 
 if TYPE_CHECKING:
     from vitbench.report.pages import Report
-
-
-def _with_stored_scores(sweep: sweeps.Sweep, stored: store.Run) -> sweeps.Sweep:
-    """Return the sweep with the stored run's scores and groups, so that new ones do not stop it resuming."""
-    then, shown = scores.models_of(stored), sweep.privacy(stored)
-    models = tuple(
-        model.model_copy(
-            update={key: getattr(old, key) for key in ("scores", "scored_at", "group")}
-        )
-        if (old := then.get(shown.text(model.title)))
-        else model
-        for model in sweep.suite.models
-    )
-    return replace(sweep, suite=sweep.suite.model_copy(update={"models": models}))
-
-
-def _store_scores(sweep: sweeps.Sweep, folder: Path) -> None:
-    with store.writing(folder) as writer:
-        stored = store.read(folder)
-        models = words.in_every_text(sweep.suite.stored()["models"], sweep.privacy(stored).text)
-        suite = stored.info.suite | {"models": models}
-        writer.describe(stored.info.model_copy(update={"suite": suite}))
 
 
 def _callers_gpus() -> dict[str, str]:
@@ -61,19 +38,16 @@ def _measure(sweep: sweeps.Sweep, folder: Path, stored: store.Run | None) -> Non
     if fault := sweep.findings.broken_driver:
         terminal.warn(f"No GPU here is used, since torch cannot use the driver. {fault}")
     sweep.launcher.environment |= _callers_gpus()
-    as_begun = _with_stored_scores(sweep, stored) if stored else sweep
     with terminal.progress_bar() as show:
         progress = Progress(sweep.stored_as(sweep.privacy(stored)), folder, show)
         sweep.launcher.on_scoring = progress.scoring
         try:
-            sweeps.run(as_begun, folder, bool(stored), progress.recorded, progress.working)
+            recording.run(sweep, folder, bool(stored), progress.recorded, progress.working)
         except (KeyboardInterrupt, SystemExit, OSError):
             terminal.warn(
                 f"Stopped. Finished cases and rounds are kept: to do the rest, add --out {folder} --resume"
             )
             raise
-    if as_begun.suite != sweep.suite:
-        _store_scores(sweep, folder)
 
 
 def run(

@@ -12,7 +12,7 @@ from helpers import HERE, only, suite_of
 from vitbench import store
 from vitbench.cli.doctor import host
 from vitbench.host import resources, systems
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.launch.spawning import Spawner
 from vitbench.launch.workers import Worker
 from vitbench.worker.requests import TakeTurn, WarmUp
@@ -42,7 +42,7 @@ def test_a_whole_run_spawns_and_says_what_it_lacks(mac, monkeypatch, tmp_path):
     monkeypatch.setattr(Worker, "send", sending)
     loaded = suite_of(models=[TINY], resolutions=8, timing={"seconds": 0.02, "rounds": 2})
     with sweeps.opened(loaded, preload=["fake_macos"]) as sweep:
-        sweeps.run(sweep, tmp_path)
+        recording.run(sweep, tmp_path)
     run = store.read(tmp_path)
     (record,) = run.records
     assert (record.status, record.latency.rounds, run.info.machine.cpu) == ("ok", 2, "Apple M2")

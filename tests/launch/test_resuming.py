@@ -9,7 +9,7 @@ from drawn import picture, write
 from helpers import HERE, in_this_process, jobs_of, suite_of
 
 from vitbench import InputError, store
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.suite import loading, planning
 
 NET = """
@@ -44,10 +44,10 @@ def stopped(shared, tmp_path):
         plan = planning.placed(loaded.plan, lambda _: "cpu")
         sweep = replace(shared, suite=loaded.suite, plan=plan, folder=tmp_path)
         with pytest.raises(KeyboardInterrupt):
-            sweeps.run(sweep, tmp_path / "out", progress=stop)
+            recording.run(sweep, tmp_path / "out", progress=stop)
 
         def resume():
-            sweeps.run(sweep, tmp_path / "out", resume=True)
+            recording.run(sweep, tmp_path / "out", resume=True)
             return [record.status for record in store.read(tmp_path / "out").records]
 
         return resume
@@ -114,7 +114,7 @@ def test_a_run_that_a_release_left_unfinished_keeps_its_counts_and_is_timed_agai
         info["machine"] = sweep.findings.machine.model_dump()
         info["versions"] = sweep.findings.versions | {"vitbench": "0.1.0"}
         (out / store.INFO_FILE).write_text(json.dumps(info))
-        sweeps.run(sweep, out, resume=True)
+        recording.run(sweep, out, resume=True)
     run = store.read(out)
     assert [record.identity is None for record in run.records] == [True] * 3 + [False] * 2
     assert run.info.finished and run.info.versions["vitbench at the start"] == "0.1.0"

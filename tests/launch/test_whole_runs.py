@@ -13,7 +13,7 @@ from helpers import COMMAND, NETS, cli, stored_run
 
 import vitbench
 from vitbench import InputError, store
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.store import journal
 from vitbench.suite import loading
 
@@ -115,18 +115,18 @@ def test_runs_are_not_overwritten_or_resumed_after_a_change(tmp_path):
         tmp_path / "out",
     )
     with sweeps.opened(loading.load(suite)) as sweep:
-        sweeps.run(sweep, out)
+        recording.run(sweep, out)
         before = {file.name: file.read_bytes() for file in out.iterdir()}
         assert {turn.round for turn in store.read(out).records[0].latency.turns} == {0, 1, 2}
         with pytest.raises(InputError, match="already holds a run"):
-            sweeps.run(sweep, out)
+            recording.run(sweep, out)
         other_machine = sweep.findings._replace(
             machine=sweep.findings.machine.model_copy(update={"cores": 999})
         )
         changes = {
             "machine's cores": {"findings": other_machine},
-            "suite's `batch_sizes`": {
-                "suite": sweep.suite.model_copy(update={"batch_sizes": (2,)})
+            "suite's `memory_limit`": {
+                "suite": sweep.suite.model_copy(update={"memory_limit": 2**30})
             },
             "net.py:tiny, which now fails": {},
         }
@@ -134,7 +134,7 @@ def test_runs_are_not_overwritten_or_resumed_after_a_change(tmp_path):
             if not change:
                 (tmp_path / "net.py").write_text("# edited")
             with pytest.raises(InputError, match=cause):
-                sweeps.run(sweeps.Sweep(**vars(sweep) | change), out, resume=True)
+                recording.run(sweeps.Sweep(**vars(sweep) | change), out, resume=True)
     assert before == {file.name: file.read_bytes() for file in out.iterdir()}
 
 

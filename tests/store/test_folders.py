@@ -57,6 +57,7 @@ def test_no_command_changes_a_byte_of_someone_elses_folder(project, tmp_path, na
     for name in "ab":
         stored_run(tmp_path / name, models="deit_tiny")
     commands = [
+        ("audit", Path(__file__).parents[2] / "examples/dinov3_table.csv", *out),
         *(("run", "s.yaml", *out, *more) for more in ((), ("--resume",))),
         *(("bench", "net.py:build", *out, *more) for more in ((), ("--resume", "--keep-files"))),
         *(("tune", "net.py:build", "-r", 8, *out, *more) for more in ((), ("--resume",))),

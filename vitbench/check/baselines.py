@@ -9,7 +9,7 @@ from vitbench import store
 from vitbench.check import reference, regressions, sides
 from vitbench.check.outcomes import Outcome, Result, some_must_run
 from vitbench.check.sides import ShowProgress
-from vitbench.launch import jobs, local, sweeps
+from vitbench.launch import jobs, local, recording
 from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
 from vitbench.results import matching
@@ -104,7 +104,7 @@ def update_baseline(
     with folders.opened(path, "run") as folder:
         folder.claim(folders.RUN, stored := [store.INFO_FILE, store.RECORDS_FILE])
         scratch = Path(tempfile.mkdtemp(dir=sweep.exports))  # which goes when the sweep is closed
-        sweeps.run(_baseline_sweep(sweep, exact_only), scratch, progress=report)
+        recording.run(_baseline_sweep(sweep, exact_only), scratch, progress=report)
         fresh = store.read(scratch)
         if all(record.status != "error" for record in fresh.records):
             with folder.replacing(folders.RUN) as draft:

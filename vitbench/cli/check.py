@@ -108,7 +108,7 @@ def _against_commit(
     loaded: LoadedSuite, ref: str, flags: Mapping[str, Any], exact: bool
 ) -> tuple[Result, RunInfo | None]:
     from vitbench.check import checkout, checks
-    from vitbench.launch import sweeps
+    from vitbench.launch import recording, sweeps
     from vitbench.report import terminal
 
     assert loaded.file is not None
@@ -123,13 +123,13 @@ def _against_commit(
             raise
         progress = stack.enter_context(terminal.progress_bar())
         result = checks.against_commit(sweep, loaded.file, root, commit, progress, flags, exact)
-        return result, sweeps.describe(sweep, len(result.outcomes))
+        return result, recording.describe(sweep, len(result.outcomes))
 
 
 def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[Result, RunInfo]:
     from vitbench import store
     from vitbench.check import baselines
-    from vitbench.launch import sweeps
+    from vitbench.launch import recording, sweeps
     from vitbench.report import terminal
 
     if not folder.exists():
@@ -137,7 +137,7 @@ def _against_baseline(loaded: LoadedSuite, folder: Path, exact: bool) -> tuple[R
     stored = store.read(folder)
     with sweeps.opened(loaded) as sweep, terminal.progress_bar() as progress:
         result = baselines.against_baseline(sweep, stored, progress, exact)
-        return result, sweeps.describe(sweep, len(result.outcomes))
+        return result, recording.describe(sweep, len(result.outcomes))
 
 
 def _updated(loaded: LoadedSuite, folder: Path, exact: bool) -> Run:

@@ -91,7 +91,9 @@ class _Lane:
     def _at_its_batch(self, case: str) -> Job:
         job, record = self._jobs[case], self._set_up[case].record
         settled = job.case.model_copy(update={"batch_size": record.batch_size, "planned_id": case})
-        return replace(job, case=settled, identity=record.identity, input_cycle=record.input_cycle)
+        return replace(
+            job, case=settled, identity=record.identity, input_cycle=record.input_cycle, kept=None
+        )
 
     def _grouping(self) -> Callable[[Sequence[str]], Sequence[Group]]:
         """Return what packs cases into groups.
@@ -147,7 +149,7 @@ def _cohorts(
         if not job.case.takes_any_gpu:
             lanes.setdefault(job.case.device, []).append(job)
     set_up = {e.record.case.id: e for e in entries if isinstance(e, SetUp) and e.lane in lanes}
-    begun = {entry.group for entry in entries if isinstance(entry, Played)}
+    begun = journal.begun_groups(entries)
     still_open = {entry.lane: entry.group for entry in set_up.values() if entry.group not in begun}
     members: dict[tuple[str, str], list[Job]] = {}
     for lane, lane_members in lanes.items():

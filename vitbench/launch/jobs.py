@@ -76,6 +76,9 @@ def measure(job: Job, launcher: Launcher) -> tuple[Record, Footprint | None]:
 
     Only a case that is fit to time has a footprint.
     """
+    if job.kept:
+        added, footprint = measure(replace(job, kept=None), launcher)
+        return job.kept.joined_by(added), footprint
     worker, record, seconds = None, None, job.timing.timeout_seconds
     try:
         with ExitStack() as at_the_end:

@@ -110,11 +110,14 @@ class Progress:
     def recorded(self, done: int, total: int, latest: Record | None) -> None:
         self._done, self._total = done, total
         if latest is None:  # a resumed run has done some already
-            for entry in journal.read(self._folder):
+            entries = journal.read(self._folder)
+            for entry in entries:
                 self._note(entry)
-            for record in store.read(self._folder).records if done else ():
-                self._pending.pop(record.case.id, None)
-                self._waiting.pop(record.case.id, None)
+            groups = {e.record.case.id: e.group for e in entries if isinstance(e, journal.SetUp)}
+            for case, record in store.read(self._folder).results.items() if done else ():
+                self._pending.pop(case, None)
+                if record.timing_group in (None, groups.get(case)):  # else it is being timed again
+                    self._waiting.pop(case, None)
             self._lap()
             self._say(f"Writing to {self._folder}")
             return

@@ -1,39 +1,64 @@
-"""A resumed run is one experiment: the same settings, machine and models as when it began."""
+"""A resumed run is one experiment: the same machine, data and models as when it began."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vitbench import store
+from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.record import Record
 from vitbench.schema.words import first_few
 from vitbench.suite.keys import Suite
+from vitbench.suite.model_keys import Model
 
 _HARNESS = "vitbench"
+#: The keys of a suite that may not change as it grows.
+_HOLD_FOR_EVERY_CASE = {"dataset", "images", "timing", "memory_limit"}
+_DEFINES_A_MODEL = {"name", "args", "inputs", "weights", "head", "preprocess", *OUTPUT_KEYS}
 #: Builds a record's model again, and gives the parts that differ from an identity.
 Rebuild = Callable[[Record, Identity], list[str]]
 #: Gives today's digest of a file that a record imported.
 DigestOf = Callable[[str], str | None]
 
 
-def _changed_settings(stored: store.RunInfo, now: store.RunInfo) -> list[str]:
-    def facts(info: store.RunInfo) -> dict[str, object]:
+def _redefined_models(before: Suite, after: Suite) -> list[str]:
+    """Return the labels that now stand for another model, unless the earlier one was renamed."""
+
+    def definition(model: Model) -> dict[str, object]:
+        return model.model_dump(include=_DEFINES_A_MODEL)
+
+    today = {model.title: definition(model) for model in after.models}
+    return [
+        f"the {' and '.join(f'`{key}`' for key in was if was[key] != today[model.title][key])} "
+        f"of {model.title}"
+        for model in before.models
+        if model.title in today and (was := definition(model)) not in today.values()
+    ]
+
+
+def _changed_settings(stored: store.RunInfo, now: store.RunInfo, may_grow: bool) -> list[str]:
+    suites = [Suite.model_validate(info.suite) for info in (stored, now)]
+    libraries = [key for key in stored.versions if key in now.versions and key != _HARNESS]
+    datasets = {case.dataset.path for case in stored.plan.cases if case.dataset}
+
+    def facts(info: store.RunInfo, suite: Suite) -> dict[str, object]:
         # Where and for how long tasks are queued may change; what they measure may not.
-        suite = Suite.model_validate(info.suite).model_dump(exclude={"slurm", "gpus", "check"})
+        keys = suite.model_dump(
+            include=_HOLD_FOR_EVERY_CASE if may_grow else None, exclude={"slurm", "gpus", "check"}
+        )
         machine = info.machine.model_dump() if info.executor == "local" else {}
-        libraries = (key for key in stored.versions if not key.startswith(_HARNESS))
-        datasets = {case.dataset.path for case in stored.plan.cases if case.dataset}
         return {
             "the executor": info.executor,
             **{f"the machine's {key}": value for key, value in machine.items()},
-            **{f"the suite's `{key}`": value for key, value in suite.items()},
-            **{f"the version of {key}": info.versions.get(key) for key in libraries},
-            **{path: info.sources.get(path) for path in datasets},
+            **{f"the suite's `{key}`": value for key, value in keys.items()},
+            **{f"the version of {key}": info.versions[key] for key in libraries},
+            **{path: info.sources.get(path) for path in datasets if path in now.sources},
         }
 
-    before, after = facts(stored), facts(now)
-    return [key for key in before if before[key] != after.get(key)]
+    before, after = facts(stored, suites[0]), facts(now, suites[1])
+    changed = [key for key in before if before[key] != after.get(key)]
+    return changed or _redefined_models(*suites)
 
 
 def _changed_files(
@@ -46,6 +71,17 @@ def _changed_files(
     for file, digest in (record.imported or {}).items():
         if digest_of(file) != digest:
             yield file
+
+
+def outdated_failures(stored: store.Run, now: store.RunInfo, digest_of: DigestOf) -> set[str]:
+    """Return the ids of cases that ended before any figure, and whose code may since have been mended."""
+    return {
+        case_id
+        for case_id, record in stored.every_result.items()
+        if record.status != "ok"
+        and record.counts is None
+        and any(_changed_files(record, stored.info, now, digest_of))
+    }
 
 
 def _identity_is_complete(record: Record) -> bool:
@@ -94,9 +130,10 @@ def check(
     now: store.RunInfo,
     digest_of: DigestOf,
     rebuild: Rebuild,
+    may_grow: bool,
 ) -> None:
     """Raise InputError if the settings, or the model of any record that was begun, have changed."""
-    changed = _changed_settings(stored.info, now) or list(
+    changed = _changed_settings(stored.info, now, may_grow) or list(
         dict.fromkeys(_changed_models(records, stored.info, now, digest_of, rebuild))
     )
     if changed:
@@ -110,37 +147,51 @@ def is_of_another_release(stored: store.RunInfo, now: store.RunInfo) -> bool:
     return stored.versions.get(_HARNESS) != now.versions.get(_HARNESS)
 
 
-def reopened(stored: store.Run) -> store.Run:
-    """Return the run, marked as unfinished if it has a timed case to run again."""
-    timed = (stored.results.get(case.id) for case in stored.info.plan.cases if case.is_timed)
-    if any(record is None or record.retry for record in timed):
+def reopened(stored: store.Run, now: store.RunInfo, kept: Mapping[str, Record]) -> store.Run:
+    """Return the run, marked as unfinished if it has a case to time."""
+    timed = ((case, kept.get(case.id)) for case in now.plan.cases if case.is_timed)
+    if any(
+        record is None
+        or record.retry
+        or {*case.figures_from_turns} - {*record.case.figures_from_turns}
+        for case, record in timed
+    ):
         return replace(stored, info=stored.info.model_copy(update={"finished": False}))
     return stored
 
 
-def finished_cases(stored: store.Run, now: store.RunInfo) -> set[str]:
-    """Return the ids of the cases that need not run again.
+def finished_cases(
+    stored: store.RunInfo, now: store.RunInfo, kept: Mapping[str, Record]
+) -> set[str]:
+    """Return the ids of the cases whose records still stand.
 
     Releases time in their own ways, and one run's timings must be alike.
     """
 
     def is_timed_otherwise(record: Record) -> bool:
-        is_earlier = record.is_timed_in_another_way or is_of_another_release(stored.info, now)
-        return record.case.is_timed and is_earlier and not stored.info.finished
+        is_earlier = record.is_timed_in_another_way or is_of_another_release(stored, now)
+        return record.case.is_timed and is_earlier and not stored.finished
 
     return {
         case_id
-        for case_id, record in stored.results.items()
+        for case_id, record in kept.items()
         if not (record.retry or is_timed_otherwise(record))
     }
 
 
-def continued(stored: store.RunInfo, now: store.RunInfo) -> store.RunInfo:
+def continued(stored: store.Run, now: store.RunInfo, outdated: set[str]) -> store.RunInfo:
     """Return the description that a resumed run stores."""
-    update: dict[str, object] = now.model_dump(
-        include={"finished", "format_version", "planned_records"}
+    info, planned = stored.info, {case.id for case in now.plan.cases}
+    versions = now.versions | info.versions
+    mended = {stored.every_result[case].case.model for case in outdated}
+    if not info.finished and is_of_another_release(info, now):
+        began = {f"{_HARNESS} at the start": info.versions.get(_HARNESS, "unknown")}
+        versions = began | versions | {_HARNESS: now.versions[_HARNESS]}
+    return now.model_copy(
+        update={
+            **{key: getattr(info, key) for key in ("machine", "git_commit", "started")},
+            "versions": versions,
+            "sources": now.sources | {k: v for k, v in info.sources.items() if k not in mended},
+            "removed": tuple(case for case in stored.every_result if case not in planned),
+        }
     )
-    if not stored.finished and is_of_another_release(stored, now):
-        began = {f"{_HARNESS} at the start": stored.versions.get(_HARNESS, "unknown")}
-        update["versions"] = began | stored.versions | {_HARNESS: now.versions[_HARNESS]}
-    return stored.model_copy(update=update)

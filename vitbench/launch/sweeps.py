@@ -1,40 +1,34 @@
-"""A suite becomes a run folder of records."""
+"""A suite becomes a sweep: its names checked, its devices settled, and a launcher started."""
 
 import itertools
 import re
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 from vitbench import store
-from vitbench.host import code, nvidia, resources
-from vitbench.launch import in_turns, jobs, local, resuming, slurm
+from vitbench.host import code, nvidia
+from vitbench.launch import jobs, slurm
 from vitbench.launch.workers import Launcher
 from vitbench.schema import device_names
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import Failure, InputError
-from vitbench.schema.identity import Identity
-from vitbench.schema.record import Record
-from vitbench.store import files, folders, journal, upgrades
+from vitbench.store import folders, upgrades
 from vitbench.store.privacy import Privacy
 from vitbench.subject import datasets
 from vitbench.suite import planning
 from vitbench.suite.keys import Suite
 from vitbench.suite.loading import LoadedSuite
-from vitbench.worker.requests import Answer, Complete, Findings, Job, Preflight, Rebuild, Request
+from vitbench.worker.requests import Answer, Complete, Findings, Job, Preflight, Request
 
 Executor = Literal["local", "slurm"]
-#: Called with the records done, the records planned, and the latest record (None at the start).
-OnRecord = Callable[[int, int, Record | None], None]
-LOG_FILE = "workers.log"
 EXPORTS = "exports"
 _PREFLIGHT_SECONDS = 600
-_WITH_PATHS = ("model", "args", "weights", "images", "dataset")
 
 
 @dataclass(frozen=True)
@@ -79,6 +73,9 @@ class Sweep:
         """Return another suite's plan, with its devices settled for this machine."""
         plan = _completed(self.launcher, loaded).plan
         return planning.placed(plan, _automatic(self.suite, self.findings, self.executor))
+
+    def digest_of(self, file: str) -> str | None:
+        return self.findings.imported.get(file) or code.digest(self.folder / file)
 
     def job(self, case: Case, log: Path | None = None) -> Job:
         rate = self.findings.cpu_macs_per_second if self.executor == "local" else None
@@ -202,140 +199,3 @@ def new_folder(name: str) -> Path:
             folder.mkdir()
             break
     return folder
-
-
-def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
-    return store.RunInfo(
-        suite=sweep.suite.stored(),
-        plan=sweep.plan,
-        machine=sweep.findings.machine,
-        versions=sweep.findings.versions,
-        git_commit=resources.git_commit(sweep.folder),
-        sources={name: code.digest(file) or "" for name, file in sweep.findings.files.items()}
-        | sweep.findings.digests,
-        executor=sweep.executor,
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
-        planned_records=planned_records,
-    )
-
-
-def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
-    """Raise InputError unless the stored run is this sweep's experiment."""
-    shown = sweep.privacy(stored)
-    as_typed = {shown.text(case.label): case for case in sweep.plan.cases}
-    by_id = {case.id: case for case in sweep.stored_as(shown).plan.cases}
-
-    def rebuild(record: Record, identity: Identity) -> list[str]:
-        case = by_id.get(record.case.id) or record.case
-        if case is record.case and (typed := as_typed.get(case.label)):  # a candidate of `tune`
-            case = case.model_copy(update={key: getattr(typed, key) for key in _WITH_PATHS})
-        job = replace(sweep.job(case), identity=identity)
-        with sweep.launcher.start() as worker:
-            return worker.ask(Rebuild(job), job.timing.timeout_seconds)
-
-    def digest_of(file: str) -> str | None:
-        return sweep.findings.imported.get(file) or code.digest(sweep.folder / file)
-
-    set_up = [
-        line.record for line in journal.read(stored.folder) if isinstance(line, journal.SetUp)
-    ]
-    now = shown.of(describe(sweep, 0))
-    resuming.check(stored, [*stored.records, *set_up], now, digest_of, rebuild)
-
-
-def _events(
-    sweep: Sweep, folder: Path, done: set[str], entries: Sequence[journal.Entry]
-) -> Generator[in_turns.Event, None, None]:
-    """Run the cases that are not timed in turns, and then those that are."""
-    planned = [sweep.job(case, folder.resolve() / LOG_FILE) for case in sweep.plan.cases]
-    todo, pool = [job for job in planned if job.case.id not in done], sweep.suite.gpus
-    if sweep.executor == "slurm":
-        yield from slurm.execute(todo, sweep.suite.slurm, folders.work(folder, folders.RUN))
-        return
-    alone = [job for job in todo if not job.case.figures_from_turns]
-    yield from local.execute(alone, lambda job: jobs.run(job, sweep.launcher), pool)
-    together = [job for job in todo if job.case.figures_from_turns]
-    yield from in_turns.execute(together, entries, sweep.launcher, pool)
-
-
-def _resumed(
-    stored: store.Run, now: store.RunInfo, folder: folders.Folder
-) -> tuple[store.RunInfo, set[str]]:
-    """Return what the run now says of itself, and the ids of the cases that are done."""
-    stored = resuming.reopened(stored)
-    if not stored.info.finished and resuming.is_of_another_release(stored.info, now):
-        (folder.path / journal.FILE).unlink(missing_ok=True)
-    for log in (store.RECORDS_FILE, journal.FILE):
-        files.mend_log(folder.path / log)
-    return resuming.continued(stored.info, now), resuming.finished_cases(stored, now)
-
-
-def _written_by(sweep: Sweep) -> list[str]:
-    scored = (case for case in sweep.plan.cases if "accuracy" in case.metrics)
-    predictions = [f"{store.PREDICTIONS}/{case.id}.jsonl" for case in scored]
-    return [journal.FILE, LOG_FILE, *([] if sweep.predictions else predictions)]
-
-
-def keep_exports(exports: Path, folder: folders.Folder) -> None:
-    if exports.exists():
-        with folder.replacing(EXPORTS, whole=False) as draft:
-            exports.rename(draft / EXPORTS)
-
-
-def _tidy(sweep: Sweep, folder: folders.Folder) -> None:
-    folder.remove(folders.RUN, [journal.FILE])
-    if sweep.keeps_files:
-        keep_exports(sweep.exports, folder)
-    # Slurm's logs say what became of a task that was lost.
-    if sweep.executor == "local" or not any(
-        r.retry for r in store.read(folder.path).results.values()
-    ):
-        folder.clear_work(folders.RUN)
-
-
-def run(
-    sweep: Sweep,
-    path: Path,
-    resume: bool = False,
-    progress: OnRecord | None = None,
-    working: Callable[[journal.Entry], None] | None = None,
-) -> None:
-    """Measure each case that is not done, and append its record to the run in `path`.
-
-    `working` hears of each step towards a record that is timed in turns.
-    """
-    with folders.opened(path, "run") as folder:
-        if stored := store.read(path) if resume and store.is_a_run(path) else None:
-            check_unchanged(sweep, stored)
-        else:
-            store.check_unused(path)
-            folder.clear_work(folders.RUN)
-        shown, total = sweep.privacy(stored), len(sweep.plan.cases)
-        info, done = shown.of(describe(sweep, total)), set[str]()
-        sweep = sweep.stored_as(shown)
-        with store.writing(path) as writer:
-            folder.claim(folders.RUN, _written_by(sweep))
-            if stored:
-                info, done = _resumed(stored, info, folder)
-            writer.describe(info)
-            sweep = sweep if sweep.predictions else sweep.with_files_in(path)
-            progress, count = progress or (lambda *_: None), len(done)
-            progress(count, total, None)
-            try:
-                with closing(_events(sweep, path, done, journal.read(path))) as events:
-                    for event in events:
-                        if isinstance(event, Record):
-                            writer.append(shown.of(event))
-                            count += 1
-                            progress(count, total, event)
-                            continue
-                        journal.append(
-                            path, shown.of(event) if isinstance(event, journal.SetUp) else event
-                        )
-                        if working:
-                            working(event)
-            finally:
-                with suppress(OSError):  # there is none, or the disk is full
-                    shown.clean_log(path / LOG_FILE)
-            writer.describe(info.model_copy(update={"finished": True}))
-        _tidy(sweep, folder)

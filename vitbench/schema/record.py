@@ -20,7 +20,7 @@ from vitbench.schema.kernels import Kernels
 from vitbench.schema.metrics import METRICS, Quantity, field_of
 from vitbench.schema.series import Series, Warmup
 from vitbench.schema.telemetry import Telemetry
-from vitbench.schema.turns import PageFaults, Paired
+from vitbench.schema.turns import FIGURES, PageFaults, Paired
 
 Status = Literal["ok", "unsupported", "oom", "timeout", "skipped", "error"]
 #: Reordered fp32 sums stay a hundred times below this, and bf16 is several times above it.
@@ -166,6 +166,25 @@ class Record(Measured, Fate):
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}.")
         return self.model_copy(update=fields)
 
+    def joined_by(self, later: Record) -> Self:
+        """Return a copy with what a later measurement of its case found, and how that ended."""
+        fields = {
+            name: getattr(later, name)
+            for name, field in Measured.model_fields.items()
+            if getattr(later, name) != field.default
+        }
+        if not later.case.uses_device:  # which builds no weights
+            fields.pop("identity", None)
+        return (self | Measured(**fields)).but(status=later.status, reason=later.reason)
+
+    def without_timings(self) -> Self:
+        """Return a copy without all that its turns gave. Energy is taken apart from them."""
+        return self.but(
+            **dict.fromkeys([*FIGURES, "cpu_contended", "page_faults"]),
+            telemetry=self.telemetry if self.has("energy") else None,
+            marks=tuple(mark for mark in self.marks if mark.kind != "stalls"),
+        )
+
     @cached_property
     def ran(self) -> Case:
         """Return the case as it really ran, which is what a row or a report states."""
@@ -215,6 +234,12 @@ class Record(Measured, Fate):
     def paired(self, metric: str) -> Paired | None:
         series = getattr(self, metric, None)
         return series.paired if isinstance(series, Series) else None
+
+    @property
+    def timing_group(self) -> str | None:
+        """Return what it has in common with the cases that were timed in the same rounds."""
+        paired = self.paired("latency") or self.paired("throughput")
+        return paired.group if paired else None
 
     @property
     def is_timed_in_another_way(self) -> bool:

@@ -45,6 +45,8 @@ class RunInfo(Frozen):
     started: str
     planned_records: int
     finished: bool = False
+    #: The ids of cases that have a record, and that the suite has since dropped or renamed.
+    removed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,15 @@ class Run:
     damage: Sequence[str] = ()
 
     @cached_property
-    def results(self) -> dict[str, Record]:
+    def every_result(self) -> dict[str, Record]:
         """Return each case's latest record, by its id."""
         return upgrades.one_for_each_case(self.records)
+
+    @cached_property
+    def results(self) -> dict[str, Record]:
+        """Return `every_result` without the cases that have left the suite."""
+        removed = set(self.info.removed)
+        return {case: record for case, record in self.every_result.items() if case not in removed}
 
     @cached_property
     def suite(self) -> "SuiteToJudge":
@@ -83,7 +91,7 @@ class Run:
 
     def notices(self) -> list[str]:
         unfinished = (
-            f"This run is unfinished: it has {len(self.records)} of {self.info.planned_records} "
+            f"This run is unfinished: it has {len(self.results)} of {len(self.info.plan.cases)} "
             "records. `vitbench run --resume` does the rest."
         )
         if not self.info.finished:

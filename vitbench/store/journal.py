@@ -1,5 +1,6 @@
 """turns.jsonl: the work done on cases that have no record yet, so that a kill does not lose it."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from vitbench.schema.axes import Frozen
@@ -29,6 +30,10 @@ class Played(Frozen):
 
 
 Entry = SetUp | Played
+
+
+def begun_groups(entries: Iterable[Entry]) -> set[str]:
+    return {entry.group for entry in entries if isinstance(entry, Played)}
 
 
 def read(folder: Path) -> list[Entry]:

@@ -167,3 +167,24 @@ def pointer_to(path: Path) -> str:
     key = hashlib.sha256(os.fsencode(above)).hexdigest()[:12]
     files.write(paths.cache() / "folders" / key, above)
     return f"{ELSEWHERE}{key}/{path.name}"
+
+
+def moved(text: str, base: Path, folder: Path) -> str:
+    """Return a path from `base` as a suite in `folder` should name it."""
+    path = names.file_of(text, base)
+    if not (path.exists() or "*" in text):
+        return text
+    return relative(path, folder, project_of(base)) or pointer_to(path)
+
+
+def hidden(text: str) -> str:
+    """Replace a whole path with a pointer, for what is not looked for from the suite's folder."""
+    start, path = names.absolute_path_in(text)
+    return start + pointer_to(path) if path else text
+
+
+def moved_model(name: str, base: Path, folder: Path) -> str:
+    place, colon, function = name.rpartition(":")
+    if names.split(name)[0] == "file":
+        return moved(name, base, folder)
+    return moved(place, base, folder) + colon + function if place.endswith(".py") else hidden(name)

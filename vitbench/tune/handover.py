@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import yaml
 
 from vitbench.launch import jobs
 from vitbench.launch.workers import Launcher
-from vitbench.schema import names, words
+from vitbench.schema import words
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.axes import SUITE_KEYS
 from vitbench.schema.case import Case
@@ -83,26 +84,12 @@ def ship(job: Job, run_folder: Path) -> Shipment:
 
 def suite_for(case: Case, metrics: list[str], base: Path, folder: Path) -> str:
     """Return a suite for `folder` that measures the winner again. `case`'s paths are from `base`."""
-    project = privacy.project_of(base)
-
-    def moved(text: str) -> str:
-        path = names.file_of(text, base)
-        if not (path.exists() or "*" in text):
-            return text
-        return privacy.relative(path, folder, project) or privacy.pointer_to(path)
-
-    def hidden(text: str) -> str:
-        """Replace a whole path with a pointer, for what is not looked for from the suite's folder."""
-        start, path = names.absolute_path_in(text)
-        return start + privacy.pointer_to(path) if path else text
-
-    place, colon, function = case.model.rpartition(":")
-    name = moved(place) + colon + function if place.endswith(".py") else hidden(case.model)
-    name = moved(case.model) if names.split(case.model)[0] == "file" else name
+    moved = partial(privacy.moved, base=base, folder=folder)
+    name = privacy.moved_model(case.model, base, folder)
     model = {"name": name, "label": privacy.Privacy(base, case.model_dump()).text(case.label)}
     given = {"args", "inputs", "preprocess", "head", *OUTPUT_KEYS}
     model |= words.in_every_text(
-        case.model_dump(mode="json", include=given, exclude_defaults=True), hidden
+        case.model_dump(mode="json", include=given, exclude_defaults=True), privacy.hidden
     )
     keys = {
         "models": [model | ({"weights": moved(case.weights)} if case.weights else {})],

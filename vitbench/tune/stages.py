@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from vitbench import store
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.schema.case import Case, Plan
 from vitbench.schema.record import Record
@@ -71,7 +71,7 @@ class SweptStages:
         suite = self.sweep.suite.model_copy(update={"timing": timing})
         self._announce(what)
         self.sweep.launcher.deadline = until
-        sweeps.run(
+        recording.run(
             replace(self.sweep, suite=suite, plan=Plan(cases=tuple(cases))), folder, resume=True
         )
         stored = store.read(folder)

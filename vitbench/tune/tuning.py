@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vitbench import store
-from vitbench.launch import sweeps
+from vitbench.launch import recording, sweeps
 from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages, terminal
 from vitbench.schema import names
@@ -95,7 +95,7 @@ def _store(race: Race, staged: SweptStages, draft: Path) -> None:
         if (predictions := staged.predictions_of(candidate.case)) and predictions.exists():
             (draft / store.PREDICTIONS).mkdir(exist_ok=True)
             shutil.copy(predictions, draft / store.PREDICTIONS / f"{record.case.id}.jsonl")
-    info = sweeps.describe(replace(staged.sweep, plan=Plan(cases=tuple(cases))), len(cases))
+    info = recording.describe(replace(staged.sweep, plan=Plan(cases=tuple(cases))), len(cases))
     writer.describe(staged.shown.of(info).model_copy(update={"finished": True}))
 
 
@@ -148,7 +148,7 @@ def _finished_before(folder: Path, sweep: Sweep, wish: Wish) -> bool:
     stored = store.read(folder)
     if not ((tuned := stored.tuned) and tuned.complete):
         return False
-    sweeps.check_unchanged(sweep, stored)
+    recording.check_unchanged(sweep, stored)
     if tuned.wish.model_dump(exclude={"batch_sizes"}) != wish.model_dump(exclude={"batch_sizes"}):
         raise InputError(
             f"{folder} was finished with another goal or budget. Choose another --out."
@@ -199,6 +199,6 @@ def tune(
         _hand_over(race, staged, folder, complete, start)
         if complete:
             if keep_files:
-                sweeps.keep_exports(staged.sweep.exports, folder)
+                recording.keep_exports(staged.sweep.exports, folder)
             folder.clear_work(folders.TUNING)
         return tuning_page.write(store.read(path)), stopped

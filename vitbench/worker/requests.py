@@ -51,6 +51,8 @@ class Job:
     is_stored: bool = True
     #: How its inputs change between timed calls, as its set-up found.
     input_cycle: InputCycle | None = None
+    #: The case's record from before its suite grew. What this job measures is added to that.
+    kept: Record | None = None
     #: For a check: import our models again, and from where.
     fresh_models: bool = False
     redirect: Redirect | None = None
@@ -163,8 +165,6 @@ class WarmUp(Request[None]):
     """Get ready for turns, and then keep the main thread on `core`."""
 
     core: int | None = None
-    #: For a process that has the whole budget to itself.
-    thorough: bool = False
     #: The id of one of its cases. By default the latest.
     case: str | None = None
 
