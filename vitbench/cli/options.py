@@ -28,7 +28,6 @@ SuiteName = Annotated[
 ]
 Model = Annotated[str, Argument(metavar="MODEL", help=_MODEL_HELP)]
 Models = Annotated[list[str], Argument(metavar="MODEL...", help=_MODEL_HELP)]
-RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[
     Path | None, Option("--out", "-o", help="Where to write. By default, under results/.")
 ]
@@ -43,7 +42,7 @@ ModelArgs = Annotated[
         "--arg", metavar="KEY=VALUE", help="For each model's constructor. A repeated key sweeps."
     ),
 ]
-Resume = Annotated[bool, Option("--resume", help="Finish the run in --out.")]
+Resume = Annotated[bool, Option("--resume", help="Finish the run in --out, or add to it.")]
 DryRun = Annotated[bool, Option("--dry-run", help="List the cases and measure nothing.")]
 KeepFiles = Annotated[bool, Option("--keep-files", help="Keep the exported files, in exports/.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from vitbench.cli import options
-from vitbench.cli.read import RelativeTo, ScoresFile, Where, open_run, scored_rows
+from vitbench.cli.read import RelativeTo, ScoresFile, Where, scored_rows
 from vitbench.schema.device_names import GPU
 from vitbench.schema.errors import InputError
 
@@ -127,6 +127,7 @@ def pick(
     as_json: options.Json = False,
 ) -> None:
     """Rank the backbones that fit a budget, from a run or from all of timm. Exits 1 if none does."""
+    from vitbench import store
     from vitbench.report import pick as rendering
     from vitbench.results import selection
     from vitbench.results.choice import choose, of_a_run, own_score, with_one_reference
@@ -144,10 +145,10 @@ def pick(
         raise InputError("A limit or a price must be a finite number.")
     size = options.size(resolution) if resolution else None
     if folder and not gpu:
-        rows = scored_rows(run := open_run(folder), scores, relative_to)
+        rows = scored_rows([folder], scores, relative_to)
         candidates = of_a_run(selection.where(rows, where) if where else rows, size, batch_size)
         if max_drop is not None:
-            candidates = with_one_reference(candidates, run)
+            candidates = with_one_reference(candidates, store.read(folder))
         choice = choose(candidates, limits, own_score(rows, by))
     elif gpu and not (folder or batch_size or by or scores or relative_to):
         choice = choose(_all_of_timm(gpu, size, limits, where), limits)

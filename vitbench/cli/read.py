@@ -59,15 +59,12 @@ def conditions(where: options.Words, resolution: options.Words) -> list[str]:
     return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
 
-def scored_rows(run: Run, scores_file: Path | None, relative_to: str | None) -> list[Row]:
-    from vitbench.report import terminal
-    from vitbench.results import drops, reading, scores
+def scored_rows(runs: list[Path], scores_file: Path | None, relative_to: str | None) -> list[Row]:
+    from vitbench.report import gathering, terminal
 
-    rows, notices = scores.of(run, scores_file)
+    rows, notices = gathering.rows_of(runs, scores_file, relative_to)
     for notice in notices:
         terminal.warn(notice)
-    if relative_to:
-        return drops.from_reference(rows, relative_to, [*reading.every_row(run).values()])
     return rows
 
 
@@ -110,7 +107,7 @@ def show_report(report: Report) -> None:
         causes = [cause for cause in causes if cause.kind != "skipped"]
         cases = words.counted(len(skipped), "case")
         terminal.warn(f"Skipped, as too slow or too large here: {cases}. The report says why.")
-    for _, what, where, why in causes[:_MOST_REASONS]:
+    for _, what, where, why, _ in causes[:_MOST_REASONS]:
         terminal.warn(f"{what}: {where}.\n  {why}")
     if (rest := len(causes) - _MOST_REASONS) > 0:
         terminal.warn(f"The report gives {words.counted(rest, 'more reason')}.")
@@ -131,7 +128,9 @@ def show_report(report: Report) -> None:
 
 
 def report(
-    folder: options.RunFolder,
+    runs: Annotated[
+        list[Path], Argument(metavar="DIR...", help="A run folder, or several for one table.")
+    ],
     table: Annotated[
         TableFormat | None, Option(help="Print this table, and leave the report as it is.")
     ] = None,
@@ -149,14 +148,15 @@ def report(
         Path | None, Option("--out", "-o", metavar="FILE", help="For --table: write it here.")
     ] = None,
 ) -> None:
-    """Judge a stored run again and rewrite its report, or make a paper's table of it."""
+    """Judge a stored run again and rewrite its report, or make a paper's table of runs."""
     from vitbench.report import terminal
     from vitbench.report.tables import cases, efficiency, latex, paper_table, timm_csv
     from vitbench.results import selection
     from vitbench.results.scores import FILE as SCORES_FILE
     from vitbench.store import files, folders
 
-    if table is None and not (columns or relative_to or resolution or where or by_size or out):
+    folder, *others = runs
+    if not any([table, others, columns, relative_to, resolution, where, by_size, out]):
         from vitbench.report import pages
         from vitbench.tune import tuning_page
 
@@ -166,7 +166,7 @@ def report(
     table = table or _BY_SUFFIX.get(out.suffix if out else "", TableFormat.markdown)
     if by_size and table in (TableFormat.csv, TableFormat.timm):
         raise InputError("--by-size is for --table latex and --table markdown.")
-    rows = scored_rows(open_run(folder), scores, relative_to)
+    rows = scored_rows(runs, scores, relative_to)
     chosen = selection.where(rows, conditions(where, resolution))
     relative_to = relative_to or cases.reference_among(chosen)
     if table is TableFormat.timm:
@@ -180,7 +180,7 @@ def report(
     if out is None:
         print(text, end="")
         return
-    folders.check_may_replace(out, scores, folder / SCORES_FILE)
+    folders.check_may_replace(out, scores, *(run / SCORES_FILE for run in runs))
     files.write(out, text)
     terminal.say(f"Table: {out}")
     if table is TableFormat.latex:

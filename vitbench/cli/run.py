@@ -82,9 +82,11 @@ def bench(
     models: options.Models,
     resolution: options.Resolutions = None,
     metric: Annotated[options.Words, Option(help="As `metrics` in a suite.")] = None,
-    seconds: Annotated[float | None, Option(help="The sampling budget for each figure.")] = None,
+    seconds: Annotated[
+        float | None, Option(help="The seconds of timed calls for each case.")
+    ] = None,
     rounds: Annotated[
-        int | None, Option(help="Fresh processes for each case, each with that budget.")
+        int | None, Option(help="Fresh processes for each case, each for that long.")
     ] = None,
     arg: options.ModelArgs = None,
     out: options.Out = None,

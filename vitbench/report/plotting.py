@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vitbench import store
-from vitbench.report import compared_runs
+from vitbench.report import gathering
 from vitbench.report.plots import drawing, paper
-from vitbench.results import arguments, columns, drops, flat, reading, scores, selection
+from vitbench.results import arguments, columns, flat, reading, selection
 from vitbench.results.row import Row
-from vitbench.results.variants import with_variants, without_prefixes
+from vitbench.results.variants import without_prefixes
 from vitbench.schema.errors import InputError
 from vitbench.schema.metrics import METRICS
 
@@ -51,41 +52,14 @@ def _as_in_the_frame(row: Row, line: dict[str, Any], ours: set[str]) -> Row:
     return renamed.but(scores=row.scores | replaced, group=group)
 
 
-def _gathered(chosen: _Chosen, scores_file: Path | None) -> scores.Scored:
-    gathered: list[Row] = []
-    notices: list[str] = []
-    for (folder, wanted), name in zip(
-        chosen.items(), compared_runs.names(list(chosen)), strict=True
-    ):
-        run = store.read(folder)
-        run_rows, more = scores.of(run, name=name)
-        notices += [f"{folder}: {notice}" for notice in (*run.notices(), *more)]
-        if wanted is not None:
-            _check_unreplaced(folder, run, wanted)
-            ours = {*flat.columns(), *arguments.by_column(run_rows)}
-            run_rows = [
-                _as_in_the_frame(row, wanted[row.case.id], ours)
-                for row in run_rows
-                if row.case.id in wanted
-            ]
-        if len(chosen) == 1:
-            gathered += run_rows
-        else:  # runs share no turns
-            gathered += [row.among_other_runs() for row in run_rows]
-    untold = [row.with_settings(run="") for row in gathered]
-    if len({(row.title, row.ran.size) for row in with_variants(untold)}) == len(gathered):
-        gathered = untold  # no case is in two runs, so the runs need no names
-    if scores_file:
-        gathered, more = scores.with_file(gathered, scores_file)
-        notices += more
-    return scores.Scored(scores.with_one_spelling(gathered), notices)
-
-
-def _probes(folders: list[Path]) -> Iterator[Row]:
-    """Yield the cases that were run only so that a drop could be taken from them."""
-    for folder, name in zip(folders, compared_runs.names(folders), strict=True):
-        rows = reading.every_row(store.read(folder), name).values()
-        yield from (row for row in rows if row.case.kind == "probe")
+def _as_chosen(chosen: _Chosen, run: store.Run, rows: list[Row]) -> list[Row]:
+    if (wanted := chosen[run.folder]) is None:
+        return rows
+    _check_unreplaced(run.folder, run, wanted)
+    ours = {*flat.columns(), *arguments.by_column(rows)}
+    return [
+        _as_in_the_frame(row, wanted[row.case.id], ours) for row in rows if row.case.id in wanted
+    ]
 
 
 def _check_unreplaced(folder: Path, run: store.Run, wanted: dict[str, dict[str, Any]]) -> None:
@@ -117,9 +91,9 @@ def plot(
     """Draw a paper's figure from runs. `axes` names the columns for x, y and the markers' size."""
     given: Any = [runs] if isinstance(runs, str | PathLike) else runs
     wanted = _of_a_frame(given) if hasattr(given, "columns") else dict.fromkeys(map(Path, given))
-    every, notices = _gathered(wanted, scores_file)
-    if relative_to:
-        every = drops.from_reference(every, relative_to, [*every, *_probes(list(wanted))])
+    every, notices = gathering.rows_of(
+        list(wanted), scores_file, relative_to, partial(_as_chosen, wanted)
+    )
     chosen = without_prefixes(selection.where(every, where))
     x, y = (columns.named(word, every) for word in axes[:2])
     size_by = columns.named(axes[2], every) if axes[2] else None

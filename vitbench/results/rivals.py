@@ -32,8 +32,14 @@ def rivals(
             None
             if "batches" in across or is_for_one_image
             else (row.batch_size or 0, row.case.accumulate),
+            row.settings.get("dataset", "") if set(figures) & set(metrics.SCORED) else None,
             *(row.method(figure) for figure in figures),
         )
 
     groups = grouped(rows, contest)
     return [groups[key] for key in sorted(groups)]
+
+
+def timed_apart(rows: Iterable[Row], metric: str) -> bool:
+    """Tell whether this figure is a timing, and these rows have it from several runs."""
+    return metric in metrics.TIMED and len({row.key.run for row in rows if row.has(metric)}) > 1

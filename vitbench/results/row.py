@@ -8,7 +8,8 @@ from vitbench.schema import names
 from vitbench.schema.accuracy import Accuracy, Disagreement
 from vitbench.schema.metrics import METRICS, Quantity
 from vitbench.schema.record import Record
-from vitbench.schema.turns import FIGURES
+from vitbench.schema.series import Series
+from vitbench.schema.turns import FIGURES, Paired
 
 Item = TypeVar("Item")
 Shared = TypeVar("Shared", bound=Hashable)
@@ -78,13 +79,18 @@ class Row(Record):
         return self.but(case=self.case.model_copy(update=naming))
 
     def among_other_runs(self) -> Self:
-        """Return a copy that names its run, and is unpaired, since runs share no turns."""
-        unpaired = {
-            figure: series.model_copy(update={"paired": None})
+        """Return a copy that names its run, and is paired within it alone: runs share no turns."""
+
+        def within_its_run(series: Series, paired: Paired) -> Series:
+            link = {"group": f"{self.key.run}/{paired.group}", "yardstick_s": None}
+            return series.model_copy(update={"paired": paired.model_copy(update=link)})
+
+        timings = {
+            figure: within_its_run(series, series.paired)
             for figure in FIGURES
-            if (series := getattr(self, figure))
+            if (series := getattr(self, figure)) and series.paired
         }
-        return self.but(settings={"run": self.key.run, **self.settings}, **unpaired)
+        return self.but(settings={"run": self.key.run, **self.settings}, **timings)
 
     @property
     def title(self) -> str:

@@ -232,9 +232,13 @@ def attached(rows: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
     for path in [*stored, *([file] if file else [])]:
         rows, more = with_file(rows, path)
         notices += more
+    return Scored(rows, [*notices, *undirected(rows)])
+
+
+def undirected(rows: Sequence[Row]) -> list[str]:
+    """Return a notice for each score of which it is not known whether more is better."""
     unknown = (name for name in names(rows) if score_keys.higher_is_better(name) is None)
-    notices += [f"{score_keys.how_to_state(name)} Until then it ranks nothing." for name in unknown]
-    return Scored(rows, notices)
+    return [f"{score_keys.how_to_state(name)} Until then it ranks nothing." for name in unknown]
 
 
 def extra_columns(rows: Sequence[Row], case_ids: Sequence[str]) -> dict[str, list[Any]]:

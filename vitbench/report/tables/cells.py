@@ -7,6 +7,7 @@ from vitbench.report.tables.cases import Field
 from vitbench.results import conditions, units
 from vitbench.results.columns import Column
 from vitbench.results.published import accuracy
+from vitbench.results.rivals import timed_apart
 from vitbench.results.row import Row
 from vitbench.schema import metrics, words
 from vitbench.schema.metrics import METRICS
@@ -64,6 +65,10 @@ def ratio_cell(
         return Cell()
     if caveats := conditions.caveats_between(row, base, metric):
         return Cell("unlike methods", look="gap") if caveats[0].kind == "unlike_methods" else Cell()
+    # An earlier format's intervals make no allowance for the difference between runs.
+    is_too_narrow = row.is_timed_in_another_way or base.is_timed_in_another_way
+    if one_run and is_too_narrow and timed_apart((row, base), metric):
+        return Cell("timed apart", look="gap")
     top, bottom = (ratios.figure_of(side, metric) for side in (row, base))
     value, low, high = (ratios.ratio if one_run else ratios.between_runs)(top, bottom, metric)
     text, dagger = f"{value:.2f}×", row.dagger(metric) or base.dagger(metric)

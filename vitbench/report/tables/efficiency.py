@@ -13,7 +13,7 @@ from vitbench.results.columns import Column
 from vitbench.results.conditions import mixed_methods
 from vitbench.results.published import accuracy as published
 from vitbench.results.ranking import best_first
-from vitbench.results.rivals import rivals
+from vitbench.results.rivals import rivals, timed_apart
 from vitbench.results.row import Row, RowKey
 from vitbench.results.variants import shared_settings
 from vitbench.schema import metrics
@@ -35,7 +35,11 @@ def _fastest(rows: Sequence[Row], metric: str) -> dict[RowKey, Row]:
     """Return for each row that was timed in turns the fastest of its rivals, in any settings."""
     fastest: dict[RowKey, Row] = {}
     for group in rivals((row for row in rows if row.paired(metric)), across=["settings"]):
-        if len(group) > 1 and (ranked := best_first(group, metric)):
+        if (
+            len(group) > 1
+            and not timed_apart(group, metric)
+            and (ranked := best_first(group, metric))
+        ):
             fastest |= {row.key: ranked[0] for row in group}
     return fastest
 
@@ -174,7 +178,12 @@ def table(
     )
     if fastest and brief:
         bases = {base.key: base for base in fastest.values()}.values()
-        notes.insert(1, f"The fastest is {named_cases(bases)}.")
+        which = (
+            "Of the times with no †, the"
+            if any(row.marked(*metrics.TIMED) for row in rows)
+            else "The"
+        )
+        notes.insert(1, f"{which} fastest is {named_cases(bases)}.")
     return replace(laid_out, body=body, notes=notes, naming=len(naming) - 1)
 
 

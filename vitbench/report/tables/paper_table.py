@@ -11,7 +11,7 @@ from vitbench.results import columns, units
 from vitbench.results.columns import Column
 from vitbench.results.conditions import mixed_methods
 from vitbench.results.published import accuracy
-from vitbench.results.rivals import Difference, rivals
+from vitbench.results.rivals import Difference, rivals, timed_apart
 from vitbench.results.row import Gap, Row, RowKey, grouped
 from vitbench.results.variants import caption_settings, have_one_size_each, without_prefixes
 from vitbench.schema import words
@@ -55,7 +55,8 @@ def _best(column: Column, rows: Sequence[Row]) -> set[RowKey]:
         return set()
     across: list[Difference] = ["sizes"] if have_one_size_each(rows) else []
     groups = rivals(filter(column.decides, rows), column.name, across=across)
-    return {row.key for group in groups if len(group) > 1 for row in column.best(group)}
+    contests = (g for g in groups if len(g) > 1 and not timed_apart(g, column.name))
+    return {row.key for group in contests for row in column.best(group)}
 
 
 def _signs(doubts: Sequence[str], notes: _Footnotes) -> str:
@@ -166,6 +167,8 @@ def _caption(rows: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> s
             level = "90%" if column.is_estimate else "95%"
             widest = math.ceil(100 * max(widths))
             parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
+    if any(timed_apart(rows, column.name) for column in chosen):
+        parts.append("Times are from separate runs, and are not ranked across them.")
     parts += columns.provenance(chosen, rows, who="us") + columns.spread_note(rows)
     if has_bold:
         contests = {(row.ran.size, row.variant) for row in rows}

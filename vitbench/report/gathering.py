@@ -1,0 +1,62 @@
+"""The rows of several runs, for one table or figure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from vitbench import store
+from vitbench.report import compared_runs
+from vitbench.results import drops, reading, scores
+from vitbench.results.row import Row
+from vitbench.results.variants import with_variants
+
+
+def _probes(runs: dict[str, store.Run]) -> Iterator[Row]:
+    """Yield the cases that were run only so that a drop could be taken from them."""
+    for name, run in runs.items():
+        yield from (r for r in reading.every_row(run, name).values() if r.case.kind == "probe")
+
+
+def _naming_unlike_datasets(rows: list[Row]) -> list[Row]:
+    """Make the dataset a setting where runs differ in it, so that their scores are no rivals."""
+    names: dict[tuple[str, int | None], str] = {}
+
+    def named(row: Row) -> Row:
+        if not (row.accuracy and (dataset := row.case.dataset)):
+            return row
+        text = f"on {dataset.limit:,} of {dataset.name}" if dataset.limit else f"on {dataset.name}"
+        text += f" of {row.key.run}" if text in names.values() else ""
+        return row.with_settings(
+            dataset=names.setdefault((row.accuracy.digest, dataset.limit), text)
+        )
+
+    with_names = list(map(named, rows))
+    return with_names if len(names) > 1 else rows
+
+
+def rows_of(
+    folders: Sequence[Path],
+    scores_file: Path | None = None,
+    relative_to: str | None = None,
+    chosen: Callable[[store.Run, list[Row]], list[Row]] = lambda _, rows: rows,
+) -> scores.Scored:
+    """Return the runs' rows with their scores. `chosen` may pick among a run's rows, or change them."""
+    distinct = list({folder.resolve(): folder for folder in folders}.values())
+    runs = dict(zip(compared_runs.names(distinct), map(store.read, distinct), strict=True))
+    gathered: list[Row] = []
+    notices: list[str] = []
+    for name, run in runs.items():
+        rows, more = scores.of(run, name=name)
+        notices += [f"{run.folder}: {notice}" for notice in (*run.notices(), *more)]
+        gathered += [row.among_other_runs() if len(runs) > 1 else row for row in chosen(run, rows)]
+    if len(runs) > 1:
+        gathered = _naming_unlike_datasets(gathered)
+    untold = with_variants([row.with_settings(run="") for row in gathered])
+    if len({(row.title, row.ran.size) for row in untold}) == len(gathered):
+        gathered = untold  # no case is in two runs, so the runs need no names
+    if scores_file:
+        gathered, more = scores.with_file(gathered, scores_file)
+        notices += [*more, *(n for n in scores.undirected(gathered) if n not in " ".join(notices))]
+    gathered = scores.with_one_spelling(gathered)
+    if relative_to:
+        gathered = drops.from_reference(gathered, relative_to, [*gathered, *_probes(runs)])
+    return scores.Scored(gathered, notices)
