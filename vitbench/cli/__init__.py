@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from vitbench.cli import (
+    audit,
     check,
     count,
     doctor,
@@ -42,6 +43,7 @@ for _command in (
     run.run,
     count.count,
     run.bench,
+    audit.audit,
     profile.profile,
     tune.tune,
     estimate.estimate,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,12 @@ from vitbench.schema.errors import InputError
 
 MOST_LINES, MOST_CHARACTERS = 500_000, 32_000_000
 _NAME_COLUMNS = ("model", "label", "name", "model name")
+# A table of detectors names the method, and its figures are not those of its backbone.
+_IN_PAPERS = (
+    *_NAME_COLUMNS,
+    *("models", "architecture", "arch", "network", "variant", "method", "methods", "backbone"),
+)
+_Lines = list[tuple[int, list[str]]]
 _BLANKS = ("", "-", "--", "–", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null", "tbd", "?")
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
 
@@ -43,9 +50,9 @@ def lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
         raise InputError(f"{path}:{reader.line_num}: this is not CSV: {error}.") from None
 
 
-def _name_column(header: Sequence[str]) -> int | None:
-    folded = [heading.casefold().replace("_", " ") for heading in header]
-    place = next((folded.index(name) for name in _NAME_COLUMNS if name in folded), None)
+def _name_column(header: Sequence[str], names: Sequence[str]) -> int | None:
+    folded = [heading.casefold().replace("_", " ").strip(".*") for heading in header]
+    place = next((folded.index(name) for name in names if name in folded), None)
     return place if sum(map(bool, header)) > 1 else None
 
 
@@ -65,7 +72,7 @@ def text_of(path: Path) -> str:
     return text
 
 
-def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
+def _from_the_header_on(path: Path, names: Sequence[str]) -> tuple[str, _Lines]:
     """Return the delimiter that gives a header, and the lines from there.
 
     A title may come first.
@@ -74,7 +81,7 @@ def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
     for delimiter in ",;\t":
         rows = list(lines(path, text, delimiter))
         for index, (_, cells) in enumerate(rows):
-            if _name_column(cells) is not None:
+            if _name_column(cells, names) is not None:
                 return delimiter, rows[index:]
     raise InputError(
         f"{path} has no header: a line must name the column `model` and at least one more, with "
@@ -82,19 +89,45 @@ def _from_the_header_on(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
     )
 
 
-def _decimal_mark(delimiter: str, lines: Sequence[tuple[int, list[str]]]) -> str | None:
-    texts = [cell for _, cells in lines for cell in cells if spellings.is_number(cell)]
+def _decimal_mark(delimiter: str, lines: _Lines) -> str | None:
+    without_units = (cell.rstrip("kKMGBT ") for _, cells in lines for cell in cells)
+    texts = list(filter(spellings.is_number, without_units))
     proved = spellings.decimal_marks(texts)
     if not proved and delimiter == "," and not any("," in text for text in texts):
         return "."
     return proved.pop() if len(proved) == 1 else None
 
 
-def read(path: Path, spelled: Callable[[str], str] = str) -> tuple[list[str], list[Line]]:
+def _unmerged(typed: list[str], lines: _Lines, named: int) -> tuple[list[str], _Lines]:
+    """Undo a paper's merged cells: a header of two lines, and one name for several rows."""
+    if lines and any(lower := lines[0][1]) and not any(lower[named : named + 1]):
+        lines, above, joined = lines[1:], "", []
+        for upper, under in itertools.zip_longest(typed, lower, fillvalue=""):
+            above = upper or above
+            joined.append(f"{above} {under}".strip() if under else upper)
+        typed = joined
+    filled, name = [], ""
+    for number, cells in lines:
+        name = "".join(cells[named : named + 1]) or name
+        filled.append((number, [name if i == named else cell for i, cell in enumerate(cells)]))
+    numbered = [
+        f"{heading} ({typed[:i].count(heading) + 1})"
+        if heading in filter(None, typed[:i])
+        else heading
+        for i, heading in enumerate(typed)
+    ]
+    return numbered, filled
+
+
+def read(
+    path: Path, spelled: Callable[[str], str] = str, *, from_a_paper: bool = False
+) -> tuple[list[str], list[Line]]:
     """Return the headings beside the model's, as `spelled` gives them, and the lines that name a model."""
-    delimiter, ((first, typed), *lines) = _from_the_header_on(path)
-    named = _name_column(typed) or 0
-    header = {i: spelled(heading) for i, heading in enumerate(typed) if heading and i != named}
+    names = _IN_PAPERS if from_a_paper else _NAME_COLUMNS
+    delimiter, ((first, typed), *lines) = _from_the_header_on(path, names)
+    named = _name_column(typed, names) or 0
+    whole, lines = _unmerged(typed, lines, named) if from_a_paper else (typed, lines)
+    header = {i: spelled(heading) for i, heading in enumerate(whole) if heading and i != named}
     headings = list(header.values())
     if repeated := next((heading for heading in headings if headings.count(heading) > 1), None):
         raise InputError(f"{path}:{first}: two columns are called {repeated!r}.")

@@ -12,7 +12,7 @@ from vitbench.schema import names
 from vitbench.schema.axes import Backend
 from vitbench.schema.heads import ADE20K_CLASSES, Head
 from vitbench.schema.sections import Section
-from vitbench.schema.spellings import Several, choice
+from vitbench.schema.spellings import Several, Sizes, choice
 from vitbench.suite.data_keys import PreprocessEntry, ScoredAt
 from vitbench.suite.input_keys import Inputs
 from vitbench.suite.score_keys import Scores
@@ -58,6 +58,8 @@ class Model(Section):
     """A checkpoint file, or `pretrained`."""
     attention: Backend | None = None
     """In place of the suite's `attention`, for this model alone."""
+    resolutions: Sizes | None = None
+    """In place of the suite's `resolutions`, for this model alone."""
     head: HeadEntry | None = None
     preprocess: PreprocessEntry | None = None
     scored_output: int | None = None

@@ -65,7 +65,7 @@ def _is_operation(model: Model) -> bool:
 def _sizes(suite: Suite, model: Model) -> tuple[tuple[int, int], ...]:
     if _is_operation(model):
         return tuple((length, 1) for length in suite.lengths)
-    return suite.resolutions or (names.native_size(model.name),)
+    return model.resolutions or suite.resolutions or (names.native_size(model.name),)
 
 
 def _settled(size: tuple[int, int], model: Model, native: NativeSizes) -> tuple[int, int]:

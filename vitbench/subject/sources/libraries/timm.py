@@ -23,6 +23,12 @@ def names() -> list[str]:
     return timm.list_models()
 
 
+def sides_by_name() -> dict[str, int | None]:
+    """Return each model's own height, if it has a config."""
+    configs = {name: timm.get_pretrained_cfg(name) for name in names()}
+    return {name: config and config.input_size[1] for name, config in configs.items()}
+
+
 @functools.cache
 def _config(name: str) -> dict[str, Any]:
     if name.startswith(_ON_THE_HUB):

@@ -1,0 +1,1 @@
+"""A paper's table: what it prints, which models it means, and what each figure fits."""

@@ -1,0 +1,196 @@
+"""What an audit found, in words and tables, and the corrected table."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from vitbench.claims.audit import fitting
+from vitbench.claims.audit.fitting import Checked
+from vitbench.claims.audit.printed import PrintedTable, Size
+from vitbench.report.tables import Cell, Table, latex, markdown_text
+from vitbench.results import units
+from vitbench.results.row import grouped
+from vitbench.schema import words
+from vitbench.store import files
+
+_TITLES = {"params": "Parameters", "macs": "MACs", "flops": "FLOPs", "fvcore": "fvcore"}
+_MOST_NAMED = 6
+_RULE = f"A cell fits to the digits printed, or to {fitting.TOLERANCE:.0%}. One MAC is two FLOPs."
+
+
+def _size(size: Size | None) -> str:
+    return "{}x{}".format(*size) if size else ""
+
+
+def _amount(unit: str, value: float) -> str:
+    fit = units.fitting("params" if unit == "params" else "macs", value)
+    return f"{units.number(value / fit.divisor)} {fit.symbol}".strip()
+
+
+def _namer(cells: Sequence[Checked]) -> dict[tuple[str, Size | None], str]:
+    """Return each row's name, with its size if the table has it at several."""
+    sizes = grouped(dict.fromkeys((c.label, c.size) for c in cells), lambda pair: pair[0])
+    return {
+        (label, size): f"{label} at {_size(size)}" if len(pairs) > 1 and size else label
+        for label, pairs in sizes.items()
+        for _, size in pairs
+    }
+
+
+def findings(cells: Sequence[Checked]) -> Iterator[str]:
+    """Yield the answer: the units, the cells that fit nothing, and what that changes."""
+    names, by_name = _namer(cells), fitting.units(cells)
+
+    def name(cell: Checked) -> str:
+        return names[cell.label, cell.size]
+
+    def listed(some: Sequence[Checked]) -> str:
+        return words.listed(map(name, some), _MOST_NAMED)
+
+    for called, shown in by_name.items():
+        if shown.are_mixed:
+            yield (
+                f"The table mixes units. In FLOPs: {listed(shown.in_flops)}. "
+                f"In MACs: {listed(shown.in_macs)}."
+            )
+        elif shown.in_macs or shown.in_flops:
+            misnamed = "" if called == shown.usual else f", which it calls {_TITLES[called]}"
+            where = f"Under {_TITLES[called]}, the" if len(by_name) > 1 else "The"
+            yield f"{where} table keeps to one unit: {_TITLES[shown.usual]}{misnamed}."
+        else:
+            yield f"No cell shows which unit its {_TITLES[called]} are in."
+    if misfits := [cell for cell in cells if cell.fits_nothing]:
+        which = (f"{name(cell)}'s {cell.printed.text}" for cell in misfits)
+        fit = "fit" if len(misfits) > 1 else "fits"
+        yield f"{words.counted(len(misfits), 'cell')} {fit} nothing: {words.listed(which, _MOST_NAMED)}."
+    elif any(cell.fitting for cell in cells):
+        yield "Every cell that was checked fits."
+    if turned := fitting.reversals(cells):
+        turn = "turn" if len(turned) > 1 else "turns"
+        yield f"In one unit, {words.counted(len(turned), 'comparison')} {turn} round:"
+        for first, second in turned[:_MOST_NAMED]:
+            macs = " against ".join(_amount("macs", c.figures["macs"]) for c in (first, second))
+            yield (
+                f"- {name(first)} is printed as dearer than {name(second)}, and has fewer MACs: "
+                f"{macs}."
+            )
+    if assumed := [cell for cell in cells if cell.is_size_assumed and not cell.is_params]:
+        yield f"With no size in the table, the model's own was taken for {listed(assumed)}."
+    if left := [cell for cell in cells if cell.unchecked]:
+        yield f"Not checked: {words.counted(len(left), 'cell')}, of {listed(left)}."
+
+
+def _counted(cell: Checked, by_name: dict[str, fitting.Units]) -> tuple[str, float] | None:
+    """Return our figure in the unit that fits, or else in that of the cell's column."""
+    unit = next(iter(cell.fitting), fitting.meant_unit(cell, by_name))
+    return (unit, cell.figures[unit]) if unit in cell.figures else None
+
+
+def _verdict(cell: Checked | None) -> Cell:
+    if cell is None:
+        return Cell()
+    if cell.unchecked:
+        return Cell(f"{cell.printed.text}: unchecked")
+    if cell.fitting:
+        fits = "fits" if cell.is_params else f"as {_TITLES[cell.fitting[0]]}"
+        return Cell(f"{cell.printed.text}: {fits}")
+    unit = "params" if cell.is_params else "macs"
+    counted = _amount(unit, cell.figures[unit]) + ("" if cell.is_params else "MACs")
+    return Cell(f"{cell.printed.text}: no, {counted}", look="alarm")
+
+
+def _remarks(cells: Sequence[Checked]) -> Iterator[str]:
+    names = _namer(cells)
+    for cell in cells:
+        name = names[cell.label, cell.size]
+        if cell.unchecked:
+            yield f"{name}: {cell.unchecked}"
+        elif cell.causes:
+            yield f"Possible cause for {name}'s {cell.printed.text}: {'; or '.join(cell.causes)}."
+
+
+def table(cells: Sequence[Checked]) -> Table:
+    """Return each row with its model and what its cells fit, and below what is known of the rest."""
+    headings, body = list(dict.fromkeys(cell.printed.column.heading for cell in cells)), []
+    for row in grouped(cells, lambda cell: cell.printed.line.place).values():
+        models = ", ".join(dict.fromkeys(cell.model for cell in row if cell.model))
+        sizes = ", ".join(dict.fromkeys(_size(cell.size) for cell in row if cell.size))
+        under = {cell.printed.column.heading: cell for cell in row}
+        verdicts = (_verdict(under.get(heading)) for heading in headings)
+        body.append([*map(Cell, (row[0].label, models, sizes)), *verdicts])
+    notes = [_RULE, *dict.fromkeys(_remarks(cells))]
+    return Table(["Row", "Taken as", "Size", *headings], body, notes)
+
+
+def as_json(cells: Sequence[Checked]) -> list[dict[str, Any]]:
+    by_name = fitting.units(cells)
+    return [
+        {
+            "label": cell.label,
+            "model": cell.model,
+            "size": cell.size and (cell.size[0] if len({*cell.size}) == 1 else cell.size),
+            "column": cell.printed.column.heading,
+            "published": cell.published,
+            "counted": (counted := _counted(cell, by_name)) and counted[1],
+            "fits": next(iter(cell.fitting), None),
+        }
+        for cell in cells
+    ]
+
+
+def corrected(printed: PrintedTable, cells: Sequence[Checked]) -> Table:
+    """Return the paper's table with our figures, each column in the unit that it mostly had."""
+    by_name, header = fitting.units(cells), ["Model"]
+    lines = [[Cell(line.model)] for line in printed.lines]
+    by_line = grouped(cells, lambda cell: cell.printed.line.place)
+
+    def add_sizes(heading: str) -> None:
+        header.append(heading)
+        for line, row in zip(printed.lines, lines, strict=True):
+            size = next((cell.size for cell in by_line.get(line.place, ())), None)
+            row.append(Cell(_size(size) or line.cells.get(heading, "")))
+
+    if not (printed.size_heading or any(column.size for column in printed.columns.values())):
+        add_sizes("Size")
+    for heading in printed.headings:
+        of_column = {c.printed.line.place: c for c in cells if c.printed.column.heading == heading}
+        if heading == printed.size_heading:
+            add_sizes(heading)
+            continue
+        if not of_column:
+            header.append(heading)
+            for line, row in zip(printed.lines, lines, strict=True):
+                row.append(Cell(line.cells.get(heading, "")))
+            continue
+        unit = fitting.meant_unit(next(iter(of_column.values())), by_name)
+        counted = {place: c.figures[unit] for place, c in of_column.items() if unit in c.figures}
+        fit = units.fitting(unit, max(counted.values(), default=0))
+        decimals = units.usual_decimals([value / fit.divisor for value in counted.values()])
+        size = printed.columns[heading].size
+        header.append(fit.heading(_TITLES[unit] + (f" at {_size(size)}" if size else "")))
+        for line, row in zip(printed.lines, lines, strict=True):
+            if line.place in counted:
+                value = counted[line.place] / fit.divisor
+                row.append(Cell(f"{value:,.{decimals}f}", value))
+            else:
+                row.append(
+                    Cell(f"{line.cells[heading]} (unchecked)" if heading in line.cells else "")
+                )
+    caption = (
+        "Parameters and operations as counted, for one image. One MAC is two FLOPs. Unchecked cells "
+        "and the other columns are as published."
+    )
+    return Table(header, lines, caption=caption)
+
+
+def write(printed: PrintedTable, cells: Sequence[Checked], name: str, folder: Path) -> None:
+    mended = corrected(printed, cells)
+    answer = [
+        f"- {markdown_text(line[2:])}" if line.startswith("- ") else markdown_text(line)
+        for line in findings(cells)
+    ]
+    parts = [f"# Audit of {markdown_text(name)}", *answer, table(cells).markdown()]
+    files.write(folder / "audit.md", "\n\n".join(parts))
+    files.write(folder / "corrected.md", mended.markdown())
+    files.write(folder / "corrected.csv", mended.csv())
+    files.write(folder / "corrected.tex", latex.floats(mended, "corrected"))
