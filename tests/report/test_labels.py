@@ -5,10 +5,12 @@ import math
 
 import numpy as np
 import pytest
+from helpers import ROOT
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib import colors
 
+import vitbench
 from vitbench.report.plots import drawing, style
 from vitbench.report.plots.chart import Chart, Curve, Dot, Panel, Scale
 from vitbench.schema.metrics import Quantity
@@ -67,6 +69,20 @@ def assert_each_label_has_one_point(chart, dots):
         )
         assert joined or distance(box, points[name]) < min(others), name
         assert min(others) > 0 and axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
+
+
+@pytest.mark.filterwarnings("ignore:.*too many for a legend")
+def test_a_leader_touches_one_point_in_a_crowded_run():
+    figure = vitbench.plot(ROOT / "results/reference/deploy", "latency", "memory")
+    (axes,) = figure.axes
+    lines = [(line, axes.transData.transform(line.get_xydata())) for line in axes.lines]
+    points = np.vstack([at for line, at in lines if line.get_linestyle() == "None"])
+    leaders = [at for line, at in lines if line.get_linewidth() == 0.4]
+    for start, end in leaders:
+        ahead = points[(points - start) @ (end - start) > 1e-6]
+        gaps = np.linalg.norm(np.linspace(start, end, 200)[:, None] - ahead, axis=2)
+        assert gaps.min(initial=np.inf) > 2 * figure.dpi / 72
+    assert leaders
 
 
 FIGURES = (

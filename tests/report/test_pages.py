@@ -60,7 +60,7 @@ def test_it_opens_with_the_surprise_and_sums_up_what_is_missing(report):
 
 def test_scores_lead_the_answer(tmp_path):
     found = scores.of(paper_run(tmp_path)).rows
-    assert "beats Net-T, Base-S, Net-S and Net-B" in opening.sentences(found, [])[0].text
+    assert "beats Net-T, Net-S and Net-B" in opening.sentences(found, [])[0].text
     assert opening.chart(comparisons.of_rows(found), found).name == "score_1_by_cost"
 
 

@@ -16,7 +16,7 @@ from vitbench.report.tables import Cell, Table, cells
 from vitbench.results import differences
 from vitbench.results.conditions import on_two_machines
 from vitbench.results.differences import Differences
-from vitbench.results.row import Row
+from vitbench.results.row import Row, RowKey
 from vitbench.results.variants import varying_axes, with_variants
 from vitbench.schema import words
 from vitbench.schema.errors import InputError
@@ -136,6 +136,7 @@ def compare(paths: Sequence[Path]) -> RunComparison:
             other.rows,
             (base.verdicts, other.verdicts),
             base.is_timm or other.is_timm,
+            (base.awaited, other.awaited),
         )
         for other in others
     ]
@@ -180,6 +181,11 @@ def _overlaid(comparison: RunComparison) -> list[Row]:
     return with_variants(overlaid, [axis for axis in varying_axes(overlaid) if axis not in told])
 
 
+def _later_names(comparison: RunComparison) -> dict[RowKey, str]:
+    pairs = [pair for difference in comparison.differences for pair in difference.matched.pairs]
+    return {row.key: b.name for a, b in pairs if a.name != b.name for row in (a, b)}
+
+
 def write(comparison: RunComparison, folder: Path) -> None:
     """Write compare.html, compare.md, compare.csv and plots that overlay the runs."""
     if store.is_a_run(folder):
@@ -201,6 +207,7 @@ def write(comparison: RunComparison, folder: Path) -> None:
         warnings=comparison.warnings,
         notices=comparison.notices,
         cases=cases,
+        also_called=_later_names(comparison),
     )
     with folders.replacing(folder, "comparison") as draft:
         page.write(whole, draft / "compare", draft / "plots")

@@ -9,6 +9,7 @@ from vitbench.results import reading, scores
 from vitbench.results.published import timm_tables
 from vitbench.results.row import Row
 from vitbench.results.variants import with_variants
+from vitbench.schema.case import Case
 from vitbench.store.privacy import Privacy
 
 _TIMM_LIMITS = (
@@ -28,6 +29,7 @@ class ComparedRun(NamedTuple):
     is_timm: bool = False
     #: That it lacks some of its cases.
     warnings: Sequence[str] = ()
+    awaited: Sequence[Case] = ()
 
 
 def names(paths: Sequence[Path]) -> list[str]:
@@ -50,7 +52,7 @@ def _with_sources(row: Row, sources: Mapping[str, str]) -> Row:
 def _of_run(run: store.Run, name: str) -> ComparedRun:
     every = reading.every_row(run, name)
     rows, notices = scores.attached(reading.swept(every.values()), run)
-    threads = {row.conditions.threads for row in run.records if row.conditions}
+    threads = {row.conditions.threads for row in run.results.values() if row.conditions}
     commit = run.info.git_commit or ""
     facts = {
         "measured by": "vitbench",
@@ -76,6 +78,7 @@ def _of_run(run: store.Run, name: str) -> ComparedRun:
         verdicts,
         evidence,
         warnings=[f"{name}: {notice}" for notice in run.notices()],
+        awaited=[case for case in run.info.plan.cases if case.id not in every and not run.tuned],
     )
 
 

@@ -19,6 +19,12 @@ _MODEL_CHANGES = {
     "edited": "Models whose files were edited, and that build as before",
     "added": "Models added",
     "removed": "Models removed",
+    "renamed": "Models renamed",
+}
+_CASE_CHANGES = {
+    "cases added": "Cases added",
+    "cases removed": "Cases removed",
+    "not reached": "Cases that one run has not reached",
 }
 _NO_CLAIM = "no such claim"
 _AGAINST_CONTROLS = (
@@ -190,6 +196,7 @@ def tables(
             [Cell(model.name), Cell(model.what), Cell(_model_detail(model))]
             for model in differences.models
         ],
+        about=[model.records for model in differences.models],
     )
     return {
         "Cases that now fail, or now work": _status_table(differences),
@@ -221,6 +228,8 @@ def _with_figures(model: ModelChange) -> str:
         for metric, noun in (("params", "parameters"), ("macs", "MACs"), ("latency", "latency"))
         if metric in first.figures
     ]
+    if model.what == "renamed":
+        return f"{model.name} ({'; '.join(model.evidence)})"
     if model.evidence or not figures:
         return model.name
     return f"{model.name} ({', '.join(figures)} at {first.ran.size_text})"
@@ -251,6 +260,9 @@ def summary(differences: Differences, runs: tuple[str, str]) -> Iterator[str]:
     failing = (after for _, after in differences.newly_failing)
     for outcome, rows in grouped(failing, lambda row: row.outcome).items():
         yield f"Now {outcome}: {named_cases(rows)}.{maybe}"
+    failed_anew = (row for row in differences.matched.added if row.status != "ok")
+    for outcome, rows in grouped(failed_anew, lambda row: row.outcome).items():
+        yield f"New, and {outcome}: {named_cases(rows)}."
     for fault, faulty in differences.new_faults.items():
         yield f"{fault}, in {named_cases(faulty)}."
     if flipped := [
@@ -283,3 +295,8 @@ def summary(differences: Differences, runs: tuple[str, str]) -> Iterator[str]:
     for word, title in _MODEL_CHANGES.items():
         if names := [_with_figures(model) for model in differences.models if model.what == word]:
             yield f"{title}: {words.listed(names, _MOST_NAMED)}."
+    for word, title in _CASE_CHANGES.items():
+        if rows := [
+            row for model in differences.models if model.what == word for row in model.records
+        ]:
+            yield f"{title}: {named_cases(rows)}."

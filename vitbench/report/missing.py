@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from vitbench.report.tables import Cell, Table
+from vitbench.results.row import Row
 from vitbench.schema import words
-from vitbench.schema.record import Record
 
 _MOST_MODELS = 12
 _NOT_ASKED = "The suite does not ask for it. Other cases have it because a claim needs it."
@@ -20,9 +20,10 @@ class Cause(NamedTuple):
     what: str
     where: str
     why: str
+    rows: Sequence[Row]
 
 
-def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str, str]]:
+def _of_record(record: Row, asked: set[str]) -> Iterator[tuple[CauseKind, str, str]]:
     if record.status != "ok":
         kinds: dict[str, CauseKind] = {"error": "failed", "skipped": "skipped"}
         yield kinds.get(record.status, "stopped"), record.outcome.capitalize(), record.reason or ""
@@ -39,7 +40,7 @@ def _of_record(record: Record, asked: set[str]) -> Iterator[tuple[CauseKind, str
         yield "not asked", f"Not asked for {words.listed(unasked)}", _NOT_ASKED
 
 
-def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
+def _cases(records: Sequence[Row], every: Sequence[Row]) -> str:
     """Name the cases that lack something.
 
     Models that lack it in the same cases are named together.
@@ -67,14 +68,14 @@ def _cases(records: Sequence[Record], every: Sequence[Record]) -> str:
     return f"{text} ({setting})" if setting else text
 
 
-def causes(records: Sequence[Record], raced: bool = False) -> list[Cause]:
+def causes(records: Sequence[Row], raced: bool = False) -> list[Cause]:
     """Group what is missing by cause, with failures first.
 
     Reasons that differ only in their numbers or their model are one cause. Cases that were `raced`
     had no suite that asked for their figures.
     """
     asked = {w for r in records if r.case.kind != "probe" and not raced for w in r.case.metrics}
-    alike: dict[tuple[CauseKind, str, str], list[tuple[Record, str]]] = {}
+    alike: dict[tuple[CauseKind, str, str], list[tuple[Row, str]]] = {}
     for record in records:
         for kind, what, why in _of_record(record, asked - {"macs", "shapes"}):
             nameless = why.replace(record.case.label, "").replace(record.case.model, "")
@@ -86,15 +87,18 @@ def causes(records: Sequence[Record], raced: bool = False) -> list[Cause]:
         if len({reason for _, reason in rows}) > 1:
             why = f"For {first.case.label} at {first.case.size_text}: {why}"
         counted = f"{what} ({words.counted(len(cases), 'case')})"
-        all_causes.append(Cause(kind, counted, _cases(cases, records), words.sentence(why)))
+        all_causes.append(Cause(kind, counted, _cases(cases, records), words.sentence(why), cases))
     return sorted(all_causes, key=lambda cause: cause.kind != "failed")
 
 
 def table(causes: Sequence[Cause]) -> Table:
     body = [
         [Cell(what, look="alarm" if kind == "failed" else ""), Cell(where), Cell(why)]
-        for kind, what, where, why in causes
+        for kind, what, where, why, _ in causes
     ]
     return Table(
-        ["What", "Where", "Why"], body, ["The table of results gives each case's own reason."]
+        ["What", "Where", "Why"],
+        body,
+        ["The table of results gives each case's own reason."],
+        about=[c.rows for c in causes],
     )

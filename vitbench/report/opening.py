@@ -59,7 +59,12 @@ def _front(rows: Sequence[Row]) -> Iterator[str]:
             return
         merit = _MERITS.get(score.source, f"{score.name}, which you supplied,")
         for front in pareto.of(scored, cost, score):
-            yield f"On {merit} and {_noun(cost.name)}, {_unbeaten(front, scored, cost, score)}."
+            line = pareto.steps(front, cost, score)
+            near = len(front) - len(line)
+            rest = (
+                f" Within noise of the front: {words.counted(near, 'more case')}." if near else ""
+            )
+            yield f"On {merit} and {_noun(cost.name)}, {_unbeaten(line, scored, cost, score)}.{rest}"
 
 
 def _unbeaten(front: Sequence[Row], scored: Sequence[Row], cost: Column, score: Column) -> str:

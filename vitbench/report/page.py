@@ -1,8 +1,8 @@
 """A page, whatever it is about: what it holds, and writing it with its plots."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from vitbench.report.plots import drawing, live
 from vitbench.report.plots.chart import Chart
 from vitbench.report.tables import Cell, Table
 from vitbench.report.verdicts import JudgedClaim
-from vitbench.results.row import Row
+from vitbench.results.row import Row, RowKey
 
 #: The anchor of the table that has every case, and that sorts.
 RESULTS = "all-results"
@@ -50,6 +50,8 @@ class Page:
     lead: Chart | None = None
     #: What the filter and the legends choose among.
     cases: Sequence[Row] = ()
+    #: The name that a case has in another run, by which the filter finds it too.
+    also_called: Mapping[RowKey, str] = field(default_factory=dict)
 
     def charts(self) -> Iterator[Chart]:
         yield from filter(None, [self.lead])
@@ -65,7 +67,8 @@ class _Cases:
         self._numbers = {row.key: [number] for number, row in enumerate(rows)}
         self._counted: dict[object, list[int]] = {}
         for number, row in enumerate(rows):
-            self._counted.setdefault(self._count(row), []).append(number)
+            if row.case.kind != "probe":
+                self._counted.setdefault(self._count(row), []).append(number)
 
     @staticmethod
     def _count(row: Row) -> object:
@@ -81,13 +84,17 @@ class _Cases:
         return " ".join(str(number) for row in rows for number in self.of(row))
 
 
-def _searchable(row: Row) -> dict[str, list[str]]:
+def _searchable(row: Row, other_name: str | None) -> dict[str, Any]:
     """Return a row's words for the filter, which finds a part of any name and the whole of any tag."""
-    names = [row.name, row.case.model, row.group, row.settings.get("run")]
+    names = [row.name, other_name, row.case.model, row.group, row.settings.get("run")]
     settings = [word for axis, word in row.settings.items() if axis != "hardware"]
     tags = [row.ran.size_text, *map(str, row.ran.size), row.ran.runtime, *settings]
     rest = [row.variant, row.outcome if row.status != "ok" else None]
+    # A legend's key stands for all that it names, though its chart may show only some.
+    keys = [name for name in (row.name, row.group) if name]
     return {
+        "isListed": row.case.kind != "probe",
+        "keys": keys + [f"{name}, {row.variant}" for name in keys if row.variant],
         "names": list(dict.fromkeys(filter(None, [*names, *rest]))),
         "tags": list(dict.fromkeys(filter(None, tags))),
     }
@@ -108,7 +115,8 @@ def write(page: Page, file: Path, plots: Path) -> None:
     charts, cases = list(page.charts()), _Cases(page.cases)
     saved = {chart.name: drawing.save(chart, plots) for chart in charts}
     library = live.library() if charts else None
-    data: dict[str, Any] = {"cases": list(map(_searchable, page.cases)), "charts": {}}
+    searchable = [_searchable(row, page.also_called.get(row.key)) for row in page.cases]
+    data: dict[str, Any] = {"cases": searchable, "charts": {}}
     for chart in charts if library else ():
         numbers = cases.sharing_counts_with if chart.of_counts else cases.of
         data["charts"][chart.name] = live.describe(chart, numbers)

@@ -15,6 +15,7 @@ from vitbench.report.plots import claim_plots, comparisons
 from vitbench.report.tables import efficiency, latex, paper_table
 from vitbench.results import effects, flat, reading, scores
 from vitbench.results.row import Row
+from vitbench.schema import names, words
 from vitbench.store import Run, files, folders, spreadsheets
 
 _ONE_BY_ONE = (
@@ -29,7 +30,7 @@ class Report(NamedTuple):
     verdicts: list[Verdict]
     claims: list[verdicts.JudgedClaim]
     causes: list[missing.Cause]
-    #: About the user's scores.
+    #: About the user's scores, and likely slips.
     notices: list[str]
     scores_file: Path | None
 
@@ -55,6 +56,19 @@ def _results_csv(every: Sequence[Row], swept: Sequence[Row]) -> str:
         for index, row in enumerate(every)
     )
     return spreadsheets.as_csv([*flat.columns(), *extra], table)
+
+
+def _hints(swept: Sequence[Row]) -> Iterator[str]:
+    cases = [row.case for row in swept]
+    if any(case.dataset for case in cases) and not any("accuracy" in c.metrics for c in cases):
+        yield "Nothing was scored on the `dataset`. To score it, add `accuracy` to `metrics`."
+    counted = {row.name for row in swept if row.counts}
+    own = (row for row in swept if names.split(row.case.model)[0] == "code")
+    if sized := [row.name for row in own if row.crashed and not row.counts and row.name in counted]:
+        yield (
+            f"{words.listed(sized, 3)} failed in some cases only. If it is built for one size, give "
+            "its function a parameter `resolution`, which gets (height, width)."
+        )
 
 
 def _findings(swept: Sequence[Row]) -> Iterator[Section]:
@@ -120,16 +134,16 @@ def _write(
     files.write(folder / "claims.json", stored + "\n")
     files.write(folder / "table.tex", latex.tabular(paper_table.table(swept)))
 
-    described = verdicts.described(suite.claims, judged, plan)
+    described = verdicts.described(suite.claims, judged, plan, by_id)
     causes = missing.causes(rows, raced=run.tuned is not None)
-    report = Report(run, swept, judged, described, causes, notices, scores_file)
+    report = Report(run, swept, judged, described, causes, [*notices, *_hints(swept)], scores_file)
     answer = top(report, suite.name)
     whole = replace(
         answer,
         description=suite.description,
         warnings=run.notices(),
         sections=[*answer.sections, *_details(report, rows)],
-        cases=swept,
+        cases=[*swept, *(row for row in rows if row.case.kind == "probe")],
     )
     page.write(whole, folder / "report", folder / "plots")
     return report

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from vitbench.claims.evidence import Verdict
 from vitbench.report.tables import Cell, Table
+from vitbench.results.row import Row
 from vitbench.schema import words
 from vitbench.schema.case import Plan
 from vitbench.schema.metrics import METRICS
@@ -21,6 +22,7 @@ class JudgedClaim(NamedTuple):
     subject: str
     reason: str
     points: Table
+    rows: Sequence[Row]
 
     @property
     def title(self) -> str:
@@ -83,9 +85,17 @@ def _points(points: Sequence[Mapping[str, Any]], metric: str | None) -> Table:
 
 
 def described(
-    claims: Sequence[claim_keys.AnyClaim], verdicts: Sequence[Verdict], plan: Plan
+    claims: Sequence[claim_keys.AnyClaim],
+    verdicts: Sequence[Verdict],
+    plan: Plan,
+    rows: Mapping[str, Row],
 ) -> list[JudgedClaim]:
     """Describe each verdict. Those that the suite did not expect come first."""
+
+    def rows_of(claim: claim_keys.AnyClaim) -> list[Row]:
+        ids = dict.fromkeys(plan.cases[point.case].id for point in plan.points.get(claim.id, ()))
+        return [rows[case] for case in ids if case in rows]
+
     judged = [
         JudgedClaim(
             verdict,
@@ -93,6 +103,7 @@ def described(
             _subject(claim, plan),
             _uneven_growth(claim, verdict) or verdict.evidence["summary"],
             _points(verdict.evidence.get("points", []), getattr(claim, "metric", None)),
+            rows_of(claim),
         )
         for number, (claim, verdict) in enumerate(zip(claims, verdicts, strict=True), 1)
     ]
@@ -111,4 +122,4 @@ def table(claims: Sequence[JudgedClaim]) -> Table:
         ]
         for claim in claims
     ]
-    return Table(["Claim", "Verdict", "About", "Evidence"], body)
+    return Table(["Claim", "Verdict", "About", "Evidence"], body, about=[c.rows for c in claims])

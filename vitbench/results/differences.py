@@ -11,11 +11,24 @@ from vitbench.results.controls import Controls
 from vitbench.results.matching import Matched
 from vitbench.results.row import Gap, Row, grouped
 from vitbench.schema import metrics
+from vitbench.schema.case import Case
 from vitbench.schema.metrics import METRICS
 from vitbench.timing import proportions
 
 #: A figure of the kind "machines" was measured on two, so its difference is no change.
 ChangeKind = Literal["exact", "timing", "accuracy", "noise", "undecided", "machines"]
+ModelChangeKind = Literal[
+    "changed",
+    "edited",
+    "renamed",
+    "added",
+    "removed",
+    "cases added",
+    "cases removed",
+    "not reached",
+]
+#: The cases that each run planned, and has no record of.
+Awaited = tuple[Sequence[Case], Sequence[Case]]
 # The first two would only repeat others, and the times of loading a file are taken once.
 _SKIPPED = ("flops", "top1_drop", "export_time", "load_time", "first_call")
 _OF_THE_MACHINE = (*metrics.TIMED, "memory", "activation_memory", "busy_time", "energy")
@@ -64,9 +77,7 @@ class VerdictChange(NamedTuple):
 
 class ModelChange(NamedTuple):
     name: str
-    what: Literal[
-        "changed", "edited", "renamed", "added", "removed", "cases added", "cases removed"
-    ]
+    what: ModelChangeKind
     #: For a model in both runs, one of its cases before and after. Otherwise the cases concerned.
     records: Sequence[Row]
     #: What is known to differ, for a model in both runs.
@@ -165,7 +176,14 @@ def _kept_model(pairs: Sequence[tuple[Row, Row]]) -> ModelChange | None:
     return ModelChange(after.name, "edited", pair, edits) if edits else None
 
 
-def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
+def _is_awaited(row: Row, awaited: Sequence[Case]) -> bool:
+    def is_its_model(case: Case) -> bool:
+        return case.label == row.case.label or matching.recipe(case) == matching.recipe(row.case)
+
+    return any(case.size == row.case.size and is_its_model(case) for case in awaited)
+
+
+def _models(matched: Matched, renamed: bool, awaited: Awaited) -> Iterator[ModelChange]:
     """Yield each change of a model.
 
     `renamed` says that the two sides name their models differently anyway.
@@ -177,10 +195,20 @@ def _models(matched: Matched, renamed: bool) -> Iterator[ModelChange]:
     # A model may be in both runs, and have no case that is.
     in_both = {row.name for row in matched.removed} & {row.name for row in matched.added}
     then, now = (in_both | {pair[side].name for pair in matched.pairs} for side in (0, 1))
-    for name, model_rows in grouped(matched.removed, lambda row: row.name).items():
-        yield ModelChange(name, "cases removed" if name in then else "removed", model_rows)
-    for name, model_rows in grouped(matched.added, lambda row: row.name).items():
-        yield ModelChange(name, "cases added" if name in now else "added", model_rows)
+
+    def change(row: Row, is_new: bool) -> ModelChangeKind:
+        others = awaited[0 if is_new else 1]
+        if _is_awaited(row, others):
+            return "not reached"
+        is_kept = row.name in (now if is_new else then) | {case.label for case in others}
+        if is_new:
+            return "cases added" if is_kept else "added"
+        return "cases removed" if is_kept else "removed"
+
+    unmatched = [(row, change(row, False)) for row in matched.removed]
+    unmatched += [(row, change(row, True)) for row in matched.added]
+    for (name, what), pairs in grouped(unmatched, lambda pair: (pair[0].name, pair[1])).items():
+        yield ModelChange(name, what, [row for row, _ in pairs])
 
 
 def of_runs(
@@ -188,6 +216,7 @@ def of_runs(
     after: Sequence[Row],
     verdicts: tuple[Mapping[str, str], Mapping[str, str]] = ({}, {}),
     from_timm: bool = False,
+    awaited: Awaited = ((), ()),
 ) -> Differences:
     """Find what differs between two runs.
 
@@ -200,5 +229,5 @@ def of_runs(
         matched,
         sorted(_figures(matched, from_timm), key=lambda figure: -figure.change.size),
         [] if from_timm else _verdicts(*verdicts),
-        list(_models(matched, from_timm)),
+        list(_models(matched, from_timm, awaited)),
     )

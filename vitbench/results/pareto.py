@@ -54,3 +54,17 @@ def of(rows: Sequence[Row], x: Column, y: Column) -> list[list[Row]]:
                 front = [member for member in front if not _beats(row, member, x, y)] + [row]
         fronts.append(sorted(front, key=lambda row: x.shown(row) or 0))
     return fronts
+
+
+def steps(front: Sequence[Row], x: Column, y: Column) -> list[Row]:
+    """Return the cases that a front's line passes through. The rest are behind it within noise."""
+
+    def merit(row: Row, column: Column) -> float:
+        return (column.shown(row) or 0) * (1 if column.higher_is_better else -1)
+
+    on_the_line: list[Row] = []
+    for row in sorted(front, key=lambda row: (-merit(row, x), -merit(row, y))):
+        last = on_the_line[-1] if on_the_line else row
+        if merit(row, y) > merit(last, y) or all(merit(row, c) == merit(last, c) for c in (x, y)):
+            on_the_line.append(row)
+    return on_the_line

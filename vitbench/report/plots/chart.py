@@ -97,6 +97,8 @@ class Panel:
     guides: Sequence[Guide] = ()
     #: Each Pareto front, as the corners of its steps.
     fronts: Sequence[Sequence[tuple[float, float]]] = ()
+    #: The cases that make them.
+    on_fronts: Sequence[Row] = ()
     front_name: str = "Pareto front"
     bands: Sequence[Shading] = ()
     #: The place along y at which some names are left out.

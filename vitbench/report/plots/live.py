@@ -177,6 +177,7 @@ def _panel(panel: Panel, named: Mapping[str, Styling], looks: list[Json], cases:
         ],
         "guides": [guide._asdict() for guide in panel.guides],
         "fronts": panel.fronts,
+        "onFronts": list(map(cases, panel.on_fronts)),
         "frontName": panel.front_name,
         "bands": [[band.start, band.end, marks.TONES[band.tone]] for band in panel.bands],
     }

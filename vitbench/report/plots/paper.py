@@ -261,6 +261,7 @@ def chart(
         _scale(rows, y, "y" in options.log),
         traces,
         fronts=[_corners(front, x, y) for front in fronts],
+        on_fronts=on_front,
     )
     areas = {f"{size_by.heading}: {units.number(v)}": v / most for v in (least, most) if size_by}
     inches = _INCHES.get(options.width, (options.width, 1.75 + 0.23 * options.width))

@@ -18,8 +18,10 @@ _MOST_GAP_ALONE, _LEAST_LEADER = 4.0, 5.5
 #: Between a name and anything else. A name with a leader keeps further from others' points.
 _CLEARANCE, _CLEARANCE_WITH_LEADER = 1.0, 3.0
 #: What each blemish costs, as points of distance.
-_LEADER, _ON_A_LINE, _CROSSES_A_LEADER, _PASSES_A_POINT = 6, 22, 25, 80
-_UNDER_A_NAME, _SAMPLES = 200, 48
+_LEADER, _ON_A_LINE, _CROSSES_A_LEADER = 6, 22, 25
+#: Of a leader that passes under a name or through a point, where nothing else is left.
+_LAST_RESORT = 200
+_SAMPLES = 48
 
 
 class Scene(NamedTuple):
@@ -77,11 +79,15 @@ class _Options:
         usable &= (centres + self.half < scene.frame[2:] - _CLEARANCE).all(axis=1)
         centres, ends, alone, gap = (values[usable] for values in (centres, ends, alone, gap))
 
-        apart = others[np.linalg.norm(others[:, :2] - self.point, axis=1) > others[:, 2] + 1]
-        passes = (_from_leaders(self.point, ends, apart[:, :2]) < apart[:, 2] + 1).any(axis=1)
+        # A leader may start inside another's marker, as long as it comes hardly any nearer to that.
+        at_the_start = np.linalg.norm(others[:, :2] - self.point, axis=1)
+        too_near = np.minimum(others[:, 2] + 1, 0.85 * at_the_start)
+        self.passes = (_from_leaders(self.point, ends, others[:, :2]) < too_near).sum(
+            axis=1
+        ) * ~alone
         self.covers = (_distances(centres, self.half, scene.strokes) == 0).any(axis=1)
         self.centres, self.ends, self.alone = centres, ends, alone
-        self.cost = gap + _ON_A_LINE * self.covers + ~alone * (_LEADER + _PASSES_A_POINT * passes)
+        self.cost = gap + _ON_A_LINE * self.covers + _LEADER * ~alone
         shares = np.linspace(0, 1, _SAMPLES)[None, :, None]
         self.leaders = self.point + shares * (ends - self.point)[:, None]
 
@@ -89,9 +95,9 @@ class _Options:
         """Choose the best free place.
 
         `boxes` has the centre and half size of the names so far, and `leaders` their lines.
-        `under_a_name` is the cost of a leader that passes under a name.
+        `under_a_name` is the cost of a leader that passes under a name. Through a point is worse.
         """
-        cost = self.cost.copy()
+        cost = self.cost + np.where(self.passes, (1 + self.passes) * under_a_name, 0)
         for box in boxes:
             clash = (np.abs(self.centres - box[:2]) < self.half + box[2:] + _CLEARANCE).all(axis=1)
             through = (np.abs(self.leaders - box[:2]) < box[2:] + _CLEARANCE).all(axis=2)
@@ -128,7 +134,7 @@ def arrange(
     """Place the names that have room, by their point's row. The first of `sizes` choose first.
 
     In each further try, the names that found no room go to the front. If that is not enough,
-    `insist` lets a leader pass under another name.
+    `insist` lets a leader pass under another name, or through a point.
     """
     options = {index: _Options(scene, index, size) for index, size in sizes.items()}
     order, tried = list(sizes), []
@@ -138,5 +144,5 @@ def arrange(
             break
         order.sort(key=lambda index: index in placed)
     if insist and len(placed) < len(sizes):
-        tried.append(_in_order(options, order, _UNDER_A_NAME))
+        tried.append(_in_order(options, order, _LAST_RESORT))
     return max(tried, key=len)

@@ -64,6 +64,10 @@ function legendOf(chart) {
     if (panel.series.some((series) => series.outOfMemory.length)) plain.set("out of memory", marker(CROSS, "none", "#444", 0.4));
   }
   const keys = [...plain].map(([title, part]) => element("span", {}, swatch(part), title));
+  for (const panel of chart.panels.filter(({ fronts }) => fronts.length)) {
+    const key = keys.find(({ textContent }) => textContent === panel.frontName);
+    followers.push(() => (key.hidden = !frontsOf(panel).length));
+  }
   return element("div", { className: "legend" }, ...switches, ...keys);
 }
 
@@ -116,11 +120,12 @@ function panelOf(chart, panel) {
     drawn = specOf(chart, panel, width);
     current = 0;
     tell(-1);
-    whole.hidden = !drawn;
-    if (!drawn) return drawing.replaceChildren();
     const container = element("div");
-    embedded = await vegaEmbed(container, drawn.spec, PLAIN_SVG);
-    drawing.replaceChildren(container);
+    embedded = drawn && (await vegaEmbed(container, drawn.spec, PLAIN_SVG));
+    keepingPlace(() => {
+      whole.hidden = !drawn;
+      drawing.replaceChildren(container);
+    });
   }
 
   return { whole, draw };
@@ -161,8 +166,10 @@ function enliven(figure) {
     width = figure.clientWidth;
     if (!width) return; // it is among evidence that is not open
     for (const panel of panels) await panel.draw(width);
-    nothing.hidden = panels.some(({ whole }) => !whole.hidden);
-    figure.classList.add("alive");
+    keepingPlace(() => {
+      nothing.hidden = panels.some(({ whole }) => !whole.hidden);
+      figure.classList.add("alive");
+    });
   }
 
   function request() {

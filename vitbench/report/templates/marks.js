@@ -163,13 +163,16 @@ function outOfMemoryPoints(chart, shown, { x }) {
   );
 }
 
+// Which cases would take a hidden one's place depends on intervals that the page does not have.
+const frontsOf = (panel) => (panel.onFronts.every(isOn) ? panel.fronts : []);
+
 function backdropLayers(chart, panel, { x, y, height }) {
   const at = ([across, up]) => [x.place(across), y.place(up)];
   const bands = panel.bands.map(([start, end, fill]) => ({ x: x.place(start), x2: x.place(end), fill }));
   const isContext = (series, dot) => chart.layout === "print" && isSeriesOn(series) && isOn(dot.cases) && !isShown(dot.cases);
   const context = panel.series.flatMap((series) => series.dots.filter((dot) => isContext(series, dot)));
   const specks = context.map((dot) => `M${at([dot.x[0], dot.y[0]])}h0`).join("");
-  const fronts = panel.fronts.map((corners) => ({ path: pathThrough(corners.map(at), true) }));
+  const fronts = frontsOf(panel).map((corners) => ({ path: pathThrough(corners.map(at), true) }));
   return [
     ...layer("bands", "rect", bands, { y: 0, y2: height, fillOpacity: 0.15 }),
     ...layer("guides", "path", panel.guides.flatMap((guide) => guidePath(guide, x, y)), { stroke: "#999", strokeWidth: 0.9 }),

@@ -104,6 +104,13 @@ function placedNames(named, points, bars, width, height) {
     if (points.some((other) => other !== point && distanceTo(box, other) < room)) return null;
     const end = { x: Math.max(box.left, Math.min(point.x, box.right)), y: Math.max(box.top, Math.min(point.y, box.bottom)) };
     const line = isAlone ? [] : along(point, end);
+    const way = { x: end.x - point.x, y: end.y - point.y };
+    const isPassed = (other) => {
+      const share = ((other.x - point.x) * way.x + (other.y - point.y) * way.y) / (way.x ** 2 + way.y ** 2);
+      const t = Math.min(share, 1);
+      return share > 0 && Math.hypot(point.x + t * way.x - other.x, point.y + t * way.y - other.y) < 6;
+    };
+    if (!isAlone && points.some(isPassed)) return null;
     const cuts = (first, second) => second.some((at) => distanceTo(first, at) < 3);
     if (placed.some((other) => cuts(other, line) || cuts(box, other.line))) return null;
     return { ...box, x, y, line, point, end: isAlone ? null : end };

@@ -1,11 +1,15 @@
 // Tables follow the view, and the one with every result sorts.
-const rowsOfCases = [...document.querySelectorAll("tr[data-cases]")].map((row) => ({
-  row,
-  cases: row.dataset.cases.split(" ").filter(Boolean).map(Number),
-}));
-followers.push(() => {
-  for (const { row, cases } of rowsOfCases) row.hidden = !isShown(cases);
-});
+for (const note of document.querySelectorAll(".left-out")) {
+  const above = note.previousElementSibling;
+  const isEvidence = above.matches("details");
+  const parts = isEvidence ? document.querySelectorAll("details[data-cases]") : above.querySelectorAll("tr[data-cases]");
+  const about = [...parts].map((part) => [part, part.dataset.cases.split(" ").filter(Boolean).map(Number)]);
+  followers.push(() => {
+    const left = about.filter(([part, cases]) => (part.hidden = !isShown(cases))).length;
+    note.hidden = !left;
+    note.textContent = `The view leaves out ${left} of ${about.length} here.`;
+  });
+}
 
 function makeSortable(table) {
   const headings = [...table.tHead.rows[0].cells];
