@@ -28,7 +28,7 @@ SMALL = {
     "num_hidden_layers": 1,
     "num_attention_heads": 2,
 }
-NAFLEX = {"name": "hf:siglip2_vision_model", "args": SMALL | {"vision_use_head": False}}
+NAFLEX = {"name": "hf:siglip2_vision_model", "args": SMALL}
 
 
 def source(model, size=224, **keys):
