@@ -68,9 +68,14 @@ def test_an_old_line_gains_the_fields_that_stand_for_its_text(tmp_path):
 
 def test_a_finished_run_with_a_round_to_retry_is_timed_again_whole(tmp_path):
     run = stored_run(tmp_path, partial(old_record, round=1), models=["deit_tiny", "deit_small"])
-    assert len(resuming.finished_cases(resuming.reopened(run), run.info)) == 2
+
+    def finished(run):
+        info = resuming.reopened(run, run.info, run.results).info
+        return resuming.finished_cases(info, run.info, run.results)
+
+    assert len(finished(run)) == 2
     run = replace(run, records=[run.records[0].but(round=0, retry=True), *run.records])
-    assert resuming.finished_cases(resuming.reopened(run), run.info) == set()
+    assert finished(run) == set()
 
 
 def test_a_suite_with_a_withdrawn_key_is_read_only_from_an_earlier_commit(tmp_path):
