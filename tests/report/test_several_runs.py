@@ -4,6 +4,8 @@ import pytest
 from helpers import answers, made_up, stored_run
 from papers import output_of
 
+from vitbench.report.tables import efficiency
+from vitbench.results import scores
 from vitbench.schema.turns import Paired
 
 MILLISECONDS = {"deit_tiny": 10, "deit_small": 11, "swin_tiny": 12}
@@ -48,13 +50,23 @@ def test_a_case_in_two_runs_has_a_row_for_each(runs, tmp_path):
     assert "| swin_tiny | b |" in text and "| swin_tiny | c |" in text
 
 
-def test_scores_on_other_images_are_no_rivals(tmp_path):
+@pytest.mark.parametrize("differing", ["digest", "checksums"])
+def test_scores_on_other_images_are_no_rivals(tmp_path, differing):
     def scored(name, model, ranks):
         def make(case):
-            return made_up(case, accuracy=answers(ranks, digest=name))
+            return made_up(case, accuracy=answers(ranks).model_copy(update={differing: name * 800}))
 
         return stored_run(tmp_path / name, make, models=model, dataset="val").folder
 
     runs = scored("a", "deit_tiny", "10" * 200), scored("b", "swin_tiny", "1" * 400)
     rows, text = lines(*runs, "--columns", "top1")
     assert "**" not in text and "on val of b" in rows["swin_tiny"]
+
+
+def test_the_fastest_is_said_to_be_among_the_sure_times_if_one_is_marked(tmp_path):
+    def make(case):
+        return in_turns(case).but(cpu_contended=case.model == "deit_tiny")
+
+    rows = scores.of(stored_run(tmp_path, make, models=list(MILLISECONDS))).rows
+    notes = " ".join(efficiency.table(rows, form="brief").notes)
+    assert "Of the times with no †, the fastest is deit_small" in notes

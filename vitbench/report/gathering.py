@@ -8,6 +8,7 @@ from vitbench.report import compared_runs
 from vitbench.results import drops, reading, scores
 from vitbench.results.row import Row
 from vitbench.results.variants import with_variants
+from vitbench.schema.accuracy import Accuracy, Dataset
 
 
 def _probes(runs: dict[str, store.Run]) -> Iterator[Row]:
@@ -18,19 +19,24 @@ def _probes(runs: dict[str, store.Run]) -> Iterator[Row]:
 
 def _naming_unlike_datasets(rows: list[Row]) -> list[Row]:
     """Make the dataset a setting where runs differ in it, so that their scores are no rivals."""
-    names: dict[tuple[str, int | None], str] = {}
+    first_scored: dict[str, tuple[Accuracy, int | None]] = {}
 
-    def named(row: Row) -> Row:
-        if not (row.accuracy and (dataset := row.case.dataset)):
-            return row
-        text = f"on {dataset.limit:,} of {dataset.name}" if dataset.limit else f"on {dataset.name}"
-        text += f" of {row.key.run}" if text in names.values() else ""
-        return row.with_settings(
-            dataset=names.setdefault((row.accuracy.digest, dataset.limit), text)
-        )
+    def name_of(row: Row, score: Accuracy, dataset: Dataset) -> str:
+        for name, (earlier, limit) in first_scored.items():
+            if limit == dataset.limit and score.is_of_the_same_images(earlier):
+                return name
+        name = f"on {dataset.limit:,} of {dataset.name}" if dataset.limit else f"on {dataset.name}"
+        name += f" of {row.key.run}" if name in first_scored else ""
+        first_scored[name] = score, dataset.limit
+        return name
 
-    with_names = list(map(named, rows))
-    return with_names if len(names) > 1 else rows
+    with_names = [
+        row.with_settings(dataset=name_of(row, row.accuracy, row.case.dataset))
+        if row.accuracy and row.case.dataset
+        else row
+        for row in rows
+    ]
+    return with_names if len(first_scored) > 1 else rows
 
 
 def rows_of(
@@ -44,9 +50,11 @@ def rows_of(
     runs = dict(zip(compared_runs.names(distinct), map(store.read, distinct), strict=True))
     gathered: list[Row] = []
     notices: list[str] = []
+    already_said: set[str] = set()
     for name, run in runs.items():
         rows, more = scores.of(run, name=name)
         notices += [f"{run.folder}: {notice}" for notice in (*run.notices(), *more)]
+        already_said.update(more)
         gathered += [row.among_other_runs() if len(runs) > 1 else row for row in chosen(run, rows)]
     if len(runs) > 1:
         gathered = _naming_unlike_datasets(gathered)
@@ -55,7 +63,7 @@ def rows_of(
         gathered = untold  # no case is in two runs, so the runs need no names
     if scores_file:
         gathered, more = scores.with_file(gathered, scores_file)
-        notices += [*more, *(n for n in scores.undirected(gathered) if n not in " ".join(notices))]
+        notices += [*more, *(n for n in scores.undirected(gathered) if n not in already_said)]
     gathered = scores.with_one_spelling(gathered)
     if relative_to:
         gathered = drops.from_reference(gathered, relative_to, [*gathered, *_probes(runs)])
