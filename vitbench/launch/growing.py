@@ -16,15 +16,14 @@ def _unlabelled(case: Case) -> str:
     return case.model_copy(update={"label": "", "planned_id": None}).id
 
 
-def with_set_ups(stored: store.Run, cases: Sequence[Case]) -> store.Run:
-    """Return the run with a record for each case that left the suite between its set-up and its timing."""
-    known = {*stored.every_result, *(case.id for case in cases)}
+def left_untimed(set_up: Sequence[Record], known: Collection[str]) -> list[Record]:
+    """Return a record for each case that left the suite between its set-up and its timing."""
     untimed = {}
-    for entry in journal.read(stored.folder):
-        if isinstance(entry, journal.SetUp) and (case := entry.record.case).id not in known:
+    for record in set_up:
+        if (case := record.case).id not in known:
             metrics = tuple(word for word in case.metrics if word not in FIGURES.values())
-            untimed[case.id] = entry.record.but(case=case.model_copy(update={"metrics": metrics}))
-    return replace(stored, records=[*stored.records, *untimed.values()]) if untimed else stored
+            untimed[case.id] = record.but(case=case.model_copy(update={"metrics": metrics}))
+    return list(untimed.values())
 
 
 def kept_records(

@@ -1,11 +1,12 @@
 """A sweep's cases become the records of a run folder, new or resumed."""
 
 import shutil
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from vitbench import store
 from vitbench.host import code, resources
@@ -39,8 +40,9 @@ def describe(sweep: Sweep, planned_records: int) -> store.RunInfo:
     )
 
 
-def check_unchanged(sweep: Sweep, stored: store.Run, may_grow: bool = False) -> None:
-    """Raise InputError unless the stored run is this sweep's experiment."""
+def _check(
+    sweep: Sweep, stored: store.Run, now: store.RunInfo, records: Sequence[Record], may_grow: bool
+) -> None:
     shown = sweep.privacy(stored)
     as_typed = {shown.text(case.label): case for case in sweep.plan.cases}
     by_id = {case.id: case for case in sweep.stored_as(shown).plan.cases}
@@ -53,23 +55,46 @@ def check_unchanged(sweep: Sweep, stored: store.Run, may_grow: bool = False) -> 
         with sweep.launcher.start() as worker:
             return worker.ask(Rebuild(job), job.timing.timeout_seconds)
 
-    now = shown.of(describe(sweep, 0))
-    records = [e.record for e in journal.read(stored.folder) if isinstance(e, journal.SetUp)]
-    if may_grow:
-        outdated = resuming.outdated_failures(stored, now, sweep.digest_of)
-        whole = growing.with_set_ups(stored, now.plan.cases)
-        kept = growing.kept_records(whole, now.plan.cases, outdated)
-        records = [
-            *(growing.relabelled(kept[c.id], c) for c in now.plan.cases if c.id in kept),
-            *(record for record in records if record.case.id in by_id),
-        ]
-    else:
-        records += stored.records
     resuming.check(stored, records, now, sweep.digest_of, rebuild, may_grow)
-    if may_grow and (stored.tuned or not growing.shares_a_case(stored, now.plan.cases)):
+
+
+def _set_up_records(stored: store.Run) -> list[Record]:
+    return [e.record for e in journal.read(stored.folder) if isinstance(e, journal.SetUp)]
+
+
+def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
+    """Raise InputError unless the stored run is this sweep's experiment."""
+    now = sweep.privacy(stored).of(describe(sweep, 0))
+    _check(sweep, stored, now, [*_set_up_records(stored), *stored.records], may_grow=False)
+
+
+class _Inherited(NamedTuple):
+    """What today's suite takes over from a stored run."""
+
+    #: With the records in `unwritten`, of cases that left the suite before they were timed.
+    run: store.Run
+    unwritten: Sequence[Record]
+    #: The ids of failures that are tried again.
+    outdated: set[str]
+    #: By the id of today's case.
+    kept: dict[str, Record]
+
+
+def _inherited(sweep: Sweep, stored: store.Run, now: store.RunInfo) -> _Inherited:
+    """Raise InputError unless today's suite is the stored run's, or has grown from it."""
+    cases, set_up = {case.id: case for case in now.plan.cases}, _set_up_records(stored)
+    unwritten = growing.left_untimed(set_up, {*stored.every_result, *cases})
+    whole = replace(stored, records=[*stored.records, *unwritten])
+    outdated = resuming.outdated_failures(whole, now, sweep.digest_of)
+    kept = growing.kept_records(whole, now.plan.cases, outdated)
+    begun = [growing.relabelled(record, cases[case]) for case, record in kept.items()]
+    begun += [record for record in set_up if record.case.id in cases]
+    _check(sweep, stored, now, begun, may_grow=True)
+    if stored.tuned or not growing.shares_a_case(stored, now.plan.cases):
         raise InputError(
             f"Cannot resume {stored.folder}: its suite was another one. Start a new run."
         )
+    return _Inherited(whole, unwritten, outdated, kept)
 
 
 def _events(sweep: Sweep, folder: Path, done: set[str]) -> Generator[in_turns.Event, None, None]:
@@ -107,16 +132,10 @@ def _carry_over(record: Record, case: Case, folder: folders.Folder, writer: stor
 
 
 def _resumed(
-    sweep: Sweep,
-    stored: store.Run,
-    now: store.RunInfo,
-    folder: folders.Folder,
-    writer: store.Writer,
+    inherited: _Inherited, now: store.RunInfo, folder: folders.Folder, writer: store.Writer
 ) -> tuple[store.RunInfo, set[str]]:
     """Make the stored run that of today's suite. Return its description, and the cases that are done."""
-    written, stored = len(stored.records), growing.with_set_ups(stored, now.plan.cases)
-    outdated = resuming.outdated_failures(stored, now, sweep.digest_of)
-    kept = growing.kept_records(stored, now.plan.cases, outdated)
+    stored, unwritten, outdated, kept = inherited
     stored = resuming.reopened(stored, now, kept)
     if not stored.info.finished and resuming.is_of_another_release(stored.info, now):
         (folder.path / journal.FILE).unlink(missing_ok=True)
@@ -126,7 +145,7 @@ def _resumed(
     # Half a scoring has no record to say of which weights it was, should its case come back.
     dropped = {case.id for case in stored.info.plan.cases} - {case.id for case in now.plan.cases}
     folder.remove(folders.RUN, map(_predictions, dropped - stored.every_result.keys()))
-    for record in stored.records[written:]:
+    for record in unwritten:
         writer.append(record)
     writer.describe(info)
     for case in now.plan.cases:
@@ -170,18 +189,18 @@ def run(
     `working` hears of each step towards a record that is timed in turns.
     """
     with folders.opened(path, "run") as folder:
-        if stored := store.read(path) if resume and store.is_a_run(path) else None:
-            check_unchanged(sweep, stored, may_grow=True)
-        else:
+        stored = store.read(path) if resume and store.is_a_run(path) else None
+        if not stored:
             store.check_unused(path)
             folder.clear_work(folders.RUN)
         shown, total = sweep.privacy(stored), len(sweep.plan.cases)
         info, done = shown.of(describe(sweep, total)), set[str]()
+        inherited = stored and _inherited(sweep, stored, info)
         sweep = sweep.stored_as(shown)
         with store.writing(path) as writer:
             folder.claim(folders.RUN, _written_by(sweep))
-            if stored:
-                info, done = _resumed(sweep, stored, info, folder, writer)
+            if inherited:
+                info, done = _resumed(inherited, info, folder, writer)
             else:
                 writer.describe(info)
             sweep = sweep if sweep.predictions else sweep.with_files_in(path)
