@@ -1,6 +1,5 @@
 """One column against another, at the size at which a paper prints it."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -137,7 +136,7 @@ def _caption(rows: Sequence[Row], used: Sequence[Column], front: Sequence[Row]) 
     if any(column.name in (*metrics.TIMED, *metrics.SCORED) for column in (x, y)):
         parts.append("Bars are 95% intervals.")
     if front:
-        parts.append("The grey band is the Pareto front.")
+        parts.append("A grey band is a Pareto front.")
     if any(pareto.pretraining(row, x, y) for row in rows):
         parts.append("Models trained on more data are not part of any line or front.")
     parts += columns.provenance(used, rows) + columns.spread_note(rows)
@@ -172,11 +171,7 @@ def _shown(row: Row, column: Column) -> Quantity:
 
 
 def _corners(front: Sequence[Row], x: Column, y: Column) -> list[tuple[float, float]]:
-    """Return the best y that each x allows."""
-    places = ((_shown(row, x).value, _shown(row, y).value) for row in front)
-    across, heights = zip(*sorted(places, reverse=bool(x.higher_is_better)), strict=True)
-    best = itertools.accumulate(heights, max if y.higher_is_better else min)
-    return list(zip(across, best, strict=True))
+    return [(_shown(row, x).value, _shown(row, y).value) for row in pareto.steps(front, x, y)]
 
 
 def _scale(rows: Sequence[Row], column: Column, is_log: bool) -> Scale:
