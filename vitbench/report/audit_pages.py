@@ -1,6 +1,6 @@
 """What an audit found, in words and tables, and the corrected table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from vitbench.results import units
 from vitbench.results.row import grouped
 from vitbench.schema import words
 from vitbench.store import files
+from vitbench.store.spreadsheets import Line
 
 _TITLES = {"params": "Parameters", "macs": "MACs", "flops": "FLOPs", "fvcore": "fvcore"}
 _MOST_NAMED = 6
@@ -20,11 +21,6 @@ _RULE = f"A cell fits to the digits printed, or to {fitting.TOLERANCE:.0%}. One 
 
 def _size(size: Size | None) -> str:
     return "{}x{}".format(*size) if size else ""
-
-
-def _amount(unit: str, value: float) -> str:
-    fit = units.fitting("params" if unit == "params" else "macs", value)
-    return f"{units.number(value / fit.divisor)} {fit.symbol}".strip()
 
 
 def _namer(cells: Sequence[Checked]) -> dict[tuple[str, Size | None], str]:
@@ -69,7 +65,9 @@ def findings(cells: Sequence[Checked]) -> Iterator[str]:
         turn = "turn" if len(turned) > 1 else "turns"
         yield f"In one unit, {words.counted(len(turned), 'comparison')} {turn} round:"
         for first, second in turned[:_MOST_NAMED]:
-            macs = " against ".join(_amount("macs", c.figures["macs"]) for c in (first, second))
+            macs = " against ".join(
+                units.with_a_fitting_unit("macs", c.figures["macs"]) for c in (first, second)
+            )
             yield (
                 f"- {name(first)} is printed as dearer than {name(second)}, and has fewer MACs: "
                 f"{macs}."
@@ -80,10 +78,9 @@ def findings(cells: Sequence[Checked]) -> Iterator[str]:
         yield f"Not checked: {words.counted(len(left), 'cell')}, of {listed(left)}."
 
 
-def _counted(cell: Checked, by_name: dict[str, fitting.Units]) -> tuple[str, float] | None:
+def _counted(cell: Checked, by_name: dict[str, fitting.Units]) -> float | None:
     """Return our figure in the unit that fits, or else in that of the cell's column."""
-    unit = next(iter(cell.fitting), fitting.meant_unit(cell, by_name))
-    return (unit, cell.figures[unit]) if unit in cell.figures else None
+    return cell.figures.get(next(iter(cell.fitting), fitting.meant_unit(cell, by_name)))
 
 
 def _verdict(cell: Checked | None) -> Cell:
@@ -95,7 +92,9 @@ def _verdict(cell: Checked | None) -> Cell:
         fits = "fits" if cell.is_params else f"as {_TITLES[cell.fitting[0]]}"
         return Cell(f"{cell.printed.text}: {fits}")
     unit = "params" if cell.is_params else "macs"
-    counted = _amount(unit, cell.figures[unit]) + ("" if cell.is_params else "MACs")
+    counted = units.with_a_fitting_unit(unit, cell.figures[unit]) + (
+        "" if cell.is_params else "MACs"
+    )
     return Cell(f"{cell.printed.text}: no, {counted}", look="alarm")
 
 
@@ -131,56 +130,57 @@ def as_json(cells: Sequence[Checked]) -> list[dict[str, Any]]:
             "size": cell.size and (cell.size[0] if len({*cell.size}) == 1 else cell.size),
             "column": cell.printed.column.heading,
             "published": cell.published,
-            "counted": (counted := _counted(cell, by_name)) and counted[1],
+            "counted": _counted(cell, by_name),
             "fits": next(iter(cell.fitting), None),
         }
         for cell in cells
     ]
 
 
+def _corrected_column(
+    printed: PrintedTable, cells: Sequence[Checked], unit: str
+) -> tuple[str, list[Cell]]:
+    column = cells[0].printed.column
+    counted = {c.printed.line.place: c.figures[unit] for c in cells if unit in c.figures}
+    fit = units.fitting(unit, max(counted.values(), default=0))
+    decimals = units.usual_decimals([value / fit.divisor for value in counted.values()])
+
+    def cell(line: Line) -> Cell:
+        if line.place in counted:
+            value = counted[line.place] / fit.divisor
+            return Cell(f"{value:,.{decimals}f}", value)
+        text = line.cells.get(column.heading)
+        return Cell(f"{text} (unchecked)" if text else "")
+
+    title = _TITLES[unit] + (f" at {_size(column.size)}" if column.size else "")
+    return fit.heading(title), list(map(cell, printed.lines))
+
+
 def corrected(printed: PrintedTable, cells: Sequence[Checked]) -> Table:
     """Return the paper's table with our figures, each column in the unit that it mostly had."""
-    by_name, header = fitting.units(cells), ["Model"]
-    lines = [[Cell(line.model)] for line in printed.lines]
-    by_line = grouped(cells, lambda cell: cell.printed.line.place)
+    by_name = fitting.units(cells)
+    by_heading = grouped(cells, lambda cell: cell.printed.column.heading)
+    sizes = {cell.printed.line.place: _size(cell.size) for cell in reversed(cells)}
 
-    def add_sizes(heading: str) -> None:
-        header.append(heading)
-        for line, row in zip(printed.lines, lines, strict=True):
-            size = next((cell.size for cell in by_line.get(line.place, ())), None)
-            row.append(Cell(_size(size) or line.cells.get(heading, "")))
+    def as_published(heading: str, in_its_place: Mapping[str, str]) -> tuple[str, list[Cell]]:
+        texts = (in_its_place.get(r.place) or r.cells.get(heading, "") for r in printed.lines)
+        return heading, list(map(Cell, texts))
 
+    columns = [("Model", [Cell(line.model) for line in printed.lines])]
     if not (printed.size_heading or any(column.size for column in printed.columns.values())):
-        add_sizes("Size")
+        columns.append(as_published("Size", sizes))
     for heading in printed.headings:
-        of_column = {c.printed.line.place: c for c in cells if c.printed.column.heading == heading}
-        if heading == printed.size_heading:
-            add_sizes(heading)
-            continue
-        if not of_column:
-            header.append(heading)
-            for line, row in zip(printed.lines, lines, strict=True):
-                row.append(Cell(line.cells.get(heading, "")))
-            continue
-        unit = fitting.meant_unit(next(iter(of_column.values())), by_name)
-        counted = {place: c.figures[unit] for place, c in of_column.items() if unit in c.figures}
-        fit = units.fitting(unit, max(counted.values(), default=0))
-        decimals = units.usual_decimals([value / fit.divisor for value in counted.values()])
-        size = printed.columns[heading].size
-        header.append(fit.heading(_TITLES[unit] + (f" at {_size(size)}" if size else "")))
-        for line, row in zip(printed.lines, lines, strict=True):
-            if line.place in counted:
-                value = counted[line.place] / fit.divisor
-                row.append(Cell(f"{value:,.{decimals}f}", value))
-            else:
-                row.append(
-                    Cell(f"{line.cells[heading]} (unchecked)" if heading in line.cells else "")
-                )
+        if checked := by_heading.get(heading):
+            unit = fitting.meant_unit(checked[0], by_name)
+            columns.append(_corrected_column(printed, checked, unit))
+        else:
+            columns.append(as_published(heading, sizes if heading == printed.size_heading else {}))
+    header, bodies = zip(*columns, strict=True)
     caption = (
         "Parameters and operations as counted, for one image. One MAC is two FLOPs. Unchecked cells "
         "and the other columns are as published."
     )
-    return Table(header, lines, caption=caption)
+    return Table(list(header), list(map(list, zip(*bodies, strict=True))), caption=caption)
 
 
 def write(printed: PrintedTable, cells: Sequence[Checked], name: str, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """Everything that differs between two runs whose cases are matched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -176,11 +176,28 @@ def _kept_model(pairs: Sequence[tuple[Row, Row]]) -> ModelChange | None:
     return ModelChange(after.name, "edited", pair, edits) if edits else None
 
 
-def _is_awaited(row: Row, awaited: Sequence[Case]) -> bool:
-    def is_its_model(case: Case) -> bool:
-        return case.label == row.case.label or matching.recipe(case) == matching.recipe(row.case)
+def _ways_to_know(case: Case) -> set[Hashable]:
+    """Return keys of which a case shares one with any case of its model and size."""
+    return {(case.size, case.label), (case.size, frozenset(matching.recipe(case).items()))}
 
-    return any(case.size == row.case.size and is_its_model(case) for case in awaited)
+
+def _in_one_run(
+    rows: Sequence[Row],
+    in_both: set[str],
+    awaited_by_the_other: Sequence[Case],
+    of_a_model: ModelChangeKind,
+    of_some_cases: ModelChangeKind,
+) -> Iterator[ModelChange]:
+    awaited = {key for case in awaited_by_the_other for key in _ways_to_know(case)}
+    in_both = in_both | {case.label for case in awaited_by_the_other}
+
+    def change(row: Row) -> ModelChangeKind:
+        if _ways_to_know(row.case) & awaited:
+            return "not reached"
+        return of_some_cases if row.name in in_both else of_a_model
+
+    for (name, what), changed in grouped(rows, lambda row: (row.name, change(row))).items():
+        yield ModelChange(name, what, changed)
 
 
 def _models(matched: Matched, renamed: bool, awaited: Awaited) -> Iterator[ModelChange]:
@@ -196,19 +213,8 @@ def _models(matched: Matched, renamed: bool, awaited: Awaited) -> Iterator[Model
     in_both = {row.name for row in matched.removed} & {row.name for row in matched.added}
     then, now = (in_both | {pair[side].name for pair in matched.pairs} for side in (0, 1))
 
-    def change(row: Row, is_new: bool) -> ModelChangeKind:
-        others = awaited[0 if is_new else 1]
-        if _is_awaited(row, others):
-            return "not reached"
-        is_kept = row.name in (now if is_new else then) | {case.label for case in others}
-        if is_new:
-            return "cases added" if is_kept else "added"
-        return "cases removed" if is_kept else "removed"
-
-    unmatched = [(row, change(row, False)) for row in matched.removed]
-    unmatched += [(row, change(row, True)) for row in matched.added]
-    for (name, what), pairs in grouped(unmatched, lambda pair: (pair[0].name, pair[1])).items():
-        yield ModelChange(name, what, [row for row, _ in pairs])
+    yield from _in_one_run(matched.removed, then, awaited[1], "removed", "cases removed")
+    yield from _in_one_run(matched.added, now, awaited[0], "added", "cases added")
 
 
 def of_runs(
