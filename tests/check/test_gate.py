@@ -219,7 +219,8 @@ def test_a_baseline_gates_on_exact_metrics_and_only_advises_on_time(repository, 
         assert not result.fails(on_inconclusive=True)
         assert result.outcomes[0].changes[-1].after > 49
         edit(layers, "3, 4, 1", "3, 5, 1")
-        assert baselines.against_baseline(sweep, stored, quiet).fails()
+        result = baselines.against_baseline(sweep, stored, quiet)
+        assert result.fails() and "--update" in result.notices[-1]
         assert not baselines.against_baseline(
             sweep, baselines.update_baseline(sweep, baseline, quiet), quiet
         ).fails()

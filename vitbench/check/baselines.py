@@ -13,10 +13,15 @@ from vitbench.launch import jobs, local, recording
 from vitbench.launch.sweeps import Sweep
 from vitbench.report import pages
 from vitbench.results import matching
-from vitbench.results.changes import Change
+from vitbench.results.changes import REGRESSIONS, Change
 from vitbench.schema.case import Plan
 from vitbench.schema.record import Record
 from vitbench.store import folders
+
+_HOW_TO_ACCEPT = (
+    "If this is intended, run again with --update and commit the folder. "
+    "check.accept counts only against a commit."
+)
 
 
 def _baseline_sweep(sweep: Sweep, exact_only: bool) -> Sweep:
@@ -61,7 +66,12 @@ def against_baseline(
     outcomes += [
         Outcome(r.case, [regressions.VANISHED]) for id, r in stored.items() if id not in kept
     ]
-    return Result(f"the baseline in {baseline.folder}", some_must_run(outcomes), baseline.notices())
+    result = Result(
+        f"the baseline in {baseline.folder}", some_must_run(outcomes), baseline.notices()
+    )
+    if result.verdict in REGRESSIONS:
+        return replace(result, notices=[*result.notices, _HOW_TO_ACCEPT])
+    return result
 
 
 def _downgrade_unverifiable(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from vitbench.cli import options
+from vitbench.schema import words
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
@@ -201,4 +202,4 @@ def _report_update(run: Run) -> None:
     if failed:
         terminal.warn(f"vitbench: {run.folder} was left as it was.")
         raise Exit(1)
-    terminal.say(f"The baseline in {run.folder} now has {len(run.results)} cases.")
+    terminal.say(f"The baseline in {run.folder} now has {words.counted(len(run.results), 'case')}.")

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from vitbench.cli import options
 from vitbench.cli.count import counted
+from vitbench.schema import words
 from vitbench.schema.errors import InputError
 
 _GPU_HELP = "rtx3090, rtx4090, rtx5090, pro6000maxq, or a file from `calibrate`. May be repeated."
@@ -84,7 +85,7 @@ def calibrate(
     for notice in notices:
         terminal.warn(notice)
     for reason, count in left_out.items():
-        terminal.warn(f"Left out {count:,} rows: {reason}.")
+        terminal.warn(f"Left out {words.counted(count, 'row')}: {reason}.")
     if assumed:
         terminal.warn(
             "The table's name has none of amp, bf16, fp16 and fp32, so it was taken for amp."

@@ -10,6 +10,7 @@ from typer import Option
 
 from vitbench.cli import options
 from vitbench.cli.read import show_report
+from vitbench.schema import words
 from vitbench.schema.errors import InputError
 from vitbench.schema.words import printable
 
@@ -44,7 +45,7 @@ def _execute(
         for case in sweep.plan.cases:
             wanted = case.call.function if case.call else ", ".join(case.metrics)
             print(f"{case.id}  {printable(case.describe())}: {wanted}")
-        terminal.warn(f"{len(sweep.plan.cases)} cases. Nothing was measured.")
+        terminal.warn(f"{words.counted(len(sweep.plan.cases), 'case')}. Nothing was measured.")
 
 
 def run(

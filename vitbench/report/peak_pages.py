@@ -63,7 +63,7 @@ def headroom(card_bytes: int) -> str:
         f"{peak.usable_bytes(card_bytes) / 2**20:,.0f}. {peak.CONTEXT_BYTES / 2**20:,.0f} are left for the "
         f"driver and the CUDA context, and {peak.SLACK:.0%} of the rest for the allocator's slack and "
         "kernels' scratch space. That covers what published out-of-memory reports show."
-        " The manual's page on memory lists them."
+        " docs/method.md lists them."
     )
 
 

@@ -14,6 +14,8 @@ _LADDERS = {
     "bytes": (1024, ("B", "KiB", "MiB", "GiB")),
     **dict.fromkeys(("MACs", "FLOPs", "elements"), _THOUSANDS),
 }
+#: A wider interval reaches so much further up than down that ± would misstate it.
+_MOST_SYMMETRIC = 0.25
 
 
 class Unit(NamedTuple):
@@ -82,10 +84,21 @@ def with_interval(metric: str, estimate: Quantity) -> str:
         return f"{estimate.value:.1e}"
     if estimate.low == estimate.high:
         return text
-    if estimate.half_width > 0.5:  # so wide an interval is far from symmetric
+    if estimate.half_width > _MOST_SYMMETRIC:
         low, high = (number(end / METRICS[metric].unit.scale) for end in estimate[1:])
         return f"{text} ({low} to {high})"
     return f"{text} ±{estimate.half_width:.{int(estimate.half_width < 0.0995)}%}"
+
+
+def widest_reach(figures: Collection[Quantity]) -> str:
+    """Write a bound that holds each end of every interval: "±12%", or "a factor of 1.8"."""
+    if max(figure.half_width for figure in figures) > _MOST_SYMMETRIC and all(
+        figure.low > 0 for figure in figures
+    ):
+        factor = max(max(high / value, value / low) for value, low, high in figures)
+        return f"a factor of {math.ceil(round(10 * factor, 6)) / 10}"
+    share = max(max(high - value, value - low) / value for value, low, high in figures)
+    return f"±{math.ceil(round(100 * share, 6))}%"
 
 
 def with_a_fitting_unit(metric: str, value: float) -> str:

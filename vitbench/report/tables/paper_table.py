@@ -152,9 +152,7 @@ def _caption(rows: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> s
     if any(column.name in ("macs", "flops") for column in chosen):
         parts.append("Counts are for one image, and one MAC is two FLOPs.")
     for column in chosen:
-        widths = [
-            figure.half_width for row in rows if (figure := column.read(row)) and figure.value
-        ]
+        uncertain = [f for row in rows if (f := column.read(row)) and f.value and not f.is_point]
         if column.is_merit:
             if reach := max(
                 (max(f.high - f.value, f.value - f.low) for row in rows if (f := column.read(row))),
@@ -163,10 +161,10 @@ def _caption(rows: Sequence[Row], chosen: Sequence[Column], has_bold: bool) -> s
                 parts.append(
                     f"{column.title} is known to within ±{math.ceil(10 * reach) / 10} points."
                 )
-        elif any(widths):
+        elif uncertain:
             level = "90%" if column.is_estimate else "95%"
-            widest = math.ceil(100 * max(widths))
-            parts.append(f"{column.title} has {level} intervals of up to ±{widest}%.")
+            widest = units.widest_reach(uncertain)
+            parts.append(f"{column.title} has {level} intervals of up to {widest}.")
     if any(timed_apart(rows, column.name) for column in chosen):
         parts.append("Times are from separate runs, and are not ranked across them.")
     parts += columns.provenance(chosen, rows, who="us") + columns.spread_note(rows)
