@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import vitbench
 from vitbench import InputError
-from vitbench.claims.audit import choosing, fitting, printed
+from vitbench.claims.audit import choosing, fitting, printed, readings
 from vitbench.claims.audit.model_names import Catalogue
 from vitbench.cli import app
 from vitbench.report import audit_pages
@@ -49,6 +49,10 @@ NFNet-F0 nfnet_f0; gMLP-S gmlp_s16_224; ResMLP-S12 resmlp_12_224; MViTv2-T mvitv
 TinyViT-21M tiny_vit_21m_224; MambaOut-Tiny mambaout_tiny; DINOv3 ViT-B vit_base_patch16_dinov3
 CrossViT-9† crossvit_9_dagger_240; SwinV2-L↑384 swinv2_large_window12to24_192to384
 ViT-L/14 vit_large_patch14_224; CoaT-Lite Small coat_lite_small; DaViT-T davit_tiny
+CoaT-Lite Mini coat_lite_mini; RepViT-M0.9 repvit_m0_9; gMLP-Ti gmlp_ti16_224
+Hiera-B+ hiera_base_plus_224; Res2Net-50 res2net50_26w_4s; MnasNet-A1 semnasnet_100
+MNv4-Conv-M mobilenetv4_conv_medium; HRNet-W18-C hrnet_w18; ∙EffNet-B6 [79] efficientnet_b6
+ResNet34 He et al. (2016) resnet34; VGG-19 (ICLR'15) vgg19; MixNet-M (Tan & Le, 2019) mixnet_m
 """
 
 
@@ -80,6 +84,8 @@ def test_models_are_found_by_their_papers_names(catalogue):
         ("ConViT-S+", None, "convit_small"),
         ("DeiT-S (r=13)", None, "deit_small"),
         ("DeiT-S [keep 0.7]", None, "deit_small"),
+        ("DeiT-S (ToMe, 2023)", None, "deit_small"),
+        ("DeiT-S (+ours)", None, "deit_small"),
         ("ResNet-110", None, "timm:resnet10t"),
         ("MobileNetV2-150", None, "timm:mobilenetv2_050"),
     ],
@@ -89,9 +95,9 @@ def test_a_name_that_is_in_doubt_gets_no_model_and_the_nearest(catalogue, label,
     assert match.model is None and (among in match.others or match.others[0][:9] == among[:9])
 
 
-def read(tmp_path, text):
+def read(tmp_path, text, is_a_model=lambda label: label == "A"):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8", newline="")
-    return printed.read(tmp_path / "t.csv")
+    return printed.read(tmp_path / "t.csv", is_a_model)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +144,7 @@ def test_rows_of_one_name_with_other_figures_are_not_one_model(tmp_path, catalog
 
 def test_a_size_that_is_assumed_is_the_papers_and_turns_no_comparison_round(tmp_path, catalogue):
     (cell,) = read(tmp_path, "Model,FLOPs\nEfficientNet-B4,4.2B").cells
-    assert choosing.choose(cell, catalogue, {}, None, None)[1:] == ((380, 380), True)
+    assert choosing.choose(cell, catalogue, {}, None, None)[1:3] == ((380, 380), True)
     _, cells = audited(tmp_path, "GFLOPs", {"A": ("4.1", 4.1), "B": ("11.0", 1.1)})
     assert fitting.reversals(cells)
     assert not fitting.reversals([replace(cell, is_size_assumed=True) for cell in cells])
@@ -149,6 +155,7 @@ def test_a_size_that_is_assumed_is_the_papers_and_turns_no_comparison_round(tmp_
     [
         ("Model,top-1\nA,80", "no figure under a heading"),
         ("a,b\n1,2", "no header"),
+        ("Model,FLOPs,Model,FLOPs\nA,1,B,2", "side by side"),
         ("Model,FLOPs\n" + "A,1\n" * 501, "the limit is 500"),
     ],
 )
@@ -254,3 +261,94 @@ def test_dinov3s_table_mixes_units_and_swins_does_not(tmp_path):
     read(tmp_path, f"method,image size,#param.,FLOPs\n{rows}")
     done = cli("audit", "t.csv", cwd=tmp_path)
     assert done.returncode == 0 and done.stdout.startswith("The table keeps to one unit: MACs")
+
+
+def chosen_for(tmp_path, catalogue, text):
+    cells = read(tmp_path, text, catalogue.knows).cells
+    chosen = (choosing.choose(cell, catalogue, {}, None, None) for cell in cells)
+    return [
+        None if isinstance(choice, str) else (choice.model, choice.size[0]) for choice in chosen
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "side"),
+    [
+        ("Model,Pre-train res.,Fine-tune res.,FLOPs\nDeiT-S,160,384,1", 384),
+        ("Model,Train res.,FLOPs\nDeiT-S↑384,224,1", 384),
+        ("Model,Res.,FLOPs\nDeiT-S↑384,224,1", None),
+        ("Model,Size (M),FLOPs\nDeiT-S,50,1", 224),
+        ("Model,FLOPs (Kinetics-400)\nDeiT-S,1", 224),
+        ("Model,FLOPs (A100) [128]\nDeiT-S,1", 224),
+        ("Model,FLOPs-384\nDeiT-S,1", 384),
+        ("Model,Size,FLOPs\n∙∙\\bulletDeiT-S,3842superscript3842384^{2},1", 384),
+        ("name,FLOPs,model\nDeiT-S,1,link\nDeiT-B,2,link", 224),
+        ("Architecture,Method,FLOPs\nTransformer,DeiT-S,1\n,Swin-T,2", 224),
+        ("Model,Arch,FLOPs\nPruned,DeiT-S,1", None),
+        ("Method,Backbone,FLOPs\nMask R-CNN,DeiT-S,1\n,Swin-T,2", None),
+    ],
+)
+def test_only_what_names_the_model_or_its_size_is_taken_for_that(tmp_path, catalogue, text, side):
+    assert chosen_for(tmp_path, catalogue, text)[0] == (side and ("deit_small", side))
+
+
+def settled(tmp_path, catalogue, text):
+    """Every model has 20 M parameters and 4 GMACs at 224. Fused, a MobileOne has a quarter."""
+
+    def record(choice):
+        (case,) = suite_of(
+            models="deit_tiny", resolutions=[choice.size], fuse=choice.fuse
+        ).plan.cases
+        share = 0.25 if choice.fuse else 1
+        made = made_up(case, macs=round(share * 4e9 * case.pixels / 224**2))
+        facts = {"params": round(share * 20e6), "is_training_form": "mobileone" in choice.model}
+        return made.but(counts=made.counts.model_copy(update=facts))
+
+    table = read(tmp_path, text)
+    chosen = [choosing.choose(cell, catalogue, {}, None, None) for cell in table.cells]
+    cells = readings.settled(
+        table.cells, chosen, lambda asked: [record(c) for _, c in asked], catalogue.likely_sizes
+    )
+    return cells, audit_pages.corrected(table, cells).markdown()
+
+
+@pytest.mark.parametrize(
+    ("row", "corrected"),
+    [
+        ("ResNet-RS-50,20,4.0", "| 224x224 | 20.0 | 4.00 |"),  # twice what it has at its own 160
+        ("NFNet-F1,20,8.1", "| 320x320 | 20.0 | 8.16 |"),  # twice what it has at its own 224
+        ("EfficientNetV2-S,20,11.8", "| 384x384 | 20.0 | 11.76 |"),
+        ("MobileOne-S0,5.0,1.0", "deployed form: MobileOne-S0."),
+    ],
+)
+def test_what_a_table_leaves_open_counts_against_no_row(tmp_path, catalogue, row, corrected):
+    cells, text = settled(tmp_path, catalogue, f"Model,Params (M),GFLOPs\nSwin-T,20,4.0\n{row}")
+    assert not fitting.is_faulty(cells) and corrected in text
+
+
+def test_a_row_in_the_other_unit_is_found_with_no_size_too(tmp_path, catalogue):
+    cells, _ = settled(tmp_path, catalogue, "Model,GFLOPs\nSwin-T,4.0\nResNet-50,8.0")
+    assert [cell.unit for cell in cells] == ["macs", "flops"]
+
+
+@pytest.mark.parametrize("row", ["ResNet-50,48,264", "ResNet-50,48,8.0", "Swin-T (ours),20,2.7"])
+def test_a_row_that_only_shares_a_name_is_not_corrected_or_compared(tmp_path, catalogue, row):
+    heading = "Model,Size,Params (M),GFLOPs\nSwin-T,224,20,4.0\nDeiT-S,192,20,2.9\n"
+    cells, text = settled(tmp_path, catalogue, heading + row.replace(",", ",224,", 1))
+    assert f"| {row.split(',')[-1]} (another model?) |" in text and fitting.is_faulty(cells)
+    assert not fitting.reversals(cells) and not fitting.units(cells)["flops"].are_mixed
+
+
+def test_a_cell_that_stays_as_published_keeps_its_headings_unit(tmp_path, catalogue):
+    _, text = settled(tmp_path, catalogue, "Model,Size,GFLOPs\nSwin-T,96,0.7\nMine,96,0.3")
+    assert "MACs (G)" in text and "0.3 (unchecked)" in text
+
+
+@pytest.mark.slow
+def test_a_deployed_form_joins_the_audits_run_and_suite(tmp_path):
+    read(tmp_path, "Model,Size,Params,FLOPs\nMobileOne-S0,224,2.1M,275M")
+    done = cli("audit", "t.csv", "--out", "out", cwd=tmp_path)
+    assert done.returncode == 0 and "timm:mobileone_s0, fused" in done.stdout
+    again = vitbench.load(vitbench.run(tmp_path / "out/suite.yaml", tmp_path / "again"))
+    assert list(again["fuse"]) == [False, True]
+    assert list(again["macs"]) == list(vitbench.load(tmp_path / "out")["macs"])

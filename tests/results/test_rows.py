@@ -9,6 +9,7 @@ from vitbench.results import conditions, reading, units
 from vitbench.results.rivals import rivals
 from vitbench.results.row import Environment, Row
 from vitbench.schema.caveats import Caveat
+from vitbench.schema.metrics import Quantity
 from vitbench.schema.record import Measured, Record
 
 MODELS = ["deit_tiny", "deit_small"]
@@ -95,3 +96,10 @@ def test_a_tiny_model_has_a_unit_that_can_be_read():
     written = [units.with_a_fitting_unit(m, 36_900) for m in ("macs", "memory", "latency")]
     assert written == ["36.9 k", "36.0 KiB", "36,900 ms"]
     assert units.telling_decimals([1.001], [1.004, 1.001], range(1, 6)) == 3
+
+
+def test_a_stated_reach_holds_both_ends_of_every_interval():
+    narrow, wide = Quantity(100, 90, 111), Quantity(30.2, 15.0, 60.6)
+    assert units.widest_reach([narrow]) == "±11%"
+    assert units.widest_reach([narrow, wide]) == "a factor of 2.1"
+    assert units.with_interval("latency", Quantity(0.016, 0.01, 0.0256)) == "16.0 (10.0 to 25.6)"

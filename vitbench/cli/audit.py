@@ -17,14 +17,16 @@ from vitbench.schema import names
 from vitbench.schema.errors import InputError
 
 if TYPE_CHECKING:
+    from vitbench.claims.audit.choosing import Chosen
     from vitbench.claims.audit.fitting import Checked
     from vitbench.claims.audit.model_names import Catalogue
-    from vitbench.claims.audit.printed import PrintedTable, Size
+    from vitbench.claims.audit.printed import Printed, PrintedTable, Size
     from vitbench.schema.record import Record
 
 _PART = "audit"
 
 
+@functools.cache
 def _catalogue() -> Catalogue:
     from vitbench.claims.audit.model_names import Catalogue
     from vitbench.report import terminal
@@ -55,18 +57,42 @@ def _count_at(cell: Checked, sizes: list[Size]) -> list[Record]:
     from vitbench.worker import in_process
 
     keys = {"models": cell.model, "resolutions": sizes, "metrics": "macs", "device": "cpu"}
-    return [record for record, _ in in_process.records(loading.of_keys(keys), False, fork=False)]
+    loaded = loading.of_keys(keys | {"fuse": cell.is_fused})
+    return [record for record, _ in in_process.records(loaded, False, fork=False)]
 
 
-def _counted(keys: dict[str, Any], folder: Path) -> dict[tuple[str, Size], Record]:
-    """Run the suite, and return each record by its model's name and size."""
-    from vitbench import running
-    from vitbench.suite import loading
+class _AuditRun:
+    """The run behind an audit. It grows if rows must be read in other ways."""
 
-    loaded = loading.of_keys(keys)
-    run = running.run(loaded, folder).run
-    stored = zip(loaded.plan.cases, run.info.plan.cases, strict=True)
-    return {(case.model, case.size): run.results[as_stored.id] for case, as_stored in stored}
+    def __init__(self, name: str, out: Path | None) -> None:
+        self._name, self._out = name, out
+        self._choices: list[tuple[Printed, Chosen]] = []
+        self.folder: Path | None = None
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        from vitbench.claims.audit import choosing
+
+        models = choosing.entries(self._choices)
+        return {
+            "name": self._name,
+            "models": models,
+            "metrics": ["macs", "fvcore"],
+            "device": "cpu",
+        }
+
+    def count(self, choices: Sequence[tuple[Printed, Chosen]]) -> list[Record]:
+        from vitbench import running
+        from vitbench.launch import sweeps
+        from vitbench.suite import loading
+
+        self._choices += choices
+        loaded, grows = loading.of_keys(self.keys), self.folder is not None
+        self.folder = self.folder or self._out or sweeps.new_folder("audit")
+        run = running.run(loaded, self.folder, resume=grows).run
+        stored = zip(loaded.plan.cases, run.info.plan.cases, strict=True)
+        records = {(c.model, c.size, c.fuse): run.results[as_stored.id] for c, as_stored in stored}
+        return [records[choice.model, choice.size, choice.fuse] for _, choice in choices]
 
 
 def _write(table: PrintedTable, cells: Sequence[Checked], keys: dict[str, Any], out: Path) -> None:
@@ -87,29 +113,19 @@ def _audited(
 ) -> tuple[list[Checked], Path | None]:
     """Return each cell's verdict, and the folder, if there was anything to count."""
     from vitbench import store
-    from vitbench.claims.audit import choosing, fitting, printed
-    from vitbench.launch import sweeps
+    from vitbench.claims.audit import choosing, fitting, printed, readings
 
-    table = printed.read(path)
+    table = printed.read(path, lambda label: _catalogue().knows(label))
     given = choosing.given_models(flags, table.cells)
     if out:
         store.check_unused(out)
-    catalogue = _catalogue()
+    catalogue, run = _catalogue(), _AuditRun(path.stem, out)
     chosen = [choosing.choose(cell, catalogue, given, size, _own_size) for cell in table.cells]
-    models, records = choosing.entries(table.cells, chosen), {}
-    keys = {"name": path.stem, "models": models, "metrics": ["macs", "fvcore"], "device": "cpu"}
-    if folder := (out or sweeps.new_folder("audit")) if models else None:
-        records = _counted(keys, folder)
-    cells = [
-        fitting.unchecked(cell, choice)
-        if isinstance(choice, str)
-        else fitting.checked(cell, choice.model, records[choice[:2]], choice.is_size_assumed)
-        for cell, choice in zip(table.cells, chosen, strict=True)
-    ]
+    cells = readings.settled(table.cells, chosen, run.count, catalogue.likely_sizes)
     cells = fitting.with_causes(cells, _count_at)
-    if folder:
-        _write(table, cells, keys, folder)
-    return cells, folder
+    if run.folder:
+        _write(table, cells, run.keys, run.folder)
+    return cells, run.folder
 
 
 def audit(

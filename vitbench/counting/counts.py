@@ -189,7 +189,9 @@ def _count(
     method = "on tensors without data"
     if device == "cpu":
         method = f"on {subject.data}, since this model needs values to run"
+    is_training_form = not source.case.fuse and inspection.has_a_deployed_form(model)
     counts = tally.counts(ran, f"operators traced {method}")
+    counts = counts.model_copy(update={"is_training_form": is_training_form})
     # A value that was read last of all may have been an early exit.
     depends = trace.steered or (trace.read_values and tally.leaves_weights_unused())
     marks = [*counts.marks, *unsteady]
@@ -252,5 +254,5 @@ def _notes(source: Source, subject: Subject, trace: Trace, counts: Counts) -> It
         yield f"it resizes its input inside, to {'x'.join(map(str, trace.resized_to))}"
     elif trace.covered:
         yield f"its patches cover only {'x'.join(map(str, trace.covered))} of the image"
-    if not source.case.fuse and inspection.has_a_deployed_form(subject.model):
+    if counts.is_training_form:
         yield "this is its training form, and `fuse` gives the one that is deployed"

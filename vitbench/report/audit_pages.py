@@ -73,7 +73,7 @@ def findings(cells: Sequence[Checked]) -> Iterator[str]:
                 f"{macs}."
             )
     if assumed := [cell for cell in cells if cell.is_size_assumed and not cell.is_params]:
-        yield f"With no size in the table, the model's own was taken for {listed(assumed)}."
+        yield f"With no size in the table, one of the model's own was taken for {listed(assumed)}."
     if left := [cell for cell in cells if cell.unchecked]:
         yield f"Not checked: {words.counted(len(left), 'cell')}, of {listed(left)}."
 
@@ -104,15 +104,24 @@ def _remarks(cells: Sequence[Checked]) -> Iterator[str]:
         name = names[cell.label, cell.size]
         if cell.unchecked:
             yield f"{name}: {cell.unchecked}"
+        elif cell.is_another_model:
+            yield (
+                f"{name} is far from {cell.model}. It may be another model of that name, or have "
+                "a head. Name it with --model."
+            )
         elif cell.causes:
             yield f"Possible cause for {name}'s {cell.printed.text}: {'; or '.join(cell.causes)}."
+
+
+def _taken_as(cell: Checked) -> str:
+    return f"{cell.model}, fused" if cell.is_fused else f"{cell.model}"
 
 
 def table(cells: Sequence[Checked]) -> Table:
     """Return each row with its model and what its cells fit, and below what is known of the rest."""
     headings, body = list(dict.fromkeys(cell.printed.column.heading for cell in cells)), []
-    for row in grouped(cells, lambda cell: cell.printed.line.place).values():
-        models = ", ".join(dict.fromkeys(cell.model for cell in row if cell.model))
+    for row in grouped(cells, lambda cell: cell.place).values():
+        models = ", ".join(dict.fromkeys(_taken_as(cell) for cell in row if cell.model))
         sizes = ", ".join(dict.fromkeys(_size(cell.size) for cell in row if cell.size))
         under = {cell.printed.column.heading: cell for cell in row}
         verdicts = (_verdict(under.get(heading)) for heading in headings)
@@ -141,8 +150,13 @@ def _corrected_column(
     printed: PrintedTable, cells: Sequence[Checked], unit: str
 ) -> tuple[str, list[Cell]]:
     column = cells[0].printed.column
-    counted = {c.printed.line.place: c.figures[unit] for c in cells if unit in c.figures}
-    fit = units.fitting(unit, max(counted.values(), default=0))
+    others = {cell.place for cell in cells if cell.is_another_model}
+    counted = {
+        c.place: c.figures[unit] for c in cells if unit in c.figures and c.place not in others
+    }
+    # Cells that stay as published must still be in the unit of their heading.
+    has_marked = any(cell.place not in counted for cell in cells)
+    fit = units.fitting(unit, (has_marked and column.scale) or max(counted.values(), default=0))
     decimals = units.usual_decimals([value / fit.divisor for value in counted.values()])
 
     def cell(line: Line) -> Cell:
@@ -150,7 +164,8 @@ def _corrected_column(
             value = counted[line.place] / fit.divisor
             return Cell(f"{value:,.{decimals}f}", value)
         text = line.cells.get(column.heading)
-        return Cell(f"{text} (unchecked)" if text else "")
+        why = "another model?" if line.place in others else "unchecked"
+        return Cell(f"{text} ({why})" if text else "")
 
     title = _TITLES[unit] + (f" at {_size(column.size)}" if column.size else "")
     return fit.heading(title), list(map(cell, printed.lines))
@@ -160,7 +175,7 @@ def corrected(printed: PrintedTable, cells: Sequence[Checked]) -> Table:
     """Return the paper's table with our figures, each column in the unit that it mostly had."""
     by_name = fitting.units(cells)
     by_heading = grouped(cells, lambda cell: cell.printed.column.heading)
-    sizes = {cell.printed.line.place: _size(cell.size) for cell in reversed(cells)}
+    sizes = {c.place: _size(c.size) for c in reversed(cells) if not c.is_another_model}
 
     def as_published(heading: str, in_its_place: Mapping[str, str]) -> tuple[str, list[Cell]]:
         texts = (in_its_place.get(r.place) or r.cells.get(heading, "") for r in printed.lines)
@@ -177,9 +192,11 @@ def corrected(printed: PrintedTable, cells: Sequence[Checked]) -> Table:
             columns.append(as_published(heading, sizes if heading == printed.size_heading else {}))
     header, bodies = zip(*columns, strict=True)
     caption = (
-        "Parameters and operations as counted, for one image. One MAC is two FLOPs. Unchecked cells "
+        "Parameters and operations as counted, for one image. One MAC is two FLOPs. Marked cells "
         "and the other columns are as published."
     )
+    if fused := [cell.label for cell in cells if cell.is_fused]:
+        caption += f" In their deployed form: {words.listed(dict.fromkeys(fused))}."
     return Table(list(header), list(map(list, zip(*bodies, strict=True))), caption=caption)
 
 

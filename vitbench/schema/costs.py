@@ -70,6 +70,8 @@ class Counts(Frozen):
     notes: tuple[str, ...] = ()
     #: The fields of the case that turned out otherwise: a fixed size, or a quantised precision.
     observed: dict[str, Any] = {}
+    #: Whether it has branches that `fuse` would merge.
+    is_training_form: bool = False
 
     @property
     def flops(self) -> int:

@@ -15,9 +15,11 @@ from vitbench.schema.errors import InputError
 MOST_LINES, MOST_CHARACTERS = 500_000, 32_000_000
 _NAME_COLUMNS = ("model", "label", "name", "model name")
 # A table of detectors names the method, and its figures are not those of its backbone.
+_OF_A_PART = ("backbone", "backbones", "encoder")
 _IN_PAPERS = (
     *_NAME_COLUMNS,
-    *("models", "architecture", "arch", "network", "variant", "method", "methods", "backbone"),
+    *("models", "outcome model", "model variant", "architecture", "architectures", "arch"),
+    *("network", "networks", "variant", "method", "methods", *_OF_A_PART),
 )
 _Lines = list[tuple[int, list[str]]]
 _BLANKS = ("", "-", "--", "–", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null", "tbd", "?")
@@ -50,10 +52,33 @@ def lines(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
         raise InputError(f"{path}:{reader.line_num}: this is not CSV: {error}.") from None
 
 
-def _name_column(header: Sequence[str], names: Sequence[str]) -> int | None:
-    folded = [heading.casefold().replace("_", " ").strip(".*") for heading in header]
-    place = next((folded.index(name) for name in names if name in folded), None)
-    return place if sum(map(bool, header)) > 1 else None
+def _folded(heading: str) -> str:
+    return heading.casefold().replace("_", " ").strip(".*")
+
+
+def may_head_names(heading: str) -> bool:
+    """Tell whether a paper's table may have its models' names under this heading."""
+    return _folded(heading) in _IN_PAPERS
+
+
+def _name_columns(header: Sequence[str], names: Sequence[str]) -> list[int]:
+    folded = list(map(_folded, header))
+    places = [folded.index(name) for name in names if name in folded]
+    return places if sum(map(bool, header)) > 1 else []
+
+
+def _papers_name_column(typed: list[str], lines: _Lines, is_a_model: Callable[[str], bool]) -> int:
+    """Return the likeliest column, unless it holds only links or kinds, such as CNN."""
+
+    def values(place: int) -> set[str]:
+        return {cell for _, cells in lines for cell in cells[place : place + 1] if cell}
+
+    first, *others = _name_columns(typed, _IN_PAPERS)
+    whole = (place for place in others if _folded(typed[place]) not in _OF_A_PART)
+    finer = [place for place in whole if len(values(place)) > len(values(first))]
+    if not finer:
+        return first
+    return next((p for p in (first, *finer) if any(map(is_a_model, values(p)))), first)
 
 
 def text_of(path: Path) -> str:
@@ -81,7 +106,7 @@ def _from_the_header_on(path: Path, names: Sequence[str]) -> tuple[str, _Lines]:
     for delimiter in ",;\t":
         rows = list(lines(path, text, delimiter))
         for index, (_, cells) in enumerate(rows):
-            if _name_column(cells, names) is not None:
+            if _name_columns(cells, names):
                 return delimiter, rows[index:]
     raise InputError(
         f"{path} has no header: a line must name the column `model` and at least one more, with "
@@ -120,13 +145,21 @@ def _unmerged(typed: list[str], lines: _Lines, named: int) -> tuple[list[str], _
 
 
 def read(
-    path: Path, spelled: Callable[[str], str] = str, *, from_a_paper: bool = False
+    path: Path,
+    spelled: Callable[[str], str] = str,
+    *,
+    is_a_papers_model: Callable[[str], bool] | None = None,
 ) -> tuple[list[str], list[Line]]:
-    """Return the headings beside the model's, as `spelled` gives them, and the lines that name a model."""
-    names = _IN_PAPERS if from_a_paper else _NAME_COLUMNS
+    """Return the headings beside the model's, as `spelled` gives them, and the lines that name a model.
+
+    With `is_a_papers_model`, the file is a paper's table, whose headings and cells are looser.
+    """
+    names = _IN_PAPERS if is_a_papers_model else _NAME_COLUMNS
     delimiter, ((first, typed), *lines) = _from_the_header_on(path, names)
-    named = _name_column(typed, names) or 0
-    whole, lines = _unmerged(typed, lines, named) if from_a_paper else (typed, lines)
+    whole, named = typed, _name_columns(typed, names)[0]
+    if is_a_papers_model:
+        named = _papers_name_column(typed, lines, is_a_papers_model)
+        whole, lines = _unmerged(typed, lines, named)
     header = {i: spelled(heading) for i, heading in enumerate(whole) if heading and i != named}
     headings = list(header.values())
     if repeated := next((heading for heading in headings if headings.count(heading) > 1), None):

@@ -58,6 +58,8 @@ class Model(Section):
     """A checkpoint file, or `pretrained`."""
     attention: Backend | None = None
     """In place of the suite's `attention`, for this model alone."""
+    fuse: bool | None = None
+    """In place of the suite's `fuse`, for this model alone."""
     resolutions: Sizes | None = None
     """In place of the suite's `resolutions`, for this model alone."""
     head: HeadEntry | None = None

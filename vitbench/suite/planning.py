@@ -22,6 +22,8 @@ from vitbench_models import registry
 
 #: By label.
 NativeSizes = dict[str, tuple[int, int]]
+#: The axes that a model's entry may set for itself.
+_OF_A_MODEL = ("attention", "fuse")
 
 
 class _Wanted(NamedTuple):
@@ -81,7 +83,8 @@ def _axes(suite: Suite, model: Model) -> dict[str, tuple[Any, ...]]:
 
     torch cannot run an .onnx file, so there the default runtime is another.
     """
-    axes = suite.axes() | ({"attention": (model.attention,)} if model.attention else {})
+    own = model.model_dump(include=set(_OF_A_MODEL), exclude_none=True)
+    axes = suite.axes() | {axis: (value,) for axis, value in own.items()}
     if names.is_onnx(model.name):
         axes["runtime"] = tuple(r for r in axes["runtime"] if r != "torch") or (names.ONNX_RUNTIME,)
     return axes
@@ -228,7 +231,7 @@ def _points(suite: Suite, claim: claim_keys.AnyClaim, native: NativeSizes) -> It
         settings["metrics"] = (metric.tracker.word if metric else "shapes",)
     for side, model, swept in _sides(suite, claim):
         settings["kind"] = "attention" if _is_operation(model) else "probe"
-        settings |= {axis: _axes(suite, model)[axis][0] for axis in ("runtime", "attention")}
+        settings |= {axis: _axes(suite, model)[axis][0] for axis in ("runtime", *_OF_A_MODEL)}
         for asked in _claim_sizes(suite, claim):
             size = _settled(asked, model, native)
             if size == names.NATIVE or not isinstance(claim, claim_keys.Formula):

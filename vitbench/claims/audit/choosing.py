@@ -1,6 +1,6 @@
 """Which model and size each cell is of, and the suite that counts them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vitbench.claims.audit.model_names import Catalogue, Match
@@ -15,6 +15,7 @@ class Chosen(NamedTuple):
     model: str
     size: Size
     is_size_assumed: bool
+    fuse: bool = False
 
 
 def given_models(flags: Sequence[str], cells: Sequence[Printed]) -> dict[str, str]:
@@ -49,7 +50,9 @@ def choose(
     """Return the cell's model and size, or why it has none. Only `given` may name code to run."""
     if cell.fault:
         return cell.fault
-    match = catalogue.match(cell.line.model, cell.size, usual)
+    match = catalogue.match(cell.line.model, cell.size, usual or cell.trained_at)
+    if cell.size and match.size and match.size != cell.size and not cell.column.size:
+        return "Its name and its row state two sizes. Keep the one that its figures are for."
     model, size = match.model, cell.size or match.size or usual
     if name := given.get(cell.line.model):
         is_a_papers_name = names.split(name)[0] == "builtin"
@@ -57,20 +60,20 @@ def choose(
         model = names.canonical(model)
     if model is None:
         return _why_none(match)
-    return Chosen(model, size or catalogue.papers_size(model) or own_size(model), size is None)
+    guesses = [cell.trained_at] if cell.trained_at else catalogue.likely_sizes(model)
+    return Chosen(model, size or next(iter(guesses), None) or own_size(model), size is None)
 
 
-def entries(cells: Sequence[Printed], chosen: Sequence[Chosen | str]) -> list[dict[str, Any]]:
-    """Return a suite's `models`: each once, under its first row's name, at its sizes."""
-    by_model: dict[str, dict[str, Any]] = {}
-    for cell, choice in zip(cells, chosen, strict=True):
-        if isinstance(choice, str):
-            continue
-        if choice.model not in by_model:
-            label = cell.line.model[:_LONGEST_LABEL]
-            if any(entry["label"] == label for entry in by_model.values()):
-                label = f"{label} ({choice.model[-50:]})"
-            by_model[choice.model] = {"name": choice.model, "label": label, "resolutions": []}
-        if (size := "{}x{}".format(*choice.size)) not in by_model[choice.model]["resolutions"]:
-            by_model[choice.model]["resolutions"].append(size)
-    return list(by_model.values())
+def entries(choices: Iterable[tuple[Printed, Chosen]]) -> list[dict[str, Any]]:
+    """Return a suite's `models`: each form once, under its first row's name, at its sizes."""
+    by_form: dict[tuple[str, bool], dict[str, Any]] = {}
+    for cell, (model, size, _, fuse) in choices:
+        if (model, fuse) not in by_form:
+            label = cell.line.model[:_LONGEST_LABEL] + (" (deployed)" if fuse else "")
+            if any(entry["label"] == label for entry in by_form.values()):
+                label = f"{label} ({model[-50:]})"
+            by_form[model, fuse] = {"name": model, "label": label, "resolutions": []}
+            by_form[model, fuse] |= {"fuse": True} if fuse else {}
+        if (text := "{}x{}".format(*size)) not in by_form[model, fuse]["resolutions"]:
+            by_form[model, fuse]["resolutions"].append(text)
+    return list(by_form.values())

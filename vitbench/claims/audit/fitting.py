@@ -31,6 +31,20 @@ class Checked:
     #: Why nothing is said of it.
     unchecked: str | None = None
     causes: tuple[str, ...] = ()
+    #: Whether its row seems to be of a model that only shares this one's name.
+    is_another_model: bool = False
+
+    @property
+    def place(self) -> str:
+        return self.printed.line.place
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.place, self.printed.column.heading
+
+    @property
+    def is_fused(self) -> bool:
+        return bool(self.record and self.record.case.fuse)
 
     @property
     def label(self) -> str:
@@ -62,7 +76,7 @@ class Checked:
     def unit(self) -> str | None:
         """Return "macs" or "flops", if the cell fits only one. fvcore counts multiply-adds too."""
         units = {"macs" if unit == "fvcore" else unit for unit in self.fitting} - {"params"}
-        return units.pop() if len(units) == 1 else None
+        return units.pop() if len(units) == 1 and not self.is_another_model else None
 
 
 def unchecked(
@@ -165,7 +179,7 @@ def with_causes(
         shown = by_name.get(cell.printed.column.called)
         return replace(cell, causes=tuple(_causes(cell, shown, elsewhere)))
 
-    return [explained(cell) if cell.fits_nothing else cell for cell in cells]
+    return [explained(c) if c.fits_nothing and not c.is_another_model else c for c in cells]
 
 
 def meant_unit(cell: Checked, by_name: dict[str, Units]) -> str:
@@ -187,7 +201,8 @@ def reversals(cells: Sequence[Checked]) -> list[tuple[Checked, Checked]]:
 
     def may_be_right(cell: Checked) -> bool:
         """Tell whether we may have counted it at another size, or in another form, than the paper."""
-        return cell.fits_nothing and bool(cell.is_size_assumed or cell.causes)
+        is_explained = cell.is_size_assumed or bool(cell.causes)
+        return cell.is_another_model or (cell.fits_nothing and is_explained)
 
     counted = [cell for cell in cells if cell.figures.get("macs") and not may_be_right(cell)]
     pairs = (pair for pair in itertools.permutations(counted, 2) if turns_round(*pair))

@@ -18,10 +18,12 @@ _INITIALS = {
     **{word: word[0] for word in ("medium", "base", "big", "large", "huge", "giant", "gigantic")},
     "distilled": "dist",
     "window": "w",
+    "plus": "+",
 }
 #: In order, what papers write and what the libraries do.
 _ALIASES = {
     r"⚗": "distilled",
+    r"^rsb\W?": "",
     r"^mlp\W?mixer": "mixer",
     r"^swin\W?transformer": "swin",
     r"^effnet": "efficientnet",
@@ -32,12 +34,24 @@ _ALIASES = {
     r"^resmlp\W?s": "resmlp",
     r"^resnest\W?50$": "resnest50d",
     r"^resnest\W?(101|200|269)$": r"resnest\1e",
+    r"^mnv(\d)": r"mobilenetv\1",
+    r"^mnasnet\W?a1$": "semnasnet",
+    r"^mnasnet\W?b1$": "mnasnet",
+    r"^(res2net)\W?(50|101)$": r"\1\2 26w 4s",
+    r"^(hrnet\W?w\d+)\W?c$": r"\1",
+    r"^maxvit\W?(xl|xlarge)$": "maxvit xlarge tf",
     r"^xception$": "legacyxception",
     r"^(dinov[23])\W*(vit.*)": r"\2 \1",
 }
+_AUTHOR = r"[A-Z][^\W\dA-Z]+(-[A-Z][^\W\dA-Z]+)?"
+_AUTHORS = rf"{_AUTHOR}( et al\.?| (&|and) {_AUTHOR})"
+_VENUE = "CVPR|ICCV|ECCV|ICLR|ICML|NeurIPS|NIPS|AAAI|TPAMI|WACV|TMLR|arXiv"
+_YEAR = r"(19|20)\d\d[a-z]?"
+_WORK = rf"(({_AUTHORS}|{_AUTHOR}|{_VENUE}),? ?)?{_YEAR}|{_AUTHORS}|({_VENUE}) ?['\u2019]?\d\d"
+#: What only says where a row is from. Any other word in brackets may name a variant.
 _CITATION = (
-    r"\[[\d,; –-]+\]|[(\[][^()\[\]]*(\b(19|20)\d\d[a-z]?|et al\.?|ours)[)\]]|\\cite\w*\{[^}]*\}|"
-    r"[*†‡§¶•◦]|\(?\bbaseline\)?$"
+    rf"\[[\d,; –-]+\]|[(\[](({_WORK})(; ({_WORK}))*|(?i:ours))[)\]]|\s{_AUTHORS} \({_YEAR}\)|"
+    r"\\cite\w*\{[^}]*\}|[*†‡§¶•◦]|^[^\x00-\x7f\w]+|\(?\b(?i:baseline)\)?$"
 )
 _OPTIONAL = re.compile(r"(patch|p|window)\d+(to\d+)?|\d+x\d+d|100")
 _SIZE_AT_THE_END = re.compile(
@@ -69,11 +83,13 @@ def _key_of_a_label(label: str) -> str:
     if regnet := re.fullmatch(r"(regnet[xyz])\W?(\d+(?:\.\d)?) ?([gm])f?", text):
         return f"{regnet[1]}{round(float(regnet[2]) * (10 if regnet[3] == 'g' else 0.01)):03}"
     # A width's multiplier: MobileNetV2 1.4 is mobilenetv2_140.
-    return _key(re.sub(r"x?(\d\.\d\d?)x?", lambda n: f" {round(100 * float(n[1])):03}", text))
+    return _key(
+        re.sub(r"x?(?<!\bm)(\d\.\d\d?)x?", lambda n: f" {round(100 * float(n[1])):03}", text)
+    )
 
 
 def _parts(name: str, side: int | None) -> list[str]:
-    parts = re.sub(r"^(g?mixer|gmlp)_([a-z])(\d+)", r"\1_\2_patch\3", name).split("_")
+    parts = re.sub(r"^(g?mixer|gmlp)_([a-z]+)(\d+)", r"\1_\2_patch\3", name).split("_")
     return parts[:-1] if len(parts) > 2 and parts[-1].split("to")[-1] == str(side) else parts
 
 
@@ -85,13 +101,13 @@ def _keys(parts: list[str]) -> Iterator[str]:
 class Catalogue:
     """Our models, and those of timm that we do not have. `timm_sides` is empty without timm."""
 
-    def __init__(self, timm_sides: Mapping[str, int | None]) -> None:
-        self._sides: dict[str, int | None] = {n: names.native_size(n)[0] for n in names.builtins()}
+    def __init__(self, timm_sides: Mapping[str, list[int]]) -> None:
+        self._sides = {name: [names.native_size(name)[0]] for name in names.builtins()}
         self._parts = {ours: _parts(names.timm_name(ours), 224) for ours in self._sides}
         twins = {names.timm_name(ours, side) for ours in self._sides for side in (224, 384, 512)}
         for name in sorted(timm_sides.keys() - twins):
             self._sides[f"timm:{name}"] = timm_sides[name]
-            self._parts[f"timm:{name}"] = _parts(name, timm_sides[name])
+            self._parts[f"timm:{name}"] = _parts(name, next(iter(timm_sides[name]), None))
         self._exact = {name: f"timm:{name}" for name in timm_sides}
         self._exact |= {name: name for name in (*self._exact.values(), *names.builtins())}
         self._by_key: dict[str, list[str]] = {}
@@ -110,14 +126,21 @@ class Catalogue:
         if len(shapes(without=r"window\d")) > 1:
             return models
         side = size[0] if size else names.USUAL_SIZE[0]
-        if made_for_it := [model for model in models if self._sides[model] == side]:
+        if made_for_it := [model for model in models if self._sides[model][:1] == [side]]:
             return made_for_it
         return models[:1] if size and len(shapes(without="$")) == 1 else models
 
-    def papers_size(self, model: str) -> Size | None:
-        """Return the size of timm's port from the authors, where timm trained its own at another."""
-        side = self._sides.get(model.replace("timm:efficientnet_", "timm:tf_efficientnet_"))
-        return (side, side) if side else None
+    def _as_spelled(self, key: str, text: str) -> list[str]:
+        """Return a key's models. Mini and Medium share an initial, so a whole word decides."""
+        spelled = _INITIALS.keys() & set(re.findall("[a-z]+", text.lower()))
+        models = self._by_key[key]
+        return [model for model in models if spelled <= set(self._parts[model])] or models
+
+    def likely_sizes(self, model: str) -> list[Size]:
+        """Return the sizes that a paper may mean. Those of timm's port from the authors are first."""
+        port = model.replace("timm:efficientnet", "timm:tf_efficientnet")
+        sides = dict.fromkeys([*self._sides.get(port, ()), *self._sides.get(model, ())])
+        return [(side, side) for side in sides]
 
     def _nearest(self, key: str) -> Iterable[str]:
         longer = (other for other in sorted(self._by_key, key=len) if key and other.startswith(key))
@@ -129,10 +152,14 @@ class Catalogue:
         ]
         return list(dict.fromkeys(model for near in keys for model in self._by_key[near]))[:3]
 
+    def knows(self, label: str) -> bool:
+        match = self.match(label)
+        return bool(match.model or match.is_ambiguous)
+
     def match(self, label: str, size: Size | None = None, usual: Size | None = None) -> Match:
         """Find the model that a row names. `size` is the row's, and `usual` is for one that has none."""
         label = re.sub(r"(?i)^(crossvit\W?\d+) ?†", r"\1 dagger", label)  # there it is no footnote
-        text = printed.plainly(re.sub(_CITATION, "", label, flags=re.IGNORECASE)).strip()
+        text = printed.plainly(re.sub(_CITATION, "", printed.without_tex_twins(label))).strip()
         if text in self._exact:
             return Match(self._exact[text])
         key, stated = _key_of_a_label(text), None
@@ -143,7 +170,7 @@ class Catalogue:
                 key, stated = _key_of_a_label(name), printed.size_of(sides)
         if key not in self._by_key:
             return Match(None, stated, tuple(self._nearest(key)))
-        models = self._for_this_size(self._by_key[key], size or stated or usual)
+        models = self._for_this_size(self._as_spelled(key, text), size or stated or usual)
         if len(models) > 1:
             return Match(None, stated, tuple(models), is_ambiguous=True)
         return Match(models[0], stated)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -32,13 +32,18 @@ _SOMETHING_ELSE = (
 )
 _SIZE_HEADING = r"\b(size|res|resol?\w*|image|img|input|crop|px|pixels)\b"
 _ANOTHER_SIZE = (
-    r"patch|batch|window|kernel|embed|hidden|token|through|/ ?s\b|\b[mg]i?b\b|model|data"
+    r"patch|batch|window|kernel|embed|hidden|token|through|/ ?s\b|\b[mg]i?b\b|model|data|"
+    r"[(\[][kmgb][)\]]|million"
 )
+_TESTED, _TRAINED = r"test|eval|infer|fine.?tun|\bft\b", "train"
 _A_SQUARE = r"(\d{3,4}) ?(²|\^2|[x×] ?\1)"
 _UNIT_IN_A_HEADING = (
     r"\b([kmgbt]) ?(?:flop|mac|param)|[(\[ ]([kmgbt])(?:[)\] ]|$)|\b([mb])illions?\b"
 )
-_SIZE_IN_TEXT = r"(?<![\d.^])(\d{2,4}) ?(?:[x×] ?(\d{2,4})|²|\^2|px)|(?<![\d.^])(\d{3,4})(?![\d.])"
+_SIZE_IN_TEXT = r"(?<![\d.^])(\d{2,4}) ?(?:[x×] ?(\d{2,4})|²|\^2|px)"
+# Not the number in A100, ImageNet-100 or a citation.
+_BARE_SIDE = r"(?:(?:flop|mac)s?-|\br(?:es)?\.?|(?<![\w.^\[-]))(\d{3,4})(?![\d.])"
+_ODD_SIDES = (260, 299, 300, 380, 456, 518, 600)
 
 
 class Column(NamedTuple):
@@ -66,6 +71,8 @@ class Printed(NamedTuple):
     size: Size | None
     #: Why it cannot be read.
     fault: str | None
+    #: The size that it was trained at, where the table has no other.
+    trained_at: Size | None = None
 
     @property
     def text(self) -> str:
@@ -80,9 +87,17 @@ class PrintedTable(NamedTuple):
     cells: list[Printed]
 
 
+def without_tex_twins(text: str) -> str:
+    """Return once what a copy from arXiv's pages gives three times: as shown, as spoken and in TeX."""
+    text = re.sub(r"(\d+)2superscript(?:\1)2(?=\1\^)", "", text)
+    return re.sub(r"([×↑†∙∘])\1?\\(times|uparrow|dagger|bullet|circ)", r"\1", text)
+
+
 def plainly(text: str) -> str:
     """Return text without LaTeX, and with ASCII for an East Asian keyboard's wide characters."""
-    narrow = re.sub("[\uff01-\uff5e]", lambda wide: normalize("NFKC", wide[0]), text)
+    narrow = re.sub(
+        "[\uff01-\uff5e]", lambda wide: normalize("NFKC", wide[0]), without_tex_twins(text)
+    )
     return re.sub(r"\\(textbf|mathbf|text)|[${}]", "", narrow.replace(r"\times", "×"))
 
 
@@ -96,8 +111,10 @@ def size_of(text: str) -> Size:
 
 
 def _size_in(heading: str) -> Size | None:
-    match = re.search(_SIZE_IN_TEXT, heading)
-    return size_of("x".join(filter(None, match.groups()))) if match else None
+    if match := re.search(_SIZE_IN_TEXT, heading):
+        return size_of("x".join(filter(None, match.groups())))
+    sizes = map(size_of, re.findall(_BARE_SIDE, heading))
+    return next((size for size in sizes if size[0] % 16 == 0 or size[0] in _ODD_SIDES), None)
 
 
 def _column(heading: str) -> Column | None:
@@ -148,10 +165,23 @@ def _size_heading(headings: list[str], lines: list[spreadsheets.Line]) -> str | 
         is_named_so = re.search(_SIZE_HEADING, plain) and has_sizes(heading)
         return bool(has_squares or is_named_so or "resol" in plain)
 
-    sized = sorted(
-        filter(is_of_sizes, headings), key=lambda h: not re.search("test|eval", h.lower())
-    )
-    return sized[0] if sized else None
+    def rank(heading: str) -> tuple[bool, bool]:
+        return not re.search(_TESTED, heading.lower()), _is_of_training(heading)
+
+    return min(filter(is_of_sizes, headings), key=rank, default=None)
+
+
+def _is_of_training(heading: str) -> bool:
+    return _TRAINED in heading.lower() and not re.search(_TESTED, heading.lower())
+
+
+def _refuse_two_tables(path: Path, headings: list[str], columns: list[Column]) -> None:
+    """Refuse a table in two halves, whose right one has other models than the row's first cell."""
+    for place, heading in enumerate(headings):
+        left = {column.called for column in columns if column.heading in headings[:place]}
+        right = {column.called for column in columns if column.heading in headings[place:]}
+        if left & right and spreadsheets.may_head_names(re.sub(r" \(\d+\)$", "", heading)):
+            raise InputError(f"{path} has two tables side by side. Put one under the other.")
 
 
 def _told_apart(
@@ -190,14 +220,18 @@ def _cells(line: spreadsheets.Line, columns: list[Column], sizes: str | None) ->
             fault = str(error)
         if column.called == "params":
             size = size or next((other.size for other in filled if other.size), None)
-        yield Printed(line, column, figure, size, fault)
+        if sizes and _is_of_training(sizes) and not any(other.size for other in filled):
+            yield Printed(line, column, figure, None, fault, trained_at=size)
+        else:
+            yield Printed(line, column, figure, size, fault)
 
 
-def read(path: Path) -> PrintedTable:
-    headings, lines = spreadsheets.read(path, from_a_paper=True)
+def read(path: Path, is_a_model: Callable[[str], bool]) -> PrintedTable:
+    headings, lines = spreadsheets.read(path, is_a_papers_model=is_a_model)
     if len(lines) > MOST_ROWS:
         raise InputError(f"{path} has {len(lines):,} rows, and the limit is {MOST_ROWS}. Split it.")
     columns = list(filter(None, map(_column, headings)))
+    _refuse_two_tables(path, headings, columns)
     sizes = _size_heading(headings, lines)
     figures = [column.heading for column in columns]
     before_figures = list(itertools.takewhile(lambda heading: heading not in figures, headings))
@@ -212,4 +246,5 @@ def read(path: Path) -> PrintedTable:
             f"{path} has no figure under a heading such as Params, FLOPs or MACs. "
             f"Its other headings are {words.listed(headings, 8)}."
         )
-    return PrintedTable(headings, lines, {c.heading: c for c in columns}, sizes, cells)
+    counted_at = None if sizes is None or _is_of_training(sizes) else sizes
+    return PrintedTable(headings, lines, {c.heading: c for c in columns}, counted_at, cells)

@@ -23,10 +23,15 @@ def names() -> list[str]:
     return timm.list_models()
 
 
-def sides_by_name() -> dict[str, int | None]:
-    """Return each model's own height, if it has a config."""
+def sides_by_name() -> dict[str, list[int]]:
+    """Return the heights at which each model was trained and tested, as far as its config says."""
     configs = {name: timm.get_pretrained_cfg(name) for name in names()}
-    return {name: config and config.input_size[1] for name, config in configs.items()}
+    return {
+        name: [size[1] for size in (config.input_size, config.test_input_size) if size]
+        if config
+        else []
+        for name, config in configs.items()
+    }
 
 
 @functools.cache
