@@ -15,7 +15,6 @@ from vitbench.host import nvidia
 from vitbench.launch import recording, sweeps
 from vitbench.launch.progress import Progress
 from vitbench.report import terminal
-from vitbench.results import scores
 from vitbench.schema.errors import InputError
 from vitbench.store import folders
 from vitbench.suite import python_keys
@@ -82,7 +81,7 @@ def _set_aside(folder: Path) -> None:
         places = (folder.with_name(f"{folder.name}-{n}") for n in itertools.count(1))
         place = next(place for place in places if not place.exists())
         with folders.opened(folder, "run") as ours:
-            ours.move_to(place, also=[scores.FILE])  # which are of that run's models
+            ours.move_to(place, also=[store.SCORES_FILE])  # which are of that run's models
         terminal.warn(f"The run that was in {folder.name} is now in {place.name}.")
 
 

@@ -170,3 +170,45 @@ def test_a_scoring_outlasts_a_stop_and_then_a_new_label(project, tmp_path):
     (record,) = run(project, tmp_path, {"B": 1}).results.values()
     assert record.accuracy and record.latency and record.case.label == "B"
     assert {file.read_text() for file in (tmp_path / store.PREDICTIONS).iterdir()} == {"kept"}
+
+
+def test_a_label_does_not_take_its_scores_to_another_model(project, first, out):
+    write(out, {"scores.csv": b"model,mIoU\nA,10\nB,20\n"})
+    with pytest.raises(InputError, match="goes by labels"):
+        run(project, out, {"B": 1, "A": 2})
+    assert store.read(out).info == first.info
+
+
+def test_an_edit_that_was_accepted_holds_for_what_is_added_and_not_for_what_was_away(
+    project, tmp_path
+):
+    project, out = replace(project, folder=tmp_path), tmp_path / "out"
+    # The inverse has no formula, so such a model is held to its file.
+    net = NET.replace(b"(x).mean", b"(x if self.kernel_size[0] == 1 else x.pinverse()).mean")
+
+    def grown(kernels, comment):
+        write(tmp_path, {"net.py": net + comment})
+        findings = project.findings._replace(files={"net.py:Net": tmp_path / "net.py"})
+        return run(replace(project, findings=findings), out, kernels, dataset=None, metrics="macs")
+
+    grown({"A": 1}, b"")
+    assert by_label(grown({"A": 1, "B": 2}, b"# edited"))["B"].counts.every_mark
+    assert len(grown({"A": 1, "B": 2}, b"# edited").records) == 2
+    grown({"A": 1}, b"# edited again")
+    with pytest.raises(InputError, match=r"net\.py"):
+        grown({"A": 1, "Back": 2}, b"# edited again")
+
+
+def test_a_case_that_died_as_it_was_timed_again_is_retried_and_not_scored(project, out):
+    stored = by_label(store.read(out))
+    with store.writing(out) as writer:
+        writer.append(stored["B"].without_timings().but(status="error", reason="Killed."))
+        anew = stored["A"].latency.paired.model_copy(update={"group": "later"})
+        writer.append(
+            stored["A"].but(latency=stored["A"].latency.model_copy(update={"paired": anew}))
+        )
+    spoil_predictions(out)
+    again = run(project, out, {"A": 1, "B": 2}).results.values()
+    assert {record.status for record in again} == {"ok"}
+    assert len({record.timing_group for record in again}) == 1
+    assert {file.read_text() for file in (out / store.PREDICTIONS).iterdir()} == {"kept"}

@@ -12,7 +12,7 @@ from vitbench.store.upgrades import OldRecord
 from vitbench.worker.requests import Job
 
 
-def _unlabelled(case: Case) -> str:
+def unlabelled_id(case: Case) -> str:
     return case.model_copy(update={"label": "", "planned_id": None}).id
 
 
@@ -26,6 +26,19 @@ def left_untimed(set_up: Sequence[Record], known: Collection[str]) -> list[Recor
     return list(untimed.values())
 
 
+def spoiled_by_growing(stored: store.Run, planned: Collection[str]) -> list[Record]:
+    """Return the good record of each case that then failed as it was timed again, or added to."""
+    last_two: dict[str, list[Record]] = {}
+    for record in stored.records:
+        if record.case.id in planned and not isinstance(record, OldRecord):
+            last_two[record.case.id] = [*last_two.get(record.case.id, [])[-1:], record]
+    return [
+        records[0]
+        for records in last_two.values()
+        if records[0].status == "ok" and records[-1].status in ("error", "timeout", "oom")
+    ]
+
+
 def kept_records(
     stored: store.Run, cases: Sequence[Case], outdated: Collection[str]
 ) -> dict[str, Record]:
@@ -36,9 +49,9 @@ def kept_records(
     spare: dict[str, list[Record]] = {}
     for case_id, record in records.items():
         if case_id not in kept:
-            spare.setdefault(_unlabelled(record.case), []).append(record)
+            spare.setdefault(unlabelled_id(record.case), []).append(record)
     for case in cases if spare else ():
-        if case.id not in kept and (alike := spare.get(_unlabelled(case))):
+        if case.id not in kept and (alike := spare.get(unlabelled_id(case))):
             current = [record for record in alike if record.case.id in stored.results]
             kept[case.id] = (current or alike)[-1]
             alike.remove(kept[case.id])
@@ -46,7 +59,7 @@ def kept_records(
 
 
 def shares_a_case(stored: store.Run, cases: Sequence[Case]) -> bool:
-    return not set(map(_unlabelled, stored.info.plan.cases)).isdisjoint(map(_unlabelled, cases))
+    return not set(map(unlabelled_id, stored.info.plan.cases)).isdisjoint(map(unlabelled_id, cases))
 
 
 def relabelled(record: Record, case: Case) -> Record:

@@ -71,11 +71,10 @@ def check_unchanged(sweep: Sweep, stored: store.Run) -> None:
 class _Inherited(NamedTuple):
     """What today's suite takes over from a stored run."""
 
-    #: With the records in `unwritten`, of cases that left the suite before they were timed.
+    #: With the records in `unwritten`.
     run: store.Run
+    #: Of cases that left the suite before they were timed, or that are to be tried again.
     unwritten: Sequence[Record]
-    #: The ids of failures that are tried again.
-    outdated: set[str]
     #: By the id of today's case.
     kept: dict[str, Record]
 
@@ -84,6 +83,7 @@ def _inherited(sweep: Sweep, stored: store.Run, now: store.RunInfo) -> _Inherite
     """Raise InputError unless today's suite is the stored run's, or has grown from it."""
     cases, set_up = {case.id: case for case in now.plan.cases}, _set_up_records(stored)
     unwritten = growing.left_untimed(set_up, {*stored.every_result, *cases})
+    unwritten += growing.spoiled_by_growing(stored, cases)
     whole = replace(stored, records=[*stored.records, *unwritten])
     outdated = resuming.outdated_failures(whole, now, sweep.digest_of)
     kept = growing.kept_records(whole, now.plan.cases, outdated)
@@ -94,7 +94,8 @@ def _inherited(sweep: Sweep, stored: store.Run, now: store.RunInfo) -> _Inherite
         raise InputError(
             f"Cannot resume {stored.folder}: its suite was another one. Start a new run."
         )
-    return _Inherited(whole, unwritten, outdated, kept)
+    resuming.check_scores_keep_their_models(stored, now)
+    return _Inherited(whole, unwritten, kept)
 
 
 def _events(sweep: Sweep, folder: Path, done: set[str]) -> Generator[in_turns.Event, None, None]:
@@ -135,13 +136,13 @@ def _resumed(
     inherited: _Inherited, now: store.RunInfo, folder: folders.Folder, writer: store.Writer
 ) -> tuple[store.RunInfo, set[str]]:
     """Make the stored run that of today's suite. Return its description, and the cases that are done."""
-    stored, unwritten, outdated, kept = inherited
+    stored, unwritten, kept = inherited
     stored = resuming.reopened(stored, now, kept)
     if not stored.info.finished and resuming.is_of_another_release(stored.info, now):
         (folder.path / journal.FILE).unlink(missing_ok=True)
     for log in (store.RECORDS_FILE, journal.FILE):
         files.mend_log(folder.path / log)
-    info = resuming.continued(stored, now, outdated)
+    info = resuming.continued(stored, now)
     # Half a scoring has no record to say of which weights it was, should its case come back.
     dropped = {case.id for case in stored.info.plan.cases} - {case.id for case in now.plan.cases}
     folder.remove(folders.RUN, map(_predictions, dropped - stored.every_result.keys()))

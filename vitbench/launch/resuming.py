@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vitbench import store
+from vitbench.launch.growing import unlabelled_id
 from vitbench.schema.accuracy import OUTPUT_KEYS
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.record import Record
 from vitbench.schema.words import first_few
 from vitbench.suite.keys import Suite
-from vitbench.suite.model_keys import Model
 
 _HARNESS = "vitbench"
 #: The keys of a suite that may not change as it grows.
@@ -22,19 +22,30 @@ Rebuild = Callable[[Record, Identity], list[str]]
 DigestOf = Callable[[str], str | None]
 
 
+def _definitions(suite: Suite) -> dict[str, dict[str, object]]:
+    return {model.title: model.model_dump(include=_DEFINES_A_MODEL) for model in suite.models}
+
+
 def _redefined_models(before: Suite, after: Suite) -> list[str]:
     """Return the labels that now stand for another model, unless the earlier one was renamed."""
-
-    def definition(model: Model) -> dict[str, object]:
-        return model.model_dump(include=_DEFINES_A_MODEL)
-
-    today = {model.title: definition(model) for model in after.models}
+    today = _definitions(after)
     return [
-        f"the {' and '.join(f'`{key}`' for key in was if was[key] != today[model.title][key])} "
-        f"of {model.title}"
-        for model in before.models
-        if model.title in today and (was := definition(model)) not in today.values()
+        f"the {' and '.join(f'`{key}`' for key in was if was[key] != today[label][key])} of {label}"
+        for label, was in _definitions(before).items()
+        if label in today and was not in today.values()
     ]
+
+
+def check_scores_keep_their_models(stored: store.Run, now: store.RunInfo) -> None:
+    """Raise InputError if a label has passed to another model, which would get its scores."""
+    then, today = (_definitions(Suite.model_validate(info.suite)) for info in (stored.info, now))
+    passed_on = [label for label, was in then.items() if today.get(label, was) != was]
+    if passed_on and (file := stored.folder / store.SCORES_FILE).exists():
+        raise InputError(
+            f"Cannot resume {stored.folder}: another model now has the label "
+            f"{first_few(passed_on, ', ')}, and {file} goes by labels. Move that file away, "
+            "resume, and put it back with today's labels."
+        )
 
 
 def _changed_settings(stored: store.RunInfo, now: store.RunInfo, may_grow: bool) -> list[str]:
@@ -61,12 +72,19 @@ def _changed_settings(stored: store.RunInfo, now: store.RunInfo, may_grow: bool)
     return changed or _redefined_models(*suites)
 
 
+def _sources_of(record: Record, stored: store.RunInfo) -> dict[str, str]:
+    """Return the digests that a record's code and weights had when it was last found unchanged."""
+    case = record.case
+    sources = stored.sources | stored.earlier_sources.get(unlabelled_id(case), {})
+    names = (case.model, case.weights, case.call and case.call.function)
+    return {name: sources[name] for name in names if name and name in sources}
+
+
 def _changed_files(
     record: Record, stored: store.RunInfo, now: store.RunInfo, digest_of: DigestOf
 ) -> Iterator[str]:
-    case = record.case
-    for name in (case.model, case.weights, case.call and case.call.function):
-        if name in stored.sources and stored.sources[name] != now.sources.get(name):
+    for name, then in _sources_of(record, stored).items():
+        if then != now.sources.get(name):
             yield f"the code of {name}" if ":" in name else name
     for file, digest in (record.imported or {}).items():
         if digest_of(file) != digest:
@@ -179,11 +197,20 @@ def finished_cases(
     }
 
 
-def continued(stored: store.Run, now: store.RunInfo, outdated: set[str]) -> store.RunInfo:
+def continued(stored: store.Run, now: store.RunInfo) -> store.RunInfo:
     """Return the description that a resumed run stores."""
     info, planned = stored.info, {case.id for case in now.plan.cases}
     versions = now.versions | info.versions
-    mended = {stored.every_result[case].case.model for case in outdated}
+    sources = info.sources | now.sources
+    removed = {case: r for case, r in stored.every_result.items() if case not in planned}
+    # Today's cases were just checked against today's files. One that has left must be when it is back.
+    checked = set(map(unlabelled_id, now.plan.cases))
+    earlier = {
+        unlabelled_id(record.case): then
+        for record in removed.values()
+        if unlabelled_id(record.case) not in checked
+        and not (then := _sources_of(record, info)).items() <= sources.items()
+    }
     if not info.finished and is_of_another_release(info, now):
         began = {f"{_HARNESS} at the start": info.versions.get(_HARNESS, "unknown")}
         versions = began | versions | {_HARNESS: now.versions[_HARNESS]}
@@ -191,7 +218,8 @@ def continued(stored: store.Run, now: store.RunInfo, outdated: set[str]) -> stor
         update={
             **{key: getattr(info, key) for key in ("machine", "git_commit", "started")},
             "versions": versions,
-            "sources": now.sources | {k: v for k, v in info.sources.items() if k not in mended},
-            "removed": tuple(case for case in stored.every_result if case not in planned),
+            "sources": sources,
+            "earlier_sources": earlier,
+            "removed": tuple(removed),
         }
     )

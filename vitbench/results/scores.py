@@ -15,12 +15,11 @@ from vitbench.results.row import Row, RowKey, grouped
 from vitbench.schema import spellings, words
 from vitbench.schema.errors import InputError, did_you_mean, first_problem
 from vitbench.schema.names import USUAL_SIZE, native_size
-from vitbench.store import Run, spreadsheets
+from vitbench.store import SCORES_FILE, Run, spreadsheets
 from vitbench.suite import score_keys
 from vitbench.suite.data_keys import ScoredAt
 from vitbench.suite.model_keys import Model
 
-FILE = "scores.csv"
 #: Numbers that say which run a row is of, and not how good it is.
 _BOOKKEEPING = re.compile(
     r"(random|rng)?seed|(run|trial|job|experiment)(id|no|number)?|id|index|fold|year|date", re.I
@@ -228,7 +227,7 @@ def of(run: Run, file: Path | None = None, name: str = "") -> Scored:
 def attached(rows: Sequence[Row], run: Run, file: Path | None = None) -> Scored:
     """Return a run's rows with the scores of its suite, of its folder's file, and of `file`."""
     rows, notices = _from_the_suite(rows, run)
-    stored = [run.folder / FILE] if (run.folder / FILE).exists() else []
+    stored = [run.folder / SCORES_FILE] if (run.folder / SCORES_FILE).exists() else []
     for path in [*stored, *([file] if file else [])]:
         rows, more = with_file(rows, path)
         notices += more

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 3
 INFO_FILE, RECORDS_FILE = "run.json", "records.jsonl"
 PREDICTIONS, TUNED_FILE = "predictions", "tuned.json"
+#: The user's own file in a run's folder.
+SCORES_FILE = "scores.csv"
 
 
 class Machine(Frozen):
@@ -47,6 +49,8 @@ class RunInfo(Frozen):
     finished: bool = False
     #: The ids of cases that have a record, and that the suite has since dropped or renamed.
     removed: tuple[str, ...] = ()
+    #: The `sources` of removed cases that have since changed, by a case's id without its label.
+    earlier_sources: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True)
