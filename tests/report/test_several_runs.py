@@ -4,6 +4,7 @@ import pytest
 from helpers import answers, made_up, stored_run
 from papers import output_of
 
+from vitbench.report import gathering
 from vitbench.report.tables import efficiency
 from vitbench.results import scores
 from vitbench.schema.turns import Paired
@@ -70,3 +71,36 @@ def test_the_fastest_is_said_to_be_among_the_sure_times_if_one_is_marked(tmp_pat
     rows = scores.of(stored_run(tmp_path, make, models=list(MILLISECONDS))).rows
     notes = " ".join(efficiency.table(rows, form="brief").notes)
     assert "Of the times with no †, the fastest is deit_small" in notes
+
+
+def test_a_csv_file_names_each_rows_run(runs):
+    heading, *_, last = output_of("report", *runs, "--table", "csv").splitlines()
+    assert dict(zip(heading.split(","), last.split(","), strict=True))["Settings"] == "b"
+
+
+def test_one_label_for_two_models_is_not_one_row(tmp_path):
+    runs = [
+        stored_run(tmp_path / run, models={"name": name, "label": "Ours"}, resolutions=size).folder
+        for run, name, size in (("a", "deit_tiny", 224), ("b", "deit_small", 448))
+    ]
+    assert lines(*runs, "--by-size", "--columns", "macs")[1].count("| Ours") == 2
+
+
+@pytest.mark.parametrize("second", ["swin_tiny", None])
+def test_every_drop_is_from_one_reference(tmp_path, second):
+    right = {"deit_tiny": 60, "deit_small": 70, "swin_tiny": 90}
+
+    def make(case):
+        score = right[case.model]
+        return made_up(case, accuracy=answers("1" * score + "0" * (100 - score)))
+
+    first = stored_run(
+        tmp_path / "a",
+        make,
+        models=["deit_tiny", "deit_small"],
+        dataset="x",
+        reference="deit_small",
+    )
+    other = stored_run(tmp_path / "b", make, models="swin_tiny", dataset="x", reference=second)
+    rows = gathering.rows_of([first.folder, other.folder]).rows
+    assert [row.drop.value for row in rows] == pytest.approx([10, 0, -20])

@@ -102,4 +102,4 @@ def test_a_stated_reach_holds_both_ends_of_every_interval():
     narrow, wide = Quantity(100, 90, 111), Quantity(30.2, 15.0, 60.6)
     assert units.widest_reach([narrow]) == "±11%"
     assert units.widest_reach([narrow, wide]) == "a factor of 2.1"
-    assert units.with_interval("latency", Quantity(0.016, 0.01, 0.0256)) == "16.0 (10.0 to 25.6)"
+    assert units.with_interval("latency", Quantity(16, 10, 25.6)) == "16.0 (10.0 to 25.6)"

@@ -59,10 +59,12 @@ def conditions(where: options.Words, resolution: options.Words) -> list[str]:
     return [*(where or ()), *([f"size={sizes}"] if sizes else [])]
 
 
-def scored_rows(runs: list[Path], scores_file: Path | None, relative_to: str | None) -> list[Row]:
+def scored_rows(
+    runs: list[Path], scores_file: Path | None, relative_to: str | None, names_runs: bool = False
+) -> list[Row]:
     from vitbench.report import gathering, terminal
 
-    rows, notices = gathering.rows_of(runs, scores_file, relative_to)
+    rows, notices = gathering.rows_of(runs, scores_file, relative_to, names_runs=names_runs)
     for notice in notices:
         terminal.warn(notice)
     return rows
@@ -152,8 +154,7 @@ def report(
     from vitbench.report import terminal
     from vitbench.report.tables import cases, efficiency, latex, paper_table, timm_csv
     from vitbench.results import selection
-    from vitbench.results.scores import FILE as SCORES_FILE
-    from vitbench.store import files, folders
+    from vitbench.store import SCORES_FILE, files, folders
 
     folder, *others = runs
     if not any([table, others, columns, relative_to, resolution, where, by_size, out]):
@@ -166,7 +167,8 @@ def report(
     table = table or _BY_SUFFIX.get(out.suffix if out else "", TableFormat.markdown)
     if by_size and table in (TableFormat.csv, TableFormat.timm):
         raise InputError("--by-size is for --table latex and --table markdown.")
-    rows = scored_rows(runs, scores, relative_to)
+    # A CSV file has no caption to say that its times shared no turns.
+    rows = scored_rows(runs, scores, relative_to, names_runs=table is TableFormat.csv)
     chosen = selection.where(rows, conditions(where, resolution))
     relative_to = relative_to or cases.reference_among(chosen)
     if table is TableFormat.timm:
