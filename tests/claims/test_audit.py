@@ -52,6 +52,8 @@ ViT-L/14 vit_large_patch14_224; CoaT-Lite Small coat_lite_small; DaViT-T davit_t
 CoaT-Lite Mini coat_lite_mini; RepViT-M0.9 repvit_m0_9; gMLP-Ti gmlp_ti16_224
 Hiera-B+ hiera_base_plus_224; Res2Net-50 res2net50_26w_4s; MnasNet-A1 semnasnet_100
 MNv4-Conv-M mobilenetv4_conv_medium; HRNet-W18-C hrnet_w18; ∙EffNet-B6 [79] efficientnet_b6
+ResNet-26 (He et al., CVPR 2016) resnet26; VGG-11 (d\u2019Ascoli et al., 2021) vgg11
+VGG-13 (van der Maaten et al., 2020) vgg13; DPN-92 (Chollet, 2017) dpn92
 ResNet34 He et al. (2016) resnet34; VGG-19 (ICLR'15) vgg19; MixNet-M (Tan & Le, 2019) mixnet_m
 """
 
@@ -280,6 +282,13 @@ def chosen_for(tmp_path, catalogue, text):
         ("Model,Size (M),FLOPs\nDeiT-S,50,1", 224),
         ("Model,FLOPs (Kinetics-400)\nDeiT-S,1", 224),
         ("Model,FLOPs (A100) [128]\nDeiT-S,1", 224),
+        ("Model,Train/val size,FLOPs\nDeiT-S↑384,224,1", None),
+        ("Model,Res.,FLOPs\nDeiT-S-224,384,1", 384),
+        ("Model,GFLOPs384\nDeiT-S,1", 384),
+        ("Model,FLOPs [384]\nDeiT-S,1", 384),
+        ("Model,FLOPs (392)\nDeiT-S,1", 392),
+        ("Model,FLOPs,Method,FLOPs (384)\nDeiT-S,1,x,2", 224),
+        ("Model,Arch,FLOPs\nOurs,DeiT-S,1\nOurs,Swin-T,2", None),
         ("Model,FLOPs-384\nDeiT-S,1", 384),
         ("Model,Size,FLOPs\n∙∙\\bulletDeiT-S,3842superscript3842384^{2},1", 384),
         ("name,FLOPs,model\nDeiT-S,1,link\nDeiT-B,2,link", 224),
@@ -326,12 +335,17 @@ def test_what_a_table_leaves_open_counts_against_no_row(tmp_path, catalogue, row
     assert not fitting.is_faulty(cells) and corrected in text
 
 
-def test_a_row_in_the_other_unit_is_found_with_no_size_too(tmp_path, catalogue):
-    cells, _ = settled(tmp_path, catalogue, "Model,GFLOPs\nSwin-T,4.0\nResNet-50,8.0")
-    assert [cell.unit for cell in cells] == ["macs", "flops"]
+def test_a_row_in_the_other_unit_is_found_with_no_size_and_wrong_parameters(tmp_path, catalogue):
+    cells, _ = settled(tmp_path, catalogue, "Model,Params,GFLOPs\nSwin-T,,4.0\nResNet-50,45M,8.0")
+    assert [cell.unit for cell in cells] == ["macs", None, "flops"]
 
 
-@pytest.mark.parametrize("row", ["ResNet-50,48,264", "ResNet-50,48,8.0", "Swin-T (ours),20,2.7"])
+def test_no_row_is_read_below_the_size_that_it_was_trained_at(tmp_path, catalogue):
+    cells, _ = settled(tmp_path, catalogue, "Model,Train size,GFLOPs\nDeiT-B,384,4.0")
+    assert fitting.is_faulty(cells)
+
+
+@pytest.mark.parametrize("row", ["ResNet-50,48,264", "Swin-T (ours),20,2.7"])
 def test_a_row_that_only_shares_a_name_is_not_corrected_or_compared(tmp_path, catalogue, row):
     heading = "Model,Size,Params (M),GFLOPs\nSwin-T,224,20,4.0\nDeiT-S,192,20,2.9\n"
     cells, text = settled(tmp_path, catalogue, heading + row.replace(",", ",224,", 1))
@@ -352,3 +366,19 @@ def test_a_deployed_form_joins_the_audits_run_and_suite(tmp_path):
     again = vitbench.load(vitbench.run(tmp_path / "out/suite.yaml", tmp_path / "again"))
     assert list(again["fuse"]) == [False, True]
     assert list(again["macs"]) == list(vitbench.load(tmp_path / "out")["macs"])
+
+
+def test_a_models_own_fuse_is_for_it_and_for_claims_on_its_label():
+    claim = {"kind": "value", "resolution": 224, "equals": 1}
+    plan = suite_of(
+        models=[
+            {"name": "deit_tiny", "label": "Deployed", "fuse": True},
+            {"name": "deit_tiny", "label": "Plain"},
+        ],
+        claims=[
+            claim | {"id": "a", "model": "Deployed"},
+            claim | {"id": "b", "model": "deit_tiny"},
+        ],
+    ).plan
+    assert [case.fuse for case in plan.cases] == [True, False]
+    assert [plan.points[claim][0].case for claim in "ab"] == [0, 1]

@@ -177,6 +177,9 @@ def test_a_label_does_not_take_its_scores_to_another_model(project, first, out):
     with pytest.raises(InputError, match="goes by labels"):
         run(project, out, {"B": 1, "A": 2})
     assert store.read(out).info == first.info
+    run(project, out, {"A": 1, "Earlier": 2})
+    with pytest.raises(InputError, match="the label B"):
+        run(project, out, {"A": 1, "Earlier": 2, "B": 3})
 
 
 def test_an_edit_that_was_accepted_holds_for_what_is_added_and_not_for_what_was_away(
@@ -208,7 +211,7 @@ def test_a_case_that_died_as_it_was_timed_again_is_retried_and_not_scored(projec
             stored["A"].but(latency=stored["A"].latency.model_copy(update={"paired": anew}))
         )
     spoil_predictions(out)
-    again = run(project, out, {"A": 1, "B": 2}).results.values()
+    again = run(project, out, {"A": 1, "Renamed": 2}).results.values()
     assert {record.status for record in again} == {"ok"}
     assert len({record.timing_group for record in again}) == 1
     assert {file.read_text() for file in (out / store.PREDICTIONS).iterdir()} == {"kept"}

@@ -26,17 +26,19 @@ def left_untimed(set_up: Sequence[Record], known: Collection[str]) -> list[Recor
     return list(untimed.values())
 
 
-def spoiled_by_growing(stored: store.Run, planned: Collection[str]) -> list[Record]:
+def spoiled_by_growing(stored: store.Run, cases: Sequence[Case]) -> list[Record]:
     """Return the good record of each case that then failed as it was timed again, or added to."""
     last_two: dict[str, list[Record]] = {}
     for record in stored.records:
-        if record.case.id in planned and not isinstance(record, OldRecord):
+        if not isinstance(record, OldRecord):
             last_two[record.case.id] = [*last_two.get(record.case.id, [])[-1:], record]
-    return [
+    spoiled = [
         records[0]
         for records in last_two.values()
         if records[0].status == "ok" and records[-1].status in ("error", "timeout", "oom")
     ]
+    planned = set(map(unlabelled_id, cases if spoiled else ()))
+    return [record for record in spoiled if unlabelled_id(record.case) in planned]
 
 
 def kept_records(

@@ -83,7 +83,7 @@ def _inherited(sweep: Sweep, stored: store.Run, now: store.RunInfo) -> _Inherite
     """Raise InputError unless today's suite is the stored run's, or has grown from it."""
     cases, set_up = {case.id: case for case in now.plan.cases}, _set_up_records(stored)
     unwritten = growing.left_untimed(set_up, {*stored.every_result, *cases})
-    unwritten += growing.spoiled_by_growing(stored, cases)
+    unwritten += growing.spoiled_by_growing(stored, now.plan.cases)
     whole = replace(stored, records=[*stored.records, *unwritten])
     outdated = resuming.outdated_failures(whole, now, sweep.digest_of)
     kept = growing.kept_records(whole, now.plan.cases, outdated)

@@ -1,11 +1,12 @@
 """A resumed run is one experiment: the same machine, data and models as when it began."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vitbench import store
 from vitbench.launch.growing import unlabelled_id
 from vitbench.schema.accuracy import OUTPUT_KEYS
+from vitbench.schema.case import Case
 from vitbench.schema.errors import Failure, InputError
 from vitbench.schema.identity import Identity, is_fixed_by_versions
 from vitbench.schema.record import Record
@@ -39,7 +40,18 @@ def _redefined_models(before: Suite, after: Suite) -> list[str]:
 def check_scores_keep_their_models(stored: store.Run, now: store.RunInfo) -> None:
     """Raise InputError if a label has passed to another model, which would get its scores."""
     then, today = (_definitions(Suite.model_validate(info.suite)) for info in (stored.info, now))
-    passed_on = [label for label, was in then.items() if today.get(label, was) != was]
+
+    def models_called(label: str, cases: Iterable[Case]) -> set[str]:
+        swept = (case for case in cases if case.label == label and case.kind != "probe")
+        return {case.model_dump_json(include={*_DEFINES_A_MODEL, "model"}) for case in swept}
+
+    ever = [*stored.info.plan.cases, *(record.case for record in stored.every_result.values())]
+    passed_on = [
+        label
+        for label, model in today.items()
+        if then.get(label) != model
+        and models_called(label, ever) - models_called(label, now.plan.cases)
+    ]
     if passed_on and (file := stored.folder / store.SCORES_FILE).exists():
         raise InputError(
             f"Cannot resume {stored.folder}: another model now has the label "

@@ -15,12 +15,13 @@ from vitbench.schema.errors import InputError
 MOST_LINES, MOST_CHARACTERS = 500_000, 32_000_000
 _NAME_COLUMNS = ("model", "label", "name", "model name")
 # A table of detectors names the method, and its figures are not those of its backbone.
-_OF_A_PART = ("backbone", "backbones", "encoder")
 _IN_PAPERS = (
     *_NAME_COLUMNS,
-    *("models", "outcome model", "model variant", "architecture", "architectures", "arch"),
-    *("network", "networks", "variant", "method", "methods", *_OF_A_PART),
+    *("models", "outcome model", "model variant", "architecture", "arch", "network", "variant"),
+    *("method", "methods", "backbone", "backbones", "architectures", "networks", "encoder"),
 )
+#: Where the names are, if the first of these holds only links, or kinds such as CNN.
+_OR_ELSE = {"model": ("name",), **dict.fromkeys(("architecture", "arch"), ("method", "methods"))}
 _Lines = list[tuple[int, list[str]]]
 _BLANKS = ("", "-", "--", "–", "\u2014", "n/a", "#n/a", "na", "nan", "none", "null", "tbd", "?")
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
@@ -73,9 +74,9 @@ def _papers_name_column(typed: list[str], lines: _Lines, is_a_model: Callable[[s
     def values(place: int) -> set[str]:
         return {cell for _, cells in lines for cell in cells[place : place + 1] if cell}
 
-    first, *others = _name_columns(typed, _IN_PAPERS)
-    whole = (place for place in others if _folded(typed[place]) not in _OF_A_PART)
-    finer = [place for place in whole if len(values(place)) > len(values(first))]
+    first = _name_columns(typed, _IN_PAPERS)[0]
+    others = _name_columns(typed, _OR_ELSE.get(_folded(typed[first]), ()))
+    finer = [place for place in others if len(values(place)) > len(values(first))]
     if not finer:
         return first
     return next((p for p in (first, *finer) if any(map(is_a_model, values(p)))), first)

@@ -127,7 +127,7 @@ def resolve(suite: Suite, reference: claim_keys.ModelReference) -> Model:
         return labelled[0]
     name = names.spelled(reference)
     named = [model for model in suite.models if model.name == name]
-    named = [model for model in named if not (model.args or model.head)][:1] or named
+    named = [model for model in named if not (model.args or model.head or model.fuse)][:1] or named
     if len(named) > 1:
         raise ValueError(
             f"{name} could be {' or '.join(repr(m.title) for m in named)}. Use a label."

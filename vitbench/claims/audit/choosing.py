@@ -51,7 +51,9 @@ def choose(
     if cell.fault:
         return cell.fault
     match = catalogue.match(cell.line.model, cell.size, usual or cell.trained_at)
-    if cell.size and match.size and match.size != cell.size and not cell.column.size:
+    # A bare number in a name may be that of its checkpoint. After an arrow it is the size tested at.
+    states_its_size = "↑" in cell.line.model and cell.line.model not in given
+    if states_its_size and not cell.column.size and len({cell.size, match.size} - {None}) > 1:
         return "Its name and its row state two sizes. Keep the one that its figures are for."
     model, size = match.model, cell.size or match.size or usual
     if name := given.get(cell.line.model):

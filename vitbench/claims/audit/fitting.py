@@ -76,7 +76,7 @@ class Checked:
     def unit(self) -> str | None:
         """Return "macs" or "flops", if the cell fits only one. fvcore counts multiply-adds too."""
         units = {"macs" if unit == "fvcore" else unit for unit in self.fitting} - {"params"}
-        return units.pop() if len(units) == 1 and not self.is_another_model else None
+        return units.pop() if len(units) == 1 else None
 
 
 def unchecked(
@@ -201,8 +201,8 @@ def reversals(cells: Sequence[Checked]) -> list[tuple[Checked, Checked]]:
 
     def may_be_right(cell: Checked) -> bool:
         """Tell whether we may have counted it at another size, or in another form, than the paper."""
-        is_explained = cell.is_size_assumed or bool(cell.causes)
-        return cell.is_another_model or (cell.fits_nothing and is_explained)
+        is_explained = cell.is_size_assumed or cell.is_another_model or bool(cell.causes)
+        return cell.fits_nothing and is_explained
 
     counted = [cell for cell in cells if cell.figures.get("macs") and not may_be_right(cell)]
     pairs = (pair for pair in itertools.permutations(counted, 2) if turns_round(*pair))

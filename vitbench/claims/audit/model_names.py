@@ -43,11 +43,14 @@ _ALIASES = {
     r"^xception$": "legacyxception",
     r"^(dinov[23])\W*(vit.*)": r"\2 \1",
 }
-_AUTHOR = r"[A-Z][^\W\dA-Z]+(-[A-Z][^\W\dA-Z]+)?"
-_AUTHORS = rf"{_AUTHOR}( et al\.?| (&|and) {_AUTHOR})"
-_VENUE = "CVPR|ICCV|ECCV|ICLR|ICML|NeurIPS|NIPS|AAAI|TPAMI|WACV|TMLR|arXiv"
+_SURNAME = r"(([A-Z]\.|van|von|de[rn]?|d[aiu]|l[ae]) )*[^\W\d][\w'\u2019-]*"
+_AUTHORS = rf"{_SURNAME}( et al\.?| (&|and) {_SURNAME})"
+# With no "et al.", only its spelling tells Chollet from a method such as ToMe.
+_ONE_AUTHOR = r"[A-Z][^\W\dA-Z]+"
+_VENUE = "CVPR|ICCV|ECCV|ACCV|BMVC|WACV|ICLR|ICML|NeurIPS|NIPS|AAAI|IJCAI|IJCV|T?PAMI|TMLR|arXiv"
 _YEAR = r"(19|20)\d\d[a-z]?"
-_WORK = rf"(({_AUTHORS}|{_AUTHOR}|{_VENUE}),? ?)?{_YEAR}|{_AUTHORS}|({_VENUE}) ?['\u2019]?\d\d"
+_WHEN = rf"(({_VENUE}),? ?)?{_YEAR}|({_VENUE}) ?['\u2019]?\d\d"
+_WORK = rf"(({_AUTHORS}|{_ONE_AUTHOR}),? ?)?({_WHEN})|{_AUTHORS}"
 #: What only says where a row is from. Any other word in brackets may name a variant.
 _CITATION = (
     rf"\[[\d,; –-]+\]|[(\[](({_WORK})(; ({_WORK}))*|(?i:ours))[)\]]|\s{_AUTHORS} \({_YEAR}\)|"

@@ -35,15 +35,15 @@ _ANOTHER_SIZE = (
     r"patch|batch|window|kernel|embed|hidden|token|through|/ ?s\b|\b[mg]i?b\b|model|data|"
     r"[(\[][kmgb][)\]]|million"
 )
-_TESTED, _TRAINED = r"test|eval|infer|fine.?tun|\bft\b", "train"
+_TESTED, _TRAINED = r"test|val|infer|fine.?tun|\bft\b", "train"
 _A_SQUARE = r"(\d{3,4}) ?(²|\^2|[x×] ?\1)"
 _UNIT_IN_A_HEADING = (
     r"\b([kmgbt]) ?(?:flop|mac|param)|[(\[ ]([kmgbt])(?:[)\] ]|$)|\b([mb])illions?\b"
 )
 _SIZE_IN_TEXT = r"(?<![\d.^])(\d{2,4}) ?(?:[x×] ?(\d{2,4})|²|\^2|px)"
-# Not the number in A100, ImageNet-100 or a citation.
-_BARE_SIDE = r"(?:(?:flop|mac)s?-|\br(?:es)?\.?|(?<![\w.^\[-]))(\d{3,4})(?![\d.])"
-_ODD_SIDES = (260, 299, 300, 380, 456, 518, 600)
+# Not the number in A100 or ImageNet-100. In square brackets it may be a citation.
+_BARE_SIDE = r"(?:(?:flop|mac)s?-?|\br(?:es)?\.?|(?<![\w.^])(?<![a-z]-))(\d{3,4})(?![\d.])"
+_LARGEST_SIDE, _IN_BRACKETS = 2048, range(192, 1025, 32)
 
 
 class Column(NamedTuple):
@@ -113,8 +113,9 @@ def size_of(text: str) -> Size:
 def _size_in(heading: str) -> Size | None:
     if match := re.search(_SIZE_IN_TEXT, heading):
         return size_of("x".join(filter(None, match.groups())))
-    sizes = map(size_of, re.findall(_BARE_SIDE, heading))
-    return next((size for size in sizes if size[0] % 16 == 0 or size[0] in _ODD_SIDES), None)
+    numbers = re.findall(_BARE_SIDE, heading)
+    sizes = (size_of(n) for n in numbers if f"[{n}]" not in heading or int(n) in _IN_BRACKETS)
+    return next((size for size in sizes if size[0] <= _LARGEST_SIDE), None)
 
 
 def _column(heading: str) -> Column | None:
@@ -178,8 +179,8 @@ def _is_of_training(heading: str) -> bool:
 def _refuse_two_tables(path: Path, headings: list[str], columns: list[Column]) -> None:
     """Refuse a table in two halves, whose right one has other models than the row's first cell."""
     for place, heading in enumerate(headings):
-        left = {column.called for column in columns if column.heading in headings[:place]}
-        right = {column.called for column in columns if column.heading in headings[place:]}
+        left = {(c.called, c.size) for c in columns if c.heading in headings[:place]}
+        right = {(c.called, c.size) for c in columns if c.heading in headings[place:]}
         if left & right and spreadsheets.may_head_names(re.sub(r" \(\d+\)$", "", heading)):
             raise InputError(f"{path} has two tables side by side. Put one under the other.")
 

@@ -39,7 +39,8 @@ def _other_readings(
     sizes, forms = [first.size], [False, True] if first.record.counts.is_training_form else [False]
     # Papers mean the usual size unless they say so. But no mix of units may rest on a guess.
     if first.is_size_assumed and (first.size != USUAL_SIZE or any(cell.unit for cell in row)):
-        sizes += [size for size in likely_sizes(first.model) if size != first.size]
+        least = first.printed.trained_at or (0, 0)
+        sizes += [size for size in likely_sizes(first.model) if least < size != first.size]
     for fuse, size in itertools.islice(itertools.product(forms, sizes), 1, None):
         yield Chosen(first.model, size, first.is_size_assumed, fuse)
 
@@ -72,18 +73,17 @@ def _best_read(
 
 def _telling_other_models(cells: Sequence[Checked]) -> list[Checked]:
     """Mark the rows that only share a name with their model, as a detector does with its backbone."""
-    by_name = fitting.units(cells)
     rows = grouped((cell for cell in cells if not cell.unchecked), lambda cell: cell.place)
     plain = {(c.model, c.size) for c in cells if not c.is_params and c.fitting}
 
     def is_another(row: Sequence[Checked]) -> bool:
         operations = [cell for cell in row if not cell.is_params]
-        if not operations or any(_agrees(cell, by_name) for cell in operations):
+        if not operations or any(cell.fitting for cell in operations):
             return False
         shares = [(c.published or 0) / max(c.figures["params"], 1) for c in row if c.is_params]
         if shares and not any(cell.fitting for cell in row if cell.is_params):
             return not any(1 / _ANOTHER_MODEL < share < _ANOTHER_MODEL for share in shares)
-        return all(cell.fits_nothing and (cell.model, cell.size) in plain for cell in operations)
+        return all((cell.model, cell.size) in plain for cell in operations)
 
     others = {place for place, row in rows.items() if is_another(row)}
     return [replace(c, is_another_model=c.place in others and not c.unchecked) for c in cells]
