@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -28,6 +29,13 @@ def shared_server(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch, one_server(patch, tmp_path_factory.mktemp("site")):
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _earlier_objects_frozen():
+    """Measuring collects garbage often, and each time would walk all that earlier tests imported."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -184,6 +184,7 @@ def test_auto_and_the_device_that_it_means_are_one_case():
     assert [case.device for case in placed.cases] == ["cpu"] and placed.points["a"][0].case == 0
 
 
+@pytest.mark.slow
 def test_fusing_is_counted_timed_and_recorded():
     plain, fused = (
         only(models="timm:mobileone_s0", resolutions="480x640", metrics="memory", fuse=fuse)

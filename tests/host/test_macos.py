@@ -28,6 +28,7 @@ def mac(monkeypatch):
     fake_macos.pretend(monkeypatch.setattr, monkeypatch.delattr)
 
 
+@pytest.mark.slow
 def test_a_whole_run_spawns_and_says_what_it_lacks(mac, monkeypatch, tmp_path):
     monkeypatch.setenv("FAKE_MACOS", "1")
     monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=os.pathsep)

@@ -254,6 +254,7 @@ def test_a_signal_leaves_the_best_so_far_and_it_resumes(tmp_path, stop):
     assert json.loads(cli(*command, "--resume").stdout)["complete"]
 
 
+@pytest.mark.slow
 def test_keep_files_keeps_the_exports_of_any_run(tmp_path):
     bench = [
         "bench",

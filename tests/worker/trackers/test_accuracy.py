@@ -120,6 +120,7 @@ def test_training_has_no_accuracy(photos):
     assert (record.status, record.why_empty("measured_top1")) == ("ok", "n/a")
 
 
+@pytest.mark.slow
 def test_a_whole_run_from_flags_and_its_refusals(tmp_path):
     class_folders(tmp_path / "val")
     bench = [
