@@ -5,7 +5,7 @@ from fractions import Fraction
 import jsonschema
 import pytest
 import yaml
-from helpers import ROOT
+from helpers import ROOT, suite_of
 
 from vitbench import InputError
 from vitbench.suite import expressions, loading, planning
@@ -185,3 +185,17 @@ def test_the_published_suite_covers_every_published_count():
         for metric, column, unit in (("params", "params_m", 1e6), ("macs", "gmacs", 1e9))
         if row[column]
     }
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
+def test_a_signal_that_lands_while_a_suite_is_stored_is_still_a_stop(stop, monkeypatch):
+    class Interrupting:
+        def __eq__(self, other):
+            raise stop
+
+        __hash__ = None
+
+    suite = suite_of(models="deit_tiny", resolutions=224).suite
+    monkeypatch.setattr("vitbench.schema.names.NATIVE", Interrupting())
+    with pytest.raises(stop):
+        suite.stored()

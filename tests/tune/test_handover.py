@@ -244,7 +244,9 @@ def test_a_signal_leaves_the_best_so_far_and_it_resumes(tmp_path, stop):
     ) as process:
         next(line for line in process.stderr if "afresh" in line)
         process.send_signal(stop)
-        found = json.loads(process.stdout.read())
+        output, errors = process.communicate()
+    assert output, errors
+    found = json.loads(output)
     assert (process.returncode, found["complete"], found["timed_afresh"]) == (
         128 + stop,
         False,

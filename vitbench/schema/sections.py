@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.functional_validators import ModelWrapValidatorHandler
+from pydantic_core import PydanticSerializationError
 
 from vitbench.schema.errors import did_you_mean
 from vitbench.schema.spellings import refuse_thousands
@@ -63,3 +64,12 @@ class Section(BaseModel):
                     for item in typed if isinstance(typed, list) else [typed]:
                         refuse_thousands(item)
         return section
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        try:
+            return super().model_dump(**options)
+        except PydanticSerializationError as error:
+            # pydantic takes a signal that lands in one of our serializers for a fault of theirs.
+            if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
+                raise error.__cause__ from None
+            raise

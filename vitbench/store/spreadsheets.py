@@ -72,7 +72,7 @@ def _papers_name_column(typed: list[str], lines: _Lines, is_a_model: Callable[[s
     """Return the likeliest column, unless it holds only links or kinds, such as CNN."""
 
     def values(place: int) -> set[str]:
-        return {cell for _, cells in lines for cell in cells[place : place + 1] if cell}
+        return {cell for _, cells in lines[:100] for cell in cells[place : place + 1] if cell}
 
     first = _name_columns(typed, _IN_PAPERS)[0]
     others = _name_columns(typed, _OR_ELSE.get(_folded(typed[first]), ()))
